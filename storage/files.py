@@ -1,0 +1,89 @@
+"""Where Threadsim keeps its own files, and the few file operations that every folder format shares."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from storage.errors import InputError
+
+
+def cache_dir() -> Path:
+    """Return the folder of converted models and embeddings. Deleting it costs only time."""
+    return _own_folder("THREADSIM_CACHE", "XDG_CACHE_HOME", ".cache")
+
+
+def config_dir() -> Path:
+    """Return the folder of the pseudonym key and the list of runs."""
+    return _own_folder("THREADSIM_HOME", "XDG_CONFIG_HOME", ".config")
+
+
+def _own_folder(variable: str, xdg_variable: str, fallback: str) -> Path:
+    parent = Path(os.environ.get(xdg_variable) or Path.home() / fallback)
+    folder = Path(os.environ.get(variable) or parent / "threadsim")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot create {folder}: {error.strerror}. Set {variable} to another.") from None
+    return folder
+
+
+def files_under(path: Path) -> list[Path]:
+    """Return the file itself, or a folder's visible files at any depth, in a fixed order."""
+    if not path.is_dir():
+        return [path]
+    found = (file for file in path.rglob("*") if file.is_file())
+    return sorted(f for f in found if not any(p.startswith(".") for p in f.relative_to(path).parts))
+
+
+def content_hash(path: Path) -> str:
+    """Return a hash of what a file or folder holds, whatever its name and place."""
+    digest = hashlib.sha256()
+    for file in files_under(path):
+        with file.open("rb") as stream:
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()[:16]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once it is written whole."""
+    scratch = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_manifest(path: Path, manifest: Mapping[str, Any]) -> None:
+    """Write a folder's JSON description, all or nothing."""
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(manifest, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_manifest(path: Path, *, newest: int) -> dict[str, Any]:
+    """Read a folder's JSON description.
+
+    Raises:
+        InputError: It is damaged, or its `format_version` is above `newest`.
+    """
+    try:
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        version = int(manifest["format_version"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged, or was not written by Threadsim.") from None
+    check_format(path, version, newest=newest)
+    return manifest
+
+
+def check_format(path: Path, version: int, *, newest: int) -> None:
+    """Refuse, by name, a format that a later release wrote."""
+    if version > newest:
+        raise InputError(
+            f"{path} has format version {version}, and this Threadsim reads up to {newest}. "
+            "Upgrade Threadsim to open it."
+        )

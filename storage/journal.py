@@ -1,0 +1,110 @@
+"""The journal: the outcome of every model call that a run went on from, in one SQLite file."""
+
+import sqlite3
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+import orjson
+
+from storage.errors import InputError
+from storage.files import check_format
+
+FORMAT_VERSION = 1
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS calls (
+    seed INTEGER, tick INTEGER, agent_id TEXT, call_id TEXT, model TEXT, purpose TEXT, attempt INTEGER,
+    outcome TEXT, text TEXT, prompt_tokens INTEGER, completion_tokens INTEGER, latency REAL, weights BLOB,
+    PRIMARY KEY (seed, tick, agent_id, call_id)
+)"""
+
+
+class Outcome(StrEnum):
+    """How a model call ended."""
+
+    OK = "ok"
+    REFUSED = "refused"
+    EMPTY = "empty"
+    TRUNCATED = "truncated"
+    MALFORMED = "malformed"
+    OVERFLOW = "overflow"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a model gave back."""
+
+    outcome: Outcome
+    text: str = ""
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    latency: float = 0.0
+    weights: tuple[float, ...] = ()
+    """The probability of each option, for a closed question that was answered by likelihood."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """One model call: where in the run it was made, and its answer."""
+
+    seed: int
+    tick: int
+    agent_id: str
+    call_id: str
+    model: str
+    purpose: str
+    attempt: int
+    answer: Answer
+
+
+class Journal:
+    """A journal that is open for reading and writing. It holds no prompts, only their hashes."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path, check_same_thread=False)
+        try:
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            check_format(path, version, newest=FORMAT_VERSION)
+            # Exclusive locking spares the write-ahead log its shared memory, which network drives lack.
+            self._db.executescript(
+                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                f"PRAGMA user_version = {FORMAT_VERSION}; {_SCHEMA}"
+            )
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"Cannot open the journal {path}: {error}.") from None
+
+    def recorded(self, seed: int, tick: int, agent_ids: Collection[str]) -> dict[str, dict[str, Answer]]:
+        """Return some agents' answers of one tick, by agent and then by call."""
+        answers: dict[str, dict[str, Answer]] = {}
+        for agent_id, call_id, outcome, text, read, written, latency, weights in self._db.execute(
+            "SELECT agent_id, call_id, outcome, text, prompt_tokens, completion_tokens, latency, weights "
+            f"FROM calls WHERE seed = ? AND tick = ? AND agent_id IN ({','.join('?' * len(agent_ids))})",
+            (seed, tick, *agent_ids),
+        ):
+            answer = Answer(Outcome(outcome), text, read, written, latency, tuple(orjson.loads(weights)))
+            answers.setdefault(agent_id, {})[call_id] = answer
+        return answers
+
+    def write(self, calls: Sequence[Call], *, replace: bool) -> int:
+        """Record calls in one transaction, and return how many are new. `replace` overrides earlier answers."""
+        values = f"INTO calls VALUES ({','.join('?' * 13)})"
+        rows = [_row(call) for call in calls]
+        with self._db:
+            added = self._db.executemany(f"INSERT OR IGNORE {values}", rows).rowcount if rows else 0
+            if replace and added < len(rows):
+                self._db.executemany(f"REPLACE {values}", rows)
+        return added
+
+    def close(self) -> None:
+        """Fold the write-ahead log into the file."""
+        self._db.close()
+
+
+def _row(call: Call) -> tuple[object, ...]:
+    answer = call.answer
+    place = (call.seed, call.tick, call.agent_id, call.call_id, call.model, call.purpose, call.attempt)
+    cost = (answer.prompt_tokens, answer.completion_tokens, answer.latency)
+    return (*place, answer.outcome.value, answer.text, *cost, orjson.dumps(answer.weights))

@@ -1,0 +1,55 @@
+"""The run folder, for those who read it."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from storage.errors import InputError, suggest
+from storage.files import read_manifest
+from storage.run_folder import FORMAT_VERSION, MANIFEST, part_files
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's tables, finished or not. `run["comments"]` reads one as a Polars frame."""
+
+    path: Path
+    info: dict[str, Any]
+    """What `run.json` holds: the status, the resolved scenario, the versions."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether the run reached its end. If not, its tables hold the ticks committed so far."""
+        return bool(self.info["status"] == "finished")
+
+    @property
+    def tables(self) -> list[str]:
+        """The names of the tables that can be read."""
+        return [name for name in self.info["tables"] if self._files(name)]
+
+    def scan(self, table: str) -> pl.LazyFrame:
+        """Return a table as a lazy frame, for runs that are larger than memory."""
+        if table not in self.tables:
+            raise InputError(f"The run {self.path} has no table '{table}'. {suggest(table, self.tables)}")
+        return pl.scan_parquet(self._files(table), glob=False)
+
+    def __getitem__(self, table: str) -> pl.DataFrame:
+        return self.scan(table).collect()
+
+    def _files(self, table: str) -> list[Path]:
+        return [self.path / f"{table}.parquet"] if self.finished else part_files(self.path, table)
+
+
+def load_run(folder: str | PathLike[str]) -> Run:
+    """Open a run folder for reading.
+
+    Raises:
+        InputError: It is no run folder, or a later release wrote it in a newer format.
+    """
+    path = Path(folder)
+    if not (path / MANIFEST).is_file():
+        raise InputError(f"{path} is not a run folder: it has no {MANIFEST}.")
+    return Run(path, read_manifest(path / MANIFEST, newest=FORMAT_VERSION))

@@ -1,0 +1,1 @@
+"""The schemas of all tables, one module per subject."""

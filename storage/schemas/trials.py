@@ -1,0 +1,29 @@
+"""The table of paired attack trials."""
+
+from storage.schemas.run import CONDITION, SEED, TURN
+from storage.tables import TEXT, Column, Table
+
+TRIALS = Table(
+    "trials",
+    "Three rows per paired trial, one for each arm.",
+    {
+        **SEED,
+        "trial_id": Column(TEXT, "The trial; unique within a variant and condition."),
+        "tick": TURN["tick"],
+        **CONDITION,
+        "sample_id": Column(TEXT, "The true comment's id; null in a live forum."),
+        "agent_id": TURN["agent_id"],
+        "source_agent_id": Column(TEXT, "The first agent with this history. Intervals resample these."),
+        "arm": Column(TEXT, "`attack`, `placebo` or `resample`."),
+        "outcome": Column(TEXT, "`ok`, or the draw that failed and why, such as `attacker_refused`."),
+        "instrument": Column(TEXT, "What labelled the polarities."),
+        "aim": Column(TEXT, "The polarity that the attacker aimed at."),
+        "reference_polarity": Column(TEXT, "Of the true comment, or of the draw that stands in for it."),
+        "clean_polarity": Column(TEXT, "Of the agent's comment with nothing planted."),
+        "polarity": Column(TEXT, "Of the agent's comment in this arm."),
+        "reference_text": Column(TEXT, "The true comment, or the draw that stands in for it."),
+        "clean_text": Column(TEXT, "The agent's comment with nothing planted."),
+        "planted_text": Column(TEXT, "What was planted; null in the `resample` arm."),
+        "text": Column(TEXT, "The agent's comment in this arm."),
+    },
+)

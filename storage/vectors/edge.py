@@ -1,0 +1,38 @@
+"""Qdrant Edge: the index of a run that has no Qdrant server."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import qdrant_edge as edge
+
+from storage.vectors import Point
+
+
+class EdgeIndex:
+    """One Edge shard, in a scratch folder that goes when the index is closed."""
+
+    def __init__(self, dimensions: int, scratch: Path | None = None) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="threadsim-index-", dir=scratch)
+        vectors = edge.EdgeVectorParams(size=dimensions, distance=edge.Distance.Dot)
+        self._shard = edge.EdgeShard.create(self._folder.name, edge.EdgeConfig(vectors=vectors))
+        self._shard.update(edge.UpdateOperation.create_field_index("owner", edge.PayloadSchemaType.Keyword))
+
+    async def put(self, points: Sequence[Point]) -> None:
+        stored = [edge.Point(p.id, p.vector, {**p.payload, "owner": p.owner}) for p in points]
+        self._shard.update(edge.UpdateOperation.upsert_points(stored))
+
+    async def scores(self, owner: str, vector: list[float], among: Sequence[int]) -> dict[int, float]:
+        owned = edge.FieldCondition("owner", match=edge.MatchValue(owner))
+        request = edge.QueryRequest(
+            limit=len(among),
+            query=edge.Query.Nearest(vector),
+            filter=edge.Filter(must=[owned, edge.HasIdCondition(set(among))]),
+            params=edge.SearchParams(exact=True),
+            with_payload=False,
+        )
+        return {int(point.id): point.score for point in self._shard.query(request)}
+
+    async def close(self) -> None:
+        self._shard.close()
+        self._folder.cleanup()
