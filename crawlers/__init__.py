@@ -1,0 +1,1 @@
+"""From Reddit's data, in the forms that researchers have it, to a corpus."""
