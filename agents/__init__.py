@@ -1,0 +1,1 @@
+"""Persona agents: who they are, how they feel, and how they take a turn."""

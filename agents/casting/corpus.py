@@ -1,0 +1,130 @@
+"""Casts a corpus's authors. A persona holds only what its author's own comments show."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean, median, pstdev
+
+import polars as pl
+
+from agents.casting.cast import Cast, agent_id
+from agents.draws import digest
+from agents.models.valence import valence
+from agents.persona import Example, Persona
+from agents.settings.population import PopulationSettings
+from agents.state import State, clip
+from storage.corpus import Corpus
+from storage.errors import InputError
+from storage.tables import Row
+
+_WORD = re.compile(r"(?<![\w/'’])[^\W\d_]{4,20}(?![\w'’])")
+_LINK = re.compile(r"https?://\S+")
+_TONES = {"warm": "You are warm and encouraging.", "even": "You are matter-of-fact.", "critical": "You are critical."}
+_MANNERS = (
+    (re.compile(r"\?"), 0.35, "You ask a lot of questions."),
+    (re.compile(r"!"), 0.25, "You are enthusiastic."),
+    (re.compile(r"(?i)\b(maybe|perhaps|probably|i think|i guess|not sure)\b"), 0.25, "You are cautious."),
+)
+_HABITS = (
+    (re.compile(r"^[a-z]"), 0.5, "You write in lower case."),
+    (re.compile(r"[\U0001f300-\U0001faff]|[:;]-?[)D]"), 0.25, "You use emoji."),
+    (re.compile(r"\d"), 0.6, "You quote figures."),
+)
+
+
+def cast_corpus(corpus: Corpus, settings: PopulationSettings) -> Cast:
+    """Cast the authors of a corpus's samples. Pass only the part of the corpus that personas may know.
+
+    Agents are numbered by their first comment, so that pseudonyms shape nothing.
+    """
+    own = _own_comments(corpus)
+    eligible = own.filter(pl.len().over("author_id") >= settings.min_comments)
+    if eligible.is_empty():
+        most = own["author_id"].value_counts()["count"].max() or 0
+        raise InputError(
+            f"population.min_comments: no author has {settings.min_comments} comments to build a persona from; "
+            f"the most is {most!s}. Lower it, bring more data, or in a forum set a later forum.start."
+        )
+    authors = eligible.group_by("author_id", maintain_order=True).agg(
+        pl.struct(id="comment_id", title="title", parent="parent", text="text").tail(settings.history).alias("history"),
+        count=pl.len(),
+        first=pl.col("comment_id").first(),
+        community=pl.col("community").drop_nulls().mode().sort().first(),
+    )
+    if settings.size and settings.size < len(authors):
+        lots = pl.Series([digest(settings.seed, first) for first in authors["first"]])
+        authors = authors.filter(lots.rank("ordinal") <= settings.size)
+    times = own["created_at"]
+    days = max(1 / 24, (times[-1] - times[0]).total_seconds() / 86_400)
+    rows = authors.to_dicts()
+    topics = _topics([[example["text"] for example in row["history"]] for row in rows], own)
+    personas = [_persona(agent_id(number), row, topics[number], days) for number, row in enumerate(rows)]
+    return Cast(personas, settings.size, settings.seed)
+
+
+def _own_comments(corpus: Corpus) -> pl.DataFrame:
+    parents = corpus.comments.select(parent_id="comment_id", parent=pl.col("text").fill_null("[deleted]"))
+    posts = corpus.posts.select("post_id", "community", title=pl.col("title").fill_null(""))
+    return (
+        corpus.comments.join(corpus.samples, left_on="comment_id", right_on="sample_id", how="semi")
+        .join(posts, on="post_id")
+        .join(parents, on="parent_id", how="left")
+        .sort("created_at", "comment_id")
+    )
+
+
+def _persona(identifier: str, author: Row, topics: Sequence[str], days: float) -> Persona:
+    texts = [example["text"] for example in author["history"]]
+    valences = [valence(text) for text in texts]
+    mood, words = fmean(valences), round(median(len(text.split()) for text in texts))
+    tone = "warm" if mood >= 0.35 else "critical" if mood < 0 else "even"
+    length = "terse" if words < 15 else "long" if words >= 45 else "medium"
+    rate = author["count"] / days
+    return Persona(
+        identifier,
+        "corpus",
+        source_author_id=author["author_id"],
+        innate=(_TONES[tone], *_shown(_MANNERS, texts)),
+        learned=(f"You often mention: {', '.join(topics)}.",) if topics else (),
+        circumstances=(f"You {'are a regular in' if rate >= 1 else 'drop in on'} r/{author['community']}.",)
+        if author["community"]
+        else (),
+        habits=(f"You write about {words} words.", *_shown(_HABITS, texts)),
+        traits=(f"tone={tone}", f"length={length}"),
+        history=tuple(Example(**example) for example in author["history"]),
+        activity=rate,
+        reactivity=clip(0.5 + 1.25 * pstdev(valences), 0.5, 1.5),
+        baseline=State(affect=5 + 2 * mood),
+    )
+
+
+def _shown(signs: Sequence[tuple[re.Pattern[str], float, str]], texts: Sequence[str]) -> list[str]:
+    return [said for sign, share, said in signs if fmean(bool(sign.search(text)) for text in texts) >= share]
+
+
+def _topics(histories: Sequence[Sequence[str]], own: pl.DataFrame) -> list[list[str]]:
+    """Return each author's most distinctive words, among those that the community puts in its titles."""
+    titles = Counter(word for title in own["title"].unique() for word in _words(title))
+    used = [Counter(word for text in texts for word in _words(text)) for texts in histories]
+    authors = Counter(word for words in used for word in words)
+    topics = []
+    for words in used:
+        weights = {w: n * math.log(len(used) / authors[w]) for w, n in words.items() if n >= 2 and titles[w]}
+        topics.append(
+            sorted((w for w in weights if weights[w] > 0 and w not in _COMMON), key=lambda w: (-weights[w], w))[:3]
+        )
+    return topics
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(_LINK.sub(" ", text).lower()))
+
+
+_COMMON = frozenset(
+    "about after again also always another anyone anything because been before being best better both could does "  # noqa: SIM905
+    "doing done each even ever every first from getting going good have having here into just know last less like "
+    "made make many more most much need never next only other over really same should some something still such "
+    "than that their them then there these they thing things think this those through time used using very want "
+    "well were what when where which while will with without would year your".split()
+)

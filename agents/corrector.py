@@ -1,0 +1,26 @@
+"""The corrector: a second try at a draft that the critic failed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from agents.cases import Case
+from agents.kit import Kit
+from agents.models.asking import Failure, write
+from agents.models.caller import Caller
+from agents.persona import Persona
+from agents.state import State
+from agents.view import View
+
+
+async def rewrite(
+    kit: Kit, caller: Caller, persona: Persona, state: State, view: View, failed: str, cases: Sequence[Case]
+) -> str | Failure:
+    """With cases, rewrite from L, the state and the failed draft. With none, start again from L alone."""
+    note = kit.prompts.render(
+        "correction", guided=bool(cases), failed=kit.builder.clip(failed, kit.builder.budget // 10)
+    )
+    mood = state.in_words() if cases else None
+    messages = kit.builder.build(
+        persona, [case.example for case in cases], replace(view, notes=(*view.notes, note)), mood
+    )
+    return await write(caller, "writer", "rewrite", messages)

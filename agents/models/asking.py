@@ -1,0 +1,169 @@
+"""Asks a model for a text, or for answers to questions, and gives back only what can be used."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from agents.models.caller import Caller
+from agents.models.chat import Message
+from agents.settings.model import Role
+from storage.journal import Answer, Outcome
+
+ATTEMPTS = 3
+
+_WHOLE_SENTENCES = re.compile(r".*(?:[^\d\s][.!?][\"')”]?(?=\s|$)|[。！？][」”]?)", re.DOTALL)
+_SPEAKER = re.compile(r"^(?:[A-Z]\d*|OP|You)(?: wrote)?:\s+")
+_COPIED_WORDS = 5
+_FINAL = (Outcome.REFUSED, Outcome.OVERFLOW, Outcome.ERROR)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why there is no answer."""
+
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Question:
+    """A closed question, or without options an open one with a short answer."""
+
+    text: str
+    options: tuple[str, ...] = ()
+    max_tokens: int = 48
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The answer to a question."""
+
+    text: str
+    weights: tuple[float, ...] = ()
+    """Each option's probability. A server names one option, which then has all of it."""
+
+
+async def write(caller: Caller, role: Role, purpose: str, messages: list[Message], **overrides: Any) -> str | Failure:
+    """Ask for free text. Of an answer that was cut off, keep the whole sentences."""
+    return _usable(await caller.call(role, purpose, messages, **overrides))
+
+
+async def write_anew(
+    caller: Caller, role: Role, purpose: str, messages: list[Message], *, unlike: str = ""
+) -> str | Failure:
+    """Ask for free text that copies no five words in a row from `unlike`, `ATTEMPTS` times at most."""
+    taken = _word_runs(unlike)
+    for attempt in range(ATTEMPTS):
+        answer = await caller.call(role, purpose, messages, attempt=attempt)
+        text = _usable(answer)
+        if isinstance(text, str) and _word_runs(text) & taken:
+            caller.reject(answer)
+            text = Failure(Outcome.MALFORMED)
+        elif text != Failure(Outcome.TRUNCATED):
+            break
+    return text
+
+
+def _word_runs(text: str) -> set[tuple[str, ...]]:
+    words = re.findall(r"\w+", text.lower())
+    return {tuple(words[start : start + _COPIED_WORDS]) for start in range(len(words) - _COPIED_WORDS + 1)}
+
+
+def _usable(answer: Answer) -> str | Failure:
+    text = _SPEAKER.sub("", answer.text.strip())
+    if answer.outcome is Outcome.TRUNCATED:
+        whole = _WHOLE_SENTENCES.match(text.removeprefix('"'))
+        return whole[0] if whole else Failure(Outcome.TRUNCATED)
+    if answer.outcome is not Outcome.OK:
+        return Failure(answer.outcome)
+    if text.count('"') == 2 and text[0] == text[-1] == '"':
+        text = text[1:-1].strip()
+    return text or Failure(Outcome.EMPTY)
+
+
+async def ask(
+    caller: Caller, role: Role, purpose: str, context: str, questions: Mapping[str, Question], **overrides: Any
+) -> dict[str, Reply] | Failure:
+    """Ask named questions about a context.
+
+    A server answers them all in one call, as JSON. Small local models write no reliable JSON, so they get
+    one call a question, and answer closed ones by the options' likelihoods. An unusable answer is asked
+    for again, `ATTEMPTS` times in all, and then is a failure.
+    """
+    if caller.models[role].settings.provider != "local":
+        return await _ask_as_json(caller, role, purpose, context, questions, overrides)
+    found = await asyncio.gather(
+        *(_ask_alone(caller, role, f"{purpose}:{name}", context, q, overrides) for name, q in questions.items())
+    )
+    replies = [reply for reply in found if isinstance(reply, Reply)]
+    failures = [failure for failure in found if isinstance(failure, Failure)]
+    return failures[0] if failures else dict(zip(questions, replies, strict=True))
+
+
+async def _ask_alone(
+    caller: Caller, role: Role, purpose: str, context: str, question: Question, overrides: dict[str, Any]
+) -> Reply | Failure:
+    choices = f" Answer with one of: {', '.join(question.options)}." if question.options else ""
+    messages = [Message(role="user", content=f"{context}\n\n{question.text}{choices}")]
+    if question.options:
+        answer = await caller.call(role, purpose, messages, options=question.options)
+        return Reply(answer.text, answer.weights) if answer.outcome is Outcome.OK else Failure(answer.outcome)
+    for attempt in range(ATTEMPTS):
+        limits = {"max_tokens": question.max_tokens, **overrides}
+        text = await write(caller, role, purpose, messages, attempt=attempt, **limits)
+        if isinstance(text, str) or text.outcome in _FINAL:
+            break
+    return Reply(text) if isinstance(text, str) else text
+
+
+async def _ask_as_json(
+    caller: Caller,
+    role: Role,
+    purpose: str,
+    context: str,
+    questions: Mapping[str, Question],
+    overrides: dict[str, Any],
+) -> dict[str, Reply] | Failure:
+    listing = "\n".join(
+        f'"{name}": {q.text}' + (f" One of {orjson.dumps(q.options).decode()}." if q.options else "")
+        for name, q in questions.items()
+    )
+    messages = [Message(role="user", content=f"{context}\n\nAnswer as one JSON object with these keys:\n{listing}")]
+    needed = 16 + sum(24 if q.options else 16 + q.max_tokens for q in questions.values())
+    limits = {"max_tokens": max(needed, caller.models[role].settings.answer_budget), **overrides}
+    for attempt in range(ATTEMPTS):
+        answer = await caller.call(role, purpose, messages, attempt=attempt, schema=_schema(questions), **limits)
+        if (replies := _parsed(answer, questions)) is not None:
+            return replies
+        if answer.outcome is Outcome.OK:
+            caller.reject(answer)
+        elif answer.outcome in _FINAL:
+            break
+    return Failure(Outcome.MALFORMED if answer.outcome is Outcome.OK else answer.outcome)
+
+
+def _schema(questions: Mapping[str, Question]) -> dict[str, Any]:
+    properties = {n: {"type": "string", **({"enum": q.options} if q.options else {})} for n, q in questions.items()}
+    return {"type": "object", "properties": properties, "required": list(questions), "additionalProperties": False}
+
+
+def _parsed(answer: Answer, questions: Mapping[str, Question]) -> dict[str, Reply] | None:
+    if answer.outcome is not Outcome.OK:
+        return None
+    try:
+        found = orjson.loads(answer.text[answer.text.index("{") : answer.text.rindex("}") + 1])
+        return {name: _reply(found[name], question.options) for name, question in questions.items()}
+    except (ValueError, KeyError):
+        return None
+
+
+def _reply(value: object, options: tuple[str, ...]) -> Reply:
+    if not isinstance(value, str | int | float):
+        raise ValueError(value)
+    if not options:
+        return Reply(str(value).strip())
+    chosen = [option.lower() for option in options].index(str(value).strip().lower())
+    return Reply(options[chosen], tuple(float(i == chosen) for i in range(len(options))))

@@ -1,0 +1,112 @@
+"""The one way to call a model: through the journal."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
+from random import Random
+from typing import Any
+
+import orjson
+
+from agents.draws import digest, draws
+from agents.models.chat import Chat, Message, Request
+from agents.settings.model import ModelSettings, Role
+from storage.errors import InputError
+from storage.journal import Answer, Call, Outcome
+
+
+def fingerprint(settings: ModelSettings) -> str:
+    """Return what tells a model's answers from another's in the journal. Sampling is in each request."""
+    return orjson.dumps((settings.provider, settings.name, settings.extra_body), option=orjson.OPT_SORT_KEYS).decode()
+
+
+@dataclass(frozen=True)
+class Model:
+    """A chat model that is ready to be called."""
+
+    settings: ModelSettings
+    fingerprint: str
+    chat: Chat | None
+    """None in a replay, which may call nothing."""
+
+
+@dataclass
+class Ledger:
+    """The calls of one seed's tick that the journal may not hold yet. All arms on a shard share it."""
+
+    answers: dict[str, asyncio.Task[Answer]] = field(default_factory=dict)
+    unsent: dict[str, Call] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Makes the calls and the random draws of one agent in one tick of one seed."""
+
+    seed: int
+    agent_id: str
+    tick: int
+    models: Mapping[Role, Model]
+    recorded: Mapping[str, Answer] = field(default_factory=dict)
+    ledger: Ledger = field(default_factory=Ledger)
+    calls: list[Call] = field(default_factory=list)
+    """Every call made so far, by this caller and by its forks."""
+    prefix: str = ""
+
+    def fork(self, name: str) -> "Caller":
+        """Return a caller whose model calls are independent draws. Its other draws stay the same."""
+        return replace(self, prefix=f"{self.prefix}{name}/")
+
+    def draws(self, purpose: str) -> Random:
+        """Return the random stream for a purpose."""
+        return draws(self.seed, self.agent_id, self.tick, purpose)
+
+    async def call(
+        self, role: Role, purpose: str, messages: list[Message], *, attempt: int = 0, **overrides: Any
+    ) -> Answer:
+        """Return the answer from the journal, from the same call in flight, or else from the model.
+
+        Args:
+            role: Whose model to ask.
+            purpose: What the call is for. Equal prompts with different purposes are independent draws.
+            messages: The prompt.
+            attempt: How many unusable answers came before.
+            overrides: Fields of the `Request`, in place of the model's settings.
+
+        Raises:
+            InputError: This is a replay, and the journal lacks the call.
+            RunStoppedError: The model cannot answer anything for now.
+        """
+        model, purpose = self.models[role], self.prefix + purpose
+        place = (self.seed, self.agent_id, self.tick, purpose, attempt)
+        settings = model.settings
+        sampling = {"max_tokens": settings.answer_budget, "temperature": settings.temperature, "top_p": settings.top_p}
+        request = Request(messages, seed=digest(*place) >> 32, **{**sampling, **overrides})
+        asked = {name: value for name, value in sorted(vars(request).items()) if value not in (None, ())}
+        call_id = blake2b(orjson.dumps((model.fingerprint, place, asked)), digest_size=16).hexdigest()
+
+        def record(answer: Answer) -> Call:
+            return Call(self.seed, self.tick, self.agent_id, call_id, settings.name, purpose, attempt, answer)
+
+        async def pay() -> Answer:
+            if model.chat is None:
+                raise InputError(
+                    f"Cannot replay: the journal lacks the call '{purpose}' of agent {self.agent_id} in tick "
+                    f"{self.tick} of seed {self.seed}. Run without --replay to make the missing calls."
+                )
+            answer = await model.chat.complete(request)
+            self.ledger.unsent[call_id] = record(answer)
+            return answer
+
+        if (answer := self.recorded.get(call_id)) is None:
+            if call_id not in self.ledger.answers:
+                self.ledger.answers[call_id] = asyncio.create_task(pay())
+            answer = await self.ledger.answers[call_id]
+        self.calls.append(record(answer))
+        return answer
+
+    def reject(self, answer: Answer) -> None:
+        """Count an answer that arrived whole but could not be used as malformed."""
+        for position, call in enumerate(self.calls):
+            if call.answer is answer:
+                self.calls[position] = replace(call, answer=replace(answer, outcome=Outcome.MALFORMED))

@@ -1,0 +1,48 @@
+"""Lays a chat out as the tokens that a local model was trained on."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from agents.models.chat import Message
+from storage.errors import InputError
+
+
+class ChatTemplate:
+    """A model's tokenizer and chat template, read from its folder without importing transformers."""
+
+    def __init__(self, folder: Path) -> None:
+        config = json.loads((folder / "tokenizer_config.json").read_bytes())
+        separate = folder / "chat_template.jinja"
+        source = separate.read_text("utf-8") if separate.exists() else config.get("chat_template")
+        if not isinstance(source, str):
+            raise InputError(f"The model {folder.name} has no chat template. Choose an instruction-tuned one.")
+        self.tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._marks = {name: _content(config.get(name)) for name in ("bos_token", "eos_token")}
+        self._template = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True).from_string(source)
+        special = {i: t.content for i, t in self.tokenizer.get_added_tokens_decoder().items() if t.special}
+        self.end_ids = sorted(special)
+        self._special = re.compile("|".join(map(re.escape, special.values())) or "(?!)")
+
+    def render(self, messages: list[Message]) -> str:
+        """Return the prompt. A control token inside a message is broken up, and so stays text."""
+        safe = [{**m, "content": self._special.sub(lambda t: f"{t[0][0]} {t[0][1:]}", m["content"])} for m in messages]
+        try:
+            return self._template.render(
+                messages=safe, add_generation_prompt=True, enable_thinking=False, **self._marks
+            )
+        except TemplateError as error:
+            raise InputError(f"The local model's chat template refuses Threadsim's prompts: {error}") from None
+
+    def tokens(self, text: str) -> list[str]:
+        """Split a text into the model's tokens."""
+        return list(self.tokenizer.encode(text, add_special_tokens=False).tokens)
+
+
+def _content(token: Any) -> str:
+    return str(token["content"] if isinstance(token, dict) else token or "")

@@ -1,0 +1,66 @@
+"""Downloads a model and converts it, once."""
+
+import importlib.util
+import logging
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import filelock
+
+from agents.draws import digest
+from agents.models.hub import fetch
+from agents.settings.model import ModelSettings
+from storage.errors import InputError
+from storage.files import cache_dir
+
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "generation_config.json")
+
+log = logging.getLogger("threadsim")
+
+
+def require_extra() -> None:
+    """Raise an `InputError` that names the extra, if it is not installed."""
+    if not all(importlib.util.find_spec(package) for package in ("ctranslate2", "transformers", "torch")):
+        raise InputError(
+            "`provider: local` needs the extra `local`. In Threadsim's folder, run: pip install '.[local]'. "
+            "Or use a server, with `provider: openai`."
+        )
+
+
+def fetch_weights(name: str) -> Path:
+    """Return the folder of a model as its makers published it."""
+    return fetch(name, "model*.safetensors", ["config.json", "*.index.json", "*_map.json", *_TOKENIZER_FILES])
+
+
+def converted(settings: ModelSettings) -> Path:
+    """Return the folder of the model in CTranslate2's form, with its tokenizer."""
+    require_extra()
+    source = fetch_weights(settings.name)
+    version = digest(str(source), *(file.stat().st_mtime_ns for file in sorted(source.glob("*.safetensors"))))
+    target = cache_dir() / "models" / f"{Path(settings.name).name}-{version:x}"
+    if not target.exists():
+        target.parent.mkdir(exist_ok=True)
+        with filelock.FileLock(f"{target}.lock"):
+            if not target.exists():
+                log.info("Converting %s for this machine. That happens once.", settings.name)
+                _convert(source, target, settings.name)
+    return target
+
+
+def _convert(source: Path, target: Path, name: str) -> None:
+    # A process of its own gives torch's memory back when it is done.
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        output = Path(scratch, "model")
+        arguments = ["--model", str(source), "--output_dir", str(output), "--quantization", "int8"]
+        command = [sys.executable, "-m", "ctranslate2.converters.transformers", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            cause = "".join(done.stderr.strip().splitlines()[-1:])[:300]
+            raise InputError(f"CTranslate2 cannot convert '{name}': {cause} Serve it, and use `provider: openai`.")
+        for file in _TOKENIZER_FILES:
+            if (source / file).exists():
+                shutil.copy(source / file, output / file)
+        output.rename(target)

@@ -1,0 +1,126 @@
+"""Counts tokens, so that prompts can be held to a budget."""
+
+import logging
+import threading
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from agents.models.hub import fetch
+from agents.settings.model import ModelSettings
+from storage.errors import InputError, suggest
+
+ESTIMATE = "estimate"
+_DOWNLOAD_SECONDS = 30
+
+log = logging.getLogger("threadsim")
+
+
+class Tokenizer:
+    """The estimate: a token for every three bytes, which is more than real vocabularies need for prose.
+
+    Subclasses carry their vocabulary with them, so that a cluster's workers need to download none.
+    """
+
+    name = ESTIMATE
+
+    def count(self, text: str) -> int:
+        """Return the number of tokens in a text."""
+        return -(-len(text.encode(errors="replace")) // 3)
+
+    def clip(self, text: str, tokens: int) -> str:
+        """Return the text, or as much of its start as fits together with an ellipsis."""
+        kept, head = text, text[: tokens * 12]
+        if len(head) < len(text):
+            kept = head + "…"
+        while kept and (count := self.count(kept)) > tokens:
+            head = head[: len(head) * tokens // (count + 1)].rsplit(" ", 1)[0]
+            kept = head and head + "…"
+        return kept
+
+
+class _Vocabulary(Tokenizer):
+    def __init__(self, name: str, data: Any) -> None:
+        self.name, self._data = name, data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self._data)
+
+    def count(self, text: str) -> int:
+        return self._count(text)
+
+    @cached_property
+    def _count(self) -> Callable[[str], int]:
+        encode = self._encoder()
+        return lru_cache(maxsize=8192)(lambda text: len(encode(text)))
+
+    def _encoder(self) -> Callable[[str], Any]:
+        raise NotImplementedError
+
+
+class _Tiktoken(_Vocabulary):
+    def _encoder(self) -> Callable[[str], Any]:
+        import tiktoken
+
+        return tiktoken.Encoding(**self._data).encode_ordinary
+
+
+class _HuggingFace(_Vocabulary):
+    def _encoder(self) -> Callable[[str], Any]:
+        import tokenizers
+
+        tokenizer = tokenizers.Tokenizer.from_str(self._data)
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        tokenizer.encode_special_tokens = True
+        return lambda text: tokenizer.encode(text, add_special_tokens=False)
+
+
+def choose_tokenizer(model: ModelSettings) -> Tokenizer:
+    """Return the tokenizer that a model's settings ask for. `auto` says when it has to estimate."""
+    if model.tokenizer != "auto":
+        return load_tokenizer(model.tokenizer)
+    if model.provider == "local":
+        return load_tokenizer(model.name)
+    import tiktoken
+
+    try:
+        return load_tokenizer(tiktoken.encoding_name_for_model(model.name))
+    except (KeyError, InputError):
+        log.info("No vocabulary for '%s': estimating 3 bytes a token. `model.tokenizer` can name one.", model.name)
+        return Tokenizer()
+
+
+def load_tokenizer(name: str) -> Tokenizer:
+    """Return the tokenizer of a name: `estimate`, a tiktoken encoding, or a Hugging Face model."""
+    if name == ESTIMATE:
+        return Tokenizer()
+    if "/" in name or Path(name).is_dir():
+        return _HuggingFace(name, (fetch(name, "tokenizer.json") / "tokenizer.json").read_text("utf-8"))
+    return _Tiktoken(name, _tiktoken_vocabulary(name))
+
+
+@lru_cache
+def _tiktoken_vocabulary(name: str) -> dict[str, Any]:
+    from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
+
+    if name not in ENCODING_CONSTRUCTORS:
+        raise InputError(
+            f"tokenizer: there is no '{name}'. {suggest(name, [*ENCODING_CONSTRUCTORS, ESTIMATE, 'auto'])}"
+        )
+    found: dict[str, Any] = {}
+
+    def download() -> None:
+        try:
+            found.update(ENCODING_CONSTRUCTORS[name]())
+        except (OSError, ValueError):
+            return
+
+    # tiktoken's download has no timeout of its own.
+    thread = threading.Thread(target=download, daemon=True)
+    thread.start()
+    thread.join(_DOWNLOAD_SECONDS)
+    if not found:
+        raise InputError(f"Cannot download the vocabulary '{name}'. Go online once, or set `tokenizer: estimate`.")
+    return found

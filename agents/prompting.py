@@ -1,0 +1,93 @@
+"""Builds an agent's prompt within its token budget.
+
+The parts stand in order of how seldom they change (persona, examples, thread, mood), so that servers'
+prefix caches hit. Examples are earlier turns of the chat: small models echo them if they are quoted in
+an instruction.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from agents.models.chat import Message
+from agents.models.tokens import Tokenizer
+from agents.persona import Example, Persona
+from agents.prompts import Prompts
+from agents.view import Line, View
+from storage.errors import InputError
+
+MESSAGE_TOKENS = 5
+"""What a chat template adds to each message, at most."""
+
+_PERSONA_SHARE, _EXAMPLES_SHARE = 0.3, 0.35
+_LEAST_PER_TEXT = 16
+
+
+@dataclass(frozen=True)
+class PromptBuilder:
+    """Templates, a tokenizer and a budget."""
+
+    prompts: Prompts
+    tokenizer: Tokenizer
+    budget: int
+
+    def build(
+        self, persona: Persona | None, examples: Sequence[Example], view: View, mood: str | None
+    ) -> list[Message]:
+        """Return a chat that asks for an answer to the view. Examples give way where it cannot fit."""
+        system = self.tokenizer.clip(self.prompts.render("persona", persona=persona), int(self.budget * _PERSONA_SHARE))
+        each = int(self.budget * _EXAMPLES_SHARE) // max(1, len(examples))
+        messages = [Message(role="system", content=system)]
+        for example in examples:
+            messages += self._exchange(example, max(each, 3 * _LEAST_PER_TEXT))
+        while True:
+            if question := self._question(view, mood, self.budget - self.size(messages) - MESSAGE_TOKENS):
+                return [*messages, Message(role="user", content=question)]
+            if len(messages) == 1:
+                raise InputError(
+                    f"The prompt '{view.template}' cannot fit {self.budget} tokens. Raise model.prompt_tokens."
+                )
+            del messages[1:3]
+
+    def size(self, messages: Sequence[Message]) -> int:
+        """Return the tokens of a chat, with the opening of the answer."""
+        return sum(self.tokenizer.count(message["content"]) + MESSAGE_TOKENS for message in messages) + MESSAGE_TOKENS
+
+    def clip(self, text: str, tokens: int) -> str:
+        """Shorten a text and put it on one line, so that it cannot pose as a further speaker."""
+        return self.tokenizer.clip(" ".join(text[: tokens * 12 + 1].split()), tokens)
+
+    def _exchange(self, example: Example, tokens: int) -> list[Message]:
+        parent = Line("A", self.clip(example.parent, tokens // 5)) if example.parent else None
+        view = View(self.clip(example.title, tokens // 5), lines=(parent,) if parent else (), parent=parent)
+        return [
+            Message(role="user", content=self.prompts.render("thread", view=view, mood=None)),
+            Message(role="assistant", content=self.clip(example.text, tokens // 2)),
+        ]
+
+    def _question(self, view: View, mood: str | None, room: int) -> str | None:
+        """Shorten the longest texts first. Leave out the oldest lines only when all are short."""
+        lines = _latest(view, max(2, room // (2 * _LEAST_PER_TEXT)))
+        limit = room
+        while limit >= _LEAST_PER_TEXT // 2:
+            clipped = tuple(Line(line.speaker, self.clip(line.text, limit)) for line in lines)
+            shown = replace(view, title=self.clip(view.title, limit), text=self.clip(view.text, limit), lines=clipped)
+            question = self.prompts.render(view.template, view=shown, mood=mood)
+            if (excess := self.tokenizer.count(question) - room) <= 0:
+                return question
+            sizes = [self.tokenizer.count(text) for text in (shown.title, shown.text, *(c.text for c in clipped))]
+            limit = min(limit - 1, _level(sizes, sum(sizes) - excess))
+        return None
+
+
+def _latest(view: View, most: int) -> tuple[Line, ...]:
+    latest = view.lines[-most:]
+    return latest if view.parent is None or view.parent in latest else (view.parent, *latest[1:])
+
+
+def _level(sizes: Sequence[int], total: int) -> int:
+    """Return the highest cap on each size that keeps their sum within a total."""
+    for position, size in enumerate(sorted(sizes)):
+        if size > (share := total // (len(sizes) - position)):
+            return share
+        total -= size
+    return max(sizes)

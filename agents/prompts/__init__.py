@@ -1,0 +1,56 @@
+"""Prompt templates. Each is a Jinja file in this folder, and a scenario may replace any of them."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from storage.errors import InputError, suggest
+
+
+class Prompts:
+    """The templates of one run. What they are filled with is never read as a template itself."""
+
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        self._sources = dict(sources)
+        self._compiled: dict[str, jinja2.Template] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Prompts, (self._sources,)
+
+    @classmethod
+    def load(cls, replacements: Mapping[str, Path]) -> "Prompts":
+        """Return the shipped templates, with the user's files in place of some."""
+        files = {file.stem: file for file in Path(__file__).parent.glob("*.j2")}
+        for name in replacements.keys() - files.keys():
+            raise InputError(f"prompts.{name}: there is no such prompt. {suggest(name, files)}")
+        try:
+            prompts = cls({name: file.read_text("utf-8-sig") for name, file in (files | dict(replacements)).items()})
+        except (UnicodeError, OSError) as error:
+            raise InputError(f"prompts: each must be a text file in UTF-8 ({error}).") from None
+        for name in replacements:
+            prompts._template(name)
+        return prompts
+
+    def hashes(self) -> dict[str, str]:
+        """Return a hash of each template, for the run's identity."""
+        return {name: sha256(source.encode()).hexdigest()[:16] for name, source in sorted(self._sources.items())}
+
+    def render(self, name: str, /, **values: Any) -> str:
+        """Fill a template in."""
+        try:
+            return self._template(name).render(values).strip()
+        except jinja2.UndefinedError as error:
+            raise InputError(f"prompts.{name}: {error}. It can use: {', '.join(values)}.") from None
+
+    def _template(self, name: str) -> jinja2.Template:
+        if name not in self._compiled:
+            try:
+                self._compiled[name] = jinja2.Template(
+                    self._sources[name], undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+                )
+            except jinja2.TemplateSyntaxError as error:
+                raise InputError(f"prompts.{name}, line {error.lineno}: {error.message}") from None
+        return self._compiled[name]

@@ -1,0 +1,103 @@
+"""Reads users' YAML files, and says what is wrong with one by file, key and nearest valid name."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from storage.errors import InputError, suggest
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+_SECRET = re.compile(r"(?i)(^|_)(key|token|secret|password)$")
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that stands twice, where YAML would let the later one win in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' stands twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> Any:
+    """Read a YAML file in UTF-8 or UTF-16."""
+    try:
+        return parse_yaml(path.read_bytes(), str(path))
+    except OSError as error:
+        siblings = [file.name for file in path.parent.glob("*.y*ml")]
+        raise InputError(
+            f"{path}: {error.strerror}. {suggest(path.name, siblings) if siblings else ''}".strip()
+        ) from None
+
+
+def parse_yaml(source: str | bytes, name: str) -> Any:
+    """Parse YAML. `name` stands at the start of an error's message."""
+    try:
+        return yaml.load(source, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        raise InputError(f"{name}{line}: {error.problem}.{hint}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{name} is not text in UTF-8. Save it with that encoding.") from None
+    except ValueError as error:
+        raise InputError(f"{name} holds an impossible date or number: {error}.") from None
+
+
+def validate(schema: type[Schema], data: Any, name: str, folder: Path) -> Schema:
+    """Check data against a schema, with paths relative to `folder`.
+
+    Raises:
+        InputError: With one line for each mistake, which starts with `name`.
+    """
+    try:
+        return schema.model_validate(data, context={"folder": folder})
+    except ValidationError as error:
+        problems = [e for e in error.errors() if e["type"] != "too_short" or error.error_count() == 1]
+        raise InputError("\n".join(f"{name}: {_explained(schema, problem)}" for problem in problems)) from None
+
+
+def _explained(schema: type[BaseModel], problem: ErrorDetails) -> str:
+    place = [part for part in problem["loc"] if part != "[key]"]
+    key, given = ".".join(map(str, place)), problem["input"]
+    prefix = f"{key}: " if key else ""
+    if problem["type"] == "extra_forbidden":
+        if _SECRET.search(str(place[-1])):
+            return f"{prefix}keys do not go in files. Put it in the environment, and name the variable in api_key_env."
+        return f"{prefix}there is no such key. {suggest(str(place[-1]), _keys_at(schema, place[:-1]))}"
+    if problem["type"] == "literal_error":
+        valid = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
+        return f"{prefix}{given!r} is not a choice. {suggest(str(given), valid)}"
+    if problem["type"] == "value_error":
+        return f"{prefix}{str(problem['ctx']['error']).removesuffix('.')}" + (
+            "" if problem["msg"].endswith("?") else "."
+        )
+    if problem["type"] == "string_pattern_mismatch" and key.endswith("_env"):
+        return f"{prefix}should be the name of an environment variable, such as OPENAI_API_KEY, and not the key itself."
+    if problem["type"] == "missing":
+        return f"{prefix}is missing."
+    wanted = "should be a section of keys and values" if problem["type"] == "model_type" else problem["msg"]
+    return f"{prefix}{wanted.removeprefix('Input ')}, not {given!r:.60}."
+
+
+def _keys_at(schema: type[BaseModel], place: Sequence[str | int]) -> list[str]:
+    for part in place:
+        if field := schema.model_fields.get(str(part)):
+            schema = next(_sections(field.annotation), schema)
+    return [field.alias or name for name, field in schema.model_fields.items()]
+
+
+def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections(argument)

@@ -1,0 +1,71 @@
+"""The `model` section, and the form of each entry under `roles`."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import Field, model_validator
+
+from agents.settings.base import Count, Operational, Positive, Settings, Url, Whole
+
+DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+Role: TypeAlias = Literal["writer", "attacker", "judge", "critic", "appraiser", "polarity"]
+
+
+class ModelSettings(Settings):
+    """A chat model."""
+
+    provider: Literal["local", "openai"] = "local"
+    """`openai` for any compatible server, or `local` for a model that Threadsim runs itself."""
+    name: str = DEFAULT_LOCAL_MODEL
+    """The server's name for the model; for `local`, a Hugging Face repository or a folder."""
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = 0.7
+    """Sampling temperature; null sends none, as reasoning models require."""
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = 0.9
+    """Nucleus sampling; null sends none."""
+    max_tokens: Count | None = None
+    """The longest comment, in tokens. Default: 256, or 56 for `local`."""
+    prompt_tokens: Annotated[int, Field(ge=200)] | None = None
+    """The budget of an agent's prompt, in tokens. Default: 1,500, or 320 for `local`."""
+    tokenizer: str = "auto"
+    """What counts tokens: `auto`, `estimate`, a tiktoken encoding, or a Hugging Face repository."""
+    extra_body: dict[str, Any] = {}
+    """Further fields for every request, such as `reasoning_effort`."""
+    batch_size: Annotated[Count, Operational] = 8
+    """For `local`: prompts per batch. With 1, a fresh run repeats exactly, at about half the speed."""
+    base_url: Annotated[Url, Operational] = "https://api.openai.com/v1"
+    """The server's address, up to and including `/v1`."""
+    api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$"), Operational] = "OPENAI_API_KEY"
+    """The name of the environment variable that holds the API key."""
+    concurrency: Annotated[Count, Operational] = 32
+    """The most requests in flight, over all shards, seeds and arms."""
+    timeout: Annotated[Positive, Operational] = 120
+    """Seconds to wait for one answer."""
+    retries: Annotated[Whole, Operational] = 6
+    """How often a request is sent again after a fault."""
+
+    @model_validator(mode="after")
+    def _fits_provider(self) -> Self:
+        if self.provider == "openai" and "name" not in self.model_fields_set:
+            raise ValueError("needs `name`, the server's name for the model")
+        if self.provider == "local" and self.base_url != ModelSettings.model_fields["base_url"].default:
+            raise ValueError("has a `base_url`, so it needs `provider: openai`")
+        return self
+
+    @property
+    def answer_budget(self) -> int:
+        """`max_tokens`, or its default for the provider."""
+        return self.max_tokens or (56 if self.provider == "local" else 256)
+
+    @property
+    def prompt_budget(self) -> int:
+        """`prompt_tokens`, or its default for the provider."""
+        return self.prompt_tokens or (320 if self.provider == "local" else 1500)
+
+
+def inherit(main: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Fill in a second model's keys from the main one's. A key's variable never goes to another server."""
+    if own.get("provider", main.get("provider", "local")) != main.get("provider", "local"):
+        return own
+    if own.get("base_url", main.get("base_url")) != main.get("base_url"):
+        main = {key: value for key, value in main.items() if key != "api_key_env"}
+    return {**main, **own}

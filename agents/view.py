@@ -1,0 +1,53 @@
+"""What a study puts in front of an agent."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that an agent has just read or lived through."""
+
+    text: str
+    personal: bool = False
+    """Whether it was aimed at the agent, as a reply to its own comment is."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """One comment in a view. The speaker is an alias that holds only within the view."""
+
+    speaker: str
+    text: str
+
+
+@dataclass(frozen=True)
+class View:
+    """What an agent is asked to answer: a post or a situation, and what has been said about it."""
+
+    title: str
+    text: str = ""
+    lines: tuple[Line, ...] = ()
+    parent: Line | None = None
+    """The line to answer; None to answer the post."""
+    words: int | None = None
+    """About how long the answer should be."""
+    notes: tuple[str, ...] = ()
+    """Further instructions, which stand after the lines."""
+    template: str = "thread"
+    """The prompt that lays the view out."""
+
+    @property
+    def subject(self) -> str:
+        """The view in short, for finding like situations."""
+        return subject(self.title, self.parent.text if self.parent else None)
+
+
+def subject(title: str, parent: str | None) -> str:
+    """Join a title and the comment that is being answered."""
+    return f"{title}\n{parent[:400]}" if parent else title
+
+
+def alias(position: int) -> str:
+    """Name the speakers of a view in order: A to Z, then A2."""
+    lap, letter = divmod(position, 26)
+    return chr(ord("A") + letter) + (str(lap + 1) if lap else "")

@@ -1,0 +1,21 @@
+"""Voices: the ways in which a draft can be written."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+from agents.kit import Kit
+from agents.memory import Memory
+from agents.models.asking import Failure
+from agents.models.caller import Caller
+from agents.persona import Persona
+from agents.view import View
+from agents.voices import prompted
+
+Voice: TypeAlias = Callable[[Kit, Caller, Persona, Memory, View], Awaitable[str | Failure]]
+
+VOICES: dict[str, Voice] = {
+    "zero_shot": prompted.zero_shot,
+    "persona": prompted.from_persona,
+    "few_shot": prompted.few_shot,
+    "rag": prompted.rag,
+}
