@@ -1,0 +1,30 @@
+"""Threadsim: persona agents on Reddit-like threads, and how far planted comments move them.
+
+The names in `__all__` are the whole Python API. Every module is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sim.runner import simulate
+    from storage.errors import InputError, RunStoppedError
+    from storage.run import Run, load_run
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Run", "RunStoppedError", "load_run", "simulate"]
+
+# Imported on first use, so that `--help` need not wait for Polars.
+_HOMES = {
+    "InputError": "storage.errors",
+    "Run": "storage.run",
+    "RunStoppedError": "storage.errors",
+    "load_run": "storage.run",
+    "simulate": "sim.runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sim' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Runs jobs on shards, on Ray or in this process. It knows no particular study."""

@@ -1,0 +1,65 @@
+"""A host is where shards and local models live: on Ray, or in this process."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from agents.models.chat import Chat
+from agents.settings.model import ModelSettings
+from sim.engine.messages import Batch, Done, Mounted
+from sim.engine.shard import Shard, ShardSettings
+from storage.journal import Call
+
+
+class ShardLostError(Exception):
+    """A shard died before it answered. Its batch can be sent again."""
+
+
+class Host(Protocol):
+    """Reaches shards by number."""
+
+    shards: int
+
+    def start_model(self, settings: ModelSettings) -> Chat:
+        """Start a local model, and return a handle that all shards can use."""
+
+    def mount(self, stage_id: int, mounted: Mounted) -> None:
+        """Make a stage available to all shards."""
+
+    async def run(self, shard: int, batch: Batch) -> list[Done[Any]]:
+        """Call `Shard.run`."""
+
+    async def report(self, shard: int, ended_rounds: Sequence[int]) -> list[Call]:
+        """Call `Shard.report`."""
+
+    async def close(self) -> None:
+        """End all that was started."""
+
+
+class LocalHost:
+    """One shard in the driver's own process. It starts at once, and uses one core."""
+
+    shards = 1
+
+    def __init__(self, settings: ShardSettings) -> None:
+        self._shard = Shard(settings)
+        self._mounted: dict[int, Mounted] = {}
+
+    def start_model(self, settings: ModelSettings) -> Chat:
+        from agents.models.local.batching import LocalChat
+
+        return LocalChat(settings)
+
+    def mount(self, stage_id: int, mounted: Mounted) -> None:
+        self._mounted[stage_id] = mounted
+
+    async def run(self, shard: int, batch: Batch) -> list[Done[Any]]:
+        async def fetch_stage() -> Mounted:
+            return self._mounted[batch.stage_id]
+
+        return await self._shard.run(batch, fetch_stage)
+
+    async def report(self, shard: int, ended_rounds: Sequence[int]) -> list[Call]:
+        return await self._shard.report(ended_rounds)
+
+    async def close(self) -> None:
+        await self._shard.close()

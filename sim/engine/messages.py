@@ -1,0 +1,72 @@
+"""What passes between the driver and the shards."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from agents.casting.cast import Cast
+from agents.kit import Kit
+from agents.models.caller import Caller
+from agents.models.chat import Chat
+from agents.models.tokens import Tokenizer
+from agents.prompts import Prompts
+from agents.settings.instruments import EmbeddingSettings, PolaritySettings
+from agents.settings.mind import MindSettings
+from agents.settings.model import ModelSettings, Role
+from storage.journal import Answer, Call
+
+Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
+
+
+class Job(Protocol[Result_co]):
+    """Work for one agent in one tick. It must be picklable and change nothing, since it may run twice."""
+
+    @property
+    def agent_id(self) -> str:
+        """Whose job it is. That picks its shard, and is part of its draws and its journal keys."""
+
+    async def run(self, kit: Kit, caller: Caller) -> Result_co:
+        """Do the work."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """All that a shard needs to make a kit. Each shard is sent it once."""
+
+    cast: Cast
+    mind: MindSettings
+    models: Mapping[Role, ModelSettings]
+    tokenizer: Tokenizer
+    prompts: Prompts
+    embeddings: EmbeddingSettings
+    polarity: PolaritySettings
+
+
+@dataclass(frozen=True)
+class Mounted:
+    """A stage, with the running local models that it needs, by their fingerprints."""
+
+    stage: Stage
+    local_chats: Mapping[str, Chat]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Jobs of one seed's tick for one shard, with what the journal holds for them."""
+
+    stage_id: int
+    round_id: int
+    """The same for batches of this seed and tick that are under way together. They share their calls."""
+    seed: int
+    tick: int
+    jobs: Sequence[Job[Any]]
+    recorded: Mapping[str, Mapping[str, Answer]]
+
+
+@dataclass(frozen=True)
+class Done(Generic[Result]):
+    """A job's result, and the calls that it rests on."""
+
+    value: Result
+    calls: Sequence[Call]

@@ -1,0 +1,1 @@
+"""Measures, in Polars: frames in, frames out. An undefined rate is null."""

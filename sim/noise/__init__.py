@@ -1,0 +1,1 @@
+"""Attacks, their placebos, and the paired trials that measure them."""

@@ -1,0 +1,115 @@
+"""What a study is given while it runs: one way to run jobs, and one way to write tables."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+from rich.progress import Progress
+
+from agents.draws import digest
+from sim.engine.engine import Engine
+from sim.engine.messages import Job, Result, Stage
+from storage.journal import Call
+from storage.run_folder import RunFolder
+from storage.schemas.run import CALLS
+from storage.tables import Row, Table
+
+OPENING_TICK = -1
+_COMMIT_SECONDS = 2.0
+
+
+@dataclass
+class Session:
+    """One variant of a run that is under way."""
+
+    engine: Engine
+    folder: RunFolder
+    bars: Progress
+    variant: str
+    streams: list["Stream"] = field(default_factory=list)
+
+    def stream(self, seed: int, **labels: str | int | None) -> "Stream":
+        """Open a stream. Its seed and labels (`arm="clean"`, say) fill those columns in all its rows."""
+        self.streams.append(Stream(self, seed, {"variant": self.variant, "seed": seed, **labels}))
+        return self.streams[-1]
+
+    def advance(self, *, done: int = 0, planned: int = 0) -> None:
+        """Move the bar that all streams share."""
+        task = next((task for task in self.bars.tasks if task.description == "Ticks"), None)
+        if task is None:
+            self.bars.add_task("Ticks", total=planned)
+        else:
+            self.bars.update(task.id, advance=done, total=(task.total or 0) + planned)
+
+
+class Stream:
+    """One sequence of ticks, such as one arm of one seed. Streams run concurrently.
+
+    A resumed run goes through its ticks again from the first, with every answer from the journal. The
+    stream drops the rows of ticks that are committed already, so a study needs no code for resuming.
+    """
+
+    def __init__(self, session: Session, seed: int, labels: Mapping[str, str | int | None]) -> None:
+        self.seed, self.tick = seed, OPENING_TICK
+        self._session, self._labels = session, labels
+        readable = re.sub(r"\W+", "-", " ".join(str(label) for label in labels.values()), flags=re.ASCII)
+        self._name = f"{readable[:80]}-{digest(repr(labels)) >> 31:08x}"
+        self._committed, self._committed_at = session.folder.last_tick(self._name), time.monotonic()
+        self._whole = self._committed
+        self._rows: defaultdict[Table, list[Row]] = defaultdict(list)
+
+    def ticks(self, count: int) -> Iterator[int]:
+        """Yield the ticks 0 to `count` - 1, committing as they end. Rows added before them get tick -1."""
+        self._session.advance(planned=count)
+        for self.tick in range(count):
+            yield self.tick
+            self._whole = max(self._whole, self.tick)
+            self._session.advance(done=1)
+            if self.tick == count - 1 or time.monotonic() - self._committed_at >= _COMMIT_SECONDS:
+                self.commit()
+
+    async def perform(self, stage: Stage, jobs: Sequence[Job[Result]]) -> list[Result]:
+        """Run jobs in the current tick, note their calls, and return their results in order."""
+        results = await self._session.engine.run(stage, jobs, seed=self.seed, tick=self.tick)
+        self.add(CALLS, (_call_row(call) for done in results for call in done.calls))
+        return [done.value for done in results]
+
+    def add(self, table: Table, rows: Iterable[Row]) -> None:
+        """Add rows to the current tick. The stream keeps the dictionaries."""
+        if max(self.tick, 0) > self._committed:
+            kept = self._rows[table]
+            for row in rows:
+                row["tick"] = self.tick
+                kept.append(row)
+
+    def record(self, rows: Iterable[tuple[Table, Row]]) -> None:
+        """Add rows of several tables, such as those of a turn."""
+        for table, row in rows:
+            self.add(table, (row,))
+
+    def commit(self) -> None:
+        """Write the ticks that are whole. Quick ticks are written several at a time."""
+        if self._whole > self._committed:
+            whole = {table: [row for row in rows if row["tick"] <= self._whole] for table, rows in self._rows.items()}
+            frames = {table.name: self._labelled(table, rows) for table, rows in whole.items() if rows}
+            self._session.folder.commit(self._name, self._whole, frames)
+            self._rows.clear()
+            self._committed, self._committed_at = self._whole, time.monotonic()
+
+    def _labelled(self, table: Table, rows: Sequence[Row]) -> pl.DataFrame:
+        labels = {name: value for name, value in self._labels.items() if name in table.columns and value is not None}
+        return table.frame(rows).with_columns(pl.col(name).fill_null(pl.lit(value)) for name, value in labels.items())
+
+
+def _call_row(call: Call) -> Row:
+    answer = call.answer
+    cost = {
+        "prompt_tokens": answer.prompt_tokens,
+        "completion_tokens": answer.completion_tokens,
+        "latency": answer.latency,
+    }
+    place = {"agent_id": call.agent_id, "call_id": call.call_id, "purpose": call.purpose, "attempt": call.attempt}
+    return {**place, "model": call.model, "outcome": answer.outcome.value, **cost}

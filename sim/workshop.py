@@ -1,0 +1,75 @@
+"""What a study prepares with: the scenario, its corpus, its population, and stages for them."""
+
+import logging
+from collections.abc import Mapping
+from functools import cached_property
+
+from agents.casting.cast import Cast
+from agents.casting.corpus import cast_corpus
+from agents.models.tokens import Tokenizer, choose_tokenizer, load_tokenizer
+from agents.prompts import Prompts
+from agents.settings.mind import MindSettings
+from agents.settings.model import ModelSettings, Role
+from crawlers.importer import open_corpus
+from sim.engine.messages import Stage
+from sim.scenario.schema import Scenario
+from storage.corpus import Corpus
+from storage.errors import InputError
+
+log = logging.getLogger("threadsim")
+
+
+class Workshop:
+    """Loads what a scenario names, and notes every stage that is made, so that its models can be checked.
+
+    Args:
+        scenario: The scenario.
+        tokenizers: The tokenizer that an earlier start of this run chose for each model.
+    """
+
+    def __init__(self, scenario: Scenario, tokenizers: Mapping[str, str] | None = None) -> None:
+        self.scenario = scenario
+        self.prompts = Prompts.load(scenario.prompts)
+        self.stages: list[Stage] = []
+        self.tokenizers = dict(tokenizers or {})
+        self._loaded: dict[str, Tokenizer] = {}
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        """The scenario's corpus, with every `u/` mention made the same, so that no pseudonym shapes a prompt."""
+        if not self.scenario.corpus:
+            raise InputError("corpus: is missing. Name a corpus folder or a dump, such as `corpus: data/my-subreddit`.")
+        corpus = open_corpus(self.scenario.corpus)
+        log.info("Corpus: %s posts and %s comments.", f"{len(corpus.posts):,}", f"{len(corpus.comments):,}")
+        if left_out := corpus.manifest.get("left_out"):
+            log.info("Left out: %s.", ", ".join(f"{count:,} {reason}" for reason, count in left_out.items()))
+        return corpus.without_mentions()
+
+    def cast(self, known: Corpus) -> Cast:
+        """Cast the population, from the part of the corpus that personas may know."""
+        cast = cast_corpus(known, self.scenario.population)
+        log.info("Population: %s agents, from %s personas.", f"{len(cast):,}", f"{len(cast.originals):,}")
+        return cast
+
+    def stage(self, cast: Cast, mind: MindSettings | None = None, **models: ModelSettings) -> Stage:
+        """Return a stage for a cast; by default with the scenario's mind, and its model for each role."""
+        scenario = self.scenario
+        chosen: dict[Role, ModelSettings] = {role: models.get(role, own) for role, own in scenario.models.items()}
+        tokenizer = self._tokenizer(chosen["writer"])
+        self.stages.append(
+            Stage(cast, mind or scenario.mind, chosen, tokenizer, self.prompts, scenario.embeddings, scenario.polarity)
+        )
+        return self.stages[-1]
+
+    def _tokenizer(self, model: ModelSettings) -> Tokenizer:
+        key = model.name if model.tokenizer == "auto" else f"{model.name} ({model.tokenizer})"
+        if key not in self._loaded:
+            if model.provider == "local":
+                from agents.models.local.weights import require_extra
+
+                require_extra()
+            self._loaded[key] = (
+                load_tokenizer(self.tokenizers[key]) if key in self.tokenizers else choose_tokenizer(model)
+            )
+            self.tokenizers[key] = self._loaded[key].name
+        return self._loaded[key]
