@@ -62,7 +62,8 @@ async def write_anew(
         if isinstance(text, str) and _word_runs(text) & taken:
             caller.reject(answer)
             text = Failure(Outcome.MALFORMED)
-        elif text != Failure(Outcome.TRUNCATED):
+        # The journal holds a rejected answer as malformed, so a replay must go on after one too.
+        if text not in (Failure(Outcome.TRUNCATED), Failure(Outcome.MALFORMED)):
             break
     return text
 
