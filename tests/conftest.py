@@ -1,0 +1,55 @@
+import os
+
+import pytest
+
+from sim.engine.ray_start import connected
+from tests.support.corpus import write_dump
+from tests.support.runs import ROOT
+from tests.support.server import StandIn
+
+
+def pytest_configure():
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+    settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _apart_from_the_user(tmp_path_factory):
+    """Keep tests from the user's keys and clusters. Only downloaded models are shared."""
+    for name in ("OPENAI_API_KEY", "RAY_ADDRESS", "THREADSIM_PSEUDONYM_KEY"):
+        os.environ.pop(name, None)
+    os.environ["THREADSIM_HOME"] = str(tmp_path_factory.mktemp("home"))
+    os.environ["PYTHONPATH"] = str(ROOT)
+
+
+@pytest.fixture(scope="module")
+def ray_running():
+    """One real Ray for a module's runs, which saves starting one for each."""
+    with connected(None):
+        yield
+
+
+@pytest.fixture
+def server():
+    with StandIn() as standing:
+        yield standing
+
+
+@pytest.fixture(scope="session")
+def dump(tmp_path_factory):
+    return write_dump(tmp_path_factory.mktemp("dump"))
+
+
+@pytest.fixture
+def scenario(server, dump):
+    """A small forum against the stand-in, in this process."""
+    return {
+        "corpus": str(dump),
+        "population": {"size": 20, "min_comments": 3},
+        "model": server.model,
+        "embeddings": server.embeddings,
+        "forum": {"ticks": 6, "tick_minutes": 30, "activity": 0.5, "comment_rate": 0.7},
+        "engine": {"shards": 0},
+    }
