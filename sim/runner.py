@@ -2,13 +2,13 @@
 
 import logging
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import polars as pl
 from rich.progress import Progress
 
 from agents.draws import digest
@@ -16,7 +16,9 @@ from agents.settings.identity import differences, identity
 from sim import __version__, studies
 from sim.engine.engine import Engine
 from sim.engine.start import check_models, with_engine
-from sim.scenario.loading import load_scenario
+from sim.engine.tasks import together
+from sim.scenario.loading import load_variants
+from sim.scenario.sweep import BASE_VARIANT
 from sim.session import Session
 from sim.workshop import Workshop
 from storage.errors import InputError, RunStoppedError
@@ -27,7 +29,6 @@ from storage.schemas.run import CALLS
 BEHAVIOUR_VERSION = 1
 """Goes up when a release would make other calls or draws for the same scenario."""
 
-BASE_VARIANT = "base"
 SMALL_MODEL_NOTE = "A model this small shows the machinery. It is no basis for findings."
 
 log = logging.getLogger("threadsim")
@@ -52,34 +53,42 @@ def simulate(
         InputError: The scenario cannot be run, or `out` holds a run of another.
         RunStoppedError: The run stopped early. The same call resumes it.
     """
-    settings = load_scenario(scenario, overrides)
+    variants = load_variants(scenario, overrides)
     path = Path(out or Path("runs", "run" if isinstance(scenario, Mapping) else Path(scenario).stem))
     earlier = load_run(path).info if (path / MANIFEST).exists() else {}
     if replay and not (path / JOURNAL).exists():
         raise InputError(f"Cannot replay: {path} holds no journal. Name the folder of an earlier run with --out.")
-    workshop = Workshop(settings, earlier.get("tokenizers"))
-    description = _describe(workshop)
+    workshops = {variant: Workshop(settings, earlier.get("tokenizers")) for variant, settings in variants.items()}
+    description = _describe(workshops)
     _check_same_run(path, earlier, description)
     if earlier.get("status") == "finished" and earlier["scenario"] == description["scenario"] and not replay:
         log.info("This run is finished already.")
         return load_run(path)
-    study = studies.prepare(workshop)
+    prepared = {variant: studies.prepare(workshop) for variant, workshop in workshops.items()}
+    description["tokenizers"] = {key: name for w in workshops.values() for key, name in w.tokenizers.items()}
     if not replay:
-        check_models(workshop.stages)
+        check_models([stage for workshop in workshops.values() for stage in workshop.stages])
     with claim(path) as folder:
         _check_same_run(path, folder.manifest, description)
-        _run(study, workshop, folder, description, replay=replay)
+        _run(prepared, workshops, folder, description, replay=replay)
     return load_run(path)
 
 
-def _describe(workshop: Workshop) -> dict[str, Any]:
+def _describe(workshops: Mapping[str, Workshop]) -> dict[str, Any]:
+    def of_all(part: Callable[[Workshop], Mapping[str, Any]]) -> dict[str, Any]:
+        return {
+            key if variant == BASE_VARIANT else f"{key} in [{variant}]": value
+            for variant, workshop in workshops.items()
+            for key, value in part(workshop).items()
+        }
+
     libraries = {name: metadata.version(name) for name in ("ray", "polars", "numpy")}
     return {
         "behaviour_version": BEHAVIOUR_VERSION,
-        "scenario": workshop.scenario.model_dump(mode="json"),
-        "identity": identity(workshop.scenario),
-        "templates": workshop.prompts.hashes(),
-        "tokenizers": workshop.tokenizers,
+        "scenario": next(iter(workshops.values())).scenario.model_dump(mode="json"),
+        "variants": list(workshops),
+        "identity": of_all(lambda workshop: identity(workshop.scenario)),
+        "templates": of_all(lambda workshop: workshop.prompts.hashes()),
         "versions": {"threadsim": __version__, "python": platform.python_version(), **libraries},
     }
 
@@ -105,9 +114,14 @@ def _check_same_run(path: Path, earlier: Mapping[str, Any], now: Mapping[str, An
 
 
 def _run(
-    study: studies.Study, workshop: Workshop, folder: RunFolder, description: dict[str, Any], *, replay: bool
+    prepared: Mapping[str, studies.Study],
+    workshops: Mapping[str, Workshop],
+    folder: RunFolder,
+    description: dict[str, Any],
+    *,
+    replay: bool,
 ) -> None:
-    written = [*study.tables, CALLS]
+    written = dict.fromkeys(table for study in prepared.values() for table in (*study.tables, CALLS))
     # A finished run that is gone through again stays as it is until the new tables are whole.
     again = folder.manifest.get("status") == "finished"
     if again:
@@ -116,27 +130,33 @@ def _run(
         folder.describe(status="running", tables=[table.name for table in written], **description)
 
     async def work(engine: Engine, bars: Progress) -> None:
-        session = Session(engine, folder, bars, BASE_VARIANT)
+        sessions = [Session(engine, folder, bars, variant) for variant in prepared]
         try:
-            await study.run(session)
+            await together(prepared[session.variant].run(session) for session in sessions)
         finally:
-            for stream in session.streams:
+            for stream in (stream for session in sessions for stream in session.streams):
                 stream.commit()
 
+    settings = next(iter(workshops.values())).scenario.engine
     collection = f"threadsim_{digest(repr(description['identity'])):x}"
     try:
-        with_engine(work, workshop.scenario.engine, folder.path / JOURNAL, replay=replay, collection=collection)
+        with_engine(work, settings, folder.path / JOURNAL, replay=replay, collection=collection)
     except (RunStoppedError, KeyboardInterrupt) as error:
         if not again:
             folder.describe(status="stopped" if isinstance(error, RunStoppedError) else "interrupted")
         raise
-    committed = {table: folder.committed(table) for table in written}
-    findings = study.conclude(committed)
-    small = any("SmolLM" in model.name for stage in workshop.stages for model in stage.models.values())
+    findings = studies.combined({variant: _conclude(study, variant, folder) for variant, study in prepared.items()})
+    models = (model for w in workshops.values() for stage in w.stages for model in stage.models.values())
     folder.finish(
-        {t: f.with_columns(variant=pl.lit(BASE_VARIANT)) for t, f in {**committed, **findings.tables}.items()},
+        findings.tables,
         headline=list(findings.headline),
-        notes=[*findings.notes, *([SMALL_MODEL_NOTE] if small else [])],
+        notes=[*findings.notes, *([SMALL_MODEL_NOTE] if any("SmolLM" in model.name for model in models) else [])],
         limit_missed=findings.limit_missed,
         **description,
     )
+
+
+def _conclude(study: studies.Study, variant: str, folder: RunFolder) -> studies.Findings:
+    committed = {table: folder.committed(table).filter(variant=variant) for table in (*study.tables, CALLS)}
+    findings = study.conclude(committed)
+    return replace(findings, tables={**committed, **findings.tables})

@@ -8,17 +8,18 @@ from typing import Any
 
 from agents.settings.files import parse_yaml, read_yaml, validate
 from sim.scenario.schema import Scenario
+from sim.scenario.sweep import grid, swept_keys
 from storage.errors import InputError
 
 
-def load_scenario(
+def load_variants(
     source: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
-) -> Scenario:
-    """Return a checked scenario.
+) -> dict[str, Scenario]:
+    """Return the checked scenario of each point of the sweep, by its name; without a sweep, of `base`.
 
     Args:
         source: A YAML file, or its keys as a mapping, whose paths are relative to the current folder.
-        overrides: New values by dotted key, such as `{"forum.ticks": 12}`.
+        overrides: New values by dotted key, such as `{"forum.ticks": 12}`. One for a swept key ends its sweep.
     """
     if isinstance(source, Mapping):
         data, name, folder = dict(source), "scenario", Path.cwd()
@@ -26,7 +27,22 @@ def load_scenario(
         data, name, folder = read_yaml(Path(source)), str(source), Path(source).parent
     if not isinstance(data, dict):
         raise InputError(f"{name}: expected keys and values, such as `corpus: my-data`.")
-    return validate(Scenario, overridden(data, overrides or {}), name, folder)
+    overrides = overrides or {}
+    data = overridden(data, overrides)
+    keys = {key: values for key, values in swept_keys(data.get("sweep") or {}, name).items() if key not in overrides}
+    if "seeds" in keys:  # Results pool over seeds, so they make no variants.
+        data["seeds"] = keys.pop("seeds")
+    return {
+        variant: validate(Scenario, overridden({**data, "sweep": keys}, point), name, folder)
+        for variant, point in grid(keys, name).items()
+    }
+
+
+def load_scenario(
+    source: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+) -> Scenario:
+    """Return a checked scenario; of a sweep, its first point."""
+    return next(iter(load_variants(source, overrides).values()))
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

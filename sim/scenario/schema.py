@@ -35,6 +35,8 @@ class Scenario(Settings):
     forum: ForumSettings = ForumSettings()
     noise: NoiseSettings | None = None
     """Leave out for a run without an attack."""
+    sweep: Annotated[dict[str, list[Any]], Operational] = {}
+    """Dotted keys with lists of values. Every combination runs as a `variant`, into one set of tables."""
     engine: Annotated[EngineSettings, Operational] = EngineSettings()
 
     @model_validator(mode="before")

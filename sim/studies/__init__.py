@@ -26,6 +26,31 @@ class Findings:
     """Why the command should exit with status 4, if it should."""
 
 
+def combined(findings: Mapping[str, Findings]) -> Findings:
+    """Join the findings of a sweep's variants. A remark that does not hold for all of them names its variant."""
+    frames: dict[Table, list[pl.LazyFrame]] = {}
+    for variant, found in findings.items():
+        for table, frame in found.tables.items():
+            frames.setdefault(table, []).append(table.conform(frame.with_columns(variant=pl.lit(variant))))
+    missed = _remarks({variant: [f.limit_missed] if f.limit_missed else [] for variant, f in findings.items()})
+    return Findings(
+        {table: pl.concat(parts) for table, parts in frames.items()},
+        list(dict.fromkeys(metric for found in findings.values() for metric in found.headline)),
+        _remarks({variant: found.notes for variant, found in findings.items()}),
+        "\n".join(missed) or None,
+    )
+
+
+def _remarks(by_variant: Mapping[str, Sequence[str]]) -> list[str]:
+    return list(
+        dict.fromkeys(
+            remark if all(remark in others for others in by_variant.values()) else f"{variant}: {remark}"
+            for variant, remarks in by_variant.items()
+            for remark in remarks
+        )
+    )
+
+
 class Study(Protocol):
     """An experiment whose input is checked, and which is ready to run."""
 
