@@ -1,7 +1,8 @@
 """The L layer: who an agent is. Nothing in a run changes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from agents.profile import Lore, Style
 from agents.state import State
 
 
@@ -35,6 +36,15 @@ class Persona:
     activity: float = 1.0
     reactivity: float = 1.0
     baseline: State = State()
+    style: Style | None = None
+    lore: Lore | None = None
+    """With `style`, what a profile adds to a card. Without them, the voice `ttm` draws on the history."""
+
+    def with_profile(self, style: Style | None, lore: Lore | None) -> "Persona":
+        """Add a profile's sections. Its utterances join the history, so that every voice can draw on them."""
+        said = enumerate(style.utterances if style else ())
+        history = tuple(Example(f"u{number}", "A conversation", u.answers, u.text) for number, u in said)
+        return replace(self, style=style, lore=lore, history=self.history + history)
 
     @property
     def source_agent_id(self) -> str:
