@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from functools import cached_property
 
+from agents.casting.cards import cast_cards
 from agents.casting.cast import Cast
 from agents.casting.corpus import cast_corpus
 from agents.models.tokens import Tokenizer, choose_tokenizer, load_tokenizer
@@ -45,9 +46,10 @@ class Workshop:
             log.info("Left out: %s.", ", ".join(f"{count:,} {reason}" for reason, count in left_out.items()))
         return corpus.without_mentions()
 
-    def cast(self, known: Corpus) -> Cast:
-        """Cast the population, from the part of the corpus that personas may know."""
-        cast = cast_corpus(known, self.scenario.population)
+    def cast(self, known: Corpus | None = None) -> Cast:
+        """Cast the population. `known` is the part of the corpus that personas may know; by default, all of it."""
+        settings = self.scenario.population
+        cast = cast_cards(settings) if settings.source == "cards" else cast_corpus(known or self.corpus, settings)
         log.info("Population: %s agents, from %s personas.", f"{len(cast):,}", f"{len(cast.originals):,}")
         return cast
 

@@ -20,7 +20,7 @@ TEMPERAMENTS = (
     "You are easy-going.",
     "You are earnest.",
 )
-"""An agent that reuses a history gets one of these as a further innate trait."""
+"""An agent that reuses a history gets one of these as a further innate trait. A card's traits stay as written."""
 
 
 def agent_id(number: int) -> str:
@@ -53,11 +53,12 @@ class Cast:
         if number < len(self.originals):
             return original
         own = self._numbers[number]
+        temperament = (TEMPERAMENTS[own["temperament"]],) if original.source == "corpus" else ()
         return replace(
             original,
             agent_id=identifier,
             reuses=original.agent_id,
-            innate=(*original.innate, TEMPERAMENTS[own["temperament"]]),
+            innate=(*original.innate, *temperament),
             activity=float(own["activity"]),
             reactivity=float(own["reactivity"]),
             baseline=replace(original.baseline, affect=float(own["baseline_affect"])),
@@ -78,7 +79,9 @@ class Cast:
             *(pl.Series(name, self._numbers[name].copy()) for name in ("activity", "reactivity", "baseline_affect")),
             agent_id=pl.format("a{}", number),
             reuses=pl.when(further).then("agent_id"),
-            innate=pl.when(further).then(pl.concat_list("innate", pl.lit(temperament))).otherwise("innate"),
+            innate=pl.when(further, pl.col("source") == "corpus")
+            .then(pl.concat_list("innate", pl.lit(temperament)))
+            .otherwise("innate"),
         )
 
     @cached_property

@@ -1,0 +1,183 @@
+"""Persona cards: YAML files that people and `threadsim cast` write, and what they make of an agent."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeAlias
+
+import yaml
+from pydantic import BeforeValidator, Field, model_validator
+
+from agents.casting import traits as big_five
+from agents.casting.cast import Cast, agent_id
+from agents.casting.traits import MARKERS, Level, Trait
+from agents.draws import draws
+from agents.persona import Persona
+from agents.settings.base import Count, OneOrMore, Positive, Settings
+from agents.settings.files import read_yaml, validate
+from agents.settings.population import PopulationSettings
+from agents.state import State
+from storage.errors import InputError
+from storage.files import check_format, replacing
+
+FORMAT_VERSION = 1
+DESCRIPTORS = 3
+_MOST_MISTAKES = 10
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise ValueError("has a colon, which YAML reads as a key. Put the text in quotes")
+    if isinstance(value, bool):
+        raise ValueError("is a word that YAML reads as true or false. Put it in quotes")
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("is empty. Write something, or leave it out")
+    return str(value).strip() if isinstance(value, str | int | float) else value
+
+
+def _levels(given: Any) -> Any:
+    """Let scores stand for levels."""
+    if not isinstance(given, dict):
+        return given
+    levels = {}
+    for trait, value in given.items():
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            if not big_five.LOWEST <= value <= big_five.HIGHEST:
+                raise ValueError(f"{trait} is {value}, and scores run from 1 to 7")
+            if level := big_five.level_of(value):
+                levels[trait] = level
+        else:
+            levels[trait] = value
+    return levels
+
+
+Text: TypeAlias = Annotated[str, BeforeValidator(_text)]
+Texts: TypeAlias = Annotated[tuple[Text, ...], OneOrMore]
+_Scale: TypeAlias = Annotated[float, Field(ge=0, le=10)]
+
+
+class Baseline(Settings):
+    """The state that an agent starts in and relaxes toward."""
+
+    affect: _Scale = 5
+    """0 is miserable, 10 elated."""
+    meaning: _Scale = 5
+    """0 is pointless, 10 full of purpose."""
+    strain: _Scale = 5
+    """0 is at ease, 10 overwhelmed."""
+
+
+class Card(Settings):
+    """One persona. Write sentences in the second person, in any language."""
+
+    name: Text
+    """What the persona is called."""
+    gender: Text | None = None
+    """In any words."""
+    age: Count | None = None
+    """In years."""
+    big_five: Annotated[dict[Trait, Level], BeforeValidator(_levels)] = {}
+    """The traits to play, each with a level such as `very high`, or a score from 1 to 7."""
+    descriptors: dict[Trait, Texts] = {}
+    """Adjectives for each trait of `big_five`. Default: three of its markers."""
+    experience: Text | None = None
+    """A sentence about the persona's life. It joins the learned traits."""
+    innate: Texts = ()
+    """L layer: temperament."""
+    learned: Texts = ()
+    """L layer: beliefs, skills and values."""
+    circumstances: Texts = ()
+    """L layer: the present situation."""
+    habits: Texts = ()
+    """How the persona writes."""
+    traits: dict[Text, Text] = {}
+    """Labels to group results by, such as `{role: nurse}`. They reach no prompt."""
+    baseline: Baseline = Baseline()
+    activity: Positive = 1
+    """How often it takes a turn in a forum, relative to the others."""
+    reactivity: Annotated[float, Field(ge=0)] = 1
+    """How strongly events move it under the lexical appraiser."""
+
+    @model_validator(mode="after")
+    def _descriptors_fit(self) -> Self:
+        for trait, level in self.big_five.items():
+            contrary = MARKERS[trait, big_five.opposite(big_five.pole_of(level))]
+            for word in self.descriptors.get(trait, ()):
+                if word in contrary:
+                    raise ValueError(f"'{word}' contradicts {level} {trait}. Change or delete its descriptors")
+        return self
+
+    def personality(self) -> tuple[str, ...]:
+        """Return one sentence for each of the card's Big Five traits."""
+        return tuple(big_five.described(t, level, self._descriptors(t)) for t, level in self.big_five.items())
+
+    def persona(self, identifier: str, source: str = "cards") -> Persona:
+        """Return the agent that the card describes."""
+        age = (f"You are {self.age} years old.",) if self.age else ()
+        gender = (f"Your gender is {self.gender}.",) if self.gender else ()
+        return Persona(
+            identifier,
+            source,
+            name=self.name,
+            innate=(*self.personality(), *self.innate),
+            learned=(*([self.experience] if self.experience else ()), *self.learned),
+            circumstances=(*age, *gender, *self.circumstances),
+            habits=self.habits,
+            traits=(*big_five.labels(self.big_five), *(f"{name}={level}" for name, level in self.traits.items())),
+            activity=self.activity,
+            reactivity=self.reactivity,
+            baseline=State(self.baseline.affect, self.baseline.meaning, self.baseline.strain),
+        )
+
+    def _descriptors(self, trait: Trait) -> Sequence[str]:
+        if trait in self.descriptors:
+            return self.descriptors[trait]
+        return draws(0, self.name, 0, trait).sample(MARKERS[trait, big_five.pole_of(self.big_five[trait])], DESCRIPTORS)
+
+
+class CardFile(Settings):
+    """A file of persona cards."""
+
+    format_version: Count = FORMAT_VERSION
+    """The version of this format."""
+    cards: Annotated[list[Any], Field(min_length=1)]
+    """The cards. The first becomes agent `a0`."""
+
+
+def read_cards(path: Path) -> list[Card]:
+    """Read a file of cards.
+
+    Raises:
+        InputError: With a line for each mistake, which names the card.
+    """
+    data = read_yaml(path)
+    data = {"cards": data} if isinstance(data, list) else data
+    if isinstance(data, dict) and isinstance(data.get("format_version"), int):
+        check_format(path, data["format_version"], newest=FORMAT_VERSION)
+    if not (isinstance(data, dict) and data.get("cards")):
+        raise InputError(f"{path} holds no cards. Write `cards:`, and under it one `- name: ...` for each persona.")
+    cards, mistakes = [], []
+    for number, given in enumerate(validate(CardFile, data, str(path), path.parent).cards, 1):
+        name = f" ({given['name']})" if isinstance(given, dict) and given.get("name") else ""
+        try:
+            cards.append(validate(Card, given, f"{path}, card {number}{name}", path.parent))
+        except InputError as error:
+            mistakes.append(str(error))
+    if mistakes:
+        more = len(mistakes) - _MOST_MISTAKES
+        raise InputError("\n".join([*mistakes[:_MOST_MISTAKES], *([f"And {more:,} more cards."] if more > 0 else ())]))
+    return cards
+
+
+def write_cards(path: Path, cards: Sequence[Card]) -> None:
+    """Write a file of cards, all or nothing. Keys at their default are left out."""
+    listed = [card.model_dump(mode="json", exclude_defaults=True) for card in cards]
+    data = {"format_version": FORMAT_VERSION, "cards": listed}
+    with replacing(path) as scratch:
+        text = yaml.safe_dump(data, allow_unicode=True, sort_keys=False, default_flow_style=None, width=120)
+        scratch.write_text(text, encoding="utf-8")
+
+
+def cast_cards(settings: PopulationSettings) -> Cast:
+    """Cast the cards of the scenario's files, in order. A smaller population has the first ones."""
+    cards = [card for path in settings.cards for card in read_cards(path)][: settings.size]
+    return Cast([card.persona(agent_id(number)) for number, card in enumerate(cards)], settings.size, settings.seed)

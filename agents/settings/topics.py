@@ -1,0 +1,48 @@
+"""Topics in a scenario: a list of sentences, or a text file with one on each line."""
+
+import codecs
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BeforeValidator, TypeAdapter, ValidationError, ValidationInfo
+
+from agents.settings.base import InputPath
+from storage.files import replacing
+
+_NOT_LINES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+
+
+def write_topics(path: Path, topics: Sequence[str], remark: str) -> None:
+    """Write a topics file, all or nothing, under a line of comment."""
+    with replacing(path) as scratch:
+        scratch.write_text("\n".join([f"# {remark}", *topics, ""]), encoding="utf-8")
+
+
+def _lines(path: Path) -> list[str]:
+    if path.is_dir() or path.suffix.lower() in _NOT_LINES:
+        raise ValueError(f"should be a text file with one topic a line. `threadsim topics {path.name}` writes one")
+    raw = path.read_bytes()
+    try:
+        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeError:
+        raise ValueError(f"{path} is not text in UTF-8. Save it with that encoding") from None
+    lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("# ")]
+    if not lines:
+        raise ValueError(f"{path} holds no topic. Write one on each line")
+    return lines
+
+
+def _topics(given: Any, info: ValidationInfo) -> Any:
+    if isinstance(given, str | Path):
+        try:
+            given = _lines(TypeAdapter(InputPath).validate_python(given, context=info.context))
+        except ValidationError as error:
+            raise ValueError(error.errors()[0]["ctx"]["error"]) from None
+    if not (isinstance(given, list | tuple) and all(isinstance(topic, str) and topic.strip() for topic in given)):
+        raise ValueError("should be a text file, or a list of sentences. Put one that has a colon in quotes")
+    return list(dict.fromkeys(" ".join(topic.split()) for topic in given))
+
+
+Topics: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_topics)]
+"""A file is read at once, so that the run keeps the topics themselves."""

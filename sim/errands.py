@@ -1,0 +1,59 @@
+"""Model calls for commands that are not runs, such as `cast`: through the engine, and resumed from a journal."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.progress import Progress
+
+from agents.casting.cast import Cast
+from agents.settings.mind import MindSettings
+from sim.engine.engine import Engine
+from sim.engine.messages import Job, Result, Stage
+from sim.engine.start import check_models, with_engine
+from sim.scenario.loading import load_scenario, parse_assignments
+from sim.scenario.schema import Scenario
+from sim.workshop import Workshop
+
+_NO_MIND = MindSettings(voice="persona", appraiser="none", critic="none")
+
+
+def scenario_of(file: Path | None, assignments: Iterable[str] | None) -> Scenario:
+    """Return the scenario that `--scenario` and `--set` describe. Without a file, no Ray is started."""
+    return load_scenario(file or {"engine": {"shards": 0}}, parse_assignments(assignments or ()))
+
+
+@dataclass(frozen=True)
+class Errand:
+    """A running engine, with one stage."""
+
+    engine: Engine
+    stage: Stage
+    bars: Progress
+    seed: int
+
+    async def perform(self, jobs: Sequence[Job[Result]], tick: int = 0) -> list[Result]:
+        """Run jobs concurrently, and return their results in order."""
+        return [done.value for done in await self.engine.run(self.stage, jobs, seed=self.seed, tick=tick)]
+
+
+def journal_of(out: Path) -> Path:
+    """Return where the journal of a command's output file lies."""
+    return out.with_name(f"{out.name}.journal")
+
+
+def run_errand(
+    scenario: Scenario,
+    journal: Path,
+    work: Callable[[Errand], Awaitable[Result]],
+    *,
+    cast: Cast | None = None,
+    mind: MindSettings = _NO_MIND,
+) -> Result:
+    """Check the scenario's models, and do the work with them. No call that the journal holds is paid for again."""
+    stage = Workshop(scenario).stage(cast or Cast(()), mind)
+    check_models([stage])
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    return with_engine(
+        lambda engine, bars: work(Errand(engine, stage, bars, scenario.seeds[0])), scenario.engine, journal
+    )
