@@ -1,0 +1,68 @@
+"""Users' own Python files, which add attacks or feeds by name."""
+
+import sys
+import traceback
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import TypeVar
+
+from agents.draws import digest
+from storage.errors import InputError, suggest
+
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True)
+class Plugins:
+    """The files' source code. It travels with a job, so a shard on another machine needs no copy of them."""
+
+    sources: tuple[tuple[str, bytes], ...] = ()
+
+    @classmethod
+    def load(cls, files: Iterable[Path]) -> "Plugins":
+        """Read the files and run each once, so that a mistake in one shows before any work is done."""
+        try:
+            plugins = cls(tuple((str(file), file.read_bytes()) for file in files))
+        except OSError as error:
+            raise InputError(f"plugins: each must be a Python file ({error.filename}: {error.strerror}).") from None
+        for path, source in plugins.sources:
+            _module(path, source)
+        return plugins
+
+    def choose(self, name: str, registry: str, shipped: Mapping[str, Part], *, key: str) -> Part:
+        """Return a part by its name.
+
+        Args:
+            name: What the scenario calls it.
+            registry: The dictionary in which a file lists its own, such as `ATTACKS`.
+            shipped: Threadsim's parts of this kind.
+            key: Where the scenario names it, for the message of an error.
+        """
+        parts = dict(shipped)
+        for path, source in self.sources:
+            own = getattr(_module(path, source), registry, {})
+            if not isinstance(own, Mapping) or not all(isinstance(entry, str) for entry in own):
+                raise InputError(f"{path}: {registry} should be a dictionary by name.")
+            for taken in sorted(own.keys() & parts.keys()):
+                raise InputError(f"{path}: the name '{taken}' in {registry} is taken. Choose another.")
+            parts |= own
+        if name not in parts:
+            raise InputError(f"{key}: '{name}' is not a choice. {suggest(name, parts)}")
+        return parts[name]
+
+
+@cache
+def _module(path: str, source: bytes) -> ModuleType:
+    module = ModuleType(f"threadsim_plugin_{digest(path, source.hex()):x}")
+    module.__file__ = path
+    sys.modules[module.__name__] = module  # Dataclasses look their module up there.
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+        place = f"{path}, line {lines[-1]}" if lines else path
+        raise InputError(f"{place}: {type(error).__name__}: {error}") from None
+    return module

@@ -1,0 +1,94 @@
+"""The `imitation` section."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from agents.settings.base import Count, OneOrMore, Operational, Settings
+from agents.settings.mind import MindSettings
+from agents.settings.model import ModelSettings, inherit
+from storage.errors import suggest
+
+SAME_USER, RANDOM_USER = FLOORS = ("same_user", "random_user")
+_VOICES = get_args(MindSettings.model_fields["voice"].annotation)
+
+
+class Method(Settings):
+    """One way of imitating the users. A name alone will do for a voice or a floor."""
+
+    name: Annotated[str, Field(min_length=1)]
+    """A voice, a floor (`same_user` or `random_user`), or with `mind` or `model` any name."""
+    mind: MindSettings | None = None
+    """Keys that differ from the scenario's `mind`."""
+    model: ModelSettings | None = None
+    """Keys that differ from the scenario's `model`. The method then runs with this model alone."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _known(self) -> Self:
+        if self.name in FLOORS and (self.mind or self.model):
+            raise ValueError(f"'{self.name}' copies a real comment, so it takes no `mind` or `model`")
+        if not (self.mind or self.model or self.name in (*_VOICES, *FLOORS)):
+            raise ValueError(f"'{self.name}' is no voice or floor. {suggest(self.name, (*_VOICES, *FLOORS))}")
+        return self
+
+    def mind_within(self, main: MindSettings) -> MindSettings:
+        """Return the method's mind, given the scenario's."""
+        return self.mind or (main.model_copy(update={"voice": self.name}) if self.name in _VOICES else main)
+
+
+class ImitationSettings(Settings):
+    """The imitation study. `population` picks the users."""
+
+    methods: Annotated[tuple[Method, ...], OneOrMore, Field(min_length=1)] = (
+        Method(name="few_shot"),
+        Method(name="rag"),
+    )
+    """The methods to run on the same samples."""
+    models: Annotated[tuple[ModelSettings, ...], OneOrMore] = ()
+    """Models to write with, in place of `model`. Keys that they leave out come from there."""
+    samples: Count = 200
+    """The most test samples, spread evenly over the users. `population.seed` picks them."""
+    scorers: Annotated[tuple[Literal["rouge", "bertscore", "judge"], ...], OneOrMore, Operational] = ("rouge",)
+    """What compares each comment with the true one. They may be changed on a finished run."""
+    encoder: Annotated[str, Operational] = "FacebookAI/roberta-large"
+    """BERTScore's encoder: a Hugging Face repository or a folder."""
+    encoder_layer: Annotated[Count | None, Operational] = None
+    """The layer that BERTScore reads. Default: the one its authors chose for this encoder, else the last."""
+    judge: Annotated[ModelSettings | None, Operational] = None
+    """The scorer `judge`'s model, which may be changed on a finished run. Default: that of the role `judge`."""
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        for key, entries in (("methods", self.methods), ("models", self.models)):
+            if len({entry.name for entry in entries}) < len(entries):
+                raise ValueError(f"has two `{key}` of one name")
+        return self
+
+
+def with_inherited(scenario: Mapping[str, Any]) -> dict[str, Any]:
+    """Fill in the minds and models under a raw scenario's `imitation` from its main ones."""
+    section, mind, model = scenario.get("imitation"), scenario.get("mind", {}), scenario.get("model", {})
+    if not (isinstance(section, dict) and isinstance(mind, dict) and isinstance(model, dict)):
+        return dict(scenario)
+
+    def whole_model(own: Any) -> Any:
+        own = {"name": own} if isinstance(own, str) else own
+        return inherit(model, own) if isinstance(own, dict) else own
+
+    def whole_method(own: Any) -> Any:
+        if isinstance(own, dict) and isinstance(own.get("mind"), dict):
+            voice = {"voice": own["name"]} if own.get("name") in _VOICES else {}
+            own = {**own, "mind": {**mind, **voice, **own["mind"]}}
+        return {**own, "model": whole_model(own["model"])} if isinstance(own, dict) and "model" in own else own
+
+    whole = dict(section)
+    for key, fill in (("methods", whole_method), ("models", whole_model), ("judge", whole_model)):
+        if key in section:
+            whole[key] = [*map(fill, section[key])] if isinstance(section[key], list | tuple) else fill(section[key])
+    return {**scenario, "imitation": whole}
