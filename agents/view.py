@@ -18,6 +18,8 @@ class Line:
 
     speaker: str
     text: str
+    pinned: bool = False
+    """Whether a prompt must show it, however little room there is."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,20 @@ class View:
     """Further instructions, which stand after the lines."""
     template: str = "thread"
     """The prompt that lays the view out."""
+    scene: str | None = None
+    """The kind of situation, for the case store. None lets its words decide."""
+    traits: tuple[str, ...] = ()
+    """The persona's attributes that the situation puts to the test. Without any, a critic judges those that show."""
 
     @property
     def subject(self) -> str:
         """The view in short, for finding like situations."""
         return subject(self.title, self.parent.text if self.parent else None)
+
+    @property
+    def answered(self) -> str:
+        """The text that the agent answers: the parent's, or else the post's."""
+        return self.parent.text if self.parent else f"{self.title}\n{self.text}".strip()
 
 
 def subject(title: str, parent: str | None) -> str:
