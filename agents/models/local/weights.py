@@ -1,5 +1,6 @@
 """Downloads a model and converts it, once."""
 
+import hashlib
 import importlib.util
 import logging
 import shutil
@@ -17,6 +18,7 @@ from storage.errors import InputError
 from storage.files import cache_dir
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "generation_config.json")
+_PIECES, _PIECE_BYTES = 64, 2**16
 
 log = logging.getLogger("threadsim")
 
@@ -28,6 +30,26 @@ def require_extra() -> None:
             "`provider: local` needs the extra `local`. In Threadsim's folder, run: pip install '.[local]'. "
             "Or use a server, with `provider: openai`."
         )
+
+
+def require_training() -> None:
+    """Raise an `InputError` that names the extra `train`, if it is not installed."""
+    if not all(importlib.util.find_spec(package) for package in ("peft", "trl", "torch")):
+        raise InputError(
+            "Training adapters, and running them with `provider: local`, needs the extra `train`. "
+            "In Threadsim's folder, run: pip install '.[train]'."
+        )
+
+
+def weights_hash(folder: Path) -> str:
+    """Return what tells a model's weights from others, wherever they lie. It reads a few pieces of each file."""
+    found = hashlib.sha256()
+    for file in sorted(folder.glob("model*.safetensors")):
+        with file.open("rb") as stream:
+            for piece in range(_PIECES):
+                stream.seek(file.stat().st_size * piece // _PIECES)
+                found.update(stream.read(_PIECE_BYTES))
+    return found.hexdigest()[:16]
 
 
 def fetch_weights(name: str) -> Path:
