@@ -49,6 +49,7 @@ def _lines(path: Path) -> Iterator[bytes]:
 
 def _post(item: dict[str, Any]) -> Row:
     content = {"title": html.unescape(item["title"]), "text": _text(item.get("selftext"))}
+    content["is_text"] = item.get("is_self")
     return {"post_id": _bare(item["id"]), "community": item.get("subreddit"), **content, **_common(item)}
 
 

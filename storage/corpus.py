@@ -12,6 +12,7 @@ import polars as pl
 from storage.errors import InputError
 from storage.files import read_manifest, write_manifest
 from storage.schemas.corpus import COMMENTS, POSTS, SAMPLES
+from storage.splits import Split, split_samples
 
 FORMAT_VERSION = 1
 MANIFEST = "corpus.json"
@@ -53,6 +54,13 @@ class Corpus:
 
         posts, comments = self.posts.with_columns(masked("title", "text")), self.comments.with_columns(masked("text"))
         return replace(self, posts=posts, comments=comments)
+
+    def resplit(self, by: Split, *, text_posts_only: bool = False) -> Self:
+        """Return the corpus with each author's samples divided anew: by `time`, or by `depth` as in the paper.
+
+        With `text_posts_only`, comments under link, image and video posts are no longer samples.
+        """
+        return replace(self, samples=split_samples(self.samples, self.posts, by, text_posts_only=text_posts_only))
 
     def split(self, name: str) -> Self:
         """Return the corpus with only the `train` or the `test` samples."""

@@ -1,6 +1,6 @@
 """The three tables of a corpus folder."""
 
-from storage.tables import INTEGER, TEXT, TEXTS, TIME, Column, Table
+from storage.tables import FLAG, INTEGER, TEXT, TEXTS, TIME, Column, Table
 
 _AUTHOR = Column(TEXT, "The author's pseudonym; null if the account was deleted.")
 _POST = Column(TEXT, "The post's Reddit id, without `t3_`.")
@@ -19,6 +19,7 @@ POSTS = Table(
         "title": Column(TEXT, "The title."),
         "text": Column(TEXT, "The body; null if there is none, or it was deleted or removed."),
         "score": _SCORE,
+        "is_text": Column(FLAG, "True for a text post, false for a link, an image or a video; null if not known."),
     },
 )
 
