@@ -80,8 +80,11 @@ class PromptBuilder:
 
 
 def _latest(view: View, most: int) -> tuple[Line, ...]:
-    latest = view.lines[-most:]
-    return latest if view.parent is None or view.parent in latest else (view.parent, *latest[1:])
+    """Keep the parent and pinned lines, and the newest others up to a count."""
+    needed = [line.pinned or line == view.parent for line in view.lines]
+    spare = [i for i, need in enumerate(needed) if not need][::-1][: max(0, most - sum(needed))]
+    lines = tuple(line for i, line in enumerate(view.lines) if needed[i] or i in spare)
+    return lines if view.parent is None or view.parent in lines else (view.parent, *lines)
 
 
 def _level(sizes: Sequence[int], total: int) -> int:

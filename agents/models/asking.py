@@ -52,12 +52,12 @@ async def write(caller: Caller, role: Role, purpose: str, messages: list[Message
 
 
 async def write_anew(
-    caller: Caller, role: Role, purpose: str, messages: list[Message], *, unlike: str = ""
+    caller: Caller, role: Role, purpose: str, messages: list[Message], *, unlike: str = "", **overrides: Any
 ) -> str | Failure:
     """Ask for free text that copies no five words in a row from `unlike`, `ATTEMPTS` times at most."""
     taken = _word_runs(unlike)
     for attempt in range(ATTEMPTS):
-        answer = await caller.call(role, purpose, messages, attempt=attempt)
+        answer = await caller.call(role, purpose, messages, attempt=attempt, **overrides)
         text = _usable(answer)
         if isinstance(text, str) and _word_runs(text) & taken:
             caller.reject(answer)

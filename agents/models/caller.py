@@ -83,6 +83,8 @@ class Caller:
         sampling = {"max_tokens": settings.answer_budget, "temperature": settings.temperature, "top_p": settings.top_p}
         request = Request(messages, seed=digest(*place) >> 32, **{**sampling, **overrides})
         asked = {name: value for name, value in sorted(vars(request).items()) if value not in (None, ())}
+        if request.adapter:
+            asked["adapter"] = request.adapter.name
         call_id = blake2b(orjson.dumps((model.fingerprint, place, asked)), digest_size=16).hexdigest()
 
         def record(answer: Answer) -> Call:

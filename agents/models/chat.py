@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypedDict
 
+from agents.models.adapter import Adapter
 from storage.journal import Answer
 
 
@@ -26,6 +27,8 @@ class Request:
     """The JSON schema that the answer must follow. For servers."""
     options: tuple[str, ...] = ()
     """The only answers allowed, of which the likeliest is wanted. For local models."""
+    adapter: Adapter | None = None
+    """The LoRA adapter that answers in place of the base model."""
 
 
 class Chat(Protocol):

@@ -31,7 +31,7 @@ class OpenAIChat:
 
     def _body(self, request: Request) -> dict[str, Any]:
         body: dict[str, Any] = {
-            "model": self._settings.name,
+            "model": request.adapter.name if request.adapter else self._settings.name,
             "messages": request.messages,
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,

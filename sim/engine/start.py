@@ -35,7 +35,7 @@ def check_models(stages: Iterable[Stage]) -> None:
         writer = stage.models["writer"]
         wanted: dict[str, ModelSettings | EmbeddingSettings] = {"model": writer}
         wanted |= {f"roles.{role}": model for role, model in stage.models.items() if model != writer}
-        if stage.mind.voice == "rag" or stage.mind.critic != "none":
+        if stage.mind.voice in ("rag", "ttm") or stage.mind.critic != "none":
             wanted["embeddings"] = stage.embeddings
         for key, settings in wanted.items():
             if settings not in checked:
