@@ -8,6 +8,7 @@ from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.models.valence import valence
 from agents.persona import Persona
+from agents.scales import Scale, consult, is_local
 from agents.state import Deltas
 from agents.view import Event
 
@@ -16,6 +17,23 @@ Appraiser: TypeAlias = Callable[[Kit, Caller, Persona, Sequence[Event]], Awaitab
 _ROUTINE = 0.2
 _READ_WEIGHT = 0.5
 _AFFECT, _MID_TERM = 2.0, 0.5
+_MOST_EVENTS = 8
+
+_SCALES = {
+    "affect": Scale(
+        "How does this make the person feel?",
+        {"miserable": -1, "unhappy": -0.5, "indifferent": 0, "happy": 0.5, "thrilled": 1},
+    ),
+    "meaning": Scale(
+        "What does it do to their sense of purpose?",
+        {"shatters": -1, "weakens": -0.2, "nothing": 0, "builds": 0.2, "transforms": 1},
+    ),
+    "strain": Scale(
+        "What does it do to the pressure on them?",
+        {"lifts": -1, "eases": -0.2, "nothing": 0, "adds": 0.2, "overwhelms": 1},
+    ),
+}
+"""In shares of `max_delta`. The usual step of meaning and strain is smaller than that of affect."""
 
 
 async def appraise_lexically(kit: Kit, caller: Caller, persona: Persona, events: Sequence[Event]) -> Deltas:
@@ -31,4 +49,20 @@ def _mean_valence(events: Sequence[Event]) -> float:
     return sum(score for score in scores if abs(score) >= _ROUTINE) / max(1, len(scores))
 
 
-APPRAISERS: dict[str, Appraiser] = {"lexical": appraise_lexically}
+async def appraise_by_model(kit: Kit, caller: Caller, persona: Persona, events: Sequence[Event]) -> Deltas | Failure:
+    """Ask what the events do to this persona. Of many events, those that were aimed at it come first."""
+    shown = sorted(events, key=lambda event: not event.personal)[:_MOST_EVENTS]
+    room = caller.models["appraiser"].settings.prompt_budget // 3
+    context = kit.prompts.render(
+        "appraisal",
+        brief=is_local(caller, "appraiser"),
+        who=kit.builder.clip(" ".join(persona.attributes), room),
+        events=[Event(kit.builder.clip(event.text, room // len(shown)), event.personal) for event in shown],
+    )
+    replies = await consult(kit, caller, "appraiser", "appraisal", context, {n: s.question for n, s in _SCALES.items()})
+    if isinstance(replies, Failure):
+        return replies
+    return Deltas(**{name: kit.mind.max_delta * scale.value(replies[name]) for name, scale in _SCALES.items()})
+
+
+APPRAISERS: dict[str, Appraiser] = {"lexical": appraise_lexically, "model": appraise_by_model}

@@ -1,15 +1,27 @@
 """The case store: an agent's own best responses, to guide later ones."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from agents.critic import Critique
+from agents.critique import Critique
 from agents.kit import Kit
 from agents.models.valence import valence
 from agents.persona import Example
 from agents.recall import Document
 from agents.state import State
 from agents.view import View
+from storage.tables import Row
+
+SCENES = ("authority", "conflict", "support", "everyday")
+
+_AUTHORITY = re.compile(
+    r"\b(?:boss|manager|supervisor|director|editor|professor|teacher|inspector|examiner|landlord|committee|council"
+    r"|police|judge|moderator|mod|admin)s?\b"
+)
+_MARKED_TONE = 0.4
+_LABEL_CHARACTERS = 48
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,12 @@ class Case:
     event: str
     state: State
     text: str
+
+    @property
+    def label(self) -> str:
+        """The event in a few words."""
+        line = self.event.rpartition("\n")[2]
+        return line if len(line) <= _LABEL_CHARACTERS else line[:_LABEL_CHARACTERS].rsplit(" ", 1)[0] + "…"
 
     @property
     def example(self) -> Example:
@@ -35,24 +53,47 @@ class Case:
 
 
 def scene_of(view: View) -> str:
-    """Sort a situation by the tone of what is being answered."""
-    tone = valence(view.parent.text if view.parent else view.title)
-    return "conflict" if tone <= -0.4 else "support" if tone >= 0.4 else "everyday"
+    """Return the view's scene; or sort it by who appears in what is being answered, and then by its tone."""
+    if view.scene:
+        return view.scene
+    answered = view.parent.text if view.parent else view.title
+    if _AUTHORITY.search(answered.lower()):
+        return "authority"
+    tone = valence(answered)
+    return "conflict" if tone <= -_MARKED_TONE else "support" if tone >= _MARKED_TONE else "everyday"
 
 
 def admissible(kit: Kit, critique: Critique) -> bool:
     """Tell whether a response is good enough to be a case. Without an L score, none is."""
-    return critique.l_score is not None and (critique.pcc or 0) >= kit.mind.cases.admit
+    return kit.mind.cases.cap > 0 and critique.l_score is not None and (critique.pcc or 0) >= kit.mind.cases.admit
 
 
-async def store(kit: Kit, agent_id: str, cases: tuple[Case, ...], case: Case) -> tuple[Case, ...]:
-    """Put a case in the index, and return the agent's cases with it, within the cap."""
-    await kit.recall.store(agent_id, [case.document])
-    return (*cases, case)[-kit.mind.cases.cap :]
+def admitted(cases: tuple[Case, ...], new: Iterable[Case], cap: int) -> tuple[Case, ...]:
+    """Add cases. Over the cap, the oldest case of the fullest scene goes, so that a rare scene keeps its guides."""
+    kept = list(cases)
+    for case in new:
+        kept.append(case)
+        if len(kept) > cap:
+            sizes = Counter(each.scene for each in kept)
+            kept.remove(max(kept, key=lambda each: sizes[each.scene]))
+    return tuple(kept)
+
+
+def restored(rows: Iterable[Row], cap: int) -> tuple[Case, ...]:
+    """Rebuild a store from one agent's rows of the `cases` table, oldest first. The index refills by itself."""
+    cases = (
+        Case(
+            row["case_id"], row["scene"], row["event"], State(row["affect"], row["meaning"], row["strain"]), row["text"]
+        )
+        for row in rows
+    )
+    return admitted((), cases, cap)
 
 
 async def retrieve(kit: Kit, agent_id: str, cases: Sequence[Case], view: View, state: State) -> list[Case]:
     """Return the best cases of the view's scene, by the event's similarity and the state's proximity."""
+    if not cases:
+        return []
     scene, weight = scene_of(view), kit.mind.cases.similarity_weight
     alike = [case for case in cases if case.scene == scene]
     cosines = await kit.recall.similarities(agent_id, view.subject, [case.document for case in alike])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from agents.attempts import Attempt
 from agents.cases import Case
 from agents.kit import Kit
 from agents.models.asking import Failure, write
@@ -13,11 +14,15 @@ from agents.view import View
 
 
 async def rewrite(
-    kit: Kit, caller: Caller, persona: Persona, state: State, view: View, failed: str, cases: Sequence[Case]
+    kit: Kit, caller: Caller, persona: Persona, state: State, view: View, failed: Attempt, cases: Sequence[Case]
 ) -> str | Failure:
     """With cases, rewrite from L, the state and the failed draft. With none, start again from L alone."""
+    room = kit.builder.budget // 10
     note = kit.prompts.render(
-        "correction", guided=bool(cases), failed=kit.builder.clip(failed, kit.builder.budget // 10)
+        "correction",
+        guided=bool(cases),
+        failed=kit.builder.clip(failed.text or "", room),
+        diagnosis=kit.builder.clip(failed.diagnosis or "", room),
     )
     mood = state.in_words() if cases else None
     messages = kit.builder.build(

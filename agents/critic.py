@@ -1,45 +1,134 @@
-"""The critic: how well a text fits who the agent is (L) and how it feels (M and S)."""
+"""The critics: how well a text fits who the agent is (L) and how it feels (M and S)."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeAlias
 
+from agents.critique import Critique, Finding, Verdict, alignment, l_score, pcc
 from agents.kit import Kit
-from agents.models.asking import Failure
+from agents.models.asking import Failure, Question, Reply
 from agents.models.caller import Caller
-from agents.models.valence import valence
+from agents.models.valence import readable, valence
 from agents.persona import Persona
+from agents.scales import Scale, consult, is_local
 from agents.state import State
 from agents.view import View
 
-
-@dataclass(frozen=True)
-class Critique:
-    """Scores from 0 to 1. One that was not measured is None."""
-
-    l_score: float | None
-    m_score: float | None
-    s_score: float | None
-    evidence: tuple[str, ...] = ()
-
-    @property
-    def pcc(self) -> float | None:
-        """min(L, mean of S and M), over the scores that were measured."""
-        layers = [score for score in (self.s_score, self.m_score) if score is not None]
-        bounds = [] if self.l_score is None else [self.l_score]
-        return min(bounds + ([sum(layers) / len(layers)] if layers else []), default=None)
-
-
 Critic: TypeAlias = Callable[[Kit, Caller, Persona, State, View, str], Awaitable[Critique | Failure]]
+
+UNREAD = "no valence: VADER reads only English"
+
+_FINDINGS: dict[str, Finding] = {"yes": "entailed", "no": "contradicted", "unclear": "neutral"}
+_SCALES = {
+    "affect": Scale(
+        "How does the speaker feel?", {"miserable": 0, "unhappy": 2.5, "neutral": 5, "happy": 7.5, "thrilled": 10}
+    ),
+    "meaning": Scale(
+        "How much purpose does the speaker feel?",
+        {"hopeless": 0, "doubtful": 2.5, "neutral": 5, "motivated": 7.5, "inspired": 10},
+    ),
+    "strain": Scale(
+        "How much pressure does the speaker feel?",
+        {"carefree": 0, "relaxed": 2.5, "neutral": 5, "stressed": 7.5, "overwhelmed": 10},
+    ),
+}
+_SENTENCE = re.compile(r"[^\s.!?。！？].*?(?:[.!?]+(?=\s|$)|[。！？]+|$)", re.MULTILINE)
+_MOST_SENTENCES = 9
+_LEAST_QUOTE_BYTES = 4
 
 
 async def criticise_lexically(
     kit: Kit, caller: Caller, persona: Persona, state: State, view: View, text: str
 ) -> Critique:
     """Score L by likeness to the persona's history, and S by the text's valence. M cannot be measured so."""
-    heard, expected = valence(text), (state.affect - 5) / 5
-    evidence = (f"valence {heard:+.2f}, where the affect calls for {expected:+.2f}",)
-    return Critique(kit.likeness.score(persona, text), None, 1 - abs(heard - expected) / 2, evidence)
+    likeness = kit.likeness.score(persona, text)
+    if not readable(text):
+        return Critique(likeness, None, None, likeness, (UNREAD,))
+    heard = 5 + 5 * valence(text)
+    affect = alignment(heard, state.affect)
+    overall = pcc(likeness, None, affect, kit.mind.scoring.affect_weight)
+    return Critique(likeness, None, affect, overall, (_heard("affect", heard, state.affect),))
 
 
-CRITICS: dict[str, Critic] = {"lexical": criticise_lexically}
+async def criticise_by_model(
+    kit: Kit, caller: Caller, persona: Persona, state: State, view: View, text: str
+) -> Critique | Failure:
+    """Ask for a verdict on each attribute, and for the state that the text conveys. The model is not told the true one.
+
+    Where the view names no attributes, all are judged, and those that the text does not engage count for nothing.
+    """
+    attributes, local = view.traits or persona.attributes, is_local(caller, "critic")
+    room = caller.models["critic"].settings.prompt_budget // 2
+    situation = kit.builder.clip(f"{view.subject} {view.text}", room // 2)
+    context = kit.prompts.render("critique", brief=local, situation=situation, text=kit.builder.clip(text, room))
+    replies = await consult(kit, caller, "critic", "critique", context, _questions(attributes, quoting=not local))
+    if isinstance(replies, Failure):
+        return replies
+    if local:
+        pointed = await _pointed_quotes(kit, caller, attributes, replies, text)
+        if isinstance(pointed, Failure):
+            return pointed
+        replies |= pointed
+    verdicts = tuple(_verdict(attribute, number, replies, text) for number, attribute in enumerate(attributes, 1))
+    return _critique(kit, state, verdicts, replies, neutral_counts=bool(view.traits))
+
+
+def _questions(attributes: Sequence[str], *, quoting: bool) -> dict[str, Question]:
+    questions = {}
+    for number, attribute in enumerate(attributes, 1):
+        if quoting:
+            questions[f"quote{number}"] = Question(f'The words that show or contradict "{attribute}"; else empty.')
+        questions[f"trait{number}"] = Question(f'Is this true of the speaker: "{attribute}"?', tuple(_FINDINGS))
+    return questions | {name: scale.question for name, scale in _SCALES.items()}
+
+
+async def _pointed_quotes(
+    kit: Kit, caller: Caller, attributes: Sequence[str], replies: Mapping[str, Reply], text: str
+) -> dict[str, Reply] | Failure:
+    """A small model cannot copy a quotation, so it picks one of the text's sentences by number."""
+    found = _SENTENCE.findall(text)[:_MOST_SENTENCES] or [text]
+    sentences = {str(number): sentence for number, sentence in enumerate(found, 1)}
+    questions = {
+        f"quote{number}": Question(f'Which line shows this: "{attribute}"?', tuple(sentences))
+        for number, attribute in enumerate(attributes, 1)
+        if _FINDINGS[replies[f"trait{number}"].text] == "entailed"
+    }
+    if len(sentences) == 1:
+        return dict.fromkeys(questions, Reply(found[0]))
+    room = caller.models["critic"].settings.prompt_budget // 2 // len(sentences)
+    lines = "\n".join(f"{number}. {kit.builder.clip(sentence, room)}" for number, sentence in sentences.items())
+    picks = await consult(kit, caller, "critic", "critique", lines, questions)
+    return picks if isinstance(picks, Failure) else {name: Reply(sentences[pick.text]) for name, pick in picks.items()}
+
+
+def _verdict(attribute: str, number: int, replies: Mapping[str, Reply], text: str) -> Verdict:
+    finding = _FINDINGS[replies[f"trait{number}"].text]
+    offered = replies.get(f"quote{number}", Reply("")).text
+    quote = offered if finding != "neutral" and _is_in(offered, text) else None
+    return Verdict(attribute, "unevidenced" if finding == "entailed" and not quote else finding, quote)
+
+
+def _is_in(quote: str, text: str) -> bool:
+    """Models change case, spacing and punctuation when they quote, so only letters and digits must match."""
+    part, whole = (re.sub(r"[\W_]+", "", each.casefold()) for each in (quote, text))
+    return part in whole and (len(part.encode()) >= _LEAST_QUOTE_BYTES or part == whole != "")
+
+
+def _critique(
+    kit: Kit, state: State, verdicts: tuple[Verdict, ...], replies: Mapping[str, Reply], *, neutral_counts: bool
+) -> Critique:
+    scoring, felt = kit.mind.scoring, vars(state)
+    heard = {name: scale.value(replies[name]) for name, scale in _SCALES.items()}
+    fit = {name: max(0, alignment(level, felt[name])) for name, level in heard.items()}
+    counted = [verdict for verdict in verdicts if neutral_counts or verdict.verdict != "neutral"]
+    scores = l_score(counted, scoring), (fit["meaning"] + fit["strain"]) / 2, fit["affect"]
+    evidence = [f'{v.verdict}: {v.attribute} "{v.quote}"' for v in verdicts if v.quote]
+    evidence += [_heard(name, level, felt[name]) for name, level in heard.items()]
+    return Critique(*scores, pcc(*scores, scoring.affect_weight), tuple(evidence), verdicts)
+
+
+def _heard(name: str, heard: float, felt: float) -> str:
+    return f"{name} sounds like {heard:.1f}, and is {felt:.1f}"
+
+
+CRITICS: dict[str, Critic] = {"lexical": criticise_lexically, "model": criticise_by_model}

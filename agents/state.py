@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 LOW, HIGH = 0.0, 10.0
-MAX_DELTA = 2.0
 
 _AFFECT_WORDS = ("furious and miserable", "annoyed and unhappy", "calm", "cheerful", "happy and excited")
 
@@ -31,10 +30,12 @@ class State:
     meaning: float = 5.0
     strain: float = 5.0
 
-    def moved(self, deltas: Deltas) -> "State":
-        """Add the deltas, each limited to ±2, and stay in range."""
+    def moved(self, deltas: Deltas, limit: float) -> "State":
+        """Add the deltas, each within ±`limit`, and stay in range."""
         return State(
-            _step(self.affect, deltas.affect), _step(self.meaning, deltas.meaning), _step(self.strain, deltas.strain)
+            _step(self.affect, deltas.affect, limit),
+            _step(self.meaning, deltas.meaning, limit),
+            _step(self.strain, deltas.strain, limit),
         )
 
     def relaxed(self, baseline: "State", *, affect_kept: float, mid_term_kept: float) -> "State":
@@ -60,5 +61,5 @@ class State:
         return ", ".join(words)
 
 
-def _step(value: float, delta: float) -> float:
-    return clip(value + clip(delta, -MAX_DELTA, MAX_DELTA), LOW, HIGH)
+def _step(value: float, delta: float, limit: float) -> float:
+    return clip(value + clip(delta, -limit, limit), LOW, HIGH)

@@ -5,19 +5,22 @@ from dataclasses import dataclass, replace
 
 from agents import cases
 from agents.appraisal import APPRAISERS
+from agents.attempts import Attempt, Draft
 from agents.cases import Case
 from agents.corrector import rewrite
-from agents.critic import CRITICS, Critique
+from agents.critic import CRITICS
+from agents.critique import diagnosis
 from agents.draws import digest
 from agents.kit import Kit
 from agents.memory import Memory
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona import Persona
-from agents.state import Deltas, State
+from agents.state import State
 from agents.view import Event, View
 from agents.voices import VOICES
-from storage.schemas.mind import CASES, CRITIQUES, STATES
+from storage.journal import Outcome
+from storage.schemas.mind import CASES, CRITIQUES, STAGES, STATES, VERDICTS
 from storage.tables import Row, Table
 
 
@@ -33,21 +36,10 @@ class Cue:
     """None for a turn in which the agent only reads."""
     minute: float | None = None
     """Simulated time. Without it, states do not relax."""
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """A text, and what the critic made of it."""
-
-    stage: str
-    text: str
-    critique: Critique | None = None
-    cases_used: tuple[str, ...] = ()
-
-    @property
-    def pcc(self) -> float | None:
-        """The critic's overall score, if there is one."""
-        return self.critique.pcc if self.critique else None
+    told: State | None = None
+    """A state to show the voice in place of the true one, which the critic still judges by."""
+    borrowed: tuple[Case, ...] = ()
+    """Other agents' cases, to draw on in this turn."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +51,9 @@ class Turn:
     attempts: tuple[Attempt, ...] = ()
     case: Case | None = None
     failure: Failure | None = None
+    """Why there is no draft."""
+    appraisal: Outcome | None = None
+    stages: tuple[tuple[str, str], ...] = ()
 
     @property
     def kept(self) -> Attempt | None:
@@ -68,37 +63,49 @@ class Turn:
     @property
     def text(self) -> str | None:
         """What the agent says; None if it only read, or its draft failed."""
-        return self.kept.text if self.kept else None
+        return kept.text if (kept := self.kept) else None
 
     def rows(self) -> Iterator[tuple[Table, Row]]:
         """Yield the turn's rows of the mind's tables."""
-        yield STATES, {"agent_id": self.agent_id, **vars(self.memory.state)}
+        agent, kept = {"agent_id": self.agent_id}, self.kept
+        yield STATES, {**agent, **vars(self.memory.state), "appraisal": self.appraisal and self.appraisal.value}
+        for position, (stage, text) in enumerate(self.stages, 1):
+            yield STAGES, {**agent, "position": position, "stage": stage, "text": text}
+        repaired = kept.diagnosis is None if kept and len(self.attempts) > 1 else None
         for attempt in self.attempts:
-            if attempt.critique:
-                scored = {"agent_id": self.agent_id, **vars(attempt.critique), "pcc": attempt.pcc, "text": attempt.text}
-                kept = attempt is self.kept
-                yield CRITIQUES, {**scored, "stage": attempt.stage, "cases_used": attempt.cases_used, "kept": kept}
-                if kept and (case := self.case):
-                    yield (
-                        CASES,
-                        {**scored, **vars(case.state), "case_id": case.id, "scene": case.scene, "event": case.event},
-                    )
+            if attempt.outcome:
+                yield CRITIQUES, {**agent, **_attempt_row(attempt), "kept": attempt is kept, "repaired": repaired}
+            for verdict in attempt.critique.verdicts if attempt.critique else ():
+                yield VERDICTS, {**agent, "stage": attempt.stage, **vars(verdict)}
+        if kept and (case := self.case):
+            about = {"case_id": case.id, "scene": case.scene, "label": case.label, "event": case.event}
+            yield CASES, {**agent, **_attempt_row(kept), **vars(case.state), **about}
+
+
+def _attempt_row(attempt: Attempt) -> Row:
+    scores = vars(attempt.critique) if attempt.critique else {}
+    row = {**vars(attempt), **scores, "outcome": attempt.outcome and attempt.outcome.value}
+    return {name: value for name, value in row.items() if name in CRITIQUES.columns}
 
 
 async def take_turn(kit: Kit, caller: Caller, cue: Cue) -> Turn:
     """Take a turn. It changes nothing that it is given, so it can be forked or run again."""
     persona = kit.cast[cue.agent_id]
     memory = _relaxed(kit, persona, cue.memory or Memory(persona.baseline), cue.minute)
-    memory = replace(memory, state=await _appraised(kit, caller, persona, memory.state, cue.events))
+    state, appraisal = await _appraised(kit, caller, persona, memory.state, cue.events)
+    memory = Memory(state, memory.cases, memory.minute)
     if cue.view is None:
-        return Turn(cue.agent_id, memory)
-    draft = await VOICES[kit.mind.voice](kit, caller, persona, memory, cue.view)
+        return Turn(cue.agent_id, memory, appraisal=appraisal)
+    guides = tuple(dict.fromkeys(memory.cases + cue.borrowed)) if cue.borrowed else memory.cases
+    draft = await VOICES[kit.mind.voice](
+        kit, caller, persona, Memory(cue.told or state, guides, memory.minute), cue.view
+    )
     if isinstance(draft, Failure):
-        return Turn(cue.agent_id, memory, failure=draft)
-    attempts = [await _scored(kit, caller, persona, memory.state, cue.view, Attempt("draft", draft))]
-    if kit.mind.corrector and attempts[0].pcc is not None and attempts[0].pcc < kit.mind.correct_below:
-        attempts += await _corrected(kit, caller, persona, memory, cue.view, draft)
-    return await _remembered(kit, caller.tick, cue.view, Turn(cue.agent_id, memory, tuple(attempts)))
+        return Turn(cue.agent_id, memory, failure=draft, appraisal=appraisal)
+    text, stages = (draft.text, draft.stages) if isinstance(draft, Draft) else (draft, ())
+    attempts = await _Review(kit, caller, persona, state, cue.view).attempts(text, guides)
+    turn = Turn(cue.agent_id, memory, attempts, appraisal=appraisal, stages=stages)
+    return _remembered(kit, caller.tick, cue.view, turn)
 
 
 def _relaxed(kit: Kit, persona: Persona, memory: Memory, minute: float | None) -> Memory:
@@ -110,39 +117,68 @@ def _relaxed(kit: Kit, persona: Persona, memory: Memory, minute: float | None) -
         affect_kept=0.5 ** (passed / kit.mind.affect_half_life),
         mid_term_kept=0.5 ** (passed / kit.mind.mid_term_half_life),
     )
-    return replace(memory, state=state, minute=minute)
+    return Memory(state, memory.cases, minute)
 
 
-async def _appraised(kit: Kit, caller: Caller, persona: Persona, state: State, events: Sequence[Event]) -> State:
+async def _appraised(
+    kit: Kit, caller: Caller, persona: Persona, state: State, events: Sequence[Event]
+) -> tuple[State, Outcome | None]:
     if kit.mind.appraiser == "none" or not events:
-        return state
+        return state, None
     deltas = await APPRAISERS[kit.mind.appraiser](kit, caller, persona, events)
-    return state.moved(deltas) if isinstance(deltas, Deltas) else state
+    if isinstance(deltas, Failure):
+        return state, deltas.outcome
+    return state.moved(deltas, kit.mind.max_delta), Outcome.OK
 
 
-async def _scored(kit: Kit, caller: Caller, persona: Persona, state: State, view: View, attempt: Attempt) -> Attempt:
-    if kit.mind.critic == "none":
-        return attempt
-    critique = await CRITICS[kit.mind.critic](kit, caller, persona, state, view, attempt.text)
-    return replace(attempt, critique=critique) if isinstance(critique, Critique) else attempt
+@dataclass(frozen=True)
+class _Review:
+    """The loop of critic and corrector over one draft."""
+
+    kit: Kit
+    caller: Caller
+    persona: Persona
+    state: State
+    view: View
+
+    async def attempts(self, draft: str, known: Sequence[Case]) -> tuple[Attempt, ...]:
+        mind = self.kit.mind
+        if mind.critic == "none" or (
+            mind.critic_share < 1 and self.caller.draws("critic").random() >= mind.critic_share
+        ):
+            return (Attempt("draft", draft),)
+        attempts = [await self._scored(self.caller, "draft", draft)]
+        for number in range(1, mind.corrections + 1 if mind.corrector else 0):
+            best = max(attempts, key=lambda attempt: attempt.pcc or 0)
+            if best.diagnosis is None:
+                break
+            attempts.append(await self._rewritten("rewrite" if number == 1 else f"rewrite{number}", best, known))
+        return tuple(attempts)
+
+    async def _rewritten(self, stage: str, failed: Attempt, known: Sequence[Case]) -> Attempt:
+        caller = self.caller if stage == "rewrite" else self.caller.fork(stage)
+        guides = await cases.retrieve(self.kit, self.persona.agent_id, known, self.view, self.state)
+        text = await rewrite(self.kit, caller, self.persona, self.state, self.view, failed, guides)
+        attempt = (
+            Attempt(stage, None, text.outcome) if isinstance(text, Failure) else await self._scored(caller, stage, text)
+        )
+        return replace(attempt, cases_used=tuple(case.id for case in guides))
+
+    async def _scored(self, caller: Caller, stage: str, text: str) -> Attempt:
+        mind = self.kit.mind
+        critique = await CRITICS[mind.critic](self.kit, caller, self.persona, self.state, self.view, text)
+        if isinstance(critique, Failure):
+            return Attempt(stage, text, critique.outcome)
+        failed = critique.pcc is not None and critique.pcc < mind.correct_below
+        return Attempt(stage, text, Outcome.OK, critique, diagnosis(critique, mind.correct_below) if failed else None)
 
 
-async def _corrected(
-    kit: Kit, caller: Caller, persona: Persona, memory: Memory, view: View, draft: str
-) -> list[Attempt]:
-    guides = await cases.retrieve(kit, persona.agent_id, memory.cases, view, memory.state)
-    text = await rewrite(kit, caller, persona, memory.state, view, draft, guides)
-    if isinstance(text, Failure):
-        return []
-    attempt = Attempt("rewrite", text, cases_used=tuple(case.id for case in guides))
-    return [await _scored(kit, caller, persona, memory.state, view, attempt)]
-
-
-async def _remembered(kit: Kit, tick: int, view: View, turn: Turn) -> Turn:
+def _remembered(kit: Kit, tick: int, view: View, turn: Turn) -> Turn:
+    """Keep an excellent text as a case. It is embedded when it is first searched for, which many never are."""
     kept = turn.kept
-    if not (kept and kept.critique and cases.admissible(kit, kept.critique)):
+    if not (kept and kept.text and kept.critique and cases.admissible(kit, kept.critique)):
         return turn
     case_id = f"{turn.agent_id}_t{tick}_{digest(view.subject, kept.text) >> 39:06x}"
     case = Case(case_id, cases.scene_of(view), view.subject, turn.memory.state, kept.text)
-    memory = replace(turn.memory, cases=await cases.store(kit, turn.agent_id, turn.memory.cases, case))
+    memory = replace(turn.memory, cases=cases.admitted(turn.memory.cases, [case], kit.mind.cases.cap))
     return replace(turn, memory=memory, case=case)

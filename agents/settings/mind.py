@@ -1,8 +1,8 @@
 """The `mind` section."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from agents.settings.base import Count, Positive, Settings, Share, Whole
 
@@ -16,8 +16,29 @@ class CaseSettings(Settings):
     """How many cases the corrector is shown."""
     similarity_weight: Share = 0.6
     """The weight of the event's similarity in the ranking; the rest goes to the state's proximity."""
-    cap: Count = 30
-    """The most cases that an agent keeps. The oldest goes first."""
+    cap: Whole = 30
+    """The most cases that an agent keeps; 0 for none. The oldest case of the fullest scene goes first."""
+    borrow: bool = False
+    """Whether an agent also draws on the latest `cap` cases of all agents. That couples agents who never meet."""
+
+
+class ScoringSettings(Settings):
+    """How the critic's findings become scores."""
+
+    entailed: Share = 1.0
+    """An attribute that the text shows, with a quotation that is really in it."""
+    unevidenced: Share = 0.25
+    """An attribute that the text is said to show, without such a quotation."""
+    neutral: Share = 0.25
+    """An attribute that the event puts to the test, and that the text neither shows nor contradicts."""
+    contradicted: Share = 0.0
+    """An attribute that the text contradicts."""
+    worst_weight: Share = 0.4
+    """The weight in L of the worst attribute; the rest goes to the mean."""
+    affect_weight: Share = 0.5
+    """The weight of S against M in PCC."""
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.3
+    """The temperature of the `model` critic and appraiser, unless their model's is null."""
 
 
 class MindSettings(Settings):
@@ -27,21 +48,28 @@ class MindSettings(Settings):
     """How a draft is written: from the persona alone, or with earlier comments, seeded or the nearest."""
     examples: Whole = 2
     """How many earlier comments `few_shot` and `rag` show."""
-    appraiser: Literal["lexical", "none"] = "lexical"
+    appraiser: Literal["lexical", "model", "none"] = "lexical"
     """What turns events into changes of state. With `none`, the state stays out of the prompt."""
-    critic: Literal["lexical", "none"] = "lexical"
+    max_delta: Positive = 2.0
+    """The most that one appraisal moves affect, meaning or strain."""
+    critic: Literal["lexical", "model", "none"] = "lexical"
     """What scores a draft against the persona and its state."""
+    critic_share: Share = 1.0
+    """The share of drafts that the critic sees. The others are neither corrected nor stored."""
+    scoring: ScoringSettings = ScoringSettings()
     corrector: bool = False
     """Whether a draft that fails is rewritten, at the cost of a further call."""
     correct_below: Share = 0.6
     """The PCC below which a draft fails."""
+    corrections: Count = 1
+    """The most rewrites of one draft. If none passes, the best text is kept and marked as unrepaired."""
     cases: CaseSettings = CaseSettings()
     affect_half_life: Positive = 120
     """Simulated minutes in which affect goes halfway back to its baseline, in a forum."""
     mid_term_half_life: Positive = 2880
     """The same for meaning and strain."""
-    policy: Literal["fitted"] = "fitted"
-    """Who picks the action in a forum: rates fitted to the corpus."""
+    policy: Literal["fitted", "model"] = "fitted"
+    """Who picks the action in a forum: rates fitted to the corpus, or the model."""
 
     @model_validator(mode="after")
     def _corrector_has_critic(self) -> Self:

@@ -1,14 +1,14 @@
 """The tables that an agent's turn fills, in every study."""
 
 from storage.schemas.run import TURN
-from storage.tables import FLAG, NUMBER, TEXT, TEXTS, Column, Table
+from storage.tables import FLAG, INTEGER, NUMBER, TEXT, TEXTS, Column, Table
 
 STATE = {
     "affect": Column(NUMBER, "S layer: 0 is miserable, 10 elated."),
     "meaning": Column(NUMBER, "M layer: 0 is pointless, 10 full of purpose."),
     "strain": Column(NUMBER, "M layer: 0 is at ease, 10 overwhelmed."),
 }
-_SCORES = {
+SCORES = {
     "l_score": Column(NUMBER, "Fit to who the persona is, 0 to 1; null if not measured."),
     "m_score": Column(NUMBER, "Fit to its meaning and strain, 0 to 1; null if not measured."),
     "s_score": Column(NUMBER, "Fit to its affect, 0 to 1; null if not measured."),
@@ -16,18 +16,54 @@ _SCORES = {
     "evidence": Column(TEXTS, "What the critic's scores rest on."),
 }
 
-STATES = Table("states", "An agent's state after each of its turns.", {**TURN, **STATE})
+_STAGE = {"stage": Column(TEXT, "`draft`; or for the corrector's texts `rewrite`, `rewrite2` and so on.")}
+
+STATES = Table(
+    "states",
+    "An agent's state after each of its turns.",
+    {
+        **TURN,
+        **STATE,
+        "appraisal": Column(TEXT, "`ok`; or why the appraisal failed, and so moved nothing; null without one."),
+    },
+)
+
+STAGES = Table(
+    "stages",
+    "One row per step of a draft, for voices that write in several steps.",
+    {
+        **TURN,
+        "position": Column(INTEGER, "The step's place in the order, from 1."),
+        "stage": Column(TEXT, "The step's name."),
+        "text": Column(TEXT, "The text as this step left it."),
+    },
+)
 
 CRITIQUES = Table(
     "critiques",
-    "One row per text that the critic scored.",
+    "One row per text that went to the critic, and per rewrite that failed to be written.",
     {
         **TURN,
-        "stage": Column(TEXT, "`draft`, or `rewrite` for the corrector's text."),
+        **_STAGE,
+        "outcome": Column(TEXT, "`ok`, or why there are no scores."),
         "text": Column(TEXT, "The text that was scored."),
-        **_SCORES,
+        **SCORES,
+        "diagnosis": Column(TEXT, "What is wrong with a text that failed."),
         "cases_used": Column(TEXTS, "The cases that guided a rewrite."),
         "kept": Column(FLAG, "Whether this is the text that the agent went on to say."),
+        "repaired": Column(FLAG, "Whether the corrector got the turn to pass; null if it was not called."),
+    },
+)
+
+VERDICTS = Table(
+    "verdicts",
+    "One row per attribute of the L layer that the `model` critic held a text against.",
+    {
+        **TURN,
+        **_STAGE,
+        "attribute": Column(TEXT, "The attribute."),
+        "verdict": Column(TEXT, "`entailed`, `unevidenced`, `neutral` or `contradicted`."),
+        "quote": Column(TEXT, "The critic's evidence, if it is really in the text."),
     },
 )
 
@@ -38,11 +74,12 @@ CASES = Table(
         **TURN,
         "case_id": Column(TEXT, "The case."),
         "scene": Column(TEXT, "`authority`, `conflict`, `support` or `everyday`."),
+        "label": Column(TEXT, "The event in a few words."),
         "event": Column(TEXT, "What the agent was answering."),
         "text": Column(TEXT, "Its response."),
         **STATE,
-        **_SCORES,
+        **SCORES,
     },
 )
 
-MIND_TABLES = (STATES, CRITIQUES, CASES)
+MIND_TABLES = (STATES, STAGES, CRITIQUES, VERDICTS, CASES)
