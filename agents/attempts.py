@@ -7,12 +7,23 @@ from storage.journal import Outcome
 
 
 @dataclass(frozen=True)
+class Step:
+    """One stage of a draft."""
+
+    stage: str
+    text: str | None
+    note: str | None = None
+    """Why the stage was skipped, or its text discarded."""
+    sources: tuple[str, ...] = ()
+    """What was retrieved for it."""
+
+
+@dataclass(frozen=True)
 class Draft:
     """What a voice that writes in several steps returns, in place of a bare text."""
 
     text: str
-    stages: tuple[tuple[str, str], ...] = ()
-    """Each step's name, and the text as it left it, in order."""
+    stages: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from agents import cases
 from agents.appraisal import APPRAISERS
-from agents.attempts import Attempt, Draft
+from agents.attempts import Attempt, Draft, Step
 from agents.cases import Case
 from agents.corrector import rewrite
 from agents.critic import CRITICS
@@ -53,7 +53,7 @@ class Turn:
     failure: Failure | None = None
     """Why there is no draft."""
     appraisal: Outcome | None = None
-    stages: tuple[tuple[str, str], ...] = ()
+    stages: tuple[Step, ...] = ()
 
     @property
     def kept(self) -> Attempt | None:
@@ -69,8 +69,8 @@ class Turn:
         """Yield the turn's rows of the mind's tables."""
         agent, kept = {"agent_id": self.agent_id}, self.kept
         yield STATES, {**agent, **vars(self.memory.state), "appraisal": self.appraisal and self.appraisal.value}
-        for position, (stage, text) in enumerate(self.stages, 1):
-            yield STAGES, {**agent, "position": position, "stage": stage, "text": text}
+        for position, step in enumerate(self.stages, 1):
+            yield STAGES, {**agent, "position": position, **vars(step)}
         repaired = kept.diagnosis is None if kept and len(self.attempts) > 1 else None
         for attempt in self.attempts:
             if attempt.outcome:

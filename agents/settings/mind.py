@@ -1,10 +1,11 @@
 """The `mind` section."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agents.settings.base import Count, Positive, Settings, Share, Whole
+from agents.settings.base import Count, InputPath, Positive, Settings, Share, Whole
+from agents.settings.ttm import TtmSettings
 
 
 class CaseSettings(Settings):
@@ -44,10 +45,14 @@ class ScoringSettings(Settings):
 class MindSettings(Settings):
     """How an agent takes a turn."""
 
-    voice: Literal["zero_shot", "persona", "few_shot", "rag"] = "rag"
-    """How a draft is written: from the persona alone, or with earlier comments, seeded or the nearest."""
+    voice: Literal["zero_shot", "persona", "few_shot", "rag", "ttm"] = "rag"
+    """How a draft is written: from the persona alone, or with earlier comments, seeded or the nearest.
+    `ttm` drafts, checks against memory and restyles."""
     examples: Whole = 2
     """How many earlier comments `few_shot` and `rag` show."""
+    ttm: TtmSettings = TtmSettings()
+    adapters: InputPath | None = None
+    """One method's folder that `train` wrote. Agents draft with their adapters, by default in the voice `persona`."""
     appraiser: Literal["lexical", "model", "none"] = "lexical"
     """What turns events into changes of state. With `none`, the state stays out of the prompt."""
     max_delta: Positive = 2.0
@@ -70,6 +75,17 @@ class MindSettings(Settings):
     """The same for meaning and strain."""
     policy: Literal["fitted", "model"] = "fitted"
     """Who picks the action in a forum: rates fitted to the corpus, or the model."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _voice_of_adapters(cls, data: Any) -> Any:
+        return {"voice": "persona", **data} if isinstance(data, dict) and data.get("adapters") else data
+
+    @model_validator(mode="after")
+    def _adapters_fit_voice(self) -> Self:
+        if self.adapters and self.voice not in ("persona", "few_shot", "rag"):
+            raise ValueError("has adapters, which need the voice `persona`, `few_shot` or `rag`")
+        return self
 
     @model_validator(mode="after")
     def _corrector_has_critic(self) -> Self:

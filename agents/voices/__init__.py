@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
+from agents.attempts import Draft
 from agents.kit import Kit
 from agents.memory import Memory
 from agents.models.asking import Failure
@@ -11,7 +12,7 @@ from agents.persona import Persona
 from agents.view import View
 from agents.voices import prompted
 
-Voice: TypeAlias = Callable[[Kit, Caller, Persona, Memory, View], Awaitable[str | Failure]]
+Voice: TypeAlias = Callable[[Kit, Caller, Persona, Memory, View], Awaitable[str | Draft | Failure]]
 
 VOICES: dict[str, Voice] = {
     "zero_shot": prompted.zero_shot,

@@ -35,7 +35,9 @@ STAGES = Table(
         **TURN,
         "position": Column(INTEGER, "The step's place in the order, from 1."),
         "stage": Column(TEXT, "The step's name."),
-        "text": Column(TEXT, "The text as this step left it."),
+        "text": Column(TEXT, "The text as this step left it; null if it wrote none."),
+        "note": Column(TEXT, "Why the step was skipped, or its text discarded."),
+        "sources": Column(TEXTS, "The facts or utterances that were retrieved for it."),
     },
 )
 
