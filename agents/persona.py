@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from agents.models.adapter import Adapter
 from agents.profile import Lore, Style
 from agents.state import State
 
@@ -39,6 +40,8 @@ class Persona:
     style: Style | None = None
     lore: Lore | None = None
     """With `style`, what a profile adds to a card. Without them, the voice `ttm` draws on the history."""
+    adapter: Adapter | None = None
+    """The LoRA adapter that writes its drafts, in a stage that has `mind.adapters`."""
 
     def with_profile(self, style: Style | None, lore: Lore | None) -> "Persona":
         """Add a profile's sections. Its utterances join the history, so that every voice can draw on them."""
