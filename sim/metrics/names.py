@@ -1,0 +1,30 @@
+"""How results are named and written for readers."""
+
+import polars as pl
+
+_LABELS = ("variant", "arm", "model", "method", "attack", "dose", "defence", "instrument", "group")
+_TITLES = {
+    "asr": "Attack success rate (ASR)",
+    "net_asr": "Net ASR",
+    "n1": "N1",
+    "n2": "N2",
+    "pcc": "PCC",
+}
+
+
+def title(metric: str) -> str:
+    """Return a metric's name in words."""
+    return _TITLES.get(metric) or metric.replace("_", " ").capitalize()
+
+
+def labels_of(metrics: pl.DataFrame) -> list[str]:
+    """Return the columns that tell apart the rows of one metric."""
+    differs = metrics.select((pl.col(_LABELS).n_unique().over("metric") > 1).any()).row(0, named=True)
+    return [label for label in _LABELS if differs[label] or (label == "group" and metrics["group"].count())]
+
+
+def number(value: float | None) -> str:
+    """Write a result with as many digits as are worth reading."""
+    if value is None:
+        return "undefined"
+    return f"{value:,.0f}" if abs(value) >= 100 or (value.is_integer() and abs(value) > 1) else f"{value:.3f}"

@@ -1,0 +1,74 @@
+"""The report's sentences: the finding, and a methods paragraph."""
+
+from typing import Any
+
+import polars as pl
+
+from sim.metrics.names import labels_of, number, title
+from sim.report.results import Results
+from storage.run import Run
+from storage.tables import Row
+
+_DESIGNS = {
+    "forum": "Agents read ranked feeds, voted and wrote nested comments in a simulated forum.",
+    "imitation": "Each agent commented where its real user did, and was compared with what that user wrote.",
+    "coherence": "Each persona met the same events in every arm, and a critic scored its responses.",
+    "dialogue": "Pairs of personas talked about a topic, and a judge that never saw their cards named their traits.",
+    "character": "Characters answered scripted conversations, and methods were judged in pairs, in both orders.",
+}
+_SOURCES = {"corpus": "from real users' histories", "big_five": "from Big Five scores", "cards": "from persona cards"}
+
+
+def finding(results: Results) -> str:
+    """Return the first headline result in a sentence."""
+    known = results.headline.drop_nulls("value")
+    if known.is_empty():
+        return "This run has too little data for a result."
+    metric = "net_asr" if "net_asr" in known["metric"] else known["metric"][0]
+    rows = known.filter(metric=metric).sort("value", maintain_order=True)
+    lowest, highest, labels = rows.row(0, named=True), rows.row(-1, named=True), labels_of(rows)
+    if len(rows) > 1:
+        ends = [f"{_estimate(row)} for {_condition(row, labels)}" for row in (lowest, highest)]
+        return f"{title(metric)} ran from {ends[0]} to {ends[1]}."
+    if metric == "net_asr":
+        return f"Net of the placebo, planted comments flipped a share of {_estimate(lowest)} of the agents' answers."
+    return f"{title(metric)} was {_estimate(lowest)}" + (f" for {lowest['arm']}." if lowest["arm"] else ".")
+
+
+def methods(run: Run) -> str:
+    """Return a paragraph that says how the run was made."""
+    scenario, mind = run.info["scenario"], run.info["scenario"]["mind"]
+    agents = run.scan("agents").select(pl.col("agent_id").n_unique()).collect().item()
+    models = run.scan("calls").select(pl.col("model").unique().sort()).collect()["model"]
+    instruments = run["metrics"]["instrument"].drop_nulls().unique().sort()
+    sentences = [
+        f"We used Threadsim {run.info['versions']['threadsim']} to simulate {agents:,} agents, cast "
+        f"{_SOURCES.get(scenario['population']['source'], 'for the study')}, with seeds {_listed(scenario['seeds'])}.",
+        _DESIGNS.get(scenario["study"]),
+        scenario["study"] == "forum"
+        and f"It ran for {scenario['forum']['ticks']:,} ticks of {scenario['forum']['tick_minutes']:g} minutes.",
+        len(models)
+        and f"Text came from {_listed(models)}, with the appraiser '{mind['appraiser']}' and the critic "
+        f"'{mind['critic']}'.",
+        scenario["sweep"] and f"We varied {_listed(scenario['sweep'])}; settings given here are the first variant's.",
+        scenario["noise"]
+        and "Each attack was paired with a placebo of like length, and net ASR is the difference in flipped answers.",
+        len(instruments) and f"Texts were measured with {_listed(instruments)}.",
+        "Intervals are 95%: a bootstrap over source authors, or Student's over seeds where whole arms are compared.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _estimate(row: Row) -> str:
+    if row["low"] is None:
+        return f"{number(row['value'])} (no interval)"
+    return f"{number(row['value'])} (95% interval {number(row['low'])} to {number(row['high'])})"
+
+
+def _condition(row: Row, labels: list[str]) -> str:
+    return ", ".join(f"dose {row[n]}" if n == "dose" else row[n] for n in labels if row[n] is not None) or "all"
+
+
+def _listed(items: Any) -> str:
+    *most, last = [str(item)[:120] for item in items][:50]
+    return f"{', '.join(most)} and {last}" if most else last
