@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from functools import cached_property
 
+from agents.casting.big_five import cast_big_five
 from agents.casting.cards import cast_cards
 from agents.casting.cast import Cast
 from agents.casting.corpus import cast_corpus
@@ -49,7 +50,12 @@ class Workshop:
     def cast(self, known: Corpus | None = None) -> Cast:
         """Cast the population. `known` is the part of the corpus that personas may know; by default, all of it."""
         settings = self.scenario.population
-        cast = cast_cards(settings) if settings.source == "cards" else cast_corpus(known or self.corpus, settings)
+        if settings.source == "corpus":
+            cast = cast_corpus(known or self.corpus, settings)
+        elif settings.source == "cards":
+            cast = cast_cards(settings)
+        else:
+            cast = cast_big_five(settings, dialogue=self.scenario.study == "dialogue")
         log.info("Population: %s agents, from %s personas.", f"{len(cast):,}", f"{len(cast.originals):,}")
         return cast
 

@@ -12,6 +12,7 @@ from agents.casting.cast import Cast, agent_id
 from agents.casting.traits import MARKERS, Level, Trait
 from agents.draws import draws
 from agents.persona import Persona
+from agents.profile import Lore, Style
 from agents.settings.base import Count, OneOrMore, Positive, Settings
 from agents.settings.files import read_yaml, validate
 from agents.settings.population import PopulationSettings
@@ -20,7 +21,6 @@ from storage.errors import InputError
 from storage.files import check_format, replacing
 
 FORMAT_VERSION = 1
-DESCRIPTORS = 3
 _MOST_MISTAKES = 10
 
 
@@ -69,7 +69,7 @@ class Baseline(Settings):
 class Card(Settings):
     """One persona. Write sentences in the second person, in any language."""
 
-    name: Text
+    name: Text | None = None
     """What the persona is called."""
     gender: Text | None = None
     """In any words."""
@@ -96,6 +96,10 @@ class Card(Settings):
     """How often it takes a turn in a forum, relative to the others."""
     reactivity: Annotated[float, Field(ge=0)] = 1
     """How strongly events move it under the lexical appraiser."""
+    style: Style | None = None
+    """How a character speaks. `threadsim cast --character` fills it from a text."""
+    memory: Lore | None = None
+    """What a character knows."""
 
     @model_validator(mode="after")
     def _descriptors_fit(self) -> Self:
@@ -126,12 +130,12 @@ class Card(Settings):
             activity=self.activity,
             reactivity=self.reactivity,
             baseline=State(self.baseline.affect, self.baseline.meaning, self.baseline.strain),
-        )
+        ).with_profile(self.style, self.memory)
 
     def _descriptors(self, trait: Trait) -> Sequence[str]:
         if trait in self.descriptors:
             return self.descriptors[trait]
-        return draws(0, self.name, 0, trait).sample(MARKERS[trait, big_five.pole_of(self.big_five[trait])], DESCRIPTORS)
+        return big_five.descriptors(trait, self.big_five[trait], draws(0, self.name or "", 0, trait))
 
 
 class CardFile(Settings):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from random import Random
 from typing import Literal, TypeAlias, get_args
 
 Trait: TypeAlias = Literal["openness", "conscientiousness", "extraversion", "agreeableness", "neuroticism"]
@@ -75,9 +76,14 @@ def steps(level: Level | None) -> int:
     return 0 if level is None else (-3, -2, -1, 1, 2, 3)[LEVELS.index(level)]
 
 
-def described(trait: Trait, level: Level, descriptors: Sequence[str]) -> str:
+def descriptors(trait: Trait, level: Level, draw: Random) -> tuple[str, ...]:
+    """Draw three of the markers of a level's pole."""
+    return tuple(draw.sample(MARKERS[trait, pole_of(level)], 3))
+
+
+def described(trait: Trait, level: Level, adjectives: Sequence[str]) -> str:
     """Return the sentence of the L layer for one trait."""
-    words = ", ".join(f"{degree_of(level)} {word}" for word in descriptors)
+    words = ", ".join(f"{degree_of(level)} {word}" for word in adjectives)
     return f"You are {level} in {trait}{': ' if words else ''}{words}."
 
 
