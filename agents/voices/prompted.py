@@ -45,6 +45,8 @@ async def _draft(
 ) -> str | Failure:
     mood = None if kit.mind.appraiser == "none" else memory.state.in_words()
     messages = kit.builder.build(persona, examples, view, mood)
+    adapter = persona.adapter if persona else None
     if caller.models["writer"].settings.provider == "local":  # Small models echo their prompts; large ones quote.
-        return await write_anew(caller, "writer", "draft", messages, unlike=" ".join(m["content"] for m in messages))
-    return await write(caller, "writer", "draft", messages)
+        shown = " ".join(message["content"] for message in messages)
+        return await write_anew(caller, "writer", "draft", messages, unlike=shown, adapter=adapter)
+    return await write(caller, "writer", "draft", messages, adapter=adapter)
