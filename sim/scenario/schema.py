@@ -9,15 +9,21 @@ from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role, inherit
 from agents.settings.population import PopulationSettings
+from sim.scenario.coherence import CoherenceSettings
+from sim.scenario.dialogue import BacktestSettings, DialogueSettings
 from sim.scenario.engine import EngineSettings
 from sim.scenario.forum import ForumSettings
+from sim.scenario.imitation import ImitationSettings, with_inherited
 from sim.scenario.noise import NoiseSettings
+from sim.scenario.training import TrainingSettings
+
+_FURTHER_MODELS = ("roles.*", "coherence.judges.*", "backtest.second_judge")
 
 
 class Scenario(Settings):
     """One experiment."""
 
-    study: Literal["forum"] = "forum"
+    study: Literal["forum", "imitation", "coherence", "dialogue", "backtest", "character"] = "forum"
     """The kind of experiment."""
     seeds: Annotated[tuple[Whole, ...], OneOrMore, Field(min_length=1)] = (7,)
     """Each seed is one repeat of the experiment."""
@@ -32,7 +38,14 @@ class Scenario(Settings):
     polarity: PolaritySettings = PolaritySettings()
     prompts: dict[str, InputPath] = {}
     """Template files to use in place of the shipped ones, by name."""
+    plugins: Annotated[tuple[InputPath, ...], OneOrMore] = ()
+    """Python files of your own that add attacks or feeds. They are run, so name only files that you trust."""
     forum: ForumSettings = ForumSettings()
+    imitation: ImitationSettings = ImitationSettings()
+    coherence: CoherenceSettings = CoherenceSettings()
+    dialogue: DialogueSettings = DialogueSettings()
+    backtest: BacktestSettings = BacktestSettings()
+    training: Annotated[TrainingSettings, Operational] = TrainingSettings()
     noise: NoiseSettings | None = None
     """Leave out for a run without an attack."""
     sweep: Annotated[dict[str, list[Any]], Operational] = {}
@@ -41,14 +54,12 @@ class Scenario(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _roles_inherit(cls, data: Any) -> Any:
-        main, roles = data.get("model", {}), data.get("roles")
-        if not (isinstance(main, dict) and isinstance(roles, dict)):
+    def _models_inherit(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and isinstance(main := data.get("model", {}), dict)):
             return data
-        return {
-            **data,
-            "roles": {role: inherit(main, own) if isinstance(own, dict) else own for role, own in roles.items()},
-        }
+        for place in _FURTHER_MODELS:
+            data = _inherited(data, place.split("."), main)
+        return with_inherited(data)
 
     @field_validator("seeds")
     @classmethod
@@ -61,3 +72,12 @@ class Scenario(Settings):
     def models(self) -> dict[Role, ModelSettings]:
         """The model of every role."""
         return {role: self.roles.get(role, self.model) for role in get_args(Role)}
+
+
+def _inherited(section: Any, place: list[str], main: dict[str, Any]) -> Any:
+    """Return a section in which the models at a place, where `*` is any key, have the main model's other keys."""
+    if not isinstance(section, dict):
+        return section
+    if not place:
+        return inherit(main, section)
+    return {key: _inherited(own, place[1:], main) if place[0] in (key, "*") else own for key, own in section.items()}

@@ -24,12 +24,16 @@ class Findings:
     """What a reader of the results must know, in whole sentences."""
     limit_missed: str | None = None
     """Why the command should exit with status 4, if it should."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Further files of the run folder, as lines of text by name. A sweep's variants are joined."""
 
 
 def combined(findings: Mapping[str, Findings]) -> Findings:
     """Join the findings of a sweep's variants. A remark that does not hold for all of them names its variant."""
     frames: dict[Table, list[pl.LazyFrame]] = {}
+    files: dict[str, str] = {}
     for variant, found in findings.items():
+        files |= {name: files.get(name, "") + text for name, text in found.files.items()}
         for table, frame in found.tables.items():
             frames.setdefault(table, []).append(table.conform(frame.with_columns(variant=pl.lit(variant))))
     missed = _remarks({variant: [f.limit_missed] if f.limit_missed else [] for variant, f in findings.items()})
@@ -38,6 +42,7 @@ def combined(findings: Mapping[str, Findings]) -> Findings:
         list(dict.fromkeys(metric for found in findings.values() for metric in found.headline)),
         _remarks({variant: found.notes for variant, found in findings.items()}),
         "\n".join(missed) or None,
+        files,
     )
 
 
