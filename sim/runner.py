@@ -22,6 +22,8 @@ from sim.scenario.sweep import BASE_VARIANT
 from sim.session import Session
 from sim.workshop import Workshop
 from storage.errors import InputError, RunStoppedError
+from storage.files import replacing
+from storage.registry import register_run
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, MANIFEST, RunFolder, claim
 from storage.schemas.run import CALLS
@@ -63,15 +65,23 @@ def simulate(
     _check_same_run(path, earlier, description)
     if earlier.get("status") == "finished" and earlier["scenario"] == description["scenario"] and not replay:
         log.info("This run is finished already.")
-        return load_run(path)
+        return load_run(path) if (path / "report.html").exists() else _reported(path)
     prepared = {variant: studies.prepare(workshop) for variant, workshop in workshops.items()}
     description["tokenizers"] = {key: name for w in workshops.values() for key, name in w.tokenizers.items()}
     if not replay:
         check_models([stage for workshop in workshops.values() for stage in workshop.stages])
     with claim(path) as folder:
+        register_run(path)
         _check_same_run(path, folder.manifest, description)
         _run(prepared, workshops, folder, description, replay=replay)
-    return load_run(path)
+    return _reported(path)
+
+
+def _reported(path: Path) -> Run:
+    from sim.report import write_report
+
+    write_report(run := load_run(path))
+    return run
 
 
 def _describe(workshops: Mapping[str, Workshop]) -> dict[str, Any]:
@@ -147,6 +157,9 @@ def _run(
         raise
     findings = studies.combined({variant: _conclude(study, variant, folder) for variant, study in prepared.items()})
     models = (model for w in workshops.values() for stage in w.stages for model in stage.models.values())
+    for name, text in findings.files.items():
+        with replacing(folder.path / name) as scratch:
+            scratch.write_text(text, encoding="utf-8")
     folder.finish(
         findings.tables,
         headline=list(findings.headline),
