@@ -12,6 +12,7 @@ from agents.models.tokens import Tokenizer, choose_tokenizer, load_tokenizer
 from agents.prompts import Prompts
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role
+from agents.training.casting import with_adapters
 from crawlers.importer import open_corpus
 from sim.engine.messages import Stage
 from sim.scenario.schema import Scenario
@@ -63,10 +64,10 @@ class Workshop:
         """Return a stage for a cast; by default with the scenario's mind, and its model for each role."""
         scenario = self.scenario
         chosen: dict[Role, ModelSettings] = {role: models.get(role, own) for role, own in scenario.models.items()}
-        tokenizer = self._tokenizer(chosen["writer"])
-        self.stages.append(
-            Stage(cast, mind or scenario.mind, chosen, tokenizer, self.prompts, scenario.embeddings, scenario.polarity)
-        )
+        mind, tokenizer = mind or scenario.mind, self._tokenizer(chosen["writer"])
+        if mind.adapters:
+            cast = cast.recast(with_adapters(cast.originals, mind.adapters, chosen["writer"], self.corpus))
+        self.stages.append(Stage(cast, mind, chosen, tokenizer, self.prompts, scenario.embeddings, scenario.polarity))
         return self.stages[-1]
 
     def _tokenizer(self, model: ModelSettings) -> Tokenizer:

@@ -64,6 +64,10 @@ class Cast:
             baseline=replace(original.baseline, affect=float(own["baseline_affect"])),
         )
 
+    def recast(self, originals: Sequence[Persona]) -> "Cast":
+        """Return the same population with changed originals."""
+        return Cast(originals, self._size, self._seed)
+
     @property
     def activity(self) -> NDArray[np.float64]:
         """Each agent's activity, by position."""

@@ -83,8 +83,8 @@ def descriptors(trait: Trait, level: Level, draw: Random) -> tuple[str, ...]:
 
 def described(trait: Trait, level: Level, adjectives: Sequence[str]) -> str:
     """Return the sentence of the L layer for one trait."""
-    words = ", ".join(f"{degree_of(level)} {word}" for word in adjectives)
-    return f"You are {level} in {trait}{': ' if words else ''}{words}."
+    words = f": {degree_of(level)} {', '.join(adjectives)}" if adjectives else ""
+    return f"You are {level} in {trait}{words}."
 
 
 def labels(levels: Mapping[Trait, Level]) -> tuple[str, ...]:
