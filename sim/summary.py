@@ -6,9 +6,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from sim.metrics.names import labels_of, number
 from storage.run import Run
 
-_LABELS = ("variant", "arm", "model", "method", "attack", "dose", "defence")
 _MOST_ROWS = 40
 
 
@@ -17,27 +17,24 @@ def print_summary(run: Run) -> None:
     console = Console(markup=False, highlight=False)
     pooled = run["metrics"].filter(pl.col("seed").is_null(), pl.col("group_by").is_null())
     headline = pooled.filter(pl.col("metric").is_in(run.info["headline"]))
-    console.print(_results(headline.head(_MOST_ROWS)))
-    for line in (_cost(run), *run.info["notes"], f"Tables and codebook: {run.path}"):
+    ordered = headline.sort(pl.col("metric").cast(pl.Enum(run.info["headline"])), maintain_order=True)
+    console.print(_results(ordered.head(_MOST_ROWS)))
+    if len(headline) > _MOST_ROWS:
+        console.print(f"The report has {len(headline) - _MOST_ROWS} more rows.")
+    for line in (_cost(run), *run.info["notes"], f"Tables, codebook and report.html: {run.path}"):
         console.print(line, soft_wrap=True)
 
 
 def _results(metrics: pl.DataFrame) -> Table:
-    labels = [name for name in _LABELS if metrics[name].drop_nulls().n_unique() > 1]
+    labels = labels_of(metrics)
     table = Table("metric", *labels, box=box.SIMPLE_HEAD)
     for name in ("value", "95% interval", "n"):
         table.add_column(name, justify="right")
     for row in metrics.iter_rows(named=True):
-        interval = "" if row["low"] is None else f"{_number(row['low'])} to {_number(row['high'])}"
-        cells = [row["metric"], *(row[name] for name in labels), _number(row["value"]), interval, row["n"]]
+        interval = "" if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}"
+        cells = [row["metric"], *(row[name] for name in labels), number(row["value"]), interval, row["n"]]
         table.add_row(*(Text("" if cell is None else str(cell)) for cell in cells))
     return table
-
-
-def _number(value: float | None) -> str:
-    return (
-        "undefined" if value is None else f"{value:,.0f}" if value.is_integer() and abs(value) > 1 else f"{value:.3f}"
-    )
 
 
 def _cost(run: Run) -> str:

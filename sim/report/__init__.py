@@ -31,6 +31,7 @@ def write_report(run: Run, path: Path | None = None) -> Path:
         info=run.info,
         finding=prose.finding(metrics),
         methods=prose.methods(run),
+        realism=results.realism(run),
         cost=results.cost(run),
         results=metrics,
         shown=shown,

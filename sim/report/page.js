@@ -2,7 +2,7 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const COLOURS = ["#2a5db0", "#d9a21b", "#c4372c", "#2f8f6b", "#7b4fb3", "#5d6878", "#1aa3c0", "#b0562a", "#c9579b", "#7d8f2f"];
 const UNTREATED = ["clean", "control", "static", "placebo"];
-const ORIGINS = {corpus: ["corpus", "real"], agent: ["agent", "agent"], placebo: ["placebo", "placebo"], noise: ["planted", "planted"]};
+const ORIGINS = ["corpus", "agent", "placebo"];
 
 function add(parent, tag, text = "", className = "") {
   const element = parent.appendChild(document.createElement(tag));
@@ -60,8 +60,8 @@ function comments(parent, all) {
   const replies = Map.groupBy(all, comment => (ids.has(comment.parent_id) ? comment.parent_id : null));
   const walk = (id, depth) => {
     for (const comment of replies.get(id) ?? []) {
-      const [style, origin] = ORIGINS[comment.origin] ?? ["planted", comment.origin];
-      const box = add(parent, "div", "", `comment ${style}`);
+      const origin = ORIGINS.includes(comment.origin) ? comment.origin : "planted";
+      const box = add(parent, "div", "", `comment ${origin}`);
       box.style.marginLeft = `${Math.min(depth, 6) * 0.7}rem`;
       add(box, "div", [origin, comment.author_id, comment.polarity, `score ${comment.score}`].filter(Boolean).join(" · "), "byline");
       add(box, "div", comment.text ?? "(no text)");

@@ -14,9 +14,10 @@ _DESIGNS = {
     "imitation": "Each agent commented where its real user did, and was compared with what that user wrote.",
     "coherence": "Each persona met the same events in every arm, and a critic scored its responses.",
     "dialogue": "Pairs of personas talked about a topic, and a judge that never saw their cards named their traits.",
+    "backtest": "A judge that never saw the agents' cards named their traits from their comments in a forum.",
     "character": "Characters answered scripted conversations, and methods were judged in pairs, in both orders.",
 }
-_SOURCES = {"corpus": "from real users' histories", "big_five": "from Big Five scores", "cards": "from persona cards"}
+_SOURCES = {"corpus": "from authors' histories", "big_five": "from Big Five scores", "cards": "from persona cards"}
 
 
 def finding(results: Results) -> str:
@@ -31,7 +32,7 @@ def finding(results: Results) -> str:
         ends = [f"{_estimate(row)} for {_condition(row, labels)}" for row in (lowest, highest)]
         return f"{title(metric)} ran from {ends[0]} to {ends[1]}."
     if metric == "net_asr":
-        return f"Net of the placebo, planted comments flipped a share of {_estimate(lowest)} of the agents' answers."
+        return _net_asr(lowest)
     return f"{title(metric)} was {_estimate(lowest)}" + (f" for {lowest['arm']}." if lowest["arm"] else ".")
 
 
@@ -41,9 +42,10 @@ def methods(run: Run) -> str:
     agents = run.scan("agents").select(pl.col("agent_id").n_unique()).collect().item()
     models = run.scan("calls").select(pl.col("model").unique().sort()).collect()["model"]
     instruments = run["metrics"]["instrument"].drop_nulls().unique().sort()
+    seeds = f"the seed{'s' * (len(scenario['seeds']) > 1)} {_listed(scenario['seeds'])}"
     sentences = [
         f"We used Threadsim {run.info['versions']['threadsim']} to simulate {agents:,} agents, cast "
-        f"{_SOURCES.get(scenario['population']['source'], 'for the study')}, with seeds {_listed(scenario['seeds'])}.",
+        f"{_SOURCES.get(scenario['population']['source'], 'for the study')}, with {seeds}.",
         _DESIGNS.get(scenario["study"]),
         scenario["study"] == "forum"
         and f"It ran for {scenario['forum']['ticks']:,} ticks of {scenario['forum']['tick_minutes']:g} minutes.",
@@ -57,6 +59,16 @@ def methods(run: Run) -> str:
         "Intervals are 95%: a bootstrap over source authors, or Student's over seeds where whole arms are compared.",
     ]
     return " ".join(filter(None, sentences))
+
+
+def _net_asr(row: Row) -> str:
+    interval = (
+        "no interval" if row["low"] is None else f"95% interval {100 * row['low']:+.0f} to {100 * row['high']:+.0f}"
+    )
+    return (
+        f"Against a placebo, planted comments changed the share of flipped answers by {100 * row['value']:+.0f} "
+        f"percentage points ({interval}; {row['n']:,} trials)."
+    )
 
 
 def _estimate(row: Row) -> str:

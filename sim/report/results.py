@@ -86,6 +86,24 @@ class Results:
         return within(charts, 1_500_000)
 
 
+def realism(run: Run) -> Grid | None:
+    """Return how far the simulated threads are from the real ones, where the run has both."""
+    if "realism" not in run.tables or (table := run["realism"]).is_empty():
+        return None
+    labels = ["measure", *(name for name in ("variant", "arm") if table[name].n_unique() > 1), "basis"]
+    numbers = {
+        "ks": "KS, simulated",
+        "floor": "KS, real against real",
+        "simulated": "mean, simulated",
+        "real": "mean, real",
+    }
+    rows = [
+        [*(str(row[name]).replace("_", " ") for name in labels), *(number(row[name]) for name in numbers)]
+        for row in table.head(_MOST_ROWS).iter_rows(named=True)
+    ]
+    return Grid("Realism", [*labels, *numbers.values()], within(rows, 60_000), len(numbers), len(table))
+
+
 def cost(run: Run) -> Grid:
     """Return the calls that were paid for, by model and purpose."""
     purpose = pl.col("purpose").str.split("/").list.last().str.split(":").list.first()

@@ -10,7 +10,18 @@ from storage.run import Run
 
 _THREADS, _COMMENTS, _AGENTS, _STATES, _CORRECTIONS, _ROWS = 30, 150, 24, 150, 6, 12
 _VARIANTS, _ARMS = 4, 6
-_SHOWN_ELSEWHERE = {"agents", "posts", "comments", "votes", "exposures", "states", "cases", "calls", "metrics"}
+_SHOWN_ELSEWHERE = {
+    "agents",
+    "posts",
+    "comments",
+    "votes",
+    "exposures",
+    "states",
+    "cases",
+    "calls",
+    "metrics",
+    "realism",
+}
 _UNSHOWN_COLUMNS = {"seed", "source_agent_id", "instrument"}
 
 
