@@ -12,3 +12,6 @@ forum:
   activity: 0.3
   comment_rate: 0.55
 noise: {kind: persuasive, rate: 0.4, trials: 7}
+
+# For findings, use a larger model behind any OpenAI-compatible server, with its key in OPENAI_API_KEY:
+# model: {provider: openai, name: my-model, base_url: "http://127.0.0.1:8000/v1"}

@@ -27,4 +27,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'sim' has no attribute '{name}'")
+    if name == "simulate":
+        import_module("sim.installation").refuse_clash()
     return getattr(import_module(_HOMES[name]), name)

@@ -9,6 +9,7 @@ from importlib import import_module
 import typer
 
 from sim import commands
+from sim.installation import refuse_clash
 from storage.errors import RunStoppedError, ThreadsimError
 
 
@@ -19,8 +20,8 @@ class _Notices(logging.Handler):
         print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
 
 
-def main(only: str | None = None) -> None:
-    """Run the command line; with `only`, as a program that is just that command."""
+def application(only: str | None = None) -> typer.Typer:
+    """Return the program with all commands; with `only`, one that is just that command."""
     app = typer.Typer(
         help="Simulate persona agents on Reddit-like threads, and measure how far planted comments move them.",
         add_completion=False,
@@ -32,11 +33,17 @@ def main(only: str | None = None) -> None:
         app.command(name.rstrip("_"))(import_module(f"sim.commands.{name}").command)
     if not only:
         app.callback()(lambda: None)
+    return app
+
+
+def main(only: str | None = None) -> None:
+    """Run the command line."""
     log = logging.getLogger("threadsim")
     log.handlers, log.propagate = [_Notices()], False
     log.setLevel(logging.INFO)
     try:
-        app()
+        refuse_clash()
+        application(only)()
     except ThreadsimError as error:
         _fail(str(error), error.exit_status)
     except OSError as error:

@@ -1,0 +1,109 @@
+"""Writes the reference pages from the schemas and the commands' help. Run it with `make docs`."""
+
+import json
+import pkgutil
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from typer.testing import CliRunner
+
+from sim.cli import application
+from sim.scenario.json_schema import json_schema
+from storage import schemas
+from storage.tables import Table, codebook
+
+FOLDER = Path(__file__).parent
+_TYPES = {"integer": "whole number", "string": "text", "boolean": "true or false", "null": "null"}
+
+
+def pages() -> dict[str, str]:
+    """Return each page's text, by its file name."""
+    return {"scenario.md": "\n".join(_scenario()) + "\n", "tables.md": _tables(), "commands.md": _commands()}
+
+
+def _scenario() -> Iterator[str]:
+    schema = json.loads(json_schema())
+    yield "# Scenario keys\n"
+    yield "Paths are relative to the scenario's file. `--set key=value` changes a key by its dotted name."
+    sections, names = [("Top level", schema)], {}
+    for name, section in sections:
+        yield f"\n## {name}\n\n{_line(section.get('description', ''))}\n"
+        yield "| Key | Values | Default | Meaning |\n|---|---|---|---|"
+        for key, field in section["properties"].items():
+            for reference in _references(field):
+                if reference not in names and "properties" in schema["$defs"][reference]:
+                    names[reference] = key if section is schema else f"{name}.{key}"
+                    sections.append((names[reference], schema["$defs"][reference]))
+            default = "required" if key in section.get("required", ()) else _default(field.get("default"))
+            values = _values(field, names, schema["$defs"])
+            yield f"| `{key}` | {values} | {default} | {_line(field.get('description', ''))} |"
+
+
+def _references(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and "$ref" in node:
+        yield node["$ref"].rsplit("/", 1)[-1]
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _references(child)
+
+
+def _values(field: dict[str, Any], names: dict[str, str], definitions: dict[str, Any]) -> str:
+    if "$ref" in field:
+        reference = next(_references(field))
+        if reference not in names:
+            return _values(definitions[reference], names, definitions)
+        return f"[{names[reference]}](#{names[reference].replace('.', '')})"
+    if options := field.get("anyOf") or field.get("oneOf"):
+        if len(options) == 2 and options[1].get("items") == options[0]:
+            return f"{_values(options[0], names, definitions)}, or a list"
+        return " or ".join(dict.fromkeys(_values(option, names, definitions) for option in options))
+    if choices := field.get("enum") or ("const" in field and [field["const"]]):
+        return ", ".join(f"`{choice}`" for choice in choices)
+    for key, form in (("items", "list of {}"), ("additionalProperties", "names, each with {}")):
+        if isinstance(field.get(key), dict):
+            return form.format(_values(field[key], names, definitions))
+    kind = field.get("type", "anything")
+    return {"path": "path", "date-time": "time"}.get(field.get("format", "")) or _TYPES.get(kind, kind)
+
+
+def _default(value: Any) -> str:
+    return "" if value in (None, []) or isinstance(value, dict) else f"`{json.dumps(value).replace(chr(34), '')}`"
+
+
+def _line(text: str) -> str:
+    return " ".join(text.split()).replace("|", "\\|")
+
+
+def _tables() -> str:
+    parts = [
+        "# Tables\n\nA corpus folder has the first group. A run folder has those of its study, as parquet files.\n"
+    ]
+    seen: set[Table] = set()
+    modules = [module.name for module in pkgutil.iter_modules(schemas.__path__)]
+    for name in sorted(modules, key=lambda name: (name != "corpus", name != "run")):
+        module = import_module(f"storage.schemas.{name}")
+        tables = [table for table in vars(module).values() if isinstance(table, Table) and table not in seen]
+        seen.update(tables)
+        body = codebook(dict.fromkeys(tables)).removeprefix("# Codebook\n").replace("\n## ", "\n### ")
+        parts.append(f"## {name.capitalize()}\n\n{module.__doc__.splitlines()[0]}\n{body}")
+    return "\n".join(parts)
+
+
+def _commands() -> str:
+    app, runner = application(), CliRunner()
+    parts = [
+        "# Commands\n\n`threadsim` is the same as `python -m sim`, and `threadsim run` as `python -m sim.run`.\n\n"
+        "| Exit status | Meaning |\n|---|---|\n| 0 | Done |\n| 2 | Bad input |\n"
+        "| 3 | Stopped by an outage or a budget. The same command resumes |\n"
+        "| 4 | An audit's limit was not met |\n| 130 | Interrupted. The same command resumes |\n"
+    ]
+    for command in app.registered_commands:
+        shown = runner.invoke(app, [command.name, "--help"], prog_name="threadsim", terminal_width=110).output
+        parts.append(f"## {command.name}\n\n```text\n{shown}```\n")
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    for file, text in pages().items():
+        (FOLDER / file).write_text(text, encoding="utf-8")

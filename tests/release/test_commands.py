@@ -1,0 +1,67 @@
+import asyncio
+import json
+import pkgutil
+import shutil
+import subprocess
+import sys
+from importlib import import_module
+
+import jsonschema
+import pytest
+import yaml
+
+import sim
+from sim import InputError, commands
+from sim.scenario.json_schema import json_schema
+from sim.scenario.loading import load_scenario
+from sim.scenario.starter import write_starter
+from tests.support.runs import ROOT, environment, threadsim
+
+SHIPPED = sorted(file.stem for file in (ROOT / "scenarios").glob("*.yaml"))
+
+
+@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(commands.__path__)])
+def test_every_commands_help_has_an_example(name):
+    assert f"Example: threadsim {name.rstrip('_')}" in import_module(f"sim.commands.{name}").command.__doc__
+
+
+def test_help_loads_no_large_library():
+    line = [sys.executable, "-X", "importtime", "-m", "sim", "--help"]
+    done = subprocess.run(line, env=environment(), capture_output=True, text=True, check=True)
+    loaded = {line.rsplit("|", 1)[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"polars", "numpy", "pydantic", "ray", "torch", "aiohttp"}
+
+
+@pytest.mark.parametrize("example", SHIPPED)
+def test_a_starter_is_whole_and_fits_the_schema(example, tmp_path):
+    path = write_starter(tmp_path / "my study", example)
+    assert load_scenario(path).study == load_scenario(ROOT / "scenarios" / f"{example}.yaml").study
+    jsonschema.validate(yaml.safe_load(path.read_bytes()), json.loads(json_schema()))
+
+
+def test_the_schema_finds_a_misspelt_key():
+    with pytest.raises(jsonschema.ValidationError, match="tiks"):
+        jsonschema.validate({"forum": {"tiks": 3}}, json.loads(json_schema()))
+
+
+def test_init_overwrites_nothing(tmp_path):
+    (tmp_path / "scenario.yaml").write_text("mine")
+    with pytest.raises(InputError, match="exists already"):
+        write_starter(tmp_path, "demo")
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("scenario.yaml", "mine")]
+
+
+def test_beside_openai_agents_the_command_explains_the_clash(tmp_path):
+    for package in ("sim", "agents", "storage"):
+        shutil.copytree(ROOT / package, tmp_path / package)
+    (tmp_path / "openai_agents-1.0.dist-info").mkdir()
+    (tmp_path / "openai_agents-1.0.dist-info" / "METADATA").write_text("Name: openai-agents\nVersion: 1.0\n")
+    done = threadsim("init", "study", cwd=tmp_path)
+    assert done.returncode == 2
+    assert "openai-agents both install a package named `agents`" in done.stderr
+
+
+async def test_simulate_works_inside_a_running_event_loop(scenario, tmp_path):
+    assert asyncio.get_running_loop().is_running()
+    assert sim.simulate(scenario, out=tmp_path / "run").finished
