@@ -1,0 +1,1 @@
+"""Reads a book without a model: its paragraphs, who is in it, and who says what."""

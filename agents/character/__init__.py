@@ -1,0 +1,1 @@
+"""What the voice `ttm` draws on: a character's graph memory and its utterances."""

@@ -1,0 +1,53 @@
+"""Cuts prose into sentences and words, in English and in Chinese."""
+
+import re
+from itertools import pairwise
+
+HAN = "\u3400-\u9fff\u3040-\u30ff"
+
+_SHORT_FORMS = ("Mr", "Mrs", "Ms", "Dr", "St", "Mme", "Mlle", "Prof", "Capt", "Col", "Rev", "vs", r"e\.g", r"i\.e")
+_NO_SHORT_FORM = "".join(rf"(?<!\b{form}\.)" for form in (*_SHORT_FORMS, "[A-HJ-Z]"))
+_SENTENCE_END = re.compile(rf"[.!?…]{_NO_SHORT_FORM}[\"'”’_*]*\s+|[。！？]+[」』”’]*\s*|\n\s*")
+_TERM = re.compile(rf"[{HAN}]+|[^\W_{HAN}]+(?:['’][a-z]+)?")
+_IS_HAN = re.compile(f"[{HAN}]")
+
+FUNCTION_WORDS = frozenset(
+    "a about above after again against all also am an and any are as at be because been before being between both "  # noqa: SIM905
+    "but by can can't cannot could did didn't do does doesn't don't down each either every few for from had has have "
+    "having he her here hers herself him himself his how i i'd i'll i'm i've if in into is isn't it it's its itself "
+    "may me might more most much must my myself neither no nor not now of off on one only or other our ours out over "
+    "own same shall she should so some such than that that's the their theirs them themselves then there there's "
+    "these they they're this those though through till to too under until up upon us very was we we're were what "
+    "when where whether which while who whom whose why will with without won't would yes yet you you're your yours "
+    "yourself".split()
+)
+
+
+def sentences(text: str) -> list[str]:
+    """Return a text's sentences, each with the space after it, so that joining them gives the text back."""
+    ends = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
+    return [text[start:end] for start, end in pairwise(ends) if end > start]
+
+
+def words(text: str) -> list[str]:
+    """Return a text's words in lower case. Chinese, which has no spaces, gives each pair of characters."""
+    found: list[str] = []
+    for term in _TERM.findall(text.lower().replace("’", "'")):
+        found += [term[i : i + 2] for i in range(max(1, len(term) - 1))] if is_han(term) else [term]
+    return found
+
+
+def keywords(text: str) -> list[str]:
+    """Return the words that carry a text's content."""
+    return [word.removesuffix("'s") for word in words(text) if word not in FUNCTION_WORDS]
+
+
+def is_han(text: str) -> bool:
+    """Tell whether a text starts in Chinese or Japanese script."""
+    return bool(_IS_HAN.match(text))
+
+
+def joined(first: str, second: str) -> str:
+    """Join two pieces of a text with a space, or in Chinese with none."""
+    tight = not first or not second or any("\u3000" <= c <= "\u9fff" or c >= "\uff00" for c in first[-1] + second[0])
+    return first + second if tight else f"{first} {second}"
