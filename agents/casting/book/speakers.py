@@ -18,7 +18,10 @@ _VERBS = (
     "whispered|shouted|called|muttered|murmured|began|resumed|rejoined|remarked|inquired|enquired|demanded|"
     "interrupted|declared|protested|insisted|explained|agreed|admitted|snapped|sighed|laughed|thought|went on)"
 )
-_WHO = r"(?:(?P<name>@\d+@)(?!['’]s)|(?P<pronoun>[Hh]e|[Ss]he|他|她)(?![a-z])|(?P<other>I\b|(?:[Hh]is|[Hh]er|[Tt]he|an?) \w+))"
+_WHO = (
+    r"(?:(?P<name>@\d+@)(?!['’]s)|(?P<pronoun>[Hh]e|[Ss]he|他|她)(?![a-z])"
+    r"|(?P<other>I\b|(?:[Hh]is|[Hh]er|[Tt]he|an?) \w+))"
+)
 _TAGS = (
     re.compile(rf"^\W*(?:\w+ly )?{_VERBS} (?:old |young |poor |little )?{_WHO}"),
     re.compile(rf"^\W*{_WHO},? (?:\w+ ){{0,2}}?{_VERBS}\b"),
