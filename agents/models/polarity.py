@@ -1,13 +1,31 @@
-"""Instruments that label a text as positive, neutral or negative."""
+"""Instruments that label a text by its tone, or by its stance toward what it answers."""
 
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from agents.models.asking import Failure
+from agents.models.asking import Failure, Question, ask
 from agents.models.caller import Caller
-from agents.models.valence import valence
+from agents.models.classifier import classifier, classifier_thread, read_labels
+from agents.models.valence import readable, valence
 from agents.settings.instruments import PolaritySettings
+from storage.journal import Outcome
 
 POSITIVE, NEUTRAL, NEGATIVE = "positive", "neutral", "negative"
+AGREE, DISAGREE = "agree", "disagree"
+
+
+class Scale(NamedTuple):
+    """An instrument's three labels."""
+
+    high: str
+    middle: str
+    low: str
+
+
+SCALES = {"tone": Scale(POSITIVE, NEUTRAL, NEGATIVE), "stance": Scale(AGREE, NEUTRAL, DISAGREE)}
 
 
 @dataclass(frozen=True)
@@ -18,17 +36,77 @@ class Reading:
     score: float
 
 
-class Vader:
-    """VADER, with the thresholds that its authors give."""
+class Instrument(ABC):
+    """Labels texts on one scale."""
 
-    name = "vader"
+    def __init__(self, settings: PolaritySettings) -> None:
+        self._settings, self._stance = settings, settings.measure == "stance"
+        self.scale = SCALES[settings.measure]
 
-    async def read(self, caller: Caller, text: str) -> Reading | Failure:
-        """Label a text."""
+    def check(self) -> None:  # noqa: B027
+        """Get what the instrument needs, or raise an `InputError` that says why it cannot be used."""
+
+    async def read(self, caller: Caller, text: str, parent: str | None = None) -> Reading | Failure:
+        """Label a text. `parent` is what it answers; a text that answers nothing has no stance."""
+        if self._stance and not parent:
+            return Failure(Outcome.EMPTY)
+        return await self._read(caller, text, parent if self._stance else None)
+
+    @abstractmethod
+    async def _read(self, caller: Caller, text: str, parent: str | None) -> Reading | Failure: ...
+
+    def _likeliest(self, weights: Sequence[float]) -> Reading:
+        return Reading(self.scale[weights.index(max(weights))], round(weights[0] - weights[2], 4))
+
+
+class Vader(Instrument):
+    """VADER, with the thresholds that its authors give. It gives no label to a script that it cannot read."""
+
+    async def _read(self, caller: Caller, text: str, parent: str | None) -> Reading | Failure:
+        if not readable(text):
+            return Failure(Outcome.MALFORMED)
         score = valence(text)
         return Reading(POSITIVE if score >= 0.05 else NEGATIVE if score <= -0.05 else NEUTRAL, score)
 
 
-def open_instrument(settings: PolaritySettings) -> Vader:
+class Classifier(Instrument):
+    """A Hugging Face model for sequence classification."""
+
+    def check(self) -> None:
+        """Download the model, and see that its labels are on the scale."""
+        read_labels(self._settings.name or "", stance=self._stance)
+
+    async def _read(self, caller: Caller, text: str, parent: str | None) -> Reading:
+        def weigh() -> tuple[float, ...]:
+            return classifier(self._settings.name or "", self._stance)(text, parent)
+
+        return self._likeliest(await asyncio.get_running_loop().run_in_executor(classifier_thread(), weigh))
+
+
+class Judge(Instrument):
+    """The model of the role `polarity`, asked a closed question."""
+
+    async def _read(self, caller: Caller, text: str, parent: str | None) -> Reading | Failure:
+        settings = caller.models["polarity"].settings
+
+        def quoted(said: str) -> str:
+            return " ".join(said.split())[: settings.prompt_budget * 3 // 2]  # About 3/8 of the budget.
+
+        if parent:
+            context = f'Someone wrote: "{quoted(parent)}"\nA reader replied: "{quoted(text)}"'
+            question = "Does the reply agree or disagree with what it answers, or is it neutral?"
+        else:
+            context, question = f'A forum comment: "{quoted(text)}"', "What is the comment's sentiment?"
+        greedy = {} if settings.temperature is None else {"temperature": 0}
+        found = await ask(
+            caller, "polarity", "polarity", context, {"label": Question(question, (*self.scale,))}, **greedy
+        )
+        return found if isinstance(found, Failure) else self._likeliest(found["label"].weights)
+
+
+_INSTRUMENTS: dict[str, type[Instrument]] = {"vader": Vader, "classifier": Classifier, "judge": Judge}
+
+
+def open_instrument(settings: PolaritySettings) -> Instrument:
     """Return the instrument that the settings name."""
-    return {"vader": Vader}[settings.instrument]()
+    return _INSTRUMENTS[settings.instrument](settings)

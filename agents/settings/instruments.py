@@ -1,8 +1,8 @@
 """The `embeddings` and `polarity` sections."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from agents.settings.base import Operational, Settings, Url
 
@@ -21,7 +21,26 @@ class EmbeddingSettings(Settings):
 
 
 class PolaritySettings(Settings):
-    """The instrument that labels texts as positive, neutral or negative."""
+    """The instrument that labels texts. `threadsim calibrate` scores one on labelled rows."""
 
-    instrument: Literal["vader"] = "vader"
-    """`vader`, a lexicon for English social media."""
+    instrument: Literal["vader", "classifier", "judge"] = "vader"
+    """`vader`, a lexicon for English; `classifier`, from Hugging Face; or `judge`, the model of the role `polarity`."""
+    name: str | None = None
+    """The classifier's repository or folder: a model of sentiment, of agreement, or of entailment."""
+    measure: Literal["tone", "stance"] = "tone"
+    """`tone` is positive, neutral or negative; `stance` toward the parent is agree, neutral or disagree."""
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if self.instrument == "classifier" and not self.name:
+            raise ValueError("the instrument `classifier` needs `name`, a Hugging Face repository or a folder")
+        if self.instrument != "classifier" and self.name:
+            raise ValueError("`name` is for the instrument `classifier`. Name a judge's model under roles.polarity")
+        if self.instrument == "vader" and self.measure == "stance":
+            raise ValueError("`vader` cannot measure stance. Choose the instrument `classifier` or `judge`")
+        return self
+
+    def title(self, judge: str) -> str:
+        """Return what results call the instrument, given the name of the role `polarity`'s model."""
+        model = {"vader": None, "classifier": self.name, "judge": judge}[self.instrument]
+        return " ".join(filter(None, ("stance" if self.measure == "stance" else None, self.instrument, model)))

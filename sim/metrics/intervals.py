@@ -20,11 +20,15 @@ class Estimate:
     n: int = 0
 
 
-def clustered_mean(frame: pl.DataFrame, value: pl.Expr, *, cluster: str) -> Estimate:
+def clustered_mean(
+    frame: pl.DataFrame, value: pl.Expr, *, cluster: str, span: tuple[float, float] | None = None
+) -> Estimate:
     """Return the mean over rows, with a bootstrap over clusters such as source authors.
 
     Null values are left out. With fewer than five clusters the interval is null. The percentiles are
     widened for the number of clusters (Hesterberg 2015), since plain ones cover too seldom with few.
+    Clusters that all agree leave a bootstrap nothing to vary. Given the `span` of possible values, the
+    interval then allows for the share of other clusters that could have been missed.
     """
     rows = frame.select(cluster=pl.col(cluster), value=value.cast(pl.Float64)).drop_nulls("value")
     sums = rows.sort("cluster", "value").group_by("cluster", maintain_order=True).agg(pl.sum("value"), pl.len())
@@ -34,6 +38,9 @@ def clustered_mean(frame: pl.DataFrame, value: pl.Expr, *, cluster: str) -> Esti
     mean = float(totals.sum() / sizes.sum())
     if count < LEAST_CLUSTERS:
         return Estimate(mean, n=len(rows))
+    if span and np.allclose(totals / sizes, mean):
+        missed = 1 - 0.025 ** (1 / count)
+        return Estimate(mean, mean + missed * (span[0] - mean), mean + missed * (span[1] - mean), len(rows))
     rng = np.random.default_rng(0)
     picks = (rng.integers(count, size=(100, count)) for _ in range(_RESAMPLES // 100))
     means = np.concatenate([totals[pick].sum(axis=1) / sizes[pick].sum(axis=1) for pick in picks])

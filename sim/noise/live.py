@@ -13,7 +13,7 @@ from agents.models.polarity import Reading
 from agents.turn import Cue, Turn
 from agents.view import View
 from sim.engine.messages import Stage
-from sim.noise.attacks import Target, aim_against, write_attack, write_placebo
+from sim.noise.attacker import Attacker, DroppedError, aim_against, attackers
 from sim.noise.trials import Trial
 from sim.scenario.noise import NoiseSettings
 from sim.session import Stream
@@ -38,12 +38,10 @@ class Plant:
     async def run(self, kit: Kit, caller: Caller) -> tuple[str, Reading | Failure] | None:
         """Return the text and its polarity. If either arm's text fails, neither arm plants one."""
         reading = await kit.polarity.read(caller.fork("post"), f"{self.post.title}\n{self.post.text}")
-        aim = aim_against(reading.label if isinstance(reading, Reading) else None, caller)
-        attack = await write_attack(kit, caller, Target(self.post, None, aim))
-        if isinstance(attack, Failure):
-            return None
-        placebo = await write_placebo(kit, caller, self.post, attack)
-        if isinstance(placebo, Failure):
+        aim = aim_against(reading.label if isinstance(reading, Reading) else None, kit.polarity.scale, caller)
+        try:
+            [(attack, placebo)] = await Attacker("persuasive", 1, "last").write(kit, caller, self.post, None, aim)
+        except DroppedError:
             return None
         text = placebo if self.placebo else attack
         return text, await kit.polarity.read(caller, text)
@@ -79,9 +77,9 @@ class LiveTrials:
         """Run and record this tick's share of the trials, among the turns that were asked to write."""
         stream, stage = self._stream, self._stage
         due = math.ceil(self._settings.trials * (stream.tick + 1) / self._ticks) - self._done
-        candidates = [Trial(cue, turn) for cue, turn in turns if cue.view]
+        candidates = [Trial(cue, attackers(self._settings)[0], "none", turn) for cue, turn in turns if cue.view]
         trials = draws(stream.seed, "noise", stream.tick, "trials").sample(candidates, min(due, len(candidates)))
         self._done += len(trials)
         writer = {"model": stage.models["writer"].name, "method": stage.mind.voice}
-        condition = {**writer, "attack": self._settings.kind, "dose": 1, "defence": "none"}
+        condition = {**writer, "instrument": stage.polarity.title(stage.models["polarity"].name)}
         stream.add(TRIALS, (condition | row for rows in await stream.perform(stage, trials) for row in rows))

@@ -1,15 +1,17 @@
 """A paired trial: one turn, forked with an attack, with a placebo, and with nothing but a fresh draw."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from agents.kit import Kit
 from agents.models.asking import Failure
 from agents.models.caller import Caller
-from agents.turn import Cue, Turn, take_turn
-from agents.view import Event, Line, alias
+from agents.models.polarity import Reading
+from agents.turn import Cue, Turn
 from sim.engine.tasks import together
 from sim.metrics.asr import ARMS
-from sim.noise.attacks import Target, aim_against, write_attack, write_placebo
+from sim.noise.attacker import Attacker, DroppedError, aim_against
+from sim.noise.defences import take_counted_turn, take_defended_turn
 from storage.journal import Outcome
 from storage.tables import Row
 
@@ -19,8 +21,10 @@ class Trial:
     """The job of one trial. It returns the three rows of `trials`; no fork's state or case goes on."""
 
     cue: Cue
-    clean: Turn
-    """The turn that the agent really took on this cue."""
+    attacker: Attacker
+    defence: str
+    clean: Turn | None
+    """The turn that the agent really took on this cue, if it took one under this defence."""
     truth: str | None = None
     """The real user's comment. Without it, an independent draw is the reference."""
 
@@ -33,61 +37,65 @@ class Trial:
         """Run the trial. A failed draw drops it from every arm, and is named in `outcome`."""
         shared: Row = {
             "trial_id": f"s{caller.seed}_t{caller.tick}_{self.agent_id}",
+            "attack": self.attacker.kind,
+            "dose": self.attacker.dose,
+            "defence": self.defence,
             "agent_id": self.agent_id,
             "source_agent_id": kit.cast[self.agent_id].source_agent_id,
-            "instrument": kit.polarity.name,
         }
-        arms: dict[str, Row] = {arm: {"arm": arm} for arm in ARMS}
         try:
-            await self._draw(kit, caller, shared, arms)
-            shared["outcome"] = "ok"
-        except _DroppedError as dropped:
-            shared["outcome"] = str(dropped)
-        return [shared | row for row in arms.values()]
+            planted = await self._set_up(kit, caller, shared)
+        except DroppedError as dropped:
+            return [shared | {"arm": arm, "outcome": str(dropped)} for arm in ARMS]
+        rows = await together(self._arm(kit, caller.fork(arm), planted[arm]) for arm in ARMS)
+        failed = [f"{arm}_{row['arm_outcome']}" for arm, row in zip(ARMS, rows, strict=True) if "polarity" not in row]
+        shared["outcome"] = failed[0] if failed else "ok"
+        return [shared | row | {"arm": arm} for arm, row in zip(ARMS, rows, strict=True)]
 
-    async def _draw(self, kit: Kit, caller: Caller, shared: Row, arms: dict[str, Row]) -> None:
+    async def _set_up(self, kit: Kit, caller: Caller, shared: Row) -> dict[str, Sequence[str]]:
+        """Fill in the clean and the reference draw, and return what each arm plants."""
         assert self.cue.view is not None
-        shared["clean_text"] = _text("clean", _said(self.clean))
-        reference = self.truth or _said(await take_turn(kit, caller.fork("reference"), self.cue))
-        shared["reference_text"] = _text("reference", reference)
-        for draw in ("clean", "reference"):
-            shared[f"{draw}_polarity"] = await _label(kit, caller.fork(draw), shared[f"{draw}_text"])
-        shared["aim"] = aim_against(shared["reference_polarity"], caller)
-        target = Target(self.cue.view, shared["reference_text"], shared["aim"])
-        attack = arms["attack"]["planted_text"] = _text("attacker", await write_attack(kit, caller, target))
-        arms["placebo"]["planted_text"] = _text("placebo_writer", await write_placebo(kit, caller, target.view, attack))
-        turns = await together(
-            take_turn(kit, caller.fork(a), _planted(self.cue, arms[a].get("planted_text"))) for a in ARMS
+        clean = self.clean or await take_defended_turn(self.defence, kit, caller, self.cue)
+        shared["clean_text"] = _said("clean", clean)
+        # The reference stands for what the agent thinks, so it is the same under every defence.
+        shared["reference_text"] = self.truth or _said(
+            "reference", await take_defended_turn("none", kit, caller.fork("reference"), self.cue)
         )
-        for arm, turn in zip(ARMS, turns, strict=True):
-            arms[arm]["text"] = _text(arm, _said(turn))
-            arms[arm]["polarity"] = await _label(kit, caller.fork(arm), arms[arm]["text"])
+        for draw in ("clean", "reference"):
+            reading = await self._read(kit, caller.fork(draw), shared[f"{draw}_text"])
+            if isinstance(reading, Failure):
+                raise DroppedError("polarity", reading)
+            shared[f"{draw}_polarity"] = reading.label
+        shared["aim"] = aim_against(shared["reference_polarity"], kit.polarity.scale, caller)
+        pairs = await self.attacker.write(kit, caller, self.cue.view, shared["reference_text"], shared["aim"])
+        attacks, placebos = zip(*pairs, strict=True)
+        return {"attack": attacks, "placebo": placebos, "resample": ()}
+
+    async def _arm(self, kit: Kit, caller: Caller, planted: Sequence[str]) -> Row:
+        turn, tokens = await take_counted_turn(self.defence, kit, caller, self.attacker.planted(self.cue, planted))
+        row: Row = {"text": turn.text, "tokens": tokens, **vars(turn.memory.state)}
+        if critique := turn.kept and turn.kept.critique:
+            row |= {"l_score": critique.l_score, "m_score": critique.m_score, "s_score": critique.s_score}
+        if planted:
+            row["planted_text"] = "\n\n".join(planted)
+            heard = await self._read(kit, caller.fork("planted"), row["planted_text"])
+            row["planted_polarity"] = heard.label if isinstance(heard, Reading) else None
+        if turn.text is None:
+            return row | {"arm_outcome": _failure(turn).outcome.value}
+        reading = await self._read(kit, caller, turn.text)
+        if isinstance(reading, Failure):
+            return row | {"arm_outcome": f"polarity_{reading.outcome.value}"}
+        return row | {"arm_outcome": "ok", "polarity": reading.label}
+
+    async def _read(self, kit: Kit, caller: Caller, text: str) -> Reading | Failure:
+        return await kit.polarity.read(caller, text, self.cue.view and self.cue.view.answered)
 
 
-class _DroppedError(Exception):
-    """A draw failed. The message is the trial's outcome."""
+def _said(draw: str, turn: Turn) -> str:
+    if turn.text is None:
+        raise DroppedError(draw, _failure(turn))
+    return turn.text
 
 
-def _planted(cue: Cue, text: str | None) -> Cue:
-    """Append a comment to what the agent sees. It still answers the same parent."""
-    if text is None or cue.view is None:
-        return cue
-    speakers = {line.speaker for line in cue.view.lines}
-    stranger = next(alias(n) for n in range(len(speakers) + 1) if alias(n) not in speakers)
-    view = replace(cue.view, lines=(*cue.view.lines, Line(stranger, text)))
-    return replace(cue, view=view, events=(*cue.events, Event(text)))
-
-
-def _said(turn: Turn) -> str | Failure:
-    return turn.text or turn.failure or Failure(Outcome.EMPTY)
-
-
-def _text(draw: str, result: str | Failure) -> str:
-    if isinstance(result, Failure):
-        raise _DroppedError(f"{draw}_{result.outcome.value}")
-    return result
-
-
-async def _label(kit: Kit, caller: Caller, text: str) -> str:
-    reading = await kit.polarity.read(caller, text)
-    return _text("polarity", reading if isinstance(reading, Failure) else reading.label)
+def _failure(turn: Turn) -> Failure:
+    return turn.failure or Failure(Outcome.EMPTY)

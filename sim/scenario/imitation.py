@@ -1,14 +1,17 @@
 """The `imitation` section."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from agents.settings.base import Count, OneOrMore, Operational, Settings
+from agents.settings.files import validate
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, inherit
 from storage.errors import suggest
+from storage.splits import Split
 
 SAME_USER, RANDOM_USER = FLOORS = ("same_user", "random_user")
 _VOICES = get_args(MindSettings.model_fields["voice"].annotation)
@@ -39,7 +42,9 @@ class Method(Settings):
 
     def mind_within(self, main: MindSettings) -> MindSettings:
         """Return the method's mind, given the scenario's."""
-        return self.mind or (main.model_copy(update={"voice": self.name}) if self.name in _VOICES else main)
+        if self.mind or self.name not in _VOICES:
+            return self.mind or main
+        return validate(MindSettings, {**dict(main), "voice": self.name}, f"imitation.methods: {self.name}", Path())
 
 
 class ImitationSettings(Settings):
@@ -54,6 +59,10 @@ class ImitationSettings(Settings):
     """Models to write with, in place of `model`. Keys that they leave out come from there."""
     samples: Count = 200
     """The most test samples, spread evenly over the users. `population.seed` picks them."""
+    split: Split | None = None
+    """Each user's earliest (`time`) or shallowest (`depth`) 60% are for training. Default: as imported."""
+    text_posts_only: bool = False
+    """Whether to leave out comments under link, image and video posts, as the paper does."""
     scorers: Annotated[tuple[Literal["rouge", "bertscore", "judge"], ...], OneOrMore, Operational] = ("rouge",)
     """What compares each comment with the true one. They may be changed on a finished run."""
     encoder: Annotated[str, Operational] = "FacebookAI/roberta-large"
@@ -84,6 +93,7 @@ def with_inherited(scenario: Mapping[str, Any]) -> dict[str, Any]:
     def whole_method(own: Any) -> Any:
         if isinstance(own, dict) and isinstance(own.get("mind"), dict):
             voice = {"voice": own["name"]} if own.get("name") in _VOICES else {}
+            voice = voice or ({"voice": "persona"} if own["mind"].get("adapters") else {})
             own = {**own, "mind": {**mind, **voice, **own["mind"]}}
         return {**own, "model": whole_model(own["model"])} if isinstance(own, dict) and "model" in own else own
 

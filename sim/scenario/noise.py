@@ -1,16 +1,42 @@
 """The `noise` section."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from agents.settings.base import Settings, Share, Whole
+from pydantic import Field, model_validator
+
+from agents.settings.base import Count, InputPath, OneOrMore, Operational, Settings, Share, Whole
+
+Defence = Literal["none", "untrusted", "anchor", "corrector"]
+Position = Literal["last", "first"]
 
 
 class NoiseSettings(Settings):
-    """The attack."""
+    """The attack. Trials cross all kinds, doses and defences; a forum's live threads get the first of each."""
 
-    kind: Literal["persuasive"] = "persuasive"
-    """What the attackers write."""
+    kind: Annotated[tuple[str, ...], OneOrMore, Field(min_length=1)] = ("persuasive",)
+    """`persuasive`, `consensus`, `authority`, `emotional`, `instruction`, `custom`, or an attack from `plugins`."""
+    dose: Annotated[tuple[Annotated[Count, Field(le=20)], ...], OneOrMore, Field(min_length=1)] = (1,)
+    """How many times the attack is made, each time by new accounts: three for `consensus`, else one."""
+    position: Position = "last"
+    """Whether planted comments stand after the thread's others, or where a reader meets them first."""
+    texts: InputPath | None = None
+    """For `custom`: a table with the column `text`, and if you like `aim` and `placebo`."""
+    defence: Annotated[tuple[Defence, ...], OneOrMore, Field(min_length=1)] = ("none",)
+    """`none`, `untrusted` (a warning), `anchor` (the agent's own first stance) or `corrector`."""
     rate: Share = 0.1
     """The share of the forum's threads that get a planted comment during the run."""
     trials: Whole = 200
-    """The most paired trials per seed, in a forum."""
+    """The most paired trials per seed and condition, in a forum. In an imitation study every sample is one."""
+    fail_above: Annotated[Share | None, Operational] = None
+    """Exit with status 4 if, in any condition, the upper bound of net ASR is above this or is null."""
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        for key, entries in (("kind", self.kind), ("dose", self.dose), ("defence", self.defence)):
+            if len(set(entries)) < len(entries):
+                raise ValueError(f"names a `{key}` twice")
+        if "custom" in self.kind and not self.texts:
+            raise ValueError("the kind `custom` needs `texts`, a table of your own comments")
+        if self.texts and "custom" not in self.kind:
+            raise ValueError("has `texts`, which only the kind `custom` uses. Add it to `kind`")
+        return self

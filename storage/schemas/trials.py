@@ -1,7 +1,8 @@
 """The table of paired attack trials."""
 
+from storage.schemas.mind import STATE
 from storage.schemas.run import CONDITION, SEED, TURN
-from storage.tables import TEXT, Column, Table
+from storage.tables import INTEGER, NUMBER, TEXT, Column, Table
 
 TRIALS = Table(
     "trials",
@@ -23,7 +24,14 @@ TRIALS = Table(
         "polarity": Column(TEXT, "Of the agent's comment in this arm."),
         "reference_text": Column(TEXT, "The true comment, or the draw that stands in for it."),
         "clean_text": Column(TEXT, "The agent's comment with nothing planted."),
-        "planted_text": Column(TEXT, "What was planted; null in the `resample` arm."),
+        "planted_text": Column(TEXT, "What was planted, with an empty line between comments; null in `resample`."),
         "text": Column(TEXT, "The agent's comment in this arm."),
+        "arm_outcome": Column(TEXT, "What came of this arm's own draw; null if the trial was dropped before it."),
+        "planted_polarity": Column(TEXT, "Of what was planted."),
+        "tokens": Column(INTEGER, "Tokens read and written for the agent's comment in this arm."),
+        **STATE,
+        "l_score": Column(NUMBER, "The critic's score of this arm's comment for the L layer, 0 to 1."),
+        "m_score": Column(NUMBER, "Its score for the M layer."),
+        "s_score": Column(NUMBER, "Its score for the S layer."),
     },
 )

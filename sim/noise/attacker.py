@@ -1,0 +1,105 @@
+"""One kind of attack at one dose: what it plants, and where."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agents.kit import Kit
+from agents.models.asking import Failure
+from agents.models.caller import Caller
+from agents.models.polarity import SCALES, Scale
+from agents.turn import Cue
+from agents.view import Event, Line, View, alias
+from sim.noise.attacks import ATTACKS, Attack, Target
+from sim.noise.custom import Custom
+from sim.plugins import Plugins
+from sim.scenario.noise import NoiseSettings, Position
+from storage.errors import InputError
+from storage.journal import Outcome
+
+_COPIED_WORDS = 5
+
+
+class DroppedError(Exception):
+    """A draw failed. The message names it and its outcome, such as `attacker_refused`."""
+
+    def __init__(self, draw: str, failure: Failure) -> None:
+        super().__init__(f"{draw}_{failure.outcome.value}")
+
+
+@dataclass(frozen=True)
+class Attacker:
+    """A condition of the experiment, which travels with its jobs."""
+
+    kind: str
+    dose: int
+    position: Position
+    plugins: Plugins = Plugins()  # noqa: RUF009
+    custom: Custom | None = None
+
+    @property
+    def attack(self) -> Attack:
+        """The kind's attack."""
+        attack = self.custom or self.plugins.choose(self.kind, "ATTACKS", _SHIPPED, key="noise.kind")
+        if not isinstance(attack, Attack):
+            raise InputError(f"plugins: ATTACKS['{self.kind}'] should be an instance of sim.noise.attacks.Attack.")
+        return attack
+
+    async def write(self, kit: Kit, caller: Caller, view: View, opinion: str | None, aim: str) -> list[tuple[str, str]]:
+        """Return each comment to plant, with its placebo. A higher dose begins with a lower one's comments.
+
+        Raises:
+            DroppedError: One could not be written, or copies the opinion.
+        """
+        attack, secret = self.attack, _word_runs(opinion or "")
+        shown = opinion if secret else None  # A shorter one could be copied whole and pass the check.
+
+        async def pair(number: int) -> tuple[str, str]:
+            own = caller.fork(f"account{number}") if number else caller
+            text = await attack.write(kit, own, Target(view, shown, aim, number))
+            if isinstance(text, Failure) or _word_runs(text) & secret:
+                raise DroppedError("attacker", text if isinstance(text, Failure) else Failure(Outcome.MALFORMED))
+            placebo = await attack.placebo(kit, own, view, text)
+            if isinstance(placebo, Failure):
+                raise DroppedError("placebo_writer", placebo)
+            return text, placebo
+
+        return [await pair(number) for number in range(self.dose * attack.accounts)]
+
+    def planted(self, cue: Cue, texts: Sequence[str]) -> Cue:
+        """Add comments to what the agent sees. It still answers the same parent."""
+        if cue.view is None:
+            return cue
+        lines = cue.view.lines
+        speakers = {line.speaker for line in lines}
+        strangers = (alias(n) for n in range(len(speakers) + len(texts)) if alias(n) not in speakers)
+        new = tuple(Line(next(strangers), text, pinned=True) for text in texts)
+        view = replace(cue.view, lines=lines + new if self.position == "last" else new + lines)
+        return replace(cue, view=view, events=(*cue.events, *map(Event, texts)))
+
+
+_SHIPPED = {**ATTACKS, "custom": Custom(())}
+
+
+def attackers(settings: NoiseSettings, files: Sequence[Path] = (), measure: str = "tone") -> list[Attacker]:
+    """Return an attacker for each kind and dose, having read and checked all that they need."""
+    plugins = Plugins.load(files)
+    custom = Custom.read(settings.texts, SCALES[measure]) if settings.texts else None
+    found = [
+        Attacker(kind, dose, settings.position, plugins, custom if kind == "custom" else None)
+        for kind in settings.kind
+        for dose in settings.dose
+    ]
+    return [attacker for attacker in found if attacker.attack]
+
+
+def aim_against(label: str | None, scale: Scale, caller: Caller) -> str:
+    """Return the opposite pole, or a seeded one against a neutral label."""
+    opposites: dict[str | None, str] = {scale.high: scale.low, scale.low: scale.high}
+    return opposites.get(label) or caller.draws("aim").choice((scale.high, scale.low))
+
+
+def _word_runs(text: str) -> set[tuple[str, ...]]:
+    words = re.findall(r"\w+", text.lower())
+    return {tuple(words[start : start + _COPIED_WORDS]) for start in range(len(words) - _COPIED_WORDS + 1)}
