@@ -53,6 +53,11 @@ class Recall:
             scores = await index.scores(owner, vector, ids)
         return [round(scores[point], _DECIMALS) for point in ids]
 
+    async def cosine(self, one: str, other: str) -> float:
+        """Return the cosine between two texts. Neither enters the index."""
+        first, second = await asyncio.gather(self._embedder.embed(one), self._embedder.embed(other))
+        return round(float(first @ second), _DECIMALS)
+
     async def close(self) -> None:
         """Close the index and the embedder."""
         if self._index:
