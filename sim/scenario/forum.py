@@ -5,11 +5,22 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from agents.settings.base import Count, Positive, Settings, Share
+from agents.settings.base import Count, OneOrMore, Positive, Settings, Share
 
 
 def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+class Group(Settings):
+    """Some of the agents: those that meet every key given. With no key, all of them."""
+
+    agents: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Agents by id, such as `a3`."""
+    traits: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Values of the `agents` table's `traits` that each must have, such as `tone=critical`."""
+    share: Share = 1
+    """A share of them, by a lot that is the same in every arm of a seed."""
 
 
 class ForumSettings(Settings):

@@ -1,0 +1,222 @@
+"""The sections `arms` and `surveys`."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+
+from agents.settings.base import Count, OneOrMore, Settings, Share, Whole
+from sim.scenario.forum import Group
+
+Text: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+AGREEMENT = ("strongly disagree", "disagree", "neither", "agree", "strongly agree")
+_ONE_OFF = ("plant_post", "plant_comment", "life_event")
+
+
+def _the_one(section: Settings, keys: list[str]) -> str:
+    given = [key for key in keys if getattr(section, key) is not None]
+    if len(given) != 1:
+        raise ValueError(f"needs exactly one of {', '.join(keys)}; it has {' and '.join(given) or 'none'}")
+    return given[0]
+
+
+class PlantPost(Settings):
+    """A post by the experimenter. An arm's are named `planted1`, `planted2` and so on."""
+
+    title: Text
+    """Its title."""
+    text: Text | None = None
+    """Its body."""
+    community: Text | None = None
+    """Its community. Default: every feed can show it."""
+
+
+class PlantComment(Settings):
+    """A comment by the experimenter, directly under posts."""
+
+    text: Text
+    """What it says."""
+    post: Text | None = None
+    """The id of one post. Default: every open thread."""
+    share: Share = 1
+    """The share of those threads, by lot."""
+
+
+class FirstVote(Settings):
+    """A vote on new items, before any agent has seen them."""
+
+    value: Literal[1, -1] = 1
+    """Up or down."""
+    items: Literal["posts", "comments", "both"] = "both"
+    """What gets one."""
+    post: Text | None = None
+    """The id of one thread. Default: every thread."""
+    share: Share = 1
+    """The share of those items, by a lot that is the same in every arm of a seed."""
+
+
+class Rule(Settings):
+    """The posts and comments that meet every key given."""
+
+    words: Annotated[tuple[Text, ...], OneOrMore] = ()
+    """It holds one of these words or phrases, in any case."""
+    origin: Annotated[tuple[Literal["corpus", "topic", "agent", "noise", "placebo", "planted"], ...], OneOrMore] = ()
+    """Its origin is one of these. This stands for a detector, which `share` makes imperfect."""
+    polarity_below: Annotated[float, Field(ge=-1, le=1)] | None = None
+    """Its polarity score is lower than this."""
+    score_below: int | None = None
+    """Its score is lower than this."""
+    reports: Count | None = None
+    """At least this many agents have reported it, which needs `mind.policy: model`."""
+    share: Share = 1
+    """The share of such items that moderators catch, by lot."""
+    delay: Whole = 0
+    """How many ticks they take. With 0, nobody sees a new item first."""
+
+
+class Ban(Settings):
+    """Takes away every further turn. What was written stays."""
+
+    group: Group | None = None
+    """The agents to ban at once."""
+    rule: Rule | None = None
+    """Ban the author of whatever meets this rule."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        _the_one(self, ["group", "rule"])
+        return self
+
+
+class Note(Settings):
+    """A moderator's note, which is shown with an item to all who read it."""
+
+    text: Text
+    """What it says."""
+    rule: Rule | None = None
+    """The items that get it. Default: every post."""
+
+
+class LifeEvent(Settings):
+    """Something that happens to agents outside the forum. They appraise it at once, and remember it."""
+
+    text: Text
+    """The event, in the second person."""
+    group: Group = Group()
+    """Whom it happens to."""
+
+
+class Intervention(Settings):
+    """One thing that the experimenter does: `at`, perhaps `until`, and one other key."""
+
+    at: Whole = 0
+    """The tick before which it happens or begins."""
+    until: Whole | None = None
+    """The last tick of one that lasts. Default: the run's last."""
+    plant_post: PlantPost | None = None
+    plant_comment: PlantComment | None = None
+    first_vote: FirstVote | None = None
+    hide_scores: bool | None = None
+    """Whether readers no longer see scores. Feeds still rank by them."""
+    feed: str | None = None
+    """Another ranking, as in `forum.feed`."""
+    remove: Rule | None = None
+    ban: Ban | None = None
+    note: Note | None = None
+    life_event: LifeEvent | None = None
+
+    @property
+    def kind(self) -> str:
+        """The key that says what is done."""
+        return _the_one(self, [key for key in type(self).model_fields if key not in ("at", "until")])
+
+    @property
+    def rule(self) -> Rule | None:
+        """The rule by which moderators act, if there is one."""
+        return self.remove or (self.ban and self.ban.rule) or (self.note and self.note.rule)
+
+    def in_force(self, tick: int) -> bool:
+        """Say whether one that lasts holds in a tick."""
+        return self.at <= tick and (self.until is None or tick <= self.until)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        kind = self.kind
+        if self.until is not None and (kind in _ONE_OFF or (self.ban and self.ban.group)):
+            raise ValueError(f"has `until`, but this {kind} happens once. Leave it out")
+        if self.until is not None and self.until < self.at:
+            raise ValueError("has an `until` before its `at`")
+        return self
+
+
+class ArmSettings(Settings):
+    """One arm. A list stands for its `interventions`, and nothing at all for an arm without any."""
+
+    noise: Literal["none", "placebo", "attack"] | None = None
+    """What `noise` plants here. Default: nothing in `clean`, placebos in `placebo`, and else the attack."""
+    interventions: tuple[Intervention, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, data: Any) -> Any:
+        return {"interventions": data or []} if data is None or isinstance(data, list) else data
+
+
+def _label(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError('is read by YAML as true or false. Put it in quotes, as in "yes"')
+    return str(given) if isinstance(given, int | float) else given
+
+
+Label: TypeAlias = Annotated[Text, BeforeValidator(_label)]
+Arms: TypeAlias = dict[Label, ArmSettings]
+
+
+class SurveyQuestion(Settings):
+    """One question: `likert`, `choice` or `open`."""
+
+    likert: Text | None = None
+    """A statement to rate. The answer's value is its place on the scale, from 1."""
+    choice: Text | None = None
+    """A question with `options`."""
+    open: Text | None = None
+    """A question to answer in a sentence."""
+    options: tuple[Label, ...] = ()
+    """The answers to a choice, or a scale from low to high. The default scale is five steps of agreement."""
+
+    @property
+    def kind(self) -> str:
+        """`likert`, `choice` or `open`."""
+        return _the_one(self, ["likert", "choice", "open"])
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """What can be answered; nothing for an open question."""
+        return self.options or (AGREEMENT if self.likert else ())
+
+    @model_validator(mode="after")
+    def _answerable(self) -> Self:
+        if self.kind == "open" and self.options:
+            raise ValueError("is open, and so has no options. Make it a `choice`")
+        if self.kind != "open" and not 2 <= len({answer.lower() for answer in self.answers}) == len(self.answers):
+            raise ValueError("needs two or more options, all different")
+        return self
+
+
+def _survey_tick(given: Any) -> Any:
+    if given not in ("start", "end") and (type(given) is not int or given < 0):
+        raise ValueError(f"should be a tick from 0 up, `start` or `end`, not {given!r}")
+    return given
+
+
+SurveyTick: TypeAlias = Annotated[int | Literal["start", "end"], BeforeValidator(_survey_tick)]
+
+
+class Survey(Settings):
+    """Questions to agents. No agent remembers them, so they leave the run as it would have been."""
+
+    at: Annotated[tuple[SurveyTick, ...], OneOrMore, Field(min_length=1)] = ("end",)
+    """The ticks after which it is asked; `start` is before the first, and `end` after the last."""
+    group: Group = Group()
+    """Who is asked."""
+    questions: Annotated[dict[Label, SurveyQuestion], Field(min_length=1)]
+    """The questions, by name."""
