@@ -9,9 +9,11 @@ from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role, inherit
 from agents.settings.population import PopulationSettings
+from sim.scenario.budget import BudgetSettings
 from sim.scenario.coherence import CoherenceSettings
 from sim.scenario.dialogue import BacktestSettings, DialogueSettings
 from sim.scenario.engine import EngineSettings
+from sim.scenario.experiment import Arms, Survey
 from sim.scenario.forum import ForumSettings
 from sim.scenario.imitation import ImitationSettings, with_inherited
 from sim.scenario.noise import NoiseSettings
@@ -48,8 +50,13 @@ class Scenario(Settings):
     training: Annotated[TrainingSettings, Operational] = TrainingSettings()
     noise: NoiseSettings | None = None
     """Leave out for a run without an attack."""
+    arms: Arms = {}
+    """A forum's arms by name; the first is the control. Default: `clean`; with `noise` also `placebo` and `attack`."""
+    surveys: Annotated[tuple[Survey, ...], OneOrMore] = ()
+    """Questions to a forum's agents."""
     sweep: Annotated[dict[str, list[Any]], Operational] = {}
     """Dotted keys with lists of values. Every combination runs as a `variant`, into one set of tables."""
+    budget: Annotated[BudgetSettings, Operational] = BudgetSettings()
     engine: Annotated[EngineSettings, Operational] = EngineSettings()
 
     @model_validator(mode="before")

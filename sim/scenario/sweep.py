@@ -8,7 +8,7 @@ from typing import Any
 from storage.errors import InputError
 
 BASE_VARIANT = "base"
-_FIXED = ("study", "engine", "sweep")
+_FIXED = ("study", "budget", "engine", "sweep")
 _MOST_VARIANTS = 1000
 
 

@@ -49,8 +49,11 @@ CALLS = Table(
         "model": Column(TEXT, "The model that was called."),
         "purpose": Column(TEXT, "What the call was for; after the draw's name, if it is part of a trial."),
         "attempt": Column(INTEGER, "0, or how many unusable answers came before it."),
-        "outcome": Column(TEXT, "`ok`, `refused`, `empty`, `truncated`, `malformed`, `overflow` or `error`."),
-        "prompt_tokens": Column(INTEGER, "Tokens read, as the model's server counted them."),
+        "outcome": Column(
+            TEXT,
+            "`ok`, `refused`, `empty`, `truncated`, `thinking` (only reasoning), `malformed`, `overflow` or `error`.",
+        ),
+        "prompt_tokens": Column(INTEGER, "Tokens read, as the server counted them; an estimate if it gave no count."),
         "completion_tokens": Column(INTEGER, "Tokens written."),
         "latency": Column(NUMBER, "Seconds that the answer took when it was first asked for."),
     },
