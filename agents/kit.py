@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from agents.casting.cast import Cast
+from agents.character.library import Library
 from agents.likeness import Likeness
 from agents.models.polarity import Vader
 from agents.prompting import PromptBuilder
@@ -27,3 +28,8 @@ class Kit:
     def likeness(self) -> Likeness:
         """The measure of how much a text sounds like its author, against the rest of the cast."""
         return Likeness(self.cast.originals)
+
+    @cached_property
+    def library(self) -> Library:
+        """The graph memories and the utterances that the voice `ttm` searches."""
+        return Library(self.mind.ttm)

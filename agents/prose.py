@@ -1,6 +1,7 @@
 """Cuts prose into sentences and words, in English and in Chinese."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 
 HAN = "\u3400-\u9fff\u3040-\u30ff"
@@ -51,3 +52,9 @@ def joined(first: str, second: str) -> str:
     """Join two pieces of a text with a space, or in Chinese with none."""
     tight = not first or not second or any("\u3000" <= c <= "\u9fff" or c >= "\uff00" for c in first[-1] + second[0])
     return first + second if tight else f"{first} {second}"
+
+
+def name_pattern(names: Sequence[str], flags: int = 0) -> re.Pattern[str]:
+    """Return a pattern that finds names as whole words, the longest first."""
+    choices = "|".join(map(re.escape, sorted(filter(None, names), key=lambda name: (-len(name), name))))
+    return re.compile(rf"(?<![A-Za-z0-9])(?:{choices or '(?!)'})(?![A-Za-z0-9])", flags)

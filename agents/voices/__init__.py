@@ -10,7 +10,7 @@ from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona import Persona
 from agents.view import View
-from agents.voices import prompted
+from agents.voices import prompted, ttm
 
 Voice: TypeAlias = Callable[[Kit, Caller, Persona, Memory, View], Awaitable[str | Draft | Failure]]
 
@@ -19,4 +19,5 @@ VOICES: dict[str, Voice] = {
     "persona": prompted.from_persona,
     "few_shot": prompted.few_shot,
     "rag": prompted.rag,
+    "ttm": ttm.speak,
 }

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from agents.casting.book.quotes import Paragraph
-from agents.prose import FUNCTION_WORDS, HAN, is_han
+from agents.prose import FUNCTION_WORDS, HAN, is_han, name_pattern
 
 Sex: TypeAlias = Literal["f", "m"]
 
@@ -95,12 +95,6 @@ class Names:
     def mentions(self, text: str) -> Iterator[tuple[re.Match[str], Entity]]:
         """Yield each name in a text, with its entity."""
         return ((match, self._by_name[match[0]]) for match in self.pattern.finditer(text))
-
-
-def name_pattern(names: Sequence[str], flags: int = 0) -> re.Pattern[str]:
-    """Return a pattern that finds names as whole words, the longest first."""
-    choices = "|".join(map(re.escape, sorted(filter(None, names), key=lambda name: (-len(name), name))))
-    return re.compile(rf"(?<![A-Za-z0-9])(?:{choices or '(?!)'})(?![A-Za-z0-9])", flags)
 
 
 def find_names(paragraphs: Sequence[Paragraph]) -> Names:

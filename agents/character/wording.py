@@ -1,0 +1,54 @@
+"""Counts a character's common words by part of speech.
+
+A tagger would be a further model to download. A word that is common has many neighbours, which are
+enough to tell its part: they vote.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import pairwise
+
+from agents.prose import FUNCTION_WORDS, sentences, words
+
+_BEFORE = {
+    word: part
+    for part, signs in {
+        "nouns": "the a an my your his its our their no any every of",
+        "verbs": "i we they he she to will would shall should can could cannot must may might don't",
+        "adjectives": "very so too quite more most rather pretty really",
+    }.items()
+    for word in signs.split()
+}
+_INTERJECTIONS = frozenset(("oh", "ah", "aye", "alas", "hey", "wow", "yeah", "yep", "nope", "lol", "haha", "hmm", "ok"))
+_ADVERBS = frozenset(
+    ("never", "always", "indeed", "perhaps", "maybe", "just", "quite", "rather", "still", "ever", "soon")
+)
+_NOT_ADVERBS = frozenset(("family", "reply", "apply", "supply", "likely", "silly", "lovely", "early"))
+_ADJECTIVE_ENDINGS = ("ous", "ful", "able", "ible", "less", "good", "great", "little", "dear", "new", "old", "bad")
+_EACH = 6
+
+
+def common_words(texts: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """Return the commonest words of each part of speech. `other` has the rest, such as all Chinese ones."""
+    counts: Counter[str] = Counter()
+    votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for sentence in (sentence for text in texts for sentence in sentences(text)):
+        for before, word in pairwise(["", *words(sentence)]):
+            if word not in FUNCTION_WORDS and len(word) > 1 and word.isalpha() and word not in ("mr", "mrs", "https"):
+                counts[word] += 1
+                votes[word].update([_BEFORE[before]] if before in _BEFORE else [])
+    parts: defaultdict[str, list[str]] = defaultdict(list)
+    for word, count in counts.most_common():
+        if count > 1:
+            parts[_part(word, votes[word], count)].append(word)
+    return {part: tuple(found[:_EACH]) for part, found in sorted(parts.items())}
+
+
+def _part(word: str, votes: Counter[str], count: int) -> str:
+    if word in _INTERJECTIONS:
+        return "interjections"
+    if word in _ADVERBS or (word.endswith("ly") and len(word) > 4 and word not in _NOT_ADVERBS):
+        return "adverbs"
+    if word.endswith(_ADJECTIVE_ENDINGS):
+        return "adjectives"
+    return votes.most_common(1)[0][0] if votes.total() >= count / 3 else "other"

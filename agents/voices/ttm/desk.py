@@ -1,0 +1,89 @@
+"""What the stages of one answer share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from agents.attempts import Step
+from agents.character.actions import Script
+from agents.kit import Kit
+from agents.memory import Memory
+from agents.models.asking import Failure, write
+from agents.models.caller import Caller
+from agents.models.chat import Message
+from agents.models.valence import valence
+from agents.persona import Persona
+from agents.prose import keywords, sentences
+from agents.settings.ttm import TtmSettings
+from agents.view import View
+
+_LEAST_TOKENS, _MOST_TOKENS = 16, 160
+_CLEAR_VALENCE = 0.4
+
+
+class Rewrite(NamedTuple):
+    """The text to go on with, and if that is still the old one, why."""
+
+    text: str
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Desk:
+    """An agent at work on an answer."""
+
+    kit: Kit
+    caller: Caller
+    persona: Persona
+    memory: Memory
+    view: View
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def settings(self) -> TtmSettings:
+        """The `mind.ttm` section."""
+        return self.kit.mind.ttm
+
+    def note(self, stage: str, text: str, remark: str | None = None, sources: Sequence[str] = ()) -> str:
+        """Record the text as a stage leaves it, and return it."""
+        self.steps.append(Step(stage, text, remark, tuple(sources)))
+        return text
+
+    def excerpts(self, texts: Sequence[str], query: str, tokens: int) -> list[str]:
+        """Fit texts into so many tokens. One that is too long starts at its sentence nearest to the query."""
+        each = min(_MOST_TOKENS, max(_LEAST_TOKENS, tokens // max(1, len(texts)) - 3))
+        wanted, builder, shown = set(keywords(query)), self.kit.builder, []
+        for text in texts:
+            parts = sentences(text) if builder.tokenizer.count(text) > each else [text]
+            shared = [len(wanted.intersection(keywords(part))) for part in parts]
+            shown.append(builder.clip("".join(parts[shared.index(max(shared)) :]), each))
+        return shown
+
+    def room(self, template: str, **values: Any) -> int:
+        """Return the tokens that a prompt leaves of the budget."""
+        return self.kit.builder.budget - self.kit.builder.size(self.messages(template, **values))
+
+    def messages(self, template: str, **values: Any) -> list[Message]:
+        """Return a template as a chat of one turn."""
+        return [Message(role="user", content=self.kit.prompts.render(template, persona=self.persona, **values))]
+
+    async def rewrite(self, purpose: str, old: str, messages: list[Message], *, grounds: Sequence[str] = ()) -> Rewrite:
+        """Ask for a new text, and discard it if it has lost the meaning of the old one.
+
+        A correction may change the meaning, as long as it stays near the old text or one of its `grounds`.
+        """
+        written = await write(self.caller, "writer", purpose, messages)
+        if isinstance(written, Failure):
+            return Rewrite(old, f"failed: {written.outcome.value}")
+        new = Script.of(written).speech  # The model's own actions would stand beside those that are put back.
+        nearest = max([await self.kit.recall.cosine(new, text) for text in (old, *grounds)]) if new else 0
+        if not new or nearest < self.settings.min_similarity:
+            return Rewrite(old, f'discarded, at a similarity of {nearest:.2f}: "{written}"')
+        if not grounds and _opposed(valence(old), valence(new)):
+            return Rewrite(old, f'discarded, as it reverses the tone: "{written}"')
+        return Rewrite(new)
+
+
+def _opposed(one: float, other: float) -> bool:
+    """Embeddings put "I love it" close to "I hate it"."""
+    return one * other < 0 and min(abs(one), abs(other)) >= _CLEAR_VALENCE
