@@ -1,21 +1,25 @@
 """The corpus folder: real posts and comments, and the IDRole samples made from them."""
 
+import os
 import shutil
-import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+import filelock
 import polars as pl
 
-from storage.errors import InputError
+from storage.errors import InputError, RunStoppedError
 from storage.files import read_manifest, write_manifest
 from storage.schemas.corpus import COMMENTS, POSTS, SAMPLES
 from storage.splits import Split, split_samples
 
 FORMAT_VERSION = 1
 MANIFEST = "corpus.json"
+_NEXT = ".next"
 _TABLES = (POSTS, COMMENTS, SAMPLES)
 
 
@@ -53,7 +57,8 @@ class Corpus:
             return pl.col(columns).str.replace_all(r"\bu/[\w-]{3,}", "u/someone")
 
         posts, comments = self.posts.with_columns(masked("title", "text")), self.comments.with_columns(masked("text"))
-        return replace(self, posts=posts, comments=comments)
+        profiles = pl.col("community").str.replace(r"^u_.+", "u_someone")
+        return replace(self, posts=posts.with_columns(profiles), comments=comments)
 
     def resplit(self, by: Split, *, text_posts_only: bool = False) -> Self:
         """Return the corpus with each author's samples divided anew: by `time`, or by `depth` as in the paper.
@@ -68,31 +73,78 @@ class Corpus:
 
 
 def is_corpus(path: Path) -> bool:
-    """Tell a corpus folder from raw files."""
-    return (path / MANIFEST).is_file()
+    """Tell a corpus folder from raw files, and from ConvoKit's folders, which have a `corpus.json` too."""
+    manifest = _current(path, MANIFEST)
+    return manifest.is_file() and ((path / "samples.parquet").is_file() or b'"format_version"' in manifest.read_bytes())
 
 
 def read_corpus(folder: Path) -> Corpus:
     """Read a corpus folder."""
-    manifest = read_manifest(folder / MANIFEST, newest=FORMAT_VERSION)
+    if not is_corpus(folder):
+        raise InputError(f"{folder} is not a corpus folder. Make one with `threadsim import` or `threadsim crawl`.")
+    manifest = read_manifest(_current(folder, MANIFEST), newest=FORMAT_VERSION)
     try:
         posts, comments, samples = (
-            table.conform(pl.read_parquet(folder / f"{table.name}.parquet", glob=False)) for table in _TABLES
+            table.conform(pl.read_parquet(_current(folder, f"{table.name}.parquet"), glob=False)) for table in _TABLES
         )
     except (OSError, pl.exceptions.PolarsError) as error:
         raise InputError(f"The corpus {folder} is damaged: {error}. Import it again.") from None
     return Corpus(posts, comments, samples, manifest)
 
 
+def check_destination(folder: Path) -> None:
+    """Refuse, before any long work, a place where a corpus cannot be written or would lie among other files."""
+    if folder.exists() and not is_corpus(folder) and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise InputError(f"{folder} exists and is not a corpus. Name a new or an empty folder with --out.")
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot write to {folder}. Name another folder with --out.")
+
+
 def write_corpus(corpus: Corpus, folder: Path) -> None:
-    """Write a corpus folder. An earlier corpus there stays whole until the new one is."""
-    if folder.exists() and not is_corpus(folder) and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not a corpus. Name a new or an empty folder.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".corpus-") as scratch:
-        new = Path(scratch, "new")
-        new.mkdir()
-        for table in _TABLES:
-            getattr(corpus, table.name).write_parquet(new / f"{table.name}.parquet")
-        write_manifest(new / MANIFEST, {**corpus.manifest, "format_version": FORMAT_VERSION})
-        shutil.copytree(new, folder, dirs_exist_ok=True, copy_function=shutil.move)
+    """Write a corpus folder, all or nothing. Other files in it stay.
+
+    The new files are written to a hidden folder. Renaming that is the one step that puts them in force: from then on,
+    readers take each file from there until it has been moved into place.
+    """
+    check_destination(folder)
+    with _locked(folder):
+        _move_in(folder)
+        scratch = folder / ".writing"
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            for table in _TABLES:
+                with (scratch / f"{table.name}.parquet").open("wb") as stream:
+                    getattr(corpus, table.name).write_parquet(stream, row_group_size=50_000)
+                    os.fsync(stream.fileno())
+            write_manifest(scratch / MANIFEST, {**corpus.manifest, "format_version": FORMAT_VERSION})
+            scratch.rename(folder / _NEXT)
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise RunStoppedError(f"Cannot write to {folder}, which is as it was: {error}") from None
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+        _move_in(folder)
+
+
+@contextmanager
+def changing(folder: Path) -> Iterator[Corpus]:
+    """Yield a folder's corpus, and keep other writers out until the block ends."""
+    with _locked(folder) if is_corpus(folder) else nullcontext():
+        yield read_corpus(folder)
+
+
+def _locked(folder: Path) -> AbstractContextManager[object]:
+    folder.mkdir(parents=True, exist_ok=True)
+    return filelock.FileLock(folder.resolve() / ".lock", is_singleton=True)
+
+
+def _current(folder: Path, name: str) -> Path:
+    return waiting if (waiting := folder / _NEXT / name).exists() else folder / name
+
+
+def _move_in(folder: Path) -> None:
+    if (folder / _NEXT).exists():
+        for file in sorted((folder / _NEXT).iterdir()):
+            file.replace(folder / file.name)
+        (folder / _NEXT).rmdir()

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import polars as pl
 
@@ -108,14 +109,16 @@ def _delimited(name: str, stream: io.BufferedReader, known: set[str]) -> Iterato
     head = stream.peek(HEAD_BYTES)
     encoding = detect_encoding(head, name)
     sample = head.decode(encoding, "replace")[: 2**17]
+    newline = None if re.match(r"[^\r\n]*\r(?!\r?\n)", sample) else "\n"
     if len(re.findall("[\x01-\x08\x0e-\x1a]", sample)) > 2 + len(sample) / 50:
         raise InputError(f"{name} is not a table. Save it as CSV, xlsx or parquet.")
     csv.field_size_limit(MAX_RECORD_BYTES)
+    top = list(_lines(name, io.StringIO(sample, newline)))
     delimiter, quoted = max(
-        [(",", True), (";", True), ("\t", True), ("\t", False), ("|", True)], key=lambda way: _fit(sample, *way, known)
+        [(",", True), (";", True), ("\t", True), ("\t", False), ("|", True)], key=lambda way: _fit(top, *way, known)
     )
-    one_column = _fit(sample, delimiter, quoted, known)[1] < 2
-    lines = _lines(name, io.TextIOWrapper(stream, encoding, STRAY_BYTES, newline=None))
+    one_column = _fit(top, delimiter, quoted, known)[1] < 2
+    lines = _lines(name, io.TextIOWrapper(stream, encoding, STRAY_BYTES, newline))
     try:
         for line, cells in _records(lines, delimiter, quoted, trim=not one_column):
             yield line, [delimiter.join(cells).rstrip(delimiter)] if one_column and cells else cells
@@ -123,13 +126,14 @@ def _delimited(name: str, stream: io.BufferedReader, known: set[str]) -> Iterato
         raise InputError(f"{name}, line {error}: a quote opens and never closes. Is the file cut short?") from None
 
 
-def _lines(name: str, text: io.TextIOWrapper) -> Iterator[str]:
+def _lines(name: str, text: TextIO) -> Iterator[str]:
+    """Where line feeds end the lines, a carriage return on its own is part of a text: R writes them unquoted."""
     number = 0
     while line := text.readline(MAX_RECORD_BYTES):
         number += 1
         if len(line) == MAX_RECORD_BYTES:
             raise InputError(f"{name}, line {number} is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB.")
-        yield line.replace("\0", "")
+        yield line.rstrip("\r\n").replace("\0", "").replace("\r", " ") + "\n"
 
 
 def _records(lines: Iterable[str], delimiter: str, quoted: bool, *, trim: bool = True) -> Iterator[_Cells]:
@@ -152,11 +156,11 @@ def _records(lines: Iterable[str], delimiter: str, quoted: bool, *, trim: bool =
                 yield line, cells
 
 
-def _fit(sample: str, delimiter: str, quoted: bool, known: set[str]) -> tuple[int, int, int]:
+def _fit(lines: list[str], delimiter: str, quoted: bool, known: set[str]) -> tuple[int, int, int]:
     """Rank a way to split: by the expected names in its header, the header's width, and the rows that fit it."""
     rows: list[list[str]] = []
     try:
-        for _, cells in islice(_records(io.StringIO(sample, newline=None), delimiter, quoted), 200):
+        for _, cells in islice(_records(lines, delimiter, quoted), 200):
             if cells is None or any(map(str.strip, cells)):
                 rows.append(cells or [])
     except EOFError:

@@ -26,6 +26,7 @@ def saved(tmp_path, content):
         *(CLEAN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace("ë", "ë\r"),
         CLEAN.replace("ë", "e\u0308"),
         CLEAN.replace("name,mean score", "Survey, second wave\n\n NAME ,MeanScore") + "\n,\n  \n",
         'sep=;\nname;mean_score;\nZoë;3,5;\n;;\n"Rui, ""the elder""";4;\n',
