@@ -1,0 +1,54 @@
+"""The `character` section."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from agents.casting.cards import Text, Texts
+from agents.settings.base import OneOrMore, Settings, Whole
+from sim.scenario.imitation import FLOORS, Method, with_inherited
+
+
+class Conversation(Settings):
+    """A script: what a visitor says to a character, whatever it answers."""
+
+    lines: Annotated[Texts, Field(min_length=1)]
+    """The visitor's lines, one for each turn."""
+    setting: Text = "A visitor talks with you."
+    """Where it takes place, as the character is told."""
+    character: Text | None = None
+    """The name of the character that it is for. Default: every agent."""
+    facts: Texts = ()
+    """What is true, for the judge. Default: what the character's memory holds on these lines."""
+
+
+class CharacterSettings(Settings):
+    """The character study. `population` names the profiles."""
+
+    methods: Annotated[tuple[Method, ...], OneOrMore, Field(min_length=1)] = (
+        Method(name="persona"),
+        Method(name="ttm"),
+    )
+    """The methods to compare, each with every other."""
+    conversations: Annotated[tuple[Conversation, ...], OneOrMore] = ()
+    """The scripts. Each starts from the character's baseline state."""
+    lineup: Annotated[Whole, Field(le=9)] = 3
+    """How many real lines a generated one hides among. With 0 there is no such test."""
+
+    @field_validator("methods")
+    @classmethod
+    def _can_talk(cls, methods: tuple[Method, ...]) -> tuple[Method, ...]:
+        names = [method.name for method in methods]
+        if len(set(names)) < len(names):
+            raise ValueError("has two of one name")
+        if floors := sorted(set(names) & set(FLOORS)):
+            raise ValueError(f"'{floors[0]}' cannot hold a conversation. Name a voice")
+        return methods
+
+
+def with_character_methods(scenario: Mapping[str, Any]) -> dict[str, Any]:
+    """Fill in the minds and models of a raw scenario's `character.methods`, as for the imitation study's."""
+    if "character" not in scenario:
+        return dict(scenario)
+    return {**scenario, "character": with_inherited({**scenario, "imitation": scenario["character"]})["imitation"]}
