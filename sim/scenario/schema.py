@@ -10,6 +10,7 @@ from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role, inherit
 from agents.settings.population import PopulationSettings
 from sim.scenario.budget import BudgetSettings
+from sim.scenario.character import CharacterSettings, with_character_methods
 from sim.scenario.coherence import CoherenceSettings
 from sim.scenario.dialogue import BacktestSettings, DialogueSettings
 from sim.scenario.engine import EngineSettings
@@ -47,6 +48,7 @@ class Scenario(Settings):
     coherence: CoherenceSettings = CoherenceSettings()
     dialogue: DialogueSettings = DialogueSettings()
     backtest: BacktestSettings = BacktestSettings()
+    character: CharacterSettings = CharacterSettings()
     training: Annotated[TrainingSettings, Operational] = TrainingSettings()
     noise: NoiseSettings | None = None
     """Leave out for a run without an attack."""
@@ -66,7 +68,7 @@ class Scenario(Settings):
             return data
         for place in _FURTHER_MODELS:
             data = _inherited(data, place.split("."), main)
-        return with_inherited(data)
+        return with_character_methods(with_inherited(data))
 
     @field_validator("seeds")
     @classmethod
