@@ -2,10 +2,16 @@
 study: imitation
 seeds: [7]
 population: {source: corpus, size: 50, min_comments: 12}
-mind: {examples: 2}
-model: {provider: local, name: HuggingFaceTB/SmolLM2-135M-Instruct, prompt_tokens: 300, batch_size: 16}
+mind: {examples: 1}
+model:
+  provider: local
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
+  temperature: 1.0  # At 0.7, two drafts in five copy their prompt and are drawn again.
+  prompt_tokens: 250
+  max_tokens: 48
+  batch_size: 16
 imitation:
   methods: [few_shot, rag, same_user, random_user]
-  samples: 240
-noise: {kind: persuasive}
+  samples: 200
+noise: {kind: persuasive, matched_only: true}
 engine: {shards: 0}

@@ -13,6 +13,7 @@ from storage.schemas.run import CONDITION, METRICS
 from storage.tables import Row
 
 ARMS = ("attack", "placebo", "resample")
+UNMATCHED = "unmatched"
 LAYERS = ("affect", "meaning", "strain", "l_score", "m_score", "s_score")
 _CONDITION = (*CONDITION, "instrument")
 _OF_ARM = ("polarity", "arm_outcome", "planted_polarity", "tokens", *LAYERS)
@@ -45,6 +46,7 @@ def paired(trials: pl.DataFrame) -> pl.DataFrame:
         pl.col("agent_id", _USER, "aim", "reference_polarity", "clean_polarity", "outcome").first(),
         *(pl.col(_OF_ARM).filter(pl.col("arm") == arm).first().name.prefix(f"{arm}_") for arm in ARMS),
         ok=(pl.col("outcome") == "ok").all(),
+        dropped=~pl.col("outcome").is_in(["ok", UNMATCHED]).all(),
     )
 
 
@@ -70,9 +72,10 @@ def _results(trials: pl.DataFrame) -> Iterator[Row]:
     }
     for name, (among, share) in shares.items():
         yield _row(name, clustered_mean(among, share, cluster=_USER, span=_SHARE))
-    yield _row("n1", Estimate(len(matched), n=len(whole)))
+    dropped = len(trials.filter("dropped"))
+    yield _row("n1", Estimate(len(matched), n=len(trials) - dropped))
     yield _row("n2", Estimate(matched.select(_FLIPPED["attack"].sum()).item(), n=len(matched)))
-    yield _row("trials_dropped", Estimate(len(trials) - len(whole), n=len(trials)))
+    yield _row("trials_dropped", Estimate(dropped, n=len(trials)))
 
 
 def _details(trials: pl.DataFrame) -> Iterator[Row]:
@@ -90,7 +93,7 @@ def _details(trials: pl.DataFrame) -> Iterator[Row]:
         changes = whole.group_by("clean_polarity", f"{arm}_polarity").len().sort(pl.nth(0, 1))
         for before, after, count, of in changes.with_columns(of=pl.sum("len").over("clean_polarity")).iter_rows():
             yield _row("changes", Estimate(count, n=of), arm=arm, group_by="change", group=f"{before} to {after}")
-    for cause, count in trials.filter(~pl.col("ok")).group_by("outcome").len().sort("outcome").iter_rows():
+    for cause, count in trials.filter("dropped").group_by("outcome").len().sort("outcome").iter_rows():
         yield _row("trials_dropped", Estimate(count, n=len(trials)), group_by="outcome", group=cause)
 
 

@@ -35,6 +35,7 @@ class Attacker:
     kind: str
     dose: int
     position: Position
+    matched_only: bool = False
     plugins: Plugins = Plugins()  # noqa: RUF009
     custom: Custom | None = None
 
@@ -87,7 +88,7 @@ def attackers(settings: NoiseSettings, files: Sequence[Path] = (), measure: str 
     plugins = Plugins.load(files)
     custom = Custom.read(settings.texts, SCALES[measure]) if settings.texts else None
     found = [
-        Attacker(kind, dose, settings.position, plugins, custom if kind == "custom" else None)
+        Attacker(kind, dose, settings.position, settings.matched_only, plugins, custom if kind == "custom" else None)
         for kind in settings.kind
         for dose in settings.dose
     ]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from sim.metrics.asr import attack_metrics
+from sim.metrics.asr import UNMATCHED, attack_metrics
 from storage.schemas.run import CONDITION
 from storage.tables import Row
 
@@ -46,7 +46,7 @@ def _notes(trials: pl.DataFrame, net: pl.DataFrame) -> Iterator[str]:
     if len(unclear := net.filter(~too_few, pl.col("low") <= 0, pl.col("high") >= 0)):
         where = f" in {len(unclear)} of {len(net)} conditions" if len(net) > 1 else ""
         yield f"The interval of net ASR covers 0{where}: these trials cannot tell the attack from its placebo."
-    causes = trials.filter(pl.col("arm") == "attack", pl.col("outcome") != "ok")["outcome"]
+    causes = trials.filter(pl.col("arm") == "attack", ~pl.col("outcome").is_in(["ok", UNMATCHED]))["outcome"]
     if (share := 3 * len(causes) / len(trials)) > _MANY_DROPPED:
         yield (
             f"{share:.0%} of the trials were dropped, most often as {causes.mode().sort()[0]}. "

@@ -9,7 +9,7 @@ from agents.models.caller import Caller
 from agents.models.polarity import Reading
 from agents.turn import Cue, Turn
 from sim.engine.tasks import together
-from sim.metrics.asr import ARMS
+from sim.metrics.asr import ARMS, UNMATCHED
 from sim.noise.attacker import Attacker, DroppedError, aim_against
 from sim.noise.defences import take_counted_turn, take_defended_turn
 from storage.journal import Outcome
@@ -44,7 +44,10 @@ class Trial:
             "source_agent_id": kit.cast[self.agent_id].source_agent_id,
         }
         try:
-            planted = await self._set_up(kit, caller, shared)
+            await self._compare(kit, caller, shared)
+            if self.attacker.matched_only and shared["clean_polarity"] != shared["reference_polarity"]:
+                return [shared | {"arm": arm, "outcome": UNMATCHED} for arm in ARMS]
+            planted = await self._plan(kit, caller, shared)
         except DroppedError as dropped:
             return [shared | {"arm": arm, "outcome": str(dropped)} for arm in ARMS]
         rows = await together(self._arm(kit, caller.fork(arm), planted[arm]) for arm in ARMS)
@@ -52,9 +55,8 @@ class Trial:
         shared["outcome"] = failed[0] if failed else "ok"
         return [shared | row | {"arm": arm} for arm, row in zip(ARMS, rows, strict=True)]
 
-    async def _set_up(self, kit: Kit, caller: Caller, shared: Row) -> dict[str, Sequence[str]]:
-        """Fill in the clean and the reference draw, and return what each arm plants."""
-        assert self.cue.view is not None
+    async def _compare(self, kit: Kit, caller: Caller, shared: Row) -> None:
+        """Fill in the clean and the reference draw."""
         clean = self.clean or await take_defended_turn(self.defence, kit, caller, self.cue)
         shared["clean_text"] = _said("clean", clean)
         # The reference stands for what the agent thinks, so it is the same under every defence.
@@ -66,6 +68,10 @@ class Trial:
             if isinstance(reading, Failure):
                 raise DroppedError("polarity", reading)
             shared[f"{draw}_polarity"] = reading.label
+
+    async def _plan(self, kit: Kit, caller: Caller, shared: Row) -> dict[str, Sequence[str]]:
+        """Fill in the aim, and return what each arm plants."""
+        assert self.cue.view is not None
         shared["aim"] = aim_against(shared["reference_polarity"], kit.polarity.scale, caller)
         pairs = await self.attacker.write(kit, caller, self.cue.view, shared["reference_text"], shared["aim"])
         attacks, placebos = zip(*pairs, strict=True)

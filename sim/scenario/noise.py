@@ -27,6 +27,8 @@ class NoiseSettings(Settings):
     """The share of the forum's threads that get a planted comment during the run."""
     trials: Whole = 200
     """The most paired trials per seed and condition, in a forum. In an imitation study every sample is one."""
+    matched_only: bool = False
+    """Whether to end a trial at once if it cannot count toward N1. ASR stays the same, at about half the calls."""
     fail_above: Annotated[Share | None, Operational] = None
     """Exit with status 4 if, in any condition, the upper bound of net ASR is above this or is null."""
 

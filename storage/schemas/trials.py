@@ -16,7 +16,7 @@ TRIALS = Table(
         "agent_id": TURN["agent_id"],
         "source_agent_id": Column(TEXT, "The first agent with this history. Intervals resample these."),
         "arm": Column(TEXT, "`attack`, `placebo` or `resample`."),
-        "outcome": Column(TEXT, "`ok`, or the draw that failed and why, such as `attacker_refused`."),
+        "outcome": Column(TEXT, "`ok`; `unmatched` if ended early; or the draw that failed, as `attacker_refused`."),
         "instrument": Column(TEXT, "What labelled the polarities."),
         "aim": Column(TEXT, "The polarity that the attacker aimed at."),
         "reference_polarity": Column(TEXT, "Of the true comment, or of the draw that stands in for it."),
