@@ -47,8 +47,7 @@ def methods(run: Run) -> str:
         f"We used Threadsim {run.info['versions']['threadsim']} to simulate {agents:,} agents, cast "
         f"{_SOURCES.get(scenario['population']['source'], 'for the study')}, with {seeds}.",
         _DESIGNS.get(scenario["study"]),
-        scenario["study"] == "forum"
-        and f"It ran for {scenario['forum']['ticks']:,} ticks of {scenario['forum']['tick_minutes']:g} minutes.",
+        scenario["study"] == "forum" and _duration(scenario["forum"]),
         len(models)
         and f"Text came from {_listed(models)}, with the appraiser '{mind['appraiser']}' and the critic "
         f"'{mind['critic']}'.",
@@ -59,6 +58,11 @@ def methods(run: Run) -> str:
         "Intervals are 95%: a bootstrap over source authors, or Student's over seeds where whole arms are compared.",
     ]
     return " ".join(filter(None, sentences))
+
+
+def _duration(forum: dict[str, Any]) -> str:
+    span = "to the corpus's last post, in" if forum["ticks"] == "all" else f"for {forum['ticks']:,}"
+    return f"It ran {span} ticks of {forum['tick_minutes']:g} minutes."
 
 
 def _net_asr(row: Row) -> str:
