@@ -1,6 +1,7 @@
 """Instruments that label a text by its tone, or by its stance toward what it answers."""
 
 import asyncio
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,16 @@ from storage.journal import Outcome
 
 POSITIVE, NEUTRAL, NEGATIVE = "positive", "neutral", "negative"
 AGREE, DISAGREE = "agree", "disagree"
+
+_SLIGHT = 0.25  # VADER's score for one word rated 1, "slightly", on its lexicon's scale of -4 to 4.
+_NO_OPINION = re.compile(
+    r"""
+    ^[ ]*>.*\n(?=\s*[^\s>]) | https?://\S+                                   # A quotation with a reply, or a link.
+    | (?P<verb>(?:\b(?:i|we|you|they|really|not|do)|n['’]?t)[ ]like\b) | \blike\b  # "Like" is praise only as a verb.
+    | \bas[ ]well\b | \bwell, | \bpretty(?=[ ]\w) | \bsure\b | \bplease\b      # Fillers, which VADER takes for praise.
+    """,
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
 
 
 class Scale(NamedTuple):
@@ -60,13 +71,13 @@ class Instrument(ABC):
 
 
 class Vader(Instrument):
-    """VADER, with the thresholds that its authors give. It gives no label to a script that it cannot read."""
+    """VADER, on the writer's own words. It gives no label to a script that it cannot read."""
 
     async def _read(self, caller: Caller, text: str, parent: str | None) -> Reading | Failure:
         if not readable(text):
             return Failure(Outcome.MALFORMED)
-        score = valence(text)
-        return Reading(POSITIVE if score >= 0.05 else NEGATIVE if score <= -0.05 else NEUTRAL, score)
+        score = valence(_NO_OPINION.sub(lambda found: found["verb"] or " ", text))
+        return Reading(POSITIVE if score >= _SLIGHT else NEGATIVE if score <= -_SLIGHT else NEUTRAL, score)
 
 
 class Classifier(Instrument):

@@ -1,0 +1,94 @@
+"""Runs a scenario's polarity instrument over a user's labelled rows."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agents.draws import digest
+from agents.kit import Kit
+from agents.models.asking import Failure
+from agents.models.caller import Caller
+from agents.models.polarity import SCALES, Reading, open_instrument
+from sim.engine.tasks import run_to_end
+from sim.errands import Errand, run_errand
+from sim.metrics.calibration import Calibration, calibration
+from sim.progress import progress_bars
+from sim.scenario.schema import Scenario
+from storage.errors import InputError
+from storage.files import cache_dir
+from storage.user_tables import UserRow, read_table
+
+_TEXT, _PARENT = ("text", "reply", "comment", "body"), ("parent", "parent_text")
+_LABEL = {"tone": ("label", "polarity", "sentiment"), "stance": ("label", "stance", "agreement")}
+
+log = logging.getLogger("threadsim")
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """One of the user's rows, and the job of reading it."""
+
+    text: str
+    parent: str
+    label: str
+
+    @property
+    def agent_id(self) -> str:
+        """A name that stays the same when other rows change, so that the journal still serves."""
+        return f"r{digest(self.text, self.parent):x}"
+
+    async def run(self, kit: Kit, caller: Caller) -> Reading | Failure:
+        """Label the text."""
+        return await kit.polarity.read(caller, self.text, self.parent)
+
+
+def calibrate(scenario: Scenario, path: Path, most: int | None = None) -> Calibration:
+    """Score the scenario's instrument on a table, or on a seeded choice of `most` of its rows."""
+    settings = scenario.polarity
+    rows = read_labelled(path, settings.measure)
+    rows = sorted(rows, key=lambda row: digest(scenario.seeds[0], row.agent_id))[:most]
+    readings = _judged(scenario, rows) if settings.instrument == "judge" else run_to_end(_read(scenario, rows))
+    given = [reading.label if isinstance(reading, Reading) else None for reading in readings]
+    title = settings.title(scenario.models["polarity"].name)
+    return calibration(title, SCALES[settings.measure], [row.label for row in rows], given)
+
+
+def read_labelled(path: Path, measure: str) -> list[Labelled]:
+    """Read the rows that have a text and a label, and say how many do not."""
+    table = read_table(path, (*_TEXT, *_PARENT, *_LABEL[measure]))
+    text, label = table.column(*_TEXT), table.column(*_LABEL[measure])
+    filled = [row for row in table.rows if row[text] and row[label]]
+    labels = [_label(row, label, measure) for row in filled]
+    parent = table.column(*_PARENT) if measure == "stance" else None
+    rows = [Labelled(row[text], row[parent], own) for row, own in zip(filled, labels, strict=True)]
+    rows = [row for row in rows if row.parent or not parent]
+    if not rows:
+        raise InputError(f"{path} has no row in which {', '.join(filter(None, (text, parent, label)))} are filled in.")
+    if lacking := len(table.rows) - len(rows):
+        log.warning("Left out %s rows with an empty cell.", f"{lacking:,}")
+    return rows
+
+
+def _label(row: UserRow, column: str, measure: str) -> str:
+    label = row[column].lower()
+    if label in SCALES[measure]:
+        return label
+    mends = [f" To score {other}, add --set polarity.measure={other}." for other in SCALES if label in SCALES[other]]
+    raise row.error(f"{column} is {row[column]!r:.60}. Use {', '.join(SCALES[measure])}.{''.join(mends)}")
+
+
+async def _read(scenario: Scenario, rows: Sequence[Labelled]) -> list[Reading | Failure]:
+    """Read with an instrument that calls no chat model, and so needs no engine."""
+    instrument, nobody = open_instrument(scenario.polarity), Caller(0, "", 0, {})
+    instrument.check()
+    with progress_bars() as bars:
+        return [await instrument.read(nobody, row.text, row.parent) for row in bars.track(rows, description="Rows")]
+
+
+def _judged(scenario: Scenario, rows: Sequence[Labelled]) -> list[Reading | Failure]:
+    async def work(errand: Errand) -> list[Reading | Failure]:
+        return await errand.perform(rows)
+
+    alone = scenario.model_copy(update={"model": scenario.models["polarity"], "roles": {}})
+    return run_errand(alone, cache_dir() / "calibrate.journal", work)
