@@ -6,18 +6,20 @@ from typing import TypeAlias
 from agents.kit import Kit
 from agents.models.asking import Failure
 from agents.models.caller import Caller
-from agents.models.valence import valence
+from agents.models.valence import readable, valence
 from agents.persona import Persona
-from agents.scales import Scale, consult, is_local
+from agents.scales import Scale, is_local, weigh
 from agents.state import Deltas
 from agents.view import Event
 
-Appraiser: TypeAlias = Callable[[Kit, Caller, Persona, Sequence[Event]], Awaitable[Deltas | Failure]]
+Appraiser: TypeAlias = Callable[[Kit, Caller, Persona, Sequence[Event]], Awaitable[Deltas | Failure | None]]
+"""Returns None if it can read none of the events."""
 
 _ROUTINE = 0.2
 _READ_WEIGHT = 0.5
 _AFFECT, _MID_TERM = 2.0, 0.5
 _MOST_EVENTS = 8
+_BLANK = (Event("It is Tuesday.", personal=True),)
 
 _SCALES = {
     "affect": Scale(
@@ -36,8 +38,10 @@ _SCALES = {
 """In shares of `max_delta`. The usual step of meaning and strain is smaller than that of affect."""
 
 
-async def appraise_lexically(kit: Kit, caller: Caller, persona: Persona, events: Sequence[Event]) -> Deltas:
+async def appraise_lexically(kit: Kit, caller: Caller, persona: Persona, events: Sequence[Event]) -> Deltas | None:
     """Move the state by the events' valence. What is merely read counts half; mild events count nothing."""
+    if not (events := [event for event in events if readable(event.text)]):
+        return None
     personal = _mean_valence([event for event in events if event.personal])
     read = _mean_valence([event for event in events if not event.personal])
     felt = persona.reactivity * (personal + _READ_WEIGHT * read)
@@ -51,15 +55,16 @@ def _mean_valence(events: Sequence[Event]) -> float:
 
 async def appraise_by_model(kit: Kit, caller: Caller, persona: Persona, events: Sequence[Event]) -> Deltas | Failure:
     """Ask what the events do to this persona. Of many events, those that were aimed at it come first."""
-    shown = sorted(events, key=lambda event: not event.personal)[:_MOST_EVENTS]
     room = caller.models["appraiser"].settings.prompt_budget // 3
-    context = kit.prompts.render(
-        "appraisal",
-        brief=is_local(caller, "appraiser"),
-        who=kit.builder.clip(" ".join(persona.attributes), room),
-        events=[Event(kit.builder.clip(event.text, room // len(shown)), event.personal) for event in shown],
-    )
-    replies = await consult(kit, caller, "appraiser", "appraisal", context, {n: s.question for n, s in _SCALES.items()})
+    who = kit.builder.clip(" ".join(persona.attributes), room)
+
+    def context(shown: Sequence[Event]) -> str:
+        clipped = [Event(kit.builder.clip(event.text, room // len(shown)), event.personal) for event in shown]
+        return kit.prompts.render("appraisal", brief=is_local(caller, "appraiser"), who=who, events=clipped)
+
+    first = sorted(events, key=lambda event: not event.personal)[:_MOST_EVENTS]
+    questions = {name: scale.question for name, scale in _SCALES.items()}
+    replies = await weigh(kit, caller, "appraiser", "appraisal", questions, context(first), lambda: context(_BLANK))
     if isinstance(replies, Failure):
         return replies
     return Deltas(**{name: kit.mind.max_delta * scale.value(replies[name]) for name, scale in _SCALES.items()})

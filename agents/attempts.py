@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from agents.critique import Critique
-from storage.journal import Outcome
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Attempt:
     stage: str
     text: str | None
     """None for a rewrite that failed to be written."""
-    outcome: Outcome | None = None
+    outcome: str | None = None
     """None for a text that did not go to the critic."""
     critique: Critique | None = None
     diagnosis: str | None = None

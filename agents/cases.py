@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from agents.critique import Critique
 from agents.kit import Kit
@@ -14,7 +15,7 @@ from agents.state import State
 from agents.view import View
 from storage.tables import Row
 
-SCENES = ("authority", "conflict", "support", "everyday")
+Scene: TypeAlias = Literal["authority", "conflict", "support", "everyday"]
 
 _AUTHORITY = re.compile(
     r"\b(?:boss|manager|supervisor|director|editor|professor|teacher|inspector|examiner|landlord|committee|council"
@@ -65,7 +66,7 @@ def scene_of(view: View) -> str:
 
 def admissible(kit: Kit, critique: Critique) -> bool:
     """Tell whether a response is good enough to be a case. Without an L score, none is."""
-    return kit.mind.cases.cap > 0 and critique.l_score is not None and (critique.pcc or 0) >= kit.mind.cases.admit
+    return kit.mind.cases.cap > 0 and critique.l_score is not None and critique.pcc >= kit.mind.cases.admit
 
 
 def admitted(cases: tuple[Case, ...], new: Iterable[Case], cap: int) -> tuple[Case, ...]:

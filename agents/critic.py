@@ -10,15 +10,14 @@ from agents.models.asking import Failure, Question, Reply
 from agents.models.caller import Caller
 from agents.models.valence import readable, valence
 from agents.persona import Persona
-from agents.scales import Scale, consult, is_local
+from agents.scales import Scale, consult, is_local, weigh
 from agents.state import State
 from agents.view import View
 
-Critic: TypeAlias = Callable[[Kit, Caller, Persona, State, View, str], Awaitable[Critique | Failure]]
+Critic: TypeAlias = Callable[[Kit, Caller, Persona, State, View, str], Awaitable[Critique | Failure | None]]
+"""Returns None for a text that it cannot read."""
 
-UNREAD = "no valence: VADER reads only English"
-
-_FINDINGS: dict[str, Finding] = {"yes": "entailed", "no": "contradicted", "unclear": "neutral"}
+_FINDINGS: dict[str, Finding] = {"yes": "entailed", "unclear": "neutral", "no": "contradicted"}
 _SCALES = {
     "affect": Scale(
         "How does the speaker feel?", {"miserable": 0, "unhappy": 2.5, "neutral": 5, "happy": 7.5, "thrilled": 10}
@@ -33,18 +32,18 @@ _SCALES = {
     ),
 }
 _SENTENCE = re.compile(r"[^\s.!?。！？].*?(?:[.!?]+(?=\s|$)|[。！？]+|$)", re.MULTILINE)
+_BLANK = "It is Tuesday."
 _MOST_SENTENCES = 9
 _LEAST_QUOTE_BYTES = 4
 
 
 async def criticise_lexically(
     kit: Kit, caller: Caller, persona: Persona, state: State, view: View, text: str
-) -> Critique:
+) -> Critique | None:
     """Score L by likeness to the persona's history, and S by the text's valence. M cannot be measured so."""
-    likeness = kit.likeness.score(persona, text)
     if not readable(text):
-        return Critique(likeness, None, None, likeness, (UNREAD,))
-    heard = 5 + 5 * valence(text)
+        return None
+    likeness, heard = kit.likeness.score(persona, text), 5 + 5 * valence(text)
     affect = alignment(heard, state.affect)
     overall = pcc(likeness, None, affect, kit.mind.scoring.affect_weight)
     return Critique(likeness, None, affect, overall, (_heard("affect", heard, state.affect),))
@@ -60,8 +59,12 @@ async def criticise_by_model(
     attributes, local = view.traits or persona.attributes, is_local(caller, "critic")
     room = caller.models["critic"].settings.prompt_budget // 2
     situation = kit.builder.clip(f"{view.subject} {view.text}", room // 2)
-    context = kit.prompts.render("critique", brief=local, situation=situation, text=kit.builder.clip(text, room))
-    replies = await consult(kit, caller, "critic", "critique", context, _questions(attributes, quoting=not local))
+
+    def context(said: str) -> str:
+        return kit.prompts.render("critique", brief=local, situation=situation, text=kit.builder.clip(said, room))
+
+    questions = _questions(attributes, quoting=not local)
+    replies = await weigh(kit, caller, "critic", "critique", questions, context(text), lambda: context(_BLANK))
     if isinstance(replies, Failure):
         return replies
     if local:
@@ -119,7 +122,7 @@ def _critique(
 ) -> Critique:
     scoring, felt = kit.mind.scoring, vars(state)
     heard = {name: scale.value(replies[name]) for name, scale in _SCALES.items()}
-    fit = {name: max(0, alignment(level, felt[name])) for name, level in heard.items()}
+    fit = {name: alignment(level, felt[name]) for name, level in heard.items()}
     counted = [verdict for verdict in verdicts if neutral_counts or verdict.verdict != "neutral"]
     scores = l_score(counted, scoring), (fit["meaning"] + fit["strain"]) / 2, fit["affect"]
     evidence = [f'{v.verdict}: {v.attribute} "{v.quote}"' for v in verdicts if v.quote]

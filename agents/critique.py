@@ -28,8 +28,8 @@ class Critique:
 
     l_score: float | None
     m_score: float | None
-    s_score: float | None
-    pcc: float | None
+    s_score: float
+    pcc: float
     evidence: tuple[str, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
 
@@ -47,15 +47,12 @@ def alignment(heard: float, felt: float) -> float:
     return round(1 - abs(heard - felt) / HIGH, _DECIMALS)
 
 
-def pcc(
-    long_term: float | None, mid_term: float | None, short_term: float | None, affect_weight: float
-) -> float | None:
+def pcc(long_term: float | None, mid_term: float | None, short_term: float, affect_weight: float) -> float:
     """Return the lesser of L and the mean of M and S, over the scores that were measured."""
-    if mid_term is None or short_term is None:
-        adaptive = short_term if mid_term is None else mid_term
-    else:
+    adaptive = short_term
+    if mid_term is not None:
         adaptive = round(affect_weight * short_term + (1 - affect_weight) * mid_term, _DECIMALS)
-    return min((score for score in (long_term, adaptive) if score is not None), default=None)
+    return adaptive if long_term is None else min(long_term, adaptive)
 
 
 def diagnosis(critique: Critique, passing: float) -> str:
@@ -67,7 +64,7 @@ def diagnosis(critique: Critique, passing: float) -> str:
         faults += [f"It goes against this: {' '.join(against)}"] if against else []
         faults += [f"It does not show this: {' '.join(unseen)}"] if unseen else []
         faults += [] if critique.verdicts else ["It is not worded as you word things."]
-    if critique.s_score is not None and critique.s_score < passing:
+    if critique.s_score < passing:
         faults.append("Its mood is not yours.")
     if critique.m_score is not None and critique.m_score < passing:
         faults.append("It misses your sense of purpose, or the strain that you are under.")

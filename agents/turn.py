@@ -9,18 +9,17 @@ from agents.attempts import Attempt, Draft, Step
 from agents.cases import Case
 from agents.corrector import rewrite
 from agents.critic import CRITICS
-from agents.critique import diagnosis
+from agents.critique import Critique, diagnosis
 from agents.draws import digest
 from agents.kit import Kit
 from agents.memory import Memory
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona import Persona
-from agents.state import State
+from agents.state import Deltas, State
 from agents.view import Event, View
 from agents.voices import VOICES
-from storage.journal import Outcome
-from storage.schemas.mind import CASES, CRITIQUES, STAGES, STATES, VERDICTS
+from storage.schemas.mind import CASES, CRITIQUES, OK, STAGES, STATES, UNREAD, VERDICTS
 from storage.tables import Row, Table
 
 
@@ -52,7 +51,7 @@ class Turn:
     case: Case | None = None
     failure: Failure | None = None
     """Why there is no draft."""
-    appraisal: Outcome | None = None
+    appraisal: str | None = None
     stages: tuple[Step, ...] = ()
 
     @property
@@ -68,7 +67,7 @@ class Turn:
     def rows(self) -> Iterator[tuple[Table, Row]]:
         """Yield the turn's rows of the mind's tables."""
         agent, kept = {"agent_id": self.agent_id}, self.kept
-        yield STATES, {**agent, **vars(self.memory.state), "appraisal": self.appraisal and self.appraisal.value}
+        yield STATES, {**agent, **vars(self.memory.state), "appraisal": self.appraisal}
         for position, step in enumerate(self.stages, 1):
             yield STAGES, {**agent, "position": position, **vars(step)}
         repaired = kept.diagnosis is None if kept and len(self.attempts) > 1 else None
@@ -84,7 +83,7 @@ class Turn:
 
 def _attempt_row(attempt: Attempt) -> Row:
     scores = vars(attempt.critique) if attempt.critique else {}
-    row = {**vars(attempt), **scores, "outcome": attempt.outcome and attempt.outcome.value}
+    row = {**vars(attempt), **scores}
     return {name: value for name, value in row.items() if name in CRITIQUES.columns}
 
 
@@ -122,13 +121,13 @@ def _relaxed(kit: Kit, persona: Persona, memory: Memory, minute: float | None) -
 
 async def _appraised(
     kit: Kit, caller: Caller, persona: Persona, state: State, events: Sequence[Event]
-) -> tuple[State, Outcome | None]:
+) -> tuple[State, str | None]:
     if kit.mind.appraiser == "none" or not events:
         return state, None
     deltas = await APPRAISERS[kit.mind.appraiser](kit, caller, persona, events)
-    if isinstance(deltas, Failure):
-        return state, deltas.outcome
-    return state.moved(deltas, kit.mind.max_delta), Outcome.OK
+    if not isinstance(deltas, Deltas):
+        return state, deltas.outcome.value if deltas else UNREAD
+    return state.moved(deltas, kit.mind.max_delta), OK
 
 
 @dataclass(frozen=True)
@@ -159,18 +158,18 @@ class _Review:
         caller = self.caller if stage == "rewrite" else self.caller.fork(stage)
         guides = await cases.retrieve(self.kit, self.persona.agent_id, known, self.view, self.state)
         text = await rewrite(self.kit, caller, self.persona, self.state, self.view, failed, guides)
-        attempt = (
-            Attempt(stage, None, text.outcome) if isinstance(text, Failure) else await self._scored(caller, stage, text)
-        )
-        return replace(attempt, cases_used=tuple(case.id for case in guides))
+        used = tuple(case.id for case in guides)
+        if isinstance(text, Failure):
+            return Attempt(stage, None, text.outcome.value, cases_used=used)
+        return replace(await self._scored(caller, stage, text), cases_used=used)
 
     async def _scored(self, caller: Caller, stage: str, text: str) -> Attempt:
         mind = self.kit.mind
         critique = await CRITICS[mind.critic](self.kit, caller, self.persona, self.state, self.view, text)
-        if isinstance(critique, Failure):
-            return Attempt(stage, text, critique.outcome)
-        failed = critique.pcc is not None and critique.pcc < mind.correct_below
-        return Attempt(stage, text, Outcome.OK, critique, diagnosis(critique, mind.correct_below) if failed else None)
+        if not isinstance(critique, Critique):
+            return Attempt(stage, text, critique.outcome.value if critique else UNREAD)
+        failed = critique.pcc < mind.correct_below
+        return Attempt(stage, text, OK, critique, diagnosis(critique, mind.correct_below) if failed else None)
 
 
 def _remembered(kit: Kit, tick: int, view: View, turn: Turn) -> Turn:

@@ -20,6 +20,7 @@ def valence(text: str) -> float:
     return float(_analyzer().polarity_scores(text[:_MAX_CHARACTERS])["compound"])
 
 
+@lru_cache(maxsize=16384)
 def readable(text: str) -> bool:
     """Tell whether VADER can have read a text: not if most of it is in another script than the Latin one."""
     return text.isascii() or len(_OTHER_LETTERS.findall(text)) <= _LETTERS_A_WORD * len(_LATIN_WORDS.findall(text))

@@ -3,6 +3,9 @@
 from storage.schemas.run import TURN
 from storage.tables import FLAG, INTEGER, NUMBER, TEXT, TEXTS, Column, Table
 
+OK, UNREAD = "ok", "unread"
+"""Outcomes beside those of a failed call. `unread` is for a text in a script that the lexical forms cannot read."""
+
 STATE = {
     "affect": Column(NUMBER, "S layer: 0 is miserable, 10 elated."),
     "meaning": Column(NUMBER, "M layer: 0 is pointless, 10 full of purpose."),
@@ -24,7 +27,7 @@ STATES = Table(
     {
         **TURN,
         **STATE,
-        "appraisal": Column(TEXT, "`ok`; or why the appraisal failed, and so moved nothing; null without one."),
+        "appraisal": Column(TEXT, "`ok`; else `unread` or the failed call's outcome, and nothing moved; or null."),
     },
 )
 
@@ -47,7 +50,7 @@ CRITIQUES = Table(
     {
         **TURN,
         **_STAGE,
-        "outcome": Column(TEXT, "`ok`, or why there are no scores."),
+        "outcome": Column(TEXT, "`ok`; or why there are no scores: `unread` or the failed call's outcome."),
         "text": Column(TEXT, "The text that was scored."),
         **SCORES,
         "diagnosis": Column(TEXT, "What is wrong with a text that failed."),

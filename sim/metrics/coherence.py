@@ -1,0 +1,115 @@
+"""The measures of the coherence study.
+
+Frames come with a column `persona`, and a column `life` that names the rows which depend on each other:
+those of one persona in one seed. Intervals are a bootstrap over lives.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from sim.metrics.intervals import clustered_mean
+from storage.tables import Row
+
+_TURN = ["life", "agent_id", "tick"]
+_GROUPINGS = ("persona", "tick")
+_SHARE = (0.0, 1.0)
+
+
+class Ablation(NamedTuple):
+    """The full mind's relative gain in PCC over the static one, and each part's share of it."""
+
+    pcc_gain: float | None
+    state_share: float | None
+    corrector_share: float | None
+
+
+def ablation(static: float, state: float, full: float) -> Ablation:
+    """Split the gain between three arms' means. Where there is no gain, there are no shares."""
+    gain = full - static
+    shares = ((state - static) / gain, (full - state) / gain) if gain > 0 else (None, None)
+    return Ablation(gain / static if static else None, *shares)
+
+
+def score_rows(judgements: pl.DataFrame, *, collapse_below: float) -> Iterator[Row]:
+    """Yield each judge's mean scores, collapse rate and variance of L in each arm; then its ablation."""
+    measures = {name: pl.col(name) for name in ("pcc", "l_score", "m_score", "s_score")}
+    measures["collapse_rate"] = pl.col("l_score") < collapse_below
+    for (judge,), judged in judgements.group_by("judge", maintain_order=True):
+        for (arm,), rows in judged.group_by("arm", maintain_order=True):
+            labels = {"instrument": judge, "arm": arm}
+            yield from _means(rows, measures, labels, _SHARE)
+            yield from _breakdowns(rows, measures, labels)
+            yield from _means(_by_life(rows, pl.col("l_score").var()), {"l_variance": pl.col("value")}, labels)
+        yield from _ablation_rows(judged, {"instrument": judge})
+
+
+def repair_rows(critiques: pl.DataFrame, *, severe_below: float) -> Iterator[Row]:
+    """Yield how often the corrector was called, and how often its turn then passed. Pass the full arm's rows."""
+    drafts, repaired = critiques.filter(stage="draft").drop_nulls("pcc"), pl.col("repaired")
+    measures = {
+        "correction_rate": repaired.is_not_null(),
+        "repair_rate": repaired,
+        "severe_repair_rate": pl.when(pl.col("pcc") < severe_below).then(repaired),
+    }
+    yield from _means(drafts, measures, {"instrument": "critic", "arm": "full"}, _SHARE)
+
+
+def state_rows(responses: pl.DataFrame, *, jump_above: float) -> Iterator[Row]:
+    """Yield how far the state moves from one event to the next, and its course. All arms share it."""
+    layers = ("affect", "meaning", "strain")
+    step = pl.sum_horizontal((pl.col(name).diff() ** 2 for name in layers), ignore_nulls=False).sqrt()
+    states = responses.unique(_TURN).sort(_TURN).with_columns(step=step.over("life", "agent_id"))
+    yield from _means(states, {"state_step": pl.col("step")}, {})
+    yield from _means(states, {"jump_rate": pl.col("step") > jump_above}, {}, _SHARE)
+    yield from _breakdowns(states, {name: pl.col(name) for name in layers}, {})
+
+
+def valence_rows(responses: pl.DataFrame, instrument: str) -> Iterator[Row]:
+    """Yield the mean over lives of Pearson's r between affect and the text's valence, and the state's effect on it."""
+    lives = _by_life(responses.drop_nulls("valence"), _correlation(pl.col("affect"), pl.col("valence")))
+    for (arm,), rows in responses.group_by("arm", maintain_order=True):
+        labels = {"instrument": instrument, "arm": arm}
+        yield from _means(lives.filter(arm=arm), {"valence_correlation": pl.col("value")}, labels)
+        yield from _means(rows, {"failure_rate": pl.col("text").is_null()}, {"arm": arm}, _SHARE)
+        yield from _breakdowns(rows, {"valence": pl.col("valence")}, labels)
+    paired = lives.filter(arm="state").join(lives.filter(arm="static"), on=["life", "agent_id"])
+    effect = {"valence_correlation_effect": pl.col("value") - pl.col("value_right")}
+    yield from _means(paired, effect, {"instrument": instrument}) if len(paired) else ()
+
+
+def _correlation(one: pl.Expr, other: pl.Expr) -> pl.Expr:
+    return pl.when(pl.len() > 2, one.n_unique() > 1, other.n_unique() > 1).then(pl.corr(one, other))
+
+
+def _by_life(rows: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
+    return rows.sort(_TURN).group_by("arm", "life", "agent_id", maintain_order=True).agg(value=value.round(12))
+
+
+def _ablation_rows(judged: pl.DataFrame, labels: Row) -> Iterator[Row]:
+    arms = {arm: judged.filter(arm=arm).drop_nulls("pcc") for arm in ("static", "state", "full")}
+    for metric, before, after in (("state_effect", "static", "state"), ("corrector_effect", "state", "full")):
+        if len(paired := arms[after].join(arms[before], on=_TURN)):
+            yield from _means(paired, {metric: pl.col("pcc") - pl.col("pcc_right")}, labels)
+    if all(len(rows) for rows in arms.values()):
+        found = ablation(*(round(sum(sorted(rows["pcc"])) / len(rows), 12) for rows in arms.values()))
+        count = sum(map(len, arms.values()))
+        yield from ({"metric": name, **labels, "value": value, "n": count} for name, value in found._asdict().items())
+
+
+def _means(
+    rows: pl.DataFrame, measures: Mapping[str, pl.Expr], labels: Row, span: tuple[float, float] | None = None
+) -> Iterator[Row]:
+    for metric, value in measures.items():
+        yield {"metric": metric, **labels, **vars(clustered_mean(rows, value, cluster="life", span=span))}
+
+
+def _breakdowns(rows: pl.DataFrame, measures: Mapping[str, pl.Expr], labels: Row) -> Iterator[Row]:
+    """Yield plain means by seed, by persona and by tick."""
+    for metric, value in measures.items():
+        measured = rows.sort(_TURN).with_columns(value=value.cast(pl.Float64)).drop_nulls("value")
+        for key in ("seed", *_GROUPINGS):
+            for group, mean, count in measured.group_by(key).agg(pl.mean("value").round(12), pl.len()).sort(key).rows():
+                place = {"seed": group} if key == "seed" else {"group_by": key, "group": str(group)}
+                yield {"metric": metric, **labels, **place, "value": mean, "n": count}

@@ -1,0 +1,127 @@
+"""Event schedules: reads one from YAML or a table, and gives each persona its events."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from agents.cases import Scene
+from agents.casting.cards import Text, Texts
+from agents.persona import Persona
+from agents.settings.base import Count, Settings
+from agents.settings.files import read_yaml, validate
+from agents.view import View
+from storage.errors import InputError, suggest
+from storage.files import check_format
+from storage.user_tables import read_table
+
+FORMAT_VERSION = 1
+_MOST_MISTAKES = 10
+_COLUMNS = {
+    "text": ("text", "event"),
+    "persona": ("persona", "name", "agent_id"),
+    "scene": ("scene",),
+    "traits": ("traits", "trait"),
+}
+
+
+class ScheduledEvent(Settings):
+    """One thing that happens."""
+
+    text: Text
+    """What happens, in the second person, in any language."""
+    persona: Text | None = None
+    """The name on a card, or an agent's id. Default: it happens to everyone."""
+    scene: Annotated[Scene | None, BeforeValidator(lambda name: name.lower() if isinstance(name, str) else name)] = None
+    """The kind of situation. Default: sorted by its words, if they are English."""
+    traits: Texts = ()
+    """A word or phrase from each of the persona's attributes that the event puts to the test."""
+
+
+class ScheduleFile(Settings):
+    """A schedule in YAML."""
+
+    format_version: Count = FORMAT_VERSION
+    """The version of this format."""
+    events: Annotated[list[Any], Field(min_length=1)]
+    """The events in order; each a text, or a text with further keys."""
+
+
+def read_schedule(path: Path, personas: Sequence[Persona]) -> dict[str, list[View]]:
+    """Return each persona's events in order, by agent.
+
+    Raises:
+        InputError: With a line for each mistake, which says where it stands.
+    """
+    views: dict[str, list[View]] = {persona.agent_id: [] for persona in personas}
+    mistakes = []
+    for place, given in _from_yaml(path) if path.suffix.lower() in (".yaml", ".yml", ".json") else _from_table(path):
+        try:
+            event = validate(ScheduledEvent, given, place, path.parent)
+            for persona in _addressed(event, personas, place):
+                traits = tuple(dict.fromkeys(_attribute(phrase, persona, place) for phrase in event.traits))
+                views[persona.agent_id].append(View(event.text, template="event", scene=event.scene, traits=traits))
+        except InputError as error:
+            mistakes.append(str(error))
+    if mistakes:
+        more = len(mistakes) - _MOST_MISTAKES
+        raise InputError("\n".join([*mistakes[:_MOST_MISTAKES], *([f"And {more:,} more events."] if more > 0 else ())]))
+    return views
+
+
+def _from_yaml(path: Path) -> Iterator[tuple[str, Any]]:
+    data = read_yaml(path)
+    data = {"events": data} if isinstance(data, list) else data
+    if isinstance(data, dict) and isinstance(data.get("format_version"), int):
+        check_format(path, data["format_version"], newest=FORMAT_VERSION)
+    if not (isinstance(data, dict) and data.get("events")):
+        raise InputError(f"{path} holds no events. Write `events:`, and under it one `- text: ...` for each.")
+    for number, given in enumerate(validate(ScheduleFile, data, str(path), path.parent).events, 1):
+        yield f"{path}, event {number}", given if isinstance(given, dict) else {"text": given or ""}
+
+
+def _from_table(path: Path) -> Iterator[tuple[str, Any]]:
+    table = read_table(path, expected=[name for names in _COLUMNS.values() for name in names])
+    columns = {key: table.find(*names) for key, names in _COLUMNS.items()} | {"text": table.column(*_COLUMNS["text"])}
+    _refuse_misspelt(table.source, [column for column in table.columns if column not in columns.values()], columns)
+    for row in table.rows:
+        given: dict[str, Any] = {key: row[column] for key, column in columns.items() if row[column] or key == "text"}
+        given["traits"] = [phrase for phrase in re.split("[;；]", given.get("traits", "")) if phrase.strip()]
+        yield f"{row.source}, line {row.line}", given
+
+
+def _refuse_misspelt(source: str, others: Sequence[str], columns: dict[str, str | None]) -> None:
+    """Other columns are the user's own notes. But without `persona`, say, every event would go to everyone."""
+    for key in (key for key, column in columns.items() if column is None):
+        for near in get_close_matches(key, others, n=1, cutoff=0.8):
+            raise InputError(f"{source} has a column '{near}'. Did you mean '{key}'? If not, give it another name.")
+
+
+def _addressed(event: ScheduledEvent, personas: Sequence[Persona], place: str) -> Sequence[Persona]:
+    if event.persona is None:
+        return personas
+    if found := [p for p in personas if _plain(event.persona) in (_plain(p.name or ""), p.agent_id)]:
+        return found
+    known = [persona.name or persona.agent_id for persona in personas]
+    raise InputError(f"{place}: persona: there is no '{event.persona}'. {suggest(event.persona, known)}")
+
+
+def _attribute(phrase: str, persona: Persona, place: str) -> str:
+    wanted = _plain(phrase)
+    found = [attribute for attribute in dict.fromkeys(persona.attributes) if wanted in _plain(attribute)]
+    found = [attribute for attribute in found if _plain(attribute) == wanted] or found
+    if len(found) == 1:
+        return found[0]
+    listed = " ".join(f'"{attribute}"' for attribute in found or persona.attributes)
+    raise InputError(
+        f"{place}: traits: '{phrase}' is in {len(found) or 'none'} of the attributes of "
+        f"{persona.name or persona.agent_id}. Use words that stand in exactly one: {listed}"
+    )
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
