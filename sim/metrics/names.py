@@ -8,7 +8,14 @@ _TITLES = {
     "net_asr": "Net ASR",
     "n1": "N1",
     "n2": "N2",
-    "pcc": "PCC",
+    "pcc": "Persona coherence (PCC)",
+    "pcc_gain": "Gain of the full mind over the static one",
+    "state_share": "Share of the gain from tracking state",
+    "corrector_share": "Share of the gain from the corrector",
+    "valence_correlation": "Correlation of the text's valence with affect",
+    "l_score": "Fit to identity (L)",
+    "m_score": "Fit to meaning and strain (M)",
+    "s_score": "Fit to affect (S)",
 }
 
 
