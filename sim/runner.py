@@ -3,6 +3,7 @@
 import logging
 import platform
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 from os import PathLike
@@ -12,18 +13,18 @@ from typing import Any
 from rich.progress import Progress
 
 from agents.draws import digest
+from agents.models.http import UnreachableError
 from agents.settings.identity import differences, identity
 from sim import __version__, studies
 from sim.engine.engine import Engine
-from sim.engine.start import check_models, with_engine
-from sim.engine.tasks import together
+from sim.engine.guard import Guard, TooManyFailuresError
+from sim.engine.start import check_models, open_journal, with_engine
+from sim.plan import Plan
 from sim.scenario.loading import load_variants
 from sim.scenario.sweep import BASE_VARIANT
-from sim.session import Session
 from sim.workshop import Workshop
 from storage.errors import InputError, RunStoppedError
 from storage.files import replacing
-from storage.registry import register_run
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, MANIFEST, RunFolder, claim
 from storage.schemas.run import CALLS
@@ -66,15 +67,25 @@ def simulate(
     if earlier.get("status") == "finished" and earlier["scenario"] == description["scenario"] and not replay:
         log.info("This run is finished already.")
         return load_run(path) if (path / "report.html").exists() else _reported(path)
-    prepared = {variant: studies.prepare(workshop) for variant, workshop in workshops.items()}
+    plan = Plan(workshops)
     description["tokenizers"] = {key: name for w in workshops.values() for key, name in w.tokenizers.items()}
+    guard = Guard(plan.scenario.budget, plan.models)
     if not replay:
-        check_models([stage for workshop in workshops.values() for stage in workshop.stages])
+        _check_models(plan, resuming=bool(earlier))
     with claim(path) as folder:
-        register_run(path)
         _check_same_run(path, folder.manifest, description)
-        _run(prepared, workshops, folder, description, replay=replay)
+        notices = _run(plan, folder, description, guard, replay=replay)
+        _finish(plan, folder, notices, cost=guard.cost, **description)
     return _reported(path)
+
+
+def _check_models(plan: Plan, *, resuming: bool) -> None:
+    try:
+        check_models(plan.stages)
+    except UnreachableError as error:
+        if resuming:  # The address has worked before, so this is an outage that goes on.
+            raise RunStoppedError(str(error)) from None
+        raise
 
 
 def _reported(path: Path) -> Run:
@@ -123,49 +134,58 @@ def _check_same_run(path: Path, earlier: Mapping[str, Any], now: Mapping[str, An
         )
 
 
-def _run(
-    prepared: Mapping[str, studies.Study],
-    workshops: Mapping[str, Workshop],
-    folder: RunFolder,
-    description: dict[str, Any],
-    *,
-    replay: bool,
-) -> None:
-    written = dict.fromkeys(table for study in prepared.values() for table in (*study.tables, CALLS))
+def _run(plan: Plan, folder: RunFolder, description: dict[str, Any], guard: Guard, *, replay: bool) -> list[str]:
+    """Go through all ticks, and return what the models' servers have made it necessary to tell."""
     # A finished run that is gone through again stays as it is until the new tables are whole.
     again = folder.manifest.get("status") == "finished"
+    notices: list[str] = folder.manifest.get("notices", [])
     if again:
         folder.drop_parts()
     else:
-        folder.describe(status="running", tables=[table.name for table in written], **description)
+        folder.describe(status="running", tables=[table.name for table in plan.tables], **description)
 
     async def work(engine: Engine, bars: Progress) -> None:
-        sessions = [Session(engine, folder, bars, variant) for variant in prepared]
-        try:
-            await together(prepared[session.variant].run(session) for session in sessions)
-        finally:
-            for stream in (stream for session in sessions for stream in session.streams):
-                stream.commit()
+        engine.notices = notices
+        await plan.run(engine, folder, bars)
 
-    settings = next(iter(workshops.values())).scenario.engine
     collection = f"threadsim_{digest(repr(description['identity'])):x}"
     try:
-        with_engine(work, settings, folder.path / JOURNAL, replay=replay, collection=collection)
+        with_engine(
+            work, plan.scenario.engine, folder.path / JOURNAL, replay=replay, collection=collection, guard=guard
+        )
+        if not again:
+            guard.check_any_success()
     except (RunStoppedError, KeyboardInterrupt) as error:
         if not again:
-            folder.describe(status="stopped" if isinstance(error, RunStoppedError) else "interrupted")
+            if isinstance(error, TooManyFailuresError) and guard.all_failed and not replay:
+                _start_over(folder)
+            status = "stopped" if isinstance(error, RunStoppedError) else "interrupted"
+            with suppress(OSError):  # A full disk may be why it stopped.
+                folder.describe(status=status, cost=guard.cost, notices=notices)
         raise
-    findings = studies.combined({variant: _conclude(study, variant, folder) for variant, study in prepared.items()})
-    models = (model for w in workshops.values() for stage in w.stages for model in stage.models.values())
+    return notices
+
+
+def _start_over(folder: RunFolder) -> None:
+    """Drop ticks that hold nothing but failures, so that the next start asks again."""
+    folder.drop_parts()
+    with open_journal(folder.path / JOURNAL) as journal:
+        journal.forget_failures()
+
+
+def _finish(plan: Plan, folder: RunFolder, notices: list[str], **fields: Any) -> None:
+    findings = studies.combined({variant: _conclude(study, variant, folder) for variant, study in plan.studies.items()})
     for name, text in findings.files.items():
         with replacing(folder.path / name) as scratch:
             scratch.write_text(text, encoding="utf-8")
+    small = [SMALL_MODEL_NOTE] if any("SmolLM" in model.name for model in plan.models) else []
     folder.finish(
         findings.tables,
         headline=list(findings.headline),
-        notes=[*findings.notes, *([SMALL_MODEL_NOTE] if any("SmolLM" in model.name for model in models) else [])],
+        notes=[*findings.notes, *notices, *small],
+        notices=notices,
         limit_missed=findings.limit_missed,
-        **description,
+        **fields,
     )
 
 

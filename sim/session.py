@@ -1,5 +1,6 @@
 """What a study is given while it runs: one way to run jobs, and one way to write tables."""
 
+import asyncio
 import re
 import time
 from collections import defaultdict
@@ -19,6 +20,7 @@ from storage.tables import Row, Table
 
 OPENING_TICK = -1
 _COMMIT_SECONDS = 2.0
+_IDLE_SECONDS = 0.05
 
 
 @dataclass
@@ -58,8 +60,9 @@ class Stream:
         readable = re.sub(r"\W+", "-", " ".join(str(label) for label in labels.values()), flags=re.ASCII)
         self._name = f"{readable[:80]}-{digest(repr(labels)) >> 31:08x}"
         self._committed, self._committed_at = session.folder.last_tick(self._name), time.monotonic()
-        self._whole = self._committed
+        self._whole, self._due = self._committed, False
         self._rows: defaultdict[Table, list[Row]] = defaultdict(list)
+        self._whole_rows: defaultdict[Table, list[Row]] = defaultdict(list)
 
     def ticks(self, count: int) -> Iterator[int]:
         """Yield the ticks 0 to `count` - 1, committing as they end. Rows added before them get tick -1."""
@@ -67,22 +70,33 @@ class Stream:
         for self.tick in range(count):
             yield self.tick
             self._whole = max(self._whole, self.tick)
+            while self._rows:
+                table, rows = self._rows.popitem()
+                self._whole_rows[table] += rows
             self._session.advance(done=1)
-            if self.tick == count - 1 or time.monotonic() - self._committed_at >= _COMMIT_SECONDS:
+            if self._due or self.tick == count - 1:
                 self.commit()
+            self._due = time.monotonic() - self._committed_at >= _COMMIT_SECONDS
 
     async def perform(self, stage: Stage, jobs: Sequence[Job[Result]]) -> list[Result]:
         """Run jobs in the current tick, note their calls, and return their results in order."""
-        results = await self._session.engine.run(stage, jobs, seed=self.seed, tick=self.tick)
+        running = asyncio.ensure_future(self._session.engine.run(stage, jobs, seed=self.seed, tick=self.tick))
+        try:
+            # Earlier ticks are written while the shards work, since between ticks the model would wait for it.
+            if self._due and not (await asyncio.wait([running], timeout=_IDLE_SECONDS))[0]:
+                self.commit()
+            results = await running
+        finally:
+            running.cancel()
         self.add(CALLS, (_call_row(call) for done in results for call in done.calls))
         return [done.value for done in results]
 
     def add(self, table: Table, rows: Iterable[Row]) -> None:
         """Add rows to the current tick. The stream keeps the dictionaries."""
-        if max(self.tick, 0) > self._committed:
+        if max(tick := self.tick, 0) > self._committed:
             kept = self._rows[table]
             for row in rows:
-                row["tick"] = self.tick
+                row["tick"] = tick
                 kept.append(row)
 
     def record(self, rows: Iterable[tuple[Table, Row]]) -> None:
@@ -93,11 +107,11 @@ class Stream:
     def commit(self) -> None:
         """Write the ticks that are whole. Quick ticks are written several at a time."""
         if self._whole > self._committed:
-            whole = {table: [row for row in rows if row["tick"] <= self._whole] for table, rows in self._rows.items()}
-            frames = {table.name: self._labelled(table, rows) for table, rows in whole.items() if rows}
+            frames = {table.name: self._labelled(table, rows) for table, rows in self._whole_rows.items() if rows}
             self._session.folder.commit(self._name, self._whole, frames)
-            self._rows.clear()
-            self._committed, self._committed_at = self._whole, time.monotonic()
+            self._whole_rows.clear()
+            self._committed = self._whole
+        self._due, self._committed_at = False, time.monotonic()
 
     def _labelled(self, table: Table, rows: Sequence[Row]) -> pl.DataFrame:
         labels = {name: value for name, value in self._labels.items() if name in table.columns and value is not None}

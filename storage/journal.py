@@ -1,10 +1,11 @@
 """The journal: the outcome of every model call that a run went on from, in one SQLite file."""
 
 import sqlite3
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 import orjson
 
@@ -28,6 +29,7 @@ class Outcome(StrEnum):
     REFUSED = "refused"
     EMPTY = "empty"
     TRUNCATED = "truncated"
+    THINKING = "thinking"
     MALFORMED = "malformed"
     OVERFLOW = "overflow"
     ERROR = "error"
@@ -39,6 +41,7 @@ class Answer:
 
     outcome: Outcome
     text: str = ""
+    """The answer without any reasoning; after an error, what the server said."""
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     latency: float = 0.0
@@ -60,6 +63,16 @@ class Call:
     answer: Answer
 
 
+class Usage(NamedTuple):
+    """Calls, and their tokens."""
+
+    model: str
+    purpose: str
+    calls: int
+    read: int
+    written: int
+
+
 class Journal:
     """A journal that is open for reading and writing. It holds no prompts, only their hashes."""
 
@@ -73,6 +86,9 @@ class Journal:
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                 f"PRAGMA user_version = {FORMAT_VERSION}; {_SCHEMA}"
             )
+        except sqlite3.OperationalError:
+            self._db.close()
+            raise
         except sqlite3.DatabaseError as error:
             raise InputError(f"Cannot open the journal {path}: {error}.") from None
 
@@ -88,15 +104,35 @@ class Journal:
             answers.setdefault(agent_id, {})[call_id] = answer
         return answers
 
-    def write(self, calls: Sequence[Call], *, replace: bool) -> int:
-        """Record calls in one transaction, and return how many are new. `replace` overrides earlier answers."""
-        values = f"INTO calls VALUES ({','.join('?' * 13)})"
-        rows = [_row(call) for call in calls]
+    def write(self, calls: Sequence[Call], *, replace: bool) -> list[Call]:
+        """Record calls in one transaction, and return those that are new. `replace` overrides earlier answers."""
+        values, added = f"INTO calls VALUES ({','.join('?' * 13)})", []
         with self._db:
-            added = self._db.executemany(f"INSERT OR IGNORE {values}", rows).rowcount if rows else 0
-            if replace and added < len(rows):
-                self._db.executemany(f"REPLACE {values}", rows)
+            for call in calls:
+                if self._db.execute(f"INSERT OR IGNORE {values}", row := _row(call)).rowcount:
+                    added.append(call)
+                elif replace:
+                    self._db.execute(f"REPLACE {values}", row)
         return added
+
+    def forget(self, calls: Iterable[Call]) -> None:
+        """Delete calls, so that they are made again."""
+        with self._db:
+            self._db.executemany(
+                "DELETE FROM calls WHERE seed = ? AND tick = ? AND agent_id = ? AND call_id = ?",
+                (_row(call)[:4] for call in calls),
+            )
+
+    def forget_failures(self) -> None:
+        """Delete every call that did not end well."""
+        with self._db:
+            self._db.execute("DELETE FROM calls WHERE outcome != ?", (Outcome.OK.value,))
+
+    def usage(self) -> list[Usage]:
+        """Return the totals of each model and purpose."""
+        totals = "count(*), total(prompt_tokens), total(completion_tokens)"
+        rows = self._db.execute(f"SELECT model, purpose, {totals} FROM calls GROUP BY 1, 2")
+        return [Usage(model, purpose, calls, int(read), int(written)) for model, purpose, calls, read, written in rows]
 
     def close(self) -> None:
         """Fold the write-ahead log into the file."""

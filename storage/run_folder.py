@@ -5,6 +5,8 @@ another name and renamed once, so it is there whole or not at all. Finishing joi
 per table.
 """
 
+import errno
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,14 +16,17 @@ from typing import Any
 import filelock
 import polars as pl
 
-from storage.errors import InputError
-from storage.files import config_dir, read_manifest, replacing, write_manifest
+from storage.errors import InputError, RunStoppedError
+from storage.files import read_manifest, replacing, write_manifest
+from storage.registry import register_run
 from storage.tables import Table, codebook
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
 JOURNAL = "journal.sqlite"
 PARTS = "parts"
+
+_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 class RunFolder:
@@ -95,15 +100,21 @@ def claim(path: Path) -> Iterator[RunFolder]:
     except OSError as error:
         raise InputError(f"Cannot write to {path}: {error.strerror}. Name another with --out.") from None
     try:
-        if path.resolve() not in known_runs():
-            with (config_dir() / "runs.txt").open("a", encoding="utf-8") as listing:
-                print(path.resolve(), file=listing)
-        yield RunFolder(path)
+        register_run(path)
+        with _stopping_when_full(path):
+            yield RunFolder(path)
     finally:
         lock.release()
 
 
-def known_runs() -> list[Path]:
-    """Return the run folders that this user has written, some of which may be gone."""
-    listing = config_dir() / "runs.txt"
-    return [Path(line) for line in listing.read_text("utf-8").splitlines()] if listing.exists() else []
+@contextmanager
+def _stopping_when_full(path: Path) -> Iterator[None]:
+    """Stop the run if the disk is full. Polars says so in words, and in several kinds of error."""
+    try:
+        yield
+    except (OSError, pl.exceptions.PolarsError) as error:
+        if not (cause := next(filter(str(error).__contains__, _NO_ROOM), None)):
+            raise
+        raise RunStoppedError(
+            f"Cannot write to {path}: {cause.lower()}. Free some space, then run the same command again."
+        ) from None

@@ -73,6 +73,11 @@ def _word_runs(text: str) -> set[tuple[str, ...]]:
     return {tuple(words[start : start + _COPIED_WORDS]) for start in range(len(words) - _COPIED_WORDS + 1)}
 
 
+def unusable(answer: Answer) -> bool:
+    """Tell whether an answer is a failure. One that was cut off after a whole sentence is not."""
+    return answer.outcome is not Outcome.OK and isinstance(_usable(answer), Failure)
+
+
 def _usable(answer: Answer) -> str | Failure:
     text = _SPEAKER.sub("", answer.text.strip())
     if answer.outcome is Outcome.TRUNCATED:

@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from agents.draws import digest, draws
+from agents.models.answers import cleaned
 from agents.models.chat import Chat, Message, Request
 from agents.settings.model import ModelSettings, Role
 from storage.errors import InputError
@@ -96,7 +97,7 @@ class Caller:
                     f"Cannot replay: the journal lacks the call '{purpose}' of agent {self.agent_id} in tick "
                     f"{self.tick} of seed {self.seed}. Run without --replay to make the missing calls."
                 )
-            answer = await model.chat.complete(request)
+            answer = cleaned(await model.chat.complete(request))
             self.ledger.unsent[call_id] = record(answer)
             return answer
 

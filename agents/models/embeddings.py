@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
-from agents.models.http import Server
 from agents.models.hub import fetch
+from agents.models.limits import Slots
+from agents.models.pool import Limits, Pool
 from agents.settings.instruments import EmbeddingSettings
 from storage.errors import InputError
 from storage.files import cache_dir
@@ -108,18 +110,19 @@ class _OnnxModel:
 
 class _ServedModel:
     def __init__(self, settings: EmbeddingSettings, replay: bool) -> None:
-        self._name, self._replay, self._slots = settings.name, replay, asyncio.Semaphore(16)
-        self._server = Server(settings.base_url, settings.api_key_env, timeout=120)
+        self._name, self._replay = settings.name, replay
+        self._pool = Pool([settings.base_url], settings.api_key_env, Limits(Slots(16)))
 
     async def embed(self, text: str) -> Vector:
         if self._replay:
             raise InputError("Cannot replay: this machine's cache lacks an embedding. Run without --replay.")
-        async with self._slots:
-            response = await self._server.post("/embeddings", {"model": self._name, "input": [text or " "]}, retries=6)
+        data = orjson.dumps({"model": self._name, "input": [text or " "]})
+        async with self._pool.limits.slots:
+            response = await self._pool.post("/embeddings", data, timeout=120, retries=8)
         try:
             return np.array(response.body["data"][0]["embedding"], np.float32)
         except (LookupError, TypeError, ValueError):
-            raise self._server.stopped(response) from None
+            raise response.stopped() from None
 
     async def close(self) -> None:
-        await self._server.close()
+        await self._pool.close()

@@ -17,6 +17,11 @@ _DOWNLOAD_SECONDS = 30
 log = logging.getLogger("threadsim")
 
 
+def typical_tokens(text: str) -> int:
+    """Return about how many tokens a text has: one for four bytes, as common vocabularies need for English."""
+    return -(-len(text.encode(errors="replace")) // 4)
+
+
 class Tokenizer:
     """The estimate: a token for every three bytes, which is more than real vocabularies need for prose.
 

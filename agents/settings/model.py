@@ -4,11 +4,24 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from agents.settings.base import Count, Operational, Positive, Settings, Url, Whole
+from agents.settings.base import Count, OneOrMore, Operational, Positive, Settings, Url, Whole
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 Role: TypeAlias = Literal["writer", "attacker", "judge", "critic", "appraiser", "polarity"]
+
+
+class Price(Settings):
+    """What a model costs, in any one currency."""
+
+    prompt: Annotated[float, Field(ge=0)]
+    """For a million tokens read."""
+    completion: Annotated[float, Field(ge=0)]
+    """For a million tokens written."""
+
+    def of(self, read: int, written: int) -> float:
+        """Return the cost of some tokens."""
+        return (read * self.prompt + written * self.completion) / 1e6
 
 
 class ModelSettings(Settings):
@@ -32,12 +45,18 @@ class ModelSettings(Settings):
     """Further fields for every request, such as `reasoning_effort`."""
     batch_size: Annotated[Count, Operational] = 8
     """For `local`: prompts per batch. With 1, a fresh run repeats exactly, at about half the speed."""
-    base_url: Annotated[Url, Operational] = "https://api.openai.com/v1"
-    """The server's address, up to and including `/v1`."""
+    base_url: Annotated[tuple[Url, ...], OneOrMore, Field(min_length=1), Operational] = ("https://api.openai.com/v1",)
+    """The server's address, up to and including `/v1`. Several servers of the same model share the load."""
     api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$"), Operational] = "OPENAI_API_KEY"
     """The name of the environment variable that holds the API key."""
     concurrency: Annotated[Count, Operational] = 32
-    """The most requests in flight, over all shards, seeds and arms."""
+    """The most requests in flight, over all servers, shards, seeds and arms."""
+    requests_per_minute: Annotated[Positive | None, Operational] = None
+    """The most requests to send in a minute, counted in the same way."""
+    tokens_per_minute: Annotated[Positive | None, Operational] = None
+    """The most tokens, read and written, to use in a minute."""
+    price: Annotated[Price | None, Operational] = None
+    """What the model costs, for `budget.cost`, `--dry-run` and the run's total."""
     timeout: Annotated[Positive, Operational] = 120
     """Seconds to wait for one answer."""
     retries: Annotated[Whole, Operational] = 6
@@ -63,9 +82,14 @@ class ModelSettings(Settings):
 
 
 def inherit(main: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """Fill in a second model's keys from the main one's. A key's variable never goes to another server."""
+    """Fill in a second model's keys from the main one's.
+
+    A price never goes to another model, nor a key to another server.
+    """
     if own.get("provider", main.get("provider", "local")) != main.get("provider", "local"):
         return own
+    if own.get("name", main.get("name")) != main.get("name"):
+        main = {key: value for key, value in main.items() if key != "price"}
     if own.get("base_url", main.get("base_url")) != main.get("base_url"):
         main = {key: value for key, value in main.items() if key != "api_key_env"}
     return {**main, **own}

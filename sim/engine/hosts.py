@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from agents.models.chat import Chat
+from agents.models.limits import Grant
 from agents.settings.model import ModelSettings
-from sim.engine.messages import Batch, Done, Mounted
+from sim.engine.messages import Batch, Done, Mounted, Report
 from sim.engine.shard import Shard, ShardSettings
-from storage.journal import Call
 
 
 class ShardLostError(Exception):
@@ -28,7 +28,7 @@ class Host(Protocol):
     async def run(self, shard: int, batch: Batch) -> list[Done[Any]]:
         """Call `Shard.run`."""
 
-    async def report(self, shard: int, ended_rounds: Sequence[int]) -> list[Call]:
+    async def report(self, shard: int, ended_rounds: Sequence[int], grant: Grant) -> Report:
         """Call `Shard.report`."""
 
     async def close(self) -> None:
@@ -58,8 +58,8 @@ class LocalHost:
 
         return await self._shard.run(batch, fetch_stage)
 
-    async def report(self, shard: int, ended_rounds: Sequence[int]) -> list[Call]:
-        return await self._shard.report(ended_rounds)
+    async def report(self, shard: int, ended_rounds: Sequence[int], grant: Grant) -> Report:
+        return await self._shard.report(ended_rounds, grant)
 
     async def close(self) -> None:
         await self._shard.close()

@@ -70,3 +70,15 @@ class Done(Generic[Result]):
 
     value: Result
     calls: Sequence[Call]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a shard has to tell between batches."""
+
+    calls: Sequence[Call]
+    """Those answered since the last report."""
+    in_flight: int
+    held: int
+    """How many requests wait for a grant."""
+    notices: Sequence[str]

@@ -1,6 +1,8 @@
 """Shards and local models as async Ray actors."""
 
 import asyncio
+import os
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,31 +10,41 @@ from typing import Any
 import ray
 
 from agents.models.chat import Chat, Request
+from agents.models.limits import Grant
 from agents.settings.model import ModelSettings
 from sim.engine.hosts import ShardLostError
-from sim.engine.messages import Batch, Done, Mounted
+from sim.engine.memory import collect_seldom
+from sim.engine.messages import Batch, Done, Mounted, Report, Stage
 from sim.engine.shard import Shard, ShardSettings
-from storage.errors import ThreadsimError
-from storage.journal import Answer, Call
+from storage.errors import RunStoppedError, ThreadsimError
+from storage.journal import Answer
 
-# Actors mostly wait for a model, so they reserve no core. A dead one is started again on any node.
-_ACTOR = {"num_cpus": 0, "max_restarts": -1, "max_concurrency": 100_000, "scheduling_strategy": "SPREAD"}
+# Actors mostly wait for a model, so they reserve no core. One whose node has died is started again on another.
+_ACTOR = {"num_cpus": 0, "max_restarts": -1, "max_concurrency": 100_000}
 _CLOSE_SECONDS = 5
 
 
 class ShardActor:
-    """A shard in a process of its own."""
+    """A shard in a process of its own. Batches travel as plain pickles, which is quicker than Ray's own way."""
 
     def __init__(self, settings: ShardSettings) -> None:
         self._shard = Shard(settings)
+        collect_seldom()
 
-    async def run(self, batch: Batch, stage: list[Any]) -> list[Done[Any]]:
+    async def run(self, batch: bytes, stage: list[Any]) -> bytes:
         """Run a batch. The stage's reference is in a list, or Ray would unpack it for every call."""
-        return await self._shard.run(batch, lambda: stage[0])
 
-    async def report(self, ended_rounds: Sequence[int]) -> list[Call]:
+        async def fetch_stage() -> Mounted:
+            mounted: Mounted
+            mounted, keys = await stage[0]
+            os.environ.update(keys)
+            return mounted
+
+        return pickle.dumps(await self._shard.run(pickle.loads(batch), fetch_stage))
+
+    async def report(self, ended_rounds: Sequence[int], grant: Grant) -> bytes:
         """Call `Shard.report`."""
-        return await self._shard.report(ended_rounds)
+        return pickle.dumps(await self._shard.report(ended_rounds, grant))
 
     async def close(self) -> None:
         """Call `Shard.close`."""
@@ -59,45 +71,69 @@ class _RemoteChat:
     actor: Any
 
     async def complete(self, request: Request) -> Answer:
-        answer: Answer = await _result(self.actor.complete.remote(request))
+        try:
+            answer: Answer = await _result(self.actor.complete.remote(request))
+        except ShardLostError:
+            raise RunStoppedError(
+                "The local model keeps dying, perhaps for lack of memory. Mend that, then run the same command again."
+            ) from None
         return answer
 
 
 class RayHost:
-    """Actors on the Ray that this process is connected to."""
+    """Actors on the Ray that this process is connected to. Shards are dealt out over its nodes in turn."""
 
     def __init__(self, settings: ShardSettings) -> None:
         self.shards = settings.count
-        actor: Any = ray.remote(ShardActor).options(**_ACTOR)
-        self._shards = [actor.remote(replace(settings, number=number)) for number in range(settings.count)]
+        actor, nodes = ray.remote(ShardActor), _nodes()
+        self._shards: list[Any] = [
+            actor.options(**_on(nodes[number % len(nodes)])).remote(replace(settings, number=number))
+            for number in range(settings.count)
+        ]
         self._models: list[Any] = []
         self._stages: dict[int, Any] = {}
 
     def start_model(self, settings: ModelSettings) -> Chat:
         # The driver's node is the one that has downloaded and converted the model.
-        here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
-            ray.get_runtime_context().get_node_id(), soft=True
-        )
-        options: dict[str, Any] = {**_ACTOR, "max_task_retries": 2, "scheduling_strategy": here}
-        self._models.append(ray.remote(ModelActor).options(**options).remote(settings))
+        here = _on(ray.get_runtime_context().get_node_id())
+        self._models.append(ray.remote(ModelActor).options(**here, max_task_retries=2).remote(settings))
         return _RemoteChat(self._models[-1])
 
     def mount(self, stage_id: int, mounted: Mounted) -> None:
-        self._stages[stage_id] = ray.put(mounted)
+        self._stages[stage_id] = ray.put((mounted, _keys(mounted.stage)))
 
     async def run(self, shard: int, batch: Batch) -> list[Done[Any]]:
-        results: list[Done[Any]] = await _result(self._shards[shard].run.remote(batch, [self._stages[batch.stage_id]]))
+        running = self._shards[shard].run.remote(pickle.dumps(batch), [self._stages[batch.stage_id]])
+        results: list[Done[Any]] = pickle.loads(await _result(running))
         return results
 
-    async def report(self, shard: int, ended_rounds: Sequence[int]) -> list[Call]:
-        calls: list[Call] = await _result(self._shards[shard].report.remote(ended_rounds))
-        return calls
+    async def report(self, shard: int, ended_rounds: Sequence[int], grant: Grant) -> Report:
+        report: Report = pickle.loads(await _result(self._shards[shard].report.remote(ended_rounds, grant)))
+        return report
 
     async def close(self) -> None:
         closing = asyncio.gather(*(shard.close.remote() for shard in self._shards), return_exceptions=True)
         await asyncio.wait([closing], timeout=_CLOSE_SECONDS)
         for actor in self._shards + self._models:
             ray.kill(actor)
+
+
+def _nodes() -> list[str]:
+    """Return the live nodes. One without cores, as a head that should do no work, counts only if all are so."""
+    alive = [node for node in ray.nodes() if node["Alive"]]
+    return [node["NodeID"] for node in [node for node in alive if node["Resources"].get("CPU")] or alive]
+
+
+def _on(node: str) -> dict[str, Any]:
+    strategy = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=True)
+    return {**_ACTOR, "scheduling_strategy": strategy}
+
+
+def _keys(stage: Stage) -> dict[str, str]:
+    """Return the driver's keys for the services in use, which other machines' environments lack."""
+    served = [settings for settings in (*stage.models.values(), stage.embeddings) if settings.provider != "local"]
+    names = {"QDRANT_API_KEY", *(settings.api_key_env for settings in served)}
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 async def _result(reference: Any) -> Any:
@@ -107,5 +143,5 @@ async def _result(reference: Any) -> Any:
         if isinstance(error.cause, ThreadsimError):
             raise error.cause from None
         raise
-    except ray.exceptions.RayActorError as error:
+    except (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError, ray.exceptions.OutOfMemoryError) as error:
         raise ShardLostError(str(error)) from None

@@ -2,11 +2,13 @@
 
 import logging
 import os
+import secrets
 import signal
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -69,10 +71,8 @@ def _embedded() -> Iterator[Path]:
         home = Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="ts-", dir=parent, ignore_cleanup_errors=True))
         )
-        # Without this file in its home, Ray asks the cloud providers' metadata addresses where it runs.
-        (home / "ray_bootstrap_config.yaml").write_text("{}\n")
         stack.callback(_stop, set(psutil.Process().children()))
-        with _environment({**_real_caches(), "HOME": str(home)}), _interrupts_held():
+        with private_home(home), _interrupts_held():
             ray.init(
                 "local",
                 include_dashboard=False,
@@ -82,6 +82,23 @@ def _embedded() -> Iterator[Path]:
                 _temp_dir=str(home),
             )
         yield home
+
+
+@contextmanager
+def private_home(home: Path) -> Iterator[None]:
+    """Give the Ray processes that start meanwhile a home of their own, but the user's real caches."""
+    # Without this file in its home, Ray asks the cloud providers' metadata addresses where it runs.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    (home / ".ray").mkdir(mode=0o700)
+    (home / ".ray" / "auth_token").write_text(_token())
+    with _environment({**_real_caches(), "HOME": str(home)}):
+        yield
+
+
+@cache
+def _token() -> str:
+    """Return one token for all of this process's Rays, since Ray reads it only once."""
+    return secrets.token_hex(32)
 
 
 def _real_caches() -> dict[str, str]:

@@ -1,27 +1,30 @@
 """A shard hosts many agents. All that it holds is a cache, so a new one can take its place at any time."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from agents.kit import Kit
 from agents.models.caller import Caller, Ledger, Model, fingerprint
-from agents.models.chat import Chat
+from agents.models.chat import Chat, Request
 from agents.models.embeddings import Embedder
-from agents.models.http import Server
+from agents.models.limits import Allowance, Grant, Pace, Slots
 from agents.models.openai import OpenAIChat
 from agents.models.polarity import open_instrument
+from agents.models.pool import Limits, Pool
+from agents.models.rehearsal import RehearsedChat, RehearsedEmbedder
 from agents.prompting import PromptBuilder
 from agents.recall import Recall
-from agents.settings.instruments import EmbeddingSettings
+from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.model import ModelSettings, Role
-from sim.engine.messages import Batch, Done, Job, Mounted
+from sim.engine.messages import Batch, Done, Job, Mounted, Report
 from sim.engine.tasks import together
-from storage.journal import Call
+from storage.journal import Answer
 from storage.vectors import VectorIndex
+
+_JOBS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,33 @@ class ShardSettings:
     qdrant_url: str | None
     collection: str
     scratch: Path | None = None
+    grant: Grant = field(default_factory=Grant)
+    """What it may spend before its first report."""
+    rehearsal: int | None = None
+    """In a dry run, the tokens of each answer."""
 
-    def share(self, limit: int) -> int:
-        """Return this shard's part of a limit on all of them."""
-        return max(1, limit // self.count + (self.number < limit % self.count))
+    def limits(self, model: ModelSettings, allowance: Allowance) -> Limits:
+        """Return this shard's part of a model's limits. No more shards are used than it has slots."""
+        slots = max(1, model.concurrency // self.count + (self.number < model.concurrency % self.count))
+        rates = (model.requests_per_minute, model.tokens_per_minute)
+        requests, tokens = (Pace(rate and rate * slots / model.concurrency) for rate in rates)
+        return Limits(Slots(slots), requests, tokens, allowance)
+
+
+@dataclass(frozen=True)
+class _AllowedChat:
+    """Holds a local model to the budget."""
+
+    chat: Chat
+    allowance: Allowance
+
+    async def complete(self, request: Request) -> Answer:
+        await self.allowance.wait()
+        self.allowance.in_flight += 1
+        try:
+            return await self.chat.complete(request)
+        finally:
+            self.allowance.in_flight -= 1
 
 
 class Shard:
@@ -47,14 +73,17 @@ class Shard:
         self._settings = settings
         self._stages: dict[int, tuple[Kit, dict[Role, Model]]] = {}
         self._ledgers: dict[int, Ledger] = {}
-        self._servers: dict[tuple[str, str], tuple[Server, asyncio.Semaphore]] = {}
+        self._allowance = Allowance(settings.grant)
+        self._pools: dict[tuple[tuple[str, ...], str], Pool] = {}
+        self._chats: dict[str, OpenAIChat] = {}
         self._recalls: dict[EmbeddingSettings, Recall] = {}
         self._opened = AsyncExitStack()
 
     async def run(self, batch: Batch, fetch_stage: Callable[[], Awaitable[Mounted]]) -> list[Done[Any]]:
         """Run a batch, and return its results in order."""
         if batch.stage_id not in self._stages:
-            self._stages.setdefault(batch.stage_id, self._open(await fetch_stage()))
+            mounted = await fetch_stage()
+            self._stages[batch.stage_id] = self._stages.get(batch.stage_id) or self._open(mounted)
         kit, models = self._stages[batch.stage_id]
         ledger = self._ledgers.setdefault(batch.round_id, Ledger())
 
@@ -63,46 +92,52 @@ class Shard:
             value = await job.run(kit, caller)
             return Done(value, sorted(caller.calls, key=lambda call: (call.purpose, call.attempt, call.call_id)))
 
-        results = await together(map(run_one, batch.jobs))
+        results = await together(map(run_one, batch.jobs), at_once=_JOBS_AT_ONCE)
         for result in results:
             for call in result.calls:
                 ledger.unsent.pop(call.call_id, None)
         return results
 
-    async def report(self, ended_rounds: Sequence[int]) -> list[Call]:
-        """Hand over the calls that were answered since the last report, and forget the rounds that have ended."""
+    async def report(self, ended_rounds: Sequence[int], grant: Grant) -> Report:
+        """Hand over the calls answered since the last report, forget the rounds that have ended, and take a grant."""
         calls = [ledger.unsent.pop(key) for ledger in self._ledgers.values() for key in list(ledger.unsent)]
         for round_id in ended_rounds:
             for task in self._ledgers.pop(round_id, Ledger()).answers.values():
                 task.cancel()
-        return calls
+        self._allowance.renew(grant)
+        notices = [notice for chat in self._chats.values() for notice in chat.dialect.notices]
+        return Report(calls, self._allowance.in_flight, self._allowance.held, notices)
 
     async def close(self) -> None:
         """Drop the calls in flight, and close connections and indexes."""
-        await self.report(list(self._ledgers))
+        await self.report(list(self._ledgers), Grant(tokens=0))
         await self._opened.aclose()
 
     def _open(self, mounted: Mounted) -> tuple[Kit, dict[Role, Model]]:
         stage = mounted.stage
         models = {role: Model(s, fingerprint(s), self._chat(s, mounted)) for role, s in stage.models.items()}
         builder = PromptBuilder(stage.prompts, stage.tokenizer, stage.models["writer"].prompt_budget)
-        recall = self._recall(stage.embeddings)
-        return Kit(stage.cast, stage.mind, stage.prompts, builder, recall, open_instrument(stage.polarity)), models
+        spared = self._settings.rehearsal and stage.polarity.instrument == "classifier"
+        polarity = open_instrument(PolaritySettings() if spared else stage.polarity)
+        return Kit(stage.cast, stage.mind, stage.prompts, builder, self._recall(stage.embeddings), polarity), models
 
     def _chat(self, settings: ModelSettings, mounted: Mounted) -> Chat | None:
+        if self._settings.rehearsal:
+            return RehearsedChat(mounted.stage.tokenizer, self._settings.rehearsal)
         if self._settings.replay:
             return None
         if settings.provider == "local":
-            return mounted.local_chats[fingerprint(settings)]
-        if (key := (settings.base_url, settings.api_key_env)) not in self._servers:
-            server = Server(*key, timeout=settings.timeout)
-            self._opened.push_async_callback(server.close)
-            self._servers[key] = server, asyncio.Semaphore(self._settings.share(settings.concurrency))
-        return OpenAIChat(settings, *self._servers[key])
+            return _AllowedChat(mounted.local_chats[fingerprint(settings)], self._allowance)
+        if (address := (settings.base_url, settings.api_key_env)) not in self._pools:
+            self._pools[address] = Pool(*address, self._settings.limits(settings, self._allowance))
+            self._opened.push_async_callback(self._pools[address].close)
+        return self._chats.setdefault(settings.model_dump_json(), OpenAIChat(settings, self._pools[address]))
 
     def _recall(self, settings: EmbeddingSettings) -> Recall:
         if settings not in self._recalls:
-            self._recalls[settings] = Recall(Embedder(settings, replay=self._settings.replay), self._open_index)
+            own = self._settings
+            embedder = RehearsedEmbedder() if own.rehearsal else Embedder(settings, replay=own.replay)
+            self._recalls[settings] = Recall(embedder, self._open_index)
             self._opened.push_async_callback(self._recalls[settings].close)
         return self._recalls[settings]
 

@@ -1,20 +1,18 @@
-"""Starts an engine for a piece of work, after checking at no cost that its models can be used."""
+"""Starts an engine for a piece of work."""
 
 import sqlite3
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from rich.progress import Progress
 
-from agents.models.embeddings import fetch_embedder
-from agents.models.http import Server
-from agents.settings.instruments import EmbeddingSettings
-from agents.settings.model import ModelSettings
+from sim.engine.checks import check_models
 from sim.engine.engine import Engine
+from sim.engine.guard import Guard
 from sim.engine.hosts import Host, LocalHost
-from sim.engine.messages import Result, Stage
+from sim.engine.memory import collect_seldom
+from sim.engine.messages import Result
 from sim.engine.ray_start import connected
 from sim.engine.shard import ShardSettings
 from sim.engine.tasks import run_to_end
@@ -23,43 +21,19 @@ from sim.scenario.engine import EngineSettings
 from storage.errors import RunStoppedError
 from storage.journal import Journal
 
-
-def check_models(stages: Iterable[Stage]) -> None:
-    """Download the local models that stages use, and ask each server whether it has its model.
-
-    Raises:
-        InputError: A model cannot be used.
-    """
-    checked: list[ModelSettings | EmbeddingSettings] = []
-    for stage in stages:
-        writer = stage.models["writer"]
-        wanted: dict[str, ModelSettings | EmbeddingSettings] = {"model": writer}
-        wanted |= {f"roles.{role}": model for role, model in stage.models.items() if model != writer}
-        if stage.mind.voice in ("rag", "ttm") or stage.mind.critic != "none":
-            wanted["embeddings"] = stage.embeddings
-        for key, settings in wanted.items():
-            if settings not in checked:
-                _check(key, settings)
-                checked.append(settings)
+__all__ = ["check_models", "open_journal", "with_engine"]
 
 
-def _check(key: str, settings: ModelSettings | EmbeddingSettings) -> None:
-    if settings.provider == "openai":
-        run_to_end(_check_server(key, settings))
-    elif isinstance(settings, EmbeddingSettings):
-        fetch_embedder(settings.name)
-    else:
-        from agents.models.local.weights import converted
-
-        converted(settings)
-
-
-async def _check_server(key: str, settings: ModelSettings | EmbeddingSettings) -> None:
-    server = Server(settings.base_url, settings.api_key_env, timeout=30)
+@contextmanager
+def open_journal(path: Path) -> Iterator[Journal]:
+    """Open a journal, which is created if it is not there. A fault of the disk stops the work."""
     try:
-        await server.check(settings.name, key)
-    finally:
-        await server.close()
+        with closing(Journal(path)) as journal:
+            yield journal
+    except sqlite3.OperationalError as error:
+        raise RunStoppedError(
+            f"Cannot write {path}: {error}. If the disk is full, free some space. Then run the same command again."
+        ) from None
 
 
 def with_engine(
@@ -69,6 +43,8 @@ def with_engine(
     *,
     replay: bool = False,
     collection: str = "threadsim",
+    guard: Guard | None = None,
+    rehearsal: int | None = None,
 ) -> Result:
     """Start an engine, do the work with it under a progress display, and stop all that was started.
 
@@ -78,26 +54,25 @@ def with_engine(
         journal_path: The journal, which is created if it is not there.
         replay: Whether to fail on a call that the journal lacks.
         collection: The start of the collection's name on a Qdrant server.
+        guard: The limits at which to stop; by default, none.
+        rehearsal: For a dry run, which calls no model, the tokens of each answer.
     """
-    shard = ShardSettings(0, max(1, settings.shards), replay, settings.qdrant_url, collection)
+    guard, count = guard or Guard.lenient(), max(1, settings.shards)
     with ExitStack() as stack:
-        journal = stack.enter_context(closing(Journal(journal_path)))
-        if settings.shards:
-            shard = replace(shard, scratch=stack.enter_context(connected(settings.address)))
+        journal = stack.enter_context(open_journal(journal_path))
+        guard.recall(journal.usage())
+        scratch = stack.enter_context(connected(settings.address)) if settings.shards else None
+        shard = ShardSettings(0, count, replay, settings.qdrant_url, collection, scratch, guard.grant(count), rehearsal)
         bars = stack.enter_context(progress_bars())
-        calls = bars.add_task("Model calls", total=None)
+        calls = bars.add_task("Calls counted" if rehearsal else "Model calls", total=None)
+        stack.callback(collect_seldom())
 
         async def drive() -> Result:
             host = _ray_host(shard) if settings.shards else LocalHost(shard)
-            engine = Engine(host, journal, replay=replay, on_calls=lambda count: bars.advance(calls, count))
+            engine = Engine(host, journal, replay=replay, on_calls=lambda new: bars.advance(calls, new), guard=guard)
             return await engine.drive(work(engine, bars))
 
-        try:
-            return run_to_end(drive())
-        except sqlite3.OperationalError as error:
-            raise RunStoppedError(
-                f"Cannot write the journal: {error}. Mend that, then run the same command again."
-            ) from None
+        return run_to_end(drive())
 
 
 def _ray_host(shard: ShardSettings) -> Host:

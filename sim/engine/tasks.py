@@ -8,10 +8,17 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 
-async def together(awaitables: Iterable[Awaitable[Result]]) -> list[Result]:
-    """Wait for all. On the first error, cancel the rest and raise that error as it is, not in a group."""
-    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
+async def together(awaitables: Iterable[Awaitable[Result]], *, at_once: int | None = None) -> list[Result]:
+    """Wait for all. On the first error, cancel the rest and raise that error as it is, not in a group.
+
+    With `at_once`, only so many start in each pass of the event loop, which serves its sockets in between.
+    """
+    tasks: list[asyncio.Future[Result]] = []
     try:
+        for awaitable in awaitables:
+            tasks.append(asyncio.ensure_future(awaitable))
+            if at_once and len(tasks) % at_once == 0:
+                await asyncio.sleep(0)
         return await asyncio.gather(*tasks)
     except BaseException:
         for task in tasks:

@@ -1,0 +1,99 @@
+"""Checks, at no cost and before Ray starts, that a run's models can be used."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from agents.models.embeddings import fetch_embedder
+from agents.models.http import Server
+from agents.models.polarity import open_instrument
+from agents.settings.instruments import EmbeddingSettings
+from agents.settings.model import ModelSettings
+from sim.engine.messages import Stage
+from sim.engine.tasks import run_to_end
+from storage.errors import InputError, suggest
+
+_OLLAMA_CONTEXT = 4096
+
+log = logging.getLogger("threadsim")
+
+
+def check_models(stages: Iterable[Stage]) -> None:
+    """Download the local models that stages use, and ask each server whether it has its model.
+
+    Raises:
+        InputError: A model cannot be used.
+    """
+    checked: list[tuple[ModelSettings | EmbeddingSettings, list[str]]] = []
+    for stage in stages:
+        open_instrument(stage.polarity).check()
+        for key, settings in _wanted(stage).items():
+            trained = (persona.adapter for persona in stage.cast.originals) if key == "model" else ()
+            adapters = sorted({adapter.name for adapter in trained if adapter})
+            if (settings, adapters) not in checked:
+                _check(key, settings, adapters)
+                checked.append((settings, adapters))
+
+
+def _wanted(stage: Stage) -> dict[str, ModelSettings | EmbeddingSettings]:
+    writer = stage.models["writer"]
+    wanted: dict[str, ModelSettings | EmbeddingSettings] = {"model": writer}
+    wanted |= {f"roles.{role}": model for role, model in stage.models.items() if model != writer}
+    if stage.mind.voice in ("rag", "ttm") or stage.mind.critic != "none":
+        wanted["embeddings"] = stage.embeddings
+    return wanted
+
+
+def _check(key: str, settings: ModelSettings | EmbeddingSettings, adapters: list[str]) -> None:
+    if settings.provider == "openai":
+        for base_url in settings.base_url if isinstance(settings, ModelSettings) else [settings.base_url]:
+            if served := run_to_end(_served(key, base_url, settings.api_key_env)):
+                about = _find(key, base_url, settings.name, served)
+                _check_adapters(base_url, adapters, served)
+                if isinstance(settings, ModelSettings):
+                    _check_context(key, settings, about)
+    elif isinstance(settings, EmbeddingSettings):
+        fetch_embedder(settings.name)
+    else:
+        from agents.models.local.weights import converted
+
+        converted(settings)
+
+
+async def _served(key: str, base_url: str, api_key_env: str) -> dict[str, dict[str, Any]]:
+    server = Server(base_url, api_key_env)
+    try:
+        return await server.models(key)
+    finally:
+        await server.close()
+
+
+def _find(key: str, base_url: str, name: str, served: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    for form in (name, f"{name}:latest", f"models/{name}"):
+        if form in served:
+            return served[form]
+    raise InputError(f"{key}.name: {base_url} has no model '{name}'. {suggest(name, served)}")
+
+
+def _check_adapters(base_url: str, adapters: list[str], served: dict[str, dict[str, Any]]) -> None:
+    if missing := [name for name in adapters if name not in served]:
+        raise InputError(
+            f"adapters: {base_url} does not serve the adapter '{missing[0]}'. Start it with each adapter under the "
+            "name that adapters.json gives it; for vLLM, with the arguments in vllm.txt beside that file."
+        )
+
+
+def _check_context(key: str, settings: ModelSettings, about: dict[str, Any]) -> None:
+    """Warn of a context that the longest prompts will not fit: vLLM and llama.cpp state theirs, and Ollama hides it."""
+    needed, meta = settings.prompt_budget + settings.answer_budget, about.get("meta")
+    context = about.get("max_model_len") or (meta.get("n_ctx") if isinstance(meta, dict) else None)
+    if isinstance(context, int) and context < needed:
+        log.warning(
+            f"{key}: prompt_tokens and max_tokens come to {needed:,}, and the server's context holds {context:,}. "
+            "The longest prompts may end as `overflow`."
+        )
+    elif about.get("owned_by") == "library" and needed > _OLLAMA_CONTEXT:
+        log.warning(
+            f"{key}: prompt_tokens and max_tokens come to {needed:,}. Ollama cuts what its context does not hold, "
+            "without saying so. Make sure that its OLLAMA_CONTEXT_LENGTH is at least that."
+        )

@@ -1,0 +1,134 @@
+"""Watches what a run spends, and how its calls end."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping, Sequence
+
+from agents.models.asking import unusable
+from agents.models.limits import Grant
+from agents.settings.model import ModelSettings, Price
+from sim.scenario.budget import BudgetSettings
+from storage.errors import InputError, RunStoppedError
+from storage.journal import Answer, Call, Outcome, Usage
+
+_RECENT, _FEWEST = 100, 10
+_MENDS = {
+    Outcome.THINKING: "The model spends its answer on reasoning: turn that off in model.extra_body, or raise "
+    "model.max_tokens.",
+    Outcome.TRUNCATED: "Raise model.max_tokens.",
+    Outcome.OVERFLOW: "Give the server a longer context, or lower model.prompt_tokens.",
+}
+
+
+class TooManyFailuresError(RunStoppedError):
+    """The share of failed calls is past the limit."""
+
+
+def prices_of(models: Iterable[ModelSettings]) -> dict[str, Price | None]:
+    """Return each model's price by its name. A local model is free, unless it says otherwise."""
+    prices: dict[str, Price | None] = {}
+    for model in models:
+        free = Price(prompt=0, completion=0) if model.provider == "local" else None
+        prices[model.name] = model.price or prices.get(model.name) or free
+    return prices
+
+
+class Guard:
+    """Holds a run to its `budget` section.
+
+    Raises:
+        InputError: There is a limit on money, and a model without a price.
+    """
+
+    def __init__(self, budget: BudgetSettings, models: Iterable[ModelSettings]) -> None:
+        self._budget, self._prices = budget, prices_of(models)
+        self._tokens, self._cost, self._unpriced = 0, 0.0, False
+        self._recent: deque[Answer | None] = deque(maxlen=_RECENT)
+        self._successes = 0
+        self._last_failures: deque[Answer] = deque(maxlen=_RECENT)
+        for name in (name for name, price in self._prices.items() if price is None and budget.cost):
+            raise InputError(
+                f"budget.cost: needs the price of '{name}'. Give that model one for a million tokens, such as "
+                "`price: {prompt: 0.15, completion: 0.6}`."
+            )
+
+    @classmethod
+    def lenient(cls) -> "Guard":
+        """Return a guard that never stops anything."""
+        return cls(BudgetSettings(failures=1), ())
+
+    @property
+    def cost(self) -> float | None:
+        """What the run has cost; None if that is unknown, or nothing."""
+        return None if self._unpriced else self._cost or None
+
+    def recall(self, usage: Iterable[Usage]) -> None:
+        """Count what earlier starts spent."""
+        for entry in usage:
+            self._charge(entry.model, entry.read, entry.written)
+
+    def charge(self, calls: Iterable[Call]) -> None:
+        """Count calls that were just paid for."""
+        for call in calls:
+            self._charge(call.model, call.answer.prompt_tokens or 0, call.answer.completion_tokens or 0)
+
+    def grant(self, shards: int, seconds: float = math.inf) -> Grant:
+        """Return one shard's part of what is left."""
+        tokens, cost = self._budget.tokens or math.inf, self._budget.cost or math.inf
+        return Grant((tokens - self._tokens) / shards, (cost - self._cost) / shards, seconds)
+
+    def exhausted(self) -> RunStoppedError | None:
+        """Return the error that stops a run whose budget is used up, if it is."""
+        left, budget = self.grant(1), self._budget
+        if left.tokens <= 0:
+            used, key = f"{self._tokens:,} tokens of {budget.tokens:,}", "tokens"
+        elif left.cost <= 0:
+            used, key = f"{self._cost:.4g} of {budget.cost:g}", "cost"
+        else:
+            return None
+        return RunStoppedError(f"The budget is used up: {used}. Raise budget.{key}, then run the same command again.")
+
+    def judge(self, calls: Sequence[Call], recorded: Mapping[str, Answer]) -> None:
+        """Note how one job's calls ended. Of several attempts the last counts, and for the rate only a new one."""
+        for call in {call.purpose: call for call in calls}.values():
+            if failed := unusable(call.answer):
+                self._last_failures.append(call.answer)
+            else:
+                self._successes += 1
+            if call.call_id not in recorded:
+                self._recent.append(call.answer if failed else None)
+
+    def check_failures(self) -> None:
+        """Stop if the recent share of failures is three standard errors above the limit, so not by chance."""
+        count, limit = len(self._recent), self._budget.failures
+        failures = [answer for answer in self._recent if answer]
+        if count >= _FEWEST and len(failures) > count * limit + 3 * math.sqrt(count * limit * (1 - limit)):
+            raise _too_many(f"{len(failures)} of the last {count} model calls failed", failures)
+
+    @property
+    def all_failed(self) -> bool:
+        """Whether there were calls, none gave a usable answer, and the scenario does not allow that."""
+        return bool(self._last_failures) and not self._successes and self._budget.failures < 1
+
+    def check_any_success(self) -> None:
+        """Stop a run that is too short for a rate, if it has nothing to show."""
+        if self.all_failed:
+            raise _too_many("Every model call failed", self._last_failures)
+
+    def _charge(self, model: str, read: int, written: int) -> None:
+        price = self._prices.get(model)
+        self._tokens += read + written
+        self._cost += price.of(read, written) if price else 0
+        self._unpriced |= price is None
+
+
+def _too_many(summary: str, failures: Sequence[Answer]) -> TooManyFailuresError:
+    counts = Counter(answer.outcome for answer in failures).most_common()
+    said = [answer.text for answer in failures if answer.outcome in (Outcome.ERROR, Outcome.OVERFLOW) and answer.text]
+    parts = (
+        f"{summary} ({', '.join(f'{count} {outcome}' for outcome, count in counts)}).",
+        f"The server said: {said[-1].rstrip('.')}." if said else "",
+        _MENDS.get(counts[0][0], ""),
+        "Mend the cause or raise budget.failures, then run the same command again.",
+    )
+    return TooManyFailuresError(" ".join(filter(None, parts)))
