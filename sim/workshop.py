@@ -3,16 +3,21 @@
 import logging
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 
+import agents.prompts
 from agents.casting.big_five import cast_big_five
 from agents.casting.cards import cast_cards
 from agents.casting.cast import Cast
 from agents.casting.corpus import cast_corpus
+from agents.character.lending import with_lent_parts
 from agents.models.tokens import Tokenizer, choose_tokenizer, load_tokenizer
+from agents.prompting import PromptBuilder
 from agents.prompts import Prompts
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role
 from agents.training.casting import with_adapters
+from agents.view import View
 from crawlers.importer import open_corpus
 from sim.engine.messages import Stage
 from sim.scenario.schema import Scenario
@@ -32,10 +37,11 @@ class Workshop:
 
     def __init__(self, scenario: Scenario, tokenizers: Mapping[str, str] | None = None) -> None:
         self.scenario = scenario
-        self.prompts = Prompts.load(scenario.prompts)
+        self.prompts = Prompts.load(_replacements(scenario))
         self.stages: list[Stage] = []
         self.tokenizers = dict(tokenizers or {})
         self._loaded: dict[str, Tokenizer] = {}
+        self._warned = False
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -65,10 +71,23 @@ class Workshop:
         scenario = self.scenario
         chosen: dict[Role, ModelSettings] = {role: models.get(role, own) for role, own in scenario.models.items()}
         mind, tokenizer = mind or scenario.mind, self._tokenizer(chosen["writer"])
+        cast = with_lent_parts(cast, mind, scenario.population.seed)
         if mind.adapters:
             cast = cast.recast(with_adapters(cast.originals, mind.adapters, chosen["writer"], self.corpus))
+        self._warn_of_cut_cards(cast, PromptBuilder(self.prompts, tokenizer, chosen["writer"].prompt_budget))
         self.stages.append(Stage(cast, mind, chosen, tokenizer, self.prompts, scenario.embeddings, scenario.polarity))
         return self.stages[-1]
+
+    def _warn_of_cut_cards(self, cast: Cast, builder: PromptBuilder) -> None:
+        """A card is what its user wants played, so it must not lose its end in silence."""
+        cards = [persona for persona in cast.originals if persona.source != "corpus"]
+        if cards and not self._warned:
+            longest = max(cards, key=lambda persona: sum(map(len, persona.attributes + persona.habits)))
+            shown = builder.build(longest, (), View(""), None)[0]["content"]
+            self._warned = shown != self.prompts.render("persona", persona=longest)
+            if self._warned:
+                name = longest.name or longest.agent_id
+                log.warning("Prompts cut off the end of long cards, such as %s's. Raise model.prompt_tokens.", name)
 
     def _tokenizer(self, model: ModelSettings) -> Tokenizer:
         key = model.name if model.tokenizer == "auto" else f"{model.name} ({model.tokenizer})"
@@ -82,3 +101,11 @@ class Workshop:
             )
             self.tokenizers[key] = self._loaded[key].name
         return self._loaded[key]
+
+
+def _replacements(scenario: Scenario) -> Mapping[str, Path]:
+    """In a dialogue the agent is not on a forum, so `dialogue_persona` stands in for the prompt `persona`."""
+    if scenario.study != "dialogue":
+        return scenario.prompts
+    shipped = Path(agents.prompts.__file__).with_name("dialogue_persona.j2")
+    return {"persona": scenario.prompts.get(shipped.stem, shipped), **scenario.prompts}

@@ -1,0 +1,123 @@
+"""One dialogue: who meets whom, what each is shown, and what counts as said. It makes no call."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from agents.casting.cast import agent_id
+from agents.draws import draws
+from agents.memory import Memory
+from agents.prompts import Prompts
+from agents.turn import Cue, Turn
+from agents.view import Event, Line, View
+from sim.scenario.dialogue import DialogueSettings
+from storage.journal import Outcome
+from storage.tables import Row
+
+MARKER, LIMIT = "marker", "limit"
+
+_TRAIT = re.compile(r"(?i)\b(big five|conscientiousness|extr[ao]version|agreeableness|neuroticism|in openness)\b")
+_WHOLE_SENTENCES = re.compile(r".*[.!?。！？][\"')”」]?(?=\s|$)")
+_QUOTED = re.compile(r'["“]([^"“”]*)["”]?')
+
+
+@dataclass(frozen=True)
+class Meeting:
+    """Two agents, the opener first, and their topic."""
+
+    dialogue_id: str
+    agents: tuple[str, str]
+    topic: str
+
+
+def rounds(population: int, settings: DialogueSettings, seed: int) -> Iterator[list[Meeting]]:
+    """Pair agents at random, in rounds that have each at most once, so that all get like numbers of dialogues."""
+    for first in range(0, settings.pairs, population // 2):
+        numbers = range(first, min(first + population // 2, settings.pairs))
+        order = draws(seed, "", first, "pairs").sample(range(population), 2 * len(numbers))
+        yield [
+            Meeting(f"d{n}", (agent_id(one), agent_id(other)), draws(seed, f"d{n}", 0, "topic").choice(settings.topics))
+            for n, one, other in zip(numbers, order[::2], order[1::2], strict=True)
+        ]
+
+
+def instruction(prompts: Prompts, settings: DialogueSettings, partner: str, *, opening: bool) -> str:
+    """Return what a speaker is told to do."""
+    name = "dialogue_opening" if opening else "dialogue_reply"
+    return prompts.render(name, partner=partner, words=settings.words, end_marker=settings.end_marker)
+
+
+def own_words(answer: str, name: str, partner: str) -> str:
+    """Return an answer without a label or quotes, and without what it goes on to invent for the partner."""
+    label = r"\**(?:{}|You)(?: said| says)?\**:\**\s*"
+    text = re.sub("^" + label.format(re.escape(name)), "", answer.strip())
+    text = re.split(r"(?m)(?:^|(?<=[.!?\"”] ))" + label.format(re.escape(partner)), text)[0].strip()
+    quoted = _QUOTED.fullmatch(text)
+    return " ".join((quoted[1] if quoted else text).split())
+
+
+def within(text: str, words: int) -> str:
+    """Cut a text to the whole sentences that fit a number of words, or if none does, to the words."""
+    if len(split := text.split()) <= words:
+        return text
+    whole = _WHOLE_SENTENCES.match(head := " ".join(split[:words]))
+    return whole[0] if whole else head + "…"
+
+
+@dataclass
+class Conversation:
+    """A dialogue under way. Each agent comes to it with a fresh memory, so that dialogues are independent."""
+
+    meeting: Meeting
+    names: tuple[str, str]
+    settings: DialogueSettings
+    texts: list[str] = field(default_factory=list)
+    ending: str | None = None
+    names_trait: bool = False
+    _memories: dict[str, Memory] = field(default_factory=dict)
+
+    @property
+    def turns(self) -> int:
+        """How many turns were begun."""
+        return (len(self.texts) + 1) // 2
+
+    def lines(self, speakers: Sequence[str]) -> tuple[Line, ...]:
+        """Return what was said, with a name for the opener and one for the partner."""
+        return tuple(Line(speakers[place % 2], text) for place, text in enumerate(self.texts))
+
+    def cue(self, prompts: Prompts) -> Cue:
+        """Return the cue of the one who speaks next."""
+        side = len(self.texts) % 2
+        agent, partner = self.meeting.agents[side], self.names[1 - side]
+        lines = self.lines((partner, "You") if side else ("You", partner))
+        view = View(
+            self.meeting.topic,
+            lines=lines,
+            parent=lines[-1] if lines else None,
+            words=self.settings.words,
+            notes=(instruction(prompts, self.settings, partner, opening=not lines),),
+            template="dialogue",
+        )
+        event = Event(lines[-1].text, personal=True) if lines else Event(self.meeting.topic)
+        return Cue(agent, self._memories.get(agent), (event,), view)
+
+    def hear(self, turn: Turn) -> Row | None:
+        """Take in a turn, and return its row of `utterances` if it said something. An opener cannot end at once."""
+        self._memories[turn.agent_id] = turn.memory
+        side = len(self.texts) % 2
+        answer, *after = (turn.text or "").split(self.settings.end_marker, 1)
+        whole = own_words(answer, self.names[side], self.names[1 - side])
+        if after and self.texts:
+            self.ending = MARKER
+        elif not whole:
+            self.ending = (turn.failure.outcome if turn.failure else Outcome.EMPTY).value
+        elif len(self.texts) + 1 == 2 * self.settings.turns:
+            self.ending = LIMIT
+        return self._say(turn.agent_id, whole) if whole else None
+
+    def _say(self, agent: str, whole: str) -> Row:
+        self.texts.append(text := within(whole, self.settings.words))
+        named = bool(_TRAIT.search(text))
+        self.names_trait |= named
+        place = {"agent_id": agent, "dialogue_id": self.meeting.dialogue_id, "turn": self.turns}
+        return {**place, "text": text, "shortened": text != whole, "names_trait": named}

@@ -1,0 +1,97 @@
+"""Casts the speakers, holds their dialogues in every arm, and measures how well the traits came across."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from agents.casting.cast import Cast
+from agents.casting.traits import assigned
+from agents.persona import Persona
+from sim.engine.tasks import together
+from sim.metrics.intervals import clustered_mean
+from sim.metrics.portrayal import ablation_metrics, drift_metrics
+from sim.session import Session
+from sim.studies import Findings
+from sim.studies.backtest.judging import HEADLINE, Panel
+from sim.studies.dialogue.arm import Arm
+from sim.studies.dialogue.conversation import LIMIT, MARKER
+from sim.studies.dialogue.sets import as_chats
+from sim.workshop import Workshop
+from storage.errors import InputError
+from storage.schemas.dialogue import DIALOGUES, DRIFTS, PORTRAYALS, SETS, UTTERANCES
+from storage.schemas.mind import MIND_TABLES
+from storage.schemas.run import AGENTS, METRICS
+from storage.tables import Table
+
+FULL = "full"
+
+
+class DialogueStudy:
+    """All arms of a seed have the same pairs, topics and draws, and differ in what the prompt shows of a card."""
+
+    tables = (DIALOGUES, UTTERANCES, PORTRAYALS, DRIFTS, *MIND_TABLES)
+
+    def __init__(self, workshop: Workshop) -> None:
+        self._scenario, self._cast = workshop.scenario, workshop.cast()
+        if len(self._cast) < 2:
+            raise InputError("population: a dialogue needs two agents. Add a persona, or set population.size to 2.")
+        if self._scenario.noise:
+            raise InputError("noise: the dialogue study plants nothing. Leave it out, or use `study: forum`.")
+        arms = dict.fromkeys((FULL, *self._scenario.dialogue.ablations))
+        self._stages = {arm: workshop.stage(_ablated(self._cast, arm)) for arm in arms}
+        self._panel = Panel(workshop)
+
+    async def run(self, session: Session) -> None:
+        """Run all seeds and arms at once."""
+        await together(
+            Arm(self._scenario, stage, self._panel, session.stream(seed, arm=arm)).run()
+            for seed in self._scenario.seeds
+            for arm, stage in self._stages.items()
+        )
+
+    def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
+        """Hold the verdicts against the cards, and divide the dialogues into sets."""
+        dialogues, portrayals = tables[DIALOGUES].collect(), tables[PORTRAYALS].collect()
+        backtest, notes = self._panel.conclude(portrayals)
+        drift = drift_metrics(tables[DRIFTS].collect())
+        metrics = pl.concat([backtest, ablation_metrics(portrayals, FULL), drift, _dialogue_metrics(dialogues)])
+        sets = {table: dialogues.filter(arm=FULL, set=name) for name, table in SETS.items()}
+        files = {
+            f"{table.name}.jsonl": as_chats(rows, self._stages, self._scenario.dialogue)
+            for table, rows in {DIALOGUES: dialogues, **sets}.items()
+        }
+        frames = {**sets, AGENTS: self._cast.table(), METRICS: metrics}
+        return Findings(
+            {table: frame.lazy() for table, frame in frames.items()},
+            (*HEADLINE, "portrayal_change", "drift", "mean_turns"),
+            [*notes, *self._notes(dialogues, tables[UTTERANCES].collect())],
+            files=files,
+        )
+
+    def _notes(self, dialogues: pl.DataFrame, utterances: pl.DataFrame) -> list[str]:
+        notes = []
+        if not any(assigned(persona.traits) for persona in self._cast.originals):
+            notes.append("No persona has Big Five traits, so nothing was back-tested and the clean set is empty.")
+        if broken := len(dialogues.filter(~pl.col("ending").is_in((MARKER, LIMIT)))):
+            notes.append(f"{broken:,} of {len(dialogues):,} dialogues ended early, for want of a usable answer.")
+        if named := utterances["names_trait"].sum():
+            notes.append(f"{named:,} of {len(utterances):,} utterances name a trait, which may give it away.")
+        return notes
+
+
+def _ablated(cast: Cast, arm: str) -> Cast:
+    def without(persona: Persona) -> Persona:
+        return replace(persona, innate=()) if arm == "no_traits" else replace(persona, learned=())
+
+    return cast if arm == FULL else cast.recast([without(persona) for persona in cast.originals])
+
+
+def _dialogue_metrics(dialogues: pl.DataFrame) -> pl.DataFrame:
+    return METRICS.frame(
+        [
+            {"metric": metric, "arm": arm, **vars(clustered_mean(rows, pl.col(column), cluster="opener_id"))}
+            for metric, column in {"mean_turns": "turns", "pass_rate": "passed"}.items()
+            for (arm,), rows in dialogues.sort("arm").group_by("arm", maintain_order=True)
+        ]
+    )
