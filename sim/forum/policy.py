@@ -1,69 +1,116 @@
-"""The `fitted` policy: what an agent reads, votes on and answers, at rates taken from the corpus."""
+"""The `fitted` policy: what an agent reads, votes on and answers, by its community's habits."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from random import Random
+from typing import NamedTuple
 
-import polars as pl
-
-from agents.state import clip
+from agents.draws import draws
+from sim.forum.groups import lot
+from sim.forum.habits import UPVOTE_SHARE, Habits, reply_kind
+from sim.forum.screens import Page, Screens
+from sim.forum.timeline import Clock
 from sim.forum.world import Comment, Thread
+from sim.scenario.forum import ForumSettings
 
-_UPVOTE_SHARE = 0.85  # Assumed: a corpus has scores, but no voters.
-_ANSWER_INBOX = 0.5
+_UPVOTE_ODDS = UPVOTE_SHARE / (1 - UPVOTE_SHARE)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Visit:
     """One agent's look at the forum, and what it decides to do."""
 
     agent_id: str
+    moment: int
+    """A seeded time inside the tick. Visits are resolved in that order."""
     feed: Sequence[Thread]
+    """The posts that it scrolled through, down to the one that it opened."""
     inbox: Sequence[Comment]
-    thread: Thread
-    comments: Sequence[Comment]
-    voted_on: Comment | None
-    """None for a vote on the post."""
-    vote: int
-    writes: bool
-    parent: Comment | None
+    thread: Thread | None = None
+    comments: Sequence[Comment] = ()
+    writes: str | None = None
+    """`comment` or `post`."""
+    parent: Comment | None = None
+    target: Comment | None = None
+    """What its vote and its action are aimed at; None for the post."""
+    vote: int = 0
+    action: str | None = None
+    """A value of the `actions` table's `action`."""
+
+
+class _Chances(NamedTuple):
+    """A visit always takes the same draws, so that arms differ only where their forums do."""
+
+    moment: float
+    opened: float
+    writes: float
+    posts: float
+    parent: float
+    read: float
+    read_too: float
+    on_post: float
+    target: float
+    direction: float
+    tie: float
 
 
 @dataclass(frozen=True)
 class Policy:
-    """The rates of a community."""
+    """A community's habits, at work in a forum."""
 
-    comment_rate: float
-    root_share: float
-    """The share of comments that stand directly under the post."""
+    habits: Habits
+    settings: ForumSettings
+    clock: Clock
+    write_share: float
+    """The share of unprompted visits that write."""
+    prompted: bool
+    """Whether replies bring agents back. Where the activity is given, they wait for their next turn."""
 
-    @classmethod
-    def fit(cls, comments: pl.DataFrame, comment_rate: float | None) -> "Policy":
-        """Fit to real comments. A turn casts one vote, so their scores tell how many turns there were."""
-        votes, root_share = comments.select(
-            votes=(pl.col("score") - 1).abs().mean(), root=pl.col("parent_id").is_null().mean()
-        ).row(0)
-        return cls(clip(1 / (1 + (votes or 0)), 0.05, 1) if comment_rate is None else comment_rate, root_share)
+    def answers(self, reply: Comment, seed: int) -> bool:
+        """Say whether a reply is one that its addressee will answer."""
+        chance = self.habits.answer_chances.get(reply_kind(reply.depth, reply.position), self.habits.answer_share)
+        return lot(seed, reply.comment_id, "answered") < chance
 
-    def visit(
-        self,
-        agent_id: str,
-        rng: Random,
-        feed: Sequence[Thread],
-        inbox: Sequence[Comment],
-        read: Callable[[str], tuple[Thread, Sequence[Comment]]],
-    ) -> Visit:
-        """Decide a visit. It always takes the same draws, so that arms differ only where their forums do."""
-        to_inbox, opened, voted, direction, writes, root, answered = (rng.random() for _ in range(7))
-        reply = inbox[0] if inbox and to_inbox < _ANSWER_INBOX else None
-        thread, comments = read(reply.post_id if reply else feed[_by_rank(opened, len(feed))].post_id)
-        voted_on = [None, *comments][_by_rank(voted, len(comments) + 1)]
-        others = [comment for comment in comments if comment.author_id != agent_id]
-        parent = reply or (others[int(answered * len(others))] if others and root >= self.root_share else None)
-        vote = 1 if direction < _UPVOTE_SHARE else -1
-        return Visit(agent_id, feed, inbox, thread, comments, voted_on, vote, writes < self.comment_rate, parent)
+    def answer_tick(self, reply: Comment, seed: int) -> int:
+        """Return the tick in which the addressee of a reply comes back."""
+        delays = self.habits.answer_delays
+        return self.clock.tick(reply.created_at + delays[int(lot(seed, reply.comment_id, "delay") * len(delays))])
 
+    def visit(self, agent: str, seed: int, tick: int, screens: Screens, called_by: Comment | None) -> Visit:
+        """Decide a visit. `called_by` is the reply that brought the agent back, if one did."""
+        random, mutes = draws(seed, agent, tick, "visit").random, screens.ties.mutes(agent)
+        chances = _Chances(*[random() for _ in _Chances._fields])
+        inbox = [reply for reply in screens.forum.take_inbox(agent) if reply.author_id not in mutes]
+        if called_by and called_by not in inbox:
+            inbox.insert(0, called_by)
+        visit = Visit(agent, self.clock.time(tick) + 1 + int(chances.moment * (self.clock.step - 1)), (), inbox)
+        reply = called_by if self.prompted else next((r for r in inbox if self.answers(r, seed)), None)
+        if called_by or chances.writes < self.write_share:
+            visit.writes = "post" if not reply and chances.posts < self.settings.post_rate else "comment"
+        if reply:
+            visit.thread = screens.forum.threads[reply.post_id]
+        elif (feed := screens.feed(agent)).options:
+            visit.feed = feed.options[: feed.place(chances.opened) + 1]
+            visit.thread = visit.feed[-1]
+        else:
+            visit.writes = "post" if visit.writes and self.settings.post_rate else None
+            return visit
+        self._read(visit, screens.page(visit.thread), chances, reply, mutes)
+        self._judge(visit, visit.thread, chances, scores_shown=screens.layout.scores_shown)
+        return visit
 
-def _by_rank(chance: float, count: int) -> int:
-    """Turn a uniform draw into a place in a list, with attention falling about as 1 / rank."""
-    return int((count + 1) ** chance) - 1
+    def _read(self, visit: Visit, page: Page, chances: _Chances, reply: Comment | None, mutes: Collection[str]) -> None:
+        """Read the comments on top, and up to three that catch the eye. The first of those is the one to answer."""
+        caught = [page.menu.options[page.menu.place(c)] for c in (chances.parent, chances.read, chances.read_too)]
+        visit.comments = [c for c in dict.fromkeys([*page.top, *caught]) if c and c.author_id not in mutes]
+        if reply or (caught[0] in visit.comments and caught[0] and caught[0].author_id != visit.agent_id):
+            visit.parent = reply or caught[0]
+
+    def _judge(self, visit: Visit, thread: Thread, chances: _Chances, *, scores_shown: bool) -> None:
+        if visit.comments and chances.on_post >= self.habits.post_vote_share:
+            visit.target = visit.comments[int(chances.target * len(visit.comments))]
+        lead = (visit.target or thread).score - 1 if scores_shown else 0
+        odds = _UPVOTE_ODDS * math.exp(self.settings.social_influence * math.copysign(math.log2(1 + abs(lead)), lead))
+        visit.vote = 1 if chances.direction < odds / (1 + odds) else -1
+        if chances.tie < (self.settings.follow_rate if visit.vote > 0 else self.settings.mute_rate):
+            visit.action = "follow" if visit.vote > 0 else "mute"

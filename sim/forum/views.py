@@ -1,12 +1,23 @@
 """What an agent is shown of a thread."""
 
+import re
 from collections.abc import Sequence
 
 from agents.view import Line, View, alias
-from sim.forum.world import Comment, Thread
+from sim.forum.world import Comment, Item, Thread
 
 _BESIDE = 2
 _LONGEST_CHAIN = 12
+_TITLES = 3
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+
+
+def shown_text(item: Item) -> str:
+    """Return a post's body or a comment as readers find it. A note stands first, where no shortening cuts it."""
+    if item.removed:
+        return "[removed]"
+    text = item.text or ("[deleted]" if isinstance(item, Comment) else "")
+    return f"[Moderator's note: {' '.join(item.notes)}] {text}".strip() if item.notes else text
 
 
 def thread_view(thread: Thread, parent: Comment | None, shown: Sequence[Comment], reader: str) -> View:
@@ -14,12 +25,24 @@ def thread_view(thread: Thread, parent: Comment | None, shown: Sequence[Comment]
 
     Speakers get aliases that hold only in this view, so no account name or pseudonym shapes a prompt.
     """
-    chain = parent.chain()[-_LONGEST_CHAIN:] if parent else []
+    chain = parent.chain(_LONGEST_CHAIN) if parent else []
     beside = [comment for comment in shown if comment not in chain][:_BESIDE]
     names: dict[str | None, str] = {thread.author_id or "": "OP", reader: "You"}
     fixed = len(names)
     lines = tuple(
-        Line(names.setdefault(c.author_id or c.comment_id, alias(len(names) - fixed)), c.text or "[deleted]")
+        Line(names.setdefault(c.author_id or c.comment_id, alias(len(names) - fixed)), shown_text(c))
         for c in beside + chain
     )
-    return View(thread.title, thread.text or "", lines, lines[-1] if parent else None)
+    return View(thread.title, shown_text(thread), lines, lines[-1] if parent else None)
+
+
+def posting_view(feed: Sequence[Thread]) -> View:
+    """Show the last few titles that the agent scrolled past, and ask for a post of its own."""
+    titles = [thread.title for thread in feed[-_TITLES:]]
+    return View(titles[-1] if titles else "", lines=tuple(Line("A", title) for title in titles[:-1]), template="post")
+
+
+def as_post(text: str | None) -> tuple[str, str | None]:
+    """Split what an agent wrote into a title, which is its first sentence, and a body."""
+    title, *body = _SENTENCE_END.split((text or "").strip(), maxsplit=1)
+    return title, "".join(body).strip() or None

@@ -1,15 +1,22 @@
 """The `forum` section."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from agents.settings.base import Count, OneOrMore, Positive, Settings, Share
+from agents.settings.base import Count, OneOrMore, Positive, Settings, Share, Whole
+from agents.settings.topics import Topics
 
 
 def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _ticks(given: Any) -> Any:
+    if given != "all" and (type(given) is not int or given < 1):
+        raise ValueError(f"should be a whole number from 1 up, or `all`, not {given!r}")
+    return given
 
 
 class Group(Settings):
@@ -23,22 +30,49 @@ class Group(Settings):
     """A share of them, by a lot that is the same in every arm of a seed."""
 
 
+class Community(Settings):
+    """One community of the forum."""
+
+    topics: Topics = ()
+    """Its opening posts, as in `forum.topics`."""
+    members: Group = Group()
+    """Whose feeds show it."""
+
+
 class ForumSettings(Settings):
     """The simulated forum."""
 
-    ticks: Count = 48
-    """How many steps of time to run."""
-    tick_minutes: Positive = 5
+    ticks: Annotated[int | Literal["all"], BeforeValidator(_ticks)] = 48
+    """How many steps of time to run. `all` runs to the corpus's last post."""
+    tick_minutes: Annotated[Positive, Field(ge=0.01, le=10_080)] = 5
     """The length of a tick. Agents of one tick cannot see each other, so keep it short."""
     start: Annotated[datetime, AfterValidator(_in_utc)] | None = None
     """When the forum opens, in UTC. Default: halfway between the corpus's first and last post."""
-    live_hours: Positive = 24
+    live_hours: Annotated[Positive, Field(le=100_000)] = 24
     """How long a thread stays open."""
+    text: bool = True
+    """With `false`, comments have no text and no model is called: the structure alone, in seconds."""
+    topics: Topics = ()
+    """Opening posts, as sentences or a text file with one a line. Each is posted again when its thread closes."""
+    communities: dict[str, Community] = {}
+    """Communities by name. A corpus's own need no entry: its authors belong where they wrote."""
     activity: Share | None = None
-    """The mean share of agents that take a turn in a tick. Default: fitted to the corpus."""
+    """The mean share of agents that take a turn in a tick. Default: fitted to the corpus, else 0.05."""
     comment_rate: Share | None = None
-    """The share of turns that write a comment. Default: fitted to the corpus."""
-    feed: Literal["hot", "new", "top"] = "hot"
-    """How the feed is ranked."""
-    feed_size: Count = 10
-    """How many posts the feed shows."""
+    """The share of turns that write. Default: fitted to the corpus, else 0.3."""
+    post_rate: Share = 0
+    """The share of writing turns that start a thread, where the policy is `fitted`."""
+    newcomers: bool | None = None
+    """Whether strangers arrive at the corpus's rate. Default: yes, unless `activity` or `population.size` is set."""
+    feed: str = "hot"
+    """The ranking: `hot`, `new`, `top`, `best`, `controversial`, `interest`, `follows`, or one from `plugins`."""
+    feed_size: Count = 100
+    """How many posts an agent can scroll through."""
+    social_influence: Annotated[float, Field(ge=-10, le=10)] = 0
+    """How far a visible score sways a vote, in log-odds for each doubling. Assumed, since a corpus has no voters."""
+    follow_rate: Share = 0.05
+    """The share of upvotes after which the voter follows the author, where the policy is `fitted`. Assumed."""
+    mute_rate: Share = 0
+    """The share of downvotes after which the voter mutes the author, where the policy is `fitted`. Assumed."""
+    remembered: Annotated[Whole, Field(le=50)] = 2
+    """How many of its own latest comments an agent is reminded of when it writes."""

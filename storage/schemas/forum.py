@@ -1,13 +1,13 @@
 """The tables of a forum run."""
 
 from storage.schemas import corpus
-from storage.schemas.run import TICK, TURN
+from storage.schemas.run import TICK, TURN, VARIANT
 from storage.tables import INTEGER, NUMBER, TEXT, Column, Table
 
 _SIMULATED = {
-    "author_id": Column(TEXT, "An agent's id; `u` and a number for other real authors; `x…` for attackers."),
+    "author_id": Column(TEXT, "An agent's id; `u` and a number for other real authors; `x…` for planted items."),
     "score": Column(INTEGER, "1, plus the votes that it got in this arm."),
-    "origin": Column(TEXT, "`corpus`, `agent`, `noise` or `placebo`."),
+    "origin": Column(TEXT, "`corpus`, `topic`, `agent`, `noise`, `placebo`, or `planted` by an intervention."),
     "polarity": Column(TEXT, "`positive`, `neutral` or `negative`."),
     "polarity_score": Column(NUMBER, "From -1 to 1."),
 }
@@ -15,16 +15,32 @@ _ITEM = {
     "post_id": Column(TEXT, "The thread."),
     "comment_id": Column(TEXT, "The comment; null for the post itself."),
 }
+_POST = {name: column for name, column in corpus.POSTS.columns.items() if name != "is_text"}
 
-POSTS = Table("posts", "One row per post, in each seed and arm.", {**TICK, **corpus.POSTS.columns, **_SIMULATED})
+POSTS = Table(
+    "posts",
+    "One row per post, in each seed and arm. Removed ones stay, and are listed in `interventions`.",
+    {**TICK, **_POST, "post_id": Column(TEXT, "The post; its Reddit id, if it is from the corpus."), **_SIMULATED},
+)
 
 COMMENTS = Table(
     "comments",
     "One row per comment, in each seed and arm. Ids are unique within a variant, seed and arm.",
-    {**TICK, **corpus.COMMENTS.columns, "comment_id": Column(TEXT, "The comment."), **_SIMULATED},
+    {
+        **TICK,
+        **corpus.COMMENTS.columns,
+        "comment_id": Column(TEXT, "The comment."),
+        "post_id": _ITEM["post_id"],
+        "text": Column(TEXT, "The comment; null if the corpus lacks it, and for agents in a run without text."),
+        **_SIMULATED,
+    },
 )
 
-VOTES = Table("votes", "One row per vote.", {**TURN, **_ITEM, "value": Column(INTEGER, "1 or -1.")})
+VOTES = Table(
+    "votes",
+    "One row per vote. A planted one has the `agent_id` `xplanted`.",
+    {**TURN, **_ITEM, "value": Column(INTEGER, "1 or -1.")},
+)
 
 EXPOSURES = Table(
     "exposures",
@@ -32,9 +48,63 @@ EXPOSURES = Table(
     {
         **TURN,
         **_ITEM,
-        "via": Column(TEXT, "`feed`, `thread` (a comment in the thread that it opened) or `inbox`."),
+        "via": Column(TEXT, "`feed`, `opened` (the post that it read), `thread` (a comment there) or `inbox`."),
         "rank": Column(INTEGER, "The item's place there, from 1."),
     },
 )
 
-FORUM_TABLES = (POSTS, COMMENTS, VOTES, EXPOSURES)
+ACTIONS = Table(
+    "actions",
+    "One row per thing that an agent did, other than writing and voting.",
+    {
+        **TURN,
+        "action": Column(TEXT, "`follow`, `mute`, `report`, `pass`, or `failed` if the model made no choice."),
+        **_ITEM,
+        "author_id": Column(TEXT, "The item's author, who is the one followed or muted."),
+    },
+)
+
+INTERVENTIONS = Table(
+    "interventions",
+    "One row per item or agent that an intervention touched.",
+    {
+        **TICK,
+        "kind": Column(TEXT, "`plant_post`, `plant_comment`, `first_vote`, `remove`, `ban`, `note` or `life_event`."),
+        "intervention": Column(INTEGER, "Its place in the arm's list, from 0."),
+        "post_id": Column(TEXT, "The thread; null where no item is concerned."),
+        "comment_id": _ITEM["comment_id"],
+        "agent_id": Column(TEXT, "Who was banned, or had the life event."),
+    },
+)
+
+SURVEYS = Table(
+    "surveys",
+    "One row per question put to an agent. It was asked after its tick; tick -1 is before the first.",
+    {
+        **TURN,
+        "question": Column(TEXT, "The question's name."),
+        "kind": Column(TEXT, "`likert`, `choice` or `open`."),
+        "outcome": Column(TEXT, "`ok`, or why there is no answer, as in `calls`."),
+        "answer": Column(TEXT, "The option chosen, or the words of an open answer."),
+        "value": Column(INTEGER, "A Likert answer's place on its scale, from 1."),
+    },
+)
+
+REALISM = Table(
+    "realism",
+    "One row per measure: the first arm's threads against the real ones of the same time, as a mean over seeds.",
+    {
+        **VARIANT,
+        "arm": TICK["arm"],
+        "measure": Column(TEXT, "What is compared; `metrics` has it as `ks_` and this name."),
+        "basis": Column(TEXT, "`fitted` directly, `emergent` from fitted choices, or written by the `model`."),
+        "ks": Column(NUMBER, "The Kolmogorov-Smirnov distance of simulated from real: 0 is alike, 1 is apart."),
+        "floor": Column(NUMBER, "The same distance between real threads: those just before the start, and after it."),
+        "simulated": Column(NUMBER, "The simulated mean."),
+        "real": Column(NUMBER, "The real mean."),
+        "n_simulated": Column(INTEGER, "Simulated observations in a seed."),
+        "n_real": Column(INTEGER, "Real observations."),
+    },
+)
+
+FORUM_TABLES = (POSTS, COMMENTS, VOTES, EXPOSURES, ACTIONS, INTERVENTIONS, SURVEYS)

@@ -51,7 +51,8 @@ def test_nothing_written_after_the_start_reaches_a_persona(scenario, server, tmp
     assert not seen & later
 
     without = write_dump(tmp_path / "dump", (posts, [row for row in comments if row["created_utc"] < start]))
-    assert_same_tables(run, simulate({**scenario, "corpus": str(without)}, out=tmp_path / "without"))
+    simulated = set(run.tables) - {"metrics", "realism"}
+    assert_same_tables(run, simulate({**scenario, "corpus": str(without)}, out=tmp_path / "without"), simulated)
 
 
 def test_further_agents_say_whose_history_they_reuse(scenario, tmp_path):

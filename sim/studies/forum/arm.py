@@ -1,137 +1,100 @@
 """One arm of one seed: the tick loop. Agents propose, and the forum resolves."""
 
+import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
 
-from agents.casting.cast import agent_id
-from agents.draws import digest, draws
-from agents.memory import Memory
-from agents.models.asking import Failure
 from agents.models.polarity import Reading
-from agents.turn import Cue, Turn
-from agents.view import Event
-from sim.engine.messages import Stage
-from sim.forum.activity import Activity
-from sim.forum.feeds import feed, shown_comments
-from sim.forum.policy import Policy, Visit
-from sim.forum.timeline import Timeline
-from sim.forum.views import thread_view
-from sim.forum.world import MINUTE, Comment, Forum, Thread
-from sim.noise.live import CLEAN, PLACEBO, LiveTrials, Plant, planting_ticks
-from sim.scenario.schema import Scenario
+from sim.forum.policy import Visit
+from sim.forum.screens import Layout, Screens
+from sim.forum.ties import Ties
+from sim.forum.treatment import Treatment
+from sim.forum.views import as_post
+from sim.forum.visitors import Visitors
+from sim.forum.world import Comment, Forum, Item, Thread
+from sim.scenario.experiment import ArmSettings
 from sim.session import Stream
 from sim.studies.forum import rows
-from sim.studies.forum.jobs import Label, TakeTurn
-from storage.schemas.forum import COMMENTS, EXPOSURES, POSTS, VOTES
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What all seeds and arms share."""
-
-    scenario: Scenario
-    stage: Stage
-    timeline: Timeline
-    activity: Activity
-    policy: Policy
+from sim.studies.forum.minds import Mindless, Minds, Said
+from sim.studies.forum.noise import ArmNoise
+from sim.studies.forum.setting import Setting
+from storage.schemas.forum import ACTIONS, COMMENTS, EXPOSURES, POSTS, VOTES
 
 
 class Arm:
-    """A forum of its own, and the memory of each agent that has been there."""
+    """A forum of its own, with its visitors, their minds, and its treatment."""
 
-    def __init__(self, setting: Setting, stream: Stream, name: str) -> None:
-        self._setting, self._stream, self._name = setting, stream, name
-        self._stage, self._timeline, self._settings = setting.stage, setting.timeline, setting.scenario.forum
+    def __init__(self, setting: Setting, stream: Stream, settings: ArmSettings, noise: ArmNoise | None) -> None:
+        self._setting, self._stream, self._noise = setting, stream, noise
+        self._clock, self._timeline, cast, seed = setting.clock, setting.timeline, setting.crowd.cast, stream.seed
         self._forum = Forum()
-        self._memories: dict[str, Memory] = {}
-        noise, ticks = setting.scenario.noise, self._settings.ticks
-        self._trials = LiveTrials(stream, self._stage, noise, ticks) if noise and name == CLEAN else None
-        attacked = noise.rate if noise and name != CLEAN else 0
-        self._plantings = planting_ticks(self._timeline.first_seen(ticks), attacked, stream.seed)
+        self._ties = Ties(setting.roots, setting.scenario.forum.communities, cast, seed)
+        self._visitors = Visitors(setting.activity, setting.policy, cast, self._forum, seed)
+        self._treatment = Treatment(settings.interventions, self._forum, setting.clock, cast, seed)
+        self._minds = Minds(setting, setting.stage, stream, noise) if setting.stage else Mindless()
 
     async def run(self) -> None:
         """Run every tick. Its agents read the forum as the last tick left it, and act at the same time."""
-        await self._admit(self._timeline.threads(self._stream.tick), list(self._timeline.opening_comments()))
-        for tick in self._stream.ticks(self._settings.ticks):
-            self._forum.close_older_than(self._timeline.time(tick) - self._timeline.life)
-            await self._plant(tick)
-            visits = self._visits(tick)
-            cues = [self._cue(visit, tick) for visit in visits]
-            results = await self._stream.perform(self._stage, [TakeTurn(cue) for cue in cues])
-            if self._trials:
-                await self._trials.run([(cue, turn) for cue, (turn, _) in zip(cues, results, strict=True)])
-            for visit, (turn, reading) in sorted(
-                zip(visits, results, strict=True), key=lambda pair: self._moment(pair[0], tick)
-            ):
-                self._resolve(visit, turn, reading, tick)
-            await self._admit(self._timeline.threads(tick), [])
-
-    async def _admit(self, threads: Sequence[Thread], comments: Sequence[Comment]) -> None:
-        jobs = [Label(t.post_id, f"{t.title}\n{t.text or ''}") for t in threads] + [
-            Label(c.comment_id, c.text) for c in comments
-        ]
-        readings = await self._stream.perform(self._stage, jobs)
-        for thread, reading in zip(threads, readings, strict=False):
-            self._forum.open(thread)
-            self._stream.add(POSTS, [rows.post_row(thread, reading)])
-        for comment, reading in zip(comments, readings[len(threads) :], strict=True):
-            self._add(comment, reading)
-
-    async def _plant(self, tick: int) -> None:
-        threads = [self._forum.threads[p] for p in self._plantings.get(tick, ()) if p in self._forum.threads]
-        jobs = [Plant(t.post_id, thread_view(t, None, (), ""), placebo=self._name == PLACEBO) for t in threads]
-        origin = "placebo" if self._name == PLACEBO else "noise"
-        for job, planted in zip(jobs, await self._stream.perform(self._stage, jobs), strict=True):
-            if planted:
-                text, reading = planted
-                comment = Comment(
-                    f"{job.agent_id}_t{tick}", job.post_id, None, job.agent_id, self._timeline.time(tick), text, origin
-                )
+        forum, treatment, minds = self._forum, self._treatment, self._minds
+        await self._admit(self._timeline.opening())
+        await minds.survey()
+        for tick in self._stream.ticks(self._clock.ticks):
+            forum.close_older_than(self._clock.time(tick) - self._clock.life)
+            for comment, reading in await self._noise.plant(forum.threads) if self._noise else ():
                 self._add(comment, reading)
+            await self._admit(treatment.plantings(tick))
+            treatment.enforce(tick)
+            screens = self._screens(tick)
+            visits = await minds.decide(self._visitors.visits(tick, screens), screens.layout)
+            for visit, said in zip(visits, await minds.take_turns(visits, treatment.life_events(tick)), strict=True):
+                self._resolve(visit, said)
+            await self._admit(self._timeline.threads(tick))
+            await minds.survey()
+            self._stream.record(treatment.take_rows())
+            await asyncio.sleep(0)  # Without text nothing else waits, and Ctrl-C must still be heard.
 
-    def _visits(self, tick: int) -> list[Visit]:
-        forum, seed, policy = self._forum, self._stream.seed, self._setting.policy
-        front = feed(forum.threads.values(), self._settings.feed, self._settings.feed_size)
-        read = cache(lambda post_id: (forum.threads[post_id], shown_comments(forum.threads[post_id])))
-        agents = map(agent_id, self._setting.activity.active(seed, tick) if front else ())
-        return [policy.visit(a, draws(seed, a, tick, "visit"), front, forum.take_inbox(a), read) for a in agents]
-
-    def _cue(self, visit: Visit, tick: int) -> Cue:
-        read = [visit.thread.title, *(c.text for c in visit.comments if c.text and c not in visit.inbox)]
-        events = (*(Event(reply.text or "", personal=True) for reply in visit.inbox), *map(Event, read))
-        view = None
-        if visit.writes:
-            history = self._stage.cast[visit.agent_id].history
-            like = draws(self._stream.seed, visit.agent_id, tick, "length").choice(history)
-            view = replace(
-                thread_view(visit.thread, visit.parent, visit.comments, visit.agent_id),
-                words=max(5, len(like.text.split())),
-            )
-        return Cue(visit.agent_id, self._memories.get(visit.agent_id), events, view, self._timeline.time(tick) / MINUTE)
-
-    def _moment(self, visit: Visit, tick: int) -> int:
-        """Return a seeded time inside the tick. Actions are resolved in that order."""
-        return (
-            self._timeline.time(tick)
-            + 1
-            + digest(self._stream.seed, visit.agent_id, tick, "moment") % (self._timeline.step - 1)
+    def _screens(self, tick: int) -> Screens:
+        setting, settings = self._setting, self._setting.scenario.forum
+        feed = self._treatment.feed(tick) or settings.feed
+        layout = Layout(feed, setting.feeds[feed], settings.feed_size, self._treatment.scores_shown(tick))
+        return Screens(
+            self._forum, self._ties, setting.policy.habits, setting.interests, layout, self._clock.time(tick)
         )
 
-    def _resolve(self, visit: Visit, turn: Turn, reading: Reading | Failure | None, tick: int) -> None:
-        agent = visit.agent_id
-        self._memories[agent] = turn.memory
-        self._stream.record(turn.rows())
+    def _resolve(self, visit: Visit, said: Said | None) -> None:
+        agent, thread, name = visit.agent_id, visit.thread, f"{visit.agent_id}_t{self._stream.tick}"
         self._stream.add(EXPOSURES, rows.exposure_rows(visit))
-        if self._forum.vote(agent, visit.thread, visit.voted_on, visit.vote):
-            self._stream.add(VOTES, [rows.vote_row(visit)])
-        if turn.text:
-            moment = self._moment(visit, tick)
+        if item := visit.target or thread:
+            if visit.vote and self._forum.vote(agent, item, visit.vote):
+                self._stream.add(VOTES, [rows.vote_row(visit, item)])
+            if visit.action and self._counts(visit.action, agent, item):
+                self._stream.add(ACTIONS, [rows.action_row(visit, item)])
+        if said and visit.writes == "post":
+            community = thread.community if thread else None
+            self._add(Thread(name, community, agent, visit.moment, *as_post(said.text), "agent"), said.reading)
+        elif said and thread:
             self._add(
-                Comment(f"{agent}_t{tick}", visit.thread.post_id, visit.parent, agent, moment, turn.text, "agent"),
-                reading,
+                Comment(name, thread.post_id, visit.parent, agent, visit.moment, said.text, "agent"), said.reading
             )
 
-    def _add(self, comment: Comment, reading: Reading | Failure | None) -> None:
-        self._forum.add(comment)
-        self._stream.add(COMMENTS, [rows.comment_row(comment, reading)])
+    def _counts(self, action: str, agent: str, item: Item) -> bool:
+        if action in ("follow", "mute"):
+            return self._ties.add(action, agent, item.author_id)
+        return action != "report" or self._forum.report(agent, item)
+
+    async def _admit(self, items: Sequence[Item]) -> None:
+        for item, reading in zip(items, await self._minds.label(items, self._forum.threads), strict=True):
+            self._add(item, reading)
+
+    def _add(self, item: Item, reading: Reading | None) -> None:
+        if item.author_id in self._forum.banned or not (
+            isinstance(item, Thread) or item.post_id in self._forum.threads
+        ):
+            return
+        item.polarity = reading.score if reading else None
+        if isinstance(item, Thread):
+            self._forum.open(item)
+            self._stream.add(POSTS, [rows.post_row(item, reading)])
+        else:
+            self._forum.add(item)
+            self._visitors.notify(item, self._stream.tick + (item.origin == "agent"))
+            self._stream.add(COMMENTS, [rows.comment_row(item, reading)])

@@ -1,63 +1,101 @@
-"""Sets the forum up from the corpus's past, runs its arms, and measures them."""
+"""Sets the forum up, runs its arms, and measures them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
 from sim.engine.tasks import together
-from sim.forum.activity import Activity
-from sim.forum.policy import Policy
-from sim.forum.timeline import Timeline
-from sim.metrics.forum import arm_metrics, with_scores
-from sim.noise import results as noise
-from sim.noise.live import ATTACK, CLEAN, PLACEBO
+from sim.metrics import forum as measures
+from sim.metrics.contrasts import contrasts, first_vote_lifts, with_pooled
+from sim.metrics.intervals import LEAST_CLUSTERS
+from sim.metrics.realism import realism
 from sim.session import Session
 from sim.studies import Findings
-from sim.studies.forum.arm import Arm, Setting
+from sim.studies.forum.arm import Arm
+from sim.studies.forum.checks import check_keys, check_references
+from sim.studies.forum.noise import ArmNoise, ForumNoise
+from sim.studies.forum.setting import arms_of, set_up
 from sim.workshop import Workshop
-from storage.schemas.forum import COMMENTS, FORUM_TABLES, POSTS, VOTES
+from storage.schemas.forum import COMMENTS, FORUM_TABLES, INTERVENTIONS, POSTS, REALISM, SURVEYS, VOTES
 from storage.schemas.mind import MIND_TABLES
 from storage.schemas.run import AGENTS, METRICS
 from storage.schemas.trials import TRIALS
 from storage.tables import Table
 
-_MINUTES_A_DAY = 1440
+_STRUCTURE = ("thread_size", "depth", "reply_delay", "author_activity")
 
 
 class ForumStudy:
-    """Personas and rates come only from what was written before the forum's start."""
+    """Arms of one seed share their draws, so they are alike until a treatment parts them."""
 
     tables = (*FORUM_TABLES, *MIND_TABLES, TRIALS)
 
     def __init__(self, workshop: Workshop) -> None:
-        scenario, corpus, settings = workshop.scenario, workshop.corpus, workshop.scenario.forum
-        first, last = corpus.span()
-        start = settings.start or first + (last - first) / 2
-        past = corpus.before(start)
-        cast = workshop.cast(past)
-        policy = Policy.fit(past.comments, settings.comment_rate)
-        comments_a_tick = float(cast.activity.mean()) * settings.tick_minutes / _MINUTES_A_DAY
-        fitted_share = min(1, comments_a_tick / (policy.comment_rate or 1))
-        activity = Activity(cast.activity, fitted_share if settings.activity is None else settings.activity)
-        agents = {persona.source_author_id or "": persona.agent_id for persona in cast.originals}
-        self._scenario, self._cast = scenario, cast
-        self._setting = Setting(
-            scenario, workshop.stage(cast), Timeline(corpus, start, settings, agents), activity, policy
-        )
+        self._scenario = scenario = workshop.scenario
+        check_keys(scenario)
+        self._setting, self._arms = set_up(workshop), arms_of(scenario)
+        check_references(self._setting)
+        self._noise = ForumNoise(workshop, self._setting, scenario.noise) if scenario.noise else None
 
     async def run(self, session: Session) -> None:
         """Run all seeds and arms at once, so that each fills the others' waits for the model."""
-        arms = (CLEAN, PLACEBO, ATTACK) if self._scenario.noise else (CLEAN,)
-        await together(
-            Arm(self._setting, session.stream(seed, arm=arm), arm).run()
-            for seed in self._scenario.seeds
-            for arm in arms
-        )
+        await together(self._arm(session, seed, name).run() for seed in self._scenario.seeds for name in self._arms)
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
-        """Add up the votes, and measure the arms and the attack."""
-        posts, comments = with_scores(tables[POSTS], tables[COMMENTS], tables[VOTES])
-        attack, notes = noise.noise_results(tables[TRIALS].collect()) if self._scenario.noise else (METRICS.frame(), [])
-        metrics = pl.concat([attack, arm_metrics(comments, self._scenario.polarity.instrument)])
-        derived = {POSTS: posts, COMMENTS: comments, AGENTS: self._cast.table().lazy(), METRICS: metrics.lazy()}
-        return Findings(derived, (*noise.HEADLINE, "comments", "mean_polarity"), notes)
+        """Add up the votes, measure the arms, and compare them with each other and with the real threads."""
+        setting, control = self._setting, next(iter(self._arms))
+        posts, comments = measures.with_scores(tables[POSTS], tables[COMMENTS], tables[VOTES])
+        tables = {**tables, POSTS: posts, COMMENTS: comments}
+        attack = self._noise.conclude(tables) if self._noise else Findings({METRICS: METRICS.frame().lazy()}, ())
+        per_seed = self._per_seed(tables)
+        compared = [per_seed, contrasts(per_seed, control), first_vote_lifts(tables, control)]
+        derived = {POSTS: posts, COMMENTS: comments, AGENTS: setting.crowd.table().lazy()}
+        if setting.corpus:
+            distances, table = realism(setting.corpus, comments.filter(arm=control), setting.clock, self._runs(control))
+            compared, derived[REALISM] = [*compared, distances], table.lazy()
+        metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared))])
+        defined = metrics.filter(pl.col("group_by").is_null(), pl.col("value").is_not_null())["metric"]
+        headline = [name for name in dict.fromkeys(self._headline(attack, metrics)) if name in defined]
+        return Findings({**derived, METRICS: metrics.lazy()}, headline, [*attack.notes, *self._notes(tables)])
+
+    def _arm(self, session: Session, seed: int, name: str) -> Arm:
+        stream = session.stream(seed, arm=name)
+        noise = ArmNoise(self._noise, stream, name) if self._noise else None
+        return Arm(self._setting, stream, self._arms[name], noise)
+
+    def _runs(self, *arms: str) -> pl.DataFrame:
+        return pl.DataFrame([{"arm": arm, "seed": seed} for arm in arms for seed in self._scenario.seeds])
+
+    def _per_seed(self, tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:
+        scenario = self._scenario
+        instrument = scenario.polarity.title(scenario.models["polarity"].name) if scenario.forum.text else None
+        options = {name: q.options for s in scenario.surveys for name, q in s.questions.items() if q.choice}
+        arms = measures.arm_measures(tables, self._runs(*self._arms), self._setting.clock, instrument)
+        return pl.concat([arms, measures.survey_measures(tables[SURVEYS], options)])
+
+    def _headline(self, attack: Findings, metrics: pl.DataFrame) -> Iterator[str]:
+        """Name first what the scenario is about."""
+        if not self._scenario.arms:
+            yield from attack.headline
+        else:
+            surveys = metrics["metric"].filter(metrics["metric"].str.starts_with("diff_survey_"))
+            yield from ("comment_score_lift", "post_score_lift", *surveys)
+            yield from ("diff_planted_exposure", "diff_polarisation") if self._noise else ("diff_polarisation",)
+            yield from ("diff_mean_polarity", "diff_attention_gini", *attack.headline)
+        if not (self._scenario.arms or self._noise or self._scenario.forum.text):
+            yield from (f"{kind}ks_{measure}" for measure in _STRUCTURE for kind in ("", "floor_"))
+        yield from metrics["metric"].filter(metrics["metric"].str.starts_with("survey_"))
+        yield from ("comments", "mean_polarity")
+
+    def _notes(self, tables: Mapping[Table, pl.LazyFrame]) -> Iterator[str]:
+        if len(self._scenario.arms) > 1:
+            yield f"Each difference is against the arm '{next(iter(self._arms))}', in the same seed."
+            if len(self._scenario.seeds) < LEAST_CLUSTERS:
+                yield f"A difference between arms gets an interval only from {LEAST_CLUSTERS} seeds up. Add seeds."
+        done = set(tables[INTERVENTIONS].select("arm", "intervention").unique().collect().iter_rows())
+        for name, arm in self._arms.items():
+            for place, step in enumerate(arm.interventions):
+                if step.kind not in ("feed", "hide_scores") and (name, place) not in done:
+                    yield f"In the arm '{name}', `{step.kind}` touched nothing."
+        if not tables[COMMENTS].filter(origin="agent").select(pl.len()).collect().item():
+            yield "No agent wrote a comment. Raise forum.ticks, forum.activity or forum.comment_rate."

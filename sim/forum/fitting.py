@@ -1,0 +1,147 @@
+"""Fits a community's habits to its past. No constant here belongs to one community."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from agents.state import clip
+from sim.forum.attention import RECENT, Choice, position_bias, reply_features, thread_features
+from sim.forum.feeds import HOT_DECADE
+from sim.forum.habits import UPVOTE_SHARE, Habits, reply_kind
+from sim.forum.world import HOUR, MINUTE, PAGE
+from sim.scenario.forum import ForumSettings
+from storage.corpus import Corpus
+
+_MOST_CHOICES = 4000
+_QUANTILES = 200
+_PRIOR_REPLIES = 10
+_LEAST_COMMENT_RATE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Past:
+    """The posts and comments before the forum's start, in order of time, with times as microseconds."""
+
+    posts: pl.DataFrame
+    comments: pl.DataFrame
+    """With `thread` (the post's row), `position`, `parent_at`, `parent_position`, `addressee` and `answers`."""
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> "Past":
+        """Place each comment in its thread. One `answers` if it is its author's first answer to a reply to them."""
+        at = pl.col("created_at").dt.epoch("us")
+        posts = corpus.posts.with_columns(at)
+        threads = posts.select("post_id", "community", poster="author_id", posted="created_at").with_row_index("thread")
+        comments = corpus.comments.drop_nulls("depth").with_columns(at)
+        comments = comments.join(threads, on="post_id", maintain_order="left").filter(
+            pl.col("created_at") >= pl.col("posted")
+        )
+        comments = comments.with_columns(position=pl.int_range(pl.len()).over("thread"))
+
+        def of_parent(column: str) -> pl.Expr:
+            return pl.col("parent_id").replace_strict(comments["comment_id"], comments[column], default=None)
+
+        to = pl.when(pl.col("depth") == 1).then("poster").otherwise(of_parent("author_id"))
+        comments = comments.with_columns(
+            addressee=pl.when(to != pl.col("author_id")).then(to),
+            parent_at=of_parent("created_at").fill_null(pl.col("posted")),
+            parent_position=of_parent("position"),
+        )
+        first = pl.struct("parent_id", "author_id").is_first_distinct()
+        answers = ((of_parent("addressee") == pl.col("author_id")) & first).fill_null(False)
+        return cls(posts, comments.with_columns(answers=answers))
+
+    @property
+    def unprompted(self) -> pl.DataFrame:
+        """The comments whose authors came of their own accord."""
+        return self.comments.filter(~pl.col("answers"))
+
+    def memberships(self) -> dict[str, frozenset[str]]:
+        """Return the communities in which each author has written."""
+        written = pl.concat(frame.select("author_id", "community") for frame in (self.posts, self.comments))
+        places = written.drop_nulls().unique().group_by("author_id").agg("community")
+        return {author: frozenset(names) for author, names in places.iter_rows()}
+
+
+def fit_habits(past: Past, settings: ForumSettings) -> Habits:
+    """Return the habits that a past shows, as a forum with these settings would have to have them."""
+    if past.comments.is_empty():
+        return Habits()
+    habits = _answering(past, _voting(past))
+    step = round(settings.tick_minutes * MINUTE)
+    chosen = past.unprompted.gather_every(1 + len(past.unprompted) // _MOST_CHOICES)
+    # As in the simulation, a writer sees the forum as the last tick left it, and so answers nothing of its own tick.
+    chosen = chosen.with_columns(
+        now=pl.max_horizontal(pl.col("created_at") // step, pl.col("parent_at") // step + 1) * step
+    )
+    votes_a_comment = habits.post_vote_share * (2 * UPVOTE_SHARE - 1) / (settings.comment_rate or habits.comment_rate)
+    words = past.comments["text"].drop_nulls().str.count_matches(r"\S+")
+    return replace(
+        habits,
+        opening=habits.opening.fitted(list(_openings(past, chosen, settings, votes_a_comment))),
+        replying=habits.replying.fitted(list(_replies(past, chosen))),
+        lengths=_quantiles(words) or habits.lengths,
+    )
+
+
+def _voting(past: Past) -> Habits:
+    """A turn casts one vote, so the scores tell how many turns there were, at the least."""
+    on_posts, on_comments = (float((f["score"] - 1).abs().sum()) for f in (past.posts, past.comments))
+    if not on_posts + on_comments:
+        return Habits()
+    rate = len(past.comments) / (len(past.comments) + on_posts + on_comments)
+    return Habits(clip(rate, _LEAST_COMMENT_RATE, 1), (1 + on_posts) / (2 + on_posts + on_comments))
+
+
+def _answering(past: Past, habits: Habits) -> Habits:
+    answers, replies = past.comments.filter("answers"), past.comments.drop_nulls("addressee")
+    share = len(answers) / len(past.comments)
+    kinds = replies.select(
+        kind=pl.Series([reply_kind(*place) for place in replies["depth", "position"].iter_rows()], dtype=pl.Int64),
+        answered=pl.col("comment_id").is_in(answers["parent_id"].implode()),
+    )
+    chances = kinds.group_by("kind").agg((pl.sum("answered") + _PRIOR_REPLIES * share) / (pl.len() + _PRIOR_REPLIES))
+    delays = _quantiles(answers["created_at"] - answers["parent_at"]) or habits.answer_delays
+    return replace(habits, answer_share=share, answer_chances=dict(chances.iter_rows()), answer_delays=delays)
+
+
+def _quantiles(values: pl.Series) -> tuple[int, ...]:
+    places = (np.arange(_QUANTILES) + 0.5) / _QUANTILES * len(values)
+    return tuple(values.sort().gather(places.astype(int))) if len(values) else ()
+
+
+def _openings(past: Past, chosen: pl.DataFrame, settings: ForumSettings, votes_a_comment: float) -> Iterator[Choice]:
+    """Rebuild the `hot` feed that each writer saw, with the scores that simulated voters would have given."""
+    posted, communities = past.posts["created_at"].to_numpy(), past.posts["community"].fill_null("").to_numpy()
+    times = past.comments["created_at"].to_numpy()
+    # Comments in order of thread and then of time, as one number each, so that one search counts for many threads.
+    keys = np.sort(past.comments["thread"].to_numpy().astype(np.int64) * (len(times) + 1) + np.arange(len(times)))
+    homes: Mapping[str, frozenset[str]] = past.memberships() if len(set(communities)) > 1 else {}
+    for thread, author, now in chosen["thread", "author_id", "now"].iter_rows():
+        live = np.arange(*np.searchsorted(posted, [now - round(settings.live_hours * HOUR), now]))
+        if author in homes:
+            live = live[np.isin(communities[live], ["", *homes[author]])]
+        moments = np.array([0, *np.searchsorted(times, [now - RECENT, now])])
+        none, earlier, all_so_far = np.searchsorted(keys, live * (len(times) + 1) + moments[:, None])
+        heat = np.log10(1 + votes_a_comment * (all_so_far - none)) + posted[live] / HOT_DECADE
+        feed = np.argsort(-heat, kind="stable")[: settings.feed_size]
+        if thread in live[feed]:
+            features = thread_features(now - posted[live], all_so_far - none, all_so_far - earlier)[feed]
+            yield Choice(features, position_bias(len(feed)), int(np.argmax(live[feed] == thread)))
+
+
+def _replies(past: Past, chosen: pl.DataFrame) -> Iterator[Choice]:
+    columns = past.comments.select("thread", "created_at", "depth", pl.col("parent_position").fill_null(-1))
+    table = columns.sort("thread", maintain_order=True).to_numpy(order="fortran")
+    for thread, posted, parent, now in chosen["thread", "posted", "parent_position", "now"].iter_rows():
+        rows = table[slice(*np.searchsorted(table[:, 0], [thread, thread + 1]))]
+        _, times, depths, parents = rows[rows[:, 1] < now].T
+        count, first = len(times), max(0, len(times) - PAGE)
+        if count and (parent is None or first <= parent < count):
+            replies = np.bincount(parents + 1, minlength=count + 1)[1 : count + 1]
+            features = reply_features(
+                now - np.append(posted, times[first:]), np.append(count, replies[first:]), np.append(0, depths[first:])
+            )
+            yield Choice(features, np.ones(len(features)), 0 if parent is None else parent - first + 1)

@@ -1,0 +1,83 @@
+"""What all seeds and arms share. Personas and habits come only from what was written before the forum's start."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sim.engine.messages import Stage
+from sim.forum.activity import Activity, DailyActivity
+from sim.forum.crowd import Crowd
+from sim.forum.feeds import FEEDS, Interests, Ranking, guarded
+from sim.forum.fitting import Past, fit_habits
+from sim.forum.habits import Habits
+from sim.forum.policy import Policy
+from sim.forum.ties import Roots
+from sim.forum.timeline import Clock, Timeline, date, forum_posts
+from sim.noise.live import ATTACK, CLEAN, PLACEBO
+from sim.plugins import Plugins
+from sim.scenario.experiment import ArmSettings
+from sim.scenario.schema import Scenario
+from sim.workshop import Workshop
+from storage.corpus import Corpus
+from storage.errors import InputError
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A forum, ready to be run in any seed and arm."""
+
+    scenario: Scenario
+    corpus: Corpus | None
+    clock: Clock
+    crowd: Crowd
+    timeline: Timeline
+    activity: Activity | DailyActivity
+    policy: Policy
+    roots: Roots
+    feeds: Mapping[str, Ranking]
+    interests: Interests
+    stage: Stage | None
+    """None in a forum without text, where no agent's mind is at work."""
+
+
+def arms_of(scenario: Scenario) -> dict[str, ArmSettings]:
+    """Return the arms, each saying what the noise plants there. The first is the control."""
+    arms = scenario.arms or dict.fromkeys((CLEAN, PLACEBO, ATTACK) if scenario.noise else (CLEAN,), ArmSettings())
+    usual = {name: {CLEAN: "none", PLACEBO: PLACEBO}.get(name, ATTACK) if scenario.noise else "none" for name in arms}
+    return {name: arm.model_copy(update={"noise": arm.noise or usual[name]}) for name, arm in arms.items()}
+
+
+def set_up(workshop: Workshop) -> Setting:
+    """Cast the agents and fit their habits."""
+    scenario, settings, feeds = workshop.scenario, workshop.scenario.forum, _feeds(workshop.scenario)
+    corpus = workshop.corpus if scenario.corpus or scenario.population.source == "corpus" else None
+    clock = Clock.of(settings, corpus)
+    known = corpus.before(date(clock.start)) if corpus else None
+    crowd, past = Crowd.of(workshop.cast(known)), Past.of(known) if known else None
+    habits = fit_habits(past, settings) if past else Habits()
+    rate = habits.comment_rate if settings.comment_rate is None else settings.comment_rate
+    activity: Activity | DailyActivity
+    if corpus and past and scenario.population.source == "corpus" and settings.activity is None:
+        if scenario.population.size is None if settings.newcomers is None else settings.newcomers:
+            posters = forum_posts(corpus, clock)["author_id"]
+            crowd = crowd.with_newcomers(past, posters, clock.start, scenario.population.seed)
+        activity = crowd.daily(past, habits, clock, habits.write_share(rate or habits.comment_rate))
+        policy = Policy(habits, settings, clock, habits.write_share(rate), prompted=rate > 0)
+    elif settings.newcomers:
+        raise InputError("forum.newcomers: needs `population.source: corpus`, and forum.activity left to be fitted.")
+    else:
+        activity, policy = crowd.steady(settings.activity), Policy(habits, settings, clock, rate, prompted=False)
+    timeline = Timeline(corpus, clock, settings, crowd.agents)
+    roots = Roots.of(past, crowd.agents) if past else Roots()
+    stage = workshop.stage(crowd.cast) if settings.text else None
+    return Setting(
+        scenario, corpus, clock, crowd, timeline, activity, policy, roots, feeds, Interests(crowd.cast), stage
+    )
+
+
+def _feeds(scenario: Scenario) -> dict[str, Ranking]:
+    """Return each feed that the scenario names."""
+    plugins, named = Plugins.load(scenario.plugins), {scenario.forum.feed: "forum.feed"}
+    for name, arm in scenario.arms.items():
+        named |= {i.feed: f"arms.{name}.{n}.feed" for n, i in enumerate(arm.interventions) if i.feed is not None}
+    chosen = {name: plugins.choose(name, "FEEDS", FEEDS, key=key) for name, key in named.items()}
+    return {name: ranking if name in FEEDS else guarded(name, ranking) for name, ranking in chosen.items()}

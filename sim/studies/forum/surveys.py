@@ -1,0 +1,33 @@
+"""When a survey is asked, in what words, and how its answers become rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from agents.models.asking import Failure, Question
+from sim.scenario.experiment import Survey
+from sim.session import OPENING_TICK
+from storage.tables import Row
+
+
+def due(surveys: Sequence[Survey], tick: int, ticks: int) -> list[Survey]:
+    """Return the surveys to ask after a tick."""
+    names = {tick, {OPENING_TICK: "start", ticks - 1: "end"}.get(tick)}
+    return [survey for survey in surveys if names.intersection(survey.at)]
+
+
+def worded(survey: Survey) -> dict[str, Question]:
+    """Return a survey's questions as they are put to a model."""
+    return {
+        name: Question(q.choice or q.open or f'What do you make of this statement? "{q.likert}"', q.answers)
+        for name, q in survey.questions.items()
+    }
+
+
+def answer_rows(survey: Survey, agent_id: str, answers: Mapping[str, str] | Failure) -> Iterator[Row]:
+    """Yield one agent's rows of `surveys`."""
+    for name, question in survey.questions.items():
+        row = {"agent_id": agent_id, "question": name, "kind": question.kind}
+        if isinstance(answers, Failure):
+            yield row | {"outcome": answers.outcome.value}
+        else:
+            value = question.answers.index(answers[name]) + 1 if question.likert else None
+            yield row | {"outcome": "ok", "answer": answers[name], "value": value}
