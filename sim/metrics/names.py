@@ -16,11 +16,25 @@ _TITLES = {
     "l_score": "Fit to identity (L)",
     "m_score": "Fit to meaning and strain (M)",
     "s_score": "Fit to affect (S)",
+    "attention_gini": "Inequality of attention (Gini)",
+    "planted_exposure": "Share of comments read that were planted",
+    "post_score_lift": "Relative change in posts' final scores",
+    "comment_score_lift": "Relative change in comments' final scores",
+}
+_PREFIXES = {
+    "diff_": "Difference from the control in",
+    "ks_": "KS distance from the real",
+    "floor_ks_": "KS distance, real against real, in",
+    "survey_": "Survey:",
 }
 
 
 def title(metric: str) -> str:
     """Return a metric's name in words."""
+    for prefix, words in _PREFIXES.items():
+        if metric.startswith(prefix):
+            inner = title(metric.removeprefix(prefix))
+            return f"{words} {inner[:1].lower()}{inner[1:]}"
     return _TITLES.get(metric) or metric.replace("_", " ").capitalize()
 
 
