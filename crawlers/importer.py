@@ -1,19 +1,20 @@
 """Turns raw files into a corpus."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from crawlers.privacy import Pseudonyms
-from crawlers.pushshift import read_dump
-from crawlers.samples import make_samples, with_history
+import polars as pl
+
+from crawlers.assembly import Assembly, Recipe
+from crawlers.columns import Columns
+from crawlers.filters import Filters
+from crawlers.forms import Reader
+from crawlers.sources import Source, find_sources
+from crawlers.tally import Progress, Tally, no_progress
+from crawlers.times import DateOrder
 from storage.corpus import Corpus, is_corpus, read_corpus
-from storage.errors import InputError
-from storage.files import files_under
-from storage.schemas.corpus import COMMENTS, POSTS
-from storage.tables import Row
-
-_SUFFIXES = {".ndjson", ".jsonl", ".json", ".zst", ""}
+from storage.errors import InputError, suggest
 
 
 def open_corpus(paths: Sequence[Path]) -> Corpus:
@@ -21,23 +22,55 @@ def open_corpus(paths: Sequence[Path]) -> Corpus:
     return read_corpus(paths[0]) if len(paths) == 1 and is_corpus(paths[0]) else import_files(paths)
 
 
-def import_files(paths: Sequence[Path]) -> Corpus:
-    """Import dumps, or folders of them."""
-    files = [file for path in paths for file in files_under(path) if file == path or file.suffix in _SUFFIXES]
-    left_out: Counter[str] = Counter()
-    pseudonyms = Pseudonyms()
-    rows = [_pseudonymised(row, pseudonyms) for file in files for row in read_dump(file, left_out)]
-    if not rows:
-        raise InputError(f"Found no posts or comments in {', '.join(map(str, paths))}. Expected a Pushshift dump.")
-    posts = POSTS.frame([row for row in rows if "title" in row])
-    comments = COMMENTS.frame([row for row in rows if "title" not in row])
-    posts = posts.unique("post_id", keep="last").sort("created_at", "post_id")
-    comments = with_history(comments.unique("comment_id", keep="last").sort("created_at", "comment_id"))
-    left_out["duplicate"] = len(rows) - len(posts) - len(comments)
-    manifest = {"sources": [file.name for file in files], "left_out": dict(+left_out)}
-    return Corpus(posts, COMMENTS.conform(comments), make_samples(comments, posts), manifest)
+def import_files(
+    places: Sequence[str | Path],
+    *,
+    filters: Filters | None = None,
+    columns: Columns | None = None,
+    dates: DateOrder | None = None,
+    recipe: Recipe | None = None,
+    progress: Progress = no_progress,
+) -> Corpus:
+    """Import files, folders and http(s) addresses. Memory grows with what is kept, not with what is read.
+
+    Raises:
+        InputError: A file is damaged or ambiguous, or nothing is left to keep.
+        RunStoppedError: A download broke off.
+    """
+    filters, columns, tally = filters or Filters(), columns or Columns(), Tally()
+    assembly = Assembly(recipe or Recipe(), filters, tally)
+    unwanted = None if "subreddit" in columns.chosen else filters.line_test()
+    reader = Reader(columns, dates, tally, unwanted, progress)
+    with TemporaryDirectory(prefix="threadsim-") as scratch:
+        sources = find_sources(places, Path(scratch), progress)
+        batches = _filtered(reader, sources, filters)
+        if filters.authors:
+            scout = Reader(columns, dates, Tally(quiet=True), unwanted, progress)
+            theirs = pl.col("post_id").is_in(_threads_of_authors(scout, sources, filters, tally)).fill_null(True)
+            batches = (tally.keep(items, theirs, "other_author") for items in batches)
+        for items in batches:
+            assembly.add(items)
+    _check_columns(reader)
+    return assembly.corpus(list(dict.fromkeys(reader.labels_read)) or [str(p) for p in places if isinstance(p, Path)])
 
 
-def _pseudonymised(row: Row, pseudonyms: Pseudonyms) -> Row:
-    texts = {name: pseudonyms.within(row[name]) for name in ("title", "text") if row.get(name)}
-    return {**row, **texts, "author_id": row["author_id"] and pseudonyms.of(row["author_id"])}
+def _filtered(reader: Reader, sources: list[Source], filters: Filters) -> Iterator[pl.DataFrame]:
+    return (filters.apply(items, reader.tally) for items in reader.read(sources))
+
+
+def _threads_of_authors(scout: Reader, sources: list[Source], filters: Filters, tally: Tally) -> pl.Expr:
+    """Read the files once just for this, since a dump gives a comment's ancestors before the comment."""
+    threads, seen = set(), set()
+    for items in _filtered(scout, sources, filters):
+        theirs = items.filter(filters.by_authors())
+        threads.update(theirs["post_id"].drop_nulls())
+        seen.update(theirs["author_id"].str.to_lowercase())
+    if unseen := [name for name in filters.authors if name not in seen]:
+        tally.warn(f"Found nothing by {', '.join(unseen):.200}.")
+    return pl.lit(pl.Series(sorted(threads), dtype=pl.String).implode())
+
+
+def _check_columns(reader: Reader) -> None:
+    for name in (name for names in reader.columns.chosen.values() for name in names):
+        if name and reader.columns_seen and name not in reader.columns_seen:
+            raise InputError(f"--columns names '{name}', which no file has. {suggest(name, reader.columns_seen)}")

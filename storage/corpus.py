@@ -54,7 +54,7 @@ class Corpus:
         """Return the corpus with `u/someone` in place of every mention of an account."""
 
         def masked(*columns: str) -> pl.Expr:
-            return pl.col(columns).str.replace_all(r"\bu/[\w-]{3,}", "u/someone")
+            return pl.col(columns).str.replace_all(r"u/p_[0-9a-f]{16}|\bu/[\w-]{3,}", "u/someone")
 
         posts, comments = self.posts.with_columns(masked("title", "text")), self.comments.with_columns(masked("text"))
         profiles = pl.col("community").str.replace(r"^u_.+", "u_someone")

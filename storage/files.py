@@ -12,13 +12,20 @@ from storage.errors import InputError
 
 
 def cache_dir() -> Path:
-    """Return the folder of converted models and embeddings. Deleting it costs only time."""
+    """Return the folder of converted models, embeddings and downloads. Deleting it costs only time."""
     return _own_folder("THREADSIM_CACHE", "XDG_CACHE_HOME", ".cache")
 
 
 def config_dir() -> Path:
     """Return the folder of the pseudonym key and the list of runs."""
     return _own_folder("THREADSIM_HOME", "XDG_CONFIG_HOME", ".config")
+
+
+def crawls_dir() -> Path:
+    """Return the folder of unfinished crawls."""
+    folder = cache_dir() / "crawls"
+    folder.mkdir(exist_ok=True)
+    return folder
 
 
 def _own_folder(variable: str, xdg_variable: str, fallback: str) -> Path:

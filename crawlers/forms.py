@@ -1,0 +1,125 @@
+"""Tells a file's form by its content, and reads it as items."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from crawlers.archives import unpacked
+from crawlers.columns import Columns
+from crawlers.items import ItemReader, NotRedditDataError
+from crawlers.json_records import Numbered, is_json, parse_document, read_records
+from crawlers.sources import Source
+from crawlers.tally import Progress, Tally, no_progress
+from crawlers.times import DateOrder
+from storage.errors import InputError
+from storage.sheets import HEAD_BYTES, Sheet, is_binary_table, read_sheets
+from storage.user_tables import read_table
+
+_BATCH_ROWS = 20_000
+_FORMS = "Expected JSON Lines, Reddit's thread JSON, a ConvoKit folder, or a CSV, TSV, xlsx or parquet table."
+
+
+@dataclass
+class Reader:
+    """One pass over the sources."""
+
+    columns: Columns
+    dates: DateOrder | None
+    tally: Tally
+    unwanted: Callable[[bytes], bool] | None = None
+    progress: Progress = no_progress
+    columns_seen: set[str] = field(default_factory=set)
+    labels_read: list[str] = field(default_factory=list)
+
+    def read(self, sources: Iterable[Source]) -> Iterator[pl.DataFrame]:
+        """Yield batches of items. A file in a folder that holds something else is passed over, with a warning."""
+        for source in sources:
+            try:
+                with unpacked(source.path, self.progress) as stream:
+                    yield from self._file(source.path, stream)
+                self.labels_read.append(source.label)
+            except NotRedditDataError as error:
+                if source.named:
+                    raise
+                self.tally.warn(f"Passed over: {error}")
+
+    def _file(self, path: Path, stream: io.BufferedReader) -> Iterator[pl.DataFrame]:
+        head = stream.peek(HEAD_BYTES)
+        if not head.strip():
+            raise NotRedditDataError(f"{path} is empty.")
+        if head.lstrip()[:15].lower().startswith((b"<!doctype html", b"<html")):
+            raise NotRedditDataError(f"{path} is a web page. {_FORMS}")
+        if head[257:262] == b"ustar":
+            raise NotRedditDataError(f"{path} is a tar archive. Unpack it, and import the folder.")
+        if not is_binary_table(head) and is_json(head, path.name):
+            batches = read_records(stream, str(path), self.tally, self.unwanted)
+            yield from self._items(str(path), _utterances(path, batches) if _is_convokit(path, head) else batches)
+        else:
+            yield from self._sheets(path, list(read_sheets(path, stream, self.columns.known, only_expected=True)))
+
+    def _sheets(self, path: Path, sheets: list[Sheet]) -> Iterator[pl.DataFrame]:
+        for sheet in sheets:
+            try:
+                if sheet.columns or len(sheets) == 1:
+                    yield from self._items(sheet.name, self._rows(sheet, _owner(path, sheet)), sheet.columns)
+            except NotRedditDataError as error:
+                if len(sheets) == 1:
+                    raise
+                self.tally.warn(f"Passed over: {error}")
+
+    def _rows(self, sheet: Sheet, constants: dict[str, str]) -> Iterator[Numbered]:
+        while rows := list(islice(sheet.rows, _BATCH_ROWS)):
+            if broken := [line for line, cells in rows if cells is None]:
+                self.tally.fault("broken_line", sheet.name, broken[0], len(broken))
+            yield [(line, cells | constants) for line, cells in rows if cells is not None]
+
+    def _items(self, name: str, batches: Iterable[Numbered], header: tuple[str, ...] = ()) -> Iterator[pl.DataFrame]:
+        reader = ItemReader(name, self.columns, self.dates, self.tally)
+        before = self.tally.left_out["other_subreddit"]
+        yield from reader.read(batches, header)
+        self.columns_seen |= reader.columns_seen
+        if not reader.columns_seen and self.tally.left_out["other_subreddit"] == before:
+            self.tally.warn(f"{name} holds no posts or comments. {_FORMS}")
+
+
+def _is_convokit(path: Path, head: bytes) -> bool:
+    return path.name.startswith("utterances.") or (b'"reply-to"' in head[:50_000] and b'"meta"' in head[:50_000])
+
+
+def _utterances(path: Path, batches: Iterator[Numbered]) -> Iterator[Numbered]:
+    """ConvoKit keeps a post as its conversation's first utterance, and the post's title in another file."""
+    conversations: Any = {}
+    if (beside := path.with_name("conversations.json")).exists():
+        with beside.open("rb") as file:
+            conversations = parse_document(iter(partial(file.read, HEAD_BYTES), b""), str(beside))
+    for batch in batches:
+        for _, utterance in batch:
+            meta = _meta(utterance)
+            utterance |= {key: meta.get(key) for key in ("score", "subreddit", "retrieved_on")}
+            if not (utterance.get("reply-to") or utterance.get("reply_to")):
+                about = _meta(conversations.get(str(utterance.get("id"))) if isinstance(conversations, dict) else None)
+                utterance |= {"title": about.get("title") or "(no title)", "domain": about.get("domain")}
+        yield batch
+
+
+def _meta(described: Any) -> dict[str, Any]:
+    meta = described.get("meta", described) if isinstance(described, dict) else None
+    return meta if isinstance(meta, dict) else {}
+
+
+def _owner(path: Path, sheet: Sheet) -> dict[str, str]:
+    """Reddit's export of one account names the author in `statistics.csv` alone."""
+    if "author" in sheet.columns or not {"permalink", "gildings", "date"} <= set(sheet.columns):
+        return {}
+    with suppress(InputError):
+        for row in read_table(path.with_name("statistics.csv"), ["statistic", "value"]).rows:
+            if row["statistic"].lower() == "account name":
+                return {"author": row["value"]}
+    return {"author": f"owner of {path.absolute().parent.name}"}

@@ -1,0 +1,108 @@
+"""Keeps count of what an import or a crawl leaves out, so that nothing is dropped in silence."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+
+from storage.corpus import Corpus
+
+Progress = Callable[[str, int, int], None]
+"""Is told a task's name, how much of it is done, and how much there is."""
+
+REASONS = {
+    "broken_line": "broken lines",
+    "no_id": "rows without a usable id",
+    "no_post_id": "comments that name no post",
+    "bad_time": "rows without a readable time",
+    "duplicate": "duplicates",
+    "id_clash": "comments whose id also stands in another thread",
+    "other_subreddit": "of other subreddits",
+    "other_date": "outside the dates",
+    "other_author": "of other authors",
+    "more_stub": "`more` stubs, whose comments were not fetched",
+    "user_private": "private or suspended accounts",
+    "user_missing": "deleted or unknown accounts",
+    "user_low_karma": "accounts with too little karma",
+    "user_silent": "accounts that show no comments",
+    "subreddit_private": "private or quarantined subreddits",
+    "subreddit_missing": "banned or unknown subreddits",
+    "thread_private": "private threads",
+    "thread_missing": "unknown threads",
+    "ancestor_missing": "ancestors that Reddit no longer has",
+    "post_missing": "whose post is missing",
+    "parent_missing": "with an ancestor missing",
+    "cycle": "in or below a cycle of replies",
+    "too_deep": "too deep in their thread",
+    "deleted": "deleted or removed",
+    "removal_notice": "with Reddit's notice in place of their text",
+    "no_author": "without an author",
+    "context": "kept only as context",
+    "not_text_post": "under a link, an image or a video",
+    "forgotten": "forgotten",
+}
+
+log = logging.getLogger("threadsim")
+
+
+def no_progress(task: str, done: int, total: int) -> None:
+    """Show nothing."""
+
+
+class Tally:
+    """Counts by reason, with the first place of each fault. A `quiet` one gives no warnings."""
+
+    def __init__(self, *, quiet: bool = False) -> None:
+        self.left_out: Counter[str] = Counter()
+        self.first_at: dict[str, str] = {}
+        self.warnings: list[str] = []
+        self._quiet = quiet
+
+    def fault(self, reason: str, source: str, line: int, count: int = 1) -> None:
+        """Count rows that cannot be used, of which the first is at `line`."""
+        self.left_out[reason] += count
+        self.first_at.setdefault(reason, f"{Path(source).name}, line {line}")
+
+    def keep(self, items: pl.DataFrame, wanted: pl.Expr, reason: str, source: str | None = None) -> pl.DataFrame:
+        """Return the wanted rows, and count the others. With `source`, they are faults of that file."""
+        mask = items.select(wanted.fill_null(False)).to_series()
+        if mask.all():
+            return items
+        if source:
+            self.fault(reason, source, items["line"].filter(~mask)[0], int((~mask).sum()))
+        else:
+            self.left_out[reason] += int((~mask).sum())
+        return items.filter(mask)
+
+    def warn(self, message: str) -> None:
+        """Log a warning, once."""
+        if message not in self.warnings and not self._quiet:
+            self.warnings.append(message)
+            log.warning(message)
+
+    def lines(self) -> list[str]:
+        """Return a line for each reason."""
+        return _lines(dict(+self.left_out), self.first_at)
+
+
+def account(corpus: Corpus) -> str:
+    """Return what a corpus holds and what was left out of it, for people to read."""
+    authors = corpus.samples["author_id"].n_unique()
+    train, test = (len(corpus.split(name).samples) for name in ("train", "test"))
+    lines = [
+        f"{len(corpus.posts):,} posts and {len(corpus.comments):,} comments.",
+        f"{len(corpus.samples):,} samples of {authors:,} authors: {train:,} train, {test:,} test.",
+    ]
+    for key, heading in (("left_out", "Left out:"), ("no_sample", "Comments that are kept but make no sample:")):
+        if counts := corpus.manifest.get(key):
+            lines += [heading, *_lines(counts, corpus.manifest.get("first_at", {}))]
+    return "\n".join(lines)
+
+
+def _lines(counts: dict[str, int], first_at: dict[str, str]) -> list[str]:
+    return [
+        f"{count:>11,} {REASONS.get(reason, reason)}" + (f" (first: {first_at[reason]})" if reason in first_at else "")
+        for reason, count in counts.items()
+    ]

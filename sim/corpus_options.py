@@ -1,0 +1,58 @@
+"""What the commands `import` and `crawl` share: their flags, their progress bars and their last words."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+Out = Annotated[Path, typer.Option(help="The corpus folder. An earlier corpus there is replaced once all went well.")]
+SplitBy = Annotated[
+    Literal["time", "depth"],
+    typer.Option(help="Train on each author's earliest 60%, or as in the paper the shallowest."),
+]
+TextPostsOnly = Annotated[
+    bool, typer.Option("--text-posts-only", help="Make no samples under links, images and videos.")
+]
+KeepNames = Annotated[bool, typer.Option("--keep-names", help="Keep account names, and give no pseudonyms.")]
+
+
+def listed(values: list[str] | None) -> list[str]:
+    """Return a flag's values, with the lines of the file in place of each `@FILE`."""
+    from storage.encodings import STRAY_BYTES, detect_encoding
+    from storage.errors import InputError
+
+    def lines(path: Path) -> list[str]:
+        content = path.read_bytes()
+        text = content.decode(detect_encoding(content, str(path)), STRAY_BYTES)
+        if found := [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]:
+            return found
+        raise InputError(f"{path} is empty. It should have one name a line.")
+
+    return [line for value in values or () for line in (lines(Path(value[1:])) if value.startswith("@") else [value])]
+
+
+@contextmanager
+def showing_progress(if_interrupted: str) -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a function that moves the bar of a named task. The bars of finished tasks make way for new ones."""
+    from rich.progress import TaskID
+
+    from sim.progress import progress_bars
+
+    tasks: dict[str, TaskID] = {}
+
+    def show(task: str, done: int, total: int) -> None:
+        if task not in tasks:
+            if len(tasks) == 5:
+                bars.remove_task(tasks.pop(next(iter(tasks))))
+            tasks[task] = bars.add_task(task, visible=False)
+        bars.update(tasks[task], completed=done, total=total, visible=total > 1)
+
+    try:
+        with progress_bars() as bars:
+            yield show
+    except KeyboardInterrupt:
+        print(f"Interrupted. {if_interrupted}", file=sys.stderr)
+        raise typer.Exit(130) from None
