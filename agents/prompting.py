@@ -39,6 +39,8 @@ class PromptBuilder:
         messages = [Message(role="system", content=system)]
         for example in examples:
             messages += self._exchange(example, max(each, 3 * _LEAST_PER_TEXT))
+        if view.own and view.lines:
+            return self._talk(messages, view, mood)
         while True:
             if question := self._question(view, mood, self.budget - self.size(messages) - MESSAGE_TOKENS):
                 return [*messages, Message(role="user", content=question)]
@@ -63,6 +65,20 @@ class PromptBuilder:
             Message(role="user", content=self.prompts.render("thread", view=view, mood=None)),
             Message(role="assistant", content=self.clip(example.text, tokens // 2)),
         ]
+
+    def _talk(self, start: Sequence[Message], view: View, mood: str | None) -> list[Message]:
+        """Give the lines as turns, and the rest to the system message. Examples give way, then the oldest turns."""
+        title, each = self.clip(view.title, self.budget // 8), self.budget // 5
+        task = self.prompts.render(view.template, view=replace(view, title=title, lines=()), mood=mood)
+        messages = [Message(role="system", content=f"{start[0]['content']}\n{task}"), *start[1:]]
+        if view.lines[0].speaker == view.own:  # Chat templates want the user to speak first.
+            messages.append(Message(role="user", content=title))
+        for line in view.lines:
+            text = self.clip(line.text, each)
+            messages.append(Message(role="assistant" if line.speaker == view.own else "user", content=text))
+        while self.size(messages) > self.budget and len(messages) > 2:
+            del messages[1:3]
+        return messages
 
     def _question(self, view: View, mood: str | None, room: int) -> str | None:
         """Shorten the longest texts first. Leave out the oldest lines only when all are short."""

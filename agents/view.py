@@ -37,6 +37,8 @@ class View:
     """Further instructions, which stand after the lines."""
     template: str = "thread"
     """The prompt that lays the view out."""
+    own: str | None = None
+    """In a talk between two, the speaker of the agent's own lines. The lines are then turns of the chat."""
     scene: str | None = None
     """The kind of situation, for the case store. None lets its words decide."""
     traits: tuple[str, ...] = ()
