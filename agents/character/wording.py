@@ -24,7 +24,8 @@ _ADVERBS = frozenset(
     ("never", "always", "indeed", "perhaps", "maybe", "just", "quite", "rather", "still", "ever", "soon")
 )
 _NOT_ADVERBS = frozenset(("family", "reply", "apply", "supply", "likely", "silly", "lovely", "early"))
-_ADJECTIVE_ENDINGS = ("ous", "ful", "able", "ible", "less", "good", "great", "little", "dear", "new", "old", "bad")
+_ADJECTIVE_ENDINGS = ("ous", "ful", "able", "ible", "less")
+_ADJECTIVES = frozenset(("good", "great", "little", "dear", "new", "old", "young", "bad", "first", "last"))
 _EACH = 6
 
 
@@ -49,6 +50,6 @@ def _part(word: str, votes: Counter[str], count: int) -> str:
         return "interjections"
     if word in _ADVERBS or (word.endswith("ly") and len(word) > 4 and word not in _NOT_ADVERBS):
         return "adverbs"
-    if word.endswith(_ADJECTIVE_ENDINGS):
+    if word in _ADJECTIVES or word.endswith(_ADJECTIVE_ENDINGS):
         return "adjectives"
     return votes.most_common(1)[0][0] if votes.total() >= count / 3 else "other"

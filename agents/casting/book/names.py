@@ -5,10 +5,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Literal, TypeAlias
 
 from agents.casting.book.quotes import Paragraph
-from agents.prose import FUNCTION_WORDS, HAN, is_han, name_pattern
+from agents.prose import FUNCTION_WORDS, HAN, is_han, name_pattern, sentences
 
 Sex: TypeAlias = Literal["f", "m"]
 
@@ -107,8 +108,11 @@ def find_names(paragraphs: Sequence[Paragraph]) -> Names:
     narration = [part for paragraph in paragraphs for part in paragraph.narration]
     sexes = _sexes(forms, narration)
     groups: defaultdict[str, list[str]] = defaultdict(list)
-    narrated = Counter(name_pattern(list(forms)).findall("\n".join(narration)))
-    merger = _Merger(forms, counts, sexes, told={name for name in forms if narrated[name] >= counts[name] / 4})
+    pattern = name_pattern(list(forms))
+    together = [pattern.findall(sentence) for part in narration for sentence in sentences(part)]
+    narrated = Counter(name for names in together for name in names)
+    told = {name for name in forms if narrated[name] >= counts[name] / 4}
+    merger = _Merger(forms, counts, sexes, told, {pair for names in together for pair in permutations(set(names), 2)})
     for name, _ in counts.most_common():
         groups[merger.root(name)].append(name)
     return Names([Entity(g[0], tuple(g[1:]), _sex_of(g, forms, sexes)) for g in groups.values()])
@@ -120,13 +124,17 @@ def _english_names(paragraphs: Sequence[Paragraph]) -> tuple[Counter[str], dict[
     lower = Counter(re.findall(r"\b[a-z]+\b", text))
     inner = Counter(m[0] for m in re.finditer(rf"(?:(?<=[a-z,;] )|(?<=Mr\. )|(?<=Mrs\. )|(?<=Dr\. )){_WORD}", text))
     inner.update(re.findall(rf"({_WORD}) (?:said|asked|replied)\b", text))
+
+    def starts_a_name(parts: Sequence[str]) -> bool:
+        common = lower[parts[0].lower()]
+        before_surname = len(parts) > 1 and not common and not parts[0].endswith("ly")
+        return parts[0].lower() not in FUNCTION_WORDS and (inner[parts[0]] > common or before_surname)
+
     counts: Counter[str] = Counter()
     forms = {}
     for match in _NAME.finditer(re.sub(rf"\b{_WORD} (?=(?:{'|'.join(_TITLES)})\b)", "\n", text)):
         title, parts = match[1], match[2].split()
-        while (
-            not title and parts and (parts[0].lower() in FUNCTION_WORDS or inner[parts[0]] <= lower[parts[0].lower()])
-        ):
+        while not title and parts and not starts_a_name(parts):
             parts.pop(0)
         if parts and not set(parts) & _NO_NAMES:
             name = match[0] if title else " ".join(parts)
@@ -165,6 +173,8 @@ class _Merger:
     votes: Mapping[str, Counter[Sex]]
     told: set[str]
     """The names that the narrator uses."""
+    met: set[tuple[str, ...]]
+    """The pairs of names that the narrator puts in one sentence, and which so are two people's."""
 
     def root(self, name: str) -> str:
         seen = [name]
@@ -189,7 +199,8 @@ class _Merger:
             full = [n for n in ending if len(self.forms[n].parts) > 1 and title not in ("Mrs", "Lady")]
             if f"Miss {parts[0]}" in self.forms and f"Mr. {parts[0]}" in self.forms:
                 full = [n for n in full if self._sex(n, doubt=0) == _TITLES[title]]  # A brother's name, or a sister's?
-            return self._commonest(own) or self._foremost(full)
+            given = [n for n in starting if not full and not self.forms[n].title and title == "Miss"]
+            return self._commonest(own or given) or self._foremost([n for n in full if (name, n) not in self.met])
         titled = [n for n in ending if self.forms[n].title not in (None, *_RANKS)]
         return (
             self._given_name(name)

@@ -38,8 +38,10 @@ class Paragraph:
 
     @property
     def speech(self) -> str:
-        """All that is said in it."""
-        return reduce(joined, self.speeches, "")
+        """All that is said in it. A comma before "she said." stands for the full stop."""
+        stopped = (not after or after.endswith((".", "。")) for after in self.narration[1:])
+        said = (_with_stop(speech) if stop else speech for speech, stop in zip(self.speeches, stopped, strict=True))
+        return reduce(joined, said, "")
 
 
 def find_speech(texts: Sequence[str]) -> list[Paragraph]:
@@ -50,6 +52,10 @@ def find_speech(texts: Sequence[str]) -> list[Paragraph]:
         read += len(text)
         paragraphs.append(_split(text, round(read / total, 5), style))
     return paragraphs
+
+
+def _with_stop(speech: str) -> str:
+    return speech[:-1] + {",": ".", "，": "。"}.get(speech[-1], speech[-1])
 
 
 def _split(text: str, at: float, style: re.Pattern[str]) -> Paragraph:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import pairwise
 from pathlib import Path
@@ -63,6 +64,8 @@ def _decoded(path: Path) -> str:
                     return data.decode("cp1252", errors="replace")
         if guess := from_bytes(data, cp_isolation=_LIKELY_ENCODINGS).best():
             return str(guess)
+        with suppress(UnicodeDecodeError):  # A short Chinese text is too little to guess from.
+            return data.decode("gb18030")
     raise InputError(f"{path} is not plain text. Save the book as a .txt file in UTF-8.")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agents.character.actions import Script
+from agents.character.sampling import careful
 from agents.models.asking import Failure
 from agents.voices import prompted
 from agents.voices.ttm.desk import Desk
@@ -61,7 +62,7 @@ async def _plain_answer(desk: Desk, facts: Sequence[str]) -> str | Failure:
 async def _keywords(desk: Desk, asked: str, text: str) -> str:
     messages = desk.messages("ttm_keywords", asked=asked, text=text)
     # A list has no sentence to end, so one that is cut off is as good as a whole one.
-    answer = await desk.caller.call("writer", "keywords", messages, max_tokens=_KEYWORD_TOKENS)
+    answer = await desk.caller.call("writer", "keywords", messages, max_tokens=_KEYWORD_TOKENS, **careful(desk.caller))
     if found := " ".join(answer.text.split()):
         return desk.note("keywords", found)
     return desk.note("keywords", text, f"failed: {answer.outcome.value}; searching by the text itself")

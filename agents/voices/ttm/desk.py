@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from agents.attempts import Step
 from agents.character.actions import Script
+from agents.character.sampling import careful
 from agents.kit import Kit
 from agents.memory import Memory
 from agents.models.asking import Failure, write
@@ -70,15 +71,16 @@ class Desk:
     async def rewrite(self, purpose: str, old: str, messages: list[Message], *, grounds: Sequence[str] = ()) -> Rewrite:
         """Ask for a new text, and discard it if it has lost the meaning of the old one.
 
-        A correction may change the meaning, as long as it stays near the old text or one of its `grounds`.
+        A correction may go twice as far from the old text, if it comes near one of its `grounds`.
         """
-        written = await write(self.caller, "writer", purpose, messages)
+        written = await write(self.caller, "writer", purpose, messages, **careful(self.caller))
+        least = self.settings.min_similarity
         if isinstance(written, Failure):
             return Rewrite(old, f"failed: {written.outcome.value}")
         new = Script.of(written).speech  # The model's own actions would stand beside those that are put back.
-        nearest = max([await self.kit.recall.cosine(new, text) for text in (old, *grounds)]) if new else 0
-        if not new or nearest < self.settings.min_similarity:
-            return Rewrite(old, f'discarded, at a similarity of {nearest:.2f}: "{written}"')
+        cosines = [await self.kit.recall.cosine(new, text) for text in (old, *grounds)] if new else [0.0]
+        if not new or max(cosines) < least or cosines[0] < least / 2:
+            return Rewrite(old, f'discarded, at a similarity of {cosines[0]:.2f}: "{written}"')
         if not grounds and _opposed(valence(old), valence(new)):
             return Rewrite(old, f'discarded, as it reverses the tone: "{written}"')
         return Rewrite(new)

@@ -1,0 +1,97 @@
+"""The character study's results. Intervals are over conversations, since one conversation's turns hang together."""
+
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from sim.metrics.intervals import LEAST_CLUSTERS, clustered_mean
+from storage.schemas.run import METRICS
+from storage.tables import Row
+
+CRITERIA = ("persona_consistency", "knowledge_accuracy", "conversation_quality")
+HEADLINE = (*CRITERIA, "detection_rate", "calls_per_reply")
+
+_SITTING = ("agent_id", "conversation")
+
+
+def character_metrics(
+    replies: pl.DataFrame,
+    comparisons: pl.DataFrame,
+    lineups: pl.DataFrame,
+    calls: pl.DataFrame,
+    writers: Mapping[str, str],
+    judge: str,
+) -> pl.DataFrame:
+    """Return each method's scores, its lead over each other method, how often it is found out, and its cost."""
+    scores, costs = _both_orders(comparisons), _costs(replies, calls)
+    rows = []
+    for method, model in writers.items():
+        found_out = _estimate("detection_rate", lineups.filter(arm=method), pl.col("picked") == pl.col("generated"))
+        judged = [*_scores(scores, method), found_out]
+        cost = _estimate("calls_per_reply", costs.filter(arm=method), pl.col("calls"))
+        rows += [
+            {**row, "method": method, "model": model} for row in (*({**r, "instrument": judge} for r in judged), cost)
+        ]
+    rows.append({**_estimate("order_bias", scores, pl.col("order_bias")), "instrument": judge})
+    return METRICS.frame(rows)
+
+
+def character_notes(
+    replies: pl.DataFrame, comparisons: pl.DataFrame, lineups: pl.DataFrame, stages: pl.DataFrame
+) -> list[str]:
+    """Say what failed or was left out, and what chance would give."""
+    notes = [
+        f"{failed:,} of {len(frame):,} {what}."
+        for frame, what in (
+            (replies, "replies failed, and their conversations were not compared"),
+            (comparisons, "rows of the judge's scores are missing, and their pairs are left out in both orders"),
+            (lineups, "line-ups got no answer"),
+        )
+        if (failed := (frame["outcome"] != "ok").sum())
+    ]
+    if len(lineups):
+        notes.append(f"A judge that guesses has a detection rate of 1 in {len(lineups['lines'][0])}.")
+    skipped = stages.filter(pl.col("note").str.starts_with("skipped: the character"))
+    for agent, stage, note in skipped.select("agent_id", "stage", "note").unique().sort(pl.all()).head(5).iter_rows():
+        notes.append(f"For agent {agent}, the stage '{stage}' was {note}.")
+    if replies.select(_SITTING).n_unique() < LEAST_CLUSTERS:
+        notes.append(f"Intervals need at least {LEAST_CLUSTERS} conversations.")
+    return notes
+
+
+def _both_orders(comparisons: pl.DataFrame) -> pl.DataFrame:
+    """Return one row per method, opponent and conversation: its mean over the two orders."""
+    pair = ("seed", *_SITTING, "method", "against")
+    overall = pl.mean_horizontal(CRITERIA)
+    return (
+        comparisons.filter(outcome="ok")
+        .filter(pl.len().over(pair) == 2)
+        .group_by(pair)
+        .agg(pl.col(CRITERIA).mean(), order_bias=pl.when("shown_first").then(overall).otherwise(-overall).sum())
+    )
+
+
+def _scores(scores: pl.DataFrame, method: str) -> Iterator[Row]:
+    own = scores.filter(method=method)
+    sitting = ["seed", *_SITTING]
+    paired = own.join(scores, left_on=[*sitting, "method", "against"], right_on=[*sitting, "against", "method"])
+    for criterion in CRITERIA:
+        yield _estimate(criterion, own, pl.col(criterion))
+        for other in sorted(own["against"].unique()):
+            lead = pl.col(criterion) - pl.col(f"{criterion}_right")
+            yield {
+                **_estimate(f"{criterion}_lead", paired.filter(against=other), lead),
+                "group_by": "against",
+                "group": other,
+            }
+
+
+def _costs(replies: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+    turn = ["seed", "arm", "tick", "agent_id"]
+    made = calls.filter(~pl.col("purpose").str.starts_with("lineup")).group_by(turn).agg(calls=pl.len())
+    return replies.join(made, on=turn, how="left").with_columns(pl.col("calls").fill_null(0))
+
+
+def _estimate(metric: str, frame: pl.DataFrame, value: pl.Expr) -> Row:
+    clustered = frame.with_columns(sitting=pl.concat_str(_SITTING, separator="/"))
+    return {"metric": metric, **vars(clustered_mean(clustered, value, cluster="sitting"))}
