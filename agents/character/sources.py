@@ -127,7 +127,8 @@ class UserSource:
 
 
 def _utterance(line: Line) -> Utterance:
-    return Utterance(text=line.text, at=line.at, answers=line.follows and line.follows.text[-_QUOTED_CHARACTERS:])
+    heard = line.follows.text[-_QUOTED_CHARACTERS:] if line.follows else None
+    return Utterance(text=line.text, at=line.at, answers=heard)
 
 
 def _habits(texts: Sequence[str]) -> tuple[str, ...]:

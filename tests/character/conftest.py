@@ -7,7 +7,8 @@ from sim import simulate
 from tests.support.server import by_chance, prompt_of
 
 DRAFT = "The boat is late. The tide is low. We wait here."
-UTTERANCES = [f"Aye, the {thing} is a bother." for thing in "boat tide rope net gull fog oar sail deck slip".split()]
+THINGS = ("boat", "tide", "rope", "net", "gull", "fog", "oar", "sail", "deck", "slip")
+UTTERANCES = [f"Aye, the {thing} is a bother." for thing in THINGS]
 
 
 def stage_of(body):

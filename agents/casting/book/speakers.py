@@ -145,7 +145,10 @@ class _Listener:
             line.speaker = fitting.pop() if len(fitting) == 1 else None
         else:
             line.described = True
-            line.speaker = self._relative(word, [*subjects, self._last and self._last.speaker, *line.addressed])
+            last = self._last.speaker if self._last else None
+            line.speaker = self._relative(
+                word, [*subjects, last, *sorted(line.addressed, key=self._numbers.__getitem__)]
+            )
         line.basis = "pronoun" if line.speaker else None
 
     def _relative(self, words: str, about: Sequence[Entity | None]) -> Entity | None:
