@@ -50,7 +50,9 @@ class Case:
     @property
     def document(self) -> Document:
         """The case as the vector index holds it."""
-        return Document(self.id, self.event, {"scene": self.scene, "text": self.text, **vars(self.state)})
+        return Document(
+            self.id, self.event, {"scene": self.scene, "label": self.label, "text": self.text, **vars(self.state)}
+        )
 
 
 def scene_of(view: View) -> str:
