@@ -26,6 +26,7 @@ from sim.engine.messages import Job, Result
 from sim.engine.tasks import together
 from sim.errands import Errand, journal_of, refuse_to_overwrite, run_errand
 from sim.scenario.schema import Scenario
+from sim.studies.imitation.samples import known_part
 from storage.errors import InputError
 from storage.registry import register_run
 
@@ -92,7 +93,7 @@ def _from_book(path: Path, character: str, until: float) -> tuple[Source, str]:
 
 
 def _from_corpus(path: Path, author: str, scenario: Scenario, until: float) -> tuple[Source, str]:
-    train = open_corpus([path]).without_mentions().split("train")
+    train = known_part(open_corpus([path]).without_mentions())
     everyone = cast_corpus(train, PopulationSettings(min_comments=1, history=scenario.population.history))
     users = {persona.source_author_id: persona for persona in everyone.originals}
     persona = users.get(author) or users.get(Pseudonyms().of(author.removeprefix("/").removeprefix("u/")))

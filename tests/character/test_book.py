@@ -45,9 +45,9 @@ def test_the_layout_of_a_file_does_not_change_its_lines(text):
     assert said(*split_paragraphs(text)) == said(*PARAGRAPHS)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_nor_does_its_encoding(tmp_path, encoding):
-    (tmp_path / "book.txt").write_bytes(STORY.read_text("utf-8").encode(encoding))
+    (tmp_path / "book.txt").write_bytes(STORY.read_text("utf-8").encode(encoding) + b"\0" * ("16" not in encoding))
     assert read_paragraphs(tmp_path / "book.txt") == PARAGRAPHS
 
 

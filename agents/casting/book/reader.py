@@ -22,6 +22,7 @@ _HEADING = re.compile(
     r"(?i)(?:(?:chapter|book|part|volume)\s+\w+\b.{0,60}|[IVXLC\d]+\.?|第.{1,6}[章回节].{0,40}|[\W_]+)"
 )
 _WIDEST_WRAP = 130
+_NOT_TEXT = (b"PK\x03", b"%PDF", b"{\\rtf", b"\x1f\x8b", b"\xd0\xcf")
 _LIKELY_ENCODINGS = ["cp1252", "gb18030", "big5", "shift_jis", "mac_roman", "utf_16_le", "utf_16_be"]
 
 
@@ -55,13 +56,13 @@ def _decoded(path: Path) -> str:
     data = path.read_bytes()
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         return data.decode("utf-16", errors="replace")
-    if not data.startswith((b"PK\x03", b"%PDF", b"{\\rtf", b"\x1f\x8b", b"\xd0\xcf")):
-        if b"\0" not in data.rstrip(b"\0"):
-            try:
-                return data.decode("utf-8-sig").rstrip("\0\x1a")
-            except UnicodeDecodeError:
-                if sum(byte > 127 for byte in data) < len(data) / 10:
-                    return data.decode("cp1252", errors="replace")
+    if not data.startswith(_NOT_TEXT):
+        if data.count(0) <= len(data) / 10:  # More are the high bytes of UTF-16.
+            data = data.replace(b"\0", b"").rstrip(b"\x1a")
+            with suppress(UnicodeDecodeError):
+                return data.decode("utf-8-sig")
+            if sum(byte > 127 for byte in data) < len(data) / 10:
+                return data.decode("cp1252", errors="replace")
         if guess := from_bytes(data, cp_isolation=_LIKELY_ENCODINGS).best():
             return str(guess)
         with suppress(UnicodeDecodeError):  # A short Chinese text is too little to guess from.

@@ -15,6 +15,7 @@ from sim.scenario.character import Conversation
 from sim.session import Session, Stream
 from sim.studies import Findings
 from sim.studies.character.judging import Compare, Lineup
+from sim.studies.imitation.samples import known_part
 from sim.workshop import Workshop
 from storage.errors import InputError, suggest
 from storage.schemas.character import COMPARISONS, LINEUPS, REPLIES
@@ -55,7 +56,7 @@ class CharacterStudy:
                 "character.conversations: is missing. Give at least one, such as `- lines: [Who are you?]`."
             )
         from_corpus = scenario.population.source == "corpus"
-        self._cast = workshop.cast(workshop.corpus.split("train") if from_corpus else None)
+        self._cast = workshop.cast(known_part(workshop.corpus) if from_corpus else None)
         self._sittings = _sittings(self._cast, scenario.character.conversations)
         self._stages = {
             method.name: workshop.stage(
