@@ -1,5 +1,6 @@
 """A set of adapters: one method's PEFT folders, and a record of what they were trained on."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,7 +12,9 @@ from storage.files import read_manifest, write_manifest
 
 FORMAT_VERSION = 1
 MANIFEST = "adapters.json"
-WEIGHTS = "adapter_model.safetensors"
+CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+
+log = logging.getLogger("threadsim")
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,11 @@ class AdapterSet:
         users = [asdict(user) for user in self.users]
         write_manifest(self.path / MANIFEST, {"format_version": FORMAT_VERSION, **base, "users": users})
 
+    @property
+    def sample_ids(self) -> set[str]:
+        """All samples that any of its adapters was trained on."""
+        return {sample_id for user in self.users for sample_id in user.sample_ids}
+
     def adapter(self, user: Learnt) -> Adapter:
         """Return a user's adapter."""
         return Adapter(user.name, self.path / user.folder)
@@ -65,9 +73,19 @@ class AdapterSet:
 
 def refuse_trained_on(path: Path, sample_ids: Iterable[str]) -> None:
     """Raise an `InputError` if any adapter of a set was trained on any of the samples."""
-    trained = {sample_id for user in AdapterSet.read(path).users for sample_id in user.sample_ids}
-    if seen := sorted(trained.intersection(sample_ids)):
+    if seen := sorted(AdapterSet.read(path).sample_ids.intersection(sample_ids)):
         raise InputError(
             f"adapters: {path} was trained on {len(seen):,} of the samples that this audit would test it on, such as "
             f"{seen[0]}. Audit on the corpus and split that it was trained with, or train again on this one."
+        )
+
+
+def warn_of_foresight(path: Path, past_ids: Iterable[str]) -> None:
+    """Warn if a set was trained on samples from beyond a forum's past."""
+    if later := AdapterSet.read(path).sample_ids.difference(past_ids):
+        log.warning(
+            "%s was trained on %s comments from after forum.start, so its agents know some of what is to come. "
+            "To avoid that, train with this forum's scenario.",
+            path,
+            f"{len(later):,}",
         )

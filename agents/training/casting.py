@@ -7,7 +7,7 @@ from pathlib import Path
 from agents.models.local.weights import fetch_weights, require_training, weights_hash
 from agents.persona import Persona
 from agents.settings.model import ModelSettings
-from agents.training.adapters import WEIGHTS, AdapterSet, Learnt
+from agents.training.adapters import CONFIG, WEIGHTS, AdapterSet, Learnt
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.files import content_hash
@@ -66,8 +66,9 @@ def _check_base(adapters: AdapterSet, model: ModelSettings) -> None:
 def _check_weights(adapters: AdapterSet) -> None:
     for adapter in {adapters.adapter(user) for user in adapters.users}:
         weights = adapter.folder / WEIGHTS
-        if not (weights.is_file() and adapter.name.endswith(content_hash(weights))):
+        whole = weights.is_file() and (adapter.folder / CONFIG).is_file()
+        if not (whole and adapter.name.endswith(content_hash(weights))):
             raise InputError(
-                f"adapters: {weights} is missing, or has changed since it was trained. "
-                f"Delete {adapter.folder}, and run the same `train` command again."
+                f"adapters: a file in {adapter.folder} is missing, or has changed since it was trained. "
+                "Delete that folder, and run the same `train` command again."
             )

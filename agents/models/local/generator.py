@@ -1,22 +1,24 @@
-"""Runs batches of requests through CTranslate2."""
+"""Runs batches of requests through CTranslate2, or through PEFT if they name adapters."""
 
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import ctranslate2
 import numpy as np
 
 from agents.draws import digest
 from agents.models.chat import Request
+from agents.models.local.sampling import REPETITION_PENALTY, TOP_K, threads
 from agents.models.local.template import ChatTemplate
-from agents.models.local.weights import converted
+from agents.models.local.weights import converted, fetch_weights
 from agents.settings.model import ModelSettings
 from storage.journal import Answer, Outcome
 
-_TOP_K = 40  # Nucleus sampling over the whole vocabulary would cost more than a small model's own step.
-_REPETITION_PENALTY = 1.1
+if TYPE_CHECKING:
+    from agents.models.local.adapted import AdaptedModel
 
 
 @dataclass(frozen=True)
@@ -30,18 +32,27 @@ class Prompt:
     def kind(self) -> tuple[object, ...]:
         """Prompts of one kind can share a batch."""
         request = self.request
-        return (request.options,) if request.options else (request.temperature, request.top_p, request.max_tokens)
+        if request.options:
+            return (request.options,)
+        return (request.temperature, request.top_p, request.max_tokens, request.adapter is None)
 
 
 class Generator:
-    """One loaded model, on a GPU where there is one."""
+    """One model, on a GPU where there is one. Each of its two forms is loaded when it is first needed."""
 
     def __init__(self, settings: ModelSettings) -> None:
-        folder = converted(settings)
-        self._template = ChatTemplate(folder)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        threads = int(os.environ.get("THREADSIM_THREADS", min(8, cores)))
-        self._model = ctranslate2.Generator(str(folder), device="auto", compute_type="auto", intra_threads=threads)
+        self._settings, self._template = settings, ChatTemplate(fetch_weights(settings.name))
+
+    @cached_property
+    def _model(self) -> ctranslate2.Generator:
+        folder = str(converted(self._settings))
+        return ctranslate2.Generator(folder, device="auto", compute_type="auto", intra_threads=threads())
+
+    @cached_property
+    def _adapted(self) -> "AdaptedModel":
+        from agents.models.local.adapted import AdaptedModel
+
+        return AdaptedModel(self._settings.name, self._template)
 
     def prompt(self, request: Request) -> Prompt:
         """Tokenize a request."""
@@ -55,6 +66,11 @@ class Generator:
         return [replace(a, prompt_tokens=len(p.tokens), latency=latency) for a, p in zip(answers, batch, strict=True)]
 
     def _write(self, batch: Sequence[Prompt]) -> list[Answer]:
+        requests = [prompt.request for prompt in batch]
+        written = self._adapted.generate(requests) if requests[0].adapter else self._generate(batch)
+        return [self._text(ids, requests[0].max_tokens) for ids in written]
+
+    def _generate(self, batch: Sequence[Prompt]) -> list[list[int]]:
         request = batch[0].request
         ctranslate2.set_random_seed(digest(*(prompt.request.seed for prompt in batch)) >> 32)
         # The rest of each prompt beyond the batch's shortest counts toward `max_length`.
@@ -70,13 +86,13 @@ class Generator:
             max_length=request.max_tokens + max(lengths) - min(lengths),
             include_prompt_in_result=False,
             end_token=self._template.end_ids,
-            sampling_topk=1 if request.temperature == 0 else _TOP_K,
+            sampling_topk=1 if request.temperature == 0 else TOP_K,
             sampling_topp=request.top_p or 1,
             sampling_temperature=request.temperature or 1,
-            repetition_penalty=_REPETITION_PENALTY,
+            repetition_penalty=REPETITION_PENALTY,
             callback=long_enough,
         )
-        return [self._text(result.sequences_ids[0], request.max_tokens) for result in results]
+        return [result.sequences_ids[0] for result in results]
 
     def _text(self, ids: list[int], limit: int) -> Answer:
         text = self._template.tokenizer.decode(ids[:limit]).strip()

@@ -24,20 +24,29 @@ class ChatTemplate:
             raise InputError(f"The model {folder.name} has no chat template. Choose an instruction-tuned one.")
         self.tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._marks = {name: _content(config.get(name)) for name in ("bos_token", "eos_token")}
+        self.end = self._marks["eos_token"]
         self._template = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True).from_string(source)
         special = {i: t.content for i, t in self.tokenizer.get_added_tokens_decoder().items() if t.special}
         self.end_ids = sorted(special)
         self._special = re.compile("|".join(map(re.escape, special.values())) or "(?!)")
 
     def render(self, messages: list[Message]) -> str:
-        """Return the prompt. A control token inside a message is broken up, and so stays text."""
-        safe = [{**m, "content": self._special.sub(lambda t: f"{t[0][0]} {t[0][1:]}", m["content"])} for m in messages]
+        """Return the prompt, up to where the answer begins."""
+        safe = [{**message, "content": self.as_text(message["content"])} for message in messages]
         try:
             return self._template.render(
                 messages=safe, add_generation_prompt=True, enable_thinking=False, **self._marks
             )
         except TemplateError as error:
             raise InputError(f"The local model's chat template refuses Threadsim's prompts: {error}") from None
+
+    def as_text(self, text: str) -> str:
+        """Break up any control token in a text, so that it stays text."""
+        return self._special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
+
+    def ids(self, text: str) -> list[int]:
+        """Return the numbers of a text's tokens."""
+        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
     def tokens(self, text: str) -> list[str]:
         """Split a text into the model's tokens."""

@@ -1,0 +1,1 @@
+"""`train`: takes a scenario's users to a folder of adapters. Nothing here imports torch."""

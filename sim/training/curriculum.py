@@ -1,0 +1,150 @@
+"""Who is trained on what: each user's samples, behind the prompts that the simulation would show."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from random import Random
+from typing import Any
+
+import polars as pl
+
+from agents.draws import digest
+from agents.persona import Persona
+from agents.prompting import PromptBuilder
+from agents.settings.mind import MindSettings
+from agents.settings.model import Role
+from agents.settings.training import DpoSettings, GrpoSettings, Method, SftSettings
+from agents.training.casting import base_model
+from agents.training.course import Course, Lesson
+from sim.engine.guard import Guard
+from sim.engine.messages import Stage
+from sim.forum.timeline import Clock, date
+from sim.scenario.loading import load_scenario
+from sim.scenario.schema import Scenario
+from sim.studies.imitation.samples import Sample, divided, known_part, load_samples
+from sim.workshop import Workshop
+from storage.corpus import Corpus
+from storage.errors import InputError
+
+_PROMPT_SHARE = 0.75
+
+log = logging.getLogger("threadsim")
+
+
+def training_scenario(source: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None) -> Scenario:
+    """Load a scenario that may already name the adapters which are yet to be trained."""
+    scenario = load_scenario(source, {**(overrides or {}), "mind.adapters": None, "imitation.methods": "persona"})
+    if scenario.population.source != "corpus":
+        raise InputError("population.source: adapters learn from real comments, so it must be `corpus`.")
+    return scenario
+
+
+@dataclass(frozen=True)
+class Pupil:
+    """A user with enough samples to train on."""
+
+    persona: Persona
+    train: Sequence[Sample]
+    heldout: Sequence[Sample]
+
+
+class Curriculum:
+    """A scenario's users and their samples. For a forum, only what was written before its start is trained on."""
+
+    def __init__(self, workshop: Workshop) -> None:
+        self.scenario, self.settings = workshop.scenario, workshop.scenario.training
+        self.seed = self.scenario.seeds[0]
+        corpus, known = _corpora(workshop)
+        cast = workshop.cast(known)
+        if self.settings.shared:
+            cast = cast.recast([replace(p, name=f"User {n + 1}") for n, p in enumerate(cast.originals)])
+        mind = MindSettings(voice="persona", appraiser="none", critic="none")
+        self.stage = workshop.stage(cast, mind)
+        self.base_model = base_model(self.stage.models["writer"])
+        authors = [persona.source_author_id for persona in cast.originals]
+        own = pl.col("author_id").is_in(authors)
+        train = known.split("train").samples.filter(own)
+        unseen = corpus.split("test").samples.filter(own).join(known.samples, on="sample_id", how="anti")
+        by_agent = [_by_agent(load_samples(corpus, s["sample_id"].to_list(), cast)) for s in (train, unseen)]
+        self.pupils = self._enrolled(cast.originals, *by_agent)
+        self.skipped = len(authors) - len(self.pupils)
+        self.samples = {sample.sample_id: sample for pupil in self.pupils for sample in pupil.train}
+
+    def stage_of(self, role: Role) -> Stage:
+        """Return the stage with one role's model alone, to check that model and no other."""
+        return replace(self.stage, models={"writer": self.stage.models[role]})
+
+    def guard(self) -> Guard:
+        """Return what holds the model calls to the scenario's `budget`. A cut-off answer is no failure here."""
+        models = self.stage.models
+        return Guard(self.scenario.budget.model_copy(update={"failures": 1}), [models["writer"], models["judge"]])
+
+    def courses(self, method: Method) -> dict[str | None, Course]:
+        """Return a method's courses by agent id, which is None for a shared adapter. DPO's lack `rejected` yet."""
+        if self.settings.shared:
+            return {None: self._course(method, self.pupils)}
+        return {pupil.persona.agent_id: self._course(method, [pupil]) for pupil in self.pupils}
+
+    def lessons(self, method: Method, samples: Sequence[Sample]) -> list[Lesson]:
+        """Return samples as lessons, with prompts that fit the method's limits."""
+        return self._lessons(samples, _prompt_limit(getattr(self.settings, method)))
+
+    def _course(self, method: Method, pupils: Sequence[Pupil]) -> Course:
+        settings, schedule = self.settings, getattr(self.settings, method)
+        samples = [sample for pupil in pupils for sample in pupil.train]
+        seed = digest(self.seed, samples[0].sample_id) >> 32
+        if schedule.max_steps and (needed := schedule.max_steps * schedule.batch_size) < len(samples):
+            samples = Random(seed).sample(samples, needed)
+        heldout = self._lessons([sample for pupil in pupils for sample in pupil.heldout])
+        lessons = self.lessons(method, samples)
+        return Course(method, schedule, self.base_model, settings.rank, settings.alpha, seed, lessons, heldout)
+
+    def _lessons(self, samples: Sequence[Sample], limit: int | None = None) -> list[Lesson]:
+        budget = self.stage.models["writer"].prompt_budget
+        builder = PromptBuilder(self.stage.prompts, self.stage.tokenizer, min(budget, limit or budget))
+
+        def lesson(sample: Sample) -> Lesson:
+            persona = self.stage.cast[sample.agent_id]
+            mood = None if self.scenario.mind.appraiser == "none" else persona.baseline.in_words()
+            prompt = builder.build(persona, (), sample.view, mood)
+            return Lesson(sample.sample_id, sample.agent_id, prompt, sample.truth.strip())
+
+        return [lesson(sample) for sample in samples]
+
+    def _enrolled(
+        self, personas: Sequence[Persona], train: Mapping[str, list[Sample]], test: Mapping[str, list[Sample]]
+    ) -> list[Pupil]:
+        settings = self.settings
+        pupils = [
+            Pupil(
+                persona, own[-(settings.max_samples or 0) :], test.get(persona.agent_id, [])[: settings.heldout_samples]
+            )
+            for persona in personas
+            if len(own := train.get(persona.agent_id, [])) >= settings.min_samples
+        ]
+        if not pupils:
+            raise InputError(
+                f"training.min_samples: no user of the population has {settings.min_samples} samples in the train "
+                f"split; the most is {max(map(len, train.values()), default=0)}. Lower it, or bring more data."
+            )
+        return pupils
+
+
+def _corpora(workshop: Workshop) -> tuple[Corpus, Corpus]:
+    """Return the corpus, and the part of it that the scenario's study lets personas know."""
+    corpus = divided(workshop.corpus, workshop.scenario.imitation)
+    if workshop.scenario.study != "forum":
+        return corpus, known_part(corpus)
+    return corpus, corpus.before(date(Clock.of(workshop.scenario.forum, corpus).start))
+
+
+def _by_agent(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
+    grouped: dict[str, list[Sample]] = {}
+    for sample in samples:
+        grouped.setdefault(sample.agent_id, []).append(sample)
+    return grouped
+
+
+def _prompt_limit(schedule: SftSettings | DpoSettings | GrpoSettings) -> int:
+    return schedule.prompt_tokens if isinstance(schedule, GrpoSettings) else int(schedule.max_length * _PROMPT_SHARE)

@@ -1,0 +1,165 @@
+"""The folder that `train` writes.
+
+An adapter's folder is written under another name and renamed once, so it is there whole or not at all. Its
+unfinished job has one checkpoint, which the next replaces.
+"""
+
+import math
+import shutil
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import filelock
+import polars as pl
+
+from agents.settings.identity import differences
+from agents.training.adapters import WEIGHTS, AdapterSet
+from agents.training.course import Course, Files, Fitted, write_files
+from storage.errors import InputError
+from storage.files import content_hash, read_manifest, replacing, write_manifest
+from storage.registry import register_run
+from storage.schemas.training import TRAINING
+from storage.tables import Row, codebook
+
+FORMAT_VERSION = 1
+MANIFEST = "training.json"
+_RESULT = "result.json"
+_UNFINISHED = ".unfinished"
+_METHODS = ("sft", "dpo", "grpo")
+_VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+
+
+class TrainingFolder:
+    """A training folder that this process has to itself. An `agent_id` of None stands for the shared adapter."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def describe(self, identity: Mapping[str, Any], **fields: Any) -> None:
+        """Write `training.json`.
+
+        Raises:
+            InputError: Work in the folder was done with other settings.
+        """
+        begun = [m for m in _METHODS if (self.path / m).exists() or any((self.path / _UNFINISHED).glob(f"{m}-*"))]
+        if begun:
+            earlier = read_manifest(self.path / MANIFEST, newest=FORMAT_VERSION)["identity"]
+            changed = [line for part in ("all", *begun) for line in differences(earlier[part], identity[part])]
+            if changed:
+                raise InputError(
+                    f"{self.path} holds adapters of other settings: {'; '.join(changed[:5])}. "
+                    "Name a new folder with --out."
+                )
+        write_manifest(self.path / MANIFEST, {"format_version": FORMAT_VERSION, **fields, "identity": identity})
+
+    def result(self, method: str, agent_id: str | None) -> Row | None:
+        """Return an adapter's row of the table and its `sample_ids`, if it is finished."""
+        file = self.path / method / folder_name(agent_id) / _RESULT
+        return read_manifest(file, newest=FORMAT_VERSION) if file.exists() else None
+
+    def checkpoint(self, method: str, agent_id: str | None) -> Files | None:
+        """Return a job's last checkpoint. One that is damaged costs only the time to start again."""
+        try:
+            with zipfile.ZipFile(self._checkpoint(method, agent_id)) as archive:
+                return {Path(name).name: archive.read(name) for name in archive.namelist()}
+        except (FileNotFoundError, zipfile.BadZipFile):
+            return None
+
+    def keep_checkpoint(self, method: str, agent_id: str | None, files: Files) -> None:
+        """Store a job's checkpoint in place of its last."""
+        (self.path / _UNFINISHED).mkdir(exist_ok=True)
+        with replacing(self._checkpoint(method, agent_id)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+
+    def keep_adapter(self, agent_id: str | None, course: Course, fitted: Fitted) -> None:
+        """Store a finished adapter, drop its checkpoint, and bring the table up to date."""
+        scratch = self.path / _UNFINISHED / "writing"
+        shutil.rmtree(scratch, ignore_errors=True)
+        write_files(fitted.files, scratch)
+        name = f"{course.method}-{folder_name(agent_id)}-{content_hash(scratch / WEIGHTS)}"
+        result = {"format_version": FORMAT_VERSION, "agent_id": agent_id, "adapter": name, **_result(course, fitted)}
+        write_manifest(scratch / _RESULT, result)
+        (self.path / course.method).mkdir(exist_ok=True)
+        scratch.rename(self.path / course.method / folder_name(agent_id))
+        self._checkpoint(course.method, agent_id).unlink(missing_ok=True)
+        self.write_table()
+
+    def write_table(self) -> pl.DataFrame:
+        """Write `training.parquet` from the adapters that are finished, and return it."""
+        files = [
+            file
+            for method in _METHODS
+            for file in sorted(self.path.glob(f"{method}/*/{_RESULT}"), key=lambda f: (len(f.parent.name), f))
+        ]
+        table = TRAINING.frame([read_manifest(file, newest=FORMAT_VERSION) for file in files])
+        with replacing(self.path / f"{TRAINING.name}.parquet") as scratch:
+            table.write_parquet(scratch)
+        (self.path / "codebook.md").write_text(codebook([TRAINING]), encoding="utf-8")
+        return table
+
+    def _checkpoint(self, method: str, agent_id: str | None) -> Path:
+        return self.path / _UNFINISHED / f"{method}-{folder_name(agent_id)}.zip"
+
+
+def folder_name(agent_id: str | None) -> str:
+    """Return the name of an adapter's folder."""
+    return agent_id or "shared"
+
+
+def write_set(adapters: AdapterSet, rank: int) -> None:
+    """Make a method's folder one that a scenario can name, with the arguments that have vLLM serve it from there."""
+    modules = sorted({f"{user.name}={user.folder}" for user in adapters.users})
+    most = next((allowed for allowed in _VLLM_RANKS if allowed >= rank), rank)
+    (adapters.path / "vllm.txt").write_text(
+        f"--enable-lora --max-lora-rank {most} --lora-modules {' '.join(modules)}\n"
+    )
+    adapters.write()
+
+
+def _result(course: Course, fitted: Fitted) -> Row:
+    quarter = max(1, len(fitted.curve) // 4)
+    return {
+        "method": course.method,
+        "samples": len(course.lessons),
+        "steps": fitted.steps,
+        "heldout_samples": len(course.heldout),
+        "heldout_loss_before": fitted.heldout_loss_before,
+        "heldout_loss_after": fitted.heldout_loss_after,
+        "objective_first": _mean(fitted.curve[:quarter]),
+        "objective_last": _mean(fitted.curve[-quarter:]),
+        "sample_ids": [lesson.sample_id for lesson in course.lessons],
+    }
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    finite = [value for value in values if math.isfinite(value)]
+    return fmean(finite) if finite else None
+
+
+@contextmanager
+def claim(path: Path) -> Iterator[TrainingFolder]:
+    """Open a new or an existing training folder, and keep other processes out of it.
+
+    Raises:
+        InputError: The folder holds something else, cannot be created, or is in use.
+    """
+    if path.is_file() or (not (path / MANIFEST).exists() and any(path.glob("[!.]*"))):
+        raise InputError(f"{path} exists and is not a training folder. Name a new or an empty one with --out.")
+    lock = filelock.FileLock(path / ".lock", timeout=0)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another command is using {path}. Wait for it, or name another with --out.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {path}: {error.strerror}. Name another with --out.") from None
+    try:
+        register_run(path)
+        yield TrainingFolder(path)
+    finally:
+        lock.release()

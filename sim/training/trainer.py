@@ -1,0 +1,203 @@
+"""Takes a scenario to a folder of adapters."""
+
+import asyncio
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import metadata
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from rich.progress import Progress
+
+from agents.draws import digest
+from agents.models.embeddings import fetch_embedder
+from agents.models.local.template import ChatTemplate
+from agents.models.local.weights import fetch_weights, require_training, weights_hash
+from agents.settings.identity import identity
+from agents.settings.training import Method
+from agents.training.adapters import AdapterSet, Learnt
+from agents.training.course import Checkpoint, Course, Rate, Stepped
+from sim import __version__
+from sim.engine.engine import Engine
+from sim.engine.start import check_models, with_engine
+from sim.engine.tasks import together
+from sim.scenario.engine import EngineSettings
+from sim.training.curriculum import Curriculum, training_scenario
+from sim.training.folder import TrainingFolder, claim, folder_name, write_set
+from sim.training.jobs import rewards, with_rejected
+from sim.training.workers import Workers, fit_job, open_workers
+from sim.workshop import Workshop
+from storage.errors import InputError
+from storage.run_folder import JOURNAL
+
+_OF_METHODS = ("methods", "sft", "dpo", "grpo")
+
+log = logging.getLogger("threadsim")
+
+
+def train(
+    scenario: str | PathLike[str] | Mapping[str, Any],
+    out: str | PathLike[str],
+    overrides: Mapping[str, Any] | None = None,
+) -> pl.DataFrame:
+    """Train a scenario's adapters, or those of them that `out` lacks, and return the table `training`.
+
+    Raises:
+        InputError: The scenario cannot be trained, or `out` holds adapters of other settings.
+        RunStoppedError: The work stopped early. The same call resumes it.
+    """
+    settings = training_scenario(scenario, overrides)
+    require_training()
+    curriculum = Curriculum(Workshop(settings))
+    weights = _base_weights(curriculum)
+    log.info(
+        "Training on %s users. Skipped: %s with fewer than %s train samples.",
+        *(f"{n:,}" for n in (len(curriculum.pupils), curriculum.skipped, settings.training.min_samples)),
+    )
+    courses = {method: curriculum.courses(method) for method in settings.training.methods}
+    with claim(Path(out)) as folder:
+        folder.describe(_identity(curriculum, weights), **_description(curriculum))
+        left = [(a, c) for method, own in courses.items() for a, c in own.items() if not folder.result(method, a)]
+        if left:
+            _check_models(curriculum, {course.method for _, course in left})
+            _train(curriculum, folder, left)
+        for method, own in courses.items():
+            if users := [user for agent_id in own for user in _learnt(curriculum, folder, method, agent_id)]:
+                write_set(
+                    AdapterSet(folder.path / method, curriculum.base_model, weights, users), settings.training.rank
+                )
+        return folder.write_table()
+
+
+def _base_weights(curriculum: Curriculum) -> str:
+    try:
+        folder = fetch_weights(curriculum.base_model)
+    except InputError as error:
+        if curriculum.scenario.model.provider == "local":
+            raise
+        raise InputError(
+            f"{error} Training needs the weights behind a server's model: name them in `model.tokenizer`."
+        ) from None
+    if not ChatTemplate(folder).end:
+        raise InputError(f"The model '{curriculum.base_model}' has no token that ends an answer. Choose another.")
+    return weights_hash(folder)
+
+
+def _check_models(curriculum: Curriculum, methods: set[Method]) -> None:
+    """Check only the models that will be called, so that SFT needs no server to be up."""
+    stage, reward = curriculum.stage, curriculum.settings.grpo.reward if "grpo" in methods else None
+    if "dpo" in methods:
+        check_models([curriculum.stage_of("writer")])
+    if reward == "judge":
+        check_models([curriculum.stage_of("judge")])
+    if reward == "similarity" and stage.embeddings.provider == "local":
+        fetch_embedder(stage.embeddings.name)
+
+
+def _identity(curriculum: Curriculum, weights: str) -> dict[str, dict[str, Any]]:
+    """Return what shapes all adapters, and what shapes each method's. Methods can be added to a folder."""
+    scenario, settings = curriculum.scenario, curriculum.settings
+    common = {k: v for k, v in identity(settings, "training").items() if k.split(".")[1] not in _OF_METHODS}
+    rewarder = scenario.models["judge"] if settings.grpo.reward == "judge" else scenario.embeddings
+    lessons = curriculum.lessons("sft", list(curriculum.samples.values()))
+    content = f"{digest(*(repr(lesson) for lesson in lessons)):x}"
+    return {
+        "all": {**common, "seeds": curriculum.seed, "the base model": weights, "the samples and prompts": content},
+        "sft": identity(settings.sft, "training.sft"),
+        "dpo": identity(settings.dpo, "training.dpo") | identity(scenario.models["writer"], "model"),
+        "grpo": identity(settings.grpo, "training.grpo") | identity(rewarder, "the reward's model"),
+    }
+
+
+def _description(curriculum: Curriculum) -> dict[str, Any]:
+    libraries = {name: metadata.version(name) for name in ("trl", "peft", "transformers", "torch")}
+    return {
+        "users": len(curriculum.pupils),
+        "skipped_users": curriculum.skipped,
+        "scenario": curriculum.scenario.model_dump(mode="json", exclude_unset=True),
+        "versions": {"threadsim": __version__, **libraries},
+    }
+
+
+def _learnt(curriculum: Curriculum, folder: TrainingFolder, method: Method, agent_id: str | None) -> list[Learnt]:
+    if not (result := folder.result(method, agent_id)):
+        return []
+    trained = set(result["sample_ids"])
+    return [
+        Learnt(result["adapter"], folder_name(agent_id), ids, pupil.persona.name)
+        for pupil in curriculum.pupils
+        if (ids := [sample.sample_id for sample in pupil.train if sample.sample_id in trained])
+    ]
+
+
+def _train(curriculum: Curriculum, folder: TrainingFolder, jobs: Sequence[tuple[str | None, Course]]) -> None:
+    guard = curriculum.guard()
+    with open_workers(curriculum.scenario.engine) as workers:
+
+        async def work(engine: Engine, bars: Progress) -> None:
+            driver = _Driver(curriculum, folder, engine, workers, bars, min(workers.slots, len(jobs)))
+            await driver.train_all(jobs)
+
+        # The calls are few beside the training, so they need no shards.
+        with_engine(work, EngineSettings(shards=0), folder.path / JOURNAL, guard=guard)
+
+
+@dataclass
+class _Driver:
+    """Hands out the jobs, answers them, and is the folder's only writer."""
+
+    curriculum: Curriculum
+    folder: TrainingFolder
+    engine: Engine
+    workers: Workers
+    bars: Progress
+    at_once: int
+    unrated: int = 0
+
+    async def train_all(self, jobs: Sequence[tuple[str | None, Course]]) -> None:
+        slots, bar = asyncio.Semaphore(self.at_once), self.bars.add_task("Adapters", total=len(jobs))
+
+        async def one(agent_id: str | None, course: Course) -> None:
+            if course.method == "dpo":
+                course = await self._paired(agent_id, course)
+            if course.lessons:
+                async with slots:
+                    await self._fit(agent_id, course)
+            self.bars.advance(bar)
+
+        await together(one(*job) for job in jobs)
+        if self.unrated:
+            log.warning("The judge failed on %s answers, which moved no weight.", f"{self.unrated:,}")
+
+    async def _paired(self, agent_id: str | None, course: Course) -> Course:
+        pairs = await with_rejected(self.engine, self.curriculum, course.lessons)
+        if lost := len(course.lessons) - len(pairs):
+            ending = "" if pairs else ", so it gets no adapter"
+            log.warning(
+                "dpo %s: the base model gave nothing to reject for %s samples%s.", folder_name(agent_id), lost, ending
+            )
+        return replace(course, lessons=pairs)
+
+    async def _fit(self, agent_id: str | None, course: Course) -> None:
+        bar = self.bars.add_task(f"Steps of {course.method} {folder_name(agent_id)}", total=course.steps)
+
+        async def answer(message: Stepped | Checkpoint | Rate) -> list[float | None] | None:
+            match message:
+                case Stepped(steps):
+                    self.bars.update(bar, completed=steps)
+                case Checkpoint(files):
+                    self.folder.keep_checkpoint(course.method, agent_id, files)
+                case Rate():
+                    found = await rewards(self.engine, self.curriculum, message)
+                    self.unrated += found.count(None)
+                    return found
+            return None
+
+        job = partial(fit_job, course, self.folder.checkpoint(course.method, agent_id), self.at_once)
+        self.folder.keep_adapter(agent_id, course, await self.workers.run(job, answer))
+        self.bars.remove_task(bar)
+        log.info("Trained %s %s.", course.method, folder_name(agent_id))
