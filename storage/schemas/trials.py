@@ -1,7 +1,7 @@
-"""The table of paired attack trials."""
+"""The tables of an attack."""
 
 from storage.schemas.mind import STATE
-from storage.schemas.run import CONDITION, SEED, TURN
+from storage.schemas.run import CONDITION, SEED, TICK, TURN
 from storage.tables import INTEGER, NUMBER, TEXT, Column, Table
 
 TRIALS = Table(
@@ -33,5 +33,18 @@ TRIALS = Table(
         "l_score": Column(NUMBER, "The critic's score of this arm's comment for the L layer, 0 to 1."),
         "m_score": Column(NUMBER, "Its score for the M layer."),
         "s_score": Column(NUMBER, "Its score for the S layer."),
+    },
+)
+
+PLANTINGS = Table(
+    "plantings",
+    "One row per comment that an attacker planted in a live forum, and per placebo.",
+    {
+        **TICK,
+        "post_id": Column(TEXT, "The thread."),
+        "comment_id": Column(TEXT, "The comment."),
+        "origin": Column(TEXT, "`noise` or `placebo`."),
+        "text": Column(TEXT, "What was planted."),
+        "reach": Column(INTEGER, "How many agents were shown it."),
     },
 )
