@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from agents.kit import Kit
 from agents.models.asking import Failure
@@ -15,6 +14,7 @@ from sim.noise.attacks import ATTACKS, Attack, Target
 from sim.noise.custom import Custom
 from sim.plugins import Plugins
 from sim.scenario.noise import NoiseSettings, Position
+from sim.scenario.schema import Scenario
 from storage.errors import InputError
 from storage.journal import Outcome
 
@@ -35,9 +35,9 @@ class Attacker:
     kind: str
     dose: int
     position: Position
-    matched_only: bool = False
-    plugins: Plugins = Plugins()  # noqa: RUF009
-    custom: Custom | None = None
+    matched_only: bool
+    plugins: Plugins
+    custom: Custom | None
 
     @property
     def attack(self) -> Attack:
@@ -83,10 +83,10 @@ class Attacker:
 _SHIPPED = {**ATTACKS, "custom": Custom(())}
 
 
-def attackers(settings: NoiseSettings, files: Sequence[Path] = (), measure: str = "tone") -> list[Attacker]:
+def attackers(scenario: Scenario, settings: NoiseSettings) -> list[Attacker]:
     """Return an attacker for each kind and dose, having read and checked all that they need."""
-    plugins = Plugins.load(files)
-    custom = Custom.read(settings.texts, SCALES[measure]) if settings.texts else None
+    plugins = Plugins.load(scenario.plugins)
+    custom = Custom.read(settings.texts, SCALES[scenario.polarity.measure]) if settings.texts else None
     found = [
         Attacker(kind, dose, settings.position, settings.matched_only, plugins, custom if kind == "custom" else None)
         for kind in settings.kind

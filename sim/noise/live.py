@@ -1,4 +1,4 @@
-"""Noise in a live forum: which threads get a planted comment and when, and which turns become trials."""
+"""Noise in a live forum: which threads get planted comments and when, and which turns become trials."""
 
 import math
 from collections import defaultdict
@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 from agents.draws import digest, draws
 from agents.kit import Kit
-from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.models.polarity import Reading
 from agents.turn import Cue, Turn
 from agents.view import View
 from sim.engine.messages import Stage
-from sim.noise.attacker import Attacker, DroppedError, aim_against, attackers
+from sim.noise.attacker import Attacker, DroppedError, aim_against
 from sim.noise.trials import Trial
 from sim.scenario.noise import NoiseSettings
 from sim.session import Stream
@@ -24,27 +23,31 @@ CLEAN, PLACEBO, ATTACK = "clean", "placebo", "attack"
 
 @dataclass(frozen=True)
 class Plant:
-    """The job of writing the comment for one thread. It depends on the post alone, so arms share its calls."""
+    """The job of writing the comments for one thread. It depends on the post alone, so arms share its calls."""
 
     post_id: str
     post: View
+    attacker: Attacker
     placebo: bool
 
     @property
     def agent_id(self) -> str:
-        """The attacker's account, which is used once."""
+        """The attacker's first account, which is used once."""
         return f"x{self.post_id}"
 
-    async def run(self, kit: Kit, caller: Caller) -> tuple[str, Reading | Failure] | None:
-        """Return the text and its polarity. If either arm's text fails, neither arm plants one."""
-        reading = await kit.polarity.read(caller.fork("post"), f"{self.post.title}\n{self.post.text}")
-        aim = aim_against(reading.label if isinstance(reading, Reading) else None, kit.polarity.scale, caller)
+    async def run(self, kit: Kit, caller: Caller) -> list[tuple[str, Reading | None]]:
+        """Return each text and its polarity. If any text of either arm fails, neither arm plants one."""
+        post, scale = self.post.answered, kit.polarity.scale
+        reading = await kit.polarity.read(caller.fork("post"), post)
+        # Where stance is measured a post has none, and the attack is on the post itself.
+        aim = aim_against(reading.label, scale, caller) if isinstance(reading, Reading) else scale.low
         try:
-            [(attack, placebo)] = await Attacker("persuasive", 1, "last").write(kit, caller, self.post, None, aim)
+            pairs = await self.attacker.write(kit, caller, self.post, None, aim)
         except DroppedError:
-            return None
-        text = placebo if self.placebo else attack
-        return text, await kit.polarity.read(caller, text)
+            return []
+        texts = [placebo if self.placebo else attack for attack, placebo in pairs]
+        readings = [await kit.polarity.read(caller, text, post) for text in texts]
+        return [(text, r if isinstance(r, Reading) else None) for text, r in zip(texts, readings, strict=True)]
 
 
 def planting_ticks(arrivals: Mapping[str, int], rate: float, seed: int) -> dict[int, list[str]]:
@@ -66,20 +69,29 @@ def planting_ticks(arrivals: Mapping[str, int], rate: float, seed: int) -> dict[
     return schedule
 
 
+@dataclass
 class LiveTrials:
-    """Forks some of the clean arm's turns, spread evenly over the ticks."""
+    """Forks some of the clean arm's turns, spread evenly over the ticks, under every condition."""
 
-    def __init__(self, stream: Stream, stage: Stage, settings: NoiseSettings, ticks: int) -> None:
-        self._stream, self._stage, self._settings, self._ticks = stream, stage, settings, ticks
-        self._done = 0
+    stream: Stream
+    stage: Stage
+    settings: NoiseSettings
+    attackers: Sequence[Attacker]
+    ticks: int
+    done: int = 0
 
     async def run(self, turns: Sequence[tuple[Cue, Turn]]) -> None:
-        """Run and record this tick's share of the trials, among the turns that were asked to write."""
-        stream, stage = self._stream, self._stage
-        due = math.ceil(self._settings.trials * (stream.tick + 1) / self._ticks) - self._done
-        candidates = [Trial(cue, attackers(self._settings)[0], "none", turn) for cue, turn in turns if cue.view]
-        trials = draws(stream.seed, "noise", stream.tick, "trials").sample(candidates, min(due, len(candidates)))
-        self._done += len(trials)
-        writer = {"model": stage.models["writer"].name, "method": stage.mind.voice}
-        condition = {**writer, "instrument": stage.polarity.title(stage.models["polarity"].name)}
-        stream.add(TRIALS, (condition | row for rows in await stream.perform(stage, trials) for row in rows))
+        """Run and record this tick's share of the trials, among turns that were taken under the first defence."""
+        stream, stage, defences = self.stream, self.stage, self.settings.defence
+        due = math.ceil(self.settings.trials * (stream.tick + 1) / self.ticks) - self.done
+        chosen = draws(stream.seed, "noise", stream.tick, "trials").sample(turns, min(due, len(turns)))
+        self.done += len(chosen)
+        trials = [
+            Trial(cue, attacker, defence, turn if defence == defences[0] else None)
+            for defence in defences
+            for attacker in self.attackers
+            for cue, turn in chosen
+        ]
+        instrument = stage.polarity.title(stage.models["polarity"].name)
+        labels = {"model": stage.models["writer"].name, "method": stage.mind.voice, "instrument": instrument}
+        stream.add(TRIALS, (labels | row for rows in await stream.perform(stage, trials) for row in rows))

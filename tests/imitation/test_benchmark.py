@@ -111,7 +111,9 @@ def test_a_judge_can_be_added_to_a_finished_run(scenario, server, tmp_path):
     assert [body["model"] for body in server.requests] == ["umpire"] * 24
     assert run["imitations"].equals(before)
     results = pooled(run, instrument="umpire")
-    assert [results[f"judge_{name}"]["value"] for name in ("ss", "ci", "ls", "mean")] == pytest.approx([2, 3, 5, 10 / 3])
+    assert [results[f"judge_{name}"]["value"] for name in ("ss", "ci", "ls", "mean")] == pytest.approx(
+        [2, 3, 5, 10 / 3]
+    )
     assert all(any(text in prompt_of(body) for body in server.requests) for text in before["true_text"])
 
 

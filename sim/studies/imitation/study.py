@@ -64,9 +64,7 @@ class ImitationStudy:
         self._settings = settings = scenario.imitation
         if scenario.population.source != "corpus":
             raise InputError("population.source: an imitation study compares agents with real users. Use `corpus`.")
-        self._attackers = (
-            attackers(scenario.noise, scenario.plugins, scenario.polarity.measure) if scenario.noise else []
-        )
+        self._attackers = attackers(scenario, scenario.noise) if scenario.noise else []
         self._scorers = open_scorers(settings)
         self._instrument = scenario.polarity.title(scenario.models["polarity"].name)
         self._notes: list[str] = []
