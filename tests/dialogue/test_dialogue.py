@@ -109,8 +109,11 @@ def test_the_sets_divide_the_dialogues_and_are_chats_too(played):
 
 def test_speakers_who_echo_their_partner_drift_from_the_second_turn(server, tmp_path):
     def echoing(body):
-        heard = re.findall(r'(\w+) said: "(.*)"', prompt_of(body))
-        return heard[0 if heard[0][0] != "You" else 1][1] if len(heard) >= 2 else faithful(body)
+        roles = [message["role"] for message in body["messages"]]
+        if "assistant" not in roles:
+            return faithful(body)
+        partners_first = 3 if "there." not in body["messages"][1]["content"] else 1
+        return body["messages"][partners_first]["content"]
 
     server.answer = echoing
     scenario = dialogues(server, population={"source": "big_five", "size": 120}, dialogue={"pairs": 60, "turns": 2})
@@ -124,7 +127,7 @@ def test_the_marker_ends_a_dialogue_and_long_answers_are_cut(server, tmp_path):
     def talking(body):
         if judging(body):
             return by_chance(body)
-        said = prompt_of(body).count(" said: ")
+        said = sum(text in prompt_of(body) for text in ("Hello there.", "One two"))
         return ["Hello there. <bye>", "One two three. Four five six seven.", "<bye>"][said]
 
     server.answer = talking

@@ -16,6 +16,7 @@ from storage.tables import Row
 
 MARKER, LIMIT = "marker", "limit"
 
+_OWN, _PARTNER = "You", "Partner"
 _TRAIT = re.compile(r"(?i)\b(big five|conscientiousness|extr[ao]version|agreeableness|neuroticism|in openness)\b")
 _WHOLE_SENTENCES = re.compile(r".*[.!?。！？][\"')”」]?(?=\s|$)")
 _QUOTED = re.compile(r'["“]([^"“”]*)["”]?')
@@ -50,7 +51,7 @@ def instruction(prompts: Prompts, settings: DialogueSettings, partner: str, *, o
 def own_words(answer: str, name: str, partner: str) -> str:
     """Return an answer without a label or quotes, and without what it goes on to invent for the partner."""
     label = r"\**(?:{}|You)(?: said| says)?\**:\**\s*"
-    text = re.sub("^" + label.format(re.escape(name)), "", answer.strip())
+    text = re.sub("^" + label.format(f"{re.escape(name)}|{re.escape(partner)}"), "", answer.strip())
     text = re.split(r"(?m)(?:^|(?<=[.!?\"”] ))" + label.format(re.escape(partner)), text)[0].strip()
     quoted = _QUOTED.fullmatch(text)
     return " ".join((quoted[1] if quoted else text).split())
@@ -89,7 +90,7 @@ class Conversation:
         """Return the cue of the one who speaks next."""
         side = len(self.texts) % 2
         agent, partner = self.meeting.agents[side], self.names[1 - side]
-        lines = self.lines((partner, "You") if side else ("You", partner))
+        lines = self.lines((_PARTNER, _OWN) if side else (_OWN, _PARTNER))
         view = View(
             self.meeting.topic,
             lines=lines,
@@ -97,6 +98,7 @@ class Conversation:
             words=self.settings.words,
             notes=(instruction(prompts, self.settings, partner, opening=not lines),),
             template="dialogue",
+            own=_OWN,
         )
         event = Event(lines[-1].text, personal=True) if lines else Event(self.meeting.topic)
         return Cue(agent, self._memories.get(agent), (event,), view)
