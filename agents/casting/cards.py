@@ -46,7 +46,7 @@ def _levels(given: Any) -> Any:
             if level := big_five.level_of(value):
                 levels[trait] = level
         else:
-            levels[trait] = value
+            levels[trait] = " ".join(value.lower().split()) if isinstance(value, str) else value
     return levels
 
 

@@ -27,7 +27,7 @@ def _lines(path: Path) -> list[str]:
         text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeError:
         raise ValueError(f"{path} is not text in UTF-8. Save it with that encoding") from None
-    lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("# ")]
+    lines = [line for line in text.splitlines() if line.split()[:1] not in ([], ["#"])]
     if not lines:
         raise ValueError(f"{path} holds no topic. Write one on each line")
     return lines
