@@ -38,7 +38,7 @@ def _levels(given: Any) -> Any:
     """Let scores stand for levels."""
     if not isinstance(given, dict):
         return given
-    levels = {}
+    levels: dict[Any, Any] = {}
     for trait, value in given.items():
         if isinstance(value, int | float) and not isinstance(value, bool):
             if not big_five.LOWEST <= value <= big_five.HIGHEST:
