@@ -13,17 +13,32 @@ class Form(StrEnum):
     CSV = "csv"
     GRAPHML = "graphml"
     CONVOKIT = "convokit"
+    JSONL = "jsonl"
 
 
 def command(
-    run: Annotated[Path, typer.Argument(help="A run's folder.")],
+    run: Annotated[
+        Path, typer.Argument(help="A run's folder; for jsonl also a scenario, or a folder that train wrote.")
+    ],
     form: Annotated[Form, typer.Option("--format", help="What to write.", case_sensitive=False)] = Form.CSV,
     out: Annotated[Path | None, typer.Option(help="The folder to write into. Default: export/ in the run.")] = None,
 ) -> None:
     """Write a run as CSV for spreadsheets, as a reply network in GraphML, or as a ConvoKit corpus.
 
+    With jsonl, write the SFT and preference sets. That asks the model for each rejected answer.
+
     Example: threadsim export runs/demo --format graphml --out networks
     """
+    folder = out or (run if run.is_dir() else Path()) / "export"
+    for path in _written(run, form, folder):
+        print(path)
+
+
+def _written(run: Path, form: Form, folder: Path) -> list[Path]:
+    if form is Form.JSONL:
+        from sim.training.export import export_sets
+
+        return export_sets(run, folder)
     from sim.export import forums, spreadsheets
     from storage.run import load_run
 
@@ -32,7 +47,6 @@ def command(
         Form.GRAPHML: forums.write_graphml,
         Form.CONVOKIT: forums.write_convokit,
     }
-    opened, folder = load_run(run), out or run / "export"
+    opened = load_run(run)
     folder.mkdir(parents=True, exist_ok=True)
-    for path in writers[form](opened, folder):
-        print(path)
+    return writers[form](opened, folder)
