@@ -84,13 +84,20 @@ def part_files(folder: Path, table: str) -> list[Path]:
 
 @contextmanager
 def claim(path: Path) -> Iterator[RunFolder]:
-    """Open a new or an existing run folder, and keep other processes out of it.
+    """Open a new or an existing run folder, and keep other processes out of it."""
+    with held(path):
+        yield RunFolder(path)
+
+
+@contextmanager
+def held(path: Path, manifest: str = MANIFEST, kind: str = "run") -> Iterator[None]:
+    """Keep other processes out of a folder that is new, or that has a manifest of this name.
 
     Raises:
         InputError: The folder holds something else, cannot be created, or is in use.
     """
-    if path.is_file() or (not (path / MANIFEST).exists() and any(path.glob("[!.]*"))):
-        raise InputError(f"{path} exists and is not a run folder. Name a new or an empty one with --out.")
+    if path.is_file() or (not (path / manifest).exists() and any(path.glob("[!.]*"))):
+        raise InputError(f"{path} exists and is not a {kind} folder. Name a new or an empty one with --out.")
     lock = filelock.FileLock(path / ".lock", timeout=0)
     try:
         path.mkdir(parents=True, exist_ok=True)
@@ -102,7 +109,7 @@ def claim(path: Path) -> Iterator[RunFolder]:
     try:
         register_run(path)
         with _stopping_when_full(path):
-            yield RunFolder(path)
+            yield
     finally:
         lock.release()
 
