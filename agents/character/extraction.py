@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from agents.character.ranking import Shelf
 from agents.character.sampling import careful
@@ -12,12 +13,13 @@ from agents.kit import Kit
 from agents.models.asking import Failure, Question, ask
 from agents.models.caller import Caller
 from agents.profile import Passage, Relation
-from agents.prose import sentences
+from agents.prose import keywords, sentences
 from storage.journal import Outcome
 
 NOTE_TOKENS, RELATIONS_TOKENS = 64, 96
 _NOBODY = "someone else"
-_SURE = 0.9
+_SURE, _GROUNDED = 0.9, 0.7
+_JUDGEMENTS = ("personality", "style")
 
 _OF_ANYONE = ("occupation", "possessions", "interests")
 _OF_FICTION = ("gender", "age", "ethnicity", "standing", "appearance", "health", "family", "era")
@@ -157,13 +159,18 @@ async def _answers(
     replies = await ask(caller, "writer", purpose, context, questions, **careful(caller)) if questions else {}
     if isinstance(replies, Failure):
         return None
-    kept = {
-        key: " ".join(
-            s.strip() for s in sentences(r.text) if not (_UNKNOWN.match(s) or (real and _SENSITIVE.search(s)))
-        )
-        for key, r in replies.items()
-    }
-    return {key: text for key, text in kept.items() if text.strip()}
+    # Small local models make up a life where the text gives none. Traits and style need words of their own.
+    source = set(keywords(context)) if caller.models["writer"].settings.provider == "local" else None
+    kept = {key: _sifted(r.text, None if key in _JUDGEMENTS else source, real=real) for key, r in replies.items()}
+    return {key: text for key, text in kept.items() if text}
+
+
+def _sifted(answer: str, source: set[str] | None, *, real: bool) -> str:
+    """Drop sentences that say nothing, that are sensitive, or most of whose words are not in the source."""
+    kept = [s.strip() for s in sentences(answer) if not (_UNKNOWN.match(s) or (real and _SENSITIVE.search(s)))]
+    if source is not None:
+        kept = [s for s in kept if (used := keywords(s)) and fmean(word in source for word in used) >= _GROUNDED]
+    return " ".join(kept).strip()
 
 
 def _relation(line: str, chunk: str, at: float) -> Relation | None:

@@ -2,11 +2,18 @@ import io
 import json
 import logging
 import re
+from types import SimpleNamespace
 
 import pytest
 
 from agents.casting.cards import read_cards, write_cards
+from agents.character.extraction import Summarise, merging
+from agents.models.caller import Caller, Model
+from agents.models.tokens import Tokenizer
+from agents.prompting import PromptBuilder
+from agents.prompts import Prompts
 from agents.settings.files import validate
+from agents.settings.model import ModelSettings
 from crawlers.importer import open_corpus
 from sim import simulate
 from sim.characters import cast_character
@@ -14,6 +21,7 @@ from sim.chat import partners
 from sim.commands.chat import command as chat
 from sim.scenario.schema import Scenario
 from storage.errors import InputError, RunStoppedError
+from storage.journal import Answer, Outcome
 from tests.character.conftest import DRAFT, UTTERANCES, obedient, profile
 from tests.support.faults import error
 from tests.support.runs import ROOT, saved, threadsim
@@ -162,3 +170,15 @@ def test_an_agent_of_a_run_is_as_it_was_at_a_tick(scenario, server, tmp_path, mo
     for flags, message in (({"tick": 99}, "was in tick 5"), ({"arm": "attack"}, "clean"), ({"seed": 1}, "no '1'")):
         with pytest.raises(InputError, match=message):
             chat(run.path, agent=agent, **flags)
+
+
+async def test_a_local_models_background_must_rest_on_the_text():
+    class Inventing:
+        async def complete(self, request):
+            return Answer(Outcome.OK, "Maren works the ferry. Maren owns a luxurious mansion.")
+
+    prompts = Prompts.load({})
+    kit = SimpleNamespace(prompts=prompts, builder=PromptBuilder(prompts, Tokenizer(), 320))
+    caller = Caller(0, "a0", 0, {"writer": Model(ModelSettings(), "", Inventing())})
+    job = Summarise("a0", "Maren", ["She works the ferry."], merging("Maren", "background"))
+    assert await job.run(kit, caller) == {"background": "Maren works the ferry."}
