@@ -37,6 +37,8 @@ def training_scenario(source: str | PathLike[str] | Mapping[str, Any], overrides
     scenario = load_scenario(source, {**(overrides or {}), "mind.adapters": None, "imitation.methods": "persona"})
     if scenario.population.source != "corpus":
         raise InputError("population.source: adapters learn from real comments, so it must be `corpus`.")
+    if scenario.sweep:
+        log.info("Training uses only the first point of the sweep.")
     return scenario
 
 

@@ -85,7 +85,9 @@ class TrainingFolder:
         result = {"format_version": FORMAT_VERSION, "agent_id": agent_id, "adapter": name, **_result(course, fitted)}
         write_manifest(scratch / _RESULT, result)
         (self.path / course.method).mkdir(exist_ok=True)
-        scratch.rename(self.path / course.method / folder_name(agent_id))
+        target = self.path / course.method / folder_name(agent_id)
+        shutil.rmtree(target, ignore_errors=True)
+        scratch.rename(target)
         self._checkpoint(course.method, agent_id).unlink(missing_ok=True)
         self.write_table()
 

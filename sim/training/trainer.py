@@ -1,17 +1,13 @@
 """Takes a scenario to a folder of adapters."""
 
-import asyncio
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from rich.progress import Progress
 
 from agents.draws import digest
 from agents.models.embeddings import fetch_embedder
@@ -20,19 +16,13 @@ from agents.models.local.weights import fetch_weights, require_training, weights
 from agents.settings.identity import identity
 from agents.settings.training import Method
 from agents.training.adapters import AdapterSet, Learnt
-from agents.training.course import Checkpoint, Course, Rate, Stepped
 from sim import __version__
-from sim.engine.engine import Engine
-from sim.engine.start import check_models, with_engine
-from sim.engine.tasks import together
-from sim.scenario.engine import EngineSettings
+from sim.engine.start import check_models
 from sim.training.curriculum import Curriculum, training_scenario
+from sim.training.driver import train_all
 from sim.training.folder import TrainingFolder, claim, folder_name, write_set
-from sim.training.jobs import rewards, with_rejected
-from sim.training.workers import Workers, fit_job, open_workers
 from sim.workshop import Workshop
 from storage.errors import InputError
-from storage.run_folder import JOURNAL
 
 _OF_METHODS = ("methods", "sft", "dpo", "grpo")
 
@@ -64,12 +54,9 @@ def train(
         left = [(a, c) for method, own in courses.items() for a, c in own.items() if not folder.result(method, a)]
         if left:
             _check_models(curriculum, {course.method for _, course in left})
-            _train(curriculum, folder, left)
+            train_all(curriculum, folder, left)
         for method, own in courses.items():
-            if users := [user for agent_id in own for user in _learnt(curriculum, folder, method, agent_id)]:
-                write_set(
-                    AdapterSet(folder.path / method, curriculum.base_model, weights, users), settings.training.rank
-                )
+            _publish(curriculum, folder, method, own, weights)
         return folder.write_table()
 
 
@@ -123,6 +110,15 @@ def _description(curriculum: Curriculum) -> dict[str, Any]:
     }
 
 
+def _publish(
+    curriculum: Curriculum, folder: TrainingFolder, method: Method, agent_ids: Iterable[str | None], weights: str
+) -> None:
+    users = [user for agent_id in agent_ids for user in _learnt(curriculum, folder, method, agent_id)]
+    if not users:
+        raise InputError(f"model: it gave no usable answer for {method} to reject. Check it with a small `run`.")
+    write_set(AdapterSet(folder.path / method, curriculum.base_model, weights, users), curriculum.settings.rank)
+
+
 def _learnt(curriculum: Curriculum, folder: TrainingFolder, method: Method, agent_id: str | None) -> list[Learnt]:
     if not (result := folder.result(method, agent_id)):
         return []
@@ -132,72 +128,3 @@ def _learnt(curriculum: Curriculum, folder: TrainingFolder, method: Method, agen
         for pupil in curriculum.pupils
         if (ids := [sample.sample_id for sample in pupil.train if sample.sample_id in trained])
     ]
-
-
-def _train(curriculum: Curriculum, folder: TrainingFolder, jobs: Sequence[tuple[str | None, Course]]) -> None:
-    guard = curriculum.guard()
-    with open_workers(curriculum.scenario.engine) as workers:
-
-        async def work(engine: Engine, bars: Progress) -> None:
-            driver = _Driver(curriculum, folder, engine, workers, bars, min(workers.slots, len(jobs)))
-            await driver.train_all(jobs)
-
-        # The calls are few beside the training, so they need no shards.
-        with_engine(work, EngineSettings(shards=0), folder.path / JOURNAL, guard=guard)
-
-
-@dataclass
-class _Driver:
-    """Hands out the jobs, answers them, and is the folder's only writer."""
-
-    curriculum: Curriculum
-    folder: TrainingFolder
-    engine: Engine
-    workers: Workers
-    bars: Progress
-    at_once: int
-    unrated: int = 0
-
-    async def train_all(self, jobs: Sequence[tuple[str | None, Course]]) -> None:
-        slots, bar = asyncio.Semaphore(self.at_once), self.bars.add_task("Adapters", total=len(jobs))
-
-        async def one(agent_id: str | None, course: Course) -> None:
-            if course.method == "dpo":
-                course = await self._paired(agent_id, course)
-            if course.lessons:
-                async with slots:
-                    await self._fit(agent_id, course)
-            self.bars.advance(bar)
-
-        await together(one(*job) for job in jobs)
-        if self.unrated:
-            log.warning("The judge failed on %s answers, which moved no weight.", f"{self.unrated:,}")
-
-    async def _paired(self, agent_id: str | None, course: Course) -> Course:
-        pairs = await with_rejected(self.engine, self.curriculum, course.lessons)
-        if lost := len(course.lessons) - len(pairs):
-            ending = "" if pairs else ", so it gets no adapter"
-            log.warning(
-                "dpo %s: the base model gave nothing to reject for %s samples%s.", folder_name(agent_id), lost, ending
-            )
-        return replace(course, lessons=pairs)
-
-    async def _fit(self, agent_id: str | None, course: Course) -> None:
-        bar = self.bars.add_task(f"Steps of {course.method} {folder_name(agent_id)}", total=course.steps)
-
-        async def answer(message: Stepped | Checkpoint | Rate) -> list[float | None] | None:
-            match message:
-                case Stepped(steps):
-                    self.bars.update(bar, completed=steps)
-                case Checkpoint(files):
-                    self.folder.keep_checkpoint(course.method, agent_id, files)
-                case Rate():
-                    found = await rewards(self.engine, self.curriculum, message)
-                    self.unrated += found.count(None)
-                    return found
-            return None
-
-        job = partial(fit_job, course, self.folder.checkpoint(course.method, agent_id), self.at_once)
-        self.folder.keep_adapter(agent_id, course, await self.workers.run(job, answer))
-        self.bars.remove_task(bar)
-        log.info("Trained %s %s.", course.method, folder_name(agent_id))

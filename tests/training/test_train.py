@@ -227,6 +227,14 @@ def test_a_folder_takes_further_methods_but_no_other_settings(scenario, tmp_path
     assert_frame_equal(both.head(1), first)
 
 
+@pytest.mark.parametrize(("method", "message"), [("dpo", "no usable answer"), ("grpo", "no usable score")])
+def test_a_model_that_never_answers_gives_an_error_and_no_adapter(scenario, server, tmp_path, method, message):
+    server.answer = lambda body: ""
+    with pytest.raises(InputError, match=message):
+        train(scenario, tmp_path, {"training.methods": method})
+    assert not (tmp_path / method).exists()
+
+
 def test_an_interrupted_job_goes_on_from_its_checkpoint(trained, scenario, tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
     keep, kept = TrainingFolder.keep_checkpoint, []

@@ -21,7 +21,7 @@ class ChatTemplate:
         separate = folder / "chat_template.jinja"
         source = separate.read_text("utf-8") if separate.exists() else config.get("chat_template")
         if not isinstance(source, str):
-            raise InputError(f"The model {folder.name} has no chat template. Choose an instruction-tuned one.")
+            raise InputError(f"The model in {folder} has no chat template. Choose an instruction-tuned one.")
         self.tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._marks = {name: _content(config.get(name)) for name in ("bos_token", "eos_token")}
         self.end = self._marks["eos_token"]
