@@ -55,7 +55,9 @@ class RayTasks:
         running, answering = asyncio.ensure_future(reference), asyncio.ensure_future(self._answer(number, answer))
         try:
             done, _ = await asyncio.wait([running, answering], return_when=asyncio.FIRST_COMPLETED)
-            result: Result = (running if running in done else answering).result()
+            if running not in done:
+                answering.result()  # It ends only in an error.
+            result: Result = running.result()
             return result
         except ray.exceptions.RayTaskError as error:
             raise (error.cause if isinstance(error.cause, ThreadsimError) else error) from None
