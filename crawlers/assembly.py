@@ -144,4 +144,4 @@ def _in_order(items: pl.DataFrame) -> pl.DataFrame:
 def _one_spelling(posts: pl.DataFrame) -> pl.DataFrame:
     """Reddit ignores letter case in a subreddit's name. The commonest spelling stands for all."""
     name = pl.col("community")
-    return posts.with_columns(name.mode().min().over(name.str.normalize("NFKC").str.to_lowercase()))
+    return posts.with_columns(name.mode().min().over(name.str.to_lowercase()))

@@ -77,9 +77,8 @@ def crawl(plan: Plan, out: Path, recipe: Recipe, progress: Progress = no_progres
         only_users = not plan.threads and (plan.find_users or not plan.subreddits)
         if crawler.things and (users or not only_users):
             assembly = Assembly(recipe, Filters(authors=users if only_users else ()), tally)
-            for items in ItemReader("Reddit's answers", Columns(), None, tally).read(
-                [list(enumerate(crawler.things.values(), 1))]
-            ):
+            reader = ItemReader("Reddit's answers", Columns(), None, tally)
+            for items in reader.read(enumerate(crawler.things.values(), 1)):
                 assembly.add(items)
             corpus = assembly.corpus(["Reddit's API", *(f"r/{name}" for name in plan.subreddits if name[:2] != "u_")])
             write_corpus(corpus, out)

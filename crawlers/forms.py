@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,6 @@ from storage.errors import InputError
 from storage.sheets import HEAD_BYTES, Sheet, is_binary_table, read_sheets
 from storage.user_tables import read_table
 
-_BATCH_ROWS = 20_000
 _FORMS = "Expected JSON Lines, Reddit's thread JSON, a ConvoKit folder, or a CSV, TSV, xlsx or parquet table."
 
 
@@ -59,8 +57,8 @@ class Reader:
         if head[257:262] == b"ustar":
             raise NotRedditDataError(f"{path} is a tar archive. Unpack it, and import the folder.")
         if not is_binary_table(head) and is_json(head, path.name):
-            batches = read_records(stream, str(path), self.tally, self.unwanted)
-            yield from self._items(str(path), _utterances(path, batches) if _is_convokit(path, head) else batches)
+            records = read_records(stream, str(path), self.tally, self.unwanted)
+            yield from self._items(str(path), _utterances(path, records) if _is_convokit(path, head) else records)
         else:
             yield from self._sheets(path, list(read_sheets(path, stream, self.columns.known, only_expected=True)))
 
@@ -75,15 +73,21 @@ class Reader:
                 self.tally.warn(f"Passed over: {error}")
 
     def _rows(self, sheet: Sheet, constants: dict[str, str]) -> Iterator[Numbered]:
-        while rows := list(islice(sheet.rows, _BATCH_ROWS)):
-            if broken := [line for line, cells in rows if cells is None]:
-                self.tally.fault("broken_line", sheet.name, broken[0], len(broken))
-            yield [(line, cells | constants) for line, cells in rows if cells is not None]
+        width, short = len(self.columns.known.intersection(sheet.columns)), list[int]()
+        for line, cells in sheet.rows:
+            if cells is None:
+                self.tally.fault("broken_line", sheet.name, line)
+                continue
+            if len(cells) < width:
+                short.append(line)
+            yield line, cells | constants
+        if short:
+            self.tally.warn(f"{sheet.name}: {len(short):,} rows end early, first at line {short[0]}. Is it cut short?")
 
-    def _items(self, name: str, batches: Iterable[Numbered], header: tuple[str, ...] = ()) -> Iterator[pl.DataFrame]:
+    def _items(self, name: str, records: Iterable[Numbered], header: tuple[str, ...] = ()) -> Iterator[pl.DataFrame]:
         reader = ItemReader(name, self.columns, self.dates, self.tally)
         before = self.tally.left_out["other_subreddit"]
-        yield from reader.read(batches, header)
+        yield from reader.read(records, header)
         self.columns_seen |= reader.columns_seen
         if not reader.columns_seen and self.tally.left_out["other_subreddit"] == before:
             self.tally.warn(f"{name} holds no posts or comments. {_FORMS}")
@@ -93,20 +97,19 @@ def _is_convokit(path: Path, head: bytes) -> bool:
     return path.name.startswith("utterances.") or (b'"reply-to"' in head[:50_000] and b'"meta"' in head[:50_000])
 
 
-def _utterances(path: Path, batches: Iterator[Numbered]) -> Iterator[Numbered]:
+def _utterances(path: Path, records: Iterator[Numbered]) -> Iterator[Numbered]:
     """ConvoKit keeps a post as its conversation's first utterance, and the post's title in another file."""
     conversations: Any = {}
     if (beside := path.with_name("conversations.json")).exists():
         with beside.open("rb") as file:
             conversations = parse_document(iter(partial(file.read, HEAD_BYTES), b""), str(beside))
-    for batch in batches:
-        for _, utterance in batch:
-            meta = _meta(utterance)
-            utterance |= {key: meta.get(key) for key in ("score", "subreddit", "retrieved_on")}
-            if not (utterance.get("reply-to") or utterance.get("reply_to")):
-                about = _meta(conversations.get(str(utterance.get("id"))) if isinstance(conversations, dict) else None)
-                utterance |= {"title": about.get("title") or "(no title)", "domain": about.get("domain")}
-        yield batch
+    for line, utterance in records:
+        meta = _meta(utterance)
+        utterance |= {key: meta.get(key) for key in ("score", "subreddit", "retrieved_on")}
+        if not (utterance.get("reply-to") or utterance.get("reply_to")):
+            about = _meta(conversations.get(str(utterance.get("id"))) if isinstance(conversations, dict) else None)
+            utterance |= {"title": about.get("title"), "domain": about.get("domain")}
+        yield line, utterance
 
 
 def _meta(described: Any) -> dict[str, Any]:

@@ -1,19 +1,17 @@
-"""Turns batches of rows, under whatever names their columns have, into items: posts and comments of one shape."""
+"""Turns records, under whatever names their columns have, into items: posts and comments of one shape."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, get_args
 
 import polars as pl
 
 from crawlers import values
+from crawlers.batches import Batches
 from crawlers.columns import Columns
 from crawlers.json_records import Numbered
 from crawlers.tally import Tally
-from crawlers.times import DateOrder, date_order, parse_times
+from crawlers.times import DateOrder, ambiguous_date, parse_times, proven_order
 from storage.errors import InputError
-from storage.sheets import column_name
 from storage.tables import FLAG, INTEGER, TEXT, TIME
 
 ITEMS = pl.Schema(
@@ -36,59 +34,33 @@ ITEMS = pl.Schema(
 _NONE = pl.lit(None, TEXT)
 _OF_COMMENTS_ALONE = ("comment_id", "comment_body", "comment_text", "comment", "structure")
 _OF_A_POST = ("post_", "submission_", "thread_")
-_spelled = lru_cache(maxsize=4096)(column_name)
 
 
 class NotRedditDataError(InputError):
     """A file holds something else. In a folder, it is passed over."""
 
 
-def batch_of(records: Numbered, columns: Columns, header: Sequence[str] = ()) -> tuple[pl.DataFrame, list[str]]:
-    """Return the known columns of some records, as text and with `line`, and the names of all their columns."""
-    rows = [record for _, record in records]
-    keys = sorted(set().union(*rows))
-    cells = {_spelled(key): _as_text([row.get(key) for row in rows]) for key in keys if _spelled(key) in columns.known}
-    frame = pl.DataFrame({**cells, "line": pl.Series([line for line, _ in records], dtype=INTEGER)})
-    return frame.with_columns(pl.col(TEXT).str.strip_chars().replace("", None)), list(header or map(_spelled, keys))
-
-
-def _as_text(cells: list[Any]) -> pl.Series:
-    texts = [cell if cell is None or type(cell) is str else _scalar(cell) for cell in cells]
-    try:
-        return pl.Series(texts, dtype=TEXT)
-    except (UnicodeError, TypeError):  # Half of a surrogate pair, where a text was cut inside an emoji.
-        return pl.Series([text and text.encode(errors="replace").decode() for text in texts], dtype=TEXT)
-
-
-def _scalar(cell: Any) -> str | None:
-    if isinstance(cell, dict):
-        cell = cell.get("name") or cell.get("display_name") or cell.get("id")
-    return None if cell is None or cell != cell or isinstance(cell, dict | list) else str(cell)
-
-
 class ItemReader:
-    """Reads the batches of one file or sheet."""
+    """Reads the records of one file or sheet."""
 
     def __init__(self, name: str, columns: Columns, order: DateOrder | None, tally: Tally) -> None:
         self._name, self._columns, self._order, self._tally = name, columns, order, tally
         self.columns_seen: set[str] = set()
 
-    def read(self, batches: Iterable[Numbered], header: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+    def read(self, records: Iterable[Numbered], header: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
         """Yield items. Batches whose dates can be read two ways wait for a later one that shows which."""
         waiting: list[pl.DataFrame] = []
-        doubt = None
-        for records in filter(None, batches):
-            frame, names = batch_of(records, self._columns, header)
-            first = not self.columns_seen
+        doubt: str | None = None
+        batches = Batches(self._columns.known)
+        for number, frame in enumerate(batches.of(records)):
+            names = list(header or batches.names)
             self.columns_seen.update(names)
-            waiting.append(self._fields(frame, names, check=first))
-            found = self._order or date_order(waiting[-1]["created_at"])
-            if found in get_args(DateOrder):
-                self._order, doubt = found, None  # type: ignore[assignment]
-            elif doubt := doubt or found:
-                continue
-            yield from map(self._cleaned, waiting)
-            waiting = []
+            waiting.append(self._fields(frame, names, check=number == 0))
+            self._order = self._order or proven_order(waiting[-1]["created_at"])
+            doubt = None if self._order else doubt or ambiguous_date(waiting[-1]["created_at"])
+            if not doubt:
+                yield from map(self._cleaned, waiting)
+                waiting = []
         if doubt:
             raise InputError(
                 f"{self._name}: in dates such as '{doubt}', either the day or the month may come first. "
@@ -137,14 +109,14 @@ class ItemReader:
 
     def _cleaned(self, raw: pl.DataFrame) -> pl.DataFrame:
         raw = raw.with_columns(_NONE.alias(name) for name in ITEMS if name not in raw.columns)
-        if raw["created_at"].str.contains(r"^\d[.,]\d{2,5}E\+\d+$").mean() > 0.9:  # type: ignore[operator]
+        if raw["created_at"].str.contains(r"^\d[.,]\d{2,5}E\+\d+$").sum() > 0.9 * len(raw):
             self._tally.warn(f"{self._name}: a spreadsheet has rounded its times, as in {raw['created_at'][0]}.")
         items = raw.with_columns(
             parse_times(raw["created_at"], self._order).alias("created_at"),
             values.scores(raw["score"]),
             values.plain_texts(raw["title"]),
             values.plain_texts(raw["text"]),
-            values.plain_texts(raw["community"]),
+            raw["community"].str.normalize("NFKC"),
             values.account(pl.lit(values.plain_texts(raw["author_id"]))).alias("author_id"),
             values.flag(pl.col("is_text")),
             pl.col("retrieved").cast(INTEGER, strict=False),
@@ -162,13 +134,15 @@ def _cell(found: Mapping[str, str], key: str) -> pl.Expr:
 
 
 def _is_post(post: Mapping[str, str], comment: Mapping[str, str], present: Sequence[str]) -> pl.Expr:
-    """A row with a title is a post, unless it is a comment that repeats its post's title."""
+    """Where there are titles, a row is a post, unless it is a comment that repeats its post's title."""
     marks = [pl.col(name) for name in _OF_COMMENTS_ALONE if name in present] + [_cell(comment, "parent_id")]
     own, thread = (values.bare_id(values.stated(_cell(comment, key))) for key in ("id", "post_id"))
     row_number = own.str.contains(r"^\d{1,4}$") | pl.lit(comment.get("id") == "name")
     in_another = ((own != thread) & ~row_number).fill_null(False)
     unmarked = pl.all_horizontal(values.stated(mark).is_null() for mark in marks)
-    return _cell(post, "title").is_not_null() & unmarked & ~in_another
+    said_as_comment = _cell(comment, "text").is_not_null() & (comment.get("text") != post.get("text"))
+    titled = _cell(post, "title").is_not_null() | (~said_as_comment & ("title" in post or "selftext" in present))
+    return titled & unmarked & ~in_another
 
 
 def _post_in(url: pl.Expr) -> pl.Expr:
@@ -187,7 +161,11 @@ def _posts(rows: pl.DataFrame, found: Mapping[str, str]) -> pl.DataFrame:
     own = values.stated(_cell(found, "id"))
     post_id = values.bare_id(pl.coalesce(_post_in(own), own) if "id" in found else _post_in(_cell(found, "url")))
     is_text = pl.coalesce(_cell(found, "is_text"), _cell(found, "domain").str.starts_with("self.").cast(TEXT))
-    content = {"title": _cell(found, "title"), "text": values.stated(_cell(found, "text")), "is_text": is_text}
+    content = {
+        "title": _cell(found, "title").fill_null(""),
+        "text": values.stated(_cell(found, "text")),
+        "is_text": is_text,
+    }
     return rows.select(is_post=True, id=post_id, post_id=post_id, **content, **_common(found))
 
 
@@ -197,7 +175,7 @@ def _posts_beside(rows: pl.DataFrame, post: Mapping[str, str], comment: Mapping[
     own.pop("id", None)
     if "post_id" in comment:
         own["id"] = comment["post_id"]
-    return _posts(rows, own).drop_nulls("title").unique("id", maintain_order=True)
+    return _posts(rows.drop_nulls(own["title"]), own).unique("id", maintain_order=True)
 
 
 def _has_positions(found: Mapping[str, str]) -> bool:
@@ -218,7 +196,7 @@ def _comments(rows: pl.DataFrame, found: Mapping[str, str]) -> pl.DataFrame:
     elif "id" not in found:
         own = url.str.extract(r"/comments/[^/]+/[^/]*/([0-9a-z]+)")
         if "parent_id" not in found:
-            own = own.fill_null(_made_up_ids(rows.select(post_id.alias("post"), found["created_at"], found["text"])))
+            own = own.fill_null(_made_up_ids(rows, post_id, _cell(found, "created_at"), _cell(found, "text")))
     # Posts and comments are numbered apart, so `t1_` marks a comment even if its id is the post's.
     top = parent.str.starts_with("t3_") | (parent == post_id).fill_null(False)
     parent_id = pl.when(~top).then(pl.coalesce(values.bare_id(parent), parent))
@@ -226,5 +204,7 @@ def _comments(rows: pl.DataFrame, found: Mapping[str, str]) -> pl.DataFrame:
     return rows.select(is_post=False, id=values.bare_id(own), **place_and_text, **_common(found))
 
 
-def _made_up_ids(rows: pl.DataFrame) -> pl.Expr:
-    return pl.lit(pl.Series(["h_" + hashlib.sha256(repr(row).encode()).hexdigest()[:10] for row in rows.iter_rows()]))
+def _made_up_ids(rows: pl.DataFrame, *content: pl.Expr) -> pl.Expr:
+    """A flat table without ids gets them from its content, so that they do not depend on the order of its rows."""
+    texts = rows.with_columns(content=pl.concat_str(content, separator="\0", ignore_nulls=True))["content"]
+    return pl.lit(pl.Series(["h_" + hashlib.sha256(text.encode()).hexdigest()[:10] for text in texts]))

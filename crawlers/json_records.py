@@ -6,7 +6,6 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import orjson
@@ -21,10 +20,10 @@ MAX_NESTING = 1024
 """orjson's own limit. Reddit's thread JSON takes five levels for each level of replies."""
 
 Record = dict[str, Any]
-Numbered = list[tuple[int, Record]]
+Numbered = tuple[int, Record]
+"""A record, after its line's number."""
 
-_BLOCK_BYTES = 4 * 2**20
-_BATCH_RECORDS = 10_000
+_BLOCK_BYTES = 2**18
 _PREAMBLE = re.compile(r"(?:[\s\0\ufeff]|(?:```|//|#)[^\r\n]*[\r\n])*+")
 _WRAPPER = re.compile(rb'\[|\{\s*"(kind|data|json|posts|submissions|comments)"')
 _LISTS = ("children", "things", "posts", "submissions", "comments", "data", "json")
@@ -40,7 +39,7 @@ def is_json(head: bytes, name: str) -> bool:
 def read_records(
     stream: io.BufferedReader, name: str, tally: Tally, unwanted: Callable[[bytes], bool] | None = None
 ) -> Iterator[Numbered]:
-    """Yield batches of posts and comments, each with its line's number.
+    """Yield a file's posts and comments. Those of a document are numbered in order.
 
     Args:
         stream: The file's content.
@@ -53,13 +52,11 @@ def read_records(
     text = _PREAMBLE.sub("", head.decode(encoding, "replace"), count=1)
     blocks = _blocks(stream, encoding)
     if _is_document(text.encode()):
-        records = records_in(parse_document(blocks, name), tally)
-        while batch := list(islice(records, _BATCH_RECORDS)):
-            yield [(1, record) for record in batch]
+        yield from enumerate(records_in(parse_document(blocks, name), tally), 1)
         return
     end = b"\r" if "\r" in text and "\n" not in text.rstrip() and text.count("\r") > 1 else b"\n"
     for first, lines in _lines(blocks, end, name):
-        yield _parsed(lines, first, name, tally, unwanted)
+        yield from _parsed(lines, first, name, tally, unwanted)
 
 
 def _blocks(stream: io.BufferedReader, encoding: str) -> Iterator[bytes]:
@@ -112,8 +109,7 @@ def _lines(blocks: Iterator[bytes], end: bytes, name: str) -> Iterator[tuple[int
 
 def _parsed(
     lines: list[bytes], first: int, name: str, tally: Tally, unwanted: Callable[[bytes], bool] | None
-) -> Numbered:
-    batch: Numbered = []
+) -> Iterator[Numbered]:
     passed = 0
     for number, line in enumerate(lines, first):
         if unwanted and unwanted(line):
@@ -127,13 +123,12 @@ def _parsed(
                 continue
             value = _leniently(line)
         if type(value) is dict and "id" in value and not value.get("replies") and "comments" not in value:
-            batch.append((number, value))
+            yield number, value
         elif isinstance(value, dict | list):
-            batch += ((number, record) for record in records_in(value, tally))
+            yield from ((number, record) for record in records_in(value, tally))
         else:
             tally.fault("broken_line", name, number)
     tally.left_out["other_subreddit"] += passed
-    return batch
 
 
 def _leniently(line: bytes) -> Any:

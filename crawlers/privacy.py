@@ -33,7 +33,7 @@ class Pseudonyms:
 
     def of(self, name: str) -> str:
         """Return an account's pseudonym. Letter case is ignored, as Reddit ignores it. A pseudonym stays as it is."""
-        if PSEUDONYM.fullmatch(name):
+        if name.startswith("p_") and PSEUDONYM.fullmatch(name):
             return name
         return "p_" + hmac.digest(self._key, name.lower().encode(), "sha256")[:8].hex()
 

@@ -93,8 +93,10 @@ def _in_file(source: Source, scratch: Path) -> Iterator[Source]:
             if (size := sum(members[member].file_size for member in wanted)) > shutil.disk_usage(scratch).free:
                 raise InputError(f"{path} unpacks to {size / 1e9:,.1f} GB, for which {scratch.parent} has no room.")
             archive.extractall(folder, [members[member] for member in wanted])
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged or cut short at {path.stat().st_size:,} bytes: {error}.") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"Cannot unpack {path} ({error}). Is it damaged or cut short, at {path.stat().st_size:,} bytes?"
+        ) from None
     if wanted:
         yield from _in_folder(folder, scratch, source.label)
 

@@ -13,21 +13,30 @@ from storage.tables import TIME
 
 DateOrder = Literal["day-first", "month-first"]
 
-_NUMERIC_DATE = r"^(\d{1,2})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d{2})\b"
+_NUMERIC_DATE = r"^([0-9]{1,2})([./-]) ?([0-9]{1,2})[./-] ?([0-9]{4}|[0-9]{2})\b"
 _EARLIEST, _LATEST = datetime(1980, 1, 1, tzinfo=UTC), datetime(2100, 1, 1, tzinfo=UTC)
 _SPREADSHEET_DAYS_TO_1970 = 25_569
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 
 
-def date_order(times: pl.Series) -> DateOrder | str | None:
-    """Return the order that dates such as 31/01/2024 prove; else one that can be read both ways; else None."""
+def proven_order(times: pl.Series) -> DateOrder | None:
+    """Return the order that dates such as 31/01/2024 or 01.02.2024 prove."""
+    dates = _numeric_dates(times)
+    days_first, days_second = (dates["first"] > 12).sum(), (dates["second"] > 12).sum()
+    if days_second > days_first:
+        return "month-first"
+    return "day-first" if days_first or (dates["mark"] == ".").any() else None
+
+
+def ambiguous_date(times: pl.Series) -> str | None:
+    """Return a date that changes when its day and its month change places."""
+    return next(iter(_numeric_dates(times).filter(pl.col("first") != pl.col("second"))["date"]), None)
+
+
+def _numeric_dates(times: pl.Series) -> pl.DataFrame:
     dates = times.filter(times.str.contains(_NUMERIC_DATE))
-    first, second = (dates.str.extract(_NUMERIC_DATE, group).cast(pl.Int8, strict=False) for group in (1, 3))
-    if (first > 12).any() or (second > 12).any():
-        return "day-first" if (first > 12).sum() >= (second > 12).sum() else "month-first"
-    if (dates.str.extract(_NUMERIC_DATE, 2) == ".").any():
-        return "day-first"
-    return next(iter(dates.filter(first != second)), None)
+    first, mark, second = (dates.str.extract(_NUMERIC_DATE, group) for group in (1, 2, 3))
+    return pl.DataFrame({"date": dates, "first": first.cast(pl.Int8), "mark": mark, "second": second.cast(pl.Int8)})
 
 
 def parse_times(times: pl.Series, order: DateOrder | None) -> pl.Series:

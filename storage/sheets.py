@@ -35,7 +35,10 @@ class Sheet:
     columns: tuple[str, ...]
     """As `column_name` spells them."""
     rows: Iterator[tuple[int, dict[str, str] | None]]
-    """Each row's line number and its cells as text; None for a row that does not fit the header."""
+    """Each row's line number and its cells as text; None for a row that is too long or badly quoted.
+
+    A row that ends early lacks its last columns.
+    """
 
 
 def column_name(header: str) -> str:
@@ -85,7 +88,7 @@ def _below_header(name: str, rows: Iterator[_Cells], known: set[str], wanted: se
     def named(cells: list[str] | None) -> dict[str, str] | None:
         if cells is None or any(map(str.strip, cells[len(header) :])):
             return None
-        return {column: cells[i] if i < len(cells) else "" for column, i in places.items()}
+        return {column: cells[i] for column, i in places.items() if i < len(cells)}
 
     # A header that comes again is what joining two exports leaves.
     body = ((line, named(cells)) for line, cells in chain(top[position + 1 :], rows) if cells != top[position][1])

@@ -101,7 +101,7 @@ def _whole(sheet: Sheet) -> UserTable:
                 f"{sheet.name}, line {line} does not fit the header's {len(sheet.columns)} columns. "
                 'Put a text that holds the separator in "quotes", and double each quote inside it.'
             )
-        rows[line] = {column: unicodedata.normalize("NFC", cell).strip() for column, cell in cells.items()}
+        rows[line] = {name: unicodedata.normalize("NFC", cells.get(name, "")).strip() for name in sheet.columns}
     if not rows:
         raise InputError(f"{sheet.name} has a header and no rows.")
     mark = _decimal_mark(cell for cells in rows.values() for cell in cells.values())

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from crawlers import forms
+from crawlers import batches, tally
 from crawlers.columns import Columns
 from crawlers.importer import import_files
 from crawlers.samples import MAX_DEPTH
@@ -67,6 +67,7 @@ def test_a_truncated_archive_says_how_far_it_got(tmp_path, pack):
         ("a.csv", lambda: "<!DOCTYPE html><html>Sign in</html>", "is a web page"),
         ("a.csv", lambda: "id,post_id,words,created\nc1,p1,Hello,1700000000", "--columns text=COLUMN"),
         ("a.csv", lambda: as_csv([comment("c1", created_utc="01/02/2024")]), "'01/02/2024'.*--dates day-first"),
+        ("a.jsonl", lambda: as_lines([comment("c1", created_utc=None)]), "1 rows without a readable time"),
         ("a.jsonl", lambda: as_lines([comment("c1", created_utc=2024)]), "1 rows without a readable time"),
     ],
 )
@@ -79,7 +80,7 @@ def test_a_file_that_cannot_be_used_is_refused_by_name(tmp_path, name, content, 
     ("flag", "later", "month"), [("day-first", [], 2), ("month-first", [], 1), (None, ["1/13/24"], 1)]
 )
 def test_a_flag_or_a_later_date_settles_day_and_month(tmp_path, monkeypatch, flag, later, month):
-    monkeypatch.setattr(forms, "_BATCH_ROWS", 1)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 1)
     rows = [comment(f"c{n}", created_utc=date) for n, date in enumerate(["01/02/2024", *later])]
     corpus = imported(tmp_path, {"a.csv": as_csv(rows)}, dates=flag)
     assert corpus.comments["created_at"][0] == datetime(2024, month, 3 - month, tzinfo=UTC)
@@ -115,6 +116,19 @@ def test_what_real_dumps_hold_and_strict_json_forbids(tmp_path):
     corpus = imported(tmp_path, {"a.jsonl": rows})
     assert corpus.comments.select("text", "score").rows() == [("Cut ?", 1), ("Text of c2", None)]
     assert len(corpus.samples) == 2
+
+
+def test_a_table_that_is_cut_inside_a_text_is_warned_of(tmp_path, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(tally.log, "warning", warnings.append)
+    imported(tmp_path, {"a.csv": as_csv([comment("c1"), comment("c2")])[:-6]})
+    assert "1 rows end early, first at line 3" in warnings[0]
+
+
+def test_a_post_without_a_title_is_no_comment(tmp_path):
+    table = "post_id,title,body,created\np1,Slugs,One,1700000000\np2,,Two,1700000000\nTotal,,,2"
+    corpus = imported(tmp_path, {"a.csv": table})
+    assert (corpus.posts["title"].to_list(), len(corpus.comments)) == (["Slugs", ""], 0)
 
 
 def test_the_copy_retrieved_last_wins_in_any_order(tmp_path):
