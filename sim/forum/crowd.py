@@ -50,7 +50,7 @@ class Crowd:
         if not counts.any():
             return self
         rates = np.append(*fit_rates(counts, np.random.default_rng(seed)))
-        rates *= len(past.unprompted) / rates.sum() * _DAY / max(HOUR, start - past.posts["created_at"][0])
+        rates *= len(past.unprompted) / rates.sum() / past.days(start)
         originals, size = len(self.cast.originals), len(self.cast)
         regulars = np.resize(rates[:originals] / self.cast.activity[:originals], size) * self.cast.activity
         agents = self.agents | {author: agent_id(size + place) for place, author in enumerate(authors[originals:])}
@@ -63,13 +63,21 @@ class Crowd:
 
     def daily(self, past: Past, habits: Habits, clock: Clock, write_share: float) -> DailyActivity:
         """Return the activity that the past shows, where a share of the unprompted visits write."""
-        regulars = self.cast.activity * (1 - habits.answer_share) if self.regulars is None else self.regulars
         hours = fit_hours(past.unprompted, [persona.source_author_id for persona in self.cast.originals])
-        visits = np.append(regulars, self.newcomers) * clock.step / _DAY / write_share
+        visits = self._rates(habits) * clock.step / _DAY / write_share
         return DailyActivity(visits, hours, clock.start, clock.step)
+
+    def keenness(self, past: Past, habits: Habits, clock: Clock) -> Numbers:
+        """Return each agent's factor on the chance that it answers a reply."""
+        level, slope = habits.keenness
+        return np.asarray(level + slope * np.log1p(self._rates(habits) * past.days(clock.start)))
 
     def table(self) -> pl.DataFrame:
         """Return the `agents` table."""
         table, first = self.cast.table(), len(self.cast) - len(self.newcomers)
         newcomers = table[first:].with_columns(source=pl.lit("newcomer"), activity=pl.Series(self.newcomers))
         return pl.concat([table[:first], newcomers])
+
+    def _rates(self, habits: Habits) -> Numbers:
+        regulars = self.cast.activity * (1 - habits.answer_share) if self.regulars is None else self.regulars
+        return np.append(regulars, self.newcomers)

@@ -58,6 +58,10 @@ class Past:
         """The comments whose authors came of their own accord."""
         return self.comments.filter(~pl.col("answers"))
 
+    def days(self, until: int) -> float:
+        """Return the days from the first post to a moment."""
+        return max(HOUR, until - int(self.posts["created_at"][0])) / (24 * HOUR)
+
     def memberships(self) -> dict[str, frozenset[str]]:
         """Return the communities in which each author has written."""
         written = pl.concat(frame.select("author_id", "community") for frame in (self.posts, self.comments))
@@ -98,13 +102,25 @@ def _voting(past: Past) -> Habits:
 def _answering(past: Past, habits: Habits) -> Habits:
     answers, replies = past.comments.filter("answers"), past.comments.drop_nulls("addressee")
     share = len(answers) / len(past.comments)
-    kinds = replies.select(
-        kind=pl.Series([reply_kind(*place) for place in replies["depth", "position"].iter_rows()], dtype=pl.Int64),
+    if not share:
+        return replace(habits, answer_share=0)
+    written = past.unprompted["author_id"].drop_nulls().value_counts()
+    replies = replies.select(
+        kind=pl.Series([reply_kind(*place) for place in replies["depth", "position"].iter_rows()]),
         answered=pl.col("comment_id").is_in(answers["parent_id"].implode()),
+        busy=pl.col("addressee").replace_strict(*written, default=0, return_dtype=pl.Float64).log1p(),
+    ).with_columns(chance=((pl.sum("answered") + _PRIOR_REPLIES * share) / (pl.len() + _PRIOR_REPLIES)).over("kind"))
+    # Least squares, with a few imagined replies that hold the line near a constant 1.
+    line = np.column_stack([replies["chance"], replies["chance"] * replies["busy"]])
+    excess = (replies["answered"] - replies["chance"]).to_numpy()
+    level, slope = np.linalg.solve(line.T @ line + _PRIOR_REPLIES * np.eye(2), line.T @ excess).round(3).tolist()
+    return replace(
+        habits,
+        answer_share=share,
+        answer_chances=dict(replies["kind", "chance"].iter_rows()),
+        keenness=(1 + level, slope),
+        answer_delays=_quantiles(answers["created_at"] - answers["parent_at"]),
     )
-    chances = kinds.group_by("kind").agg((pl.sum("answered") + _PRIOR_REPLIES * share) / (pl.len() + _PRIOR_REPLIES))
-    delays = _quantiles(answers["created_at"] - answers["parent_at"]) or habits.answer_delays
-    return replace(habits, answer_share=share, answer_chances=dict(chances.iter_rows()), answer_delays=delays)
 
 
 def _quantiles(values: pl.Series) -> tuple[int, ...]:

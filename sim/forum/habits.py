@@ -24,6 +24,8 @@ class Habits:
     """The share of comments that answer a reply to their own author."""
     answer_chances: Mapping[int, float] = field(default_factory=dict)
     """How often a reply is answered by its addressee, by `reply_kind`; `answer_share` for a kind not seen."""
+    keenness: tuple[float, float] = (1, 0)
+    """A factor on that chance: a line over log(1 + the addressee's unprompted comments), since regulars answer more."""
     answer_delays: tuple[int, ...] = (30 * MINUTE,)
     """Equally likely waits for such an answer."""
     lengths: tuple[int, ...] = (8, 15, 25, 40)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agents.draws import draws
+from sim.forum.attention import Numbers
 from sim.forum.groups import lot
 from sim.forum.habits import UPVOTE_SHARE, Habits, reply_kind
 from sim.forum.screens import Page, Screens
@@ -54,7 +55,7 @@ class _Chances(NamedTuple):
     tie: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Policy:
     """A community's habits, at work in a forum."""
 
@@ -63,13 +64,16 @@ class Policy:
     clock: Clock
     write_share: float
     """The share of unprompted visits that write."""
-    prompted: bool
+    prompted: bool = False
     """Whether replies bring agents back. Where the activity is given, they wait for their next turn."""
+    keenness: Numbers | None = None
+    """Each agent's factor on the chance that it answers a reply, where its activity is fitted."""
 
-    def answers(self, reply: Comment, seed: int) -> bool:
+    def answers(self, agent: str, reply: Comment, seed: int) -> bool:
         """Say whether a reply is one that its addressee will answer."""
         chance = self.habits.answer_chances.get(reply_kind(reply.depth, reply.position), self.habits.answer_share)
-        return lot(seed, reply.comment_id, "answered") < chance
+        keenness = 1 if self.keenness is None else float(self.keenness[int(agent[1:])])
+        return lot(seed, reply.comment_id, "answered") < chance * keenness
 
     def answer_tick(self, reply: Comment, seed: int) -> int:
         """Return the tick in which the addressee of a reply comes back."""
@@ -84,7 +88,7 @@ class Policy:
         if called_by and called_by not in inbox:
             inbox.insert(0, called_by)
         visit = Visit(agent, self.clock.time(tick) + 1 + int(chances.moment * (self.clock.step - 1)), (), inbox)
-        reply = called_by if self.prompted else next((r for r in inbox if self.answers(r, seed)), None)
+        reply = called_by if self.prompted else next((r for r in inbox if self.answers(agent, r, seed)), None)
         if called_by or chances.writes < self.write_share:
             visit.writes = "post" if not reply and chances.posts < self.settings.post_rate else "comment"
         if reply:

@@ -35,5 +35,5 @@ class Visitors:
     def notify(self, comment: Comment, next_tick: int) -> None:
         """Note when the addressee of a new comment will be back to answer it, if ever."""
         policy, agent = self._policy, self._forum.addressee(comment)
-        if policy.prompted and agent and is_agent(self._cast, agent) and policy.answers(comment, self._seed):
+        if policy.prompted and agent and is_agent(self._cast, agent) and policy.answers(agent, comment, self._seed):
             self._owed[max(next_tick, policy.answer_tick(comment, self._seed))].append((agent, comment))

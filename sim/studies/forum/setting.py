@@ -61,11 +61,13 @@ def set_up(workshop: Workshop) -> Setting:
             posters = forum_posts(corpus, clock)["author_id"]
             crowd = crowd.with_newcomers(past, posters, clock.start, scenario.population.seed)
         activity = crowd.daily(past, habits, clock, habits.write_share(rate or habits.comment_rate))
-        policy = Policy(habits, settings, clock, habits.write_share(rate), prompted=rate > 0)
+        policy = Policy(
+            habits, settings, clock, habits.write_share(rate), rate > 0, crowd.keenness(past, habits, clock)
+        )
     elif settings.newcomers:
         raise InputError("forum.newcomers: needs `population.source: corpus`, and forum.activity left to be fitted.")
     else:
-        activity, policy = crowd.steady(settings.activity), Policy(habits, settings, clock, rate, prompted=False)
+        activity, policy = crowd.steady(settings.activity), Policy(habits, settings, clock, rate)
     timeline = Timeline(corpus, clock, settings, crowd.agents)
     roots = Roots.of(past, crowd.agents) if past else Roots()
     stage = workshop.stage(crowd.cast) if settings.text else None

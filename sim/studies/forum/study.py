@@ -8,6 +8,7 @@ from sim.engine.tasks import together
 from sim.metrics import forum as measures
 from sim.metrics.contrasts import contrasts, first_vote_lifts, with_pooled
 from sim.metrics.intervals import LEAST_CLUSTERS
+from sim.metrics.mind import mind_notes
 from sim.metrics.realism import realism
 from sim.session import Session
 from sim.studies import Findings
@@ -56,7 +57,9 @@ class ForumStudy:
         metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared))])
         defined = metrics.filter(pl.col("group_by").is_null(), pl.col("value").is_not_null())["metric"]
         headline = [name for name in dict.fromkeys(self._headline(attack, metrics)) if name in defined]
-        return Findings({**derived, METRICS: metrics.lazy()}, headline, [*attack.notes, *self._notes(tables)])
+        return Findings(
+            {**derived, METRICS: metrics.lazy()}, headline, [*attack.notes, *self._notes(tables), *mind_notes(tables)]
+        )
 
     def _arm(self, session: Session, seed: int, name: str) -> Arm:
         stream = session.stream(seed, arm=name)
