@@ -6,7 +6,7 @@ seeds: [1, 2, 3, 4, 5]
 corpus: data/allotment
 population: {source: corpus, size: 12, min_comments: 3}
 mind: {voice: persona, critic: none}
-model: {provider: local, name: HuggingFaceTB/SmolLM2-135M-Instruct, batch_size: 16, prompt_tokens: 240, answer_tokens: 48}
+model: {provider: local, name: HuggingFaceTB/SmolLM2-135M-Instruct, batch_size: 16, prompt_tokens: 240, max_tokens: 48}
 forum:
   ticks: 5
   tick_minutes: 30

@@ -92,7 +92,7 @@ class _Side:
             "reply_delay": written.select(((waits + step - 1) // step).clip(1)).to_series().to_numpy(),
             "author_activity": written["author_id"].drop_nulls().unique_counts().to_numpy(),
             "branching": _counts(written["comment_id"], written["parent_id"]),
-            "virality": np.array(list(_viralities(written))),
+            "virality": np.array(list(viralities(written))),
             "length": texts.str.count_matches(r"\S+").to_numpy(),
         }
 
@@ -126,7 +126,7 @@ def _counts(names: pl.Series, mentions: pl.Series) -> Numbers:
     return names.replace_strict(*mentions.drop_nulls().value_counts(), default=0, return_dtype=pl.Int64).to_numpy()
 
 
-def _viralities(comments: pl.DataFrame) -> Iterator[float]:
+def viralities(comments: pl.DataFrame) -> Iterator[float]:
     """Yield each thread's structural virality: the mean distance between two of its items (Goel et al. 2016).
 
     The edge above a comment lies on the path between each item of its subtree and each item outside it.
