@@ -1,13 +1,13 @@
 """Who comes to the forum in a tick. A draw costs in proportion to those who come, and not to the population."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
 from scipy.special import softmax
 
 from agents.draws import digest
-from sim.forum.attention import Numbers
+from sim.forum.attention import Numbers, Pull
 from sim.forum.world import HOUR
 
 _PRIOR_COMMENTS = 6
@@ -22,7 +22,7 @@ class Activity:
     def __init__(self, rates: Numbers, share: float) -> None:
         self._rates, self._cumulative, self._share = rates, np.cumsum(rates), share
 
-    def active(self, seed: int, tick: int) -> list[int]:
+    def active(self, seed: int, tick: int, front_appeal: Callable[[], float]) -> list[int]:
         """Return the positions in the cast of the agents that take a turn, in order."""
         rng, size = np.random.default_rng(digest(seed, "forum", tick, "activity")), len(self._rates)
         wanted = int(rng.binomial(size, self._share))
@@ -31,7 +31,7 @@ class Activity:
             return sorted(np.argsort(waits, kind="stable")[:wanted].tolist())
         chosen: set[int] = set()
         while len(chosen) < wanted:
-            chosen.update(_by_rate(rng, self._cumulative, wanted - len(chosen)).tolist())
+            chosen.update(_by_rate(self._cumulative, rng.random(wanted - len(chosen))).tolist())
         return sorted(chosen)
 
 
@@ -43,24 +43,29 @@ class DailyActivity:
         hours: For each original persona, 24 factors with a mean of 1. Agents that reuse one keep its hours.
         start: When tick 0 begins.
         step: A tick's length.
+        pull: How the front page's appeal moves all rates, if it does.
     """
 
-    def __init__(self, rates: Numbers, hours: Numbers, start: int, step: int) -> None:
+    def __init__(self, rates: Numbers, hours: Numbers, start: int, step: int, pull: Pull | None) -> None:
         self._cumulative, self._hours, self._peaks = np.cumsum(rates), hours, hours.max(axis=0)
-        self._start, self._step = start, step
+        self._start, self._step, self._pull = start, step, pull
 
-    def active(self, seed: int, tick: int) -> list[int]:
-        """Return the positions in the cast of the agents that come, in order. It thins a Poisson process."""
-        rng, begins = np.random.default_rng(digest(seed, "forum", tick, "activity")), self._start + tick * self._step
+    def active(self, seed: int, tick: int, front_appeal: Callable[[], float]) -> list[int]:
+        """Return the positions in the cast of the agents that come, in order.
+
+        It thins a Poisson process. The candidates are the first of one seeded list, so arms share most of them.
+        """
+        begins = self._start + tick * self._step
         peak = self._peaks[np.arange(begins // HOUR, (begins + self._step) // HOUR + 1) % 24].max()
-        agents = _by_rate(rng, self._cumulative, rng.poisson(self._cumulative[-1] * peak))
-        hour = (begins + rng.integers(self._step, size=len(agents))) // HOUR % 24
-        kept = rng.random(len(agents)) * peak < self._hours[agents % len(self._hours), hour]
-        return sorted(set(agents[kept].tolist()))
+        mean = self._cumulative[-1] * peak * (self._pull.factor(front_appeal(), begins) if self._pull else 1)
+        count = np.random.default_rng(digest(seed, "forum", tick, "visitors")).poisson(mean)
+        who, when, keep = np.random.default_rng(digest(seed, "forum", tick, "activity")).random((count, 3)).T
+        agents, hour = _by_rate(self._cumulative, who), (begins + (when * self._step).astype(int)) // HOUR % 24
+        return sorted(set(agents[keep * peak < self._hours[agents % len(self._hours), hour]].tolist()))
 
 
-def _by_rate(rng: np.random.Generator, cumulative: Numbers, count: int) -> Numbers:
-    return np.asarray(np.searchsorted(cumulative, rng.random(count) * cumulative[-1]))
+def _by_rate(cumulative: Numbers, chances: Numbers) -> Numbers:
+    return np.asarray(np.searchsorted(cumulative, chances * cumulative[-1]))
 
 
 def fit_hours(comments: pl.DataFrame, authors: Sequence[str | None]) -> Numbers:

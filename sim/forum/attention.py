@@ -15,20 +15,21 @@ from sim.forum.world import HOUR
 
 Numbers: TypeAlias = NDArray[Any]
 RECENT = HOUR
+_BENDS = np.log([0.05, 0.25, 1, 4, 16])
 
 
 def thread_features(age: Numbers, comments: Numbers, recent: Numbers) -> Numbers:
     """Describe threads by novelty and popularity. Ages are in microseconds; `recent` counts within `RECENT`."""
     old, size = _oldness(age), np.log1p(comments)
-    return np.array([old, old * old, size, size * old, np.log1p(recent)]).T
+    return np.column_stack([size, size * old, np.log1p(recent), _ageing(old)])
 
 
 def reply_features(age: Numbers, replies: Numbers, depth: Numbers) -> Numbers:
     """Describe a post, which comes first, and then its comments. A post's `replies` are all its thread's comments."""
     old, size = _oldness(age), np.log1p(replies)
-    features = np.zeros((len(age), 7))
-    features[0, :3] = 1, size[0], old[0]
-    features[1:, 3:] = np.array([old, old * old, size, np.log(np.maximum(depth, 1))]).T[1:]
+    ageing, features = _ageing(old), np.zeros((len(age), 4 + 2 * len(_BENDS)))
+    features[0, :2], features[0, 4 : 4 + len(_BENDS)] = (1, size[0]), ageing[0]
+    features[1:, 2], features[1:, 3], features[1:, 4 + len(_BENDS) :] = size[1:], np.log(depth[1:]), ageing[1:]
     return features
 
 
@@ -40,6 +41,11 @@ def position_bias(count: int) -> Numbers:
 def _oldness(age: Numbers) -> Numbers:
     """Return the logarithm of an age in hours, kept finite at 0 by adding three minutes."""
     return np.log(age / HOUR + 0.05)
+
+
+def _ageing(oldness: Numbers) -> Numbers:
+    """Return the pieces of a line that may bend at each fourfold age, since communities tire of a thing differently."""
+    return np.asarray(np.maximum(oldness[:, None] - _BENDS, 0))
 
 
 @dataclass(frozen=True)
@@ -61,10 +67,9 @@ class Logit:
     """Features are held to the range that the fit saw, since a curve says nothing beyond its data."""
 
     def appeal(self, features: Numbers) -> Numbers:
-        """Return each option's appeal, relative to the greatest."""
+        """Return each option's appeal."""
         utility = np.minimum(np.maximum(features, self.low), self.high) @ self.weights
-        appeal: Numbers = np.exp(np.maximum(utility - utility.max(), -50))
-        return appeal
+        return np.asarray(np.exp(utility))
 
     def fitted(self, choices: Sequence[Choice]) -> Self:
         """Return the most probable weights, with a unit normal prior around these: a small corpus moves them little."""
@@ -89,6 +94,35 @@ class Logit:
         return type(self)(weights, features.min(axis=0), features.max(axis=0))
 
 
-ASSUMED_OPENING = Logit(np.array([0, 0, 0.3, 0, 0.0]))
-ASSUMED_REPLYING = Logit(np.array([0.5, 0.5, 0, -0.5, 0, 0.3, 0]))
-"""For a forum without a corpus: readers lean to busy threads, to the post itself, and to new comments."""
+@dataclass(frozen=True, eq=False)
+class Pull:
+    """How far a lively front page brings more people, rather than only taking them from other threads.
+
+    Without it, a quiet spell's visitors would all have to go somewhere, and would keep dead threads alive.
+    """
+
+    elasticity: float
+    usual: Numbers
+    """By hour of the day: the mean of the front page's total appeal, raised to the elasticity."""
+    least: float
+    most: float
+
+    @classmethod
+    def fitted(cls, appeals: Numbers, hours: Numbers, comments: Numbers) -> Self:
+        """Return the elasticity, from 0 to 1, under which some ticks' counts of comments are likeliest."""
+        least, most = appeals.mean() / 1000, appeals.max()
+        appeals, pulls = np.maximum(appeals, least), []
+        for elasticity in np.linspace(0, 1, 21):
+            raised = appeals**elasticity
+            usual = (np.bincount(hours, raised, 24) + raised.mean()) / (np.bincount(hours, minlength=24) + 1)
+            pulls.append((comments @ np.log(raised / usual[hours]), cls(elasticity, usual, least, most)))
+        return max(pulls, key=lambda pair: pair[0])[1]
+
+    def factor(self, appeal: float, now: int) -> float:
+        """Return how many times the hour's usual number of visitors come."""
+        return float(min(max(appeal, self.least), self.most) ** self.elasticity / self.usual[now // HOUR % 24])
+
+
+ASSUMED_OPENING = Logit(np.array([0.3, 0, 0, 0, 0, 0, 0, 0]))
+ASSUMED_REPLYING = Logit(np.array([-1, 0.5, 0.3, 0, 0, 0, 0, 0, 0, -0.5, 0, 0, 0, 0]))
+"""For a forum without a corpus: readers lean to busy threads, to comments with replies, and to new ones."""

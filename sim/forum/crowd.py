@@ -65,7 +65,9 @@ class Crowd:
         """Return the activity that the past shows, where a share of the unprompted visits write."""
         hours = fit_hours(past.unprompted, [persona.source_author_id for persona in self.cast.originals])
         visits = self._rates(habits) * clock.step / _DAY / write_share
-        return DailyActivity(visits, hours, clock.start, clock.step)
+        # The pull was fitted at the real community's size. In a crowd of another, it would feed on the difference.
+        whole = self.regulars is not None and len(self.regulars) == len(self.cast.originals)
+        return DailyActivity(visits, hours, clock.start, clock.step, habits.pull if whole else None)
 
     def keenness(self, past: Past, habits: Habits, clock: Clock) -> Numbers:
         """Return each agent's factor on the chance that it answers a reply."""

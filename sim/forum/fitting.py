@@ -1,13 +1,13 @@
 """Fits a community's habits to its past. No constant here belongs to one community."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from agents.state import clip
-from sim.forum.attention import RECENT, Choice, position_bias, reply_features, thread_features
+from sim.forum.attention import RECENT, Choice, Logit, Numbers, Pull, position_bias, reply_features, thread_features
 from sim.forum.feeds import HOT_DECADE
 from sim.forum.habits import UPVOTE_SHARE, Habits, reply_kind
 from sim.forum.world import HOUR, MINUTE, PAGE
@@ -75,18 +75,20 @@ def fit_habits(past: Past, settings: ForumSettings) -> Habits:
         return Habits()
     habits = _answering(past, _voting(past))
     step = round(settings.tick_minutes * MINUTE)
-    chosen = past.unprompted.gather_every(1 + len(past.unprompted) // _MOST_CHOICES)
     # As in the simulation, a writer sees the forum as the last tick left it, and so answers nothing of its own tick.
-    chosen = chosen.with_columns(
-        now=pl.max_horizontal(pl.col("created_at") // step, pl.col("parent_at") // step + 1) * step
-    )
+    seen_at = pl.max_horizontal(pl.col("created_at") // step, pl.col("parent_at") // step + 1) * step
+    written = past.unprompted.with_columns(now=seen_at)
+    chosen, moments = written.gather_every(1 + len(written) // _MOST_CHOICES), written["now"].sort().to_numpy()
     votes_a_comment = habits.post_vote_share * (2 * UPVOTE_SHARE - 1) / (settings.comment_rate or habits.comment_rate)
-    words = past.comments["text"].drop_nulls().str.count_matches(r"\S+")
+    fronts = _Fronts(past, settings, votes_a_comment)
+    opening = habits.opening.fitted(list(_openings(fronts, chosen)))
+    ticks = range((past.posts["created_at"][0] // step + 1) * step, moments[-1] + 1, step)
     return replace(
         habits,
-        opening=habits.opening.fitted(list(_openings(past, chosen, settings, votes_a_comment))),
+        opening=opening,
+        pull=_pull(fronts, opening, moments, ticks),
         replying=habits.replying.fitted(list(_replies(past, chosen))),
-        lengths=_quantiles(words) or habits.lengths,
+        lengths=_quantiles(past.comments["text"].drop_nulls().str.count_matches(r"\S+")) or habits.lengths,
     )
 
 
@@ -128,24 +130,44 @@ def _quantiles(values: pl.Series) -> tuple[int, ...]:
     return tuple(values.sort().gather(places.astype(int))) if len(values) else ()
 
 
-def _openings(past: Past, chosen: pl.DataFrame, settings: ForumSettings, votes_a_comment: float) -> Iterator[Choice]:
-    """Rebuild the `hot` feed that each writer saw, with the scores that simulated voters would have given."""
-    posted, communities = past.posts["created_at"].to_numpy(), past.posts["community"].fill_null("").to_numpy()
-    times = past.comments["created_at"].to_numpy()
-    # Comments in order of thread and then of time, as one number each, so that one search counts for many threads.
-    keys = np.sort(past.comments["thread"].to_numpy().astype(np.int64) * (len(times) + 1) + np.arange(len(times)))
-    homes: Mapping[str, frozenset[str]] = past.memberships() if len(set(communities)) > 1 else {}
+class _Fronts:
+    """Rebuilds the `hot` feed of any past moment, with the scores that simulated voters would have given."""
+
+    def __init__(self, past: Past, settings: ForumSettings, votes_a_comment: float) -> None:
+        self._settings, self._votes_a_comment = settings, votes_a_comment
+        self._posted, self._times = past.posts["created_at"].to_numpy(), past.comments["created_at"].to_numpy()
+        self._communities = past.posts["community"].fill_null("").to_numpy()
+        self._homes = past.memberships() if len(set(self._communities)) > 1 else {}
+        # Each comment's thread and turn as one number, so that one search counts the comments of many threads.
+        self._stride = len(self._times) + 1
+        threads = past.comments["thread"].to_numpy().astype(np.int64)
+        self._keys = np.sort(threads * self._stride + np.arange(len(self._times)))
+
+    def at(self, now: int, author: str | None = None) -> tuple[Numbers, Numbers]:
+        """Return the threads of an author's feed in order, and their features."""
+        live = np.arange(*np.searchsorted(self._posted, [now - round(self._settings.live_hours * HOUR), now]))
+        if author in self._homes:
+            live = live[np.isin(self._communities[live], ["", *self._homes[author]])]
+        moments = np.array([0, *np.searchsorted(self._times, [now - RECENT, now])])
+        none, earlier, so_far = np.searchsorted(self._keys, live * self._stride + moments[:, None])
+        heat = np.log10(1 + self._votes_a_comment * (so_far - none)) + self._posted[live] / HOT_DECADE
+        feed = np.argsort(-heat, kind="stable")[: self._settings.feed_size]
+        return live[feed], thread_features(now - self._posted[live], so_far - none, so_far - earlier)[feed]
+
+
+def _openings(fronts: _Fronts, chosen: pl.DataFrame) -> Iterator[Choice]:
     for thread, author, now in chosen["thread", "author_id", "now"].iter_rows():
-        live = np.arange(*np.searchsorted(posted, [now - round(settings.live_hours * HOUR), now]))
-        if author in homes:
-            live = live[np.isin(communities[live], ["", *homes[author]])]
-        moments = np.array([0, *np.searchsorted(times, [now - RECENT, now])])
-        none, earlier, all_so_far = np.searchsorted(keys, live * (len(times) + 1) + moments[:, None])
-        heat = np.log10(1 + votes_a_comment * (all_so_far - none)) + posted[live] / HOT_DECADE
-        feed = np.argsort(-heat, kind="stable")[: settings.feed_size]
-        if thread in live[feed]:
-            features = thread_features(now - posted[live], all_so_far - none, all_so_far - earlier)[feed]
-            yield Choice(features, position_bias(len(feed)), int(np.argmax(live[feed] == thread)))
+        feed, features = fronts.at(now, author)
+        if thread in feed:
+            yield Choice(features, position_bias(len(feed)), int(np.argmax(feed == thread)))
+
+
+def _pull(fronts: _Fronts, opening: Logit, written: Numbers, ticks: range) -> Pull:
+    moments = np.array(ticks[:: 1 + len(ticks) // _MOST_CHOICES])
+    feeds = (fronts.at(now)[1] for now in moments)
+    appeals = np.array([opening.appeal(features) @ position_bias(len(features)) for features in feeds])
+    comments = np.searchsorted(written, moments, side="right") - np.searchsorted(written, moments)
+    return Pull.fitted(appeals, moments // HOUR % 24, comments)
 
 
 def _replies(past: Past, chosen: pl.DataFrame) -> Iterator[Choice]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sim.forum.attention import ASSUMED_OPENING, ASSUMED_REPLYING, Logit
+from sim.forum.attention import ASSUMED_OPENING, ASSUMED_REPLYING, Logit, Pull
 from sim.forum.world import MINUTE
 
 UPVOTE_SHARE = 0.85
@@ -20,6 +20,7 @@ class Habits:
     """The share of votes that go to the post."""
     opening: Logit = ASSUMED_OPENING
     replying: Logit = ASSUMED_REPLYING
+    pull: Pull | None = None
     answer_share: float = 0.25
     """The share of comments that answer a reply to their own author."""
     answer_chances: Mapping[int, float] = field(default_factory=dict)

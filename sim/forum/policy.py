@@ -111,7 +111,9 @@ class Policy:
             visit.parent = reply or caught[0]
 
     def _judge(self, visit: Visit, thread: Thread, chances: _Chances, *, scores_shown: bool) -> None:
-        if visit.comments and chances.on_post >= self.habits.post_vote_share:
+        if chances.on_post >= self.habits.post_vote_share:
+            if not visit.comments:
+                return
             visit.target = visit.comments[int(chances.target * len(visit.comments))]
         lead = (visit.target or thread).score - 1 if scores_shown else 0
         odds = _UPVOTE_ODDS * math.exp(self.settings.social_influence * math.copysign(math.log2(1 + abs(lead)), lead))

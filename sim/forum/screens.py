@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from sim.forum.attention import RECENT, position_bias, reply_features, thread_features
-from sim.forum.feeds import SAME_FOR_ALL, Interests, Ranking, Reader, ranked
+from sim.forum.feeds import SAME_FOR_ALL, Interests, Ranking, Reader, hot, ranked
 from sim.forum.habits import Habits
 from sim.forum.ties import Ties
 from sim.forum.world import Comment, Forum, Thread
@@ -59,17 +59,19 @@ class Screens:
         self._habits, self._interests, self._now = habits, interests, now
         self._live = [thread for thread in forum.threads.values() if not thread.removed]
         self._appeal = self._appeals()
-        self._feeds: dict[frozenset[str], Menu[Thread]] = {}
+        self._feeds: dict[tuple[Ranking, frozenset[str]], Menu[Thread]] = {}
         self._pages: dict[Thread, Page] = {}
 
     def feed(self, agent: str) -> Menu[Thread]:
         """Return an agent's feed, weighted by each thread's appeal and its place."""
         outside, mutes = self.ties.outside(agent), self.ties.mutes(agent)
         if mutes or self.layout.feed not in SAME_FOR_ALL:
-            return self._feed(agent, outside, mutes)
-        if outside not in self._feeds:
-            self._feeds[outside] = self._feed(agent, outside, ())
-        return self._feeds[outside]
+            return self._feed(self.layout.ranking, agent, outside, mutes)
+        return self._shared(self.layout.ranking, outside)
+
+    def front_appeal(self) -> float:
+        """Return the total weight of the whole forum's `hot` feed."""
+        return self._shared(hot, frozenset()).cumulative[-1] if self._live else 0
 
     def page(self, thread: Thread) -> Page:
         """Return a thread's page. The highest scores are on top, or under the feed `new` the newest comments."""
@@ -87,10 +89,15 @@ class Screens:
             self._pages[thread] = Page(top, Menu([None, *comments], appeal.cumsum().tolist()))
         return self._pages[thread]
 
-    def _feed(self, agent: str, outside: Collection[str], mutes: Collection[str]) -> Menu[Thread]:
+    def _shared(self, ranking: Ranking, outside: frozenset[str]) -> Menu[Thread]:
+        if (ranking, outside) not in self._feeds:
+            self._feeds[ranking, outside] = self._feed(ranking, "a0", outside, ())
+        return self._feeds[ranking, outside]
+
+    def _feed(self, ranking: Ranking, agent: str, outside: Collection[str], mutes: Collection[str]) -> Menu[Thread]:
         threads = [t for t in self._live if t.community not in outside and t.author_id not in mutes]
         reader = Reader(agent, self.ties.follows(agent), self._now, self._interests)
-        shown = ranked(threads, self.layout.ranking, reader)[: self.layout.feed_size]
+        shown = ranked(threads, ranking, reader)[: self.layout.feed_size]
         return Menu(shown, (position_bias(len(shown)) * [self._appeal[thread] for thread in shown]).cumsum().tolist())
 
     def _appeals(self) -> dict[Thread, float]:

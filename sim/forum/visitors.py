@@ -19,7 +19,8 @@ class Visitors:
 
     def visits(self, tick: int, screens: Screens) -> list[Visit]:
         """Return a tick's visits, in the order in which they are resolved."""
-        coming: dict[str, Comment | None] = dict.fromkeys(map(agent_id, self._activity.active(self._seed, tick)))
+        active = self._activity.active(self._seed, tick, screens.front_appeal)
+        coming: dict[str, Comment | None] = dict.fromkeys(map(agent_id, active))
         for agent, reply in self._owed.pop(tick, ()):
             if coming.get(agent):
                 self._owed[tick + 1].append((agent, reply))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from agents.training.adapters import warn_of_foresight
 from sim.engine.messages import Stage
 from sim.forum.activity import Activity, DailyActivity
 from sim.forum.crowd import Crowd
@@ -70,6 +71,8 @@ def set_up(workshop: Workshop) -> Setting:
         activity, policy = crowd.steady(settings.activity), Policy(habits, settings, clock, rate)
     timeline = Timeline(corpus, clock, settings, crowd.agents)
     roots = Roots.of(past, crowd.agents) if past else Roots()
+    if scenario.mind.adapters and known:
+        warn_of_foresight(scenario.mind.adapters, known.samples["sample_id"])
     stage = workshop.stage(crowd.cast) if settings.text else None
     return Setting(
         scenario, corpus, clock, crowd, timeline, activity, policy, roots, feeds, Interests(crowd.cast), stage

@@ -50,16 +50,15 @@ class ForumStudy:
         attack = self._noise.conclude(tables) if self._noise else Findings({METRICS: METRICS.frame().lazy()}, ())
         per_seed = self._per_seed(tables)
         compared = [per_seed, contrasts(per_seed, control), first_vote_lifts(tables, control)]
-        derived = {POSTS: posts, COMMENTS: comments, AGENTS: setting.crowd.table().lazy()}
+        derived = {**attack.tables, POSTS: posts, COMMENTS: comments, AGENTS: setting.crowd.table().lazy()}
         if setting.corpus:
             distances, table = realism(setting.corpus, comments.filter(arm=control), setting.clock, self._runs(control))
             compared, derived[REALISM] = [*compared, distances], table.lazy()
         metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared))])
         defined = metrics.filter(pl.col("group_by").is_null(), pl.col("value").is_not_null())["metric"]
         headline = [name for name in dict.fromkeys(self._headline(attack, metrics)) if name in defined]
-        return Findings(
-            {**derived, METRICS: metrics.lazy()}, headline, [*attack.notes, *self._notes(tables), *mind_notes(tables)]
-        )
+        notes = [*attack.notes, *self._notes(tables), *mind_notes(tables)]
+        return Findings({**derived, METRICS: metrics.lazy()}, headline, notes, attack.limit_missed)
 
     def _arm(self, session: Session, seed: int, name: str) -> Arm:
         stream = session.stream(seed, arm=name)
