@@ -7,6 +7,7 @@ an instruction.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from agents.models.chat import Message
 from agents.models.tokens import Tokenizer
@@ -20,9 +21,10 @@ MESSAGE_TOKENS = 5
 
 _PERSONA_SHARE, _EXAMPLES_SHARE = 0.3, 0.35
 _LEAST_PER_TEXT = 16
+_CACHED = 4096
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PromptBuilder:
     """Templates, a tokenizer and a budget."""
 
@@ -38,7 +40,8 @@ class PromptBuilder:
         each = int(self.budget * _EXAMPLES_SHARE) // max(1, len(examples))
         messages = [Message(role="system", content=system)]
         for example in examples:
-            messages += self._exchange(example, max(each, 3 * _LEAST_PER_TEXT))
+            asked, answered = _exchange(self, example, max(each, 3 * _LEAST_PER_TEXT))
+            messages += [Message(role="user", content=asked), Message(role="assistant", content=answered)]
         if view.own and view.lines:
             return self._talk(messages, view, mood)
         while True:
@@ -56,15 +59,7 @@ class PromptBuilder:
 
     def clip(self, text: str, tokens: int) -> str:
         """Shorten a text and put it on one line, so that it cannot pose as a further speaker."""
-        return self.tokenizer.clip(" ".join(text[: tokens * 12 + 1].split()), tokens)
-
-    def _exchange(self, example: Example, tokens: int) -> list[Message]:
-        parent = Line("A", self.clip(example.parent, tokens // 5)) if example.parent else None
-        view = View(self.clip(example.title, tokens // 5), lines=(parent,) if parent else (), parent=parent)
-        return [
-            Message(role="user", content=self.prompts.render("thread", view=view, mood=None)),
-            Message(role="assistant", content=self.clip(example.text, tokens // 2)),
-        ]
+        return self.tokenizer.clip(_on_one_line(text[: tokens * 12 + 1]), tokens)
 
     def _talk(self, start: Sequence[Message], view: View, mood: str | None) -> list[Message]:
         """Give the lines as turns, and the rest to the system message. Examples give way, then the oldest turns."""
@@ -93,6 +88,19 @@ class PromptBuilder:
             sizes = [self.tokenizer.count(text) for text in (shown.title, shown.text, *(c.text for c in clipped))]
             limit = min(limit - 1, _level(sizes, sum(sizes) - excess))
         return None
+
+
+@lru_cache(maxsize=_CACHED)
+def _on_one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+@lru_cache(maxsize=_CACHED)
+def _exchange(builder: PromptBuilder, example: Example, tokens: int) -> tuple[str, str]:
+    """Return an example as what was asked and what was answered."""
+    parent = Line("A", builder.clip(example.parent, tokens // 5)) if example.parent else None
+    view = View(builder.clip(example.title, tokens // 5), lines=(parent,) if parent else (), parent=parent)
+    return builder.prompts.render("thread", view=view, mood=None), builder.clip(example.text, tokens // 2)
 
 
 def _latest(view: View, most: int) -> tuple[Line, ...]:

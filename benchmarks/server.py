@@ -37,7 +37,6 @@ class StandIn:
     """A server that is running."""
 
     url: str
-    pid: int
 
     def served(self) -> list[Served]:
         """Return the requests since the last call, in the order of their answers."""
@@ -46,21 +45,28 @@ class StandIn:
 
 
 @contextmanager
-def stand_in(*, median: float = 0, sigma: float = 0, slots: int = 2**20) -> Iterator[StandIn]:
-    """Run a server that works on `slots` requests at a time, each for a lognormal time in seconds."""
+def stand_in(
+    *, median: float = 0, sigma: float = 0, slots: int = 2**20, vocabulary: str | None = None
+) -> Iterator[StandIn]:
+    """Run a server that works on `slots` requests at a time, each for a lognormal time in seconds.
+
+    It counts a token for four characters; or with the vocabulary of a Hugging Face model, in ChatML.
+    """
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        process = multiprocessing.get_context("spawn").Process(target=_serve, args=(listener, median, sigma, slots))
+        arguments = (listener, median, sigma, slots, vocabulary)
+        process = multiprocessing.get_context("spawn").Process(target=_serve, args=arguments)
         process.start()
         try:
-            yield StandIn(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", process.pid or 0)
+            (server := StandIn(f"http://127.0.0.1:{listener.getsockname()[1]}/v1")).served()
+            yield server
         finally:
             process.kill()
             process.join()
 
 
-def _serve(listener: socket.socket, median: float, sigma: float, slots: int) -> None:
+def _serve(listener: socket.socket, *settings: Any) -> None:
     async def forever() -> None:
-        model = _Model(median, sigma, slots)
+        model = _Model(*settings)
         server = await asyncio.get_running_loop().create_server(lambda: _Connection(model), sock=listener, backlog=1024)
         await server.serve_forever()
 
@@ -96,8 +102,9 @@ class _Connection(asyncio.Protocol):
 
 
 class _Model:
-    def __init__(self, median: float, sigma: float, slots: int) -> None:
+    def __init__(self, median: float, sigma: float, slots: int, vocabulary: str | None) -> None:
         self.served: list[Served] = []
+        self._tokenizer = _tokenizer(vocabulary) if vocabulary else None
         self._median, self._sigma, self._free = median, sigma, slots
         self._waiting: deque[tuple[_Connection, bytes]] = deque()
         self._draw = Random(0)
@@ -125,11 +132,23 @@ class _Model:
         # The number makes each text new, so that no cache of the client's can know it.
         message = _message(request, f"{self._texts[lot % len(self._texts)]} No. {lot}.", lot)
         usage = {"prompt_tokens": characters // 4, "completion_tokens": len(message["content"] or "") // 4}
+        if self._tokenizer:
+            chat = "".join(f"<|im_start|>{m['role']}\n{m['content']}<|im_end|>\n" for m in request["messages"])
+            counted = (f"{chat}<|im_start|>assistant\n", f"{message['content']}<|im_end|>")
+            usage = {name: len(self._tokenizer.encode(text)) for name, text in zip(usage, counted, strict=True)}
         usage["total_tokens"] = sum(usage.values())
         choice = {"index": 0, "message": message, "finish_reason": "stop" if message["content"] else "tool_calls"}
         about = {"id": f"r{lot}", "object": "chat.completion", "created": 0, "model": MODEL}
         connection.send({**about, "choices": [choice], "usage": usage})
         self.served.append(Served(start, time.time(), characters))
+
+
+def _tokenizer(name: str) -> Any:
+    from tokenizers import Tokenizer
+
+    from agents.models.hub import fetch
+
+    return Tokenizer.from_file(str(fetch(name, "tokenizer.json") / "tokenizer.json"))
 
 
 def _message(request: dict[str, Any], text: str, lot: int) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import signal
+import socket
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -32,9 +33,8 @@ def connected(address: str | None) -> Iterator[Path | None]:
         A scratch folder that all workers can see, if this is a Ray of the run's own.
     """
     address = address or os.environ.get("RAY_ADDRESS")
-    # Ray reads these once, on import. The last one binds it to loopback.
-    for name, value in (_ALWAYS if address else {**_ALWAYS, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}).items():
-        os.environ.setdefault(name, value)
+    address = None if address == "local" else address  # Ray's word for one of the program's own.
+    set_switches(own_ray=not address)
     import ray
 
     if ray.is_initialized():
@@ -47,10 +47,17 @@ def connected(address: str | None) -> Iterator[Path | None]:
             yield scratch
 
 
+def set_switches(*, own_ray: bool) -> None:
+    """Set the variables that Ray reads once, on import. A Ray of the run's own is bound to loopback."""
+    for name, value in ({**_ALWAYS, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if own_ray else _ALWAYS).items():
+        os.environ.setdefault(name, value)
+
+
 @contextmanager
 def _cluster(address: str) -> Iterator[None]:
     import ray
 
+    _check_address(address)
     try:
         ray.init(address, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
@@ -59,6 +66,22 @@ def _cluster(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _check_address(address: str) -> None:
+    """Refuse at once an address that Ray would keep trying for minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if "/" in address or not (host and port.isdigit() and int(port) < 2**16):
+        raise InputError(
+            f"engine.address (or RAY_ADDRESS): '{address}' should be `auto` or the head's host and port, such as "
+            "head:6379. From outside a cluster, start the run with `ray job submit`."
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError:
+        raise InputError(f"engine.address (or RAY_ADDRESS): no Ray cluster answers at {address}.") from None
 
 
 @contextmanager
@@ -90,8 +113,10 @@ def private_home(home: Path) -> Iterator[None]:
     # Without this file in its home, Ray asks the cloud providers' metadata addresses where it runs.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     (home / ".ray").mkdir(mode=0o700)
-    (home / ".ray" / "auth_token").write_text(_token())
-    with _environment({**_real_caches(), "HOME": str(home)}):
+    (token := home / ".ray" / "auth_token").touch(mode=0o600)
+    token.write_text(_token())
+    # Ray would lower its workers' priority so far that any other busy program starves the shards.
+    with _environment({**_real_caches(), "HOME": str(home), "RAY_worker_niceness": "0"}):
         yield
 
 
