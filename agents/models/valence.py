@@ -2,8 +2,9 @@
 
 import re
 from functools import cache, lru_cache
+from types import SimpleNamespace
 
-from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
+from vaderSentiment.vaderSentiment import BOOSTER_DICT, SentimentIntensityAnalyzer, SentiText
 
 _MAX_CHARACTERS = 2000  # VADER's time grows with the square of the length.
 
@@ -16,8 +17,22 @@ _analyzer = cache(SentimentIntensityAnalyzer)
 
 @lru_cache(maxsize=16384)
 def valence(text: str) -> float:
-    """Return VADER's compound score, from -1 to 1."""
-    return float(_analyzer().polarity_scores(text[:_MAX_CHARACTERS])["compound"])
+    """Return VADER's compound score, from -1 to 1.
+
+    VADER's rules are shown only the words of its lexicon, with the neighbours that they look at. That gives the
+    same score in half the time, which counts: it is the dearest step of a turn.
+    """
+    analyzer, text = _analyzer(), text[:_MAX_CHARACTERS]
+    if not text.isascii() and not analyzer.emojis.keys().isdisjoint(text):
+        return float(analyzer.polarity_scores(text)["compound"])
+    whole = SentiText(text)
+    words, lowered = whole.words_and_emoticons, [word.lower() for word in whole.words_and_emoticons]
+    scores = [0.0] * len(words)
+    for at, word in enumerate(lowered):
+        if word in analyzer.lexicon and word not in BOOSTER_DICT and lowered[at : at + 2] != ["kind", "of"]:
+            near = SimpleNamespace(words_and_emoticons=words[max(0, at - 3) : at + 3], is_cap_diff=whole.is_cap_diff)
+            (scores[at],) = analyzer.sentiment_valence(0, near, words[at], min(at, 3), [])
+    return float(analyzer.score_valence(analyzer._but_check(words, scores), text)["compound"])
 
 
 @lru_cache(maxsize=16384)
