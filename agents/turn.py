@@ -96,9 +96,8 @@ async def take_turn(kit: Kit, caller: Caller, cue: Cue) -> Turn:
     if cue.view is None:
         return Turn(cue.agent_id, memory, appraisal=appraisal)
     guides = tuple(dict.fromkeys(memory.cases + cue.borrowed)) if cue.borrowed else memory.cases
-    draft = await VOICES[kit.mind.voice](
-        kit, caller, persona, Memory(cue.told or state, guides, memory.minute), cue.view
-    )
+    shown = Memory(cue.told or state, guides, memory.minute)
+    draft = await VOICES[kit.mind.voice](kit, caller, persona, shown, cue.view)
     if isinstance(draft, Failure):
         return Turn(cue.agent_id, memory, failure=draft, appraisal=appraisal)
     text, stages = (draft.text, draft.stages) if isinstance(draft, Draft) else (draft, ())

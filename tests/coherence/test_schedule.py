@@ -40,6 +40,7 @@ def test_each_form_gives_each_persona_its_events_in_order(tmp_path, file):
     ("name", "content", "message"),
     [
         ("e.yaml", "", "holds no events"),
+        ("e.yaml", "- She says: go home.", "event 1: text: has a colon"),
         ("e.yaml", "format_version: 2\nevents: [x]", "e.yaml"),
         ("e.yaml", "- Fine.\n- {txt: Oh.}", r"(?s)event 2: text: is missing.*Did you mean 'text'"),
         ("e.yaml", "- {text: Oh., persona: Adda}", "event 1: persona: there is no 'Adda'. .*Ada"),

@@ -81,7 +81,9 @@ def _from_yaml(path: Path) -> Iterator[tuple[str, Any]]:
     if not (isinstance(data, dict) and data.get("events")):
         raise InputError(f"{path} holds no events. Write `events:`, and under it one `- text: ...` for each.")
     for number, given in enumerate(validate(ScheduleFile, data, str(path), path.parent).events, 1):
-        yield f"{path}, event {number}", given if isinstance(given, dict) else {"text": given or ""}
+        # YAML reads a bare sentence with a colon as one key, which has spaces in it.
+        keyed = isinstance(given, dict) and not (len(given) == 1 and " " in str(*given))
+        yield f"{path}, event {number}", given if keyed else {"text": given or ""}
 
 
 def _from_table(path: Path) -> Iterator[tuple[str, Any]]:
