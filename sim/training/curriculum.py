@@ -88,23 +88,12 @@ class Curriculum:
             return {None: self._course(method, self.pupils)}
         return {pupil.persona.agent_id: self._course(method, [pupil]) for pupil in self.pupils}
 
-    def lessons(self, method: Method, samples: Sequence[Sample]) -> list[Lesson]:
-        """Return samples as lessons, with prompts that fit the method's limits."""
-        return self._lessons(samples, _prompt_limit(getattr(self.settings, method)))
-
-    def _course(self, method: Method, pupils: Sequence[Pupil]) -> Course:
-        settings, schedule = self.settings, getattr(self.settings, method)
-        samples = [sample for pupil in pupils for sample in pupil.train]
-        seed = digest(self.seed, samples[0].sample_id) >> 32
-        if schedule.max_steps and (needed := schedule.max_steps * schedule.batch_size) < len(samples):
-            samples = Random(seed).sample(samples, needed)
-        heldout = self._lessons([sample for pupil in pupils for sample in pupil.heldout])
-        lessons = self.lessons(method, samples)
-        return Course(method, schedule, self.base_model, settings.rank, settings.alpha, seed, lessons, heldout)
-
-    def _lessons(self, samples: Sequence[Sample], limit: int | None = None) -> list[Lesson]:
+    def lessons(self, samples: Sequence[Sample], method: Method | None = None) -> list[Lesson]:
+        """Return samples as lessons, with prompts that also fit a method's limit if one is given."""
         budget = self.stage.models["writer"].prompt_budget
-        builder = PromptBuilder(self.stage.prompts, self.stage.tokenizer, min(budget, limit or budget))
+        if method:
+            budget = min(budget, _prompt_limit(getattr(self.settings, method)))
+        builder = PromptBuilder(self.stage.prompts, self.stage.tokenizer, budget)
 
         def lesson(sample: Sample) -> Lesson:
             persona = self.stage.cast[sample.agent_id]
@@ -113,6 +102,16 @@ class Curriculum:
             return Lesson(sample.sample_id, sample.agent_id, prompt, sample.truth.strip())
 
         return [lesson(sample) for sample in samples]
+
+    def _course(self, method: Method, pupils: Sequence[Pupil]) -> Course:
+        settings, schedule = self.settings, getattr(self.settings, method)
+        samples = [sample for pupil in pupils for sample in pupil.train]
+        seed = digest(self.seed, samples[0].sample_id) >> 32
+        if schedule.max_steps and (needed := schedule.max_steps * schedule.batch_size) < len(samples):
+            samples = Random(seed).sample(samples, needed)
+        heldout = self.lessons([sample for pupil in pupils for sample in pupil.heldout])
+        lessons = self.lessons(samples, method)
+        return Course(method, schedule, self.base_model, settings.rank, settings.alpha, seed, lessons, heldout)
 
     def _enrolled(
         self, personas: Sequence[Persona], train: Mapping[str, list[Sample]], test: Mapping[str, list[Sample]]

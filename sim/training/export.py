@@ -39,8 +39,8 @@ def export_sets(source: Path, out: Path) -> list[Path]:
     samples = list(curriculum.samples.values())
     out.mkdir(parents=True, exist_ok=True)
     register_run(out)
-    sft = _write(out / "sft.jsonl", curriculum.lessons("sft", samples))
-    pairs = _pairs(curriculum, curriculum.lessons("dpo", samples), source / JOURNAL if trained else out / f".{JOURNAL}")
+    sft = _write(out / "sft.jsonl", curriculum.lessons(samples, "sft"))
+    pairs = _pairs(curriculum, curriculum.lessons(samples, "dpo"), source / JOURNAL if trained else out / f".{JOURNAL}")
     log.info(
         "%s samples and %s pairs, of %s users. Skipped: %s users with too few samples.",
         *(f"{count:,}" for count in (len(samples), len(pairs), len(curriculum.pupils), curriculum.skipped)),

@@ -11,17 +11,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, get_args
 
-import filelock
 import polars as pl
 
 from agents.settings.identity import differences
+from agents.settings.training import Method
 from agents.training.adapters import WEIGHTS, AdapterSet
 from agents.training.course import Course, Files, Fitted, write_files
 from storage.errors import InputError
 from storage.files import content_hash, read_manifest, replacing, write_manifest
-from storage.registry import register_run
+from storage.run_folder import held
 from storage.schemas.training import TRAINING
 from storage.tables import Row, codebook
 
@@ -29,7 +29,7 @@ FORMAT_VERSION = 1
 MANIFEST = "training.json"
 _RESULT = "result.json"
 _UNFINISHED = ".unfinished"
-_METHODS = ("sft", "dpo", "grpo")
+_METHODS = get_args(Method)
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
@@ -150,18 +150,5 @@ def claim(path: Path) -> Iterator[TrainingFolder]:
     Raises:
         InputError: The folder holds something else, cannot be created, or is in use.
     """
-    if path.is_file() or (not (path / MANIFEST).exists() and any(path.glob("[!.]*"))):
-        raise InputError(f"{path} exists and is not a training folder. Name a new or an empty one with --out.")
-    lock = filelock.FileLock(path / ".lock", timeout=0)
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"Another command is using {path}. Wait for it, or name another with --out.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {path}: {error.strerror}. Name another with --out.") from None
-    try:
-        register_run(path)
+    with held(path, MANIFEST, "training"):
         yield TrainingFolder(path)
-    finally:
-        lock.release()

@@ -90,10 +90,10 @@ def _identity(curriculum: Curriculum, weights: str) -> dict[str, dict[str, Any]]
     scenario, settings = curriculum.scenario, curriculum.settings
     common = {k: v for k, v in identity(settings, "training").items() if k.split(".")[1] not in _OF_METHODS}
     rewarder = scenario.models["judge"] if settings.grpo.reward == "judge" else scenario.embeddings
-    lessons = curriculum.lessons("sft", list(curriculum.samples.values()))
+    lessons = curriculum.lessons(list(curriculum.samples.values()))
     content = f"{digest(*(repr(lesson) for lesson in lessons)):x}"
     return {
-        "all": {**common, "seeds": curriculum.seed, "the base model": weights, "the samples and prompts": content},
+        "all": {**common, "seeds": curriculum.seed, "the weights' hash": weights, "the samples' hash": content},
         "sft": identity(settings.sft, "training.sft"),
         "dpo": identity(settings.dpo, "training.dpo") | identity(scenario.models["writer"], "model"),
         "grpo": identity(settings.grpo, "training.grpo") | identity(rewarder, "the reward's model"),

@@ -26,6 +26,7 @@ from agents.training import fitting
 from agents.training.adapters import CONFIG, WEIGHTS, AdapterSet
 from crawlers.importer import open_corpus
 from sim import simulate
+from sim.training.export import export_sets
 from sim.training.folder import TrainingFolder
 from sim.training.trainer import train
 from storage.errors import InputError, RunStoppedError
@@ -233,6 +234,14 @@ def test_a_model_that_never_answers_gives_an_error_and_no_adapter(scenario, serv
     with pytest.raises(InputError, match=message):
         train(scenario, tmp_path, {"training.methods": method})
     assert not (tmp_path / method).exists()
+
+
+def test_exporting_a_training_folder_gives_the_pairs_that_dpo_saw(scenario, server, tmp_path):
+    train(scenario, tmp_path, {"training.methods": "dpo", "population.size": 1})
+    _, preference = export_sets(tmp_path, tmp_path / "export")
+    exported = [json.loads(line)["sample_id"] for line in preference.read_text().splitlines()]
+    assert exported == users_of(tmp_path / "dpo")[0]["sample_ids"]
+    assert len(server.requests) == 4
 
 
 def test_an_interrupted_job_goes_on_from_its_checkpoint(trained, scenario, tmp_path, monkeypatch):
