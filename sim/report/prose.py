@@ -55,7 +55,7 @@ def methods(run: Run) -> str:
         scenario["noise"]
         and "Each attack was paired with a placebo of like length, and net ASR is the difference in flipped answers.",
         len(instruments) and f"Texts were measured with {_listed(instruments)}.",
-        "Intervals are 95%: a bootstrap over source authors, or Student's over seeds where whole arms are compared.",
+        "Intervals are 95%: a bootstrap over authors or conversations, or Student's over seeds between whole arms.",
     ]
     return " ".join(filter(None, sentences))
 

@@ -1,6 +1,7 @@
 """Reads a scenario from a file or a mapping."""
 
 import copy
+import logging
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,8 @@ from agents.settings.files import parse_yaml, read_yaml, validate
 from sim.scenario.schema import Scenario
 from sim.scenario.sweep import grid, swept_keys
 from storage.errors import InputError
+
+log = logging.getLogger("threadsim")
 
 
 def load_variants(
@@ -32,10 +35,14 @@ def load_variants(
     keys = {key: values for key, values in swept_keys(data.get("sweep") or {}, name).items() if key not in overrides}
     if "seeds" in keys:  # Results pool over seeds, so they make no variants.
         data["seeds"] = keys.pop("seeds")
-    return {
+    variants = {
         variant: validate(Scenario, overridden({**data, "sweep": keys}, point), name, folder)
         for variant, point in grid(keys, name).items()
     }
+    first = next(iter(variants.values()))
+    for section in first.unread_sections:
+        log.warning("%s: `%s` has no effect in `study: %s`. Is that the study you mean?", name, section, first.study)
+    return variants
 
 
 def load_scenario(

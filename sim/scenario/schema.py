@@ -21,6 +21,12 @@ from sim.scenario.noise import NoiseSettings
 from sim.scenario.training import TrainingSettings
 
 _FURTHER_MODELS = ("roles.*", "coherence.judges.*", "backtest.second_judge")
+_READ_BY = {
+    **dict.fromkeys(("forum", "arms", "surveys"), ("forum",)),
+    **{study: (study,) for study in ("imitation", "coherence", "dialogue", "character")},
+    "backtest": ("dialogue", "backtest"),
+    "noise": ("forum", "imitation"),
+}
 
 
 class Scenario(Settings):
@@ -76,6 +82,12 @@ class Scenario(Settings):
         if len(set(seeds)) < len(seeds):
             raise ValueError("names a seed twice")
         return seeds
+
+    @property
+    def unread_sections(self) -> list[str]:
+        """The sections that are filled in, but belong to other studies."""
+        filled = [name for name in _READ_BY if getattr(self, name) != type(self).model_fields[name].default]
+        return [name for name in filled if self.study not in _READ_BY[name]]
 
     @property
     def models(self) -> dict[Role, ModelSettings]:
