@@ -24,10 +24,10 @@ _DIALOGUE = {
 }
 
 DIALOGUES = Table("dialogues", "The raw set: one row per dialogue of every arm.", _DIALOGUE)
-SETS = {
-    name: Table(f"dialogues_{name}", f"The {name} set: those rows of `dialogues`, in the arm `full`.", _DIALOGUE)
-    for name in ("evaluation", "test", "clean")
-}
+EVALUATION = Table("dialogues_evaluation", "A seeded share of the arm `full`, to check the judge on.", _DIALOGUE)
+TEST = Table("dialogues_test", "Another seeded share of the arm `full`, held out from the clean set.", _DIALOGUE)
+CLEAN = Table("dialogues_clean", "The other dialogues of the arm `full` that passed the back-test.", _DIALOGUE)
+SETS = {"evaluation": EVALUATION, "test": TEST, "clean": CLEAN}
 
 UTTERANCES = Table(
     "utterances",
