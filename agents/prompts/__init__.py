@@ -53,4 +53,6 @@ class Prompts:
                 )
             except jinja2.TemplateSyntaxError as error:
                 raise InputError(f"prompts.{name}, line {error.lineno}: {error.message}") from None
+            # Each render copies the globals, which is quicker from a plain dict.
+            self._compiled[name].globals = dict(self._compiled[name].globals)
         return self._compiled[name]
