@@ -17,6 +17,13 @@ def silent(dump):
 
 
 @pytest.fixture
+def topical():
+    """A forum without a corpus or text, whose assumed habits spread attention over its five topics."""
+    forum = {"ticks": 12, "tick_minutes": 30, "activity": 0.5, "text": False}
+    return {"population": {"source": "big_five", "size": 40}, "forum": forum, "engine": {"shards": 0}}
+
+
+@pytest.fixture
 def play(tmp_path):
     """Run a scenario in a new folder. Keywords are top-level keys; a mapping holds dotted ones."""
     numbers = itertools.count()

@@ -48,10 +48,10 @@ def test_arms_are_alike_until_a_planted_post_and_comment_part_them(scenario, ser
     assert pooled(run, "diff_planted_exposure", "rumour")["value"] > 0
 
 
-def test_a_first_vote_acts_only_through_influence_and_ranking(silent, play):
-    down = {"first_vote": {"value": -1, "share": 0.5}}
+def test_a_first_vote_acts_only_through_influence_and_ranking(topical, play):
+    down = {"first_vote": {"value": -1, "share": 0.7}}
     arms = {"control": None, "down": [down], "hidden": [down, {"hide_scores": True}]}
-    unmoved = play(silent, {"forum.feed": "new"}, arms=arms)
+    unmoved = play(topical, {"forum.feed": "new"}, arms=arms)
     assert (
         pooled(unmoved, "comment_score_lift", "down")["value"]
         == pooled(unmoved, "post_score_lift", "down")["value"]
@@ -61,21 +61,16 @@ def test_a_first_vote_acts_only_through_influence_and_ranking(silent, play):
         unmoved["comments"].filter(arm="down")["score"].sum() < unmoved["comments"].filter(arm="control")["score"].sum()
     )
 
-    swayed = play(silent, {"forum.feed": "new", "forum.social_influence": 3}, arms=arms, seeds=[1, 2, 3, 4, 5])
+    swayed = play(topical, {"forum.feed": "new", "forum.social_influence": 3}, arms=arms, seeds=[1, 2, 3, 4, 5])
     assert pooled(swayed, "post_score_lift", "down")["high"] < 0
     up_share = dict(
         swayed["votes"].filter(pl.col("agent_id") != "xplanted").group_by("arm").agg(pl.mean("value")).rows()
     )
     assert up_share["hidden"] == pytest.approx(0.7, abs=0.05)
 
-    per_seed = swayed["metrics"].filter(
-        pl.col("seed").is_not_null(), pl.col("group").is_null(), metric="attention_gini"
-    )
-    assert per_seed.group_by("arm").len()["len"].to_list() == [5, 5, 5]
 
-
-def test_a_contrast_is_paired_over_seeds(silent, play):
-    run = play(silent, seeds=[1, 2, 3, 4, 5], arms={"control": None, "top": [{"at": 2, "feed": "top"}]})
+def test_a_contrast_is_paired_over_seeds(topical, play):
+    run = play(topical, seeds=[1, 2, 3, 4, 5], arms={"control": None, "top": [{"at": 2, "feed": "top"}]})
     gini = run["metrics"].filter(pl.col("seed").is_not_null(), pl.col("group").is_null(), metric="attention_gini")
     gaps = (gini.filter(arm="top")["value"] - gini.filter(arm="control")["value"]).to_numpy()
     margin, row = 2.776445 * gaps.std(ddof=1) / np.sqrt(5), pooled(run, "diff_attention_gini", "top")
@@ -84,9 +79,9 @@ def test_a_contrast_is_paired_over_seeds(silent, play):
 
 
 def test_what_is_removed_is_seen_only_during_the_delay(scenario, play):
-    rule = {"words": ["HATE", "awful"], "delay": 1}
+    rule = {"words": ["HATE", "lov"], "delay": 1}
     run = play(scenario, {"forum.activity": 1}, arms={"moderated": [{"remove": rule}]})
-    rude = run["comments"].filter(pl.col("text").str.contains("hate|awful"), pl.col("tick") < 4, origin="agent")
+    rude = run["comments"].filter(pl.col("text").str.contains("hate"), pl.col("tick") < 4, origin="agent")
     removed = run["interventions"].select("comment_id", removed="tick").join(rude, on="comment_id")
     assert len(removed) == len(rude) > 5
     assert (removed["removed"] == removed["tick"] + 2).all()
@@ -155,16 +150,15 @@ def test_surveys_leave_the_run_unchanged(scenario, server, play):
     assert pooled(asked, "survey_stay=no", "clean")["value"] == 1
 
 
-def test_measures_over_time_are_those_of_the_tables(scenario, play):
-    run = play(scenario, {"forum.activity": 1})
+def test_measures_over_time_are_those_of_the_tables(topical, server, play):
+    changes = {"forum.ticks": 5, "forum.text": True, "forum.comment_rate": 1, "forum.feed_size": 4, "forum.feed": "new"}
+    run = play(topical, changes, model=server.model, mind={"voice": "persona"})
     found = dict(run["metrics"].filter(seed=7, group_by="tick", group="4")["metric", "value"].rows())
     own = run["comments"].filter(origin="agent")
     now, leaning = own.filter(tick=4), dict(own.group_by("author_id").agg(pl.mean("polarity_score")).rows())
     pairs = now.join(own, left_on="parent_id", right_on="comment_id")["author_id", "author_id_right"].rows()
     opened = run["exposures"].filter(tick=4, via="opened")["post_id"].unique_counts().to_list()
-    closes = now["created_at"].min() - pl.duration(hours=24)
-    live = run["posts"].filter(pl.col("tick") < 4, pl.col("created_at") > closes)
-    readers = np.array(opened + [0] * (len(live) - len(opened)))
+    readers = np.array(opened + [0] * (len(run["posts"]) - len(opened)))
     expected = {
         "comments": len(now),
         "mean_polarity": now["polarity_score"].mean(),

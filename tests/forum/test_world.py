@@ -13,7 +13,6 @@ from tests.support.corpus import dump_rows, write_dump
 from tests.support.runs import assert_sound_trees
 from tests.support.server import by_chance, prompt_of
 
-NO_CORPUS = {"population": {"source": "big_five", "size": 40}, "engine": {"shards": 0}}
 TURN = ["tick", "agent_id"]
 
 
@@ -48,8 +47,8 @@ def test_a_page_stays_short_and_keeps_its_best_and_newest():
     assert {"c3", f"c{5 * PAGE - 1}"} <= {comment.comment_id for comment in thread.page}
 
 
-def test_agents_open_only_what_their_feed_or_inbox_showed(silent, play):
-    run = play(silent, {"forum.feed": "new", "forum.feed_size": 3})
+def test_agents_open_only_what_their_feed_or_inbox_showed(topical, play):
+    run = play(topical, {"forum.feed": "new", "forum.feed_size": 3})
     seen, comments = run["exposures"], run["comments"].filter(origin="agent").rename({"author_id": "agent_id"})
     assert seen.filter(via="feed")["rank"].max() == 3
     shown = seen.filter(pl.col("via").is_in(["feed", "inbox"]))
@@ -60,17 +59,17 @@ def test_agents_open_only_what_their_feed_or_inbox_showed(silent, play):
     assert comments["text"].null_count() == len(comments)
 
 
-def test_a_feed_of_ones_own_decides_what_is_read(silent, play, tmp_path):
+def test_a_feed_of_ones_own_decides_what_is_read(topical, play, tmp_path):
     plugin = tmp_path / "feeds.py"
     plugin.write_text(
-        "FEEDS = {'slugs': lambda post, reader: 'slugs' in post.title and bool(reader.persona.innate),"
+        "FEEDS = {'cars': lambda post, reader: 'cars' in post.title and reader.persona.agent_id == reader.agent_id,"
         " 'broken': lambda post, reader: post.likes}"
     )
-    run = play(silent, {"forum.feed": "slugs", "forum.feed_size": 1}, plugins=str(plugin))
+    run = play(topical, {"forum.feed": "cars", "forum.feed_size": 1}, plugins=str(plugin))
     read = run["exposures"].filter(via="feed").join(run["posts"], on="post_id")
-    assert read["title"].str.contains("slugs").mean() == 1
+    assert read["title"].str.contains("cars").mean() == 1
     with pytest.raises(InputError, match=r"The feed 'broken'.*likes"):
-        play(silent, {"forum.feed": "broken"}, plugins=str(plugin))
+        play(topical, {"forum.feed": "broken"}, plugins=str(plugin))
 
 
 def test_everybody_writes_once_a_tick_when_told_to(scenario, server, play):
@@ -78,10 +77,10 @@ def test_everybody_writes_once_a_tick_when_told_to(scenario, server, play):
     assert len(run["comments"].filter(origin="agent").unique(["tick", "author_id"])) == len(server.requests) == 20 * 6
 
 
-def test_a_forum_needs_no_corpus_and_outlives_its_threads(server, play):
+def test_a_forum_needs_no_corpus_and_outlives_its_threads(topical, server, play):
     topics = ["Are cats or dogs better company?", "Is it rude to leave a party early?"]
     forum = {"topics": topics, "ticks": 9, "tick_minutes": 60, "live_hours": 3, "activity": 0.5}
-    run = play(NO_CORPUS, model=server.model, embeddings=server.embeddings, forum=forum)
+    run = play(topical, model=server.model, embeddings=server.embeddings, forum=forum)
     assert Counter(run["posts"].filter(origin="topic")["title"]) == dict.fromkeys(topics, 3)
     assert set(run["comments"]["tick"]) == set(range(9))
     assert "realism" not in run.tables
@@ -95,11 +94,9 @@ def test_agents_start_threads_that_others_answer(scenario, play):
     assert len(run["comments"].join(started, on="post_id")) > 5
 
 
-def test_declared_communities_keep_to_their_members(play):
+def test_declared_communities_keep_to_their_members(topical, play):
     communities = {"cats": {"topics": ["Cats"], "members": {"agents": ["a0", "a1"]}}, "dogs": {"topics": ["Dogs"]}}
-    run = play(
-        NO_CORPUS, forum={"communities": communities, "text": False, "activity": 1, "ticks": 8, "post_rate": 0.1}
-    )
+    run = play(topical, forum={"communities": communities, "text": False, "activity": 1, "ticks": 8, "post_rate": 0.1})
     readers = run["exposures"].join(run["posts"], on="post_id").group_by("community").agg(pl.col("agent_id").unique())
     assert {name: len(agents) for name, agents in readers.rows()} == {"cats": 2, "dogs": 40}
 
