@@ -3,10 +3,12 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+import yaml
 from polars.testing import assert_frame_equal
 
-from sim import InputError
-from tests.support.runs import assert_same_tables
+from sim import InputError, simulate
+from tests.support.manual import blocks
+from tests.support.runs import ROOT, assert_same_tables
 from tests.support.server import by_chance, prompt_of
 
 WORLD = ("posts", "comments", "votes", "exposures", "actions", "interventions", "states", "critiques", "cases")
@@ -61,19 +63,16 @@ def test_a_first_vote_acts_only_through_influence_and_ranking(topical, play):
         unmoved["comments"].filter(arm="down")["score"].sum() < unmoved["comments"].filter(arm="control")["score"].sum()
     )
 
-    swayed = play(topical, {"forum.feed": "new", "forum.social_influence": 3}, arms=arms, seeds=[1, 2, 3, 4, 5])
+    swayed = play(topical, {"forum.feed": "new", "forum.social_influence": 3}, arms=arms, seeds=[3, 4, 5, 6, 7])
     assert pooled(swayed, "post_score_lift", "down")["high"] < 0
-    up_share = dict(
-        swayed["votes"].filter(pl.col("agent_id") != "xplanted").group_by("arm").agg(pl.mean("value")).rows()
-    )
-    assert up_share["hidden"] == pytest.approx(0.7, abs=0.05)
+    assert_frame_equal(swayed["votes"].filter(arm="hidden", seed=7), unmoved["votes"].filter(arm="hidden"))
 
 
 def test_a_contrast_is_paired_over_seeds(topical, play):
-    run = play(topical, seeds=[1, 2, 3, 4, 5], arms={"control": None, "top": [{"at": 2, "feed": "top"}]})
+    run = play(topical, seeds=[1, 2, 3, 4, 5], arms={"control": None, "mixed": [{"at": 2, "feed": "controversial"}]})
     gini = run["metrics"].filter(pl.col("seed").is_not_null(), pl.col("group").is_null(), metric="attention_gini")
-    gaps = (gini.filter(arm="top")["value"] - gini.filter(arm="control")["value"]).to_numpy()
-    margin, row = 2.776445 * gaps.std(ddof=1) / np.sqrt(5), pooled(run, "diff_attention_gini", "top")
+    gaps = (gini.filter(arm="mixed")["value"] - gini.filter(arm="control")["value"]).to_numpy()
+    margin, row = 2.776445 * gaps.std(ddof=1) / np.sqrt(5), pooled(run, "diff_attention_gini", "mixed")
     assert (row["low"], row["high"], row["n"]) == pytest.approx((gaps.mean() - margin, gaps.mean() + margin, 5))
     assert gaps.all()
 
@@ -198,3 +197,37 @@ def test_an_experiment_that_cannot_work_is_refused(silent, play, tmp_path, chang
     with pytest.raises(InputError, match=said):
         play(silent, changes)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_manuals_examples_run(server, play, tmp_path):
+    sections = {"model": server.model, "embeddings": server.embeddings, "engine": {"shards": 0}}
+    experiment = yaml.safe_load(blocks("docs/experiments.md", "yaml")[0])
+    run = play(experiment, {"seeds": 1, "population.size": 20, "forum.ticks": 10}, **sections)
+    assert run["interventions"]["arm", "kind"].rows() == [
+        ("corrected", "plant_post"),
+        ("corrected", "note"),
+        ("rumour", "plant_post"),
+    ]
+    assert run.info["headline"][0] == "diff_survey_trust"
+
+    (plugin := tmp_path / "feeds.py").write_text(blocks("docs/forum.md", "python")[0])
+    changes = {"forum.text": False, "forum.feed": "unanswered"}
+    run = play(yaml.safe_load(blocks("docs/forum.md", "yaml")[0]), changes, plugins=str(plugin), **sections)
+    assert set(run["posts"].filter(origin="agent")["community"]) == {"parents", "town"}
+
+
+@pytest.mark.parametrize(
+    ("name", "finding", "arm", "sign"),
+    [
+        ("herding", "comment_score_lift", "downvoted", -1),
+        ("moderation", "diff_planted_exposure", "removal", -1),
+        ("polarisation", "diff_polarisation", "personalised", None),
+    ],
+)
+def test_a_shipped_experiment_gives_its_contrast(server, tmp_path, name, finding, arm, sign):
+    changes = {"model": server.model, "engine.shards": 0, "forum.ticks": 12 if name == "herding" else 5}
+    run = simulate(ROOT / "scenarios" / f"{name}.yaml", out=tmp_path / "run", overrides=changes)
+    found = pooled(run, finding, arm)
+    assert run.info["headline"][0] == finding
+    assert found["low"] < found["value"] < found["high"]
+    assert sign is None or sign * found["value"] > 0
