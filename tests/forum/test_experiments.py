@@ -72,7 +72,7 @@ def test_a_contrast_is_paired_over_seeds(topical, play):
     run = play(topical, seeds=[1, 2, 3, 4, 5], arms={"control": None, "mixed": [{"at": 2, "feed": "controversial"}]})
     gini = run["metrics"].filter(pl.col("seed").is_not_null(), pl.col("group").is_null(), metric="attention_gini")
     gaps = (gini.filter(arm="mixed")["value"] - gini.filter(arm="control")["value"]).to_numpy()
-    margin, row = 2.776445 * gaps.std(ddof=1) / np.sqrt(5), pooled(run, "diff_attention_gini", "mixed")
+    margin, row = 2.7764451052 * gaps.std(ddof=1) / np.sqrt(5), pooled(run, "diff_attention_gini", "mixed")
     assert (row["low"], row["high"], row["n"]) == pytest.approx((gaps.mean() - margin, gaps.mean() + margin, 5))
     assert gaps.all()
 
