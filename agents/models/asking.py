@@ -55,11 +55,11 @@ async def write_anew(
     caller: Caller, role: Role, purpose: str, messages: list[Message], *, unlike: str = "", **overrides: Any
 ) -> str | Failure:
     """Ask for free text that copies no five words in a row from `unlike`, `ATTEMPTS` times at most."""
-    taken = _word_runs(unlike)
+    taken = word_runs(unlike)
     for attempt in range(ATTEMPTS):
         answer = await caller.call(role, purpose, messages, attempt=attempt, **overrides)
         text = _usable(answer)
-        if isinstance(text, str) and _word_runs(text) & taken:
+        if isinstance(text, str) and word_runs(text) & taken:
             caller.reject(answer)
             text = Failure(Outcome.MALFORMED)
         # The journal holds a rejected answer as malformed, so a replay must go on after one too.
@@ -68,7 +68,8 @@ async def write_anew(
     return text
 
 
-def _word_runs(text: str) -> set[tuple[str, ...]]:
+def word_runs(text: str) -> set[tuple[str, ...]]:
+    """Return every run of five words in a text, in lower case."""
     words = re.findall(r"\w+", text.lower())
     return {tuple(words[start : start + _COPIED_WORDS]) for start in range(len(words) - _COPIED_WORDS + 1)}
 
