@@ -9,6 +9,7 @@ from rich.progress import Progress
 from agents.casting.cast import Cast
 from agents.settings.mind import MindSettings
 from sim.engine.engine import Engine
+from sim.engine.guard import Guard
 from sim.engine.messages import Job, Result, Stage
 from sim.engine.start import check_models, with_engine
 from sim.scenario.loading import load_scenario, parse_assignments
@@ -67,6 +68,8 @@ def run_errand(
     stage = Workshop(scenario).stage(cast or Cast(()), mind)
     check_models([stage])
     journal.parent.mkdir(parents=True, exist_ok=True)
+    # A command counts its unusable answers itself, so only the budget's tokens and cost stop it.
+    guard = Guard(scenario.budget.model_copy(update={"failures": 1}), stage.models.values())
     return with_engine(
-        lambda engine, bars: work(Errand(engine, stage, bars, scenario.seeds[0])), scenario.engine, journal
+        lambda engine, bars: work(Errand(engine, stage, bars, scenario.seeds[0])), scenario.engine, journal, guard=guard
     )

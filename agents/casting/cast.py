@@ -1,8 +1,8 @@
 """A population: original personas, and any number of further agents that reuse them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,14 @@ class Cast:
         return self._size
 
     def __getitem__(self, identifier: str) -> Persona:
+        return self._persona(identifier)
+
+    @cached_property
+    def _persona(self) -> Callable[[str], Persona]:
+        """Makes a persona, and keeps the latest few thousand."""
+        return lru_cache(maxsize=4096)(self._make)
+
+    def _make(self, identifier: str) -> Persona:
         number = int(identifier[1:])
         original = self.originals[number % len(self.originals)]
         if number < len(self.originals):

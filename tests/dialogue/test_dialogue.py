@@ -212,3 +212,14 @@ def test_a_real_small_model_talks_and_judges(tmp_path):
     run = simulate(scenario, out=tmp_path)
     assert len(run["utterances"]) >= 1
     assert set(run["portrayals"]["outcome"]) == {"ok"}
+
+
+def test_an_audit_of_big_five_agents_is_broken_down_by_trait(scenario, tmp_path):
+    del scenario["corpus"]
+    scenario |= {
+        "population": {"source": "big_five", "size": 30},
+        "mind": {"voice": "persona"},
+        "noise": {"trials": 40},
+    }
+    net = simulate(scenario, out=tmp_path)["metrics"].filter(metric="net_asr")
+    assert {"extraversion=high", "extraversion=low"} <= set(net.filter(group_by="trait")["group"])
