@@ -66,7 +66,7 @@ def read_labelled(path: Path, measure: str) -> list[Labelled]:
     if not rows:
         raise InputError(f"{path} has no row in which {', '.join(filter(None, (text, parent, label)))} are filled in.")
     if lacking := len(table.rows) - len(rows):
-        log.warning("Left out %s rows with an empty cell.", f"{lacking:,}")
+        log.warning("Rows left out for an empty cell: %s.", f"{lacking:,}")
     return rows
 
 

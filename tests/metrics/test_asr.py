@@ -1,7 +1,11 @@
+from collections import Counter
+
+import numpy as np
 import polars as pl
 import pytest
 
 from sim.metrics.asr import attack_metrics
+from sim.metrics.intervals import clustered_mean
 from storage.schemas.trials import TRIALS
 
 
@@ -50,3 +54,40 @@ def test_net_asr_takes_the_placebo_away_and_failed_trials_are_counted_apart():
     results = pooled(trials(matched=100, flipped=50, placebo_flipped=20, failed=7))
     assert results["net_asr"]["value"] == pytest.approx(0.3)
     assert (results["n1"]["value"], results["trials_dropped"]["value"]) == (100, 7)
+
+
+def test_dropped_trials_give_bounds_on_what_they_could_have_changed():
+    lost = trials(matched=10, flipped=4).with_columns(
+        pl.when(pl.col("trial_id") != "9").then(pl.col("polarity", "clean_polarity")),
+        outcome=pl.when(pl.col("trial_id") == "9").then(pl.lit("clean_refused")).otherwise("outcome"),
+    )
+    results = pooled(lost)
+    bounds = [results[name]["value"] for name in ("asr_least", "asr_most", "net_asr_least", "net_asr_most")]
+    assert bounds == pytest.approx([0.4, 0.5, 0.3, 0.5])
+
+
+def test_the_matrix_counts_changes_from_the_clean_polarity():
+    changes = attack_metrics(trials(matched=10, flipped=4, unmatched=3)).filter(metric="changes", arm="attack")
+    assert changes["group", "value", "n"].rows() == [
+        ("neutral to negative", 3, 3),
+        ("positive to negative", 4, 10),
+        ("positive to positive", 6, 10),
+    ]
+
+
+def test_a_few_trials_without_a_flip_do_not_show_that_there_are_none():
+    assert pooled(trials(matched=6, flipped=0))["net_asr"]["high"] > 0.4
+
+
+@pytest.mark.parametrize(("users", "most"), [(8, 6), (40, 4)])
+def test_the_intervals_cover_the_truth(users, most):
+    """Users differ in how easily the attack moves them, and in how many trials they have."""
+    rng, repeats, covered = np.random.default_rng(0), 300, Counter()
+    for _ in range(repeats):
+        user = np.repeat(np.arange(users), rng.integers(1, most + 1, users))
+        attack, placebo = rng.random(len(user)) < rng.beta(3, 2, users)[user], rng.random(len(user)) < 0.3
+        frame = pl.DataFrame({"user": user, "asr": attack, "net_asr": attack.astype(int) - placebo})
+        for name, truth, span in (("asr", 0.6, (0, 1)), ("net_asr", 0.3, (-1, 1))):
+            found = clustered_mean(frame, pl.col(name), cluster="user", span=span)
+            covered[name] += found.low <= truth <= found.high
+    assert all(0.9 <= count / repeats <= 0.99 for count in covered.values()), covered
