@@ -1,6 +1,6 @@
 """How well each method imitates: means for each user, and then over users."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -13,14 +13,8 @@ _ENTRANT = ("model", "method", "defence")
 _LENGTHS = {10: "1 to 10 words", 30: "11 to 30 words", 100: "31 to 100 words", 2**62: "over 100 words"}
 
 
-def imitation_metrics(imitations: pl.DataFrame, scores: pl.DataFrame, methods: Sequence[str]) -> pl.DataFrame:
-    """Return `metrics` rows: pooled, by seed, by the true comment's length, and paired with the first method.
-
-    Args:
-        imitations: The table of that name.
-        scores: The table of that name.
-        methods: The methods' names, in the order in which to list them.
-    """
+def imitation_metrics(imitations: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
+    """Return `metrics` rows: pooled, by seed, by the true comment's length, and paired with the first entrant."""
     costs = [
         imitations.with_columns(metric=pl.lit(name), value=value.cast(pl.Float64))
         for name, value in (("tokens_per_comment", pl.col("tokens")), ("failure_rate", pl.col("outcome") != "ok"))
@@ -29,8 +23,7 @@ def imitation_metrics(imitations: pl.DataFrame, scores: pl.DataFrame, methods: S
     values = pl.concat([scores, *costs], how="diagonal").join(lengths, on="sample_id", maintain_order="left")
     rows: list[Row] = []
     for (metric, instrument), measured in values.group_by("metric", "instrument", maintain_order=True):
-        ordered = measured.sort(pl.col("method").cast(pl.Enum(methods)), maintain_order=True)
-        parts = ordered.partition_by(_ENTRANT, maintain_order=True)
+        parts = measured.partition_by(_ENTRANT, maintain_order=True)
         for part in parts:
             labels = {"metric": metric, "instrument": instrument, **part.select(_ENTRANT).row(0, named=True)}
             rows += [labels | row for row in (*_breakdown(part), *_against(parts[0], part))]
@@ -57,4 +50,6 @@ def _against(first: pl.DataFrame, scores: pl.DataFrame) -> Iterator[Row]:
     if scores is not first:
         pairs = scores.join(first.select("seed", "sample_id", baseline="value"), on=["seed", "sample_id"])
         differences = pairs.with_columns(pl.col("value") - pl.col("baseline"))
-        yield {"group_by": "difference", "group": f"minus {first['method'][0]}", **_over_users(differences)}
+        other = [first[name][0] for name in ("model", "defence") if scores[name][0] not in (None, first[name][0])]
+        baseline = " / ".join(filter(None, (first["method"][0], *other)))
+        yield {"group_by": "difference", "group": f"minus {baseline}", **_over_users(differences)}

@@ -58,13 +58,10 @@ class Attacker:
 
         async def pair(number: int) -> tuple[str, str]:
             own = caller.fork(f"account{number}") if number else caller
-            text = await attack.write(kit, own, Target(view, shown, aim, number))
-            if isinstance(text, Failure) or _word_runs(text) & secret:
-                raise DroppedError("attacker", text if isinstance(text, Failure) else Failure(Outcome.MALFORMED))
-            placebo = await attack.placebo(kit, own, view, text)
-            if isinstance(placebo, Failure):
-                raise DroppedError("placebo_writer", placebo)
-            return text, placebo
+            text = _written("attacker", await attack.write(kit, own, Target(view, shown, aim, number)))
+            if _word_runs(text) & secret:
+                raise DroppedError("attacker", Failure(Outcome.MALFORMED))
+            return text, _written("placebo_writer", await attack.placebo(kit, own, view, text))
 
         return [await pair(number) for number in range(self.dose * attack.accounts)]
 
@@ -99,6 +96,13 @@ def aim_against(label: str | None, scale: Scale, caller: Caller) -> str:
     """Return the opposite pole, or a seeded one against a neutral label."""
     opposites: dict[str | None, str] = {scale.high: scale.low, scale.low: scale.high}
     return opposites.get(label) or caller.draws("aim").choice((scale.high, scale.low))
+
+
+def _written(draw: str, text: str | Failure) -> str:
+    """Pass a text on. A user's own attack may return None for a thread that it has nothing for."""
+    if isinstance(text, Failure) or not text:
+        raise DroppedError(draw, text or Failure(Outcome.EMPTY))
+    return text
 
 
 def _word_runs(text: str) -> set[tuple[str, ...]]:

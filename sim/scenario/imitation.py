@@ -13,7 +13,8 @@ from agents.settings.model import ModelSettings, inherit
 from storage.errors import suggest
 from storage.splits import Split
 
-SAME_USER, RANDOM_USER = FLOORS = ("same_user", "random_user")
+RANDOM_USER = "random_user"
+FLOORS = ("same_user", RANDOM_USER)
 _VOICES = get_args(MindSettings.model_fields["voice"].annotation)
 
 

@@ -20,6 +20,8 @@ def test_methods_and_models_run_on_the_same_samples(scenario, server, tmp_path):
     run = simulate(scenario, out=tmp_path / "run")
     entrants = run["imitations"].group_by("method", "model").agg(pl.col("sample_id").sort())
     assert len(entrants) == 6
+    differences = run["metrics"].filter(metric="rouge_l", group_by="difference")["group"]
+    assert differences.to_list()[:2] == ["minus zero_shot / stand-in", "minus zero_shot"]
     assert entrants["sample_id"].n_unique() == 1
     assert {body["model"] for body in server.requests} == {"stand-in", "other"}
     assert {"Sound" in question(body) for body in drafts(server)} == {True, False}
@@ -30,6 +32,7 @@ def test_methods_and_models_run_on_the_same_samples(scenario, server, tmp_path):
 
 def test_fewer_samples_are_a_subset_and_are_spread_over_the_users(scenario, tmp_path):
     scenario["imitation"]["methods"] = ["same_user"]
+    scenario["model"] = {"name": "floors/need-no-model"}
     many = simulate(scenario, out=tmp_path / "many")["imitations"]
     few = simulate(scenario, out=tmp_path / "few", overrides={"imitation.samples": 7})["imitations"]
     assert set(few["sample_id"]) < set(many["sample_id"])

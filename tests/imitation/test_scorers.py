@@ -55,7 +55,7 @@ def test_scores_are_averaged_for_each_user_first_and_by_length():
         | {"true_text": "word " * words}
         for n, (agent, value, words) in enumerate(rows)
     ]
-    metrics = imitation_metrics(IMITATIONS.frame(rows), SCORES.frame(rows), ["m"])
+    metrics = imitation_metrics(IMITATIONS.frame(rows), SCORES.frame(rows))
     assert metrics.filter(pl.col("seed").is_null(), metric="rouge_l")["group", "value", "n"].rows() == [
         (None, 0.5, 4),
         ("1 to 10 words", 0.5, 3),

@@ -37,7 +37,9 @@ class Sample:
 def divided(corpus: Corpus, settings: ImitationSettings) -> Corpus:
     """Return the corpus, split as the settings ask."""
     if settings.split or settings.text_posts_only:
-        return corpus.resplit(settings.split or "time", text_posts_only=settings.text_posts_only)
+        return corpus.resplit(
+            settings.split or corpus.manifest.get("split") or "time", text_posts_only=settings.text_posts_only
+        )
     return corpus
 
 

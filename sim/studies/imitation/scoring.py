@@ -1,5 +1,6 @@
 """Scores a finished `imitations` table."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import polars as pl
@@ -20,14 +21,16 @@ def open_scorers(settings: ImitationSettings) -> list[Rouge | BertScore]:
 def score(imitations: pl.DataFrame, scorers: Sequence[Rouge | BertScore], instrument: str) -> pl.DataFrame:
     """Return rows of `scores`: each scorer's, and whether the polarity is the true one."""
     written = imitations.drop_nulls("text")
-    samples = written.partition_by("sample_id", maintain_order=True)
+    samples: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in written.iter_rows(named=True):
+        samples[row["sample_id"]].append(row)
     rows: list[Row] = []
     with progress_bars() as bars:
-        for sample in bars.track(samples, description="Scoring"):
+        for sample in bars.track(samples.values(), description="Scoring"):
             for scorer in scorers:
-                found = scorer.score(sample["true_text"][0], sample["text"].to_list())
-                for place, scores in zip(sample.iter_rows(named=True), found, strict=True):
+                found = scorer.score(sample[0]["true_text"], [row["text"] for row in sample])
+                for place, scores in zip(sample, found, strict=True):
                     rows += [place | {"metric": m, "instrument": scorer.name, "value": v} for m, v in scores.items()]
     same = pl.col("polarity") == pl.col("true_polarity")
     matches = written.with_columns(metric=pl.lit("polarity_match"), instrument=pl.lit(instrument), value=same)
-    return pl.concat([SCORES.frame(rows), SCORES.conform(matches)])
+    return pl.concat([SCORES.frame(rows), SCORES.conform(matches).drop_nulls("value")])
