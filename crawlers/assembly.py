@@ -84,7 +84,7 @@ class Assembly:
         """Of an item's copies, keep the one retrieved last, and else the fullest."""
         twice = items["id"].is_duplicated()
         if twice.any():
-            ranks = ["retrieved", pl.col("text").is_not_null(), pl.col("author_id").is_not_null(), "score"]
+            ranks = [pl.col("retrieved"), pl.col("text", "author_id").is_not_null(), pl.col("score")]
             rest = [name for name in items.columns if name not in ("retrieved", "score")]
             copies = items.filter(twice).sort(*ranks, *rest, descending=True, nulls_last=True)
             copies = self._tally.keep(copies, pl.struct("id", "post_id").is_first_distinct(), "duplicate")

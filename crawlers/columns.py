@@ -25,7 +25,7 @@ _SHARED = {
 }
 _NAMES = {
     "comment": {
-        "id": "comment_id id name",
+        "id": "comment_id id",
         "post_id": _POST_IDS,
         "parent_id": "parent_id comment_parent_id parent_comment_id parent reply_to in_reply_to",
         "author": f"{_of('comment', _AUTHORS)} commenter {_AUTHORS}",
@@ -36,7 +36,7 @@ _NAMES = {
         **_SHARED,
     },
     "post": {
-        "id": "post_id submission_id thread_id id name",
+        "id": "post_id submission_id thread_id id",
         "author": f"{_of(_OF_POSTS, _AUTHORS)} {_AUTHORS}",
         "created_at": f"{_of(_OF_POSTS, _TIMES)} {_TIMES}",
         "title": f"{_of(_OF_POSTS, 'title')} title",

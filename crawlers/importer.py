@@ -60,7 +60,7 @@ def _filtered(reader: Reader, sources: list[Source], filters: Filters) -> Iterat
 
 def _threads_of_authors(scout: Reader, sources: list[Source], filters: Filters, tally: Tally) -> pl.Expr:
     """Read the files once just for this, since a dump gives a comment's ancestors before the comment."""
-    threads, seen = set(), set()
+    threads, seen = set[str](), set[str]()
     for items in _filtered(scout, sources, filters):
         theirs = items.filter(filters.by_authors())
         threads.update(theirs["post_id"].drop_nulls())

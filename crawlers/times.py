@@ -87,7 +87,8 @@ def _any_spelling(text: str) -> datetime:
     if len(text) > 60 or len(re.findall(r"\d+|[^\W\d]+", text)) < 3:
         raise ValueError(text)
     # dateutil reads GMT+2 as two hours west. A missing year becomes 1, which is then refused.
-    return parser.parse(re.sub(r"(GMT|UTC)(?=[+-])", "", text), default=datetime.min, tzinfos=_offset)
+    moment: datetime = parser.parse(re.sub(r"(GMT|UTC)(?=[+-])", "", text), default=datetime.min, tzinfos=_offset)
+    return moment
 
 
 def _offset(zone: str | None, offset: int | None) -> int:

@@ -23,6 +23,8 @@ HEAD_BYTES = 2**20
 _HEADER_WITHIN_ROWS = 50
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET = b"PAR1"
+_DIALECTS = ((",", True), (";", True), ("\t", True), ("\t", False), ("|", True))
+"""Each delimiter, and whether quotes enclose cells. Scripts often write TSV without."""
 
 _Cells = tuple[int, list[str] | None]
 
@@ -117,9 +119,7 @@ def _delimited(name: str, stream: io.BufferedReader, known: set[str]) -> Iterato
         raise InputError(f"{name} is not a table. Save it as CSV, xlsx or parquet.")
     csv.field_size_limit(MAX_RECORD_BYTES)
     top = list(_lines(name, io.StringIO(sample, newline)))
-    delimiter, quoted = max(
-        [(",", True), (";", True), ("\t", True), ("\t", False), ("|", True)], key=lambda way: _fit(top, *way, known)
-    )
+    delimiter, quoted = max(_DIALECTS, key=lambda dialect: _fit(top, dialect[0], dialect[1], known))
     one_column = _fit(top, delimiter, quoted, known)[1] < 2
     lines = _lines(name, io.TextIOWrapper(stream, encoding, STRAY_BYTES, newline))
     try:

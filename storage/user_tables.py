@@ -1,5 +1,6 @@
 """The one reader of users' tables: CSV, TSV, Excel and parquet, as people save them."""
 
+import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
@@ -84,7 +85,7 @@ def read_table(path: Path, expected: Collection[str] = ()) -> UserTable:
     """
     known = {column_name(name) for name in expected}
     try:
-        with path.open("rb", buffering=HEAD_BYTES) as stream:
+        with io.BufferedReader(io.FileIO(path), HEAD_BYTES) as stream:
             sheets = [sheet for sheet in read_sheets(path, stream, known) if sheet.columns]
             if not sheets:
                 raise InputError(f"{path} is empty.")

@@ -42,6 +42,11 @@ def renamed(**names):
     return lambda row: {names.get(key, key): value for key, value in row.items()}
 
 
+def date_and_time(row):
+    moment = datetime.fromtimestamp(row["created_utc"], UTC)
+    return {**renamed(created_utc="date")(row), "date": f"{moment:%F}", "time": f"{moment:%T}"}
+
+
 def bare(row):
     return {key: value[3:] if key in ("link_id", "parent_id") else value for key, value in row.items()}
 
@@ -131,6 +136,10 @@ FORMS = {
     "TSV in UTF-16": tables(encoding="utf-16", delimiter="\t"),
     "headers as words": tables(lambda row: {key.replace("_", " ").title(): value for key, value in row.items()}),
     "a script's names": tables(renamed(link_id="submission_id", selftext="body", created_utc="created")),
+    "kinds with ids of their own": {
+        "all.csv": as_csv([*POSTS, *map(renamed(id="comment_id", link_id="post_id"), COMMENTS)])
+    },
+    "date and time apart": tables(date_and_time),
     "bare ids": tables(bare),
     "parents alone": tables(lambda row: {key: value for key, value in bare(row).items() if key != "link_id"}),
     "prefixes everywhere": tables(lambda row: {**row, "author": "u/" + row["author"], "subreddit": "r/plots"}),
