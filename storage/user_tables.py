@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from storage.errors import InputError, suggest
 from storage.sheets import HEAD_BYTES, Sheet, column_name, read_sheets
@@ -85,7 +86,7 @@ def read_table(path: Path, expected: Collection[str] = ()) -> UserTable:
     """
     known = {column_name(name) for name in expected}
     try:
-        with io.BufferedReader(io.FileIO(path), HEAD_BYTES) as stream:
+        with cast(io.BufferedReader, path.open("rb", buffering=HEAD_BYTES)) as stream:
             sheets = [sheet for sheet in read_sheets(path, stream, known) if sheet.columns]
             if not sheets:
                 raise InputError(f"{path} is empty.")
