@@ -24,7 +24,7 @@ _JUDGEMENTS = ("personality", "style")
 _OF_ANYONE = ("occupation", "possessions", "interests")
 _OF_FICTION = ("gender", "age", "ethnicity", "standing", "appearance", "health", "family", "era")
 _UNKNOWN = re.compile(
-    r"(?i)\W*(unknown|none|n/a|nothing)\W*$|.*\bnot (stated|mentioned|known|given|specified|provided)"
+    r"(?i)\W*(none|n/a|nothing)\W*$|.*\b(unknown|not (stated|mentioned|known|given|specified|provided))"
 )
 _SENSITIVE = re.compile(
     r"(?i)\b(ethnic|racial|race\b|nationality|immigra|asian|african|hispanic|latin[oa]|caucasian|arab\b|relig|christian|"
