@@ -7,15 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sim.noise.attacks import Attack
     from sim.runner import simulate
     from storage.errors import InputError, RunStoppedError
     from storage.run import Run, load_run
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Run", "RunStoppedError", "load_run", "simulate"]
+__all__ = ["Attack", "InputError", "Run", "RunStoppedError", "load_run", "simulate"]
 
 # Imported on first use, so that `--help` need not wait for Polars.
 _HOMES = {
+    "Attack": "sim.noise.attacks",
     "InputError": "storage.errors",
     "Run": "storage.run",
     "RunStoppedError": "storage.errors",
