@@ -9,6 +9,7 @@ from agents.prose import joined, sentences
 
 _BRACKETS = r"\((?:[^()]|\([^()]*\))*\)|\[[^\[\]]*\](?:\([^()\s]*\))?|（[^（）]*）|【[^【】]*】"
 _BRACKETED = re.compile(_BRACKETS)
+_NO_END = re.compile(rf"{_BRACKETS}|(?:\.\.\.|…)(?= [a-z])")
 _ACTION = re.compile(rf"(?:{_BRACKETS}|\*[^*\n]+\*(?=\s*$|\s+[^a-z\s]))[.。]?\s*")
 
 
@@ -29,7 +30,7 @@ class Script:
                 piece = action[0]
                 actions[-1] += piece
             else:
-                masked = _BRACKETED.sub(lambda match: "x" * len(match[0]), rest)
+                masked = _NO_END.sub(lambda match: "x" * len(match[0]), rest)
                 piece = rest[: len(sentences(masked)[0])]
                 spoken.append(piece)
                 actions.append("")

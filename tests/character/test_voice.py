@@ -173,3 +173,7 @@ def test_in_a_forum_it_draws_on_the_agents_own_past_and_replays(scenario, server
         assert sources.str.extract(r"kc(\d+)x").cast(int).max() < 20  # The forum starts at the 20th post.
     before = {table: run[table] for table in ("stages", "comments")}
     assert_same_tables(before, simulate(scenario, out=tmp_path / "run", replay=True), list(before))
+
+
+def test_a_pause_does_not_end_a_sentence():
+    assert Script.of("It is so... quaint. Well... No.").spoken == ("It is so... quaint. ", "Well... ", "No.")
