@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -29,22 +29,31 @@ class Batches:
 
     def of(self, records: Iterable[Numbered]) -> Iterator[pl.DataFrame]:
         """Yield frames of trimmed cells, null where empty, and `line`."""
-        rows = self._rows(records)
-        while batch := list(islice(rows, BATCH_ROWS)):
-            lines, *columns = zip_longest(*batch)
-            cells: dict[str, pl.Series] = {}
-            for name, column in zip(map(column_name, self._taken), map(_as_text, columns), strict=False):
-                cells[name] = cells[name].fill_null(column) if name in cells else column
-            frame = pl.DataFrame({**cells, "line": pl.Series(lines, dtype=INTEGER)})
+        remaining = iter(records)
+        while cells := self._cells(islice(remaining, BATCH_ROWS)):
+            width, columns = len(self._taken) + 1, dict[str, pl.Series]()
+            for place, name in enumerate(map(column_name, self._taken), 1):
+                column = _as_text(cells[place::width])
+                columns[name] = columns[name].fill_null(column) if name in columns else column
+            frame = pl.DataFrame({**columns, "line": pl.Series(cells[::width], dtype=INTEGER)})
             yield frame.with_columns(pl.col(TEXT).str.strip_chars().replace("", None))
 
-    def _rows(self, records: Iterable[Numbered]) -> Iterator[tuple[Any, ...]]:
-        seen, taken = self._seen, self._taken
+    def _cells(self, records: Iterable[Numbered]) -> list[Any]:
+        """Return each record's line and cells, all in one list, which spares the garbage collector a tuple for each."""
+        seen, taken, cells = self._seen, self._taken, list[Any]()
         for line, record in records:
             if not seen.issuperset(record):
-                taken += sorted(key for key in record.keys() - seen if column_name(key) in self._known)
+                new = sorted(key for key in record.keys() - seen if column_name(key) in self._known)
+                cells = _widened(cells, len(taken) + 1, len(new)) if new else cells
+                taken += new
                 seen.update(record)
-            yield line, *map(record.get, taken)
+            cells.append(line)
+            cells += map(record.get, taken)
+        return cells
+
+
+def _widened(cells: list[Any], width: int, more: int) -> list[Any]:
+    return [cell for start in range(0, len(cells), width) for cell in cells[start : start + width] + [None] * more]
 
 
 def _as_text(cells: Sequence[Any]) -> pl.Series:

@@ -116,7 +116,7 @@ def write_corpus(corpus: Corpus, folder: Path) -> None:
         try:
             for table in _TABLES:
                 with (scratch / f"{table.name}.parquet").open("wb") as stream:
-                    getattr(corpus, table.name).write_parquet(stream, row_group_size=50_000)
+                    getattr(corpus, table.name).write_parquet(stream, compression_level=1, row_group_size=50_000)
                     os.fsync(stream.fileno())
             write_manifest(scratch / MANIFEST, {**corpus.manifest, "format_version": FORMAT_VERSION})
             scratch.rename(folder / _NEXT)
