@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from sim.forum.treatment import EXPERIMENTER
 from sim.metrics.intervals import mean_over_seeds
-from storage.schemas.forum import COMMENTS, INTERVENTIONS, POSTS, VOTES
+from storage.schemas.forum import COMMENTS, POSTS, VOTES
 from storage.schemas.run import METRICS
 from storage.tables import Table
 
@@ -34,15 +35,16 @@ def first_vote_lifts(tables: Mapping[Table, pl.LazyFrame], control: str) -> pl.D
 
     A lift of 0.25 is 25%. The planted vote itself is taken out of the score.
     """
-    treated = tables[INTERVENTIONS].filter(pl.col("arm") != control, kind="first_vote")
-    planted = tables[VOTES].filter(~pl.col("agent_id").str.starts_with("a"))
+    planted = tables[VOTES].filter(agent_id=EXPERIMENTER).collect().lazy()
     lifts = []
     for name, table, key in (("post", POSTS, "post_id"), ("comment", COMMENTS, "comment_id")):
         keys, kind = ["arm", "seed", key], pl.col("comment_id").is_null() == (name == "post")
         items = tables[table].join(planted.filter(kind).select(*keys, "value"), on=keys, how="left")
         scores = items.select(*keys, score=pl.col("score") - pl.col("value").fill_null(0))
         base = scores.filter(arm=control).select("seed", key, base="score")
-        pairs = scores.join(treated.filter(kind), on=keys, how="semi").join(base, on=["seed", key])
+        pairs = scores.join(planted.filter(kind, pl.col("arm") != control), on=keys, how="semi").join(
+            base, on=["seed", key]
+        )
         lift = pl.when(pl.sum("base") > 0).then(pl.sum("score") / pl.sum("base") - 1)
         found = pairs.group_by("arm", "seed").agg(value=lift, n=pl.len()).sort("arm", "seed")
         lifts.append(METRICS.conform(found.with_columns(metric=pl.lit(f"{name}_score_lift"))))

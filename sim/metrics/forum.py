@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
 
 import polars as pl
 
@@ -16,8 +15,6 @@ RUN = ("arm", "seed")
 _KEYS = (*RUN, "window")
 _MOST_WINDOWS = 48
 _OF_TEXT = ("mean_polarity", "polarisation", "assortativity")
-
-Windowed: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 
 def with_scores(posts: pl.LazyFrame, comments: pl.LazyFrame, votes: pl.LazyFrame) -> tuple[pl.LazyFrame, pl.LazyFrame]:
@@ -42,6 +39,9 @@ def arm_measures(
         clock: The run's clock.
         instrument: What labelled the texts; None in a run without text.
     """
+    # From here on, a row of exposures is an item in a tick, and `len` its readers.
+    read = tables[EXPOSURES].filter(pl.col("via") != "feed")
+    tables = {**tables, EXPOSURES: read.group_by(*RUN, "tick", "via", "post_id", "comment_id").len().collect().lazy()}
     whole = _measured(tables, runs, clock, clock.ticks, instrument)
     windows = _measured(tables, runs, clock, math.ceil(clock.ticks / _MOST_WINDOWS), instrument)
     by_tick = windows.with_columns(group_by=pl.lit("tick"), group="window")
@@ -68,7 +68,7 @@ def _measured(
     last_tick = ((pl.col("tick") // width + 1) * width).clip(upper_bound=clock.ticks) - 1
     windows = pl.DataFrame({"tick": range(0, clock.ticks, width)}).select(first="tick", window=last_tick)
     comments, exposures, states = (tables[t].with_columns(window=last_tick) for t in (COMMENTS, EXPOSURES, STATES))
-    own = comments.filter(origin="agent").drop("text")
+    own = comments.filter(origin="agent")
     edges = _replies(own, tables[POSTS])
     found = {
         "comments": own.group_by(_KEYS).agg(value=pl.len(), n=pl.len()),
@@ -121,7 +121,7 @@ def _open_threads(posts: pl.LazyFrame, windows: pl.LazyFrame, clock: Clock) -> p
 
 def _attention_gini(exposures: pl.LazyFrame, threads: pl.LazyFrame) -> pl.LazyFrame:
     """The Gini coefficient of readers over the open threads, with those that nobody opened."""
-    readers = exposures.filter(via="opened").group_by(*_KEYS, "post_id").agg(pl.len().cast(pl.Int64))
+    readers = exposures.filter(via="opened").group_by(*_KEYS, "post_id").agg(pl.sum("len").cast(pl.Int64))
     behind = (pl.col("len").sort(descending=True) * pl.int_range(pl.len())).sum() / pl.sum("len")
     ranks = readers.group_by(_KEYS).agg(behind=behind).join(threads, on=_KEYS)
     return ranks.with_columns(value=1 - (2 * pl.col("behind") + 1) / pl.col("n"))
@@ -130,9 +130,9 @@ def _attention_gini(exposures: pl.LazyFrame, threads: pl.LazyFrame) -> pl.LazyFr
 def _planted_exposure(exposures: pl.LazyFrame, comments: pl.LazyFrame) -> pl.LazyFrame:
     """The share of the comments that agents read which were planted, by an attacker or an intervention."""
     planted = comments.filter(pl.col("origin").is_in(["noise", "placebo", "planted"]))
-    read = exposures.drop_nulls("comment_id").select(*_KEYS, "comment_id")
+    read = exposures.drop_nulls("comment_id").select(*_KEYS, "comment_id", "len")
     marked = read.join(planted.select(*RUN, "comment_id", planted=1), on=[*RUN, "comment_id"], how="left")
-    return _summary(marked.with_columns(pl.col("planted").fill_null(0)), "planted", pl.Expr.mean)
+    return marked.group_by(_KEYS).agg(value=(pl.col("planted") * pl.col("len")).sum() / pl.sum("len"), n=pl.sum("len"))
 
 
 def _replies(own: pl.LazyFrame, posts: pl.LazyFrame) -> pl.LazyFrame:

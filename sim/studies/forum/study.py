@@ -46,13 +46,12 @@ class ForumStudy:
         """Add up the votes, measure the arms, and compare them with each other and with the real threads."""
         setting, control = self._setting, next(iter(self._arms))
         posts, comments = measures.with_scores(tables[POSTS], tables[COMMENTS], tables[VOTES])
-        tables = {**tables, POSTS: posts, COMMENTS: comments}
+        written, tables = tables[COMMENTS], {**tables, POSTS: posts, COMMENTS: comments}
         attack = self._noise.conclude(tables) if self._noise else Findings({METRICS: METRICS.frame().lazy()}, ())
-        per_seed = self._per_seed(tables)
-        compared = [per_seed, contrasts(per_seed, control), first_vote_lifts(tables, control)]
+        compared = self._compared(tables, control)
         derived = {**attack.tables, POSTS: posts, COMMENTS: comments, AGENTS: setting.crowd.table().lazy()}
         if setting.corpus:
-            distances, table = realism(setting.corpus, comments.filter(arm=control), setting.clock, self._runs(control))
+            distances, table = realism(setting.corpus, written.filter(arm=control), setting.clock, self._runs(control))
             compared, derived[REALISM] = [*compared, distances], table.lazy()
         metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared))])
         defined = metrics.filter(pl.col("group_by").is_null(), pl.col("value").is_not_null())["metric"]
@@ -68,12 +67,16 @@ class ForumStudy:
     def _runs(self, *arms: str) -> pl.DataFrame:
         return pl.DataFrame([{"arm": arm, "seed": seed} for arm in arms for seed in self._scenario.seeds])
 
-    def _per_seed(self, tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:
-        scenario = self._scenario
+    def _compared(self, tables: Mapping[Table, pl.LazyFrame], control: str) -> list[pl.DataFrame]:
+        """Return each seed's measures of the arms, and their contrasts."""
+        # These are gone through many times, and their rows lie in many small files.
+        posts, comments = pl.collect_all([tables[POSTS].drop("title", "text"), tables[COMMENTS].drop("text")])
+        tables, scenario = {**tables, POSTS: posts.lazy(), COMMENTS: comments.lazy()}, self._scenario
         instrument = scenario.polarity.title(scenario.models["polarity"].name) if scenario.forum.text else None
         options = {name: q.options for s in scenario.surveys for name, q in s.questions.items() if q.choice}
         arms = measures.arm_measures(tables, self._runs(*self._arms), self._setting.clock, instrument)
-        return pl.concat([arms, measures.survey_measures(tables[SURVEYS], options)])
+        per_seed = pl.concat([arms, measures.survey_measures(tables[SURVEYS], options)])
+        return [per_seed, contrasts(per_seed, control), first_vote_lifts(tables, control)]
 
     def _headline(self, attack: Findings, metrics: pl.DataFrame) -> Iterator[str]:
         """Name first what the scenario is about."""
