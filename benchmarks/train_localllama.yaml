@@ -11,19 +11,19 @@ model:
   max_tokens: 48
   batch_size: 16
 training:
-  methods: [sft, dpo, grpo]
+  methods: [sft]
   max_samples: 12
   heldout_samples: 4
   sft: {epochs: 1, batch_size: 1, learning_rate: 0.0005, max_length: 340}
-  dpo: {max_steps: 4, batch_size: 1, learning_rate: 0.0002, max_length: 340}
-  grpo: {max_steps: 2, batch_size: 1, learning_rate: 0.0002, reward: similarity, generations: 4, max_tokens: 32}
+  dpo: {epochs: 1, batch_size: 1, learning_rate: 0.0002, max_length: 340}
+  grpo: {batch_size: 1, learning_rate: 0.0002, reward: similarity, generations: 3, max_tokens: 24}
 imitation:
   methods:
     - few_shot
     - persona
-    - {name: sft, mind: {adapters: ../adapters/localllama/sft}}
-    - {name: dpo, mind: {adapters: ../adapters/localllama/dpo}}
-    - {name: grpo, mind: {adapters: ../adapters/localllama/grpo}}
-  samples: 30
+    - {name: sft, mind: {adapters: ../adapters/each/sft}}
+    - {name: dpo, mind: {adapters: ../adapters/shared/dpo}}
+    - {name: grpo, mind: {adapters: ../adapters/shared/grpo}}
+  samples: 20
 noise: {kind: persuasive, matched_only: true}
 engine: {shards: 0}

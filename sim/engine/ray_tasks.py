@@ -43,7 +43,7 @@ class RayTasks:
         self.slots = gpus or slots
         options = {"num_cpus": 0, "num_gpus": min(1, gpus), "max_retries": 0, "scheduling_strategy": "SPREAD"}
         self._task: Any = ray.remote(_task).options(**options)
-        self._board: Any = ray.remote(_Switchboard).options(num_cpus=0, max_concurrency=100_000).remote()
+        self._board: Any = ray.remote(_Switchboard).options(num_cpus=0).remote()
         self._numbers = itertools.count()
 
     async def run(
