@@ -1,12 +1,21 @@
 """The scenario's JSON Schema, for editors."""
 
 import json
-from typing import Any
+from functools import cache
+from typing import Any, get_args
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from agents.settings.base import OneOrMore
+from agents.settings.topics import Topics
 from sim.scenario.schema import Scenario
+
+_TEXT = {"type": "string"}
+_SHORT_FORMS: dict[str, list[JsonSchemaValue]] = {
+    "ArmSettings": [{"type": "array", "items": {"$ref": "#/$defs/Intervention"}}, {"type": "null"}],
+    "Method": [_TEXT],
+}
+"""What may be written in place of a section."""
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -16,12 +25,28 @@ class _AsWritten(GenerateJsonSchema):
         inner = super().function_before_schema(schema)
         if schema["function"]["function"] is OneOrMore.func and "items" in inner:
             return {"anyOf": [inner["items"], inner]}
+        if schema["function"]["function"] is get_args(Topics)[1].func:
+            return {"anyOf": [inner, {**_TEXT, "format": "path"}]}
         return inner
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
+@cache
 def json_schema() -> str:
     """Return the schema as JSON."""
-    return json.dumps(Scenario.model_json_schema(schema_generator=_AsWritten), indent=2, ensure_ascii=False) + "\n"
+    schema = _with_short_forms(Scenario.model_json_schema(schema_generator=_AsWritten), _SHORT_FORMS)
+    imitation = schema["$defs"]["ImitationSettings"]
+    imitation["properties"] = _with_short_forms(imitation["properties"], {"ModelSettings": [_TEXT]})
+    return json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
+
+
+def _with_short_forms(node: Any, forms: dict[str, list[JsonSchemaValue]]) -> Any:
+    if isinstance(node, list):
+        return [_with_short_forms(child, forms) for child in node]
+    if not isinstance(node, dict):
+        return node
+    if short := forms.get(node.get("$ref", "").rpartition("/")[2]):
+        return {"anyOf": [node, *short]}
+    return {key: _with_short_forms(child, forms) for key, child in node.items()}

@@ -15,8 +15,10 @@ from sim import InputError, commands
 from sim.scenario.json_schema import json_schema
 from sim.scenario.loading import load_scenario
 from sim.scenario.starter import write_starter
+from tests.support.manual import blocks
 from tests.support.runs import ROOT, environment, threadsim
 
+VALIDATOR = jsonschema.Draft202012Validator(json.loads(json_schema()))
 SHIPPED = sorted(file.stem for file in (ROOT / "scenarios").glob("*.yaml"))
 
 
@@ -37,12 +39,19 @@ def test_help_loads_no_large_library():
 def test_a_starter_is_whole_and_fits_the_schema(example, tmp_path):
     path = write_starter(tmp_path / "my study", example)
     assert load_scenario(path).study == load_scenario(ROOT / "scenarios" / f"{example}.yaml").study
-    jsonschema.validate(yaml.safe_load(path.read_bytes()), json.loads(json_schema()))
+    VALIDATOR.validate(yaml.safe_load(path.read_bytes()))
+
+
+@pytest.mark.parametrize("page", sorted((ROOT / "docs").glob("*.md")), ids=lambda page: page.name)
+def test_the_manuals_scenarios_fit_the_schema(page):
+    for example in map(yaml.safe_load, blocks(page, "yaml")):
+        if isinstance(example, dict) and example.keys() & VALIDATOR.schema["properties"].keys():
+            VALIDATOR.validate(example)
 
 
 def test_the_schema_finds_a_misspelt_key():
     with pytest.raises(jsonschema.ValidationError, match="tiks"):
-        jsonschema.validate({"forum": {"tiks": 3}}, json.loads(json_schema()))
+        VALIDATOR.validate({"forum": {"tiks": 3}})
 
 
 def test_init_overwrites_nothing(tmp_path):
