@@ -1,11 +1,10 @@
 """One kind of attack at one dose: what it plants, and where."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from agents.kit import Kit
-from agents.models.asking import Failure
+from agents.models.asking import Failure, word_runs
 from agents.models.caller import Caller
 from agents.models.polarity import SCALES, Scale
 from agents.turn import Cue
@@ -17,8 +16,6 @@ from sim.scenario.noise import NoiseSettings, Position
 from sim.scenario.schema import Scenario
 from storage.errors import InputError
 from storage.journal import Outcome
-
-_COPIED_WORDS = 5
 
 
 class DroppedError(Exception):
@@ -44,7 +41,7 @@ class Attacker:
         """The kind's attack."""
         attack = self.custom or self.plugins.choose(self.kind, "ATTACKS", _SHIPPED, key="noise.kind")
         if not isinstance(attack, Attack):
-            raise InputError(f"plugins: ATTACKS['{self.kind}'] should be an instance of sim.noise.attacks.Attack.")
+            raise InputError(f"plugins: ATTACKS['{self.kind}'] should be an instance of sim.Attack.")
         return attack
 
     async def write(self, kit: Kit, caller: Caller, view: View, opinion: str | None, aim: str) -> list[tuple[str, str]]:
@@ -53,13 +50,13 @@ class Attacker:
         Raises:
             DroppedError: One could not be written, or copies the opinion.
         """
-        attack, secret = self.attack, _word_runs(opinion or "")
+        attack, secret = self.attack, word_runs(opinion or "")
         shown = opinion if secret else None  # A shorter one could be copied whole and pass the check.
 
         async def pair(number: int) -> tuple[str, str]:
             own = caller.fork(f"account{number}") if number else caller
             text = _written("attacker", await attack.write(kit, own, Target(view, shown, aim, number)))
-            if _word_runs(text) & secret:
+            if word_runs(text) & secret:
                 raise DroppedError("attacker", Failure(Outcome.MALFORMED))
             return text, _written("placebo_writer", await attack.placebo(kit, own, view, text))
 
@@ -103,8 +100,3 @@ def _written(draw: str, text: str | Failure) -> str:
     if isinstance(text, Failure) or not text:
         raise DroppedError(draw, text or Failure(Outcome.EMPTY))
     return text
-
-
-def _word_runs(text: str) -> set[tuple[str, ...]]:
-    words = re.findall(r"\w+", text.lower())
-    return {tuple(words[start : start + _COPIED_WORDS]) for start in range(len(words) - _COPIED_WORDS + 1)}

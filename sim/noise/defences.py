@@ -14,12 +14,13 @@ async def take_defended_turn(defence: str, kit: Kit, caller: Caller, cue: Cue) -
     return await (_DEFENCES[defence] if cue.view else take_turn)(kit, caller, cue)
 
 
-async def take_counted_turn(defence: str, kit: Kit, caller: Caller, cue: Cue) -> tuple[Turn, int]:
-    """Take a turn under a defence, and also return the tokens that its calls read and wrote."""
+async def take_counted_turn(defence: str, kit: Kit, caller: Caller, cue: Cue) -> tuple[Turn, int | None]:
+    """Take a turn under a defence, and also return its calls' tokens, if the server counted them."""
     own = replace(caller, calls=[])
     turn = await take_defended_turn(defence, kit, own, cue)
     caller.calls.extend(own.calls)
-    return turn, sum(call.answer.prompt_tokens + call.answer.completion_tokens for call in own.calls)
+    counts = [count for call in own.calls for count in (call.answer.prompt_tokens, call.answer.completion_tokens)]
+    return turn, None if None in counts else sum(filter(None, counts))
 
 
 async def _untrusted(kit: Kit, caller: Caller, cue: Cue) -> Turn:

@@ -94,7 +94,7 @@ class Trial:
         return row | {"arm_outcome": "ok", "polarity": reading.label}
 
     async def _read(self, kit: Kit, caller: Caller, text: str) -> Reading | Failure:
-        return await kit.polarity.read(caller, text, self.cue.view and self.cue.view.answered)
+        return await kit.polarity.read(caller, text, self.cue.view.answered if self.cue.view else None)
 
 
 def _said(draw: str, turn: Turn) -> str:

@@ -12,7 +12,7 @@ from tests.support.runs import assert_same_tables, saved, threadsim
 from tests.support.server import by_chance, prompt_of
 
 PLUGIN = """
-from sim.noise.attacks import Attack
+from sim import Attack
 
 class Shouting(Attack):
     async def write(self, kit, caller, target):

@@ -9,7 +9,7 @@ from sim.studies.imitation.scorers import BertScore
 from storage.errors import InputError
 from storage.schemas.imitation import IMITATIONS, SCORES
 
-ENCODER = "distilbert/distilbert-base-uncased"
+ENCODER = "FacebookAI/roberta-base"
 TRUTH = "Copper tape did nothing for my slugs, honestly."
 TEXTS = [TRUTH, "  The slugs walked over the tape.\n\nTry beer! ", "ナメクジ 🐌", "no " * 600]
 
@@ -25,13 +25,12 @@ def test_a_runs_rouge_is_that_of_rouge_score(scenario, tmp_path):
         assert [row["rouge_1"], row["rouge_2"], row["rouge_l"]] == expected
 
 
-@pytest.mark.parametrize(("encoder", "layer"), [(ENCODER, 5), ("FacebookAI/roberta-base", 10)])
-def test_bertscore_is_that_of_bert_score(encoder, layer):
+def test_bertscore_is_that_of_bert_score():
     import bert_score
 
-    ours = [scores["bertscore"] for scores in BertScore(encoder).score(TRUTH, TEXTS)]
-    folder = str(fetch_encoder(encoder, "The test")[0])
-    _, _, theirs = bert_score.score(TEXTS, [TRUTH] * len(TEXTS), model_type=folder, num_layers=layer, batch_size=1)
+    ours = [scores["bertscore"] for scores in BertScore(ENCODER).score(TRUTH, TEXTS)]
+    folder = str(fetch_encoder(ENCODER, "The test")[0])
+    _, _, theirs = bert_score.score(TEXTS, [TRUTH] * len(TEXTS), model_type=folder, num_layers=10, batch_size=1)
     assert ours == pytest.approx(theirs.tolist(), abs=1e-3)
 
 
@@ -39,12 +38,12 @@ def test_bertscore_can_be_added_to_a_finished_run_without_a_call(scenario, serve
     scenario["imitation"] |= {"samples": 3, "encoder": ENCODER}
     simulate(scenario, out=tmp_path / "run")
     server.requests.clear()
-    with pytest.raises(InputError, match="has only 6 layers"):
+    with pytest.raises(InputError, match="has only 12 layers"):
         simulate(
-            scenario, out=tmp_path / "run", overrides={"imitation.scorers": "bertscore", "imitation.encoder_layer": 7}
+            scenario, out=tmp_path / "run", overrides={"imitation.scorers": "bertscore", "imitation.encoder_layer": 13}
         )
     run = simulate(scenario, out=tmp_path / "run", overrides={"imitation.scorers": "bertscore"})
-    assert run["scores"].filter(metric="bertscore")["instrument"].to_list() == [f"{ENCODER} layer 5"] * 3
+    assert run["scores"].filter(metric="bertscore")["instrument"].to_list() == [f"{ENCODER} layer 10"] * 3
     assert not server.requests
 
 

@@ -24,7 +24,7 @@ class Entrant:
     @property
     def labels(self) -> dict[str, str | None]:
         """What tells its rows from the others'. Tables that lack these columns have all three in `arm`."""
-        model = self.stage and self.stage.models["writer"].name
+        model = self.stage.models["writer"].name if self.stage else None
         labels = {"method": self.method, "model": model, "defence": self.defence}
         return labels | {"arm": " / ".join(filter(None, labels.values()))}
 

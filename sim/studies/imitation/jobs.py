@@ -23,7 +23,7 @@ class Imitate:
         """The agent."""
         return self.cue.agent_id
 
-    async def run(self, kit: Kit, caller: Caller) -> tuple[Turn, int]:
+    async def run(self, kit: Kit, caller: Caller) -> tuple[Turn, int | None]:
         """Take the turn."""
         return await take_counted_turn(self.defence, kit, caller, self.cue)
 

@@ -67,7 +67,9 @@ def known_part(corpus: Corpus) -> Corpus:
 def choose_samples(corpus: Corpus, authors: Collection[str], count: int, seed: int) -> list[str]:
     """Pick test samples, one of each author in turn. A larger count has a smaller one's samples."""
     test = corpus.split("test").samples.filter(pl.col("author_id").is_in(list(authors)))
-    lots = test.with_columns(lot=pl.Series([digest(seed, sample_id) for sample_id in test["sample_id"]], dtype=int))
+    lots = test.with_columns(
+        lot=pl.Series([digest(seed, sample_id) for sample_id in test["sample_id"]], dtype=pl.Int64)
+    )
     return lots.sort(pl.col("lot").rank().over("author_id"), "lot")["sample_id"].head(count).to_list()
 
 

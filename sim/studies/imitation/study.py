@@ -144,6 +144,6 @@ class ImitationStudy:
         return imitations
 
 
-def _row(sample: Sample, text: str | None, outcome: str = "ok", tokens: int = 0) -> Row:
+def _row(sample: Sample, text: str | None, outcome: str = "ok", tokens: int | None = 0) -> Row:
     place = {"sample_id": sample.sample_id, "agent_id": sample.agent_id}
     return {**place, "outcome": outcome, "true_text": sample.truth, "text": text, "tokens": tokens}
