@@ -5,12 +5,15 @@ import pkgutil
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from typer.testing import CliRunner
 
+from agents.casting.cards import Card
 from sim.cli import application
 from sim.scenario.json_schema import json_schema
+from sim.studies.coherence.schedule import ScheduledEvent
 from storage import schemas
 from storage.tables import Table, codebook
 
@@ -20,14 +23,18 @@ _TYPES = {"integer": "whole number", "string": "text", "boolean": "true or false
 
 def pages() -> dict[str, str]:
     """Return each page's text, by its file name."""
-    return {"scenario.md": "\n".join(_scenario()) + "\n", "tables.md": _tables(), "commands.md": _commands()}
+    scenario = [
+        "# Scenario keys\n",
+        "Paths are relative to the scenario's file. `--set key=value` changes a key by its dotted name.",
+        *_keys("Top level", json.loads(json_schema())),
+        *_keys("A persona card", Card.model_json_schema()),
+        *_keys("An event of a schedule", ScheduledEvent.model_json_schema()),
+    ]
+    return {"scenario.md": "\n".join(scenario) + "\n", "tables.md": _tables(), "commands.md": _commands()}
 
 
-def _scenario() -> Iterator[str]:
-    schema = json.loads(json_schema())
-    yield "# Scenario keys\n"
-    yield "Paths are relative to the scenario's file. `--set key=value` changes a key by its dotted name."
-    sections, names = [("Top level", schema)], {}
+def _keys(title: str, schema: dict[str, Any]) -> Iterator[str]:
+    sections, names = [(title, schema)], {}
     for name, section in sections:
         yield f"\n## {name}\n\n{_line(section.get('description', ''))}\n"
         yield "| Key | Values | Default | Meaning |\n|---|---|---|---|"
@@ -37,7 +44,7 @@ def _scenario() -> Iterator[str]:
                     names[reference] = key if section is schema else f"{name}.{key}"
                     sections.append((names[reference], schema["$defs"][reference]))
             default = "required" if key in section.get("required", ()) else _default(field.get("default"))
-            values = _values(field, names, schema["$defs"])
+            values = _values(field, names, schema.get("$defs", {}))
             yield f"| `{key}` | {values} | {default} | {_line(field.get('description', ''))} |"
 
 
@@ -75,18 +82,24 @@ def _line(text: str) -> str:
     return " ".join(text.split()).replace("|", "\\|")
 
 
-def _tables() -> str:
-    parts = [
-        "# Tables\n\nA corpus folder has the first group. A run folder has those of its study, as parquet files.\n"
-    ]
-    seen: set[Table] = set()
-    modules = [module.name for module in pkgutil.iter_modules(schemas.__path__)]
-    for name in sorted(modules, key=lambda name: (name != "corpus", name != "run")):
+def tables() -> dict[ModuleType, list[Table]]:
+    """Return every table, by the module that declares it."""
+    names = [module.name for module in pkgutil.iter_modules(schemas.__path__)]
+    found: dict[ModuleType, list[Table]] = {}
+    for name in sorted(names, key=lambda name: (name != "corpus", name != "run", name != "forum", name != "mind")):
         module = import_module(f"storage.schemas.{name}")
-        tables = [table for table in vars(module).values() if isinstance(table, Table) and table not in seen]
-        seen.update(tables)
-        body = codebook(dict.fromkeys(tables)).removeprefix("# Codebook\n").replace("\n## ", "\n### ")
-        parts.append(f"## {name.capitalize()}\n\n{module.__doc__.splitlines()[0]}\n{body}")
+        declared = dict.fromkeys(table for table in vars(module).values() if isinstance(table, Table))
+        found[module] = [table for table in declared if not any(table in group for group in found.values())]
+    return found
+
+
+def _tables() -> str:
+    parts = ["# Tables\n\nA corpus folder has the first group, and a run folder those of its study, as parquet.\n"]
+    for module, group in tables().items():
+        body = codebook(group).removeprefix("# Codebook\n").replace("\n## ", "\n### ")
+        parts.append(
+            f"## {module.__name__.rpartition('.')[2].capitalize()}\n\n{module.__doc__.splitlines()[0]}\n{body}"
+        )
     return "\n".join(parts)
 
 
