@@ -91,14 +91,22 @@ def account(corpus: Corpus) -> str:
     """Return what a corpus holds and what was left out of it, for people to read."""
     authors = corpus.samples["author_id"].n_unique()
     train, test = (len(corpus.split(name).samples) for name in ("train", "test"))
-    lines = [
-        f"{len(corpus.posts):,} posts and {len(corpus.comments):,} comments.",
-        f"{len(corpus.samples):,} samples of {authors:,} authors: {train:,} train, {test:,} test.",
-    ]
+    samples = f"{len(corpus.samples):,} samples of {authors:,} authors: {train:,} train, {test:,} test."
+    return "\n".join([size_of(corpus), samples, *omissions(corpus)])
+
+
+def size_of(corpus: Corpus) -> str:
+    """Return how many posts and comments a corpus has, in a sentence."""
+    return f"{len(corpus.posts):,} posts and {len(corpus.comments):,} comments."
+
+
+def omissions(corpus: Corpus) -> list[str]:
+    """Return lines that count what a corpus leaves out, and its comments that make no sample."""
+    lines = []
     for key, heading in (("left_out", "Left out:"), ("no_sample", "Comments that are kept but make no sample:")):
         if counts := corpus.manifest.get(key):
             lines += [heading, *_lines(counts, corpus.manifest.get("first_at", {}))]
-    return "\n".join(lines)
+    return lines
 
 
 def _lines(counts: dict[str, int], first_at: dict[str, str]) -> list[str]:

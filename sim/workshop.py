@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 
 import agents.prompts
@@ -19,6 +18,7 @@ from agents.settings.model import ModelSettings, Role
 from agents.training.casting import with_adapters
 from agents.view import View
 from crawlers.importer import open_corpus
+from crawlers.tally import omissions, size_of
 from sim.engine.messages import Stage
 from sim.scenario.schema import Scenario
 from storage.corpus import Corpus
@@ -33,26 +33,31 @@ class Workshop:
     Args:
         scenario: The scenario.
         tokenizers: The tokenizer that an earlier start of this run chose for each model.
+        corpora: Those that are read already, by their paths. A sweep's workshops share them.
     """
 
-    def __init__(self, scenario: Scenario, tokenizers: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        tokenizers: Mapping[str, str] | None = None,
+        corpora: dict[tuple[Path, ...], Corpus] | None = None,
+    ) -> None:
         self.scenario = scenario
         self.prompts = Prompts.load(_replacements(scenario))
         self.stages: list[Stage] = []
         self.tokenizers = dict(tokenizers or {})
         self._loaded: dict[str, Tokenizer] = {}
+        self._corpora = {} if corpora is None else corpora
         self._warned = False
 
-    @cached_property
+    @property
     def corpus(self) -> Corpus:
         """The scenario's corpus, with every `u/` mention made the same, so that no pseudonym shapes a prompt."""
         if not self.scenario.corpus:
             raise InputError("corpus: is missing. Name a corpus folder or a dump, such as `corpus: data/my-subreddit`.")
-        corpus = open_corpus(self.scenario.corpus)
-        log.info("Corpus: %s posts and %s comments.", f"{len(corpus.posts):,}", f"{len(corpus.comments):,}")
-        if left_out := corpus.manifest.get("left_out"):
-            log.info("Left out: %s.", ", ".join(f"{count:,} {reason}" for reason, count in left_out.items()))
-        return corpus.without_mentions()
+        if self.scenario.corpus not in self._corpora:
+            self._corpora[self.scenario.corpus] = _read(self.scenario.corpus)
+        return self._corpora[self.scenario.corpus]
 
     def cast(self, known: Corpus | None = None) -> Cast:
         """Cast the population. `known` is the part of the corpus that personas may know; by default, all of it."""
@@ -101,6 +106,18 @@ class Workshop:
             )
             self.tokenizers[key] = self._loaded[key].name
         return self._loaded[key]
+
+
+def workshops_of(variants: Mapping[str, Scenario], tokenizers: Mapping[str, str] | None = None) -> dict[str, Workshop]:
+    """Return a workshop for each variant. A corpus that several name is read once."""
+    corpora: dict[tuple[Path, ...], Corpus] = {}
+    return {variant: Workshop(scenario, tokenizers, corpora) for variant, scenario in variants.items()}
+
+
+def _read(paths: tuple[Path, ...]) -> Corpus:
+    corpus = open_corpus(paths)
+    log.info("Corpus: %s", "\n".join([size_of(corpus), *omissions(corpus)]))
+    return corpus.without_mentions()
 
 
 def _replacements(scenario: Scenario) -> Mapping[str, Path]:
