@@ -76,7 +76,7 @@ def simulate(
         _check_same_run(path, folder.manifest, description)
         notices = _run(plan, folder, description, guard, replay=replay)
         _finish(plan, folder, notices, cost=guard.cost, **description)
-    return _reported(path)
+        return _reported(path)
 
 
 def _check_models(plan: Plan, *, resuming: bool) -> None:

@@ -26,7 +26,8 @@ class RehearsedChat:
     answer_tokens: int
 
     async def complete(self, request: Request) -> Answer:
-        draw, weights = Random(request.seed), ()
+        draw = Random(request.seed)
+        weights: tuple[float, ...] = ()
         words = re.findall(r"\w+", request.messages[-1]["content"]) or ["word"]
         if request.options:
             text = draw.choice(request.options)

@@ -19,8 +19,9 @@ from sim.engine.shard import Shard, ShardSettings
 from storage.errors import RunStoppedError, ThreadsimError
 from storage.journal import Answer
 
-# Actors mostly wait for a model, so they reserve no core. One whose node has died is started again on another.
-_ACTOR = {"num_cpus": 0, "max_restarts": -1, "max_concurrency": 100_000}
+# Actors mostly wait for a model, so they reserve no core. But Ray puts one that reserves nothing on a random node.
+# Each needs an async method: for any other, Ray would start `max_concurrency` threads.
+_ACTOR = {"num_cpus": 0, "memory": 2**20, "max_restarts": -1, "max_concurrency": 100_000}
 _CLOSE_SECONDS = 5
 
 
@@ -35,8 +36,8 @@ class ShardActor:
         """Run a batch. The stage's reference is in a list, or Ray would unpack it for every call."""
 
         async def fetch_stage() -> Mounted:
-            mounted: Mounted
-            mounted, keys = await stage[0]
+            stored: tuple[Mounted, dict[str, str]] = await stage[0]
+            mounted, keys = stored
             os.environ.update(keys)
             return mounted
 
@@ -125,14 +126,16 @@ def _nodes() -> list[str]:
 
 
 def _on(node: str) -> dict[str, Any]:
+    """Return the options of an actor on a node. If that node dies, the actor is started again on another."""
     strategy = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=True)
     return {**_ACTOR, "scheduling_strategy": strategy}
 
 
 def _keys(stage: Stage) -> dict[str, str]:
     """Return the driver's keys for the services in use, which other machines' environments lack."""
-    served = [settings for settings in (*stage.models.values(), stage.embeddings) if settings.provider != "local"]
-    names = {"QDRANT_API_KEY", *(settings.api_key_env for settings in served)}
+    names = {"QDRANT_API_KEY", *(model.api_key_env for model in stage.models.values() if model.provider != "local")}
+    if stage.embeddings.provider != "local":
+        names.add(stage.embeddings.api_key_env)
     return {name: os.environ[name] for name in names if name in os.environ}
 
 

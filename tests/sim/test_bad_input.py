@@ -39,6 +39,14 @@ def test_an_unreachable_server_is_named(scenario, tmp_path):
         simulate(scenario, out=tmp_path / "run")
 
 
+def test_an_address_without_a_cluster_is_named(scenario, tmp_path):
+    with StandIn() as gone:
+        closed = gone.url.split("/")[2]
+    for address, words in ((closed, "no Ray cluster answers"), (f"http://{closed}", "ray job submit")):
+        done = threadsim("run", saved(scenario | {"engine": {"address": address}}, tmp_path), cwd=tmp_path)
+        assert (done.returncode, words in done.stderr) == (2, True)
+
+
 @pytest.mark.parametrize("text", [None, "forum: {ticks: 3", "forum: {tiks: 3}", "- a list"])
 def test_the_command_gives_one_message_and_status_2(tmp_path, text):
     if text:
