@@ -6,9 +6,10 @@ from typing import TypeAlias
 from agents.kit import Kit
 from agents.models.asking import Failure
 from agents.models.caller import Caller
+from agents.models.roles import is_local
 from agents.models.valence import readable, valence
 from agents.persona import Persona
-from agents.scales import Scale, is_local, weigh
+from agents.scales import WordScale, weigh
 from agents.state import Deltas
 from agents.view import Event
 
@@ -22,15 +23,15 @@ _MOST_EVENTS = 8
 _BLANK = (Event("It is Tuesday.", personal=True),)
 
 _SCALES = {
-    "affect": Scale(
+    "affect": WordScale(
         "How does this make the person feel?",
         {"miserable": -1, "unhappy": -0.5, "indifferent": 0, "happy": 0.5, "thrilled": 1},
     ),
-    "meaning": Scale(
+    "meaning": WordScale(
         "What does it do to their sense of purpose?",
         {"shatters": -1, "weakens": -0.2, "nothing": 0, "builds": 0.2, "transforms": 1},
     ),
-    "strain": Scale(
+    "strain": WordScale(
         "What does it do to the pressure on them?",
         {"lifts": -1, "eases": -0.2, "nothing": 0, "adds": 0.2, "overwhelms": 1},
     ),

@@ -6,10 +6,10 @@ from dataclasses import replace
 from agents.attempts import Attempt
 from agents.cases import Case
 from agents.kit import Kit
-from agents.models.asking import Failure, write, write_anew
+from agents.models.asking import Failure
 from agents.models.caller import Caller
+from agents.models.roles import write_own
 from agents.persona import Persona
-from agents.scales import is_local
 from agents.state import State
 from agents.view import View
 
@@ -29,7 +29,4 @@ async def rewrite(
     messages = kit.builder.build(
         persona, [case.example for case in cases], replace(view, notes=(*view.notes, note)), mood
     )
-    if is_local(caller, "writer"):  # A small model would copy the cases, or the draft that failed.
-        shown = " ".join(message["content"] for message in messages)
-        return await write_anew(caller, "writer", "rewrite", messages, unlike=shown, adapter=persona.adapter)
-    return await write(caller, "writer", "rewrite", messages, adapter=persona.adapter)
+    return await write_own(caller, "rewrite", messages, adapter=persona.adapter)

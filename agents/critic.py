@@ -8,9 +8,10 @@ from agents.critique import Critique, Finding, Verdict, alignment, l_score, pcc
 from agents.kit import Kit
 from agents.models.asking import Failure, Question, Reply
 from agents.models.caller import Caller
+from agents.models.roles import is_local
 from agents.models.valence import readable, valence
 from agents.persona import Persona
-from agents.scales import Scale, consult, is_local, weigh
+from agents.scales import WordScale, consult, weigh
 from agents.state import State
 from agents.view import View
 
@@ -19,14 +20,14 @@ Critic: TypeAlias = Callable[[Kit, Caller, Persona, State, View, str], Awaitable
 
 _FINDINGS: dict[str, Finding] = {"yes": "entailed", "unclear": "neutral", "no": "contradicted"}
 _SCALES = {
-    "affect": Scale(
+    "affect": WordScale(
         "How does the speaker feel?", {"miserable": 0, "unhappy": 2.5, "neutral": 5, "happy": 7.5, "thrilled": 10}
     ),
-    "meaning": Scale(
+    "meaning": WordScale(
         "How much purpose does the speaker feel?",
         {"hopeless": 0, "doubtful": 2.5, "neutral": 5, "motivated": 7.5, "inspired": 10},
     ),
-    "strain": Scale(
+    "strain": WordScale(
         "How much pressure does the speaker feel?",
         {"carefree": 0, "relaxed": 2.5, "neutral": 5, "stressed": 7.5, "overwhelmed": 10},
     ),

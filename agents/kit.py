@@ -6,7 +6,7 @@ from functools import cached_property
 from agents.casting.cast import Cast
 from agents.character.library import Library
 from agents.likeness import Likeness
-from agents.models.polarity import Vader
+from agents.models.polarity import Instrument
 from agents.prompting import PromptBuilder
 from agents.prompts import Prompts
 from agents.recall import Recall
@@ -22,7 +22,7 @@ class Kit:
     prompts: Prompts
     builder: PromptBuilder
     recall: Recall
-    polarity: Vader
+    polarity: Instrument
 
     @cached_property
     def likeness(self) -> Likeness:

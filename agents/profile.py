@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from agents.settings.base import OneOrMore, Settings, Share
 
-Names = Annotated[tuple[str, ...], OneOrMore]
+_Words = Annotated[tuple[str, ...], OneOrMore]
 
 
 class _Section(Settings):
@@ -36,14 +36,14 @@ class Utterance(Passage):
 class Relation(Passage):
     """A fact that links entities of the graph."""
 
-    between: Names = ()
+    between: _Words = ()
     """The entities that it links, besides those that its text names."""
 
 
 class Style(_Section):
     """How a character speaks. The card's `habits` hold its preferences."""
 
-    words: dict[str, Names] = {}
+    words: dict[str, _Words] = {}
     """Its common words, by part of speech."""
     utterances: tuple[Utterance, ...] = ()
 
@@ -51,7 +51,7 @@ class Style(_Section):
 class Lore(_Section):
     """What a character knows, as a graph. A sentence of a passage links the entities that it names."""
 
-    entities: dict[str, Names] = {}
+    entities: dict[str, _Words] = {}
     """People, places and things, each with its other names."""
     relations: tuple[Relation, ...] = ()
     passages: tuple[Passage, ...] = ()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from agents.kit import Kit
 from agents.models.asking import Failure, Question, Reply, ask
 from agents.models.caller import Caller
+from agents.models.roles import is_local, sampling
 from agents.settings.model import Role
 from agents.state import clip
 
@@ -14,7 +15,7 @@ _CLEAR_GAIN = 0.2
 
 
 @dataclass(frozen=True)
-class Scale:
+class WordScale:
     """A closed question whose answers stand for numbers. Any other answer is out of range, and is asked for again."""
 
     text: str
@@ -32,16 +33,11 @@ class Scale:
         return clip(mean, min(points), max(points))
 
 
-def is_local(caller: Caller, role: Role) -> bool:
-    """Tell whether a role's model is a local one, which needs short prompts and closed questions."""
-    return caller.models[role].settings.provider == "local"
-
-
 async def consult(
     kit: Kit, caller: Caller, role: Role, purpose: str, context: str, questions: Mapping[str, Question]
 ) -> dict[str, Reply] | Failure:
     """Ask at the temperature for scoring."""
-    cool = {} if caller.models[role].settings.temperature is None else {"temperature": kit.mind.scoring.temperature}
+    cool = sampling(caller, role, temperature=kit.mind.scoring.temperature)
     return await ask(caller, role, purpose, context, questions, **cool)
 
 

@@ -25,7 +25,7 @@ from storage.tables import Row, Table
 
 @dataclass(frozen=True)
 class Cue:
-    """What a turn starts from."""
+    """What a turn starts from. As a job, it is that turn."""
 
     agent_id: str
     memory: Memory | None = None
@@ -39,6 +39,10 @@ class Cue:
     """A state to show the voice in place of the true one, which the critic still judges by."""
     borrowed: tuple[Case, ...] = ()
     """Other agents' cases, to draw on in this turn."""
+
+    async def run(self, kit: Kit, caller: Caller) -> "Turn":
+        """Take the turn."""
+        return await take_turn(kit, caller, self)
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,11 @@ class Turn:
     def text(self) -> str | None:
         """What the agent says; None if it only read, or its draft failed."""
         return kept.text if (kept := self.kept) else None
+
+    @property
+    def outcome(self) -> str:
+        """`ok`, or why there is no draft."""
+        return self.failure.outcome.value if self.failure else OK
 
     def rows(self) -> Iterator[tuple[Table, Row]]:
         """Yield the turn's rows of the mind's tables."""

@@ -14,14 +14,13 @@ from agents.draws import draws
 from agents.persona import Persona
 from agents.profile import Lore, Style
 from agents.settings.base import Count, OneOrMore, Positive, Settings
-from agents.settings.files import read_yaml, validate
+from agents.settings.files import read_list, refuse_mistakes, validate
 from agents.settings.population import PopulationSettings
 from agents.state import State
 from storage.errors import InputError
-from storage.files import check_format, replacing
+from storage.files import replacing
 
 FORMAT_VERSION = 1
-_MOST_MISTAKES = 10
 
 
 def _text(value: Any) -> Any:
@@ -153,22 +152,15 @@ def read_cards(path: Path) -> list[Card]:
     Raises:
         InputError: With a line for each mistake, which names the card.
     """
-    data = read_yaml(path)
-    data = {"cards": data} if isinstance(data, list) else data
-    if isinstance(data, dict) and isinstance(data.get("format_version"), int):
-        check_format(path, data["format_version"], newest=FORMAT_VERSION)
-    if not (isinstance(data, dict) and data.get("cards")):
-        raise InputError(f"{path} holds no cards. Write `cards:`, and under it one `- name: ...` for each persona.")
+    listed = read_list(path, CardFile, "cards", newest=FORMAT_VERSION, entry="one `- name: ...` for each persona")
     cards, mistakes = [], []
-    for number, given in enumerate(validate(CardFile, data, str(path), path.parent).cards, 1):
+    for number, given in enumerate(listed, 1):
         name = f" ({given['name']})" if isinstance(given, dict) and given.get("name") else ""
         try:
             cards.append(validate(Card, given, f"{path}, card {number}{name}", path.parent))
         except InputError as error:
-            mistakes.append(str(error))
-    if mistakes:
-        more = len(mistakes) - _MOST_MISTAKES
-        raise InputError("\n".join([*mistakes[:_MOST_MISTAKES], *([f"And {more:,} more cards."] if more > 0 else ())]))
+            mistakes.append(error)
+    refuse_mistakes(mistakes, "cards")
     return cards
 
 

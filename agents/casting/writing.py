@@ -10,6 +10,7 @@ from agents.kit import Kit
 from agents.models.asking import ATTEMPTS, Failure, Question, ask, write_anew
 from agents.models.caller import Caller
 from agents.models.chat import Message
+from agents.models.roles import is_local
 from storage.journal import Outcome
 
 # Left to themselves, models give nearly everyone a happy life.
@@ -35,7 +36,7 @@ class WriteCard:
         """Ask, and ask again if the answer is no card."""
         fortune = caller.draws("fortune").choice(_FORTUNES)
         request = kit.prompts.render("role_card", personality=self.card.personality(), fortune=fortune)
-        local = caller.models["writer"].settings.provider == "local"
+        local = is_local(caller, "writer")
         for attempt in range(ATTEMPTS):
             asker = caller.fork(f"again{attempt}") if attempt else caller
             life = await (_in_one_line(kit, asker, request) if local else _in_fields(asker, request))

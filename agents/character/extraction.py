@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from agents.character.ranking import Shelf
-from agents.character.sampling import careful
 from agents.character.sources import Reading
 from agents.kit import Kit
 from agents.models.asking import Failure, Question, ask
 from agents.models.caller import Caller
+from agents.models.roles import careful, is_local
 from agents.profile import Passage, Relation
 from agents.prose import keywords, sentences
 from storage.journal import Outcome
@@ -160,7 +160,7 @@ async def _answers(
     if isinstance(replies, Failure):
         return None
     # Small local models make up a life where the text gives none. Traits and style need words of their own.
-    source = set(keywords(context)) if caller.models["writer"].settings.provider == "local" else None
+    source = set(keywords(context)) if is_local(caller, "writer") else None
     kept = {key: _sifted(r.text, None if key in _JUDGEMENTS else source, real=real) for key, r in replies.items()}
     return {key: text for key, text in kept.items() if text}
 

@@ -10,9 +10,11 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from storage.errors import InputError, suggest
+from storage.files import check_format
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
+_MOST_MISTAKES = 10
 _SECRET = re.compile(r"(?i)(^|_)(key|token|secret|password)$")
 
 
@@ -64,6 +66,33 @@ def validate(schema: type[Schema], data: Any, name: str, folder: Path) -> Schema
     except ValidationError as error:
         problems = [e for e in error.errors() if e["type"] != "too_short" or error.error_count() == 1]
         raise InputError("\n".join(f"{name}: {_explained(schema, problem)}" for problem in problems)) from None
+
+
+def read_list(path: Path, schema: type[BaseModel], key: str, *, newest: int, entry: str) -> list[Any]:
+    """Return the unchecked entries of a YAML file that is a list, or has one under `key` beside a `format_version`.
+
+    Args:
+        path: The file.
+        schema: The file's keys.
+        key: The list's name, which also names its entries in messages.
+        newest: The last version of the format that can be read.
+        entry: How to write an entry, for the message about a file without any.
+    """
+    data = read_yaml(path)
+    data = {key: data} if isinstance(data, list) else data
+    if isinstance(data, dict) and isinstance(data.get("format_version"), int):
+        check_format(path, data["format_version"], newest=newest)
+    if not (isinstance(data, dict) and data.get(key)):
+        raise InputError(f"{path} holds no {key}. Write `{key}:`, and under it {entry}.")
+    return list(getattr(validate(schema, data, str(path), path.parent), key))
+
+
+def refuse_mistakes(mistakes: Sequence[InputError], entries: str) -> None:
+    """Raise the errors of a list's entries as one, if there are any. `entries` says what they are, such as `cards`."""
+    if mistakes:
+        more = len(mistakes) - _MOST_MISTAKES
+        rest = [f"And {more:,} more {entries}."] if more > 0 else []
+        raise InputError("\n".join([*map(str, mistakes[:_MOST_MISTAKES]), *rest]))
 
 
 def _explained(schema: type[BaseModel], problem: ErrorDetails) -> str:

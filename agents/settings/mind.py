@@ -92,3 +92,7 @@ class MindSettings(Settings):
         if self.corrector and self.critic == "none":
             raise ValueError("has a corrector, which needs a critic other than `none`")
         return self
+
+
+NO_MIND = MindSettings(voice="persona", appraiser="none", critic="none")
+"""For stages that only ask a model, and so need no state, critic or embeddings."""

@@ -6,8 +6,9 @@ from agents.cases import retrieve
 from agents.draws import draws
 from agents.kit import Kit
 from agents.memory import Memory
-from agents.models.asking import Failure, write, write_anew
+from agents.models.asking import Failure
 from agents.models.caller import Caller
+from agents.models.roles import write_own
 from agents.persona import Example, Persona
 from agents.recall import Document
 from agents.view import View, subject
@@ -46,8 +47,4 @@ async def draft(
     """Write in one call, from whatever is given of the agent."""
     mood = None if kit.mind.appraiser == "none" else memory.state.in_words()
     messages = kit.builder.build(persona, examples, view, mood)
-    adapter = persona.adapter if persona else None
-    if caller.models["writer"].settings.provider == "local":  # Small models echo their prompts; large ones quote.
-        shown = " ".join(message["content"] for message in messages)
-        return await write_anew(caller, "writer", "draft", messages, unlike=shown, adapter=adapter)
-    return await write(caller, "writer", "draft", messages, adapter=adapter)
+    return await write_own(caller, "draft", messages, adapter=persona.adapter if persona else None)

@@ -42,7 +42,7 @@ def command(
     if source and not source.exists():
         raise InputError(f"{source} does not exist. Name a table of scores, a book or a corpus.")
     if character is not None or (source and (source.is_dir() or source.suffix.lower() == ".txt") and not scale):
-        from sim.characters import cast_character
+        from sim.errands.characters import cast_character
 
         if source is None:
             raise InputError("--character needs a book or a corpus, as in `cast novel.txt --character NAME`.")
@@ -51,7 +51,7 @@ def command(
     elif chunks is not None or until != 1:
         raise InputError("--chunks and --until are for a book. Name its character with --character.")
     else:
-        from sim.casting import cast_scores
+        from sim.errands.cards import cast_scores
 
         scores = source and source.resolve()
         settings = scenario_of(scenario, set_, source="big_five", cards=(), scores=scores, size=size, scale=scale)

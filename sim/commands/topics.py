@@ -24,6 +24,6 @@ def command(
     Example: threadsim topics posts.csv --count 20 --out topics.txt
     """
     from sim.errands import scenario_of
-    from sim.topics import extract_topics
+    from sim.errands.topics import extract_topics
 
     extract_topics(source, scenario_of(scenario, set_), out=out, count=count, column=column, similarity=similarity)

@@ -12,7 +12,7 @@ import polars as pl
 from agents.draws import digest
 from agents.persona import Persona
 from agents.prompting import PromptBuilder
-from agents.settings.mind import MindSettings
+from agents.settings.mind import NO_MIND
 from agents.settings.model import Role
 from agents.settings.training import DpoSettings, GrpoSettings, Method, SftSettings
 from agents.training.casting import base_model
@@ -61,8 +61,7 @@ class Curriculum:
         cast = workshop.cast(known)
         if self.settings.shared:
             cast = cast.recast([replace(p, name=f"User {n + 1}") for n, p in enumerate(cast.originals)])
-        mind = MindSettings(voice="persona", appraiser="none", critic="none")
-        self.stage = workshop.stage(cast, mind)
+        self.stage = workshop.stage(cast, NO_MIND)
         self.base_model = base_model(self.stage.models["writer"])
         authors = [persona.source_author_id for persona in cast.originals]
         own = pl.col("author_id").is_in(authors)

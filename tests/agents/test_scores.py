@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from agents.critique import Critique, Verdict, alignment, diagnosis, l_score, pcc
 from agents.models.asking import Reply
 from agents.models.valence import readable
-from agents.scales import Scale, unbiased
+from agents.scales import WordScale, unbiased
 from agents.settings.mind import MindSettings, ScoringSettings
 from agents.state import Deltas, State
 
@@ -86,7 +86,7 @@ def test_proximity_is_one_less_the_distance_over_the_cubes_diagonal():
 
 
 def test_a_local_models_leaning_counts_for_nothing():
-    scale, leaning = Scale("?", {"sad": -1, "calm": 0, "glad": 1}), Reply("sad", (0.8, 0.1, 0.1))
+    scale, leaning = WordScale("?", {"sad": -1, "calm": 0, "glad": 1}), Reply("sad", (0.8, 0.1, 0.1))
     same = unbiased(leaning, leaning, scale.question.options)
     assert (same.text, scale.value(same)) == ("calm", 0)
     brighter = unbiased(Reply("sad", (0.5, 0.1, 0.4)), leaning, scale.question.options)

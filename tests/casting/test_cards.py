@@ -5,8 +5,8 @@ import pytest
 from agents.casting.big_five import big_five_cards, cast_big_five
 from agents.casting.cards import Card, cast_cards, read_cards, write_cards
 from agents.settings.population import PopulationSettings
-from sim.casting import cast_scores
 from sim.errands import scenario_of
+from sim.errands.cards import cast_scores
 from sim.scenario.loading import load_scenario
 from sim.workshop import Workshop
 from storage.errors import InputError

@@ -5,8 +5,8 @@ import pytest
 
 from agents.casting.topics import as_topic
 from sim.errands import scenario_of
+from sim.errands.topics import extract_topics, read_texts
 from sim.scenario.loading import load_scenario
-from sim.topics import extract_topics, read_texts
 from storage.errors import InputError
 
 ANSWERS = {

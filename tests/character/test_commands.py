@@ -16,9 +16,9 @@ from agents.settings.files import validate
 from agents.settings.model import ModelSettings
 from crawlers.importer import open_corpus
 from sim import simulate
-from sim.characters import cast_character
 from sim.chat import partners
 from sim.commands.chat import command as chat
+from sim.errands.characters import cast_character
 from sim.scenario.schema import Scenario
 from storage.errors import InputError, RunStoppedError
 from storage.journal import Answer, Outcome

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agents.character.actions import Script
-from agents.character.sampling import careful
 from agents.models.asking import Failure
+from agents.models.roles import careful
 from agents.voices import prompted
 from agents.voices.ttm.desk import Desk
 

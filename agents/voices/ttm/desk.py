@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from agents.attempts import Step
 from agents.character.actions import Script
-from agents.character.sampling import careful
 from agents.kit import Kit
 from agents.memory import Memory
 from agents.models.asking import Failure, write
 from agents.models.caller import Caller
 from agents.models.chat import Message
+from agents.models.roles import careful
 from agents.models.valence import valence
 from agents.persona import Persona
 from agents.prose import keywords, sentences

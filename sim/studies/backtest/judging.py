@@ -10,7 +10,7 @@ from agents.casting.traits import TRAITS, Level, Trait
 from agents.kit import Kit
 from agents.models.asking import Failure, Question, ask
 from agents.models.caller import Caller
-from agents.settings.mind import MindSettings
+from agents.settings.mind import NO_MIND
 from agents.view import Line
 from sim.engine.messages import Stage
 from sim.engine.tasks import together
@@ -37,7 +37,7 @@ class Transcript:
 
 
 @dataclass(frozen=True)
-class Judge:
+class FindTraits:
     """A job that returns a verdict on each of some traits."""
 
     agent_id: str
@@ -79,9 +79,8 @@ class Panel:
         if second := settings.second_judge:
             models[second.name + (" (second)" if second.name == first.name else "")] = second
         # The judge writes too, so that prompts are counted in its own tokens, and no other model need be there.
-        mind = MindSettings(voice="persona", appraiser="none", critic="none")
         self._stages: dict[str, Stage] = {
-            name: workshop.stage(Cast(()), mind, **dict.fromkeys(workshop.scenario.models, model))
+            name: workshop.stage(Cast(()), NO_MIND, **dict.fromkeys(workshop.scenario.models, model))
             for name, model in models.items()
         }
 
@@ -111,7 +110,7 @@ class Panel:
         self, stream: Stream, judge: str, purpose: str, subjects: Sequence[Subject], *, every: bool
     ) -> list[Row]:
         asked = [subject for subject in subjects if subject.levels]
-        jobs = [Judge(s.agent_id, purpose, s.transcript, TRAITS if every else tuple(s.levels)) for s in asked]
+        jobs = [FindTraits(s.agent_id, purpose, s.transcript, TRAITS if every else tuple(s.levels)) for s in asked]
         results = await stream.perform(self._stages[judge], jobs)
         return [
             {**subject.columns, "agent_id": job.agent_id, "judge": judge, "level": subject.levels.get(trait)}

@@ -3,12 +3,12 @@
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from agents.character.actions import Script
 from agents.kit import Kit
 from agents.models.asking import Failure, Question, Reply, ask
 from agents.models.caller import Caller
+from agents.models.roles import is_local, sampling
 from agents.recall import Document
 from agents.view import Line
 from sim.scenario.character import Conversation
@@ -20,7 +20,7 @@ CRITERIA = {
     "conversation_quality": "how fluent and engaging are the answers",
 }
 _SIDES = ("A", "B")
-_SAMPLING = {"temperature": 0.2, "top_p": 0.8}
+_SAMPLING = {"temperature": 0.2, "top_p": 0.8}  # The paper's.
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,14 @@ class Compare:
     async def run(self, kit: Kit, caller: Caller) -> list[Row]:
         """Return each version's outcome and scores."""
         # "10" starts as "1" does, which would make a local model read the prompt once for each option.
-        scale = tuple(map(str, range(0, 11, 2 if caller.models["judge"].settings.provider == "local" else 1)))
+        scale = tuple(map(str, range(0, 11, 2 if is_local(caller, "judge") else 1)))
         questions = {
             f"{criterion}_{side}": Question(f"In conversation {side}, from 0 (worst) to 10, {asked}?", scale)
             for side in _SIDES
             for criterion, asked in CRITERIA.items()
         }
-        replies = await ask(
-            caller, "judge", "compare", await self._context(kit, caller), questions, **_sampling(caller)
-        )
+        context = await self._context(kit, caller)
+        replies = await ask(caller, "judge", "compare", context, questions, **sampling(caller, "judge", **_SAMPLING))
         if isinstance(replies, Failure):
             return [{"outcome": replies.outcome.value} for _ in _SIDES]
         return [{"outcome": "ok", **{c: _mean(replies[f"{c}_{side}"], scale) for c in CRITERIA}} for side in _SIDES]
@@ -88,7 +87,7 @@ class Lineup:
             "character_lineup", name=persona.name, lines=dict(zip(letters, lines, strict=True))
         )
         question = {"imitation": Question("Which line is the imitation?", letters)}
-        replies = await ask(caller, "judge", "lineup", context, question, **_sampling(caller))
+        replies = await ask(caller, "judge", "lineup", context, question, **sampling(caller, "judge", **_SAMPLING))
         shown = {"lines": lines, "generated": place}
         if isinstance(replies, Failure):
             return {**shown, "outcome": replies.outcome.value}
@@ -101,8 +100,3 @@ def _longest_sentence(text: str) -> str:
 
 def _mean(reply: Reply, scale: Sequence[str]) -> float:
     return round(sum(int(score) * weight for score, weight in zip(scale, reply.weights, strict=True)), 4)
-
-
-def _sampling(caller: Caller) -> dict[str, Any]:
-    """The paper's, unless the model takes no sampling keys."""
-    return {key: value for key, value in _SAMPLING.items() if getattr(caller.models["judge"].settings, key) is not None}

@@ -92,8 +92,7 @@ class CharacterStudy:
             turns = await stream.perform(self._stages[method], list(heard.values()))
             for (sitting, talk), turn in zip(heard.items(), turns, strict=True):
                 talks[sitting] = talk.after(turn)
-                outcome = turn.failure.outcome.value if turn.failure else "ok"
-                said = {"line": talk.lines[-1].text, "text": turn.text, "outcome": outcome}
+                said = {"line": talk.lines[-1].text, "text": turn.text, "outcome": turn.outcome}
                 stream.record([(REPLIES, sitting.labels | said), *turn.rows()])
             await self._line_up(stream, {s: turn.text for s, turn in zip(heard, turns, strict=True) if turn.text})
         return talks

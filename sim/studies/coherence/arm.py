@@ -11,9 +11,9 @@ from agents.turn import Cue, Turn
 from agents.view import Event, Line, View
 from sim.engine.messages import Stage
 from sim.session import Stream
-from sim.studies.coherence.jobs import Judge, Respond
+from sim.studies.coherence.jobs import Rescore, Respond
 from storage.schemas.coherence import JUDGEMENTS, RESPONSES
-from storage.schemas.mind import OK, SCORES
+from storage.schemas.mind import SCORES
 from storage.tables import Row
 
 
@@ -56,7 +56,7 @@ class Arm:
 
     def _record(self, turn: Turn, view: View, valence: float | None) -> None:
         event = {"event": view.title, "scene": cases.scene_of(view), "traits": view.traits}
-        answer = {"outcome": turn.failure.outcome.value if turn.failure else OK, "text": turn.text, "valence": valence}
+        answer = {"outcome": turn.outcome, "text": turn.text, "valence": valence}
         self._stream.record(turn.rows())
         self._stream.add(RESPONSES, [{"agent_id": turn.agent_id, **event, **vars(turn.memory.state), **answer}])
         if (kept := turn.kept) and kept.outcome:
@@ -73,7 +73,7 @@ class Arm:
 
     async def _judge(self, turns: Sequence[Turn], views: Mapping[str, View]) -> None:
         for name, stage in self._setting.judges.items():
-            jobs = [Judge(t.agent_id, name, t.memory.state, views[t.agent_id], t.text) for t in turns if t.text]
+            jobs = [Rescore(t.agent_id, name, t.memory.state, views[t.agent_id], t.text) for t in turns if t.text]
             found = await self._stream.perform(stage, jobs)
             self._stream.add(JUDGEMENTS, (_judgement(j.agent_id, name, *f) for j, f in zip(jobs, found, strict=True)))
 

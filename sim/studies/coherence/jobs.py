@@ -32,7 +32,7 @@ class Respond:
 
 
 @dataclass(frozen=True)
-class Judge:
+class Rescore:
     """A further judge's scores for a response. They change nothing."""
 
     agent_id: str

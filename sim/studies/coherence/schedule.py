@@ -13,14 +13,12 @@ from agents.cases import Scene
 from agents.casting.cards import Text, Texts
 from agents.persona import Persona
 from agents.settings.base import Count, Settings
-from agents.settings.files import read_yaml, validate
+from agents.settings.files import read_list, refuse_mistakes, validate
 from agents.view import View
 from storage.errors import InputError, suggest
-from storage.files import check_format
 from storage.user_tables import read_table
 
 FORMAT_VERSION = 1
-_MOST_MISTAKES = 10
 _COLUMNS = {
     "text": ("text", "event"),
     "persona": ("persona", "name", "agent_id"),
@@ -66,21 +64,14 @@ def read_schedule(path: Path, personas: Sequence[Persona]) -> dict[str, list[Vie
                 traits = tuple(dict.fromkeys(_attribute(phrase, persona, place) for phrase in event.traits))
                 views[persona.agent_id].append(View(event.text, template="event", scene=event.scene, traits=traits))
         except InputError as error:
-            mistakes.append(str(error))
-    if mistakes:
-        more = len(mistakes) - _MOST_MISTAKES
-        raise InputError("\n".join([*mistakes[:_MOST_MISTAKES], *([f"And {more:,} more events."] if more > 0 else ())]))
+            mistakes.append(error)
+    refuse_mistakes(mistakes, "events")
     return views
 
 
 def _from_yaml(path: Path) -> Iterator[tuple[str, Any]]:
-    data = read_yaml(path)
-    data = {"events": data} if isinstance(data, list) else data
-    if isinstance(data, dict) and isinstance(data.get("format_version"), int):
-        check_format(path, data["format_version"], newest=FORMAT_VERSION)
-    if not (isinstance(data, dict) and data.get("events")):
-        raise InputError(f"{path} holds no events. Write `events:`, and under it one `- text: ...` for each.")
-    for number, given in enumerate(validate(ScheduleFile, data, str(path), path.parent).events, 1):
+    listed = read_list(path, ScheduleFile, "events", newest=FORMAT_VERSION, entry="one `- text: ...` for each")
+    for number, given in enumerate(listed, 1):
         # YAML reads a bare sentence with a colon as one key, which has spaces in it.
         keyed = isinstance(given, dict) and not (len(given) == 1 and " " in str(*given))
         yield f"{path}, event {number}", given if keyed else {"text": given or ""}

@@ -1,12 +1,8 @@
 """One arm of one seed. In a tick, one speaker of every dialogue under way takes a turn."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from agents.casting.traits import assigned, pole_of
-from agents.kit import Kit
-from agents.models.caller import Caller
-from agents.turn import Cue, Turn, take_turn
 from agents.view import Line, alias
 from sim.engine.messages import Stage
 from sim.scenario.schema import Scenario
@@ -18,22 +14,6 @@ from storage.schemas.dialogue import DIALOGUES, DRIFTS, PORTRAYALS, UTTERANCES
 from storage.tables import Row
 
 _LETTERS = (alias(0), alias(1))
-
-
-@dataclass(frozen=True)
-class Speak:
-    """An agent's turn, as a job."""
-
-    cue: Cue
-
-    @property
-    def agent_id(self) -> str:
-        """The agent."""
-        return self.cue.agent_id
-
-    async def run(self, kit: Kit, caller: Caller) -> Turn:
-        """Take the turn."""
-        return await take_turn(kit, caller, self.cue)
 
 
 class Arm:
@@ -60,7 +40,7 @@ class Arm:
         return Conversation(meeting, names_of(self._cast, meeting.agents), self._settings)
 
     async def _speak(self, talks: Sequence[Conversation]) -> None:
-        turns = await self._stream.perform(self._stage, [Speak(talk.cue(self._stage.prompts)) for talk in talks])
+        turns = await self._stream.perform(self._stage, [talk.cue(self._stage.prompts) for talk in talks])
         for talk, turn in zip(talks, turns, strict=True):
             self._stream.record(turn.rows())
             if said := talk.hear(turn):

@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.progress import Progress
 
 from agents.casting.cast import Cast
-from agents.settings.mind import MindSettings
+from agents.settings.mind import NO_MIND, MindSettings
 from sim.engine.engine import Engine
 from sim.engine.guard import Guard
 from sim.engine.messages import Job, Result, Stage
@@ -16,8 +16,6 @@ from sim.scenario.loading import load_scenario, parse_assignments
 from sim.scenario.schema import Scenario
 from sim.workshop import Workshop
 from storage.errors import InputError
-
-_NO_MIND = MindSettings(voice="persona", appraiser="none", critic="none")
 
 
 def scenario_of(file: Path | None, assignments: Iterable[str] | None, **population: object) -> Scenario:
@@ -62,7 +60,7 @@ def run_errand(
     work: Callable[[Errand], Awaitable[Result]],
     *,
     cast: Cast | None = None,
-    mind: MindSettings = _NO_MIND,
+    mind: MindSettings = NO_MIND,
 ) -> Result:
     """Check the scenario's models, and do the work with them. No call that the journal holds is paid for again."""
     stage = Workshop(scenario).stage(cast or Cast(()), mind)

@@ -60,7 +60,8 @@ def extract_topics(
         finally:
             await embedder.close()
 
-    register_run(journal_of(out))
+    for made in (out, journal_of(out)):
+        register_run(made)
     run_errand(scenario, journal_of(out), work, mind=MindSettings(voice="rag"))
     if not found.kept:
         raise InputError(f"{scenario.model.name} gave no usable topic ({tally(found.failed)}). Try another model.")
