@@ -74,18 +74,19 @@ def from_run(path: Path, agent: str | None, moment: Moment, assignments: Iterabl
     studies.prepare(workshop)
     if "states" not in run.tables:
         raise InputError(f"No agent has taken a turn in {path}.")
-    cast, states = workshop.stages[0].cast, run.scan("states").filter(variant=variant)
-    persona, seed = _pick(cast, agent), _chosen("seed", moment.seed, scenario.seeds)
+    states, seed = run.scan("states").filter(variant=variant), _chosen("seed", moment.seed, scenario.seeds)
     arms = states.select(pl.col("arm").drop_nulls().unique().sort()).collect()["arm"].to_list()
     control = next(iter(scenario.arms), "clean")
     arm = _chosen("arm", moment.arm, sorted(arms, key=lambda name: name != control)) if arms or moment.arm else None
     last = states.select(pl.max("tick")).collect().item()
     if (tick := last if moment.tick is None else moment.tick) > last:
         raise InputError(f"--tick: the last turn of {path} was in tick {last}.")
+    scenario = _with_method(scenario, arm)
+    cast = next((stage for stage in workshop.stages if stage.mind == scenario.mind), workshop.stages[0]).cast
+    persona = _pick(cast, agent)
     log.info("Agent %s after tick %s, seed %s%s.", persona.agent_id, tick, seed, f", arm {arm}" if arm else "")
     place = [pl.col("tick") <= tick, pl.col("arm").eq_missing(arm), pl.col("seed") == seed]
     place += [pl.col("variant") == variant, pl.col("agent_id") == persona.agent_id]
-    scenario = _with_method(scenario, arm)
     return Partner(scenario, scenario.mind, cast, persona, _memory(run, place, persona, scenario.mind))
 
 
@@ -104,11 +105,12 @@ def _warn_of_changed_files(run: Run, scenario: Scenario) -> None:
 
 
 def _with_method(scenario: Scenario, arm: str | None) -> Scenario:
-    """In the studies that compare methods, an arm has a mind of its own."""
+    """Where methods are compared, an arm has a mind of its own. In an imitation, it is named `method / model`."""
     methods = {"imitation": scenario.imitation.methods, "character": scenario.character.methods}
     for method in methods.get(scenario.study, ()):
-        if method.name == arm:
-            own = {"mind": method.mind_within(scenario.mind), "model": method.model or scenario.model}
+        if f"{arm} / ".startswith(f"{method.name} / "):
+            named = (m for m in scenario.imitation.models if f"{arm} / ".startswith(f"{method.name} / {m.name} / "))
+            own = {"mind": method.mind_within(scenario.mind), "model": method.model or next(named, scenario.model)}
             return scenario.model_copy(update=own)
     return scenario
 

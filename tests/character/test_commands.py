@@ -172,6 +172,16 @@ def test_an_agent_of_a_run_is_as_it_was_at_a_tick(scenario, server, tmp_path, mo
             chat(run.path, agent=agent, **flags)
 
 
+def test_an_agent_of_an_imitation_has_its_arms_voice_and_model(scenario, tmp_path):
+    del scenario["forum"]
+    name = scenario["model"]["name"]
+    imitation = {"methods": ["few_shot", "persona"], "models": [{"temperature": 0.1}], "samples": 4}
+    run = simulate({**scenario, "study": "imitation", "imitation": imitation}, out=tmp_path / "run")
+    for voice in imitation["methods"]:
+        partner = partners.from_run(run.path, "a0", partners.Moment(arm=f"{voice} / {name}"), ())
+        assert (partner.mind.voice, partner.scenario.model.temperature) == (voice, 0.1)
+
+
 async def test_a_local_models_background_must_rest_on_the_text():
     class Inventing:
         async def complete(self, request):
