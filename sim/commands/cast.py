@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from sim.flags import Set
+
 
 def command(
     source: Annotated[
@@ -23,9 +25,7 @@ def command(
     ] = None,
     until: Annotated[float, typer.Option(min=0, max=1, help="With --character: the share of the text to use.")] = 1,
     scenario: Annotated[Path | None, typer.Option(help="A scenario whose model and population to use.")] = None,
-    set_: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a scenario key. May be repeated.")
-    ] = None,
+    set_: Set = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the input, and call and write nothing.")] = False,
 ) -> None:
     """Write persona cards from Big Five scores, or a character's profile from a book.

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from sim.flags import Set
+
 
 def command(
     profile: Annotated[Path, typer.Argument(help="A profile, a file of cards, or a run folder.")],
@@ -16,9 +18,7 @@ def command(
     seed: Annotated[int | None, typer.Option(help="In a run: the seed. Default: the first.")] = None,
     variant: Annotated[str | None, typer.Option(help="In a run: the point of its sweep. Default: the first.")] = None,
     scenario: Annotated[Path | None, typer.Option(help="A scenario whose model and mind a profile is to use.")] = None,
-    set_: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key. May be repeated.")
-    ] = None,
+    set_: Set = None,
 ) -> None:
     """Talk with a persona, or with an agent of a run as it was at a tick.
 

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from sim.corpus_options import KeepNames, Out, SplitBy, TextPostsOnly, listed, showing_progress
+from sim.flags import CorpusOut, KeepNames, SplitBy, TextPostsOnly, listed, showing_progress
 
 
 def command(
-    out: Out,
+    out: CorpusOut,
     subreddit: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Fetch their threads: a,b or @FILE. May be repeated.")
     ] = None,

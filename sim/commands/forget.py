@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sim.corpus_options import listed
+from sim.flags import listed
 
 
 def command(

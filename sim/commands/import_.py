@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from sim.corpus_options import KeepNames, Out, SplitBy, TextPostsOnly, listed, showing_progress
+from sim.flags import CorpusOut, KeepNames, SplitBy, TextPostsOnly, listed, showing_progress
 
 
 def command(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or http(s) addresses.")],
-    out: Out,
+    out: CorpusOut,
     subreddit: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Keep only these: a,b or @FILE. May be repeated.")
     ] = None,

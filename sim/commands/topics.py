@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from sim.flags import Set
+
 
 def command(
     source: Annotated[Path, typer.Argument(help="A table of texts, a corpus folder or a dump.")],
@@ -15,9 +17,7 @@ def command(
         float, typer.Option(min=0, max=1, help="The cosine at which two topics count as the same.")
     ] = 0.8,
     scenario: Annotated[Path | None, typer.Option(help="A scenario whose models to use. Default: local ones.")] = None,
-    set_: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a scenario key. May be repeated.")
-    ] = None,
+    set_: Set = None,
 ) -> None:
     """Have a model take general topics from posts, for dialogues and forums. The same command again resumes.
 

@@ -1,4 +1,4 @@
-"""What the commands `import` and `crawl` share: their flags, their progress bars and their last words."""
+"""What several commands share: flags, progress bars and last words. Importing it must stay quick."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,7 +8,10 @@ from typing import Annotated, Literal
 
 import typer
 
-Out = Annotated[Path, typer.Option(help="The corpus folder. An earlier corpus there is replaced once all went well.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key. May be repeated.")]
+CorpusOut = Annotated[
+    Path, typer.Option(help="The corpus folder. An earlier corpus there is replaced once all went well.")
+]
 SplitBy = Annotated[
     Literal["time", "depth"],
     typer.Option(help="Train on each author's earliest 60%, or as in the paper the shallowest."),
@@ -50,9 +53,15 @@ def showing_progress(if_interrupted: str) -> Iterator[Callable[[str, int, int], 
             tasks[task] = bars.add_task(task, visible=False)
         bars.update(tasks[task], completed=done, total=total, visible=total > 1)
 
+    with interruptible(if_interrupted), progress_bars() as bars:
+        yield show
+
+
+@contextmanager
+def interruptible(advice: str = "") -> Iterator[None]:
+    """End the command on Ctrl-C with status 130, and say what has become of its work."""
     try:
-        with progress_bars() as bars:
-            yield show
+        yield
     except KeyboardInterrupt:
-        print(f"Interrupted. {if_interrupted}", file=sys.stderr)
+        print(f"Interrupted. {advice}".strip(), file=sys.stderr)
         raise typer.Exit(130) from None
