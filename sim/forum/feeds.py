@@ -2,6 +2,7 @@
 
 import math
 import re
+import traceback
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
@@ -107,6 +108,10 @@ def guarded(name: str, ranking: Ranking) -> Ranking:
             value = float(ranking(thread, reader))
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
+            for frame in traceback.extract_tb(error.__traceback__)[1:2]:
+                raise InputError(
+                    f"The feed '{name}' failed in {frame.filename}, line {frame.lineno}. {cause}"
+                ) from None
             raise InputError(f"The feed '{name}' must take (post, reader) and return a number. {cause}") from None
         if math.isnan(value):
             raise InputError(f"The feed '{name}' gave the post {thread.post_id} the rank NaN. It must be a number.")

@@ -68,7 +68,7 @@ def test_a_feed_of_ones_own_decides_what_is_read(topical, play, tmp_path):
     run = play(topical, {"forum.feed": "cars", "forum.feed_size": 1}, plugins=str(plugin))
     read = run["exposures"].filter(via="feed").join(run["posts"], on="post_id")
     assert read["title"].str.contains("cars").mean() == 1
-    with pytest.raises(InputError, match=r"The feed 'broken'.*likes"):
+    with pytest.raises(InputError, match=r"The feed 'broken'.*feeds.py, line 1.*likes"):
         play(topical, {"forum.feed": "broken"}, plugins=str(plugin))
 
 
@@ -109,6 +109,15 @@ def test_a_corpus_author_reads_the_communities_where_they_wrote(silent, play, tm
     run = play(silent, corpus=str(write_dump(tmp_path / "two", (posts, comments))))
     read = run["exposures"].join(run["posts"], on="post_id").group_by("agent_id").agg(pl.col("community").unique())
     assert sorted(read["community"].unique().to_list()) == [["plots"], ["sheds"]]
+
+
+def test_a_forum_that_no_agent_could_read_is_refused(silent, play, tmp_path):
+    posts, comments = dump_rows(hours=480)
+    for post in posts[15:]:
+        post.update(subreddit="elsewhere", author="stranger")
+    comments = [row for row in comments if row["created_utc"] < posts[15]["created_utc"]]
+    with pytest.raises(InputError, match="no thread is open in any agent's communities"):
+        play(silent, corpus=str(write_dump(tmp_path / "apart", (posts, comments))))
 
 
 def test_the_muted_are_not_seen_again_and_the_followed_come_first(silent, play):

@@ -1,16 +1,19 @@
 """Refuses an experiment that cannot do what it says, before it costs anything."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from sim.forum.groups import check_group
-from sim.forum.timeline import Clock
+from sim.forum.timeline import Clock, date
 from sim.forum.treatment import planted_posts
 from sim.forum.world import Thread
 from sim.scenario.experiment import Intervention
 from sim.scenario.schema import Scenario
 from sim.studies.forum.setting import Setting
 from storage.errors import InputError, suggest
+
+log = logging.getLogger("threadsim")
 
 
 def check_keys(scenario: Scenario) -> None:
@@ -52,6 +55,23 @@ def check_references(setting: Setting) -> None:
             if (where := step.plant_post and step.plant_post.community) and where not in communities:
                 hint = suggest(where, communities) if communities else "Name it in forum.communities."
                 raise InputError(f"{key}.plant_post.community: there is no '{where}'. {hint}")
+
+
+def check_reach(setting: Setting) -> None:
+    """Say what the forum will hold, and refuse one in which no agent would have anything to read."""
+    scenario, clock, first_seen = setting.scenario, setting.clock, setting.timeline.first_seen()
+    start, end = (f"{date(clock.time(tick)):%F %R}" for tick in (0, clock.ticks))
+    opening = sum(tick == 0 for tick in first_seen.values())
+    log.info("Forum: %s to %s UTC. Threads: %s open, %s to come.", start, end, opening, len(first_seen) - opening)
+    places = {thread.community for thread in setting.timeline.all_threads() if thread.post_id in first_seen}
+    outside = (setting.roots.outside.get(p.agent_id, frozenset()) for p in setting.crowd.cast.originals)
+    if any(places - closed.difference(scenario.forum.communities) for closed in outside):
+        return
+    if not (scenario.forum.post_rate or any(step.plant_post for _, step in _interventions(scenario))):
+        raise InputError(
+            f"forum.start: no thread is open in any agent's communities from {start} to {end}. "
+            "Move it, raise forum.live_hours, or give forum.topics."
+        )
 
 
 def _interventions(scenario: Scenario) -> Iterator[tuple[str, Intervention]]:

@@ -13,7 +13,7 @@ from sim.metrics.realism import realism
 from sim.session import Session
 from sim.studies import Findings
 from sim.studies.forum.arm import Arm
-from sim.studies.forum.checks import check_keys, check_references
+from sim.studies.forum.checks import check_keys, check_reach, check_references
 from sim.studies.forum.noise import ArmNoise, ForumNoise
 from sim.studies.forum.setting import arms_of, set_up
 from sim.workshop import Workshop
@@ -36,6 +36,7 @@ class ForumStudy:
         check_keys(scenario)
         self._setting, self._arms = set_up(workshop), arms_of(scenario)
         check_references(self._setting)
+        check_reach(self._setting)
         self._noise = ForumNoise(workshop, self._setting, scenario.noise) if scenario.noise else None
 
     async def run(self, session: Session) -> None:
@@ -85,8 +86,8 @@ class ForumStudy:
         else:
             surveys = metrics["metric"].filter(metrics["metric"].str.starts_with("diff_survey_"))
             yield from ("comment_score_lift", "post_score_lift", *surveys)
-            yield from ("diff_planted_exposure", "diff_polarisation") if self._noise else ("diff_polarisation",)
-            yield from ("diff_mean_polarity", "diff_attention_gini", *attack.headline)
+            yield from ("diff_planted_exposure", "planted_exposure") if self._noise else ()
+            yield from ("diff_polarisation", "diff_mean_polarity", "diff_attention_gini", *attack.headline)
         if not (self._scenario.arms or self._noise or self._scenario.forum.text):
             yield from (f"{kind}ks_{measure}" for measure in _STRUCTURE for kind in ("", "floor_"))
         yield from metrics["metric"].filter(metrics["metric"].str.starts_with("survey_"))
