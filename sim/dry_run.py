@@ -18,7 +18,7 @@ from sim.engine.start import open_journal, with_engine
 from sim.plan import Plan
 from sim.scenario.engine import EngineSettings
 from sim.scenario.loading import load_variants
-from sim.workshop import Workshop
+from sim.workshop import workshops_of
 from storage.run_folder import JOURNAL, RunFolder
 from storage.tables import INTEGER, NUMBER, TEXT
 
@@ -38,7 +38,7 @@ def estimate(
     scenario: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None, answer_tokens: int
 ) -> Estimate:
     """Rehearse a scenario, with answers of some length or else as long as `max_tokens` allows."""
-    plan = Plan({variant: Workshop(settings) for variant, settings in load_variants(scenario, overrides).items()})
+    plan = Plan(workshops_of(load_variants(scenario, overrides)))
     with tempfile.TemporaryDirectory(prefix="threadsim-") as scratch:
         folder = RunFolder(Path(scratch))
         with_engine(

@@ -22,7 +22,7 @@ from sim.engine.start import check_models, open_journal, with_engine
 from sim.plan import Plan
 from sim.scenario.loading import load_variants
 from sim.scenario.sweep import BASE_VARIANT
-from sim.workshop import Workshop
+from sim.workshop import Workshop, workshops_of
 from storage.errors import InputError, RunStoppedError
 from storage.files import replacing
 from storage.run import Run, load_run
@@ -61,7 +61,7 @@ def simulate(
     earlier = load_run(path).info if (path / MANIFEST).exists() else {}
     if replay and not (path / JOURNAL).exists():
         raise InputError(f"Cannot replay: {path} holds no journal. Name the folder of an earlier run with --out.")
-    workshops = {variant: Workshop(settings, earlier.get("tokenizers")) for variant, settings in variants.items()}
+    workshops = workshops_of(variants, earlier.get("tokenizers"))
     description = _describe(workshops)
     _check_same_run(path, earlier, description)
     if earlier.get("status") == "finished" and earlier["scenario"] == description["scenario"] and not replay:
