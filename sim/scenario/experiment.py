@@ -149,7 +149,7 @@ class Intervention(Settings):
 
 
 class ArmSettings(Settings):
-    """One arm. A list stands for its `interventions`, and nothing at all for an arm without any."""
+    """One arm. A list, or a single one, stands for its `interventions`; nothing at all for an arm without any."""
 
     noise: Literal["none", "placebo", "attack"] | None = None
     """What `noise` plants here. Default: nothing in `clean`, placebos in `placebo`, and else the attack."""
@@ -158,6 +158,8 @@ class ArmSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _short_forms(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.keys() & Intervention.model_fields.keys():
+            data = [data]
         return {"interventions": data or []} if data is None or isinstance(data, list) else data
 
 
