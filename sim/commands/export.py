@@ -40,6 +40,7 @@ def _written(run: Path, form: Form, folder: Path) -> list[Path]:
 
         return export_sets(run, folder)
     from sim.export import forums, spreadsheets
+    from storage.registry import register_run
     from storage.run import load_run
 
     writers = {
@@ -49,4 +50,8 @@ def _written(run: Path, form: Form, folder: Path) -> list[Path]:
     }
     opened = load_run(run)
     folder.mkdir(parents=True, exist_ok=True)
-    return writers[form](opened, folder)
+    written = writers[form](opened, folder)
+    for path in written:
+        if not path.is_relative_to(run):  # `forget` searches the run already.
+            register_run(path)
+    return written

@@ -36,4 +36,4 @@ def command(
     )
     for line in traces(gone, corpus):
         print(f"  {line}")
-    print("Copies, exports, and runs that were moved or made on another machine are not known here.")
+    print("Copies, and runs and exports that were moved or made on another machine are not known here.")

@@ -13,7 +13,7 @@ from storage.errors import InputError
 from storage.run import Run
 
 _PLACE = ("variant", "seed", "arm")
-_META = {"origin": str, "score": int, "polarity": str, "polarity_score": float, "tick": int}
+_META: dict[str, type] = {"origin": str, "score": int, "polarity": str, "polarity_score": float, "tick": int}
 _GRAPH_KEYS = {"node": {"origin": "string", "items": "long", "mean_polarity": "double"}, "edge": {"weight": "long"}}
 
 
@@ -69,7 +69,8 @@ def write_convokit(run: Run, folder: Path) -> list[Path]:
 
 def _convokit_files(items: pl.DataFrame, utterances: pl.DataFrame) -> dict[str, Any]:
     posts = items.filter(pl.col("answers").is_null()).select("id", "title", "community")
-    kinds = {"utterances": _META, "speakers": {}, "conversations": {"title": str, "subreddit": str}, "overall": {}}
+    of_posts: dict[str, type] = {"title": str, "subreddit": str}
+    kinds = {"utterances": _META, "speakers": {}, "conversations": of_posts, "overall": {}}
     index = {f"{part}-index": {name: [str(kind)] for name, kind in meta.items()} for part, meta in kinds.items()}
     return {
         "conversations": {i: {"meta": {"title": t, "subreddit": c}, "vectors": []} for i, t, c in posts.iter_rows()},

@@ -58,5 +58,6 @@ def _chart_library() -> str:
 
         with replacing(cached) as scratch:
             notice = "/* Vega, Vega-Lite and Vega-Embed: (c) University of Washington, BSD-3-Clause. */\n"
-            scratch.write_text(notice + vl_convert.javascript_bundle(), encoding="utf-8")
+            bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]  # Its stub lacks the default.
+            scratch.write_text(notice + bundle, encoding="utf-8")
     return cached.read_text("utf-8")

@@ -57,7 +57,7 @@ def methods(run: Run) -> str:
         len(instruments) and f"Texts were measured with {_listed(instruments)}.",
         "Intervals are 95%: a bootstrap over authors or conversations, or Student's over seeds between whole arms.",
     ]
-    return " ".join(filter(None, sentences))
+    return " ".join(str(sentence) for sentence in sentences if sentence)
 
 
 def _duration(forum: dict[str, Any]) -> str:

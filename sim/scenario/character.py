@@ -1,13 +1,12 @@
 """The `character` section."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field, field_validator
 
 from agents.casting.cards import Text, Texts
 from agents.settings.base import OneOrMore, Settings, Whole
-from sim.scenario.imitation import FLOORS, Method, with_inherited
+from sim.scenario.imitation import FLOORS, Method
 
 
 class Conversation(Settings):
@@ -45,10 +44,3 @@ class CharacterSettings(Settings):
         if floors := sorted(set(names) & set(FLOORS)):
             raise ValueError(f"'{floors[0]}' cannot hold a conversation. Name a voice")
         return methods
-
-
-def with_character_methods(scenario: Mapping[str, Any]) -> dict[str, Any]:
-    """Fill in the minds and models of a raw scenario's `character.methods`, as for the imitation study's."""
-    if "character" not in scenario:
-        return dict(scenario)
-    return {**scenario, "character": with_inherited({**scenario, "imitation": scenario["character"]})["imitation"]}

@@ -132,7 +132,8 @@ class Intervention(Settings):
     @property
     def rule(self) -> Rule | None:
         """The rule by which moderators act, if there is one."""
-        return self.remove or (self.ban and self.ban.rule) or (self.note and self.note.rule)
+        ruled = self.ban or self.note
+        return ruled.rule if ruled else self.remove
 
     def in_force(self, tick: int) -> bool:
         """Say whether one that lasts holds in a tick."""

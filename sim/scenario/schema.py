@@ -7,20 +7,20 @@ from pydantic import Field, field_validator, model_validator
 from agents.settings.base import InputPath, OneOrMore, Operational, Settings, Whole
 from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.mind import MindSettings
-from agents.settings.model import ModelSettings, Role, inherit
+from agents.settings.model import ModelSettings, Role
 from agents.settings.population import PopulationSettings
 from sim.scenario.budget import BudgetSettings
-from sim.scenario.character import CharacterSettings, with_character_methods
+from sim.scenario.character import CharacterSettings
 from sim.scenario.coherence import CoherenceSettings
 from sim.scenario.dialogue import BacktestSettings, DialogueSettings
 from sim.scenario.engine import EngineSettings
 from sim.scenario.experiment import Arms, Survey
 from sim.scenario.forum import ForumSettings
-from sim.scenario.imitation import ImitationSettings, with_inherited
+from sim.scenario.imitation import ImitationSettings
+from sim.scenario.inheritance import with_inherited
 from sim.scenario.noise import NoiseSettings
 from sim.scenario.training import TrainingSettings
 
-_FURTHER_MODELS = ("roles.*", "coherence.judges.*", "backtest.second_judge")
 _READ_BY = {
     **dict.fromkeys(("forum", "arms", "surveys"), ("forum",)),
     **{study: (study,) for study in ("imitation", "coherence", "dialogue", "character")},
@@ -70,11 +70,7 @@ class Scenario(Settings):
     @model_validator(mode="before")
     @classmethod
     def _models_inherit(cls, data: Any) -> Any:
-        if not (isinstance(data, dict) and isinstance(main := data.get("model", {}), dict)):
-            return data
-        for place in _FURTHER_MODELS:
-            data = _inherited(data, place.split("."), main)
-        return with_character_methods(with_inherited(data))
+        return with_inherited(data)
 
     @field_validator("seeds")
     @classmethod
@@ -94,11 +90,7 @@ class Scenario(Settings):
         """The model of every role."""
         return {role: self.roles.get(role, self.model) for role in get_args(Role)}
 
-
-def _inherited(section: Any, place: list[str], main: dict[str, Any]) -> Any:
-    """Return a section in which the models at a place, where `*` is any key, have the main model's other keys."""
-    if not isinstance(section, dict):
-        return section
-    if not place:
-        return inherit(main, section)
-    return {key: _inherited(own, place[1:], main) if place[0] in (key, "*") else own for key, own in section.items()}
+    @property
+    def instrument(self) -> str:
+        """What results call the polarity instrument."""
+        return self.polarity.title(self.models["polarity"].name)

@@ -6,6 +6,7 @@ import pytest
 
 from sim import simulate
 from sim.commands.export import Form, command
+from storage.registry import registered_runs
 from tests.support.server import dice
 
 TEXTS = ["=SUM(A1:A9)", "+1 to that", "-2+3", "@home", 'a;=1+1, "quoted"\nand 評論', "plain"]
@@ -25,6 +26,11 @@ def test_csv_holds_every_row_and_no_text_that_opens_a_formula(run):
     assert len(rows) == len(run["comments"])
     assert {row["text"] for row in rows if row["origin"] == "agent"} == {*("'" + t for t in TEXTS[:4]), *TEXTS[4:]}
     assert min(int(row["tick"]) for row in rows) == -1
+
+
+def test_forget_learns_of_an_export_outside_the_run(run, tmp_path):
+    command(run.path, out=tmp_path / "elsewhere")
+    assert (tmp_path / "elsewhere" / "comments.csv").resolve() in registered_runs()
 
 
 def test_graphml_has_an_edge_for_every_reply(run):

@@ -58,11 +58,10 @@ class CoherenceStudy:
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Measure the arms by each judge."""
         settings = self._scenario.coherence
-        instrument = self._scenario.polarity.title(self._scenario.models["polarity"].name)
         responses, judgements, critiques = (self._placed(tables[table]) for table in (RESPONSES, JUDGEMENTS, CRITIQUES))
         rows = [
             *measures.score_rows(judgements, collapse_below=settings.collapse_below),
-            *measures.valence_rows(responses, instrument),
+            *measures.valence_rows(responses, self._scenario.instrument),
             *measures.state_rows(responses, jump_above=settings.jump_above),
         ]
         if "full" in settings.arms:

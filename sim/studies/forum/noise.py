@@ -42,7 +42,7 @@ class ForumNoise:
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Measure the trials, and how far the planted comments spread."""
         comments, exposures = tables[COMMENTS], tables[EXPOSURES]
-        instrument = self.stage.polarity.title(self.stage.models["polarity"].name)
+        instrument = self.setting.scenario.instrument
         spread = with_pooled(spread_metrics(comments, exposures, self.trial_arm, instrument))
         derived = {PLANTINGS: plantings(comments, exposures).lazy(), METRICS: spread.lazy()}
         if not self._tried:

@@ -73,7 +73,7 @@ class ForumStudy:
         # These are gone through many times, and their rows lie in many small files.
         posts, comments = pl.collect_all([tables[POSTS].drop("title", "text"), tables[COMMENTS].drop("text")])
         tables, scenario = {**tables, POSTS: posts.lazy(), COMMENTS: comments.lazy()}, self._scenario
-        instrument = scenario.polarity.title(scenario.models["polarity"].name) if scenario.forum.text else None
+        instrument = scenario.instrument if scenario.forum.text else None
         options = {name: q.options for s in scenario.surveys for name, q in s.questions.items() if q.choice}
         arms = measures.arm_measures(tables, self._runs(*self._arms), self._setting.clock, instrument)
         per_seed = pl.concat([arms, measures.survey_measures(tables[SURVEYS], options)])
