@@ -35,6 +35,8 @@ def load_variants(
     keys = {key: values for key, values in swept_keys(data.get("sweep") or {}, name).items() if key not in overrides}
     if "seeds" in keys:  # Results pool over seeds, so they make no variants.
         data["seeds"] = keys.pop("seeds")
+    if type(seed := data.get("seeds")) is int and seed > 1:
+        log.warning("%s: `seeds: %d` is the one seed %d. For several repeats, list them: [1, 2, 3].", name, seed, seed)
     variants = {
         variant: validate(Scenario, overridden({**data, "sweep": keys}, point), name, folder)
         for variant, point in grid(keys, name).items()
