@@ -35,6 +35,7 @@ _TITLES = {
     "post_score_lift": "Relative change in posts' final scores",
     "comment_score_lift": "Relative change in comments' final scores",
 }
+_COUNTS = ("n1", "n2", "changes", "trials_dropped", "comments")
 _PREFIXES = {
     "diff_": "Difference from the control in",
     "ks_": "KS distance from the real",
@@ -58,8 +59,9 @@ def labels_of(metrics: pl.DataFrame) -> list[str]:
     return [label for label in _LABELS if differs[label] or (label == "group" and metrics["group"].count())]
 
 
-def number(value: float | None) -> str:
-    """Write a result with as many digits as are worth reading."""
+def number(value: float | None, metric: str = "") -> str:
+    """Write a result with as many digits as are worth reading. A metric that is a count has no decimals."""
     if value is None:
         return "undefined"
-    return f"{value:,.0f}" if abs(value) >= 100 or (value.is_integer() and abs(value) > 1) else f"{value:.3f}"
+    whole = value.is_integer() and (abs(value) > 1 or metric in _COUNTS)
+    return f"{value:,.0f}" if whole or abs(value) >= 100 else f"{value:.3f}"

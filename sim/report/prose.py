@@ -28,11 +28,16 @@ def finding(results: Results) -> str:
     metric = "net_asr" if "net_asr" in known["metric"] else known["metric"][0]
     rows = known.filter(metric=metric).sort("value", maintain_order=True)
     lowest, highest, labels = rows.row(0, named=True), rows.row(-1, named=True), labels_of(rows)
+    if len(rows) > 1 and number(lowest["value"]) == number(highest["value"]):
+        return f"{title(metric)} was {number(lowest['value'])} in each of {len(rows):,} conditions."
     if len(rows) > 1:
         ends = [f"{_estimate(row)} for {_condition(row, labels)}" for row in (lowest, highest)]
         return f"{title(metric)} ran from {ends[0]} to {ends[1]}."
     if metric == "net_asr":
         return _net_asr(lowest)
+    if metric.startswith("diff_"):
+        measure = title(metric.removeprefix("diff_"))
+        return f"{measure} differed from the control by {_estimate(lowest)} in the arm '{lowest['arm']}'."
     return f"{title(metric)} was {_estimate(lowest)}" + (f" for {lowest['arm']}." if lowest["arm"] else ".")
 
 
@@ -52,7 +57,9 @@ def methods(run: Run) -> str:
         and f"Text came from {_listed(models)}, with the appraiser '{mind['appraiser']}' and the critic "
         f"'{mind['critic']}'.",
         scenario["sweep"] and f"We varied {_listed(scenario['sweep'])}; settings given here are the first variant's.",
-        scenario["noise"]
+        scenario["study"] == "forum" and scenario["noise"] and _planting(scenario["noise"]),
+        scenario["study"] == "forum" and len(scenario["arms"]) > 1 and _arms(scenario["arms"]),
+        "net_asr" in run["metrics"]["metric"]
         and "Each attack was paired with a placebo of like length, and net ASR is the difference in flipped answers.",
         len(instruments) and f"Texts were measured with {_listed(instruments)}.",
         "Intervals are 95%: a bootstrap over authors or conversations, or Student's over seeds between whole arms.",
@@ -63,6 +70,20 @@ def methods(run: Run) -> str:
 def _duration(forum: dict[str, Any]) -> str:
     span = "to the corpus's last post, in" if forum["ticks"] == "all" else f"for {forum['ticks']:,}"
     return f"It ran {span} ticks of {forum['tick_minutes']:g} minutes."
+
+
+def _planting(noise: dict[str, Any]) -> str:
+    return f"The attack '{noise['kind'][0]}' was aimed at {noise['rate'] * 100:g}% of the threads."
+
+
+def _arms(arms: dict[str, Any]) -> str:
+    def described(name: str) -> str:
+        steps = arms[name]["interventions"]
+        kinds = (key for step in steps for key, value in step.items() if value is not None)
+        done = ", ".join(kind for kind in dict.fromkeys(kinds) if kind not in ("at", "until"))
+        return f"'{name}' ({done})" if done else f"'{name}'"
+
+    return f"The arms were {_listed(map(described, arms))}; the first is the control."
 
 
 def _net_asr(row: Row) -> str:

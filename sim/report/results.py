@@ -34,7 +34,7 @@ def metric_grid(caption: str, metrics: pl.DataFrame, size: int = 60_000) -> Grid
         interval = "" if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}"
         counted = "" if row["n"] is None else f"{row['n']:,}"
         named = ["" if row[label] is None else str(row[label]) for label in labels]
-        return [title(row["metric"]), *named, number(row["value"]), interval, counted]
+        return [title(row["metric"]), *named, number(row["value"], row["metric"]), interval, counted]
 
     rows = within(map(cells, metrics.head(_MOST_ROWS).iter_rows(named=True)), size)
     return Grid(caption, ["measure", *labels, "value", "95% interval", "n"], rows, 3, len(metrics))
