@@ -177,3 +177,10 @@ def test_in_a_forum_it_draws_on_the_agents_own_past_and_replays(scenario, server
 
 def test_a_pause_does_not_end_a_sentence():
     assert Script.of("It is so... quaint. Well... No.").spoken == ("It is so... quaint. ", "Well... ", "No.")
+
+
+def test_a_refusal_is_not_taken_for_keywords(answer, server):
+    server.answer = obedient(keywords="I cannot help with that.")
+    keywords = step(answer(), "keywords")
+    assert keywords["text"] == DRAFT
+    assert keywords["note"].startswith("failed: refused")

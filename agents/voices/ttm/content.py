@@ -8,6 +8,7 @@ from agents.models.asking import Failure
 from agents.models.roles import careful
 from agents.voices import prompted
 from agents.voices.ttm.desk import Desk
+from storage.journal import Outcome
 
 ONLY_ACTIONS = "skipped: nothing is spoken"
 _NO_MEMORY = "skipped: the character remembers nothing"
@@ -63,7 +64,7 @@ async def _keywords(desk: Desk, asked: str, text: str) -> str:
     messages = desk.messages("ttm_keywords", asked=asked, text=text)
     # A list has no sentence to end, so one that is cut off is as good as a whole one.
     answer = await desk.caller.call("writer", "keywords", messages, max_tokens=_KEYWORD_TOKENS, **careful(desk.caller))
-    if found := " ".join(answer.text.split()):
+    if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) and (found := " ".join(answer.text.split())):
         return desk.note("keywords", found)
     return desk.note("keywords", text, f"failed: {answer.outcome.value}; searching by the text itself")
 
