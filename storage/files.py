@@ -47,9 +47,12 @@ def files_under(path: Path) -> list[Path]:
 
 
 def content_hash(path: Path) -> str:
-    """Return a hash of what a file or folder holds, whatever its name and place."""
+    """Return a hash of what a file or folder holds, whatever its name and place.
+
+    Of a run only the tables count, since exports and a new report may join them.
+    """
     digest = hashlib.sha256()
-    for file in files_under(path):
+    for file in sorted(path.glob("*.parquet")) if (path / "run.json").is_file() else files_under(path):
         with file.open("rb") as stream:
             digest.update(hashlib.file_digest(stream, "sha256").digest())
     return digest.hexdigest()[:16]

@@ -6,6 +6,7 @@ import pytest
 
 from sim import simulate
 from sim.commands.export import Form, command
+from storage.files import content_hash
 from storage.registry import registered_runs
 from tests.support.server import dice
 
@@ -31,6 +32,14 @@ def test_csv_holds_every_row_and_no_text_that_opens_a_formula(run):
 def test_forget_learns_of_an_export_outside_the_run(run, tmp_path):
     command(run.path, out=tmp_path / "elsewhere")
     assert (tmp_path / "elsewhere" / "comments.csv").resolve() in registered_runs()
+
+
+def test_an_export_leaves_a_run_the_same_input_to_a_backtest(run):
+    before = content_hash(run.path)
+    command(run.path)
+    assert content_hash(run.path) == before
+    run["comments"].head(1).write_parquet(run.path / "comments.parquet")
+    assert content_hash(run.path) != before
 
 
 def test_graphml_has_an_edge_for_every_reply(run):
