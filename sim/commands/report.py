@@ -15,6 +15,9 @@ def command(
     Example: threadsim report runs/demo --out demo.html
     """
     from sim.report import write_report
+    from storage.registry import register_run
     from storage.run import load_run
 
     print(f"Report: {write_report(load_run(run), out)}")
+    if out:
+        register_run(out)

@@ -11,7 +11,7 @@ import yaml
 from polars.testing import assert_frame_equal
 
 ROOT = Path(__file__).parents[2]
-SHARED_DATA = ROOT.parent / "shared" / "data"
+SHARED_DATA = Path(os.environ.get("THREADSIM_TEST_DATA") or ROOT.parent / "shared" / "data")
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 needs_real_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the real data is not beside the checkout")
