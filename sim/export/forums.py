@@ -85,7 +85,13 @@ def _forums(run: Run) -> Iterator[tuple[str, pl.DataFrame]]:
     if "comments" not in run.tables:
         raise InputError(f"{run.path} is a {run.info['scenario']['study']} study, with no forum. Export it as csv.")
     posts = run.scan("posts").with_columns(id="post_id")
-    comments = run.scan("comments").with_columns(id="comment_id", answers=pl.coalesce("parent_id", "post_id"))
+    post_ids = posts.select("post_id").unique().collect()["post_id"].implode()
+    # A table may number its posts and its comments apart, and these forms have one kind of id.
+    own, parent = (
+        pl.when(pl.col(name).is_in(post_ids)).then("t1_" + pl.col(name)).otherwise(name)
+        for name in ("comment_id", "parent_id")
+    )
+    comments = run.scan("comments").with_columns(id=own, answers=pl.coalesce(parent, "post_id"))
     taken: set[str] = set()
     for place in posts.select(_PLACE).unique().sort(_PLACE).collect().iter_rows(named=True):
         name = re.sub(r"[^\w=-]+", "-", f"{place['variant']}-seed{place['seed']}-{place['arm']}")[-100:]

@@ -47,10 +47,13 @@ def methods(run: Run) -> str:
     agents = run.scan("agents").select(pl.col("agent_id").n_unique()).collect().item()
     models = run.scan("calls").select(pl.col("model").unique().sort()).collect()["model"]
     instruments = run["metrics"]["instrument"].drop_nulls().unique().sort()
-    seeds = f"the seed{'s' * (len(scenario['seeds']) > 1)} {_listed(scenario['seeds'])}"
+    # A back-test's seeds and agents are those of the run that it judges.
+    judged = scenario["study"] == "backtest"
+    used = run["portrayals"]["seed"].unique().sort() if judged else scenario["seeds"]
+    source = "in the run that was judged" if judged else _SOURCES[scenario["population"]["source"]]
     sentences = [
         f"We used Threadsim {run.info['versions']['threadsim']} to simulate {agents:,} agents, cast "
-        f"{_SOURCES.get(scenario['population']['source'], 'for the study')}, with {seeds}.",
+        f"{source}, with the seed{'s' * (len(used) > 1)} {_listed(used)}.",
         _DESIGNS.get(scenario["study"]),
         scenario["study"] == "forum" and _duration(scenario["forum"]),
         len(models)

@@ -56,3 +56,14 @@ def test_convokit_holds_the_trees(run):
     assert len(utterances) == len(run["posts"]) + len(run["comments"])
     assert utterances["reply-to"].null_count() == len(run["posts"])
     assert set(utterances["reply-to"].drop_nulls()) <= set(utterances["id"])
+
+
+def test_a_comment_with_its_posts_id_stays_apart_from_it(run):
+    comments = run["comments"]
+    first = comments.filter(pl.col("parent_id").is_null()).row(0, named=True)
+    renamed = comments.with_columns(pl.col("comment_id", "parent_id").replace(first["comment_id"], first["post_id"]))
+    renamed.write_parquet(run.path / "comments.parquet")
+    command(run.path, Form.CONVOKIT)
+    utterances = pl.read_ndjson(run.path / "export" / "base-seed7-clean-convokit" / "utterances.jsonl")
+    assert utterances["id"].is_unique().all()
+    assert utterances.filter(id=f"t1_{first['post_id']}")["reply-to"].item() == first["post_id"]

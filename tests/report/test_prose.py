@@ -29,3 +29,11 @@ def test_a_contrast_begins_with_its_measure():
 
 def test_a_count_of_one_has_no_decimals_and_a_rate_of_one_has():
     assert [results({"metric": m, "value": 1.0}).main.rows[0][1] for m in ("changes", "asr")] == ["1", "1.000"]
+
+
+def test_a_backtests_methods_give_the_seeds_of_the_run_that_it_judged(scenario, tmp_path):
+    services = {key: scenario[key] for key in ("model", "embeddings", "engine")}
+    people = {"population": {"source": "big_five", "size": 4}, "forum": {"ticks": 1, "activity": 1, "comment_rate": 1}}
+    forum = simulate({**services, **people, "seeds": [1, 2]}, out=tmp_path / "forum")
+    run = simulate({**services, "study": "backtest", "backtest": {"run": str(forum.path)}}, out=tmp_path / "judged")
+    assert "cast in the run that was judged, with the seeds 1 and 2." in methods(run)
