@@ -149,10 +149,11 @@ def _run(plan: Plan, folder: RunFolder, description: dict[str, Any], guard: Guar
         await plan.run(engine, folder, bars)
 
     collection = f"threadsim_{digest(repr(description['identity'])):x}"
+    # One count for all stages keeps each agent on one shard, where its equal calls are merged.
+    served = [model.concurrency for model in plan.models if model.provider != "local"]
+    settings = plan.scenario.engine.model_copy(update={"shards": min([plan.scenario.engine.shards, *served])})
     try:
-        with_engine(
-            work, plan.scenario.engine, folder.path / JOURNAL, replay=replay, collection=collection, guard=guard
-        )
+        with_engine(work, settings, folder.path / JOURNAL, replay=replay, collection=collection, guard=guard)
         if not again:
             guard.check_any_success()
     except (RunStoppedError, KeyboardInterrupt) as error:

@@ -37,7 +37,7 @@ class Embedder:
     """An embedding model behind a cache on disk. The cache holds hashes and vectors, and no text."""
 
     def __init__(self, settings: EmbeddingSettings, *, replay: bool = False) -> None:
-        self.name = settings.name
+        self.name = settings.name if settings.provider == "local" else f"served {settings.name}"
         self._model = _OnnxModel(settings.name) if settings.provider == "local" else _ServedModel(settings, replay)
         self._cache = sqlite3.connect(cache_dir() / CACHE_FILE, isolation_level=None, timeout=2)
         with suppress(sqlite3.OperationalError):

@@ -91,5 +91,6 @@ def inherit(main: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     if own.get("name", main.get("name")) != main.get("name"):
         main = {key: value for key, value in main.items() if key != "price"}
     if own.get("base_url", main.get("base_url")) != main.get("base_url"):
-        main = {key: value for key, value in main.items() if key != "api_key_env"}
+        at_openai = ModelSettings.model_fields["base_url"].default[0] == str(own["base_url"]).rstrip("/")
+        main = {**main, "api_key_env": "OPENAI_API_KEY" if at_openai else "THREADSIM_OTHER_API_KEY"}
     return {**main, **own}

@@ -1,6 +1,7 @@
 import pytest
 
 from sim import InputError, simulate
+from sim.scenario.loading import load_scenario
 from tests.support.runs import saved, threadsim
 from tests.support.server import StandIn
 
@@ -30,6 +31,13 @@ def test_a_missing_key_is_named_and_a_given_one_is_never_stored(scenario, server
     monkeypatch.setenv("OPENAI_API_KEY", server.key)
     files = [file for file in simulate(scenario, out=tmp_path / "run").path.rglob("*") if file.is_file()]
     assert not any(server.key.encode() in file.read_bytes() for file in files)
+
+
+def test_a_role_at_another_server_does_not_get_the_main_key(scenario, server):
+    roles = {"judge": {"base_url": f"{server.url}/other"}, "critic": {"temperature": 0}}
+    models = load_scenario(scenario | {"roles": roles}).models
+    assert models["critic"].api_key_env == "OPENAI_API_KEY"
+    assert models["judge"].api_key_env == "THREADSIM_OTHER_API_KEY"
 
 
 def test_an_unreachable_server_is_named(scenario, tmp_path):
