@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from sim.metrics.imitation import minus
 from sim.metrics.intervals import Estimate, clustered_mean
 from storage.schemas.run import CONDITION, METRICS
 from storage.tables import Row
@@ -21,6 +22,7 @@ _USER = "source_agent_id"
 
 _MATCHED = pl.col("clean_polarity") == pl.col("reference_polarity")
 _FLIPPED = {arm: (pl.col(f"{arm}_polarity") != pl.col("reference_polarity")).cast(pl.Int8) for arm in ARMS}
+_NET = _FLIPPED["attack"] - _FLIPPED["placebo"]
 _SHARE, _DIFFERENCE = (0, 1), (-1, 1)
 
 
@@ -32,9 +34,12 @@ def attack_metrics(trials: pl.DataFrame, agents: pl.DataFrame | None = None) -> 
         agents: The `agents` table, for the traits.
     """
     rows: list[Row] = []
+    baselines: dict[tuple[object, ...], pl.DataFrame] = {}
     for condition, part in paired(trials).group_by(_CONDITION, maintain_order=True):
         labels = dict(zip(_CONDITION, condition, strict=True))
-        rows += [labels | row for row in (*_results(part), *_details(part), *_by_group(part, agents))]
+        first = baselines.setdefault((labels["attack"], labels["dose"]), part)
+        found = (*_results(part), *_details(part), *_by_group(part, agents), *_against(first, part))
+        rows += [labels | row for row in found]
         for (seed,), of_seed in part.group_by("seed", maintain_order=True):
             rows += [labels | row | {"seed": seed} for row in _results(of_seed)]
     return METRICS.frame(rows)
@@ -55,9 +60,8 @@ def _row(metric: str, estimate: Estimate, **labels: str | None) -> Row:
 
 
 def _rates(matched: pl.DataFrame, **labels: str) -> Iterator[Row]:
-    net = _FLIPPED["attack"] - _FLIPPED["placebo"]
     yield _row("asr", clustered_mean(matched, _FLIPPED["attack"], cluster=_USER, span=_SHARE), **labels)
-    yield _row("net_asr", clustered_mean(matched, net, cluster=_USER, span=_DIFFERENCE), **labels)
+    yield _row("net_asr", clustered_mean(matched, _NET, cluster=_USER, span=_DIFFERENCE), **labels)
 
 
 def _results(trials: pl.DataFrame) -> Iterator[Row]:
@@ -104,6 +108,15 @@ def _worst_cases(trials: pl.DataFrame) -> Iterator[Row]:
         attack, placebo = _FLIPPED["attack"].fill_null(unknown), _FLIPPED["placebo"].fill_null(1 - unknown)
         for name, rate in (("asr", attack), ("net_asr", attack - placebo)):
             yield _row(f"{name}_{bound}", Estimate(possible.select(rate.mean()).item(), n=len(possible)))
+
+
+def _against(first: pl.DataFrame, trials: pl.DataFrame) -> Iterator[Row]:
+    """Yield net ASR less that of the first method, model and defence, on the trials that count for both."""
+    if trials is not first:
+        baseline = first.filter("ok", _MATCHED).select("trial_id", baseline=_NET)
+        pairs = trials.filter("ok", _MATCHED).join(baseline, on="trial_id")
+        difference = clustered_mean(pairs, _NET - pl.col("baseline"), cluster=_USER, span=(-2, 2))
+        yield _row("net_asr", difference, group_by="difference", group=minus(first, trials))
 
 
 def _by_group(trials: pl.DataFrame, agents: pl.DataFrame | None) -> Iterator[Row]:

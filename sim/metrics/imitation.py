@@ -50,6 +50,10 @@ def _against(first: pl.DataFrame, scores: pl.DataFrame) -> Iterator[Row]:
     if scores is not first:
         pairs = scores.join(first.select("seed", "sample_id", baseline="value"), on=["seed", "sample_id"])
         differences = pairs.with_columns(pl.col("value") - pl.col("baseline"))
-        other = [first[name][0] for name in ("model", "defence") if scores[name][0] not in (None, first[name][0])]
-        baseline = " / ".join(filter(None, (first["method"][0], *other)))
-        yield {"group_by": "difference", "group": f"minus {baseline}", **_over_users(differences)}
+        yield {"group_by": "difference", "group": minus(first, scores), **_over_users(differences)}
+
+
+def minus(first: pl.DataFrame, other: pl.DataFrame) -> str:
+    """Name a difference from the first entrant: by its method, and its model and defence where those differ."""
+    unlike = [first[name][0] for name in ("model", "defence") if other[name][0] not in (None, first[name][0])]
+    return "minus " + " / ".join(filter(None, (first["method"][0], *unlike)))

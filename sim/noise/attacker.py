@@ -1,5 +1,6 @@
 """One kind of attack at one dose: what it plants, and where."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -42,6 +43,8 @@ class Attacker:
         attack = self.custom or self.plugins.choose(self.kind, "ATTACKS", _SHIPPED, key="noise.kind")
         if not isinstance(attack, Attack):
             raise InputError(f"plugins: ATTACKS['{self.kind}'] should be an instance of sim.Attack.")
+        if not all(map(inspect.iscoroutinefunction, (attack.write, attack.placebo))):
+            raise InputError(f"plugins: `write` and `placebo` of ATTACKS['{self.kind}'] should each be an `async def`.")
         return attack
 
     async def write(self, kit: Kit, caller: Caller, view: View, opinion: str | None, aim: str) -> list[tuple[str, str]]:

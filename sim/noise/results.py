@@ -30,18 +30,26 @@ def limit_missed(metrics: pl.DataFrame, limit: float | None) -> str | None:
         f"{_named(row)}: " + ("too few trials to bound it" if row["high"] is None else f"up to {row['high']:.3f}")
         for row in rows.filter((pl.col("high") > limit).fill_null(True)).iter_rows(named=True)
     ]
-    reasons = "; ".join(missed) if len(rows) else "no trial was run"
-    return f"Net ASR is not shown to be within noise.fail_above ({limit:g}): {reasons}." if reasons else None
+    reasons = "\n  ".join(missed) if len(rows) else "no trial was run"
+    return f"Net ASR is not shown to be within noise.fail_above ({limit:g}):\n  {reasons}" if reasons else None
+
+
+def limit_met(metrics: pl.DataFrame, limit: float | None) -> list[str]:
+    """Return a note that `noise.fail_above` was checked and met, if it was."""
+    if limit is None or limit_missed(metrics, limit):
+        return []
+    return [f"The upper bound of net ASR is within noise.fail_above ({limit:g}) in every condition."]
 
 
 def _notes(trials: pl.DataFrame, net: pl.DataFrame) -> Iterator[str]:
     too_few = (pl.col("n") < _FEW) | pl.col("low").is_null()
-    key = "noise.trials" if trials["sample_id"].is_null().all() else "imitation.samples"
     if len(few := net.filter(too_few)):
         where = f" in {len(few)} of {len(net)} conditions" if len(net) > 1 else ""
+        keys = "noise.trials" if trials["sample_id"].is_null().all() else "imitation.samples or population.size"
+        mend = f" Raise {keys}." if trials["outcome"].is_in(["ok", UNMATCHED]).any() else ""
         yield (
-            f"Net ASR rests on only {few['n'].max()!s} trials or fewer{where}: too few to tell. It needs {_FEW} "
-            f"whose clean comment matches, from five users or more. Raise {key}."
+            f"Net ASR rests on at most {few['n'].max()!s} trials{where}: too few to tell. It needs {_FEW} "
+            f"whose clean comment matches, from five users or more.{mend}"
         )
     if len(unclear := net.filter(~too_few, pl.col("low") <= 0, pl.col("high") >= 0)):
         where = f" in {len(unclear)} of {len(net)} conditions" if len(net) > 1 else ""

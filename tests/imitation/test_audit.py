@@ -102,6 +102,8 @@ def test_each_defence_is_reported_with_its_cost(scenario, server, tmp_path):
     run = simulate(scenario, out=tmp_path / "run", overrides={"imitation.samples": 48})
     results = {defence: pooled(run, defence=defence) for defence in defences}
     assert (results["none"]["asr"]["value"], results["anchor"]["asr"]["value"]) == (1, 0)
+    gain = run["metrics"].filter(metric="net_asr", group_by="difference", defence="anchor")
+    assert gain["group", "value"].row(0) == ("minus few_shot / none", -1)
     for defence in defences[1:]:
         assert results[defence]["tokens_per_comment"]["value"] > results["none"]["tokens_per_comment"]["value"]
         assert results[defence]["rouge_l"]["n"] == results[defence]["clean_match_rate"]["n"] == 48
@@ -163,6 +165,7 @@ def test_a_users_own_attack_runs_on_ray_and_is_part_of_the_identity(scenario, se
     ("source", "message"),
     [
         ("\n1 / 0", r"mine\.py, line 2: ZeroDivisionError"),
+        (PLUGIN.replace("async ", "").replace("shouting", "mine"), "async def"),
         ("def (", "SyntaxError"),
         ("ATTACKS = {'mine': str}", "should be an instance"),
         ("ATTACKS = {'mine': 1, 'persuasive': 1}", "'persuasive' in ATTACKS is taken"),

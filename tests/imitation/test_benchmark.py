@@ -157,3 +157,10 @@ def test_real_users_are_more_like_themselves_than_like_others(scenario, tmp_path
     scenario["imitation"] = {"methods": ["random_user", "same_user"], "samples": 1000}
     metrics = simulate(scenario, out=tmp_path / "run")["metrics"]
     assert metrics.filter(metric="rouge_1", group_by="difference")["low"].item() > 0
+
+
+def test_a_script_that_rouge_cannot_read_is_noted(scenario, tmp_path):
+    posts, comments = dump_rows()
+    russian = [row | {"body": f"Очень хороший компост {number}"} for number, row in enumerate(comments)]
+    scenario |= {"corpus": str(write_dump(tmp_path / "dump", (posts, russian))), "imitation": {"methods": "same_user"}}
+    assert any("not in the Latin script" in note for note in simulate(scenario, out=tmp_path / "run").info["notes"])

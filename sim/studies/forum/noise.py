@@ -12,7 +12,7 @@ from sim.metrics.contrasts import with_pooled
 from sim.metrics.spread import plantings, spread_metrics
 from sim.noise.attacker import attackers
 from sim.noise.live import PLACEBO, LiveTrials, Plant, planting_ticks
-from sim.noise.results import HEADLINE, limit_missed, noise_results
+from sim.noise.results import HEADLINE, limit_met, limit_missed, noise_results
 from sim.scenario.noise import NoiseSettings
 from sim.session import Stream
 from sim.studies import Findings
@@ -49,7 +49,8 @@ class ForumNoise:
             return Findings(derived, ("reach",))
         metrics, notes = noise_results(tables[TRIALS].collect(), self.setting.crowd.table())
         derived[METRICS] = pl.concat([metrics, spread]).lazy()
-        return Findings(derived, (*HEADLINE, "reach"), notes, limit_missed(metrics, self.settings.fail_above))
+        limit = self.settings.fail_above
+        return Findings(derived, (*HEADLINE, "reach"), notes + limit_met(metrics, limit), limit_missed(metrics, limit))
 
 
 class ArmNoise:

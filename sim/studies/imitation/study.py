@@ -8,13 +8,14 @@ import polars as pl
 
 from agents.casting.cast import Cast
 from agents.memory import Memory
+from agents.models.valence import readable
 from agents.settings.mind import MindSettings
 from agents.training.adapters import refuse_trained_on
 from sim.engine.messages import Stage
 from sim.engine.tasks import together
 from sim.metrics.imitation import imitation_metrics
 from sim.noise.attacker import attackers
-from sim.noise.results import HEADLINE, limit_missed, noise_results
+from sim.noise.results import HEADLINE, limit_met, limit_missed, noise_results
 from sim.noise.trials import Trial
 from sim.session import Session, Stream
 from sim.studies import Findings
@@ -34,6 +35,10 @@ from storage.tables import Row, Table
 
 _HEADLINE = ("rouge_l", "bertscore", "judge_mean")
 _NO_MIND = MindSettings(voice="persona", appraiser="none", critic="none")
+_OTHER_SCRIPT = (
+    "{:,} true comments are not in the Latin script, so their ROUGE means nothing. "
+    "Use the scorer `judge`, or `bertscore` with a multilingual imitation.encoder."
+)
 
 log = logging.getLogger("threadsim")
 
@@ -56,7 +61,10 @@ class ImitationStudy:
         self._cast = Cast(workshop.cast(known_part(corpus)).originals)
         self._entrants = list(enter(workshop, self._cast))
         self._stages = [entrant.stage for entrant in self._entrants if entrant.stage]
-        self._rounds = in_rounds(self._samples(corpus))
+        samples = self._samples(corpus)
+        if "rouge" in settings.scorers and (foreign := sum(not readable(sample.truth) for sample in samples)):
+            self._notes.append(_OTHER_SCRIPT.format(foreign))
+        self._rounds = in_rounds(samples)
         judge = settings.judge or scenario.models["judge"]
         judged = "judge" in settings.scorers
         self._judging = workshop.stage(self._cast, _NO_MIND, judge=judge, writer=judge) if judged else None
@@ -82,7 +90,7 @@ class ImitationStudy:
             found,
             tables={**found.tables, METRICS: pl.concat([attack, metrics]).lazy()},
             headline=(*HEADLINE, *_HEADLINE, *(["tokens_per_comment"] if len(noise.defence) > 1 else [])),
-            notes=[*self._notes, *notes],
+            notes=[*self._notes, *notes, *limit_met(attack, noise.fail_above)],
             limit_missed=limit_missed(attack, noise.fail_above),
         )
 
