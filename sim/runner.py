@@ -16,9 +16,10 @@ from agents.draws import digest
 from agents.models.http import UnreachableError
 from agents.settings.identity import differences, identity
 from sim import __version__, studies
+from sim.engine.checks import check_models
 from sim.engine.engine import Engine
 from sim.engine.guard import Guard, TooManyFailuresError
-from sim.engine.start import check_models, open_journal, with_engine
+from sim.engine.start import open_journal, with_engine
 from sim.plan import Plan
 from sim.scenario.loading import load_variants
 from sim.scenario.sweep import BASE_VARIANT

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from sim.flags import Set, interruptible
 from storage.errors import InputError
 
 _ANSWER_TOKENS = 60
@@ -14,9 +15,7 @@ _ANSWER_TOKENS = 60
 def command(
     scenario: Annotated[Path, typer.Argument(help="The scenario's YAML file.")],
     out: Annotated[Path | None, typer.Option(help="The run folder. Default: runs/ and the scenario's name.")] = None,
-    set_: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key. May be repeated.")
-    ] = None,
+    set_: Set = None,
     replay: Annotated[
         bool, typer.Option("--replay", help="Use only the journal, and fail if it lacks a call.")
     ] = False,
@@ -35,7 +34,7 @@ def command(
         raise InputError("--dry-run and --replay do not go together. Leave one out.")
     if answer_tokens and not dry_run:
         raise InputError("--answer-tokens is for --dry-run. To limit real answers, set model.max_tokens.")
-    try:
+    with interruptible("" if dry_run else "The same command goes on from here."):
         from sim.scenario.loading import parse_assignments
 
         overrides = parse_assignments(set_ or ())
@@ -45,9 +44,6 @@ def command(
             print_estimate(estimate(scenario, overrides, answer_tokens or _ANSWER_TOKENS))
         else:
             _run(scenario, out, overrides, replay)
-    except KeyboardInterrupt:
-        print("Interrupted." if dry_run else "Interrupted. The same command goes on from here.", file=sys.stderr)
-        raise typer.Exit(130) from None
 
 
 def _run(scenario: Path, out: Path | None, overrides: dict[str, Any], replay: bool) -> None:

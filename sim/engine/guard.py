@@ -57,6 +57,11 @@ class Guard:
         """Return a guard that never stops anything."""
         return cls(BudgetSettings(failures=1), ())
 
+    @classmethod
+    def of_spending(cls, budget: BudgetSettings, models: Iterable[ModelSettings]) -> "Guard":
+        """Return a guard of tokens and cost alone, for work that deals with its unusable answers itself."""
+        return cls(budget.model_copy(update={"failures": 1}), models)
+
     @property
     def cost(self) -> float | None:
         """What the run has cost; None if that is unknown, or nothing."""

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from sim.engine.checks import check_models
 from sim.engine.engine import Engine
 from sim.engine.guard import Guard
 from sim.engine.hosts import Host, LocalHost
@@ -20,8 +19,6 @@ from sim.progress import progress_bars
 from sim.scenario.engine import EngineSettings
 from storage.errors import RunStoppedError
 from storage.journal import Journal
-
-__all__ = ["check_models", "open_journal", "with_engine"]
 
 
 @contextmanager

@@ -8,10 +8,11 @@ from rich.progress import Progress
 
 from agents.casting.cast import Cast
 from agents.settings.mind import NO_MIND, MindSettings
+from sim.engine.checks import check_models
 from sim.engine.engine import Engine
 from sim.engine.guard import Guard
 from sim.engine.messages import Job, Result, Stage
-from sim.engine.start import check_models, with_engine
+from sim.engine.start import with_engine
 from sim.scenario.loading import load_scenario, parse_assignments
 from sim.scenario.schema import Scenario
 from sim.workshop import Workshop
@@ -66,8 +67,7 @@ def run_errand(
     stage = Workshop(scenario).stage(cast or Cast(()), mind)
     check_models([stage])
     journal.parent.mkdir(parents=True, exist_ok=True)
-    # A command counts its unusable answers itself, so only the budget's tokens and cost stop it.
-    guard = Guard(scenario.budget.model_copy(update={"failures": 1}), stage.models.values())
+    guard = Guard.of_spending(scenario.budget, stage.models.values())
     return with_engine(
         lambda engine, bars: work(Errand(engine, stage, bars, scenario.seeds[0])), scenario.engine, journal, guard=guard
     )

@@ -79,7 +79,7 @@ class Curriculum:
     def guard(self) -> Guard:
         """Return what holds the model calls to the scenario's `budget`. A cut-off answer is no failure here."""
         models = self.stage.models
-        return Guard(self.scenario.budget.model_copy(update={"failures": 1}), [models["writer"], models["judge"]])
+        return Guard.of_spending(self.scenario.budget, [models["writer"], models["judge"]])
 
     def courses(self, method: Method) -> dict[str | None, Course]:
         """Return a method's courses by agent id, which is None for a shared adapter. DPO's lack `rejected` yet."""

@@ -10,8 +10,9 @@ from rich.progress import Progress
 
 from agents.models.chat import Message
 from agents.training.course import Lesson
+from sim.engine.checks import check_models
 from sim.engine.engine import Engine
-from sim.engine.start import check_models, with_engine
+from sim.engine.start import with_engine
 from sim.scenario.engine import EngineSettings
 from sim.training.curriculum import Curriculum, training_scenario
 from sim.training.folder import FORMAT_VERSION, MANIFEST

@@ -17,7 +17,7 @@ from agents.settings.identity import identity
 from agents.settings.training import Method
 from agents.training.adapters import AdapterSet, Learnt
 from sim import __version__
-from sim.engine.start import check_models
+from sim.engine.checks import check_models
 from sim.training.curriculum import Curriculum, training_scenario
 from sim.training.driver import train_all
 from sim.training.folder import TrainingFolder, claim, folder_name, write_set

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from sim import load_run, simulate
-from sim.engine.start import check_models
+from sim.engine.checks import check_models
 from sim.scenario.loading import load_scenario
 from sim.studies import prepare
 from sim.workshop import Workshop
