@@ -1,6 +1,10 @@
 """What a study puts in front of an agent."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+LONGEST_CHAIN = 12
+"""The most comments that are shown of the chain that an agent answers."""
 
 
 @dataclass(frozen=True)
@@ -64,3 +68,10 @@ def alias(position: int) -> str:
     """Name the speakers of a view in order: A to Z, then A2."""
     lap, letter = divmod(position, 26)
     return chr(ord("A") + letter) + (str(lap + 1) if lap else "")
+
+
+def aliased(comments: Iterable[tuple[str, str]], poster: str | None, reader: str) -> tuple[Line, ...]:
+    """Return authors' texts as lines by `OP`, `You` and aliases, so that no name or pseudonym shapes a prompt."""
+    names = {poster or "": "OP", reader: "You"}
+    fixed = len(names)
+    return tuple(Line(names.setdefault(author, alias(len(names) - fixed)), text) for author, text in comments)

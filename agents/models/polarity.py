@@ -10,6 +10,7 @@ from typing import NamedTuple
 from agents.models.asking import Failure, Question, ask
 from agents.models.caller import Caller
 from agents.models.classifier import classifier, classifier_thread, read_labels
+from agents.models.roles import sampling
 from agents.models.valence import readable, valence
 from agents.settings.instruments import PolaritySettings
 from storage.journal import Outcome
@@ -108,7 +109,7 @@ class Judge(Instrument):
             question = "Does the reply agree or disagree with what it answers, or is it neutral?"
         else:
             context, question = f'A forum comment: "{quoted(text)}"', "What is the comment's sentiment?"
-        greedy = {} if settings.temperature is None else {"temperature": 0}
+        greedy = sampling(caller, "polarity", temperature=0)
         found = await ask(
             caller, "polarity", "polarity", context, {"label": Question(question, (*self.scale,))}, **greedy
         )

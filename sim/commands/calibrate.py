@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sim.flags import Set
+
 if TYPE_CHECKING:
     from sim.metrics.calibration import Calibration
 
@@ -12,9 +14,7 @@ if TYPE_CHECKING:
 def command(
     labels: Annotated[Path, typer.Argument(help="A table with the columns text and label; for stance also parent.")],
     scenario: Annotated[Path | None, typer.Option(help="The scenario whose instrument to score.")] = None,
-    set_: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key. May be repeated.")
-    ] = None,
+    set_: Set = None,
     rows: Annotated[int | None, typer.Option(min=1, help="Use a seeded choice of this many rows.")] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from agents.view import Line, View, alias
+from agents.view import LONGEST_CHAIN, Line, View, aliased
 from sim.forum.world import Comment, Item, Thread
 
 _BESIDE = 2
-_LONGEST_CHAIN = 12
 _TITLES = 3
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 
@@ -21,18 +20,11 @@ def shown_text(item: Item) -> str:
 
 
 def thread_view(thread: Thread, parent: Comment | None, shown: Sequence[Comment], reader: str) -> View:
-    """Show the post, a few other comments, and then the chain that leads to the parent.
-
-    Speakers get aliases that hold only in this view, so no account name or pseudonym shapes a prompt.
-    """
-    chain = parent.chain(_LONGEST_CHAIN) if parent else []
+    """Show the post, a few other comments, and then the chain that leads to the parent."""
+    chain = parent.chain(LONGEST_CHAIN) if parent else []
     beside = [comment for comment in shown if comment not in chain][:_BESIDE]
-    names: dict[str | None, str] = {thread.author_id or "": "OP", reader: "You"}
-    fixed = len(names)
-    lines = tuple(
-        Line(names.setdefault(c.author_id or c.comment_id, alias(len(names) - fixed)), shown_text(c))
-        for c in beside + chain
-    )
+    said = ((c.author_id or c.comment_id, shown_text(c)) for c in beside + chain)
+    lines = aliased(said, thread.author_id, reader)
     return View(thread.title, shown_text(thread), lines, lines[-1] if parent else None)
 
 

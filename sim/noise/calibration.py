@@ -50,8 +50,7 @@ def calibrate(scenario: Scenario, path: Path, most: int | None = None) -> Calibr
     rows = sorted(rows, key=lambda row: digest(scenario.seeds[0], row.agent_id))[:most]
     readings = _judged(scenario, rows) if settings.instrument == "judge" else run_to_end(_read(scenario, rows))
     given = [reading.label if isinstance(reading, Reading) else None for reading in readings]
-    title = settings.title(scenario.models["polarity"].name)
-    return calibration(title, SCALES[settings.measure], [row.label for row in rows], given)
+    return calibration(scenario.instrument, SCALES[settings.measure], [row.label for row in rows], given)
 
 
 def read_labelled(path: Path, measure: str) -> list[Labelled]:

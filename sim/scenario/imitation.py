@@ -1,6 +1,5 @@
 """The `imitation` section."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -9,13 +8,13 @@ from pydantic import Field, model_validator
 from agents.settings.base import Count, OneOrMore, Operational, Settings
 from agents.settings.files import validate
 from agents.settings.mind import MindSettings
-from agents.settings.model import ModelSettings, inherit
+from agents.settings.model import ModelSettings
 from storage.errors import suggest
 from storage.splits import Split
 
 RANDOM_USER = "random_user"
 FLOORS = ("same_user", RANDOM_USER)
-_VOICES = get_args(MindSettings.model_fields["voice"].annotation)
+VOICE_NAMES = get_args(MindSettings.model_fields["voice"].annotation)
 
 
 class Method(Settings):
@@ -37,13 +36,13 @@ class Method(Settings):
     def _known(self) -> Self:
         if self.name in FLOORS and (self.mind or self.model):
             raise ValueError(f"'{self.name}' copies a real comment, so it takes no `mind` or `model`")
-        if not (self.mind or self.model or self.name in (*_VOICES, *FLOORS)):
-            raise ValueError(f"'{self.name}' is no voice or floor. {suggest(self.name, (*_VOICES, *FLOORS))}")
+        if not (self.mind or self.model or self.name in (*VOICE_NAMES, *FLOORS)):
+            raise ValueError(f"'{self.name}' is no voice or floor. {suggest(self.name, (*VOICE_NAMES, *FLOORS))}")
         return self
 
     def mind_within(self, main: MindSettings) -> MindSettings:
         """Return the method's mind, given the scenario's."""
-        if self.mind or self.name not in _VOICES:
+        if self.mind or self.name not in VOICE_NAMES:
             return self.mind or main
         return validate(MindSettings, {**dict(main), "voice": self.name}, f"imitation.methods: {self.name}", Path())
 
@@ -79,27 +78,3 @@ class ImitationSettings(Settings):
             if len({entry.name for entry in entries}) < len(entries):
                 raise ValueError(f"has two `{key}` of one name")
         return self
-
-
-def with_inherited(scenario: Mapping[str, Any]) -> dict[str, Any]:
-    """Fill in the minds and models under a raw scenario's `imitation` from its main ones."""
-    section, mind, model = scenario.get("imitation"), scenario.get("mind", {}), scenario.get("model", {})
-    if not (isinstance(section, dict) and isinstance(mind, dict) and isinstance(model, dict)):
-        return dict(scenario)
-
-    def whole_model(own: Any) -> Any:
-        own = {"name": own} if isinstance(own, str) else own
-        return inherit(model, own) if isinstance(own, dict) else own
-
-    def whole_method(own: Any) -> Any:
-        if isinstance(own, dict) and isinstance(own.get("mind"), dict):
-            voice = {"voice": own["name"]} if own.get("name") in _VOICES else {}
-            voice = voice or ({"voice": "persona"} if own["mind"].get("adapters") else {})
-            own = {**own, "mind": {**mind, **voice, **own["mind"]}}
-        return {**own, "model": whole_model(own["model"])} if isinstance(own, dict) and "model" in own else own
-
-    whole = dict(section)
-    for key, fill in (("methods", whole_method), ("models", whole_model), ("judge", whole_model)):
-        if key in section:
-            whole[key] = [*map(fill, section[key])] if isinstance(section[key], list | tuple) else fill(section[key])
-    return {**scenario, "imitation": whole}

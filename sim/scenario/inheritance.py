@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
-from agents.settings.mind import MindSettings
 from agents.settings.model import inherit
-
-_VOICES = get_args(MindSettings.model_fields["voice"].annotation)
+from sim.scenario.imitation import VOICE_NAMES
 
 
 def with_inherited(scenario: Any) -> Any:
@@ -47,6 +45,6 @@ def _method(model: dict[str, Any], mind: Any, own: Any) -> Any:
     if not isinstance(own, dict):
         return own
     if isinstance(mind, dict) and isinstance(own.get("mind"), dict):
-        voice = own["name"] if own.get("name") in _VOICES else "persona" if own["mind"].get("adapters") else None
+        voice = own["name"] if own.get("name") in VOICE_NAMES else "persona" if own["mind"].get("adapters") else None
         own = {**own, "mind": {**mind, **({"voice": voice} if voice else {}), **own["mind"]}}
     return {**own, "model": _named_model(model, own["model"])} if "model" in own else own

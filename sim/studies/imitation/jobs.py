@@ -29,7 +29,7 @@ class Imitate:
 
 
 @dataclass(frozen=True)
-class Compare:
+class LabelBoth:
     """Labels a sample's true comment and its imitation. It returns those two columns of `imitations`."""
 
     sample: Sample

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from agents.kit import Kit
 from agents.models.asking import Failure, Question, ask
 from agents.models.caller import Caller
+from agents.models.roles import sampling
 from agents.view import Line, View
 from sim.studies.imitation.samples import Sample
 from storage.tables import Row
@@ -25,15 +26,14 @@ async def judge(kit: Kit, caller: Caller, view: View, truth: str, text: str) -> 
     lines = [Line(line.speaker, clip(line.text, room // 2)) for line in view.lines[-_LINES:]]
     texts = {"title": f"{view.title} {view.text}", "truth": truth, "text": text}
     context = kit.prompts.render("imitation_judge", lines=lines, **{k: clip(v, room) for k, v in texts.items()})
-    greedy = {} if settings.temperature is None else {"temperature": 0}
-    replies = await ask(caller, "judge", "judge", context, _QUESTIONS, **greedy)
+    replies = await ask(caller, "judge", "judge", context, _QUESTIONS, **sampling(caller, "judge", temperature=0))
     if isinstance(replies, Failure):
         return replies
     return {name: sum(point * w for point, w in enumerate(reply.weights, 1)) for name, reply in replies.items()}
 
 
 @dataclass(frozen=True)
-class Judge:
+class RateImitation:
     """The job of judging one imitation. It returns rows of `scores`."""
 
     sample: Sample

@@ -10,12 +10,10 @@ from agents.casting.cast import Cast
 from agents.draws import digest
 from agents.memory import Memory
 from agents.turn import Cue
-from agents.view import Event, Line, View, alias
+from agents.view import LONGEST_CHAIN, Event, View, aliased
 from sim.scenario.imitation import ImitationSettings
 from storage.corpus import Corpus
 from storage.tables import Row
-
-_LONGEST_CHAIN = 12
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ def load_samples(corpus: Corpus, sample_ids: Collection[str], cast: Cast) -> lis
     posts = {row["post_id"]: row for row in corpus.posts.filter(threads).iter_rows(named=True)}
     comments = {row["comment_id"]: row for row in corpus.comments.filter(threads).iter_rows(named=True)}
     samples = [
-        _sample(agents[author], comments[sample_id], posts[post_id], [comments[c] for c in history[-_LONGEST_CHAIN:]])
+        _sample(agents[author], comments[sample_id], posts[post_id], [comments[c] for c in history[-LONGEST_CHAIN:]])
         for sample_id, author, post_id, history in chosen["sample_id", "author_id", "post_id", "history"].iter_rows()
     ]
     return sorted(samples, key=lambda sample: sample.minute)
@@ -99,12 +97,8 @@ def in_rounds(samples: Sequence[Sample]) -> list[list[Sample]]:
 
 def _sample(agent_id: str, true: Row, post: Row, chain: Sequence[Row]) -> Sample:
     author = true["author_id"]
-    names: dict[str, str] = {post["author_id"] or "": "OP", author: "You"}
-    fixed = len(names)
-    lines = tuple(
-        Line(names.setdefault(c["author_id"] or c["comment_id"], alias(len(names) - fixed)), c["text"] or "[deleted]")
-        for c in chain
-    )
+    said = ((c["author_id"] or c["comment_id"], c["text"] or "[deleted]") for c in chain)
+    lines = aliased(said, post["author_id"], author)
     view = View(post["title"] or "", post["text"] or "", lines, lines[-1] if lines else None)
     events = (Event(view.title), *_read(chain, [post, *chain], author))
     minute = (true["created_at"] or post["created_at"]).timestamp() / 60

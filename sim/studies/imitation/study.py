@@ -9,7 +9,7 @@ import polars as pl
 from agents.casting.cast import Cast
 from agents.memory import Memory
 from agents.models.valence import readable
-from agents.settings.mind import MindSettings
+from agents.settings.mind import NO_MIND
 from agents.training.adapters import refuse_trained_on
 from sim.engine.messages import Stage
 from sim.engine.tasks import together
@@ -20,8 +20,8 @@ from sim.noise.trials import Trial
 from sim.session import Session, Stream
 from sim.studies import Findings
 from sim.studies.imitation.entrants import Entrant, enter, floor_text, in_order
-from sim.studies.imitation.jobs import Compare, Imitate
-from sim.studies.imitation.judge import Judge
+from sim.studies.imitation.jobs import Imitate, LabelBoth
+from sim.studies.imitation.judge import RateImitation
 from sim.studies.imitation.samples import Sample, choose_samples, divided, in_rounds, known_part, load_samples
 from sim.studies.imitation.scoring import open_scorers, score
 from sim.workshop import Workshop
@@ -34,7 +34,7 @@ from storage.schemas.trials import TRIALS
 from storage.tables import Row, Table
 
 _HEADLINE = ("rouge_l", "bertscore", "judge_mean")
-_NO_MIND = MindSettings(voice="persona", appraiser="none", critic="none")
+
 _OTHER_SCRIPT = (
     "{:,} true comments are not in the Latin script, so their ROUGE means nothing. "
     "Use the scorer `judge`, or `bertscore` with a multilingual imitation.encoder."
@@ -55,7 +55,7 @@ class ImitationStudy:
             raise InputError("population.source: an imitation study compares agents with real users. Use `corpus`.")
         self._attackers = attackers(scenario, scenario.noise) if scenario.noise else []
         self._scorers = open_scorers(settings)
-        self._instrument = scenario.polarity.title(scenario.models["polarity"].name)
+        self._instrument = scenario.instrument
         self._notes: list[str] = []
         corpus = divided(workshop.corpus, settings)
         self._cast = Cast(workshop.cast(known_part(corpus)).originals)
@@ -67,7 +67,7 @@ class ImitationStudy:
         self._rounds = in_rounds(samples)
         judge = settings.judge or scenario.models["judge"]
         judged = "judge" in settings.scorers
-        self._judging = workshop.stage(self._cast, _NO_MIND, judge=judge, writer=judge) if judged else None
+        self._judging = workshop.stage(self._cast, NO_MIND, judge=judge, writer=judge) if judged else None
 
     async def run(self, session: Session) -> None:
         """Run all seeds and entrants at once. They share the attackers' calls, and so meet the same attacks."""
@@ -125,13 +125,15 @@ class ImitationStudy:
                 rows = [_row(sample, text) for sample, text in zip(samples, copies, strict=True)]
             texts |= {row["sample_id"]: row["text"] for row in rows}
             if self._stages:  # Floors alone need no model, and so have no stage to label on.
-                labels = await stream.perform(self._stages[0], [Compare(s, texts[s.sample_id]) for s in samples])
+                labels = await stream.perform(self._stages[0], [LabelBoth(s, texts[s.sample_id]) for s in samples])
                 rows = [row | own for row, own in zip(rows, labels, strict=True)]
             stream.add(IMITATIONS, rows)
         if stage := self._judging:  # In a stream of its own, so that a resumed run can gain a judge.
             stream = session.stream(seed, **entrant.labels, instrument=stage.models["judge"].name)
             for tick in stream.ticks(len(self._rounds)):
-                jobs = [Judge(sample, text) for sample in self._rounds[tick] if (text := texts[sample.sample_id])]
+                jobs = [
+                    RateImitation(sample, text) for sample in self._rounds[tick] if (text := texts[sample.sample_id])
+                ]
                 stream.add(SCORES, (row for rows in await stream.perform(stage, jobs) for row in rows))
 
     async def _imitate(
@@ -143,7 +145,7 @@ class ImitationStudy:
         for sample, cue, (turn, tokens) in zip(samples, cues, turns, strict=True):
             memories[turn.agent_id] = turn.memory
             stream.record(turn.rows())
-            imitations.append(_row(sample, turn.text, turn.failure.outcome.value if turn.failure else "ok", tokens))
+            imitations.append(_row(sample, turn.text, turn.outcome, tokens))
             for attacker in self._attackers:
                 trials.append(Trial(cue, attacker, defence, turn, sample.truth))
                 labels.append({"sample_id": sample.sample_id, "instrument": self._instrument})
