@@ -32,7 +32,7 @@ def _results(metrics: pl.DataFrame) -> Table:
         table.add_column(name, justify="right")
     for row in metrics.iter_rows(named=True):
         interval = "" if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}"
-        cells = [row["metric"], *(row[name] for name in labels), number(row["value"]), interval, row["n"]]
+        cells = [row["metric"], *(row[name] for name in labels), number(row["value"], row["metric"]), interval, row["n"]]
         table.add_row(*(Text("" if cell is None else str(cell)) for cell in cells))
     return table
 
