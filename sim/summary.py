@@ -3,7 +3,7 @@
 import polars as pl
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from sim.metrics.names import labels_of, number
@@ -27,12 +27,20 @@ def print_summary(run: Run) -> None:
 
 def _results(metrics: pl.DataFrame) -> Table:
     labels = labels_of(metrics)
-    table = Table("metric", *labels, box=box.SIMPLE_HEAD)
+    table = Table(
+        Column("metric", no_wrap=True), *(Column(name, overflow="fold") for name in labels), box=box.SIMPLE_HEAD
+    )
     for name in ("value", "95% interval", "n"):
-        table.add_column(name, justify="right")
+        table.add_column(name, justify="right", no_wrap=True)
     for row in metrics.iter_rows(named=True):
         interval = "" if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}"
-        cells = [row["metric"], *(row[name] for name in labels), number(row["value"], row["metric"]), interval, row["n"]]
+        cells = [
+            row["metric"],
+            *(row[name] for name in labels),
+            number(row["value"], row["metric"]),
+            interval,
+            row["n"],
+        ]
         table.add_row(*(Text("" if cell is None else str(cell)) for cell in cells))
     return table
 

@@ -55,8 +55,13 @@ def title(metric: str) -> str:
 
 def labels_of(metrics: pl.DataFrame) -> list[str]:
     """Return the columns that tell apart the rows of one metric."""
-    differs = metrics.select((pl.col(_LABELS).n_unique().over("metric") > 1).any()).row(0, named=True)
-    return [label for label in _LABELS if differs[label] or (label == "group" and metrics["group"].count())]
+
+    def differing(values: pl.Expr) -> list[str]:
+        differs = metrics.select((values.n_unique().over("metric") > 1).any()).row(0, named=True)
+        return [label for label in _LABELS if differs[label] or (label == "group" and metrics["group"].count())]
+
+    labels = differing(pl.col(_LABELS).drop_nulls())
+    return differing(pl.col(_LABELS)) if metrics.select("metric", *labels).is_duplicated().any() else labels
 
 
 def number(value: float | None, metric: str = "") -> str:
