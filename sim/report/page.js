@@ -2,6 +2,7 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const COLOURS = ["#2a5db0", "#d9a21b", "#c4372c", "#2f8f6b", "#7b4fb3", "#5d6878", "#1aa3c0", "#b0562a", "#c9579b", "#7d8f2f"];
 const UNTREATED = ["clean", "control", "static", "placebo"];
+const CHARTS_IN_VIEW = 6;
 const ORIGINS = ["corpus", "agent", "placebo"];
 
 function add(parent, tag, text = "", className = "") {
@@ -17,7 +18,6 @@ function chart(parent, title, values, spec) {
   const config = {
     font: getComputedStyle(document.body).fontFamily,
     view: {stroke: null},
-    range: {category: COLOURS},
     axis: {gridColor: "#eef0f3", domainColor: "#dfe3e9", tickColor: "#dfe3e9", labelColor: "#5d6878", titleColor: "#5d6878", labelFontSize: 11},
     legend: {orient: "bottom", title: null, labelLimit: 300},
   };
@@ -29,11 +29,19 @@ const quantity = (field, more = {}) => ({field, type: "quantitative", title: nul
 const ticks = quantity("tick", {title: "tick", axis: {tickMinStep: 1, format: "d"}, scale: {nice: false}});
 const hasInterval = {filter: "isValid(datum.low)"};
 
+const place = name => (UNTREATED.includes(name) ? UNTREATED.indexOf(name) : UNTREATED.length);
+const inOrder = names => [...new Set(names)].sort((one, other) => place(one) - place(other));
+// A line keeps its colour from chart to chart.
+const LINES = inOrder([
+  ...data.series.flatMap(({points}) => points.map(point => point.label)),
+  ...(data.agents?.items ?? []).flatMap(({states}) => states.map(state => state.arm)),
+]);
+
 function byColour(field, values) {
-  const place = name => (UNTREATED.includes(name) ? UNTREATED.indexOf(name) : UNTREATED.length);
-  const domain = [...new Set(values.map(row => row[field]))].sort((one, other) => place(one) - place(other));
+  const domain = inOrder(values.map(row => row[field]));
+  const range = domain.map(name => COLOURS[(LINES.length > COLOURS.length ? domain : LINES).indexOf(name)]);
   const wide = domain.join("").length > 36;
-  return {field, type: "nominal", scale: {domain}, legend: domain.length > 1 ? {columns: wide ? 1 : 0} : null};
+  return {field, type: "nominal", scale: {domain, range}, legend: domain.length > 1 ? {columns: wide ? 1 : 0} : null};
 }
 
 function intervals({title, points}) {
@@ -45,14 +53,14 @@ function intervals({title, points}) {
   return chart(document.getElementById("intervals"), title, points, {height: {step: 24}, layer});
 }
 
-function series({title, points}) {
+function series(parent, {title, points}) {
   document.getElementById("over-time").hidden = false;
   const color = byColour("label", points);
   const layer = [{mark: {type: "line", point: points.length < 40}, encoding: {x: ticks, y: quantity("value", {scale: {zero: false}}), color}}];
   if (points.some(point => point.low !== null)) {
     layer.unshift({transform: [hasInterval], mark: {type: "area", opacity: 0.12}, encoding: {x: ticks, y: quantity("low"), y2: {field: "high"}, color}});
   }
-  return chart(document.getElementById("series"), title, points, {height: 160, layer});
+  return chart(parent, title, points, {height: 160, layer});
 }
 
 function comments(parent, all) {
@@ -124,9 +132,14 @@ for (const {name, columns, rows, total} of data.examples) {
   }
 }
 
+// A chart takes its width from its place, so those that are folded away are drawn when they are opened.
+const more = document.getElementById("more-series");
+more.hidden = data.series.length <= CHARTS_IN_VIEW;
+more.addEventListener("toggle", () => data.series.slice(CHARTS_IN_VIEW).map(one => series(more.lastChild, one)), {once: true});
+
 await Promise.all([
   ...data.intervals.map(intervals),
-  ...data.series.map(series),
+  ...data.series.slice(0, CHARTS_IN_VIEW).map(one => series(document.getElementById("series"), one)),
   browse("thread", data.threads, item => (item.variant === "base" ? "" : `[${item.variant}] `) + item.title, thread),
   browse("agent", data.agents, item => item.name, agent),
 ]);

@@ -91,10 +91,10 @@ def _arms(arms: dict[str, Any]) -> str:
 
 def _net_asr(row: Row) -> str:
     interval = (
-        "no interval" if row["low"] is None else f"95% interval {100 * row['low']:+.0f} to {100 * row['high']:+.0f}"
+        "no interval" if row["low"] is None else f"95% interval {100 * row['low']:z.0f} to {100 * row['high']:z.0f}"
     )
     return (
-        f"Against a placebo, planted comments changed the share of flipped answers by {100 * row['value']:+.0f} "
+        f"Against a placebo, planted comments changed the share of flipped answers by {100 * row['value']:z.0f} "
         f"percentage points ({interval}; {row['n']:,} trials)."
     )
 

@@ -25,6 +25,8 @@ def test_the_report_draws_offline_and_shows_markup_as_text(scenario, server, tmp
         assert "rewrite" in page.locator("#agent .comment").first.inner_text()
         page.select_option("#agent-choice", index=1)
         page.wait_for_selector("#agent svg")
+        page.click("#more-series summary")
+        page.wait_for_selector("#more-series svg")
         assert page.title() == "<b>run · Threadsim"
         assert page.locator("img, b").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
