@@ -160,6 +160,6 @@ def _correlated(edges: pl.LazyFrame, traits: pl.LazyFrame) -> pl.LazyFrame:
     # One join at a time: Polars's planner may else pair the two ends first, which pairs every agent with every other.
     known = traits.drop_nulls("trait").collect()
     ends = edges.collect().join(known, on=[*RUN, "author_id"])
-    ends = ends.join(known.rename({"author_id": "addressee", "trait": "other"}), on=[*RUN, "addressee"]).lazy()
+    ends = ends.join(known.rename({"author_id": "addressee", "trait": "other"}), on=[*RUN, "addressee"])
     varied = (pl.col("trait").n_unique() > 1) & (pl.col("other").n_unique() > 1)
-    return ends.group_by(_KEYS).agg(value=pl.when(varied).then(pl.corr("trait", "other")), n=pl.len())
+    return ends.lazy().group_by(_KEYS).agg(value=pl.when(varied).then(pl.corr("trait", "other")), n=pl.len())
