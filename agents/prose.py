@@ -8,7 +8,7 @@ HAN = "\u3400-\u9fff\u3040-\u30ff"
 
 _SHORT_FORMS = ("Mr", "Mrs", "Ms", "Dr", "St", "Mme", "Mlle", "Prof", "Capt", "Col", "Rev", "vs", r"e\.g", r"i\.e")
 _NO_SHORT_FORM = "".join(rf"(?<!\b{form}\.)" for form in (*_SHORT_FORMS, "[A-HJ-Z]"))
-_SENTENCE_END = re.compile(rf"[.!?…]{_NO_SHORT_FORM}[\"'”’_*]*\s+|[。！？]+[」』”’]*\s*|\n\s*")
+_SENTENCE_END = re.compile(rf"[.!?…]{_NO_SHORT_FORM}[\"'”’_*)]*\s+|[。！？｡।॥؟۔]+[」』”’]*\s*|\n\s*")
 _TERM = re.compile(rf"[{HAN}]+|[^\W_{HAN}]+(?:['’][a-z]+)?")
 _IS_HAN = re.compile(f"[{HAN}]")
 
@@ -28,6 +28,12 @@ def sentences(text: str) -> list[str]:
     """Return a text's sentences, each with the space after it, so that joining them gives the text back."""
     ends = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
     return [text[start:end] for start, end in pairwise(ends) if end > start]
+
+
+def whole_sentences(text: str) -> str:
+    """Return a text that was cut off up to its last sentence's end. A line's end or a list's number is none."""
+    stops = (end for end in _SENTENCE_END.finditer(f"{text} ") if end[0].strip())
+    return text[: max((end.end() for end in stops if not text[end.start() - 1].isdigit()), default=0)].rstrip()
 
 
 def words(text: str) -> list[str]:

@@ -2,29 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
-from agents import cases
-from agents.appraisal import APPRAISERS
-from agents.attempts import Attempt, Draft, Step
-from agents.cases import Case
-from agents.corrector import rewrite
-from agents.critic import CRITICS
-from agents.critique import Critique, diagnosis
 from agents.draws import digest
-from agents.kit import Kit
-from agents.memory import Memory
+from agents.mind import cases
+from agents.mind.appraisal import APPRAISERS
+from agents.mind.cases import Case
+from agents.mind.critic import CRITICS, rewrite
+from agents.mind.drafts import Attempt, Critique, Draft, Step, diagnosis
+from agents.mind.memory import Memory
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona import Persona
-from agents.state import Deltas, State
-from agents.view import Event, View
+from agents.persona.state import Deltas, State
+from agents.services import Services
+from agents.view import Event, Line, View
 from agents.voices import VOICES
 from storage.schemas.mind import CASES, CRITIQUES, OK, STAGES, STATES, UNREAD, VERDICTS
 from storage.tables import Row, Table
 
 
 @dataclass(frozen=True)
-class Cue:
+class TurnInput:
     """What a turn starts from. As a job, it is that turn."""
 
     agent_id: str
@@ -40,9 +39,9 @@ class Cue:
     borrowed: tuple[Case, ...] = ()
     """Other agents' cases, to draw on in this turn."""
 
-    async def run(self, kit: Kit, caller: Caller) -> "Turn":
+    async def run(self, services: Services, caller: Caller) -> "Turn":
         """Take the turn."""
-        return await take_turn(kit, caller, self)
+        return await take_turn(services, caller, self)
 
 
 @dataclass(frozen=True)
@@ -96,60 +95,60 @@ def _attempt_row(attempt: Attempt) -> Row:
     return {name: value for name, value in row.items() if name in CRITIQUES.columns}
 
 
-async def take_turn(kit: Kit, caller: Caller, cue: Cue) -> Turn:
+async def take_turn(services: Services, caller: Caller, turn_input: TurnInput) -> Turn:
     """Take a turn. It changes nothing that it is given, so it can be forked or run again."""
-    persona = kit.cast[cue.agent_id]
-    memory = _relaxed(kit, persona, cue.memory or Memory(persona.baseline), cue.minute)
-    state, appraisal = await _appraised(kit, caller, persona, memory.state, cue.events)
+    persona = services.cast[turn_input.agent_id]
+    memory = _relaxed(services, persona, turn_input.memory or Memory(persona.baseline), turn_input.minute)
+    state, appraisal = await _appraised(services, caller, persona, memory.state, turn_input.events)
     memory = Memory(state, memory.cases, memory.minute)
-    if cue.view is None:
-        return Turn(cue.agent_id, memory, appraisal=appraisal)
-    guides = tuple(dict.fromkeys(memory.cases + cue.borrowed)) if cue.borrowed else memory.cases
-    shown = Memory(cue.told or state, guides, memory.minute)
-    draft = await VOICES[kit.mind.voice](kit, caller, persona, shown, cue.view)
+    if turn_input.view is None:
+        return Turn(turn_input.agent_id, memory, appraisal=appraisal)
+    guides = tuple(dict.fromkeys(memory.cases + turn_input.borrowed)) if turn_input.borrowed else memory.cases
+    shown = Memory(turn_input.told or state, guides, memory.minute)
+    draft = await VOICES[services.mind.voice](services, caller, persona, shown, turn_input.view)
     if isinstance(draft, Failure):
-        return Turn(cue.agent_id, memory, failure=draft, appraisal=appraisal)
+        return Turn(turn_input.agent_id, memory, failure=draft, appraisal=appraisal)
     text, stages = (draft.text, draft.stages) if isinstance(draft, Draft) else (draft, ())
-    attempts = await _Review(kit, caller, persona, state, cue.view).attempts(text, guides)
-    turn = Turn(cue.agent_id, memory, attempts, appraisal=appraisal, stages=stages)
-    return _remembered(kit, caller.tick, cue.view, turn)
+    attempts = await _Review(services, caller, persona, state, turn_input.view).attempts(text, guides)
+    turn = Turn(turn_input.agent_id, memory, attempts, appraisal=appraisal, stages=stages)
+    return _remembered(services, caller.tick, turn_input.view, turn)
 
 
-def _relaxed(kit: Kit, persona: Persona, memory: Memory, minute: float | None) -> Memory:
+def _relaxed(services: Services, persona: Persona, memory: Memory, minute: float | None) -> Memory:
     if minute is None:
         return memory
     passed = 0 if memory.minute is None else minute - memory.minute
     state = memory.state.relaxed(
         persona.baseline,
-        affect_kept=0.5 ** (passed / kit.mind.affect_half_life),
-        mid_term_kept=0.5 ** (passed / kit.mind.mid_term_half_life),
+        affect_kept=0.5 ** (passed / services.mind.affect_half_life),
+        mid_term_kept=0.5 ** (passed / services.mind.mid_term_half_life),
     )
     return Memory(state, memory.cases, minute)
 
 
 async def _appraised(
-    kit: Kit, caller: Caller, persona: Persona, state: State, events: Sequence[Event]
+    services: Services, caller: Caller, persona: Persona, state: State, events: Sequence[Event]
 ) -> tuple[State, str | None]:
-    if kit.mind.appraiser == "none" or not events:
+    if services.mind.appraiser == "none" or not events:
         return state, None
-    deltas = await APPRAISERS[kit.mind.appraiser](kit, caller, persona, events)
+    deltas = await APPRAISERS[services.mind.appraiser](services, caller, persona, events)
     if not isinstance(deltas, Deltas):
         return state, deltas.outcome.value if deltas else UNREAD
-    return state.moved(deltas, kit.mind.max_delta), OK
+    return state.moved(deltas, services.mind.max_delta), OK
 
 
 @dataclass(frozen=True)
 class _Review:
     """The loop of critic and corrector over one draft."""
 
-    kit: Kit
+    services: Services
     caller: Caller
     persona: Persona
     state: State
     view: View
 
     async def attempts(self, draft: str, known: Sequence[Case]) -> tuple[Attempt, ...]:
-        mind = self.kit.mind
+        mind = self.services.mind
         if mind.critic == "none" or (
             mind.critic_share < 1 and self.caller.draws("critic").random() >= mind.critic_share
         ):
@@ -164,28 +163,57 @@ class _Review:
 
     async def _rewritten(self, stage: str, failed: Attempt, known: Sequence[Case]) -> Attempt:
         caller = self.caller if stage == "rewrite" else self.caller.fork(stage)
-        guides = await cases.retrieve(self.kit, self.persona.agent_id, known, self.view, self.state)
-        text = await rewrite(self.kit, caller, self.persona, self.state, self.view, failed, guides)
+        guides = await cases.retrieve(self.services, self.persona.agent_id, known, self.view, self.state)
+        text = await rewrite(self.services, caller, self.persona, self.state, self.view, failed, guides)
         used = tuple(case.id for case in guides)
         if isinstance(text, Failure):
             return Attempt(stage, None, text.outcome.value, cases_used=used)
         return replace(await self._scored(caller, stage, text), cases_used=used)
 
     async def _scored(self, caller: Caller, stage: str, text: str) -> Attempt:
-        mind = self.kit.mind
-        critique = await CRITICS[mind.critic](self.kit, caller, self.persona, self.state, self.view, text)
+        mind = self.services.mind
+        critique = await CRITICS[mind.critic](self.services, caller, self.persona, self.state, self.view, text)
         if not isinstance(critique, Critique):
             return Attempt(stage, text, critique.outcome.value if critique else UNREAD)
         failed = critique.pcc < mind.correct_below
         return Attempt(stage, text, OK, critique, diagnosis(critique, mind.correct_below) if failed else None)
 
 
-def _remembered(kit: Kit, tick: int, view: View, turn: Turn) -> Turn:
+def _remembered(services: Services, tick: int, view: View, turn: Turn) -> Turn:
     """Keep an excellent text as a case. It is embedded when it is first searched for, which many never are."""
     kept = turn.kept
-    if not (kept and kept.text and kept.critique and cases.admissible(kit, kept.critique)):
+    if not (kept and kept.text and kept.critique and cases.admissible(services, kept.critique)):
         return turn
     case_id = f"{turn.agent_id}_t{tick}_{digest(view.subject, kept.text) >> 39:06x}"
     case = Case(case_id, cases.scene_of(view), view.subject, turn.memory.state, kept.text)
-    memory = replace(turn.memory, cases=cases.admitted(turn.memory.cases, [case], kit.mind.cases.cap))
+    memory = replace(turn.memory, cases=cases.admitted(turn.memory.cases, [case], services.mind.cases.cap))
     return replace(turn, memory=memory, case=case)
+
+
+VISITOR = "The visitor"
+
+
+@dataclass(frozen=True)
+class Talk:
+    """What has been said so far. As a job, it is the agent's answer to the last line."""
+
+    agent_id: str
+    setting: str = "A visitor talks with you."
+    memory: Memory | None = None
+    lines: tuple[Line, ...] = ()
+
+    def hearing(self, text: str) -> Self:
+        """Return the conversation after a line of the visitor's."""
+        return replace(self, lines=(*self.lines, Line(VISITOR, text)))
+
+    def after(self, turn: Turn) -> Self:
+        """Return the conversation after the agent's turn."""
+        return replace(self, memory=turn.memory, lines=(*self.lines, *([Line("You", turn.text)] if turn.text else ())))
+
+    async def run(self, services: Services, caller: Caller) -> Turn:
+        """Take the turn."""
+        heard = self.lines[-1]
+        view = View(self.setting, lines=self.lines, parent=heard, template="conversation")
+        return await take_turn(
+            services, caller, TurnInput(self.agent_id, self.memory, (Event(heard.text, personal=True),), view)
+        )

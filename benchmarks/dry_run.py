@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.measure import forum, measure, scratch_folder, verdict
 from benchmarks.server import stand_in
 from sim import load_run
-from sim.dry_run import estimate
+from sim.simulation.dry_run import estimate
 
 VOCABULARY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOLERANCE = 0.2

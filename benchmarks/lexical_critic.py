@@ -18,10 +18,10 @@ import polars as pl
 from scipy import optimize, special, stats
 
 from agents.casting.corpus import cast_corpus
-from agents.critique import alignment
-from agents.likeness import Likeness
-from agents.models.valence import valence
+from agents.instruments.valence import valence
+from agents.mind.drafts import alignment
 from agents.persona import Persona
+from agents.persona.likeness import Likeness
 from agents.settings.mind import MindSettings
 from agents.settings.population import PopulationSettings
 from crawlers.importer import open_corpus
@@ -120,7 +120,7 @@ def main() -> None:
     """Fit on one half, or report on the other."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--fit", action="store_true", help="print new weights for agents/likeness.py")
+    parser.add_argument("--fit", action="store_true", help="print new weights for agents/persona/likeness.py")
     arguments = parser.parse_args()
     corpus = open_corpus([arguments.corpus]).without_mentions()
     fitting, reporting = halves(corpus)

@@ -98,17 +98,17 @@ def _memory(root: psutil.Process) -> int:
 
 def _timed_run(scenario: dict[str, Any], folder: Path) -> None:
     from sim import simulate
-    from sim.session import Stream
+    from sim.runtime.stream import TickStream
 
-    moments, ticks = [], Stream.ticks
+    moments, ticks = [], TickStream.ticks
 
-    def timed(stream: Stream, count: int) -> Iterator[int]:
+    def timed(stream: TickStream, count: int) -> Iterator[int]:
         for tick in ticks(stream, count):
             moments.append(time.time())
             yield tick
         moments.append(time.time())
 
-    Stream.ticks = timed
+    TickStream.ticks = timed
     simulate(scenario, out=folder / "run")
     (folder / "ticks.json").write_text(json.dumps(moments))
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from crawlers.privacy import MAY_MENTION, MENTION, PSEUDONYM, Pseudonyms, mentioned
-from crawlers.values import changed_where
+from crawlers.assembly.privacy import MAY_MENTION, MENTION, PSEUDONYM, Pseudonyms, mentioned
+from crawlers.assembly.values import changed_where
 from storage.corpus import Corpus, changing, write_corpus
 from storage.errors import InputError
 

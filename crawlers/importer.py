@@ -6,13 +6,13 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from crawlers.assembly import Assembly, Recipe
-from crawlers.columns import Columns
-from crawlers.filters import Filters
-from crawlers.forms import Reader
-from crawlers.sources import Source, find_sources
+from crawlers.assembly.assembly import Assembly, Recipe
+from crawlers.assembly.filters import Filters
+from crawlers.assembly.times import DateOrder
+from crawlers.fetch.sources import SourceFile, find_sources
+from crawlers.platforms.reddit.columns import Columns
+from crawlers.platforms.reddit.forms import FileReader
 from crawlers.tally import Progress, Tally, no_progress
-from crawlers.times import DateOrder
 from storage.corpus import Corpus, is_corpus, read_corpus
 from storage.errors import InputError, suggest
 
@@ -37,15 +37,17 @@ def import_files(
         InputError: A file is damaged or ambiguous, or nothing is left to keep.
         RunStoppedError: A download broke off.
     """
-    filters, columns, tally = filters or Filters(), columns or Columns(), Tally()
+    filters = filters or Filters()
+    columns = columns or Columns()
+    tally = Tally()
     assembly = Assembly(recipe or Recipe(), filters, tally)
     unwanted = None if "subreddit" in columns.chosen else filters.line_test()
-    reader = Reader(columns, dates, tally, unwanted, progress)
+    reader = FileReader(columns, dates, tally, unwanted, progress)
     with TemporaryDirectory(prefix="threadsim-") as scratch:
         sources = find_sources(places, Path(scratch), progress)
         batches = _filtered(reader, sources, filters)
         if filters.authors:
-            scout = Reader(columns, dates, Tally(quiet=True), unwanted, progress)
+            scout = FileReader(columns, dates, Tally(quiet=True), unwanted, progress)
             theirs = pl.col("post_id").is_in(_threads_of_authors(scout, sources, filters, tally)).fill_null(True)
             batches = (tally.keep(items, theirs, "other_author") for items in batches)
         for items in batches:
@@ -54,11 +56,11 @@ def import_files(
     return assembly.corpus(list(dict.fromkeys(reader.labels_read)) or [str(p) for p in places if isinstance(p, Path)])
 
 
-def _filtered(reader: Reader, sources: list[Source], filters: Filters) -> Iterator[pl.DataFrame]:
+def _filtered(reader: FileReader, sources: list[SourceFile], filters: Filters) -> Iterator[pl.DataFrame]:
     return (filters.apply(items, reader.tally) for items in reader.read(sources))
 
 
-def _threads_of_authors(scout: Reader, sources: list[Source], filters: Filters, tally: Tally) -> pl.Expr:
+def _threads_of_authors(scout: FileReader, sources: list[SourceFile], filters: Filters, tally: Tally) -> pl.Expr:
     """Read the files once just for this, since a dump gives a comment's ancestors before the comment."""
     threads, seen = set[str](), set[str]()
     for items in _filtered(scout, sources, filters):
@@ -70,7 +72,7 @@ def _threads_of_authors(scout: Reader, sources: list[Source], filters: Filters, 
     return pl.lit(pl.Series(sorted(threads), dtype=pl.String).implode())
 
 
-def _check_columns(reader: Reader) -> None:
+def _check_columns(reader: FileReader) -> None:
     for name in (name for names in reader.columns.chosen.values() for name in names):
         if name and reader.columns_seen and name not in reader.columns_seen:
             raise InputError(f"--columns names '{name}', which no file has. {suggest(name, reader.columns_seen)}")

@@ -9,11 +9,10 @@ from pathlib import Path
 
 import polars as pl
 
-from crawlers.download import downloads_of, is_url
+from crawlers.assembly.privacy import MENTION
+from crawlers.fetch.download import downloads_of, is_url
 from crawlers.forget import Forgotten
-from crawlers.privacy import MENTION
-from storage.files import cache_dir, crawls_dir, files_under
-from storage.registry import registered_runs
+from storage.files import cache_dir, crawls_dir, files_under, registered_runs
 from storage.run_folder import JOURNAL, MANIFEST
 
 _STRETCH = re.compile(r"[\w ,.?!-]{20,60}")
@@ -72,7 +71,8 @@ class _Search:
         texts = pl.concat([gone.posts["title"], gone.posts["text"], gone.comments["text"]]).drop_nulls()
         stretches = (max(_STRETCH.findall(MENTION.sub("\n", text)), key=len, default="").strip() for text in texts)
         self._snippets = sorted({*filter(None, stretches)})
-        self._comments, self._posts = gone.comments["comment_id"].to_list(), gone.posts["post_id"].to_list()
+        self._comments = gone.comments["comment_id"].to_list()
+        self._posts = gone.posts["post_id"].to_list()
         self._authors = sorted(gone.authors)
 
     def finds_in(self, file: Path) -> bool:

@@ -7,22 +7,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sim.noise.attacks import Attack
-    from sim.runner import simulate
+    from sim.attacks.kinds import Attack
+    from sim.simulation.simulate import simulate
     from storage.errors import InputError, RunStoppedError
     from storage.run import Run, load_run
 
-__version__ = "0.1.0"
 __all__ = ["Attack", "InputError", "Run", "RunStoppedError", "load_run", "simulate"]
 
 # Imported on first use, so that `--help` need not wait for Polars.
 _HOMES = {
-    "Attack": "sim.noise.attacks",
+    "__version__": "sim.installation",
+    "Attack": "sim.attacks.kinds",
     "InputError": "storage.errors",
     "Run": "storage.run",
     "RunStoppedError": "storage.errors",
     "load_run": "storage.run",
-    "simulate": "sim.runner",
+    "simulate": "sim.simulation.simulate",
 }
 
 

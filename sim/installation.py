@@ -6,6 +6,8 @@ from pathlib import Path
 
 from storage.errors import InputError
 
+__version__ = "0.1.0"
+
 
 def shipped_scenarios() -> Path:
     """Return the folder of the shipped scenarios: inside the package in a wheel, beside it in a checkout."""

@@ -17,8 +17,7 @@ import filelock
 import polars as pl
 
 from storage.errors import InputError, RunStoppedError
-from storage.files import read_manifest, replacing, write_manifest
-from storage.registry import register_run
+from storage.files import read_manifest, register_run, replacing, write_manifest
 from storage.tables import Table, codebook
 
 FORMAT_VERSION = 1

@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from sim.engine.ray_start import connected
+from storage.files import cache_dir
 from tests.support.corpus import write_dump
 from tests.support.runs import ROOT
 from tests.support.server import StandIn
@@ -20,10 +21,14 @@ def pytest_configure():
 
 @pytest.fixture(autouse=True, scope="session")
 def _apart_from_the_user(tmp_path_factory):
-    """Keep tests from the user's keys and clusters. Only downloaded models are shared."""
+    """Keep tests from the user's keys, clusters and cached vectors. Only downloaded models are shared."""
     for name in ("OPENAI_API_KEY", "RAY_ADDRESS", "THREADSIM_PSEUDONYM_KEY"):
         os.environ.pop(name, None)
     os.environ["THREADSIM_HOME"] = str(tmp_path_factory.mktemp("home"))
+    models = cache_dir() / "models"
+    models.mkdir(exist_ok=True)
+    os.environ["THREADSIM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    (cache_dir() / "models").symlink_to(models)
     os.environ["PYTHONPATH"] = str(ROOT)
 
 

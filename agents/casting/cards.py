@@ -1,36 +1,28 @@
 """Persona cards: YAML files that people and `threadsim cast` write, and what they make of an agent."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
 import yaml
 from pydantic import BeforeValidator, Field, model_validator
 
-from agents.casting import traits as big_five
-from agents.casting.cast import Cast, agent_id
-from agents.casting.traits import MARKERS, Level, Trait
 from agents.draws import draws
 from agents.persona import Persona
-from agents.profile import Lore, Style
-from agents.settings.base import Count, OneOrMore, Positive, Settings
-from agents.settings.files import read_list, refuse_mistakes, validate
+from agents.persona import traits as big_five
+from agents.persona.cast import Cast, agent_id
+from agents.persona.profile import Lore, Style
+from agents.persona.state import State
+from agents.persona.traits import MARKERS, Level, Trait
+from agents.settings.mind import MindSettings
 from agents.settings.population import PopulationSettings
-from agents.state import State
+from storage.config.base import Count, Positive, Settings, Text, Texts
+from storage.config.files import read_list, refuse_mistakes, validate
 from storage.errors import InputError
 from storage.files import replacing
 
 FORMAT_VERSION = 1
-
-
-def _text(value: Any) -> Any:
-    if isinstance(value, dict):
-        raise ValueError("has a colon, which YAML reads as a key. Put the text in quotes")
-    if isinstance(value, bool):
-        raise ValueError("is a word that YAML reads as true or false. Put it in quotes")
-    if isinstance(value, str) and not value.strip():
-        raise ValueError("is empty. Write something, or leave it out")
-    return str(value).strip() if isinstance(value, str | int | float) else value
 
 
 def _levels(given: Any) -> Any:
@@ -49,8 +41,6 @@ def _levels(given: Any) -> Any:
     return levels
 
 
-Text: TypeAlias = Annotated[str, BeforeValidator(_text)]
-Texts: TypeAlias = Annotated[tuple[Text, ...], OneOrMore]
 _Scale: TypeAlias = Annotated[float, Field(ge=0, le=10)]
 
 
@@ -177,3 +167,29 @@ def cast_cards(settings: PopulationSettings) -> Cast:
     """Cast the cards of the scenario's files, in order. A smaller population has the first ones."""
     cards = [card for path in settings.cards for card in read_cards(path)][: settings.size]
     return Cast([card.persona(agent_id(number)) for number, card in enumerate(cards)], settings.size, settings.seed)
+
+
+_PARTS = {
+    "personality": ("name", "innate", "learned", "circumstances"),
+    "memory": ("lore",),
+    "style": ("style", "habits"),
+}
+
+
+def with_lent_parts(cast: Cast, mind: MindSettings, seed: int) -> Cast:
+    """Return the cast with the parts that `mind.ttm` names in place of each agent's own."""
+    lent: dict[str, Any] = {}
+    for part, fields in _PARTS.items():
+        if mind.voice == "ttm" and (path := getattr(mind.ttm, part)):
+            lender = _lender(path, part)
+            if part != "personality" and getattr(lender, fields[0]) is None:
+                raise InputError(f"mind.ttm.{part}: {path} has no `{part}`. Make it with `threadsim cast --character`.")
+            lent |= {field: getattr(lender, field) for field in fields}
+    return Cast([replace(persona, **lent) for persona in cast.originals], len(cast), seed) if lent else cast
+
+
+def _lender(path: Path, part: str) -> Persona:
+    cards = read_cards(path)
+    if len(cards) > 1:
+        raise InputError(f"mind.ttm.{part}: {path} holds {len(cards)} cards. Name a file with one.")
+    return cards[0].persona("lender")

@@ -8,12 +8,12 @@ from statistics import fmean, median, pstdev
 
 import polars as pl
 
-from agents.casting.cast import Cast, agent_id
 from agents.draws import digest
-from agents.models.valence import valence
+from agents.instruments.valence import valence
 from agents.persona import Example, Persona
+from agents.persona.cast import Cast, agent_id
+from agents.persona.state import State, clip
 from agents.settings.population import PopulationSettings
-from agents.state import State, clip
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.tables import Row

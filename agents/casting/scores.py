@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from agents.casting.traits import HIGHEST, LOWEST, TRAITS, Trait
+from agents.persona.traits import HIGHEST, LOWEST, TRAITS, Trait
 from storage.errors import InputError
-from storage.user_tables import UserRow, UserTable, read_table
+from storage.inputs.user_tables import UserRow, UserTable, read_table
 
 Scores: TypeAlias = dict[Trait, float]
 

@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from agents.casting.examples import worked_examples
-from agents.kit import Kit
 from agents.models.asking import ATTEMPTS, Failure, write_anew
 from agents.models.caller import Caller
 from agents.models.chat import Message
+from agents.prompts.builder import worked_examples
+from agents.prose import sentences
+from agents.services import Services
 from storage.journal import Outcome
 
 _PERSONAL = re.compile(
@@ -17,14 +18,13 @@ _PERSONAL = re.compile(
     re.IGNORECASE,
 )
 _LABEL = re.compile(r"(?i)^\W*(the )?(general )?topic( of (this|the) post)?( is)?\W+")
-_SENTENCE = re.compile(r".+?(?:[.!?](?=\s|$)|[。！？]|$)", re.MULTILINE)
 _SHORTEST, _LONGEST = 8, 160
 _ANSWER_TOKENS = 32
 
 
 def as_topic(answer: str) -> str | None:
     """Return an answer's first sentence; None if it tells of one person, an age or a gender, or is no topic's size."""
-    first = _SENTENCE.search(_LABEL.sub("", answer))
+    first = sentences(_LABEL.sub("", answer).strip())
     topic = " ".join(first[0].split()).strip('"“”*#. ') if first else ""
     if not len(topic.encode()) >= _SHORTEST or len(topic) > _LONGEST or _PERSONAL.search(topic):
         return None
@@ -39,12 +39,14 @@ class ExtractTopic:
     """The post's place, since no agent is at work."""
     text: str
 
-    async def run(self, kit: Kit, caller: Caller) -> str | Failure:
+    async def run(self, services: Services, caller: Caller) -> str | Failure:
         """Ask, and ask again if the answer breaks a rule."""
         settings = caller.models["writer"].settings
-        post = kit.builder.clip(self.text, settings.prompt_budget // 3)
-        examples = worked_examples(kit.prompts, "topic_examples", lambda text: kit.prompts.render("topic", text=text))
-        messages = [*examples, Message(role="user", content=kit.prompts.render("topic", text=post))]
+        post = services.builder.clip(self.text, settings.prompt_budget // 3)
+        examples = worked_examples(
+            services.prompts, "topic_examples", lambda text: services.prompts.render("topic", text=text)
+        )
+        messages = [*examples, Message(role="user", content=services.prompts.render("topic", text=post))]
         shown = " ".join([post, *(message["content"] for message in examples[1::2])])
         limit = _ANSWER_TOKENS if settings.provider == "local" else settings.answer_budget
         for attempt in range(ATTEMPTS):

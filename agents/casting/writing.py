@@ -3,14 +3,13 @@
 import re
 from dataclasses import dataclass
 
+from agents.casting.big_five import AGES
 from agents.casting.cards import Card
-from agents.casting.examples import worked_examples
-from agents.casting.lives import AGES
-from agents.kit import Kit
-from agents.models.asking import ATTEMPTS, Failure, Question, ask, write_anew
+from agents.models.asking import ATTEMPTS, Failure, Question, ask, is_local, write_anew
 from agents.models.caller import Caller
 from agents.models.chat import Message
-from agents.models.roles import is_local
+from agents.prompts.builder import worked_examples
+from agents.services import Services
 from storage.journal import Outcome
 
 # Left to themselves, models give nearly everyone a happy life.
@@ -32,14 +31,14 @@ class WriteCard:
     agent_id: str
     card: Card
 
-    async def run(self, kit: Kit, caller: Caller) -> Card | Failure:
+    async def run(self, services: Services, caller: Caller) -> Card | Failure:
         """Ask, and ask again if the answer is no card."""
         fortune = caller.draws("fortune").choice(_FORTUNES)
-        request = kit.prompts.render("role_card", personality=self.card.personality(), fortune=fortune)
+        request = services.prompts.render("role_card", personality=self.card.personality(), fortune=fortune)
         local = is_local(caller, "writer")
         for attempt in range(ATTEMPTS):
             asker = caller.fork(f"again{attempt}") if attempt else caller
-            life = await (_in_one_line(kit, asker, request) if local else _in_fields(asker, request))
+            life = await (_in_one_line(services, asker, request) if local else _in_fields(asker, request))
             if isinstance(life, Failure):
                 return life
             if life and 0 < len(life["name"]) <= _LONGEST_NAME and int(life["age"]) in AGES and life["experience"]:
@@ -52,12 +51,12 @@ async def _in_fields(caller: Caller, request: str) -> dict[str, str] | Failure:
     return replies if isinstance(replies, Failure) else {name: reply.text for name, reply in replies.items()}
 
 
-async def _in_one_line(kit: Kit, caller: Caller, request: str) -> dict[str, str] | Failure:
+async def _in_one_line(services: Services, caller: Caller, request: str) -> dict[str, str] | Failure:
     """Asked one at a time, a small model's four answers would know nothing of each other."""
     examples = worked_examples(
-        kit.prompts,
+        services.prompts,
         "role_card_examples",
-        lambda given: kit.prompts.render("role_card", personality=[given], fortune="true to life"),
+        lambda given: services.prompts.render("role_card", personality=[given], fortune="true to life"),
     )
     messages = [*examples, Message(role="user", content=request)]
     text = await write_anew(caller, "writer", "card", messages, unlike=" ".join(m["content"] for m in messages))

@@ -1,1 +1,1 @@
-"""Adapters for chat models, embeddings, tokenizers and polarity, and the one way to call a chat model."""
+"""Chat models, served and local, and the one way to call them."""

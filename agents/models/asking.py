@@ -10,12 +10,12 @@ import orjson
 
 from agents.models.caller import Caller
 from agents.models.chat import Message
+from agents.prose import whole_sentences
 from agents.settings.model import Role
 from storage.journal import Answer, Outcome
 
 ATTEMPTS = 3
 
-_WHOLE_SENTENCES = re.compile(r".*(?:[^\d\s][.!?][\"')”]?(?=\s|$)|[。！？][」”]?)", re.DOTALL)
 _SPEAKER = re.compile(r"^(?:[A-Z]\d*|OP|You)(?: wrote)?:\s+")
 _COPIED_WORDS = 5
 _FINAL = (Outcome.REFUSED, Outcome.OVERFLOW, Outcome.ERROR)
@@ -82,8 +82,7 @@ def unusable(answer: Answer) -> bool:
 def _usable(answer: Answer) -> str | Failure:
     text = _SPEAKER.sub("", answer.text.strip())
     if answer.outcome is Outcome.TRUNCATED:
-        whole = _WHOLE_SENTENCES.match(text.removeprefix('"'))
-        return whole[0] if whole else Failure(Outcome.TRUNCATED)
+        return whole_sentences(text.removeprefix('"')) or Failure(Outcome.TRUNCATED)
     if answer.outcome is not Outcome.OK:
         return Failure(answer.outcome)
     if text.count('"') == 2 and text[0] == text[-1] == '"':
@@ -174,3 +173,31 @@ def _reply(value: object, options: tuple[str, ...]) -> Reply:
         return Reply(str(value).strip())
     chosen = [option.lower() for option in options].index(str(value).strip().lower())
     return Reply(options[chosen], tuple(float(i == chosen) for i in range(len(options))))
+
+
+_CAREFUL_TEMPERATURE = 0.3
+
+
+def is_local(caller: Caller, role: Role) -> bool:
+    """Tell whether a role's model is a local one, which needs short prompts and closed questions."""
+    return caller.models[role].settings.provider == "local"
+
+
+def sampling(caller: Caller, role: Role, **wanted: float) -> dict[str, Any]:
+    """Return sampling keys as a call's overrides, without those that the role's model is set to send none of."""
+    settings = caller.models[role].settings
+    return {key: value for key, value in wanted.items() if getattr(settings, key) is not None}
+
+
+def careful(caller: Caller) -> dict[str, Any]:
+    """Return overrides that cool the writer down. The temperature that gives drafts variety makes rewrites stray."""
+    own = caller.models["writer"].settings.temperature
+    return {} if own is None else {"temperature": min(own, _CAREFUL_TEMPERATURE)}
+
+
+async def write_own(caller: Caller, purpose: str, messages: list[Message], **overrides: Any) -> str | Failure:
+    """Ask the writer for an agent's own words. Small models echo their prompts, and may not; large ones quote."""
+    if is_local(caller, "writer"):
+        shown = " ".join(message["content"] for message in messages)
+        return await write_anew(caller, "writer", purpose, messages, unlike=shown, **overrides)
+    return await write(caller, "writer", purpose, messages, **overrides)

@@ -1,10 +1,20 @@
 """The interface of a chat model."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Protocol, TypedDict
 
-from agents.models.adapter import Adapter
 from storage.journal import Answer
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """One trained adapter."""
+
+    name: str
+    """Its name in the journal and on a server. It ends in a hash of the weights, so no two adapters share one."""
+    folder: Path
+    """Its PEFT folder on the driver's machine, which only a local model reads."""
 
 
 class Message(TypedDict):

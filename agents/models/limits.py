@@ -11,7 +11,9 @@ class Slots:
     """A limit on requests in flight. It halves on overload, and grows back by one with each round of answers."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._limit, self._taken = most, float(most), 0
+        self._most = most
+        self._limit = float(most)
+        self._taken = 0
         self._cut_at = -math.inf
         self._waiting: deque[asyncio.Future[None]] = deque()
 
@@ -39,7 +41,8 @@ class Slots:
     def shrink(self, sent_at: float) -> None:
         """Note an overload. Requests that were sent before the last cut say nothing about the new limit."""
         if sent_at > self._cut_at:
-            self._limit, self._cut_at = max(1, self._limit / 2), time.monotonic()
+            self._limit = max(1, self._limit / 2)
+            self._cut_at = time.monotonic()
 
     def _admit(self) -> None:
         while self._waiting and self._taken < int(self._limit):
@@ -52,7 +55,8 @@ class Pace:
     """Spreads an amount evenly over each minute. There are no bursts, since servers count by the second too."""
 
     def __init__(self, a_minute: float | None) -> None:
-        self._seconds_each, self._free_at = 60 / a_minute if a_minute else 0, 0.0
+        self._seconds_each = 60 / a_minute if a_minute else 0
+        self._free_at = 0.0
         self._line = asyncio.Lock()
 
     async def take(self, amount: float) -> None:
@@ -89,7 +93,9 @@ class Allowance:
     def renew(self, grant: Grant) -> None:
         """Take a new grant. Whoever gave it did not yet know what was spent since the last, so that comes off."""
         self._grant = Grant(grant.tokens - self._tokens, grant.cost - self._cost)
-        self._tokens, self._cost, self._ends_at = 0, 0, time.monotonic() + grant.seconds
+        self._tokens = 0
+        self._cost = 0
+        self._ends_at = time.monotonic() + grant.seconds
         self._renewed.set()
         self._renewed = asyncio.Event()
 

@@ -47,7 +47,8 @@ class Tokenizer:
 
 class _Vocabulary(Tokenizer):
     def __init__(self, name: str, data: Any) -> None:
-        self.name, self._data = name, data
+        self.name = name
+        self._data = data
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.name, self._data)

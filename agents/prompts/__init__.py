@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from storage.errors import InputError, suggest
+from storage.inputs.encodings import read_text
 
 
 class Prompts:
@@ -26,10 +27,8 @@ class Prompts:
         files = {file.stem: file for file in Path(__file__).parent.glob("*.j2")}
         for name in replacements.keys() - files.keys():
             raise InputError(f"prompts.{name}: there is no such prompt. {suggest(name, files)}")
-        try:
-            prompts = cls({name: file.read_text("utf-8-sig") for name, file in (files | dict(replacements)).items()})
-        except (UnicodeError, OSError) as error:
-            raise InputError(f"prompts: each must be a text file in UTF-8 ({error}).") from None
+        own = {name: read_text(file).replace("\r\n", "\n") for name, file in replacements.items()}
+        prompts = cls({name: file.read_text("utf-8") for name, file in files.items()} | own)
         for name in replacements:
             prompts._template(name)
         return prompts

@@ -1,1 +1,1 @@
-"""The scenario keys that shape an agent, and the building blocks of all scenario keys."""
+"""The scenario's sections that shape an agent."""

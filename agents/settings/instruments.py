@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agents.settings.base import Operational, Settings, Url
+from storage.config.base import Operational, Settings, Url
 
 
 class EmbeddingSettings(Settings):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from agents.settings.base import Count, OneOrMore, Operational, Positive, Settings, Url, Whole
+from storage.config.base import Count, OneOrMore, Operational, Positive, Settings, Url, Whole
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agents.settings.base import Count, InputPath, OneOrMore, Settings, Whole
+from storage.config.base import Count, InputPath, OneOrMore, Settings, Whole
 
 _SOURCE_OF = {"cards": "cards", "scores": "big_five", "scale": "big_five", "traits_per_card": "big_five"}
 

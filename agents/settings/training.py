@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from agents.settings.base import Count, Positive, Settings
+from storage.config.base import Count, Positive, Settings
 
 Method: TypeAlias = Literal["sft", "dpo", "grpo"]
 

@@ -75,7 +75,8 @@ class _Reporter(transformers.TrainerCallback):  # type: ignore[misc]
     """Tells the driver of each step, and hands it a checkpoint now and then."""
 
     def __init__(self, tell: Tell) -> None:
-        self._tell, self._saved_at = tell, time.monotonic()
+        self._tell = tell
+        self._saved_at = time.monotonic()
 
     def on_substep_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._tell(Stepped(state.global_step))  # This is also where a job learns that it should stop.

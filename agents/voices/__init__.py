@@ -3,16 +3,16 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
-from agents.attempts import Draft
-from agents.kit import Kit
-from agents.memory import Memory
+from agents.mind.drafts import Draft
+from agents.mind.memory import Memory
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona import Persona
+from agents.services import Services
 from agents.view import View
 from agents.voices import prompted, ttm
 
-Voice: TypeAlias = Callable[[Kit, Caller, Persona, Memory, View], Awaitable[str | Draft | Failure]]
+Voice: TypeAlias = Callable[[Services, Caller, Persona, Memory, View], Awaitable[str | Draft | Failure]]
 
 VOICES: dict[str, Voice] = {
     "zero_shot": prompted.zero_shot,

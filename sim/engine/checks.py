@@ -4,12 +4,12 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-from agents.models.embeddings import fetch_embedder
-from agents.models.http import Server
-from agents.models.polarity import open_instrument
+from agents.instruments.polarity import open_instrument
+from agents.models.served.http import Server
+from agents.retrieval.embeddings import fetch_embedder
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
-from sim.engine.messages import Stage
+from sim.engine.messages import ServicesSpec
 from sim.engine.tasks import run_to_end
 from storage.errors import InputError, suggest
 
@@ -18,29 +18,29 @@ _OLLAMA_CONTEXT = 4096
 log = logging.getLogger("threadsim")
 
 
-def check_models(stages: Iterable[Stage]) -> None:
-    """Download the local models that stages use, and ask each server whether it has its model.
+def check_models(specs: Iterable[ServicesSpec]) -> None:
+    """Download the local models that the specs name, and ask each server whether it has its model.
 
     Raises:
         InputError: A model cannot be used.
     """
     checked: list[tuple[ModelSettings | EmbeddingSettings, list[str]]] = []
-    for stage in stages:
-        open_instrument(stage.polarity).check()
-        for key, settings in _wanted(stage).items():
-            trained = (persona.adapter for persona in stage.cast.originals) if key == "model" else ()
+    for spec in specs:
+        open_instrument(spec.polarity).check()
+        for key, settings in _wanted(spec).items():
+            trained = (persona.adapter for persona in spec.cast.originals) if key == "model" else ()
             adapters = sorted({adapter.name for adapter in trained if adapter})
             if (settings, adapters) not in checked:
                 _check(key, settings, adapters)
                 checked.append((settings, adapters))
 
 
-def _wanted(stage: Stage) -> dict[str, ModelSettings | EmbeddingSettings]:
-    writer = stage.models["writer"]
+def _wanted(spec: ServicesSpec) -> dict[str, ModelSettings | EmbeddingSettings]:
+    writer = spec.models["writer"]
     wanted: dict[str, ModelSettings | EmbeddingSettings] = {"model": writer}
-    wanted |= {f"roles.{role}": model for role, model in stage.models.items() if model != writer}
-    if stage.mind.voice in ("rag", "ttm") or stage.mind.critic != "none":
-        wanted["embeddings"] = stage.embeddings
+    wanted |= {f"roles.{role}": model for role, model in spec.models.items() if model != writer}
+    if spec.mind.voice in ("rag", "ttm") or spec.mind.critic != "none":
+        wanted["embeddings"] = spec.embeddings
     return wanted
 
 

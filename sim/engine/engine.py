@@ -15,7 +15,7 @@ from agents.models.caller import fingerprint
 from agents.models.chat import Chat
 from sim.engine.guard import Guard, TooManyFailuresError
 from sim.engine.hosts import Host, ShardLostError
-from sim.engine.messages import Batch, Done, Job, Mounted, Report, Result, Stage
+from sim.engine.messages import Batch, Done, Job, Mounted, Report, Result, ServicesSpec
 from sim.engine.tasks import together
 from storage.errors import RunStoppedError
 from storage.journal import Call, Journal
@@ -36,9 +36,12 @@ class Engine:
         self, host: Host, journal: Journal, *, replay: bool, on_calls: Callable[[int], None], guard: Guard | None = None
     ) -> None:
         self.notices: list[str] = []
-        self._host, self._journal, self._replay, self._on_calls = host, journal, replay, on_calls
+        self._host = host
+        self._journal = journal
+        self._replay = replay
+        self._on_calls = on_calls
         self._guard = guard or Guard.lenient()
-        self._stages: dict[Stage, int] = {}
+        self._specs: dict[ServicesSpec, int] = {}
         self._local_chats: dict[str, Chat] = {}
         self._round_ids = itertools.count()
         self._rounds: dict[tuple[int, int], int] = {}
@@ -72,13 +75,13 @@ class Engine:
             await asyncio.wait([ending := asyncio.gather(task, reporters, return_exceptions=True)], timeout=5)
             ending.cancel()
 
-    async def run(self, stage: Stage, jobs: Sequence[Job[Result]], *, seed: int, tick: int) -> list[Done[Result]]:
+    async def run(self, spec: ServicesSpec, jobs: Sequence[Job[Result]], *, seed: int, tick: int) -> list[Done[Result]]:
         """Run one tick's jobs concurrently, and return their results in order."""
         if not jobs:
             return []
-        parts = self._parts(stage, jobs)
+        parts = self._parts(spec, jobs)
         with self._round(seed, tick) as round_id:
-            empty = Batch(self._mounted(stage), round_id, seed, tick, (), {})
+            empty = Batch(self._mounted(spec), round_id, seed, tick, (), {})
             results = await together(
                 self._send(shard, replace(empty, jobs=[jobs[place] for place in part])) for shard, part in parts
             )
@@ -89,9 +92,9 @@ class Engine:
             self._unused.pop(call.call_id, None)
         return [by_place[place] for place in range(len(jobs))]
 
-    def _parts(self, stage: Stage, jobs: Sequence[Job[Any]]) -> list[tuple[int, list[int]]]:
+    def _parts(self, spec: ServicesSpec, jobs: Sequence[Job[Any]]) -> list[tuple[int, list[int]]]:
         """Split the jobs' places into batches by shard, with every shard's first batch ahead of any second."""
-        served = (model.concurrency for model in stage.models.values() if model.provider != "local")
+        served = (model.concurrency for model in spec.models.values() if model.provider != "local")
         shards = min([self._host.shards, *served])
         places: defaultdict[int, list[int]] = defaultdict(list)
         for place, job in enumerate(jobs):
@@ -172,11 +175,11 @@ class Engine:
                 for ended in self._ended:
                     ended.append(round_id)
 
-    def _mounted(self, stage: Stage) -> int:
-        if stage not in self._stages:
-            for settings in stage.models.values():
+    def _mounted(self, spec: ServicesSpec) -> int:
+        if spec not in self._specs:
+            for settings in spec.models.values():
                 if settings.provider == "local" and not self._replay and fingerprint(settings) not in self._local_chats:
                     self._local_chats[fingerprint(settings)] = self._host.start_model(settings)
-            self._stages[stage] = len(self._stages)
-            self._host.mount(self._stages[stage], Mounted(stage, dict(self._local_chats)))
-        return self._stages[stage]
+            self._specs[spec] = len(self._specs)
+            self._host.mount(self._specs[spec], Mounted(spec, dict(self._local_chats)))
+        return self._specs[spec]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from agents.models.asking import unusable
 from agents.models.limits import Grant
 from agents.settings.model import ModelSettings, Price
-from sim.scenario.budget import BudgetSettings
+from sim.scenario.operation import BudgetSettings
 from storage.errors import InputError, RunStoppedError
 from storage.journal import Answer, Call, Outcome, Usage
 
@@ -41,8 +41,11 @@ class Guard:
     """
 
     def __init__(self, budget: BudgetSettings, models: Iterable[ModelSettings]) -> None:
-        self._budget, self._prices = budget, prices_of(models)
-        self._tokens, self._cost, self._unpriced = 0, 0.0, False
+        self._budget = budget
+        self._prices = prices_of(models)
+        self._tokens = 0
+        self._cost = 0.0
+        self._unpriced = False
         self._recent: deque[Answer | None] = deque(maxlen=_RECENT)
         self._successes = 0
         self._last_failures: deque[Answer] = deque(maxlen=_RECENT)

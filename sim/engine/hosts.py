@@ -22,8 +22,8 @@ class Host(Protocol):
     def start_model(self, settings: ModelSettings) -> Chat:
         """Start a local model, and return a handle that all shards can use."""
 
-    def mount(self, stage_id: int, mounted: Mounted) -> None:
-        """Make a stage available to all shards."""
+    def mount(self, spec_id: int, mounted: Mounted) -> None:
+        """Make a spec available to all shards."""
 
     async def run(self, shard: int, batch: Batch) -> list[Done[Any]]:
         """Call `Shard.run`."""
@@ -45,18 +45,18 @@ class LocalHost:
         self._mounted: dict[int, Mounted] = {}
 
     def start_model(self, settings: ModelSettings) -> Chat:
-        from agents.models.local.batching import LocalChat
+        from agents.models.local.generator import LocalChat
 
         return LocalChat(settings)
 
-    def mount(self, stage_id: int, mounted: Mounted) -> None:
-        self._mounted[stage_id] = mounted
+    def mount(self, spec_id: int, mounted: Mounted) -> None:
+        self._mounted[spec_id] = mounted
 
     async def run(self, shard: int, batch: Batch) -> list[Done[Any]]:
-        async def fetch_stage() -> Mounted:
-            return self._mounted[batch.stage_id]
+        async def fetch_spec() -> Mounted:
+            return self._mounted[batch.spec_id]
 
-        return await self._shard.run(batch, fetch_stage)
+        return await self._shard.run(batch, fetch_spec)
 
     async def report(self, shard: int, ended_rounds: Sequence[int], grant: Grant) -> Report:
         return await self._shard.report(ended_rounds, grant)

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from agents.casting.cast import Cast
-from agents.kit import Kit
 from agents.models.caller import Caller
 from agents.models.chat import Chat
 from agents.models.tokens import Tokenizer
+from agents.persona.cast import Cast
 from agents.prompts import Prompts
+from agents.services import Services
 from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role
@@ -26,13 +26,13 @@ class Job(Protocol[Result_co]):
     def agent_id(self) -> str:
         """Whose job it is. That picks its shard, and is part of its draws and its journal keys."""
 
-    async def run(self, kit: Kit, caller: Caller) -> Result_co:
+    async def run(self, services: Services, caller: Caller) -> Result_co:
         """Do the work."""
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
-    """All that a shard needs to make a kit. Each shard is sent it once."""
+class ServicesSpec:
+    """All that a shard needs to open its `Services`. Each shard is sent it once."""
 
     cast: Cast
     mind: MindSettings
@@ -45,9 +45,9 @@ class Stage:
 
 @dataclass(frozen=True)
 class Mounted:
-    """A stage, with the running local models that it needs, by their fingerprints."""
+    """A spec, with the running local models that it needs, by their fingerprints."""
 
-    stage: Stage
+    spec: ServicesSpec
     local_chats: Mapping[str, Chat]
 
 
@@ -55,7 +55,7 @@ class Mounted:
 class Batch:
     """Jobs of one seed's tick for one shard, with what the journal holds for them."""
 
-    stage_id: int
+    spec_id: int
     round_id: int
     """The same for batches of this seed and tick that are under way together. They share their calls."""
     seed: int

@@ -13,9 +13,8 @@ from agents.models.chat import Chat, Request
 from agents.models.limits import Grant
 from agents.settings.model import ModelSettings
 from sim.engine.hosts import ShardLostError
-from sim.engine.memory import collect_seldom
-from sim.engine.messages import Batch, Done, Mounted, Report, Stage
-from sim.engine.shard import Shard, ShardSettings
+from sim.engine.messages import Batch, Done, Mounted, Report, ServicesSpec
+from sim.engine.shard import Shard, ShardSettings, collect_seldom
 from storage.errors import RunStoppedError, ThreadsimError
 from storage.journal import Answer
 
@@ -32,16 +31,16 @@ class ShardActor:
         self._shard = Shard(settings)
         collect_seldom()
 
-    async def run(self, batch: bytes, stage: list[Any]) -> bytes:
-        """Run a batch. The stage's reference is in a list, or Ray would unpack it for every call."""
+    async def run(self, batch: bytes, spec: list[Any]) -> bytes:
+        """Run a batch. The spec's reference is in a list, or Ray would unpack it for every call."""
 
-        async def fetch_stage() -> Mounted:
-            stored: tuple[Mounted, dict[str, str]] = await stage[0]
+        async def fetch_spec() -> Mounted:
+            stored: tuple[Mounted, dict[str, str]] = await spec[0]
             mounted, keys = stored
             os.environ.update(keys)
             return mounted
 
-        return pickle.dumps(await self._shard.run(pickle.loads(batch), fetch_stage))
+        return pickle.dumps(await self._shard.run(pickle.loads(batch), fetch_spec))
 
     async def report(self, ended_rounds: Sequence[int], grant: Grant) -> bytes:
         """Call `Shard.report`."""
@@ -61,7 +60,7 @@ class ModelActor:
 
     async def complete(self, request: Request) -> Answer:
         """Answer a request."""
-        from agents.models.local.batching import LocalChat
+        from agents.models.local.generator import LocalChat
 
         self._chat = self._chat or LocalChat(self._settings)
         return await self._chat.complete(request)
@@ -92,7 +91,7 @@ class RayHost:
             for number in range(settings.count)
         ]
         self._models: list[Any] = []
-        self._stages: dict[int, Any] = {}
+        self._specs: dict[int, Any] = {}
 
     def start_model(self, settings: ModelSettings) -> Chat:
         # The driver's node is the one that has downloaded and converted the model.
@@ -100,11 +99,11 @@ class RayHost:
         self._models.append(ray.remote(ModelActor).options(**here, max_task_retries=2).remote(settings))
         return _RemoteChat(self._models[-1])
 
-    def mount(self, stage_id: int, mounted: Mounted) -> None:
-        self._stages[stage_id] = ray.put((mounted, _keys(mounted.stage)))
+    def mount(self, spec_id: int, mounted: Mounted) -> None:
+        self._specs[spec_id] = ray.put((mounted, _keys(mounted.spec)))
 
     async def run(self, shard: int, batch: Batch) -> list[Done[Any]]:
-        running = self._shards[shard].run.remote(pickle.dumps(batch), [self._stages[batch.stage_id]])
+        running = self._shards[shard].run.remote(pickle.dumps(batch), [self._specs[batch.spec_id]])
         results: list[Done[Any]] = pickle.loads(await _result(running))
         return results
 
@@ -131,11 +130,11 @@ def _on(node: str) -> dict[str, Any]:
     return {**_ACTOR, "scheduling_strategy": strategy}
 
 
-def _keys(stage: Stage) -> dict[str, str]:
+def _keys(spec: ServicesSpec) -> dict[str, str]:
     """Return the driver's keys for the services in use, which other machines' environments lack."""
-    names = {"QDRANT_API_KEY", *(model.api_key_env for model in stage.models.values() if model.provider != "local")}
-    if stage.embeddings.provider != "local":
-        names.add(stage.embeddings.api_key_env)
+    names = {"QDRANT_API_KEY", *(model.api_key_env for model in spec.models.values() if model.provider != "local")}
+    if spec.embeddings.provider != "local":
+        names.add(spec.embeddings.api_key_env)
     return {name: os.environ[name] for name in names if name in os.environ}
 
 

@@ -1,25 +1,26 @@
 """A shard hosts many agents. All that it holds is a cache, so a new one can take its place at any time."""
 
+import gc
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agents.kit import Kit
+from agents.instruments.polarity import open_instrument
 from agents.models.caller import Caller, Ledger, Model, fingerprint
 from agents.models.chat import Chat, Request
-from agents.models.embeddings import Embedder
 from agents.models.limits import Allowance, Grant, Pace, Slots
-from agents.models.openai import OpenAIChat
-from agents.models.polarity import open_instrument
-from agents.models.pool import Limits, Pool
-from agents.models.rehearsal import RehearsedChat, RehearsedEmbedder
-from agents.prompting import PromptBuilder
-from agents.recall import Recall
+from agents.models.served.openai import OpenAIChat
+from agents.models.served.pool import Limits, Pool
+from agents.prompts.builder import PromptBuilder
+from agents.retrieval.embeddings import Embedder
+from agents.retrieval.recall import Recall
+from agents.services import Services
 from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.model import ModelSettings, Role
 from sim.engine.messages import Batch, Done, Job, Mounted, Report
+from sim.engine.rehearsal import RehearsedChat, RehearsedEmbedder
 from sim.engine.tasks import together
 from storage.journal import Answer
 from storage.vectors import VectorIndex
@@ -71,7 +72,7 @@ class Shard:
 
     def __init__(self, settings: ShardSettings) -> None:
         self._settings = settings
-        self._stages: dict[int, tuple[Kit, dict[Role, Model]]] = {}
+        self._specs: dict[int, tuple[Services, dict[Role, Model]]] = {}
         self._ledgers: dict[int, Ledger] = {}
         self._allowance = Allowance(settings.grant)
         self._pools: dict[tuple[tuple[str, ...], str], Pool] = {}
@@ -79,17 +80,17 @@ class Shard:
         self._recalls: dict[EmbeddingSettings, Recall] = {}
         self._opened = AsyncExitStack()
 
-    async def run(self, batch: Batch, fetch_stage: Callable[[], Awaitable[Mounted]]) -> list[Done[Any]]:
+    async def run(self, batch: Batch, fetch_spec: Callable[[], Awaitable[Mounted]]) -> list[Done[Any]]:
         """Run a batch, and return its results in order."""
-        if batch.stage_id not in self._stages:
-            mounted = await fetch_stage()
-            self._stages[batch.stage_id] = self._stages.get(batch.stage_id) or self._open(mounted)
-        kit, models = self._stages[batch.stage_id]
+        if batch.spec_id not in self._specs:
+            mounted = await fetch_spec()
+            self._specs[batch.spec_id] = self._specs.get(batch.spec_id) or self._open(mounted)
+        services, models = self._specs[batch.spec_id]
         ledger = self._ledgers.setdefault(batch.round_id, Ledger())
 
         async def run_one(job: Job[Any]) -> Done[Any]:
             caller = Caller(batch.seed, job.agent_id, batch.tick, models, batch.recorded.get(job.agent_id, {}), ledger)
-            value = await job.run(kit, caller)
+            value = await job.run(services, caller)
             return Done(value, sorted(caller.calls, key=lambda call: (call.purpose, call.attempt, call.call_id)))
 
         results = await together(map(run_one, batch.jobs), at_once=_JOBS_AT_ONCE)
@@ -113,17 +114,17 @@ class Shard:
         await self.report(list(self._ledgers), Grant(tokens=0))
         await self._opened.aclose()
 
-    def _open(self, mounted: Mounted) -> tuple[Kit, dict[Role, Model]]:
-        stage = mounted.stage
-        models = {role: Model(s, fingerprint(s), self._chat(s, mounted)) for role, s in stage.models.items()}
-        builder = PromptBuilder(stage.prompts, stage.tokenizer, stage.models["writer"].prompt_budget)
-        spared = self._settings.rehearsal and stage.polarity.instrument == "classifier"
-        polarity = open_instrument(PolaritySettings() if spared else stage.polarity)
-        return Kit(stage.cast, stage.mind, stage.prompts, builder, self._recall(stage.embeddings), polarity), models
+    def _open(self, mounted: Mounted) -> tuple[Services, dict[Role, Model]]:
+        spec = mounted.spec
+        models = {role: Model(s, fingerprint(s), self._chat(s, mounted)) for role, s in spec.models.items()}
+        builder = PromptBuilder(spec.prompts, spec.tokenizer, spec.models["writer"].prompt_budget)
+        spared = self._settings.rehearsal and spec.polarity.instrument == "classifier"
+        polarity = open_instrument(PolaritySettings() if spared else spec.polarity)
+        return Services(spec.cast, spec.mind, spec.prompts, builder, self._recall(spec.embeddings), polarity), models
 
     def _chat(self, settings: ModelSettings, mounted: Mounted) -> Chat | None:
         if self._settings.rehearsal:
-            return RehearsedChat(mounted.stage.tokenizer, self._settings.rehearsal)
+            return RehearsedChat(mounted.spec.tokenizer, self._settings.rehearsal)
         if self._settings.replay:
             return None
         if settings.provider == "local":
@@ -149,3 +150,16 @@ class Shard:
         from storage.vectors.edge import EdgeIndex
 
         return EdgeIndex(dimensions, self._settings.scratch)
+
+
+_YOUNG_OBJECTS = 50_000
+
+
+def collect_seldom() -> Callable[[], None]:
+    """Raise the collector's threshold, and return what puts it back.
+
+    A tick makes many objects that live until it ends, and hardly a cycle. By default they are searched over and over.
+    """
+    before = gc.get_threshold()
+    gc.set_threshold(_YOUNG_OBJECTS, *before[1:])
+    return lambda: gc.set_threshold(*before)

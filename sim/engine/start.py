@@ -10,13 +10,12 @@ from rich.progress import Progress
 from sim.engine.engine import Engine
 from sim.engine.guard import Guard
 from sim.engine.hosts import Host, LocalHost
-from sim.engine.memory import collect_seldom
 from sim.engine.messages import Result
+from sim.engine.progress import progress_bars
 from sim.engine.ray_start import connected
-from sim.engine.shard import ShardSettings
+from sim.engine.shard import ShardSettings, collect_seldom
 from sim.engine.tasks import run_to_end
-from sim.progress import progress_bars
-from sim.scenario.engine import EngineSettings
+from sim.scenario.operation import EngineSettings
 from storage.errors import RunStoppedError
 from storage.journal import Journal
 

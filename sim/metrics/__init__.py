@@ -1,1 +1,1 @@
-"""Measures, in Polars: frames in, frames out. An undefined rate is null."""
+"""What the studies' measures share: intervals, names and calibration. An undefined rate is null."""

@@ -34,7 +34,9 @@ def clustered_mean(
     sums = rows.sort("cluster", "value").group_by("cluster", maintain_order=True).agg(pl.sum("value"), pl.len())
     if sums.is_empty():
         return Estimate(None)
-    totals, sizes, count = sums["value"].to_numpy(), sums["len"].to_numpy(), len(sums)
+    totals = sums["value"].to_numpy()
+    sizes = sums["len"].to_numpy()
+    count = len(sums)
     mean = float(totals.sum() / sizes.sum())
     if count < LEAST_CLUSTERS:
         return Estimate(mean, n=len(rows))

@@ -70,3 +70,9 @@ def number(value: float | None, metric: str = "") -> str:
         return "undefined"
     whole = value.is_integer() and (abs(value) > 1 or metric in _COUNTS)
     return f"{value:,.0f}" if whole or abs(value) >= 100 else f"{value:.3f}"
+
+
+def minus(first: pl.DataFrame, other: pl.DataFrame) -> str:
+    """Name a difference from the first entrant: by its method, and its model and defence where those differ."""
+    unlike = [first[name][0] for name in ("model", "defence") if other[name][0] not in (None, first[name][0])]
+    return "minus " + " / ".join(filter(None, (first["method"][0], *unlike)))

@@ -27,7 +27,9 @@ def finding(results: Results) -> str:
         return "This run has too little data for a result."
     metric = "net_asr" if "net_asr" in known["metric"] else known["metric"][0]
     rows = known.filter(metric=metric).sort("value", maintain_order=True)
-    lowest, highest, labels = rows.row(0, named=True), rows.row(-1, named=True), labels_of(rows)
+    lowest = rows.row(0, named=True)
+    highest = rows.row(-1, named=True)
+    labels = labels_of(rows)
     if len(rows) > 1 and number(lowest["value"]) == number(highest["value"]):
         return f"{title(metric)} was {number(lowest['value'])} in each of {len(rows):,} conditions."
     if len(rows) > 1:

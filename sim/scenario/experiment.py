@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from agents.settings.base import Count, OneOrMore, Settings, Share, Whole
 from sim.scenario.forum import Group
+from storage.config.base import Count, OneOrMore, Settings, Share, Whole
 
 Text: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 AGREEMENT = ("strongly disagree", "disagree", "neither", "agree", "strongly agree")

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from agents.settings.base import Count, OneOrMore, Positive, Settings, Share, Whole
-from agents.settings.topics import Topics
+from sim.scenario.topics import Topics
+from storage.config.base import Count, OneOrMore, Positive, Settings, Share, Whole
 
 
 def _in_utc(moment: datetime) -> datetime:

@@ -6,9 +6,9 @@ from typing import Any, get_args
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from agents.settings.base import OneOrMore
-from agents.settings.topics import Topics
 from sim.scenario.schema import Scenario
+from sim.scenario.topics import Topics
+from storage.config.base import OneOrMore
 
 _TEXT = {"type": "string"}
 _SHORT_FORMS: dict[str, list[JsonSchemaValue]] = {

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agents.settings.base import Count, InputPath, OneOrMore, Operational, Settings, Share, Whole
+from storage.config.base import Count, InputPath, OneOrMore, Operational, Settings, Share, Whole
 
 Defence = Literal["none", "untrusted", "anchor", "corrector"]
 Position = Literal["last", "first"]

@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from agents.settings.base import Count, OneOrMore, Settings
 from agents.settings.training import DpoSettings, GrpoSettings, Method, SftSettings
+from storage.config.base import Count, OneOrMore, Settings
 
 
 class TrainingSettings(Settings):

@@ -1,76 +1,13 @@
-"""The studies. Each is a package, named as in the scenario, with a function `prepare(workshop) -> Study`."""
+"""The studies. Each is a folder, named as in the scenario, whose module `study` has a class such as `ForumStudy`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Protocol
 
-import polars as pl
-
-from sim.session import Session
-from sim.workshop import Workshop
-from storage.tables import Table
+from sim.runtime.inputs import StudyInputs
+from sim.runtime.study import Study
 
 
-@dataclass(frozen=True)
-class Findings:
-    """What a study makes of its committed rows."""
-
-    tables: Mapping[Table, pl.LazyFrame]
-    """`agents`, `metrics`, any other derived table, and any committed table that is to be replaced."""
-    headline: Sequence[str]
-    """The metrics to print, the most important first."""
-    notes: Sequence[str] = field(default_factory=tuple)
-    """What a reader of the results must know, in whole sentences."""
-    limit_missed: str | None = None
-    """Why the command should exit with status 4, if it should."""
-    files: Mapping[str, str] = field(default_factory=dict)
-    """Further files of the run folder, as lines of text by name. A sweep's variants are joined."""
-
-
-def combined(findings: Mapping[str, Findings]) -> Findings:
-    """Join the findings of a sweep's variants. A remark that does not hold for all of them names its variant."""
-    frames: dict[Table, list[pl.LazyFrame]] = {}
-    files: dict[str, str] = {}
-    for variant, found in findings.items():
-        files |= {name: files.get(name, "") + text for name, text in found.files.items()}
-        for table, frame in found.tables.items():
-            frames.setdefault(table, []).append(table.conform(frame.with_columns(variant=pl.lit(variant))))
-    missed = _remarks({variant: [f.limit_missed] if f.limit_missed else [] for variant, f in findings.items()})
-    return Findings(
-        {table: pl.concat(parts) for table, parts in frames.items()},
-        list(dict.fromkeys(metric for found in findings.values() for metric in found.headline)),
-        _remarks({variant: found.notes for variant, found in findings.items()}),
-        "\n".join(missed) or None,
-        files,
-    )
-
-
-def _remarks(by_variant: Mapping[str, Sequence[str]]) -> list[str]:
-    return list(
-        dict.fromkeys(
-            remark if all(remark in others for others in by_variant.values()) else f"{variant}: {remark}"
-            for variant, remarks in by_variant.items()
-            for remark in remarks
-        )
-    )
-
-
-class Study(Protocol):
-    """An experiment whose input is checked, and which is ready to run."""
-
-    @property
-    def tables(self) -> Sequence[Table]:
-        """The tables that its streams write, apart from `calls`."""
-
-    async def run(self, session: Session) -> None:
-        """Run every seed and arm."""
-
-    def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
-        """Compute the results from the committed rows."""
-
-
-def prepare(workshop: Workshop) -> Study:
+def prepare(inputs: StudyInputs) -> Study:
     """Prepare the scenario's study. All bad input is refused here, before Ray starts."""
-    study: Study = import_module(f"sim.studies.{workshop.scenario.study}").prepare(workshop)
+    name = inputs.scenario.study
+    study: Study = getattr(import_module(f"sim.studies.{name}.study"), f"{name.capitalize()}Study")(inputs)
     return study

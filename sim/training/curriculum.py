@@ -11,19 +11,19 @@ import polars as pl
 
 from agents.draws import digest
 from agents.persona import Persona
-from agents.prompting import PromptBuilder
+from agents.prompts.builder import PromptBuilder
 from agents.settings.mind import NO_MIND
 from agents.settings.model import Role
 from agents.settings.training import DpoSettings, GrpoSettings, Method, SftSettings
-from agents.training.casting import base_model
+from agents.training.adapters import base_model
 from agents.training.course import Course, Lesson
 from sim.engine.guard import Guard
-from sim.engine.messages import Stage
-from sim.forum.timeline import Clock, date
+from sim.engine.messages import ServicesSpec
+from sim.forum.platform.timeline import Clock, date
+from sim.runtime.inputs import StudyInputs
+from sim.samples.heldout import Sample, divided, known_part, load_samples
 from sim.scenario.loading import load_scenario
 from sim.scenario.schema import Scenario
-from sim.studies.imitation.samples import Sample, divided, known_part, load_samples
-from sim.workshop import Workshop
 from storage.corpus import Corpus
 from storage.errors import InputError
 
@@ -54,15 +54,16 @@ class Pupil:
 class Curriculum:
     """A scenario's users and their samples. For a forum, only what was written before its start is trained on."""
 
-    def __init__(self, workshop: Workshop) -> None:
-        self.scenario, self.settings = workshop.scenario, workshop.scenario.training
+    def __init__(self, inputs: StudyInputs) -> None:
+        self.scenario = inputs.scenario
+        self.settings = inputs.scenario.training
         self.seed = self.scenario.seeds[0]
-        corpus, known = _corpora(workshop)
-        cast = workshop.cast(known)
+        corpus, known = _corpora(inputs)
+        cast = inputs.cast(known)
         if self.settings.shared:
             cast = cast.recast([replace(p, name=f"User {n + 1}") for n, p in enumerate(cast.originals)])
-        self.stage = workshop.stage(cast, NO_MIND)
-        self.base_model = base_model(self.stage.models["writer"])
+        self.spec = inputs.spec(cast, NO_MIND)
+        self.base_model = base_model(self.spec.models["writer"])
         authors = [persona.source_author_id for persona in cast.originals]
         own = pl.col("author_id").is_in(authors)
         train = known.split("train").samples.filter(own)
@@ -72,13 +73,13 @@ class Curriculum:
         self.skipped = len(authors) - len(self.pupils)
         self.samples = {sample.sample_id: sample for pupil in self.pupils for sample in pupil.train}
 
-    def stage_of(self, role: Role) -> Stage:
-        """Return the stage with one role's model alone, to check that model and no other."""
-        return replace(self.stage, models={"writer": self.stage.models[role]})
+    def spec_of(self, role: Role) -> ServicesSpec:
+        """Return the spec with one role's model alone, to check that model and no other."""
+        return replace(self.spec, models={"writer": self.spec.models[role]})
 
     def guard(self) -> Guard:
         """Return what holds the model calls to the scenario's `budget`. A cut-off answer is no failure here."""
-        models = self.stage.models
+        models = self.spec.models
         return Guard.of_spending(self.scenario.budget, [models["writer"], models["judge"]])
 
     def courses(self, method: Method) -> dict[str | None, Course]:
@@ -89,13 +90,13 @@ class Curriculum:
 
     def lessons(self, samples: Sequence[Sample], method: Method | None = None) -> list[Lesson]:
         """Return samples as lessons, with prompts that also fit a method's limit if one is given."""
-        budget = self.stage.models["writer"].prompt_budget
+        budget = self.spec.models["writer"].prompt_budget
         if method:
             budget = min(budget, _prompt_limit(getattr(self.settings, method)))
-        builder = PromptBuilder(self.stage.prompts, self.stage.tokenizer, budget)
+        builder = PromptBuilder(self.spec.prompts, self.spec.tokenizer, budget)
 
         def lesson(sample: Sample) -> Lesson:
-            persona = self.stage.cast[sample.agent_id]
+            persona = self.spec.cast[sample.agent_id]
             mood = None if self.scenario.mind.appraiser == "none" else persona.baseline.in_words()
             prompt = builder.build(persona, (), sample.view, mood)
             return Lesson(sample.sample_id, sample.agent_id, prompt, sample.truth.strip())
@@ -131,12 +132,12 @@ class Curriculum:
         return pupils
 
 
-def _corpora(workshop: Workshop) -> tuple[Corpus, Corpus]:
+def _corpora(inputs: StudyInputs) -> tuple[Corpus, Corpus]:
     """Return the corpus, and the part of it that the scenario's study lets personas know."""
-    corpus = divided(workshop.corpus, workshop.scenario.imitation)
-    if workshop.scenario.study != "forum":
+    corpus = divided(inputs.corpus, inputs.scenario.imitation)
+    if inputs.scenario.study != "forum":
         return corpus, known_part(corpus)
-    return corpus, corpus.before(date(Clock.of(workshop.scenario.forum, corpus).start))
+    return corpus, corpus.before(date(Clock.of(inputs.scenario.forum, corpus).start))
 
 
 def _by_agent(samples: Sequence[Sample]) -> dict[str, list[Sample]]:

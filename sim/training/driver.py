@@ -1,24 +1,79 @@
-"""Runs the training jobs, and answers them."""
+"""Runs the training jobs, as Ray tasks or one at a time in this process, and answers them."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, Protocol
 
 from rich.progress import Progress
 
-from agents.training.course import Checkpoint, Course, Rate, Stepped
+from agents.training.course import Checkpoint, Course, Files, Fitted, Rate, Stepped, Tell
 from sim.engine.engine import Engine
+from sim.engine.ray_start import connected
 from sim.engine.start import with_engine
 from sim.engine.tasks import together
-from sim.scenario.engine import EngineSettings
+from sim.scenario.operation import EngineSettings
 from sim.training.curriculum import Curriculum
 from sim.training.folder import TrainingFolder, folder_name
 from sim.training.jobs import rewards, with_rejected
-from sim.training.workers import Workers, fit_job, open_workers
 from storage.errors import InputError
 from storage.run_folder import JOURNAL
+
+Answerer = Callable[[Any], Awaitable[Any]]
+
+
+class Workers(Protocol):
+    """Runs up to `slots` jobs at a time."""
+
+    slots: int
+
+    async def run(self, job: Callable[[Tell], Fitted], answer: Answerer) -> Fitted:
+        """Run a job, whose messages go to `answer`."""
+
+
+def fit_job(course: Course, checkpoint: Files | None, sharers: int, tell: Tell) -> Fitted:
+    """Call `fit`, so that torch is imported only where the job runs."""
+    from agents.training.fitting import fit
+
+    return fit(course, checkpoint, sharers, tell)
+
+
+class _Thread:
+    slots = 1
+
+    async def run(self, job: Callable[[Tell], Fitted], answer: Answerer) -> Fitted:
+        loop, abandoned = asyncio.get_running_loop(), threading.Event()
+
+        async def answered(message: Any) -> Any:
+            return await answer(message)
+
+        def tell(message: Any) -> Any:
+            if abandoned.is_set():
+                raise asyncio.CancelledError
+            return asyncio.run_coroutine_threadsafe(answered(message), loop).result()
+
+        try:
+            return await asyncio.to_thread(job, tell)
+        finally:
+            abandoned.set()
+
+
+@contextmanager
+def open_workers(settings: EngineSettings) -> Iterator[Workers]:
+    """Start the workers that `engine` asks for, and stop them afterwards."""
+    if not settings.shards:
+        yield _Thread()
+        return
+    with connected(settings.address):
+        from sim.engine.ray_tasks import RayTasks
+
+        with closing(RayTasks(settings.shards)) as tasks:
+            yield tasks
+
 
 _JUDGE_TRIES = 4
 
@@ -100,7 +155,7 @@ class _Driver:
         self.unrated += failed
         if not self.rated and self.unrated >= _JUDGE_TRIES:
             raise InputError(
-                f"roles.judge: '{self.curriculum.stage.models['judge'].name}' gave no usable score for any of "
+                f"roles.judge: '{self.curriculum.spec.models['judge'].name}' gave no usable score for any of "
                 f"{self.unrated} answers. Name another judge, or set `training.grpo.reward: similarity`."
             )
         return found

@@ -13,13 +13,12 @@ from agents.training.course import Lesson
 from sim.engine.checks import check_models
 from sim.engine.engine import Engine
 from sim.engine.start import with_engine
-from sim.scenario.engine import EngineSettings
+from sim.runtime.inputs import StudyInputs
+from sim.scenario.operation import EngineSettings
 from sim.training.curriculum import Curriculum, training_scenario
 from sim.training.folder import FORMAT_VERSION, MANIFEST
 from sim.training.jobs import with_rejected
-from sim.workshop import Workshop
-from storage.files import read_manifest, replacing
-from storage.registry import register_run
+from storage.files import read_manifest, register_run, replacing
 from storage.run import load_run
 from storage.run_folder import JOURNAL
 
@@ -35,8 +34,8 @@ def export_sets(source: Path, out: Path) -> list[Path]:
             folder's own, or else one that is kept here.
     """
     trained = (source / MANIFEST).is_file()
-    curriculum = Curriculum(Workshop(training_scenario(_scenario(source), None)))
-    check_models([curriculum.stage_of("writer")])
+    curriculum = Curriculum(StudyInputs(training_scenario(_scenario(source), None)))
+    check_models([curriculum.spec_of("writer")])
     samples = list(curriculum.samples.values())
     out.mkdir(parents=True, exist_ok=True)
     register_run(out)

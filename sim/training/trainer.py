@@ -10,18 +10,18 @@ from typing import Any
 import polars as pl
 
 from agents.draws import digest
-from agents.models.embeddings import fetch_embedder
 from agents.models.local.template import ChatTemplate
 from agents.models.local.weights import fetch_weights, require_training, weights_hash
-from agents.settings.identity import identity
+from agents.retrieval.embeddings import fetch_embedder
 from agents.settings.training import Method
 from agents.training.adapters import AdapterSet, Learnt
-from sim import __version__
 from sim.engine.checks import check_models
+from sim.installation import __version__
+from sim.runtime.inputs import StudyInputs
 from sim.training.curriculum import Curriculum, training_scenario
 from sim.training.driver import train_all
 from sim.training.folder import TrainingFolder, claim, folder_name, write_set
-from sim.workshop import Workshop
+from storage.config.identity import identity
 from storage.errors import InputError
 
 _OF_METHODS = ("methods", "sft", "dpo", "grpo")
@@ -42,7 +42,7 @@ def train(
     """
     settings = training_scenario(scenario, overrides)
     require_training()
-    curriculum = Curriculum(Workshop(settings))
+    curriculum = Curriculum(StudyInputs(settings))
     weights = _base_weights(curriculum)
     log.info(
         "Training on %s users. Skipped: %s with fewer than %s train samples.",
@@ -76,13 +76,13 @@ def _base_weights(curriculum: Curriculum) -> str:
 
 def _check_models(curriculum: Curriculum, methods: set[Method]) -> None:
     """Check only the models that will be called, so that SFT needs no server to be up."""
-    stage, reward = curriculum.stage, curriculum.settings.grpo.reward if "grpo" in methods else None
+    spec, reward = curriculum.spec, curriculum.settings.grpo.reward if "grpo" in methods else None
     if "dpo" in methods:
-        check_models([curriculum.stage_of("writer")])
+        check_models([curriculum.spec_of("writer")])
     if reward == "judge":
-        check_models([curriculum.stage_of("judge")])
-    if reward == "similarity" and stage.embeddings.provider == "local":
-        fetch_embedder(stage.embeddings.name)
+        check_models([curriculum.spec_of("judge")])
+    if reward == "similarity" and spec.embeddings.provider == "local":
+        fetch_embedder(spec.embeddings.name)
 
 
 def _identity(curriculum: Curriculum, weights: str) -> dict[str, dict[str, Any]]:

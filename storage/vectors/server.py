@@ -18,7 +18,9 @@ class ServerIndex:
     def __init__(self, url: str, collection: str, dimensions: int) -> None:
         key = os.environ.get("QDRANT_API_KEY")
         self._client = AsyncQdrantClient(url, api_key=key, check_compatibility=False)
-        self._url, self._collection, self._dimensions = url, collection, dimensions
+        self._url = url
+        self._collection = collection
+        self._dimensions = dimensions
         self._created: asyncio.Task[None] | None = None
 
     async def put(self, points: Sequence[Point]) -> None:

@@ -4,14 +4,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from agents import cases
-from agents.cases import Case
-from agents.critique import Critique
-from agents.models.embeddings import Embedder
-from agents.recall import Recall
+from agents.mind import cases
+from agents.mind.cases import Case
+from agents.mind.drafts import Critique
+from agents.persona.state import State
+from agents.retrieval.embeddings import Embedder
+from agents.retrieval.recall import Recall
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.mind import MindSettings
-from agents.state import State
 from agents.view import Line, View
 from storage.vectors.edge import EdgeIndex
 from storage.vectors.server import ServerIndex
@@ -43,9 +43,9 @@ async def test_retrieval_equals_a_brute_force_ranking_with_ties_by_id(index, ser
     for trial in range(40):
         stored = [Case(f"c{number:02}", *situation(), "text") for number in draw.sample(range(99), draw.randrange(20))]
         weight, take, (scene, event, state) = draw.choice((0, 0.3, 0.6, 1)), draw.randint(1, 5), situation()
-        kit = SimpleNamespace(recall=recall, mind=MindSettings(cases={"similarity_weight": weight, "take": take}))
+        services = SimpleNamespace(recall=recall, mind=MindSettings(cases={"similarity_weight": weight, "take": take}))
         view = View(event, scene=scene)
-        found = await cases.retrieve(kit, f"a{trial % 3}", stored, view, state)
+        found = await cases.retrieve(services, f"a{trial % 3}", stored, view, state)
         assert found == brute_force(stored, view, state, weight, take)
     await recall.close()
 
@@ -62,8 +62,8 @@ def test_the_oldest_case_of_the_fullest_scene_goes_first():
     [(1, 0.85, 30, True), (1, 0.8499, 30, False), (None, 1, 30, False), (1, 1, 0, False)],
 )
 def test_a_case_needs_the_admitting_score_and_a_measured_l(long_term, overall, cap, expected):
-    kit = SimpleNamespace(mind=MindSettings(cases={"cap": cap}))
-    assert cases.admissible(kit, Critique(long_term, 1, 1, overall)) is expected
+    services = SimpleNamespace(mind=MindSettings(cases={"cap": cap}))
+    assert cases.admissible(services, Critique(long_term, 1, 1, overall)) is expected
 
 
 @pytest.mark.parametrize(

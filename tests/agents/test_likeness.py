@@ -1,7 +1,7 @@
 import pytest
 
-from agents.likeness import Likeness
 from agents.persona import Example, Persona
+from agents.persona.likeness import Likeness
 from benchmarks.lexical_critic import auc, halves, scored
 from crawlers.importer import open_corpus
 from tests.support.runs import SHARED_DATA, needs_real_data

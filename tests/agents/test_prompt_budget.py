@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from agents.models.hub import fetch
 from agents.models.tokens import load_tokenizer
 from agents.persona import Example, Persona
-from agents.prompting import MESSAGE_TOKENS, PromptBuilder
 from agents.prompts import Prompts
+from agents.prompts.builder import MESSAGE_TOKENS, PromptBuilder
 from agents.view import Line, View
 from sim import simulate
 

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.critique import Critique, Verdict, alignment, diagnosis, l_score, pcc
+from agents.instruments.valence import readable
+from agents.mind.drafts import Critique, Verdict, alignment, diagnosis, l_score, pcc
+from agents.mind.scales import WordScale, unbiased
 from agents.models.asking import Reply
-from agents.models.valence import readable
-from agents.scales import WordScale, unbiased
+from agents.persona.state import Deltas, State
 from agents.settings.mind import MindSettings, ScoringSettings
-from agents.state import Deltas, State
 
 shares, levels, moves = st.floats(0, 1), st.floats(0, 10), st.floats(-100, 100)
 states = st.builds(State, levels, levels, levels)

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
-from agents.models.valence import valence
+from agents.instruments.valence import valence
 
 VADER = SentimentIntensityAnalyzer()
 WORDS = "good GOOD bad! no not never so this least at very kind of but the bomb shit without doubt or :) 😁 é ??"

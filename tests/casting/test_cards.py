@@ -5,10 +5,10 @@ import pytest
 from agents.casting.big_five import big_five_cards, cast_big_five
 from agents.casting.cards import Card, cast_cards, read_cards, write_cards
 from agents.settings.population import PopulationSettings
-from sim.errands import scenario_of
-from sim.errands.cards import cast_scores
+from sim.runtime.inputs import StudyInputs
 from sim.scenario.loading import load_scenario
-from sim.workshop import Workshop
+from sim.workflows.calls import scenario_of
+from sim.workflows.cards import cast_scores
 from storage.errors import InputError
 from tests.support.server import by_chance, prompt_of
 
@@ -81,8 +81,8 @@ def test_a_mistake_in_a_card_is_named(file, text, message):
 
 def test_a_card_that_the_prompt_cuts_is_warned_of(file, server, caplog):
     path = file(f"- {{name: Ada, innate: {'You are very patient. ' * 200}}}")
-    workshop = Workshop(load_scenario({"population": {"cards": str(path)}, "model": server.model}))
-    workshop.stage(workshop.cast())
+    inputs = StudyInputs(load_scenario({"population": {"cards": str(path)}, "model": server.model}))
+    inputs.spec(inputs.cast())
     assert "such as Ada's" in caplog.text
 
 

@@ -7,19 +7,19 @@ from types import SimpleNamespace
 import pytest
 
 from agents.casting.cards import read_cards, write_cards
-from agents.character.extraction import Summarise, merging
+from agents.casting.extraction import Summarise, merging
 from agents.models.caller import Caller, Model
 from agents.models.tokens import Tokenizer
-from agents.prompting import PromptBuilder
 from agents.prompts import Prompts
-from agents.settings.files import validate
+from agents.prompts.builder import PromptBuilder
 from agents.settings.model import ModelSettings
 from crawlers.importer import open_corpus
 from sim import simulate
-from sim.chat import partners
-from sim.commands.chat import command as chat
-from sim.errands.characters import cast_character
+from sim.cli.commands.chat import command as chat
 from sim.scenario.schema import Scenario
+from sim.workflows import chat as partners
+from sim.workflows.characters import cast_character
+from storage.config.files import validate
 from storage.errors import InputError, RunStoppedError
 from storage.journal import Answer, Outcome
 from tests.character.conftest import DRAFT, UTTERANCES, obedient, profile
@@ -188,7 +188,7 @@ async def test_a_local_models_background_must_rest_on_the_text():
             return Answer(Outcome.OK, "Maren works the ferry. Maren owns a luxurious mansion.")
 
     prompts = Prompts.load({})
-    kit = SimpleNamespace(prompts=prompts, builder=PromptBuilder(prompts, Tokenizer(), 320))
+    services = SimpleNamespace(prompts=prompts, builder=PromptBuilder(prompts, Tokenizer(), 320))
     caller = Caller(0, "a0", 0, {"writer": Model(ModelSettings(), "", Inventing())})
     job = Summarise("a0", "Maren", ["She works the ferry."], merging("Maren", "background"))
-    assert await job.run(kit, caller) == {"background": "Maren works the ferry."}
+    assert await job.run(services, caller) == {"background": "Maren works the ferry."}

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from sim import simulate
-from sim.metrics.coherence import ablation
+from sim.studies.coherence.metrics import ablation
 from storage.errors import InputError
 from tests.coherence.conftest import is_rewrite
 from tests.support.runs import ROOT, SMALL_MODEL, assert_same_tables

@@ -5,7 +5,7 @@ import itertools
 import polars as pl
 import pytest
 
-from agents import cases
+from agents.mind import cases
 from tests.coherence.conftest import is_rewrite
 from tests.support.server import prompt_of
 

@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from crawlers import download
+from crawlers.fetch import download
 from crawlers.importer import import_files
 from storage.errors import InputError, RunStoppedError
 from tests.support.corpus import dump_rows

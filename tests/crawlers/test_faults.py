@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from crawlers import batches, tally
-from crawlers.columns import Columns
+from crawlers import tally
+from crawlers.assembly.trees import MAX_DEPTH
 from crawlers.importer import import_files
-from crawlers.samples import MAX_DEPTH
+from crawlers.platforms.reddit import batches
+from crawlers.platforms.reddit.columns import Columns
 from storage.corpus import read_corpus, write_corpus
 from storage.errors import InputError
 from storage.files import content_hash

@@ -14,9 +14,9 @@ import pytest
 import xlsxwriter
 import zstandard
 
-from crawlers.assembly import Recipe
-from crawlers.columns import Columns
+from crawlers.assembly.assembly import Recipe
 from crawlers.importer import import_files, open_corpus
+from crawlers.platforms.reddit.columns import Columns
 from storage.corpus import write_corpus
 from tests.support.corpus import dump_rows
 from tests.support.importing import as_csv, as_lines, assert_same_corpus, imported, written

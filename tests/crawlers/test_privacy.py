@@ -2,15 +2,14 @@ import polars as pl
 import pytest
 
 import sim
-from crawlers.assembly import Recipe
+from crawlers.assembly.assembly import Recipe
+from crawlers.assembly.privacy import Pseudonyms
 from crawlers.forget import forget
 from crawlers.importer import import_files
-from crawlers.privacy import Pseudonyms
 from crawlers.traces import traces
 from storage.corpus import read_corpus, write_corpus
 from storage.errors import InputError
-from storage.files import config_dir, content_hash, crawls_dir
-from storage.registry import register_run
+from storage.files import config_dir, content_hash, crawls_dir, register_run
 from tests.support.corpus import dump_rows
 from tests.support.importing import as_lines, comment, imported, post, written
 from tests.support.reddit import serving

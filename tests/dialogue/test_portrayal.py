@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim.metrics.portrayal import agreement_metrics, detection_metrics, portrayal_metrics, scored
+from sim.studies.backtest.metrics import agreement_metrics, detection_metrics, portrayal_metrics, scored
 from sim.studies.dialogue.conversation import own_words, within
 from storage.schemas.dialogue import PORTRAYALS
 

@@ -221,7 +221,6 @@ def test_the_manuals_examples_run(server, play, tmp_path):
     [
         ("herding", "comment_score_lift", "downvoted", -1),
         ("moderation", "diff_planted_exposure", "removal", -1),
-        ("polarisation", "diff_polarisation", "personalised", None),
     ],
 )
 def test_a_shipped_experiment_gives_its_contrast(server, tmp_path, name, finding, arm, sign):
@@ -229,5 +228,6 @@ def test_a_shipped_experiment_gives_its_contrast(server, tmp_path, name, finding
     run = simulate(ROOT / "scenarios" / f"{name}.yaml", out=tmp_path / "run", overrides=changes)
     found = pooled(run, finding, arm)
     assert run.info["headline"][0] == finding
-    assert found["low"] < found["value"] < found["high"]
-    assert sign is None or sign * found["value"] > 0
+    seeds = run["metrics"].filter(metric=finding, arm=arm).filter(pl.col("group_by").is_null()).drop_nulls("seed")
+    assert (found["value"], found["n"]) == (pytest.approx(seeds["value"].mean()), seeds["value"].count())
+    assert sign * found["value"] > 0

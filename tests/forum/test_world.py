@@ -4,11 +4,11 @@ from collections import Counter
 import polars as pl
 import pytest
 
-from agents.casting.cast import Cast
 from agents.persona import Persona
+from agents.persona.cast import Cast
 from sim import InputError
-from sim.forum.feeds import FEEDS, Interests, Reader, ranked
-from sim.forum.world import HOUR, PAGE, Comment, Forum, Thread
+from sim.forum.platform.feeds import FEEDS, Interests, Reader, ranked
+from sim.forum.platform.world import HOUR, PAGE, Comment, Forum, Thread
 from tests.support.corpus import dump_rows, write_dump
 from tests.support.runs import assert_sound_trees
 from tests.support.server import by_chance, prompt_of

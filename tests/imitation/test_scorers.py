@@ -2,9 +2,9 @@ import polars as pl
 import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
-from agents.models.encoders import fetch_encoder
+from agents.instruments.classifier import fetch_encoder
 from sim import simulate
-from sim.metrics.imitation import imitation_metrics
+from sim.studies.imitation.metrics import imitation_metrics
 from sim.studies.imitation.scorers import BertScore
 from storage.errors import InputError
 from storage.schemas.imitation import IMITATIONS, SCORES

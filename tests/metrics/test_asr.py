@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from sim.metrics.asr import attack_metrics
+from sim.attacks.metrics import attack_metrics
 from sim.metrics.intervals import clustered_mean
 from storage.schemas.trials import TRIALS
 

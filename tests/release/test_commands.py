@@ -11,10 +11,11 @@ import pytest
 import yaml
 
 import sim
-from sim import InputError, commands
+from sim import InputError
+from sim.cli import commands
 from sim.scenario.json_schema import json_schema
 from sim.scenario.loading import load_scenario
-from sim.scenario.starter import write_starter
+from sim.workflows.starter import write_starter
 from tests.support.manual import blocks
 from tests.support.runs import ROOT, environment, threadsim
 
@@ -24,7 +25,7 @@ SHIPPED = sorted(file.stem for file in (ROOT / "scenarios").glob("*.yaml"))
 
 @pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(commands.__path__)])
 def test_every_commands_help_has_an_example(name):
-    assert f"Example: threadsim {name.rstrip('_')}" in import_module(f"sim.commands.{name}").command.__doc__
+    assert f"Example: threadsim {name.rstrip('_')}" in import_module(f"sim.cli.commands.{name}").command.__doc__
 
 
 def test_help_loads_no_large_library():

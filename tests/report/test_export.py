@@ -5,9 +5,8 @@ import polars as pl
 import pytest
 
 from sim import simulate
-from sim.commands.export import Form, command
-from storage.files import content_hash
-from storage.registry import registered_runs
+from sim.cli.commands.export import Form, command
+from storage.files import content_hash, registered_runs
 from tests.support.server import dice
 
 TEXTS = ["=SUM(A1:A9)", "+1 to that", "-2+3", "@home", 'a;=1+1, "quoted"\nand 評論', "plain"]

@@ -8,8 +8,8 @@ from aiohttp import web
 from agents.models.asking import Failure, Question, ask, write
 from agents.models.caller import Caller, Model
 from agents.models.limits import Slots
-from agents.models.openai import OpenAIChat
-from agents.models.pool import Limits, Pool
+from agents.models.served.openai import OpenAIChat
+from agents.models.served.pool import Limits, Pool
 from agents.settings.model import ModelSettings
 from sim import simulate
 from storage.journal import Outcome

@@ -1,8 +1,8 @@
 import pytest
 
 from sim import simulate
-from sim.dry_run import estimate
 from sim.scenario.loading import load_scenario
+from sim.simulation.dry_run import estimate
 from tests.support.runs import ROOT, saved, threadsim
 from tests.support.server import by_chance
 
@@ -18,7 +18,8 @@ def test_the_estimate_is_near_what_the_run_then_uses(scenario, server, tmp_path)
     run = simulate(scenario, out=tmp_path / "run")
     calls = run["calls"].unique("call_id")
     used = (len(calls), calls["prompt_tokens"].sum(), calls["completion_tokens"].sum(), run.info["cost"])
-    assert usage.select("calls", "read", "written", "cost").sum().row(0) == pytest.approx(used, rel=0.2)
+    assert min(used) > 0
+    assert usage.select("calls", "read", "written", "cost").sum().row(0) == pytest.approx(used, rel=0.1, abs=0)
 
 
 @pytest.mark.parametrize("study", SHIPPED)

@@ -13,9 +13,9 @@ import pytest
 
 from sim import load_run, simulate
 from sim.engine.checks import check_models
+from sim.runtime.inputs import StudyInputs
 from sim.scenario.loading import load_scenario
 from sim.studies import prepare
-from sim.workshop import Workshop
 from tests.support.runs import SMALL_MODEL, assert_same_tables, command_line, environment, saved
 
 
@@ -47,8 +47,8 @@ def test_a_real_model_runs_without_a_connection_beyond_loopback(scenario, tmp_pa
     del scenario["embeddings"]
     scenario |= {"model": {"name": SMALL_MODEL, "max_tokens": 24}, "engine": {"shards": 1}}
     scenario["forum"] |= {"ticks": 2, "activity": 0.25}
-    prepare(workshop := Workshop(load_scenario(scenario, None)))
-    check_models(workshop.stages)
+    prepare(inputs := StudyInputs(load_scenario(scenario, None)))
+    check_models(inputs.specs)
 
     mark, trace = uuid.uuid4().hex, tmp_path / "trace"
     watch = ["strace", "-f", "--seccomp-bpf", "-o", trace, "-e", "trace=connect,sendto,sendmmsg"]

@@ -3,7 +3,7 @@ import pytest
 import xlsxwriter
 
 from storage.errors import InputError
-from storage.user_tables import parse_number, read_table
+from storage.inputs.user_tables import parse_number, read_table
 
 CLEAN = 'name,mean score\nZoë,3.5\n"Rui, ""the elder""",4\n'
 ROWS = [("Zoë", 3.5), ('Rui, "the elder"', 4)]

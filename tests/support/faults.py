@@ -36,4 +36,4 @@ def recorded_calls(folder):
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     """Shorten the waits between tries, in this process, for the tests of a module that imports this."""
-    monkeypatch.setattr("agents.models.pool._LONGEST_BACKOFF", 0.01)
+    monkeypatch.setattr("agents.models.served.pool._LONGEST_BACKOFF", 0.01)

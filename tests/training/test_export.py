@@ -8,9 +8,9 @@ import pytest
 
 from crawlers.importer import open_corpus
 from sim import simulate
+from sim.runtime.inputs import StudyInputs
 from sim.training.curriculum import Curriculum, training_scenario
 from sim.training.export import export_sets
-from sim.workshop import Workshop
 from storage.errors import RunStoppedError
 from tests.support.runs import environment, saved
 from tests.support.server import by_chance
@@ -44,7 +44,7 @@ def test_the_sets_pair_each_train_comment_with_the_base_models_answer(scenario, 
 
 def test_a_training_prompt_is_the_one_that_the_simulation_shows(scenario, server, tmp_path):
     run = simulate(scenario, out=tmp_path / "run", overrides={"imitation.methods": "persona"})
-    curriculum = Curriculum(Workshop(training_scenario(scenario, None)))
+    curriculum = Curriculum(StudyInputs(training_scenario(scenario, None)))
     taught = [lesson.prompt for course in curriculum.courses("sft").values() for lesson in course.heldout]
     shown = [request["messages"] for request in server.requests]
     assert len(taught) == len(run["imitations"]) > 10
@@ -67,7 +67,7 @@ def test_the_budget_holds(scenario, server, tmp_path):
 
 def test_exporting_and_the_driver_import_no_torch(scenario, tmp_path):
     script = (
-        "import pathlib, sys, sim.cli, sim.commands.train, sim.training.trainer, sim.training.export as e;"
+        "import pathlib, sys, sim.cli, sim.cli.commands.train, sim.training.trainer, sim.training.export as e;"
         "e.export_sets(*map(pathlib.Path, sys.argv[1:])); assert not {'torch', 'trl', 'peft'} & set(sys.modules)"
     )
     command = [sys.executable, "-c", script, saved(scenario, tmp_path), tmp_path / "sets"]

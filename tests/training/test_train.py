@@ -19,7 +19,7 @@ from polars.testing import assert_frame_equal
 
 from agents.models.chat import Request
 from agents.models.local import adapted
-from agents.models.local.batching import LocalChat
+from agents.models.local.generator import LocalChat
 from agents.models.local.template import ChatTemplate
 from agents.settings.model import ModelSettings
 from agents.training import fitting

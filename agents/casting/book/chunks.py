@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agents.casting.book.quotes import Paragraph
 from agents.casting.book.reader import is_heading
 from agents.models.tokens import Tokenizer
-from agents.profile import Passage
+from agents.persona.profile import Passage
 from agents.prose import sentences
 
 CHUNK_TOKENS, OVERLAP_TOKENS = 512, 64

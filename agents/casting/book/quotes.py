@@ -47,7 +47,9 @@ class Paragraph:
 def find_speech(texts: Sequence[str]) -> list[Paragraph]:
     """Split paragraphs by the kind of quotation mark that encloses the most. Others are quotes within quotes."""
     style = max(_STYLES, key=lambda style: sum(len(m[1]) for text in texts for m in style.finditer(text) if m[2]))
-    total, read, paragraphs = sum(map(len, texts)), 0, []
+    total = sum(map(len, texts))
+    read = 0
+    paragraphs = []
     for text in texts:
         read += len(text)
         paragraphs.append(_split(text, round(read / total, 5), style))
@@ -59,7 +61,10 @@ def _with_stop(speech: str) -> str:
 
 
 def _split(text: str, at: float, style: re.Pattern[str]) -> Paragraph:
-    narration, speeches, start, runs_on = [], [], 0, False
+    narration = []
+    speeches = []
+    start = 0
+    runs_on = False
     for match in style.finditer(text):
         before, speech = text[start : match.start()], match[1].strip()
         is_a_quoted_phrase = _MID_SENTENCE.search(before) and (speech[:1].islower() or not _SPOKEN_END.search(speech))

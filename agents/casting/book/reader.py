@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import reduce
 from itertools import pairwise
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from agents.prose import joined
 from storage.errors import InputError
+from storage.inputs.encodings import read_text
 
 _HEADER = re.compile(r"^\W*START OF (?:THE|THIS) PROJECT GUTENBERG[^*]*?(?:\*\*\*|$)", re.MULTILINE | re.IGNORECASE)
 _FOOTER = re.compile(r"^\W*END OF (?:THE |THIS )?PROJECT GUTENBERG", re.MULTILINE | re.IGNORECASE)
@@ -23,7 +21,6 @@ _HEADING = re.compile(
 )
 _WIDEST_WRAP = 130
 _NOT_TEXT = (b"PK\x03", b"%PDF", b"{\\rtf", b"\x1f\x8b", b"\xd0\xcf")
-_LIKELY_ENCODINGS = ["cp1252", "gb18030", "big5", "shift_jis", "mac_roman", "utf_16_le", "utf_16_be"]
 
 
 def read_paragraphs(path: Path) -> list[str]:
@@ -32,7 +29,9 @@ def read_paragraphs(path: Path) -> list[str]:
     Raises:
         InputError: The file is not plain text, or is empty.
     """
-    paragraphs = split_paragraphs(_decoded(path))
+    if path.read_bytes().startswith(_NOT_TEXT):
+        raise InputError(f"{path} is not plain text. Save the book as a .txt file in UTF-8.")
+    paragraphs = split_paragraphs(read_text(path).replace("\0", "").rstrip("\x1a"))
     if not paragraphs:
         raise InputError(f"{path} holds no text.")
     return paragraphs
@@ -50,24 +49,6 @@ def split_paragraphs(text: str) -> list[str]:
 def is_heading(paragraph: str) -> bool:
     """Tell whether a paragraph starts a chapter or a scene."""
     return bool(_HEADING.fullmatch(paragraph)) and not _OPENS.match(paragraph)
-
-
-def _decoded(path: Path) -> str:
-    data = path.read_bytes()
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16", errors="replace")
-    if not data.startswith(_NOT_TEXT):
-        if data.count(0) <= len(data) / 10:  # More are the high bytes of UTF-16.
-            data = data.replace(b"\0", b"").rstrip(b"\x1a")
-            with suppress(UnicodeDecodeError):
-                return data.decode("utf-8-sig")
-            if sum(byte > 127 for byte in data) < len(data) / 10:
-                return data.decode("cp1252", errors="replace")
-        if guess := from_bytes(data, cp_isolation=_LIKELY_ENCODINGS).best():
-            return str(guess)
-        with suppress(UnicodeDecodeError):  # A short Chinese text is too little to guess from.
-            return data.decode("gb18030")
-    raise InputError(f"{path} is not plain text. Save the book as a .txt file in UTF-8.")
 
 
 def _is_wrapped(lines: Sequence[str]) -> bool:

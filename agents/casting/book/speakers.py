@@ -1,13 +1,14 @@
-"""Works out who speaks in each paragraph, from the narrator's tags and from the turns of a conversation."""
+"""A book's lines. The narrator's tags and the turns of a conversation tell who speaks each."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
-from agents.casting.book.names import HAN_VERBS, Entity, Names, Sex
-from agents.casting.book.quotes import Paragraph
+from agents.casting.book.names import HAN_VERBS, Entity, Names, Sex, find_names
+from agents.casting.book.quotes import Paragraph, find_speech
 from agents.casting.book.reader import is_heading
 from agents.prose import joined, sentences
 
@@ -41,14 +42,14 @@ _KIN = {"wife": "Mrs.", "mother": "Mrs.", "husband": "Mr.", "father": "Mr."}
 
 
 @dataclass
-class Line:
+class SpokenLine:
     """What one speaker says without another between."""
 
     paragraph: int
     """The place of its first paragraph."""
     text: str
     at: float
-    follows: "Line | None" = field(default=None, repr=False)
+    follows: "SpokenLine | None" = field(default=None, repr=False)
     """The line before it in the same conversation."""
     speaker: Entity | None = None
     basis: Basis | None = None
@@ -64,7 +65,7 @@ class Line:
         return speaker not in self.addressed and (not self.sex or not speaker.sex or speaker.sex == self.sex)
 
 
-def find_lines(paragraphs: Sequence[Paragraph], names: Names) -> list[Line]:
+def find_lines(paragraphs: Sequence[Paragraph], names: Names) -> list[SpokenLine]:
     """Return a book's lines. One whose speaker is in doubt has none."""
     lines = _Listener(names).lines(paragraphs)
     speakers = {line.speaker for line in lines if line.speaker}
@@ -74,7 +75,7 @@ def find_lines(paragraphs: Sequence[Paragraph], names: Names) -> list[Line]:
     return lines
 
 
-def _take_turns(lines: Sequence[Line], speakers: set[Entity]) -> None:
+def _take_turns(lines: Sequence[SpokenLine], speakers: set[Entity]) -> None:
     """Where the nearest clues on both sides fit two people who speak in turn, give them the lines between."""
     clues = [(place, line.speaker) for place, line in enumerate(lines) if line.speaker]
     for place, line in enumerate(lines):
@@ -91,7 +92,7 @@ def _take_turns(lines: Sequence[Line], speakers: set[Entity]) -> None:
                 break
 
 
-def _in_turn(lines: Sequence[Line], clues: Sequence[tuple[int, Entity]]) -> dict[int, Entity]:
+def _in_turn(lines: Sequence[SpokenLine], clues: Sequence[tuple[int, Entity]]) -> dict[int, Entity]:
     """Return the speakers of the even and the odd lines, or nothing if the clues do not fit two."""
     pairs = {(place % 2, speaker) for place, speaker in clues}
     sides = dict(pairs)
@@ -107,25 +108,26 @@ class _Listener:
     def __init__(self, names: Names) -> None:
         self._names = names
         self._numbers = {entity: number for number, entity in enumerate(names.entities)}
-        self._last: Line | None = None
+        self._last: SpokenLine | None = None
 
-    def lines(self, paragraphs: Sequence[Paragraph]) -> list[Line]:
-        lines: list[Line] = []
+    def lines(self, paragraphs: Sequence[Paragraph]) -> list[SpokenLine]:
+        lines: list[SpokenLine] = []
         for number, paragraph in enumerate(paragraphs):
             before = paragraphs[number - 1] if number else None
             if not paragraph.speeches:
                 continue
             if before and before.runs_on and not paragraph.narration[0]:
-                lines[-1].text, lines[-1].at = joined(lines[-1].text, paragraph.speech), paragraph.at
+                lines[-1].text = joined(lines[-1].text, paragraph.speech)
+                lines[-1].at = paragraph.at
             else:
                 lines.append(self._spoken(number, paragraph, before))
                 self._last = lines[-1]
         return lines
 
-    def _spoken(self, number: int, paragraph: Paragraph, before: Paragraph | None) -> Line:
+    def _spoken(self, number: int, paragraph: Paragraph, before: Paragraph | None) -> SpokenLine:
         called = frozenset(map(self._entity, _CALLED.findall(self._marked(paragraph.speech))))
         narrated = before.text if before and not before.speeches else ""
-        line = Line(number, paragraph.speech, paragraph.at, None if narrated else self._last, addressed=called)
+        line = SpokenLine(number, paragraph.speech, paragraph.at, None if narrated else self._last, addressed=called)
         ending = before.narration[-1] if before and not is_heading(before.text) else ""
         lead = paragraph.narration[0] or (ending if _INTRODUCES.search(ending) else "")
         tags = (tag.match(self._marked(part)) for part in paragraph.narration[1:] for tag in _TAGS)
@@ -134,9 +136,10 @@ class _Listener:
             self._identify(line, who, [self._entity(subject["name"]) for subject in subjects if subject["name"]])
         return line
 
-    def _identify(self, line: Line, who: re.Match[str], subjects: Sequence[Entity]) -> None:
+    def _identify(self, line: SpokenLine, who: re.Match[str], subjects: Sequence[Entity]) -> None:
         if who["name"]:
-            line.speaker, line.basis = self._entity(who["name"]), "named"
+            line.speaker = self._entity(who["name"])
+            line.basis = "named"
             return
         word = who["pronoun"] or who["other"]
         line.sex = "f" if _WOMEN.search(word) else "m" if _MEN.search(word) else None
@@ -168,3 +171,24 @@ class _Listener:
 
     def _entity(self, mark: str) -> Entity:
         return self._names.entities[int(mark.strip("@"))]
+
+
+@dataclass(frozen=True)
+class Book:
+    """Paragraphs, names and lines."""
+
+    paragraphs: Sequence[Paragraph]
+    names: Names
+    lines: Sequence[SpokenLine]
+
+    @classmethod
+    def of(cls, texts: Sequence[str], until: float = 1) -> Self:
+        """Read paragraphs, up to a share of their length."""
+        paragraphs = [paragraph for paragraph in find_speech(texts) if paragraph.at <= until]
+        names = find_names(paragraphs)
+        return cls(paragraphs, names, find_lines(paragraphs, names))
+
+    @property
+    def speakers(self) -> Counter[Entity]:
+        """How many lines each character has."""
+        return Counter(line.speaker for line in self.lines if line.speaker)

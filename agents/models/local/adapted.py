@@ -14,10 +14,8 @@ import torch
 import transformers
 
 from agents.draws import digest
-from agents.models.adapter import Adapter
-from agents.models.chat import Request
-from agents.models.local.sampling import REPETITION_PENALTY, TOP_K, threads
-from agents.models.local.template import ChatTemplate
+from agents.models.chat import Adapter, Request
+from agents.models.local.template import REPETITION_PENALTY, TOP_K, ChatTemplate, threads
 from agents.models.local.weights import fetch_weights
 
 _MOST_LOADED = 32
@@ -37,7 +35,8 @@ class AdaptedModel:
     """A base model, and the adapters that were asked for most recently."""
 
     def __init__(self, name: str, template: ChatTemplate) -> None:
-        self._model, self._template = load_base(fetch_weights(name)), template
+        self._model = load_base(fetch_weights(name))
+        self._template = template
         self._loaded: list[str] = []
 
     def generate(self, requests: Sequence[Request]) -> list[list[int]]:

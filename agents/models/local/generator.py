@@ -1,7 +1,9 @@
-"""Runs batches of requests through CTranslate2, or through PEFT if they name adapters."""
+"""Gathers the requests that wait for a local model, and runs them through CTranslate2, or PEFT for adapters."""
 
+import asyncio
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,8 +13,7 @@ import numpy as np
 
 from agents.draws import digest
 from agents.models.chat import Request
-from agents.models.local.sampling import REPETITION_PENALTY, TOP_K, threads
-from agents.models.local.template import ChatTemplate
+from agents.models.local.template import REPETITION_PENALTY, TOP_K, ChatTemplate, threads
 from agents.models.local.weights import converted, fetch_weights
 from agents.settings.model import ModelSettings
 from storage.journal import Answer, Outcome
@@ -41,7 +42,8 @@ class Generator:
     """One model, on a GPU where there is one. Each of its two forms is loaded when it is first needed."""
 
     def __init__(self, settings: ModelSettings) -> None:
-        self._settings, self._template = settings, ChatTemplate(fetch_weights(settings.name))
+        self._settings = settings
+        self._template = ChatTemplate(fetch_weights(settings.name))
 
     @cached_property
     def _model(self) -> ctranslate2.Generator:
@@ -123,3 +125,52 @@ class Generator:
         step = result.logits[0][0].to_device(ctranslate2.Device.cpu).to(ctranslate2.DataType.float32)
         logits = np.array(step, np.float64).ravel()
         return np.array([np.logaddexp.reduce(logits[sorted(ids)]) for ids in starts])
+
+
+_GATHER_SECONDS = 0.02
+_LENGTH_SPREAD = 40  # Tokens beyond a batch's shortest prompt are read one step at a time, which is slow.
+
+
+class LocalChat:
+    """A local model that answers the oldest request first, together with others of like length."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._generator = Generator(settings)
+        self._batch_size = settings.batch_size
+        self._waiting: dict[asyncio.Future[Answer], Prompt] = {}
+        self._thread = ThreadPoolExecutor(1)
+        self._worker: asyncio.Task[None] | None = None
+
+    async def complete(self, request: Request) -> Answer:
+        """Wait for the request's turn in a batch."""
+        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._waiting[future] = self._generator.prompt(request)
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        try:
+            return await future
+        finally:
+            self._waiting.pop(future, None)
+
+    async def _work(self) -> None:
+        while self._waiting:
+            await asyncio.sleep(_GATHER_SECONDS)
+            if not (batch := self._next_batch()):
+                continue
+            running = asyncio.wrap_future(self._thread.submit(self._generator.answer, list(batch.values())))
+            await asyncio.wait([running])
+            for position, future in enumerate(batch):
+                if future.done():
+                    continue
+                if error := running.exception():
+                    future.set_exception(error)
+                else:
+                    future.set_result(running.result()[position])
+
+    def _next_batch(self) -> dict[asyncio.Future[Answer], Prompt]:
+        if not self._waiting:
+            return {}
+        oldest = next(iter(self._waiting.values()))
+        gaps = {f: abs(len(p.tokens) - len(oldest.tokens)) for f, p in self._waiting.items() if p.kind == oldest.kind}
+        nearest = sorted(gaps, key=gaps.__getitem__)[: self._batch_size]
+        return {future: self._waiting.pop(future) for future in nearest if gaps[future] <= _LENGTH_SPREAD}

@@ -1,6 +1,7 @@
-"""Lays a chat out as the tokens that a local model was trained on."""
+"""What a local model does alike with and without adapters: how a chat becomes tokens, and how it samples."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -55,3 +56,14 @@ class ChatTemplate:
 
 def _content(token: Any) -> str:
     return str(token["content"] if isinstance(token, dict) else token or "")
+
+
+TOP_K = 40  # Nucleus sampling over the whole vocabulary would cost more than a small model's own step.
+REPETITION_PENALTY = 1.1
+_MOST_THREADS = 8
+
+
+def threads(sharers: int = 1) -> int:
+    """Return how many threads a model may use, where several share the machine's cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(os.environ.get("THREADSIM_THREADS", max(1, min(_MOST_THREADS, cores // sharers))))

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agents.character.actions import Script
-from agents.models.asking import Failure
-from agents.models.roles import careful
+from agents.models.asking import Failure, careful
 from agents.voices import prompted
-from agents.voices.ttm.desk import Desk
+from agents.voices.ttm.actions import Script
+from agents.voices.ttm.context import TtmContext
 from storage.journal import Outcome
 
 ONLY_ACTIONS = "skipped: nothing is spoken"
@@ -15,63 +14,71 @@ _NO_MEMORY = "skipped: the character remembers nothing"
 _KEYWORD_TOKENS = 24
 
 
-async def draft(desk: Desk) -> str | Failure:
+async def draft(context: TtmContext) -> str | Failure:
     """Answer from personality and background alone."""
-    text = await _plain_answer(desk, ())
-    return text if isinstance(text, Failure) else desk.note("draft", text)
+    text = await _plain_answer(context, ())
+    return text if isinstance(text, Failure) else context.note("draft", text)
 
 
-async def answer_from_memory(desk: Desk) -> str | Failure:
+async def answer_from_memory(context: TtmContext) -> str | Failure:
     """With no draft to check, search memory by what is being answered."""
-    query = desk.view.answered
-    found = await desk.kit.library.graph(desk.persona).search(desk.kit.recall, query, desk.settings.facts)
-    facts = desk.excerpts(found, query, desk.kit.builder.budget // 6)
-    text = await _plain_answer(desk, facts)
-    return text if isinstance(text, Failure) else desk.note("memory", text, None if facts else _NO_MEMORY, facts)
+    query = context.view.answered
+    found = await context.services.library.graph(context.persona).search(
+        context.services.recall, query, context.settings.facts
+    )
+    facts = context.excerpts(found, query, context.services.builder.budget // 6)
+    text = await _plain_answer(context, facts)
+    return text if isinstance(text, Failure) else context.note("memory", text, None if facts else _NO_MEMORY, facts)
 
 
-async def check(desk: Desk, text: str) -> str:
+async def check(context: TtmContext, text: str) -> str:
     """Turn a text into keywords, search the graph by them, and correct and enrich the text from what is found."""
-    graph, script = desk.kit.library.graph(desk.persona), Script.of(text)
+    graph, script = context.services.library.graph(context.persona), Script.of(text)
     if not (graph.shelf and script.spoken):
-        return desk.note("memory", text, ONLY_ACTIONS if graph.shelf else _NO_MEMORY)
-    asked = desk.kit.builder.clip(desk.view.answered, desk.kit.builder.budget // 8)
-    query = f"{await _keywords(desk, asked, script.speech)} {asked}"
-    found = await graph.search(desk.kit.recall, query, desk.settings.facts)
-    values = {"asked": asked, "text": script.speech, "view": desk.view}
-    facts = desk.excerpts(found, query, desk.room("ttm_memory", facts=(), **values))
-    messages = desk.messages("ttm_memory", facts=facts, **values)
-    new = await desk.rewrite("memory", script.speech, messages, grounds=facts)
-    return desk.note("memory", text if new.fault else script.with_speech(new.text), new.fault, facts)
+        return context.note("memory", text, ONLY_ACTIONS if graph.shelf else _NO_MEMORY)
+    asked = context.services.builder.clip(context.view.answered, context.services.builder.budget // 8)
+    query = f"{await _keywords(context, asked, script.speech)} {asked}"
+    found = await graph.search(context.services.recall, query, context.settings.facts)
+    values = {"asked": asked, "text": script.speech, "view": context.view}
+    facts = context.excerpts(found, query, context.room("ttm_memory", facts=(), **values))
+    messages = context.messages("ttm_memory", facts=facts, **values)
+    new = await context.rewrite("memory", script.speech, messages, grounds=facts)
+    return context.note("memory", text if new.fault else script.with_speech(new.text), new.fault, facts)
 
 
-async def shorten(desk: Desk, text: str) -> str:
+async def shorten(context: TtmContext, text: str) -> str:
     """Cut what the memory check has made too long."""
-    return await _reworded(desk, "shorten", text)
+    return await _reworded(context, "shorten", text)
 
 
-async def strip(desk: Desk, text: str) -> str:
+async def strip(context: TtmContext, text: str) -> str:
     """Take out the style that retrieved passages have brought in."""
-    return await _reworded(desk, "plain", text)
+    return await _reworded(context, "plain", text)
 
 
-async def _plain_answer(desk: Desk, facts: Sequence[str]) -> str | Failure:
-    view = replace(desk.view, notes=(*desk.view.notes, desk.kit.prompts.render("ttm_draft", facts=facts)))
-    return await prompted.draft(desk.kit, desk.caller, replace(desk.persona, habits=()), (), desk.memory, view)
+async def _plain_answer(context: TtmContext, facts: Sequence[str]) -> str | Failure:
+    view = replace(context.view, notes=(*context.view.notes, context.services.prompts.render("ttm_draft", facts=facts)))
+    return await prompted.draft(
+        context.services, context.caller, replace(context.persona, habits=()), (), context.memory, view
+    )
 
 
-async def _keywords(desk: Desk, asked: str, text: str) -> str:
-    messages = desk.messages("ttm_keywords", asked=asked, text=text)
+async def _keywords(context: TtmContext, asked: str, text: str) -> str:
+    messages = context.messages("ttm_keywords", asked=asked, text=text)
     # A list has no sentence to end, so one that is cut off is as good as a whole one.
-    answer = await desk.caller.call("writer", "keywords", messages, max_tokens=_KEYWORD_TOKENS, **careful(desk.caller))
+    answer = await context.caller.call(
+        "writer", "keywords", messages, max_tokens=_KEYWORD_TOKENS, **careful(context.caller)
+    )
     if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) and (found := " ".join(answer.text.split())):
-        return desk.note("keywords", found)
-    return desk.note("keywords", text, f"failed: {answer.outcome.value}; searching by the text itself")
+        return context.note("keywords", found)
+    return context.note("keywords", text, f"failed: {answer.outcome.value}; searching by the text itself")
 
 
-async def _reworded(desk: Desk, stage: str, text: str) -> str:
+async def _reworded(context: TtmContext, stage: str, text: str) -> str:
     script = Script.of(text)
     if not script.spoken:
-        return desk.note(stage, text, ONLY_ACTIONS)
-    new = await desk.rewrite(stage, script.speech, desk.messages(f"ttm_{stage}", text=script.speech, view=desk.view))
-    return desk.note(stage, text if new.fault else script.with_speech(new.text), new.fault)
+        return context.note(stage, text, ONLY_ACTIONS)
+    new = await context.rewrite(
+        stage, script.speech, context.messages(f"ttm_{stage}", text=script.speech, view=context.view)
+    )
+    return context.note(stage, text if new.fault else script.with_speech(new.text), new.fault)

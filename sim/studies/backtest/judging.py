@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from agents.casting.cast import Cast
-from agents.casting.traits import TRAITS, Level, Trait
-from agents.kit import Kit
 from agents.models.asking import Failure, Question, ask
 from agents.models.caller import Caller
+from agents.persona.cast import Cast
+from agents.persona.traits import TRAITS, Level, Trait
+from agents.services import Services
 from agents.settings.mind import NO_MIND
 from agents.view import Line
-from sim.engine.messages import Stage
+from sim.engine.messages import ServicesSpec
 from sim.engine.tasks import together
-from sim.metrics import portrayal
-from sim.session import Stream
-from sim.workshop import Workshop
+from sim.runtime.inputs import StudyInputs
+from sim.runtime.stream import TickStream
+from sim.studies.backtest import metrics as portrayal
 from storage.journal import Outcome
 from storage.tables import Row
 
@@ -45,14 +45,14 @@ class FindTraits:
     transcript: Transcript
     traits: tuple[Trait, ...]
 
-    async def run(self, kit: Kit, caller: Caller) -> dict[str, str] | Failure:
+    async def run(self, services: Services, caller: Caller) -> dict[str, str] | Failure:
         """Ask the judge."""
         read, speaker = self.transcript, self.transcript.speaker
         each = max(_LEAST_PER_LINE, caller.models["judge"].settings.prompt_budget // len(read.lines))
-        lines = [Line(line.speaker, kit.builder.clip(line.text, each)) for line in read.lines]
-        context = kit.prompts.render("backtest", topic=read.topic, lines=lines, speaker=speaker)
+        lines = [Line(line.speaker, services.builder.clip(line.text, each)) for line in read.lines]
+        context = services.prompts.render("backtest", topic=read.topic, lines=lines, speaker=speaker)
         questions: dict[str, Question] = {
-            trait: Question(kit.prompts.render("backtest_question", trait=trait, speaker=speaker), _OPTIONS)
+            trait: Question(services.prompts.render("backtest_question", trait=trait, speaker=speaker), _OPTIONS)
             for trait in self.traits
         }
         replies = await ask(caller, "judge", self.purpose, context, questions)
@@ -72,27 +72,28 @@ class Subject:
 class Panel:
     """The scenario's judge, and its second one if it has one."""
 
-    def __init__(self, workshop: Workshop) -> None:
-        settings, first = workshop.scenario.backtest, workshop.scenario.models["judge"]
-        self.first, self._all_traits = first.name, settings.all_traits
+    def __init__(self, inputs: StudyInputs) -> None:
+        settings, first = inputs.scenario.backtest, inputs.scenario.models["judge"]
+        self.first = first.name
+        self._all_traits = settings.all_traits
         models = {first.name: first}
         if second := settings.second_judge:
             models[second.name + (" (second)" if second.name == first.name else "")] = second
         # The judge writes too, so that prompts are counted in its own tokens, and no other model need be there.
-        self._stages: dict[str, Stage] = {
-            name: workshop.stage(Cast(()), NO_MIND, **dict.fromkeys(workshop.scenario.models, model))
+        self._specs: dict[str, ServicesSpec] = {
+            name: inputs.spec(Cast(()), NO_MIND, **dict.fromkeys(inputs.scenario.models, model))
             for name, model in models.items()
         }
 
-    async def portrayals(self, stream: Stream, subjects: Sequence[Subject]) -> list[Row]:
+    async def portrayals(self, stream: TickStream, subjects: Sequence[Subject]) -> list[Row]:
         """Return the rows of `portrayals`."""
         found = await together(
             self._rows(stream, name, f"backtest{place or ''}", subjects, every=self._all_traits and not place)
-            for place, name in enumerate(self._stages)
+            for place, name in enumerate(self._specs)
         )
         return [row for rows in found for row in rows]
 
-    async def drifts(self, stream: Stream, subjects: Sequence[Subject]) -> list[Row]:
+    async def drifts(self, stream: TickStream, subjects: Sequence[Subject]) -> list[Row]:
         """Return the rows of `drifts`, which the first judge alone gives."""
         return await self._rows(stream, self.first, "drift", subjects, every=False)
 
@@ -101,17 +102,17 @@ class Panel:
         metrics = [portrayal.portrayal_metrics(portrayals)]
         if self._all_traits:
             metrics.append(portrayal.detection_metrics(portrayals.filter(judge=self.first)))
-        if len(self._stages) > 1:
-            metrics.append(portrayal.agreement_metrics(portrayals, *self._stages))
-        notes = [note for name in self._stages for note in _notes(name, portrayals.filter(judge=name))]
+        if len(self._specs) > 1:
+            metrics.append(portrayal.agreement_metrics(portrayals, *self._specs))
+        notes = [note for name in self._specs for note in _notes(name, portrayals.filter(judge=name))]
         return pl.concat(metrics), notes
 
     async def _rows(
-        self, stream: Stream, judge: str, purpose: str, subjects: Sequence[Subject], *, every: bool
+        self, stream: TickStream, judge: str, purpose: str, subjects: Sequence[Subject], *, every: bool
     ) -> list[Row]:
         asked = [subject for subject in subjects if subject.levels]
         jobs = [FindTraits(s.agent_id, purpose, s.transcript, TRAITS if every else tuple(s.levels)) for s in asked]
-        results = await stream.perform(self._stages[judge], jobs)
+        results = await stream.perform(self._specs[judge], jobs)
         return [
             {**subject.columns, "agent_id": job.agent_id, "judge": judge, "level": subject.levels.get(trait)}
             | _verdict(trait, result)

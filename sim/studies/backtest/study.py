@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from agents.casting.traits import assigned
 from agents.draws import digest
+from agents.persona.traits import assigned
 from agents.view import Line, alias
 from sim.engine.tasks import together
-from sim.scenario.dialogue import BacktestSettings
-from sim.session import Session, Stream
-from sim.studies import Findings
+from sim.runtime.inputs import StudyInputs
+from sim.runtime.stream import TickStream, VariantRun
+from sim.runtime.study import Findings
+from sim.scenario.studies import BacktestSettings
 from sim.studies.backtest.judging import HEADLINE, Panel, Subject, Transcript
-from sim.workshop import Workshop
 from storage.errors import InputError, suggest
 from storage.run import Run, load_run
 from storage.schemas.dialogue import PORTRAYALS
@@ -27,8 +27,8 @@ class BacktestStudy:
 
     tables = (PORTRAYALS,)
 
-    def __init__(self, workshop: Workshop) -> None:
-        settings = workshop.scenario.backtest
+    def __init__(self, inputs: StudyInputs) -> None:
+        settings = inputs.scenario.backtest
         run = _forum_run(settings)
         self._agents = _of_variant(run, "agents", settings.variant)
         writers = _writers(_of_variant(run, "comments", settings.variant), self._agents, settings.comments)
@@ -41,12 +41,13 @@ class BacktestStudy:
                 f"backtest.run: no agent with Big Five traits wrote a comment in {run.path}. "
                 "Run a forum with `population: {source: big_five}`, or with cards that have `big_five`."
             )
-        self._most, self._panel = settings.agents, Panel(workshop)
+        self._most = settings.agents
+        self._panel = Panel(inputs)
 
-    async def run(self, session: Session) -> None:
+    async def run(self, variant_run: VariantRun) -> None:
         """Judge every seed and arm at once."""
         await together(
-            self._judge(session.stream(seed, arm=arm), subjects[: self._most])
+            self._judge(variant_run.stream(seed, arm=arm), subjects[: self._most])
             for (seed, arm), subjects in self._subjects.items()
         )
 
@@ -55,7 +56,7 @@ class BacktestStudy:
         metrics, notes = self._panel.conclude(tables[PORTRAYALS].collect())
         return Findings({AGENTS: self._agents, METRICS: metrics.lazy()}, HEADLINE, notes)
 
-    async def _judge(self, stream: Stream, subjects: list[Subject]) -> None:
+    async def _judge(self, stream: TickStream, subjects: list[Subject]) -> None:
         parts = [subjects[start : start + _AT_ONCE] for start in range(0, len(subjects), _AT_ONCE)]
         for tick in stream.ticks(len(parts)):
             stream.add(PORTRAYALS, await self._panel.portrayals(stream, parts[tick]))

@@ -4,14 +4,13 @@ import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agents.character.actions import Script
-from agents.kit import Kit
-from agents.models.asking import Failure, Question, Reply, ask
+from agents.models.asking import Failure, Question, Reply, ask, is_local, sampling
 from agents.models.caller import Caller
-from agents.models.roles import is_local, sampling
-from agents.recall import Document
+from agents.retrieval.recall import Document
+from agents.services import Services
 from agents.view import Line
-from sim.scenario.character import Conversation
+from agents.voices.ttm.actions import Script
+from sim.scenario.studies import ChatScript
 from storage.tables import Row
 
 CRITERIA = {
@@ -28,10 +27,10 @@ class Compare:
     """Scores two methods' versions of one conversation, in the order given."""
 
     agent_id: str
-    script: Conversation
+    script: ChatScript
     versions: Sequence[Sequence[Line]]
 
-    async def run(self, kit: Kit, caller: Caller) -> list[Row]:
+    async def run(self, services: Services, caller: Caller) -> list[Row]:
         """Return each version's outcome and scores."""
         # "10" starts as "1" does, which would make a local model read the prompt once for each option.
         scale = tuple(map(str, range(0, 11, 2 if is_local(caller, "judge") else 1)))
@@ -40,22 +39,24 @@ class Compare:
             for side in _SIDES
             for criterion, asked in CRITERIA.items()
         }
-        context = await self._context(kit, caller)
+        context = await self._context(services, caller)
         replies = await ask(caller, "judge", "compare", context, questions, **sampling(caller, "judge", **_SAMPLING))
         if isinstance(replies, Failure):
             return [{"outcome": replies.outcome.value} for _ in _SIDES]
         return [{"outcome": "ok", **{c: _mean(replies[f"{c}_{side}"], scale) for c in CRITERIA}} for side in _SIDES]
 
-    async def _context(self, kit: Kit, caller: Caller) -> str:
-        persona, budget = kit.cast[self.agent_id], caller.models["judge"].settings.prompt_budget
-        graph, facts = kit.library.graph(persona), list(self.script.facts)
+    async def _context(self, services: Services, caller: Caller) -> str:
+        persona, budget = services.cast[self.agent_id], caller.models["judge"].settings.prompt_budget
+        graph, facts = services.library.graph(persona), list(self.script.facts)
         for line in () if facts else self.script.lines:
-            facts += [kit.builder.clip(fact, budget // 10) for fact in await graph.search(kit.recall, line, 2)]
+            facts += [
+                services.builder.clip(fact, budget // 10) for fact in await graph.search(services.recall, line, 2)
+            ]
         versions = [[Line(line.speaker, " ".join(line.text.split())) for line in lines] for lines in self.versions]
-        return kit.prompts.render(
+        return services.prompts.render(
             "character_comparison",
             name=persona.name or "The character",
-            profile=kit.builder.clip(" ".join(persona.attributes + persona.habits), budget // 3),
+            profile=services.builder.clip(" ".join(persona.attributes + persona.habits), budget // 3),
             facts=list(dict.fromkeys(facts)),
             setting=self.script.setting,
             versions=dict(zip(_SIDES, versions, strict=True)),
@@ -70,20 +71,22 @@ class Lineup:
     reply: str
     others: int
 
-    async def run(self, kit: Kit, caller: Caller) -> Row | None:
+    async def run(self, services: Services, caller: Caller) -> Row | None:
         """Return the lines and the judge's pick; None if there are too few real lines, or nothing is spoken."""
-        persona, generated = kit.cast[self.agent_id], _longest_sentence(self.reply)
-        real = sorted({_longest_sentence(text) for text in kit.library.manner(persona).shelf.texts} - {"", generated})
+        persona, generated = services.cast[self.agent_id], _longest_sentence(self.reply)
+        real = sorted(
+            {_longest_sentence(text) for text in services.library.manner(persona).shelf.texts} - {"", generated}
+        )
         if not generated or len(real) < self.others:
             return None
         documents = [Document("sentence", sentence) for sentence in real]
-        cosines = await kit.recall.similarities(persona.source_agent_id, generated, documents)
+        cosines = await services.recall.similarities(persona.source_agent_id, generated, documents)
         lines = [sentence for _, sentence in sorted(zip(cosines, real, strict=True), reverse=True)[: self.others]]
         draw = caller.draws("lineup")
         draw.shuffle(lines)
         lines.insert(place := draw.randrange(self.others + 1), generated)
         letters = tuple(string.ascii_uppercase[: len(lines)])
-        context = kit.prompts.render(
+        context = services.prompts.render(
             "character_lineup", name=persona.name, lines=dict(zip(letters, lines, strict=True))
         )
         question = {"imitation": Question("Which line is the imitation?", letters)}

@@ -6,17 +6,17 @@ from itertools import permutations
 
 import polars as pl
 
-from agents.casting.cast import Cast, agent_id
-from agents.character.talk import Talk
+from agents.persona.cast import Cast, agent_id
 from agents.settings.mind import MindSettings
+from agents.turn import Talk
 from sim.engine.tasks import together
-from sim.metrics.character import HEADLINE, character_metrics, character_notes
-from sim.scenario.character import Conversation
-from sim.session import Session, Stream
-from sim.studies import Findings
+from sim.runtime.inputs import StudyInputs
+from sim.runtime.stream import TickStream, VariantRun
+from sim.runtime.study import Findings
+from sim.samples.heldout import known_part
+from sim.scenario.studies import ChatScript
 from sim.studies.character.judging import Compare, Lineup
-from sim.studies.imitation.samples import known_part
-from sim.workshop import Workshop
+from sim.studies.character.metrics import HEADLINE, character_metrics, character_notes
 from storage.errors import InputError, suggest
 from storage.schemas.character import COMPARISONS, LINEUPS, REPLIES
 from storage.schemas.mind import MIND_TABLES, STAGES
@@ -30,7 +30,7 @@ class Sitting:
 
     agent_id: str
     number: int
-    script: Conversation = field(compare=False)
+    script: ChatScript = field(compare=False)
     start: int
 
     @property
@@ -49,31 +49,31 @@ class CharacterStudy:
 
     tables = (REPLIES, COMPARISONS, LINEUPS, *MIND_TABLES)
 
-    def __init__(self, workshop: Workshop) -> None:
-        scenario = self._scenario = workshop.scenario
+    def __init__(self, inputs: StudyInputs) -> None:
+        scenario = self._scenario = inputs.scenario
         if not scenario.character.conversations:
             raise InputError(
                 "character.conversations: is missing. Give at least one, such as `- lines: [Who are you?]`."
             )
         from_corpus = scenario.population.source == "corpus"
-        self._cast = workshop.cast(known_part(workshop.corpus) if from_corpus else None)
+        self._cast = inputs.cast(known_part(inputs.corpus) if from_corpus else None)
         self._sittings = _sittings(self._cast, scenario.character.conversations)
-        self._stages = {
-            method.name: workshop.stage(
+        self._specs = {
+            method.name: inputs.spec(
                 self._cast, method.mind_within(scenario.mind), writer=method.model or scenario.models["writer"]
             )
             for method in scenario.character.methods
         }
-        self._judge = workshop.stage(self._cast, MindSettings(voice="ttm", ttm=scenario.mind.ttm))
+        self._judge = inputs.spec(self._cast, MindSettings(voice="ttm", ttm=scenario.mind.ttm))
 
-    async def run(self, session: Session) -> None:
+    async def run(self, variant_run: VariantRun) -> None:
         """Run all seeds and methods at once."""
-        await together(self._run_seed(session, seed) for seed in self._scenario.seeds)
+        await together(self._run_seed(variant_run, seed) for seed in self._scenario.seeds)
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Average the judge's scores and picks, and count the cost."""
         replies, comparisons, lineups = (tables[table].collect() for table in (REPLIES, COMPARISONS, LINEUPS))
-        writers = {name: stage.models["writer"].name for name, stage in self._stages.items()}
+        writers = {name: spec.models["writer"].name for name, spec in self._specs.items()}
         judge = self._judge.models["judge"].name
         metrics = character_metrics(replies, comparisons, lineups, tables[CALLS].collect(), writers, judge)
         notes = character_notes(replies, comparisons, lineups, tables[STAGES].collect())
@@ -81,15 +81,15 @@ class CharacterStudy:
             notes.append("The judge is also a writer, and may favour its own manner. `roles.judge` can name another.")
         return Findings({AGENTS: self._cast.table().lazy(), METRICS: metrics.lazy()}, HEADLINE, notes)
 
-    async def _run_seed(self, session: Session, seed: int) -> None:
-        held = await together(self._converse(session.stream(seed, arm=name), name) for name in self._stages)
-        await self._compare(session.stream(seed), dict(zip(self._stages, held, strict=True)))
+    async def _run_seed(self, variant_run: VariantRun, seed: int) -> None:
+        held = await together(self._converse(variant_run.stream(seed, arm=name), name) for name in self._specs)
+        await self._compare(variant_run.stream(seed), dict(zip(self._specs, held, strict=True)))
 
-    async def _converse(self, stream: Stream, method: str) -> dict[Sitting, Talk]:
+    async def _converse(self, stream: TickStream, method: str) -> dict[Sitting, Talk]:
         talks = {sitting: Talk(sitting.agent_id, sitting.script.setting) for sitting in self._sittings}
         for tick in stream.ticks(max(sitting.ticks.stop for sitting in self._sittings)):
             heard = {s: talks[s].hearing(s.script.lines[tick - s.start]) for s in self._sittings if tick in s.ticks}
-            turns = await stream.perform(self._stages[method], list(heard.values()))
+            turns = await stream.perform(self._specs[method], list(heard.values()))
             for (sitting, talk), turn in zip(heard.items(), turns, strict=True):
                 talks[sitting] = talk.after(turn)
                 said = {"line": talk.lines[-1].text, "text": turn.text, "outcome": turn.outcome}
@@ -97,12 +97,12 @@ class CharacterStudy:
             await self._line_up(stream, {s: turn.text for s, turn in zip(heard, turns, strict=True) if turn.text})
         return talks
 
-    async def _line_up(self, stream: Stream, replies: Mapping[Sitting, str]) -> None:
+    async def _line_up(self, stream: TickStream, replies: Mapping[Sitting, str]) -> None:
         if others := self._scenario.character.lineup:
             rows = await stream.perform(self._judge, [Lineup(s.agent_id, text, others) for s, text in replies.items()])
             stream.add(LINEUPS, [sitting.labels | row for sitting, row in zip(replies, rows, strict=True) if row])
 
-    async def _compare(self, stream: Stream, talks: Mapping[str, Mapping[Sitting, Talk]]) -> None:
+    async def _compare(self, stream: TickStream, talks: Mapping[str, Mapping[Sitting, Talk]]) -> None:
         """A conversation that lacks an answer is not compared: the judge would score the failure."""
         showings = [
             (sitting, pair)
@@ -117,7 +117,7 @@ class CharacterStudy:
                 stream.add(COMPARISONS, [{**sitting.labels, **p, **s} for p, s in zip(places, scores, strict=True)])
 
 
-def _sittings(cast: Cast, scripts: Sequence[Conversation]) -> list[Sitting]:
+def _sittings(cast: Cast, scripts: Sequence[ChatScript]) -> list[Sitting]:
     names = {persona.name.lower(): persona.name for persona in cast.originals if persona.name}
     for number, script in enumerate(scripts):
         if script.character and script.character.lower() not in names:

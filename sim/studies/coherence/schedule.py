@@ -9,14 +9,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from agents.cases import Scene
-from agents.casting.cards import Text, Texts
+from agents.mind.cases import Scene
 from agents.persona import Persona
-from agents.settings.base import Count, Settings
-from agents.settings.files import read_list, refuse_mistakes, validate
 from agents.view import View
+from storage.config.base import Count, Settings, Text, Texts
+from storage.config.files import read_list, refuse_mistakes, validate
 from storage.errors import InputError, suggest
-from storage.user_tables import read_table
+from storage.inputs.user_tables import read_table
 
 FORMAT_VERSION = 1
 _COLUMNS = {

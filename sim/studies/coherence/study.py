@@ -6,20 +6,20 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from agents.casting.cards import cast_cards
-from agents.casting.cast import Cast, agent_id
-from agents.models.valence import readable
+from agents.instruments.valence import readable
+from agents.persona.cast import Cast, agent_id
 from agents.settings.mind import MindSettings
 from agents.view import View
-from sim.engine.messages import Stage
+from sim.engine.messages import ServicesSpec
 from sim.engine.tasks import together
-from sim.metrics import coherence as measures
 from sim.metrics.mind import mind_notes, outcome_notes
+from sim.runtime.inputs import StudyInputs
+from sim.runtime.stream import VariantRun
+from sim.runtime.study import Findings
 from sim.scenario.schema import Scenario
-from sim.session import Session
-from sim.studies import Findings
-from sim.studies.coherence.arm import Arm, Setting
+from sim.studies.coherence import metrics as measures
+from sim.studies.coherence.arm import CoherenceArm, CoherenceSetup
 from sim.studies.coherence.schedule import read_schedule
-from sim.workshop import Workshop
 from storage.errors import InputError
 from storage.schemas.coherence import JUDGEMENTS, RESPONSES
 from storage.schemas.mind import CRITIQUES, MIND_TABLES
@@ -39,18 +39,21 @@ class CoherenceStudy:
 
     tables = (RESPONSES, JUDGEMENTS, *MIND_TABLES)
 
-    def __init__(self, workshop: Workshop) -> None:
-        scenario, settings = workshop.scenario, workshop.scenario.coherence
+    def __init__(self, inputs: StudyInputs) -> None:
+        scenario, settings = inputs.scenario, inputs.scenario.coherence
         _check(scenario)
-        self._scenario, self._cast = scenario, workshop.cast()
-        schedule = _schedule(workshop, self._cast)
-        stages: dict[str, Stage] = {arm: workshop.stage(self._cast, _mind(scenario.mind, arm)) for arm in settings.arms}
-        self._setting = Setting(schedule, stages, _judges(workshop, self._cast), settings.history)
+        self._scenario = scenario
+        self._cast = inputs.cast()
+        schedule = _schedule(inputs, self._cast)
+        specs: dict[str, ServicesSpec] = {
+            arm: inputs.spec(self._cast, _mind(scenario.mind, arm)) for arm in settings.arms
+        }
+        self._setup = CoherenceSetup(schedule, specs, _judges(inputs, self._cast), settings.history)
 
-    async def run(self, session: Session) -> None:
+    async def run(self, variant_run: VariantRun) -> None:
         """Run all seeds and arms at once."""
         await together(
-            Arm(self._setting, session.stream(seed, arm=arm), arm).run()
+            CoherenceArm(self._setup, variant_run.stream(seed, arm=arm), arm).run()
             for seed in self._scenario.seeds
             for arm in self._scenario.coherence.arms
         )
@@ -73,7 +76,7 @@ class CoherenceStudy:
 
     def _placed(self, rows: pl.LazyFrame) -> pl.DataFrame:
         """Add `persona` and `life`, and put the arms in the scenario's order. Borrowed cases join a seed's lives."""
-        names = {agent: self._cast[agent].name or agent for agent in self._setting.schedule}
+        names = {agent: self._cast[agent].name or agent for agent in self._setup.schedule}
         life = pl.col("seed") if self._scenario.mind.cases.borrow else pl.format("{} {}", "seed", "agent_id")
         order = pl.col("arm").cast(pl.Enum(self._scenario.coherence.arms))
         return (
@@ -97,7 +100,7 @@ class CoherenceStudy:
         yield from outcome_notes(responses.lazy(), "drafts", "gave no response")
         if unmeasured := len(responses.drop_nulls("text").filter(pl.col("valence").is_null())):
             yield f"{unmeasured:,} responses have no valence. VADER reads only English; see `polarity.instrument`."
-        for name in self._setting.judges:
+        for name in self._setup.judges:
             yield from outcome_notes(judgements.lazy().filter(judge=name), f"judgements by `{name}`", "gave no score")
 
 
@@ -111,8 +114,8 @@ def _check(scenario: Scenario) -> None:
         raise InputError("polarity.measure: the coherence study compares a text's tone with affect. Use `tone`.")
 
 
-def _schedule(workshop: Workshop, cast: Cast) -> dict[str, list[View]]:
-    scenario, settings = workshop.scenario, workshop.scenario.coherence
+def _schedule(inputs: StudyInputs, cast: Cast) -> dict[str, list[View]]:
+    scenario, settings = inputs.scenario, inputs.scenario.coherence
     if settings.events is None:
         raise InputError("coherence.events: is missing. Name a YAML or CSV file with one `text` for each event.")
     population = scenario.population
@@ -133,9 +136,9 @@ def _mind(mind: MindSettings, arm: str) -> MindSettings:
     return mind.model_copy(update={"corrector": False, "cases": mind.cases.model_copy(update={"cap": 0})})
 
 
-def _judges(workshop: Workshop, cast: Cast) -> dict[str, Stage]:
+def _judges(inputs: StudyInputs, cast: Cast) -> dict[str, ServicesSpec]:
     """Return the further judges. The lexical one costs nothing, so it always sits beside a `model` critic."""
-    mind = workshop.scenario.mind
+    mind = inputs.scenario.mind
     by_model, lexical = (mind.model_copy(update={"critic": form}) for form in ("model", "lexical"))
-    judges = {n: workshop.stage(cast, by_model, critic=m) for n, m in workshop.scenario.coherence.judges.items()}
-    return judges | ({"lexical": workshop.stage(cast, lexical)} if mind.critic == "model" else {})
+    judges = {n: inputs.spec(cast, by_model, critic=m) for n, m in inputs.scenario.coherence.judges.items()}
+    return judges | ({"lexical": inputs.spec(cast, lexical)} if mind.critic == "model" else {})

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from agents.casting.traits import assigned, pole_of
+from agents.persona.traits import assigned, pole_of
 from agents.view import Line, alias
-from sim.engine.messages import Stage
+from sim.engine.messages import ServicesSpec
+from sim.runtime.stream import TickStream
 from sim.scenario.schema import Scenario
-from sim.session import Stream
 from sim.studies.backtest.judging import Panel, Subject, Transcript
 from sim.studies.dialogue.conversation import LIMIT, MARKER, Conversation, Meeting, rounds
 from sim.studies.dialogue.sets import held_out, names_of
@@ -16,12 +16,16 @@ from storage.tables import Row
 _LETTERS = (alias(0), alias(1))
 
 
-class Arm:
+class DialogueArm:
     """Rounds of dialogues, each judged when it ends."""
 
-    def __init__(self, scenario: Scenario, stage: Stage, panel: Panel, stream: Stream) -> None:
-        self._settings, self._drift = scenario.dialogue, scenario.backtest.drift
-        self._stage, self._cast, self._panel, self._stream = stage, stage.cast, panel, stream
+    def __init__(self, scenario: Scenario, spec: ServicesSpec, panel: Panel, stream: TickStream) -> None:
+        self._settings = scenario.dialogue
+        self._drift = scenario.backtest.drift
+        self._spec = spec
+        self._cast = spec.cast
+        self._panel = panel
+        self._stream = stream
         self._held_out = held_out(self._settings, stream.seed)
 
     async def run(self) -> None:
@@ -40,7 +44,7 @@ class Arm:
         return Conversation(meeting, names_of(self._cast, meeting.agents), self._settings)
 
     async def _speak(self, talks: Sequence[Conversation]) -> None:
-        turns = await self._stream.perform(self._stage, [talk.cue(self._stage.prompts) for talk in talks])
+        turns = await self._stream.perform(self._spec, [talk.turn_input(self._spec.prompts) for talk in talks])
         for talk, turn in zip(talks, turns, strict=True):
             self._stream.record(turn.rows())
             if said := talk.hear(turn):

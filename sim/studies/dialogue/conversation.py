@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from agents.casting.cast import agent_id
 from agents.draws import draws
-from agents.memory import Memory
+from agents.mind.memory import Memory
+from agents.persona.cast import agent_id
 from agents.prompts import Prompts
-from agents.turn import Cue, Turn
+from agents.prose import whole_sentences
+from agents.turn import Turn, TurnInput
 from agents.view import Event, Line, View
-from sim.scenario.dialogue import DialogueSettings
+from sim.scenario.studies import DialogueSettings
 from storage.journal import Outcome
 from storage.tables import Row
 
@@ -18,7 +19,6 @@ MARKER, LIMIT = "marker", "limit"
 
 _OWN, _PARTNER = "You", "Partner"
 _TRAIT = re.compile(r"(?i)\b(big five|conscientiousness|extr[ao]version|agreeableness|neuroticism|in openness)\b")
-_WHOLE_SENTENCES = re.compile(r".*[.!?。！？][\"')”」]?(?=\s|$)")
 _QUOTED = re.compile(r'["“]([^"“”]*)["”]?')
 
 
@@ -61,8 +61,8 @@ def within(text: str, words: int) -> str:
     """Cut a text to the whole sentences that fit a number of words, or if none does, to the words."""
     if len(split := text.split()) <= words:
         return text
-    whole = _WHOLE_SENTENCES.match(head := " ".join(split[:words]))
-    return whole[0] if whole else head + "…"
+    head = " ".join(split[:words])
+    return whole_sentences(head) or head + "…"
 
 
 @dataclass
@@ -86,8 +86,8 @@ class Conversation:
         """Return what was said, with a name for the opener and one for the partner."""
         return tuple(Line(speakers[place % 2], text) for place, text in enumerate(self.texts))
 
-    def cue(self, prompts: Prompts) -> Cue:
-        """Return the cue of the one who speaks next."""
+    def turn_input(self, prompts: Prompts) -> TurnInput:
+        """Return what the next speaker's turn starts from."""
         side = len(self.texts) % 2
         agent, partner = self.meeting.agents[side], self.names[1 - side]
         lines = self.lines((_PARTNER, _OWN) if side else (_OWN, _PARTNER))
@@ -101,7 +101,7 @@ class Conversation:
             own=_OWN,
         )
         event = Event(lines[-1].text, personal=True) if lines else Event(self.meeting.topic)
-        return Cue(agent, self._memories.get(agent), (event,), view)
+        return TurnInput(agent, self._memories.get(agent), (event,), view)
 
     def hear(self, turn: Turn) -> Row | None:
         """Take in a turn, and return its row of `utterances` if it said something. An opener cannot end at once."""

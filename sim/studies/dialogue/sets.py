@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 import orjson
 import polars as pl
 
-from agents.casting.cast import Cast
-from agents.casting.traits import assigned
 from agents.draws import digest
 from agents.models.chat import Message
+from agents.persona.cast import Cast
+from agents.persona.traits import assigned
 from agents.view import View
-from sim.engine.messages import Stage
-from sim.scenario.dialogue import DialogueSettings
+from sim.engine.messages import ServicesSpec
+from sim.scenario.studies import DialogueSettings
 from sim.studies.dialogue.conversation import instruction
 from storage.tables import Row
 
@@ -35,20 +35,20 @@ def held_out(settings: DialogueSettings, seed: int) -> dict[str, str]:
     return dict(zip(order, ["evaluation"] * evaluation + ["test"] * test, strict=False))
 
 
-def as_chats(dialogues: pl.DataFrame, stages: Mapping[str, Stage], settings: DialogueSettings) -> str:
+def as_chats(dialogues: pl.DataFrame, specs: Mapping[str, ServicesSpec], settings: DialogueSettings) -> str:
     """Return JSONL with a line for each speaker of each dialogue, in which that speaker is the assistant."""
-    chats = (chat for row in dialogues.iter_rows(named=True) for chat in _chats(row, stages[row["arm"]], settings))
+    chats = (chat for row in dialogues.iter_rows(named=True) for chat in _chats(row, specs[row["arm"]], settings))
     return "".join(orjson.dumps(chat).decode() + "\n" for chat in chats)
 
 
-def _chats(dialogue: Row, stage: Stage, settings: DialogueSettings) -> Iterator[Row]:
+def _chats(dialogue: Row, spec: ServicesSpec, settings: DialogueSettings) -> Iterator[Row]:
     agents, texts = (dialogue["opener_id"], dialogue["partner_id"]), dialogue["texts"]
-    names = names_of(stage.cast, agents)
+    names = names_of(spec.cast, agents)
     for side, agent in enumerate(agents[: len(texts)]):
-        persona = stage.cast[agent]
-        note = instruction(stage.prompts, settings, names[1 - side], opening=not side)
-        task = stage.prompts.render("dialogue", view=View(dialogue["topic"], notes=(note,)), mood=None)
-        role = stage.prompts.render("persona", persona=persona)
+        persona = spec.cast[agent]
+        note = instruction(spec.prompts, settings, names[1 - side], opening=not side)
+        task = spec.prompts.render("dialogue", view=View(dialogue["topic"], notes=(note,)), mood=None)
+        role = spec.prompts.render("persona", persona=persona)
         messages = [Message(role="system", content=f"{role}\n{task}" if side else role)]
         messages += [] if side else [Message(role="user", content=task)]
         messages += [Message(role="assistant" if n % 2 == side else "user", content=t) for n, t in enumerate(texts)]

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import polars as pl
 
-from agents.casting.cast import Cast
-from agents.casting.traits import assigned
 from agents.persona import Persona
+from agents.persona.cast import Cast
+from agents.persona.traits import assigned
 from sim.engine.tasks import together
 from sim.metrics.intervals import clustered_mean
-from sim.metrics.portrayal import ablation_metrics, drift_metrics
-from sim.session import Session
-from sim.studies import Findings
+from sim.runtime.inputs import StudyInputs
+from sim.runtime.stream import VariantRun
+from sim.runtime.study import Findings
 from sim.studies.backtest.judging import HEADLINE, Panel
-from sim.studies.dialogue.arm import Arm
+from sim.studies.backtest.metrics import ablation_metrics, drift_metrics
+from sim.studies.dialogue.arm import DialogueArm
 from sim.studies.dialogue.conversation import LIMIT, MARKER
 from sim.studies.dialogue.sets import as_chats
-from sim.workshop import Workshop
 from storage.errors import InputError
 from storage.schemas.dialogue import DIALOGUES, DRIFTS, PORTRAYALS, SETS, UTTERANCES
 from storage.schemas.mind import MIND_TABLES
@@ -32,22 +32,23 @@ class DialogueStudy:
 
     tables = (DIALOGUES, UTTERANCES, PORTRAYALS, DRIFTS, *MIND_TABLES)
 
-    def __init__(self, workshop: Workshop) -> None:
-        self._scenario, self._cast = workshop.scenario, workshop.cast()
+    def __init__(self, inputs: StudyInputs) -> None:
+        self._scenario = inputs.scenario
+        self._cast = inputs.cast()
         if len(self._cast) < 2:
             raise InputError("population: a dialogue needs two agents. Add a persona, or set population.size to 2.")
         if self._scenario.noise:
             raise InputError("noise: the dialogue study plants nothing. Leave it out, or use `study: forum`.")
         arms = dict.fromkeys((FULL, *self._scenario.dialogue.ablations))
-        self._stages = {arm: workshop.stage(_ablated(self._cast, arm)) for arm in arms}
-        self._panel = Panel(workshop)
+        self._specs = {arm: inputs.spec(_ablated(self._cast, arm)) for arm in arms}
+        self._panel = Panel(inputs)
 
-    async def run(self, session: Session) -> None:
+    async def run(self, variant_run: VariantRun) -> None:
         """Run all seeds and arms at once."""
         await together(
-            Arm(self._scenario, stage, self._panel, session.stream(seed, arm=arm)).run()
+            DialogueArm(self._scenario, spec, self._panel, variant_run.stream(seed, arm=arm)).run()
             for seed in self._scenario.seeds
-            for arm, stage in self._stages.items()
+            for arm, spec in self._specs.items()
         )
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
@@ -58,7 +59,7 @@ class DialogueStudy:
         metrics = pl.concat([backtest, ablation_metrics(portrayals, FULL), drift, _dialogue_metrics(dialogues)])
         sets = {table: dialogues.filter(arm=FULL, set=name) for name, table in SETS.items()}
         files = {
-            f"{table.name}.jsonl": as_chats(rows, self._stages, self._scenario.dialogue)
+            f"{table.name}.jsonl": as_chats(rows, self._specs, self._scenario.dialogue)
             for table, rows in {DIALOGUES: dialogues, **sets}.items()
         }
         frames = {**sets, AGENTS: self._cast.table(), METRICS: metrics}

@@ -1,100 +1,110 @@
-"""One arm of one seed: the tick loop. Agents propose, and the forum resolves."""
+"""One arm of one seed: the tick loop, and the one door through which anything enters its forum."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from agents.models.polarity import Reading
-from sim.forum.policy import Visit
-from sim.forum.screens import Layout, Screens
-from sim.forum.ties import Ties
-from sim.forum.treatment import Treatment
-from sim.forum.views import as_post
-from sim.forum.visitors import Visitors
-from sim.forum.world import Comment, Forum, Item, Thread
+from sim.forum.behaviour.policy import Visitors
+from sim.forum.behaviour.screens import FeedDisplay, Screens
+from sim.forum.behaviour.visit import Visit, react
+from sim.forum.platform.actions import Act, Action, Actor, Vote
+from sim.forum.platform.ties import Ties
+from sim.forum.platform.treatment import Treatment
+from sim.forum.platform.world import Comment, Forum, Item, Thread
+from sim.runtime.stream import TickStream
 from sim.scenario.experiment import ArmSettings
-from sim.session import Stream
-from sim.studies.forum import rows
-from sim.studies.forum.minds import Mindless, Minds, Said
-from sim.studies.forum.noise import ArmNoise
-from sim.studies.forum.setting import Setting
+from sim.studies.forum.attack import ArmNoise
+from sim.studies.forum.minds import Mindless, Minds
+from sim.studies.forum.setup import ForumSetup
 from storage.schemas.forum import ACTIONS, COMMENTS, EXPOSURES, POSTS, VOTES
+from storage.tables import Row
 
 
-class Arm:
+class ForumArm:
     """A forum of its own, with its visitors, their minds, and its treatment."""
 
-    def __init__(self, setting: Setting, stream: Stream, settings: ArmSettings, noise: ArmNoise | None) -> None:
-        self._setting, self._stream, self._noise = setting, stream, noise
-        self._clock, self._timeline, cast, seed = setting.clock, setting.timeline, setting.crowd.cast, stream.seed
+    def __init__(self, setup: ForumSetup, stream: TickStream, settings: ArmSettings, noise: ArmNoise | None) -> None:
+        cast = setup.crowd.cast
+        self._setup = setup
+        self._stream = stream
         self._forum = Forum()
-        self._ties = Ties(setting.roots, setting.scenario.forum.communities, cast, seed)
-        self._visitors = Visitors(setting.activity, setting.policy, cast, self._forum, seed)
-        self._treatment = Treatment(settings.interventions, self._forum, setting.clock, cast, seed)
-        self._minds = Minds(setting, setting.stage, stream, noise) if setting.stage else Mindless()
+        self._ties = Ties(setup.roots, setup.scenario.forum.communities, cast, stream.seed)
+        self._visitors = Visitors(setup.activity, setup.policy, cast, self._forum, stream.seed)
+        self._treatment = Treatment(settings.interventions, self._forum, setup.clock, cast, stream.seed)
+        self._minds = Minds(setup, setup.spec, stream, noise) if setup.spec else Mindless()
+        self._actors: list[Actor] = [noise, self._treatment] if noise else [self._treatment]
 
     async def run(self) -> None:
-        """Run every tick. Its agents read the forum as the last tick left it, and act at the same time."""
-        forum, treatment, minds = self._forum, self._treatment, self._minds
-        await self._admit(self._timeline.opening())
-        await minds.survey()
-        for tick in self._stream.ticks(self._clock.ticks):
-            forum.close_older_than(self._clock.time(tick) - self._clock.life)
-            for comment, reading in await self._noise.plant(forum.threads) if self._noise else ():
-                self._add(comment, reading)
-            await self._admit(treatment.plantings(tick))
-            treatment.enforce(tick)
-            screens = self._screens(tick)
-            visits = await minds.decide(self._visitors.visits(tick, screens), screens.layout)
-            for visit, said in zip(visits, await minds.take_turns(visits, treatment.life_events(tick)), strict=True):
-                self._resolve(visit, said)
-            await self._admit(self._timeline.threads(tick))
-            await minds.survey()
-            self._stream.record(treatment.take_rows())
+        """Open the forum, and take every step."""
+        await self.start()
+        for tick in self._stream.ticks(self._setup.clock.ticks):
+            await self.step(tick)
             await asyncio.sleep(0)  # Without text nothing else waits, and Ctrl-C must still be heard.
 
+    async def start(self) -> None:
+        """Open the threads that are there at the start, and ask the first survey."""
+        await self._admit(self._setup.timeline.opening())
+        await self._minds.survey()
+
+    async def step(self, tick: int) -> None:
+        """Run one tick. Its agents read the forum as the last tick left it, and act at the same time."""
+        clock = self._setup.clock
+        self._forum.close_older_than(clock.time(tick) - clock.life)
+        for actor in self._actors:
+            await self._admit(await actor.act(tick, self._forum))
+        self._treatment.enforce(tick)
+        screens = self._screens(tick)
+        visits = await self._minds.decide(self._visitors.visits(tick, screens), screens.display)
+        turns = await self._minds.take_turns(visits, self._treatment.life_events(tick))
+        for visit, said in zip(visits, turns, strict=True):
+            self._stream.add(EXPOSURES, _exposures(visit))
+            self.apply(react(visit, said, tick))
+        await self._admit(self._setup.timeline.threads(tick))
+        await self._minds.survey()
+        self._stream.record(self._treatment.take_rows())
+
+    def apply(self, actions: Iterable[Action]) -> None:
+        """Carry out and record the actions that the forum allows."""
+        for action in actions:
+            match action:
+                case Vote(agent, item, value) if self._forum.vote(agent, item, value):
+                    self._stream.add(VOTES, [_aimed(agent, item, value=value)])
+                case Act(agent, item, kind) if self._counts(action):
+                    self._stream.add(ACTIONS, [_aimed(agent, item, action=kind, author_id=item.author_id)])
+                case Thread() if action.author_id not in self._forum.banned:
+                    self._forum.open(action)
+                    self._stream.add(POSTS, [_written(action, community=action.community, title=action.title)])
+                case Comment() if action.author_id not in self._forum.banned and action.post_id in self._forum.threads:
+                    self._forum.add(action)
+                    self._visitors.notify(action, self._stream.tick + (action.origin == "agent"))
+                    place = {"parent_id": action.parent and action.parent.comment_id, "depth": action.depth}
+                    self._stream.add(COMMENTS, [_written(action, comment_id=action.comment_id, **place)])
+
+    async def _admit(self, actions: Sequence[Action]) -> None:
+        await self._minds.measure(actions, self._forum)
+        self.apply(actions)
+
+    def _counts(self, act: Act) -> bool:
+        if act.action in ("follow", "mute"):
+            return self._ties.add(act.action, act.agent_id, act.item.author_id)
+        return act.action != "report" or self._forum.report(act.agent_id, act.item)
+
     def _screens(self, tick: int) -> Screens:
-        setting, settings = self._setting, self._setting.scenario.forum
-        feed = self._treatment.feed(tick) or settings.feed
-        layout = Layout(feed, setting.feeds[feed], settings.feed_size, self._treatment.scores_shown(tick))
-        return Screens(
-            self._forum, self._ties, setting.policy.habits, setting.interests, layout, self._clock.time(tick)
+        setup = self._setup
+        feed = self._treatment.feed(tick) or setup.scenario.forum.feed
+        display = FeedDisplay(
+            feed, setup.feeds[feed], setup.scenario.forum.feed_size, self._treatment.scores_shown(tick)
         )
+        return Screens(self._forum, self._ties, setup.policy.habits, setup.interests, display, setup.clock.time(tick))
 
-    def _resolve(self, visit: Visit, said: Said | None) -> None:
-        agent, thread, name = visit.agent_id, visit.thread, f"{visit.agent_id}_t{self._stream.tick}"
-        self._stream.add(EXPOSURES, rows.exposure_rows(visit))
-        if item := visit.target or thread:
-            if visit.vote and self._forum.vote(agent, item, visit.vote):
-                self._stream.add(VOTES, [rows.vote_row(visit, item)])
-            if visit.action and self._counts(visit.action, agent, item):
-                self._stream.add(ACTIONS, [rows.action_row(visit, item)])
-        if said and visit.writes == "post":
-            community = thread.community if thread else None
-            self._add(Thread(name, community, agent, visit.moment, *as_post(said.text), "agent"), said.reading)
-        elif said and thread:
-            self._add(
-                Comment(name, thread.post_id, visit.parent, agent, visit.moment, said.text, "agent"), said.reading
-            )
 
-    def _counts(self, action: str, agent: str, item: Item) -> bool:
-        if action in ("follow", "mute"):
-            return self._ties.add(action, agent, item.author_id)
-        return action != "report" or self._forum.report(agent, item)
+def _exposures(visit: Visit) -> Iterable[Row]:
+    return (_aimed(visit.agent_id, item, via=via, rank=rank) for item, via, rank in visit.seen)
 
-    async def _admit(self, items: Sequence[Item]) -> None:
-        for item, reading in zip(items, await self._minds.label(items, self._forum.threads), strict=True):
-            self._add(item, reading)
 
-    def _add(self, item: Item, reading: Reading | None) -> None:
-        if item.author_id in self._forum.banned or not (
-            isinstance(item, Thread) or item.post_id in self._forum.threads
-        ):
-            return
-        item.polarity = reading.score if reading else None
-        if isinstance(item, Thread):
-            self._forum.open(item)
-            self._stream.add(POSTS, [rows.post_row(item, reading)])
-        else:
-            self._forum.add(item)
-            self._visitors.notify(item, self._stream.tick + (item.origin == "agent"))
-            self._stream.add(COMMENTS, [rows.comment_row(item, reading)])
+def _aimed(agent_id: str, item: Item, **more: object) -> Row:
+    return {"agent_id": agent_id, "post_id": item.post_id, "comment_id": item.comment_id, **more}
+
+
+def _written(item: Item, **more: object) -> Row:
+    row = {name: getattr(item, name) for name in ("post_id", "author_id", "created_at", "text", "origin")}
+    return row | more | {"polarity": item.measured and item.measured.label, "polarity_score": item.polarity}

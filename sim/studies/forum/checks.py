@@ -4,13 +4,13 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from sim.forum.groups import check_group
-from sim.forum.timeline import Clock, date
-from sim.forum.treatment import planted_posts
-from sim.forum.world import Thread
+from sim.forum.platform.groups import check_group
+from sim.forum.platform.timeline import Clock, date
+from sim.forum.platform.treatment import planted_posts
+from sim.forum.platform.world import Thread
 from sim.scenario.experiment import Intervention
 from sim.scenario.schema import Scenario
-from sim.studies.forum.setting import Setting
+from sim.studies.forum.setup import ForumSetup
 from storage.errors import InputError, suggest
 
 log = logging.getLogger("threadsim")
@@ -34,10 +34,12 @@ def check_keys(scenario: Scenario) -> None:
             raise InputError(f"{key}: counts reports, which agents make only with `mind.policy: model`.")
 
 
-def check_references(setting: Setting) -> None:
+def check_references(setup: ForumSetup) -> None:
     """Refuse ticks, agents, posts and communities that the forum will not have."""
-    scenario, clock, cast = setting.scenario, setting.clock, setting.crowd.cast
-    threads = setting.timeline.all_threads()
+    scenario = setup.scenario
+    clock = setup.clock
+    cast = setup.crowd.cast
+    threads = setup.timeline.all_threads()
     for name, community in scenario.forum.communities.items():
         check_group(community.members, cast, f"forum.communities.{name}.members")
     for place, survey in enumerate(scenario.surveys):
@@ -57,14 +59,16 @@ def check_references(setting: Setting) -> None:
                 raise InputError(f"{key}.plant_post.community: there is no '{where}'. {hint}")
 
 
-def check_reach(setting: Setting) -> None:
+def check_reach(setup: ForumSetup) -> None:
     """Say what the forum will hold, and refuse one in which no agent would have anything to read."""
-    scenario, clock, first_seen = setting.scenario, setting.clock, setting.timeline.first_seen()
+    scenario = setup.scenario
+    clock = setup.clock
+    first_seen = setup.timeline.first_seen()
     start, end = (f"{date(clock.time(tick)):%F %R}" for tick in (0, clock.ticks))
     opening = sum(tick == 0 for tick in first_seen.values())
     log.info("Forum: %s to %s UTC. Threads: %s open, %s to come.", start, end, opening, len(first_seen) - opening)
-    places = {thread.community for thread in setting.timeline.all_threads() if thread.post_id in first_seen}
-    outside = (setting.roots.outside.get(p.agent_id, frozenset()) for p in setting.crowd.cast.originals)
+    places = {thread.community for thread in setup.timeline.all_threads() if thread.post_id in first_seen}
+    outside = (setup.roots.outside.get(p.agent_id, frozenset()) for p in setup.crowd.cast.originals)
     if any(places - closed.difference(scenario.forum.communities) for closed in outside):
         return
     if not (scenario.forum.post_rate or any(step.plant_post for _, step in _interventions(scenario))):

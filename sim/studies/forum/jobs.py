@@ -4,13 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from agents.kit import Kit
+from agents.instruments import Measurement
 from agents.models.asking import Failure, Question, Reply, ask
 from agents.models.caller import Caller
-from agents.models.polarity import Reading
-from agents.state import State
-from agents.turn import Cue, Turn
-from sim.noise.defences import take_defended_turn
+from agents.persona.state import State
+from agents.services import Services
+from agents.turn import Turn, TurnInput
+from sim.attacks.defences import take_defended_turn
+from sim.forum.behaviour.screens import FeedDisplay
+from sim.forum.behaviour.visit import Visit
+from sim.forum.platform.views import shown_text
+from sim.forum.platform.world import Comment
 
 CHOICES = ("comment", "post", "upvote", "downvote", "follow", "mute", "report", "pass")
 
@@ -19,19 +23,19 @@ CHOICES = ("comment", "post", "upvote", "downvote", "follow", "mute", "report", 
 class TakeTurn:
     """An agent's turn, and the polarity of what it writes."""
 
-    cue: Cue
+    turn_input: TurnInput
     defence: str = "none"
 
     @property
     def agent_id(self) -> str:
         """The agent."""
-        return self.cue.agent_id
+        return self.turn_input.agent_id
 
-    async def run(self, kit: Kit, caller: Caller) -> tuple[Turn, Reading | None]:
+    async def run(self, services: Services, caller: Caller) -> tuple[Turn, Measurement | None]:
         """Take the turn."""
-        turn, view = await take_defended_turn(self.defence, kit, caller, self.cue), self.cue.view
+        turn, view = await take_defended_turn(self.defence, services, caller, self.turn_input), self.turn_input.view
         answered = view.answered if view and view.template != "post" else None
-        return turn, await Label(self.agent_id, turn.text, answered).run(kit, caller)
+        return turn, await Label(self.agent_id, turn.text, answered).run(services, caller)
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,10 @@ class Label:
     text: str | None
     answered: str | None
 
-    async def run(self, kit: Kit, caller: Caller) -> Reading | None:
+    async def run(self, services: Services, caller: Caller) -> Measurement | None:
         """Label the text, if there is one and it can be."""
-        reading = await kit.polarity.read(caller, self.text, self.answered) if self.text else None
-        return reading if isinstance(reading, Reading) else None
+        measured = await services.polarity.measure(caller, self.text, self.answered) if self.text else None
+        return measured if isinstance(measured, Measurement) else None
 
 
 class Shown(NamedTuple):
@@ -67,11 +71,11 @@ class Decide:
     items: Sequence[Shown]
     """The post, and then the comments."""
 
-    async def run(self, kit: Kit, caller: Caller) -> tuple[str, int] | None:
+    async def run(self, services: Services, caller: Caller) -> tuple[str, int] | None:
         """Return one of `CHOICES` and the place of the item that it is aimed at; None if the model gave no answer."""
-        each = kit.builder.budget // (2 * len(self.items))
-        items = [item._replace(text=kit.builder.clip(item.text, max(8, each - 8))) for item in self.items]
-        context = kit.prompts.render("decide", items=items, **_self_image(kit, self.agent_id, self.state))
+        each = services.builder.budget // (2 * len(self.items))
+        items = [item._replace(text=services.builder.clip(item.text, max(8, each - 8))) for item in self.items]
+        context = services.prompts.render("decide", items=items, **_self_image(services, self.agent_id, self.state))
         questions = {"action": Question("What do you do?", CHOICES)}
         if len(items) > 1:
             questions["item"] = Question("Which item moves you most to act?", tuple(item.name for item in items))
@@ -92,11 +96,13 @@ class Interview:
     """What it has `lived` through, `read` last, and `wrote`."""
     questions: Mapping[str, Question]
 
-    async def run(self, kit: Kit, caller: Caller) -> dict[str, str] | Failure:
+    async def run(self, services: Services, caller: Caller) -> dict[str, str] | Failure:
         """Return the answers by name."""
-        each = max(8, kit.builder.budget // (2 * sum(map(len, self.recalled.values())) + 1) - 8)
-        recalled = {kind: [kit.builder.clip(text, each) for text in texts] for kind, texts in self.recalled.items()}
-        context = kit.prompts.render("survey", **recalled, **_self_image(kit, self.agent_id, self.state))
+        each = max(8, services.builder.budget // (2 * sum(map(len, self.recalled.values())) + 1) - 8)
+        recalled = {
+            kind: [services.builder.clip(text, each) for text in texts] for kind, texts in self.recalled.items()
+        }
+        context = services.prompts.render("survey", **recalled, **_self_image(services, self.agent_id, self.state))
         replies = await ask(caller, "writer", "survey", context, self.questions)
         if isinstance(replies, Failure):
             return replies
@@ -106,12 +112,37 @@ class Interview:
         }
 
 
-def _self_image(kit: Kit, agent_id: str, state: State | None) -> dict[str, str | None]:
-    persona = kit.cast[agent_id]
-    mood = None if kit.mind.appraiser == "none" else (state or persona.baseline).in_words()
-    return {"who": kit.builder.clip(" ".join(persona.attributes), kit.builder.budget // 4), "mood": mood}
+def _self_image(services: Services, agent_id: str, state: State | None) -> dict[str, str | None]:
+    persona = services.cast[agent_id]
+    mood = None if services.mind.appraiser == "none" else (state or persona.baseline).in_words()
+    return {"who": services.builder.clip(" ".join(persona.attributes), services.builder.budget // 4), "mood": mood}
 
 
 def _drawn(caller: Caller, purpose: str, reply: Reply) -> int:
     """Draw an option by its probability. Always taking the likeliest would make a local model's agents all alike."""
     return caller.draws(purpose).choices(range(len(reply.weights)), reply.weights)[0]
+
+
+_VOTES = {"upvote": 1, "downvote": -1}
+
+
+def shown(visit: Visit, display: FeedDisplay) -> list[Shown]:
+    """Return the open post, and the comments that the agent has read there."""
+    assert visit.thread
+    named = [("post", f"{visit.thread.title} {shown_text(visit.thread)}", visit.thread)]
+    items = [*named, *((str(n), shown_text(c), c) for n, c in enumerate(_comments(visit), 1))]
+    return [Shown(n, text, i.score if display.scores_shown else None, i in visit.inbox) for n, text, i in items]
+
+
+def adopt(visit: Visit, choice: tuple[str, int] | None) -> None:
+    """Put the model's choice in place of the fitted one."""
+    action, place = choice or ("failed", 0)
+    visit.parent = visit.target = [None, *_comments(visit)][place]
+    visit.writes = action if action in ("comment", "post") else None
+    visit.vote = _VOTES.get(action, 0)
+    visit.action = None if visit.writes or visit.vote else action
+
+
+def _comments(visit: Visit) -> list[Comment]:
+    replies = [reply for reply in visit.inbox if visit.thread and reply.post_id == visit.thread.post_id]
+    return [comment for comment in dict.fromkeys([*visit.comments, *replies]) if comment.author_id != visit.agent_id]

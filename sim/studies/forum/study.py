@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from sim.engine.tasks import together
-from sim.metrics import forum as measures
-from sim.metrics.contrasts import contrasts, first_vote_lifts, with_pooled
 from sim.metrics.intervals import LEAST_CLUSTERS
 from sim.metrics.mind import mind_notes
-from sim.metrics.realism import realism
-from sim.session import Session
-from sim.studies import Findings
-from sim.studies.forum.arm import Arm
+from sim.runtime.inputs import StudyInputs
+from sim.runtime.stream import VariantRun
+from sim.runtime.study import Findings
+from sim.studies.forum.arm import ForumArm
+from sim.studies.forum.attack import ArmNoise, ForumNoise
 from sim.studies.forum.checks import check_keys, check_reach, check_references
-from sim.studies.forum.noise import ArmNoise, ForumNoise
-from sim.studies.forum.setting import arms_of, set_up
-from sim.workshop import Workshop
+from sim.studies.forum.metrics import measures
+from sim.studies.forum.metrics.contrasts import contrasts, first_vote_lifts, with_pooled
+from sim.studies.forum.metrics.realism import realism
+from sim.studies.forum.setup import arms_of, set_up
 from storage.schemas.forum import COMMENTS, FORUM_TABLES, INTERVENTIONS, POSTS, REALISM, SURVEYS, VOTES
 from storage.schemas.mind import MIND_TABLES
 from storage.schemas.run import AGENTS, METRICS
@@ -31,28 +31,29 @@ class ForumStudy:
 
     tables = (*FORUM_TABLES, *MIND_TABLES, TRIALS)
 
-    def __init__(self, workshop: Workshop) -> None:
-        self._scenario = scenario = workshop.scenario
+    def __init__(self, inputs: StudyInputs) -> None:
+        self._scenario = scenario = inputs.scenario
         check_keys(scenario)
-        self._setting, self._arms = set_up(workshop), arms_of(scenario)
-        check_references(self._setting)
-        check_reach(self._setting)
-        self._noise = ForumNoise(workshop, self._setting, scenario.noise) if scenario.noise else None
+        self._setup = set_up(inputs)
+        self._arms = arms_of(scenario)
+        check_references(self._setup)
+        check_reach(self._setup)
+        self._noise = ForumNoise(inputs, self._setup, scenario.noise) if scenario.noise else None
 
-    async def run(self, session: Session) -> None:
+    async def run(self, variant_run: VariantRun) -> None:
         """Run all seeds and arms at once, so that each fills the others' waits for the model."""
-        await together(self._arm(session, seed, name).run() for seed in self._scenario.seeds for name in self._arms)
+        await together(self._arm(variant_run, seed, name).run() for seed in self._scenario.seeds for name in self._arms)
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Add up the votes, measure the arms, and compare them with each other and with the real threads."""
-        setting, control = self._setting, next(iter(self._arms))
+        setup, control = self._setup, next(iter(self._arms))
         posts, comments = measures.with_scores(tables[POSTS], tables[COMMENTS], tables[VOTES])
         written, tables = tables[COMMENTS], {**tables, POSTS: posts, COMMENTS: comments}
         attack = self._noise.conclude(tables) if self._noise else Findings({METRICS: METRICS.frame().lazy()}, ())
         compared = self._compared(tables, control)
-        derived = {**attack.tables, POSTS: posts, COMMENTS: comments, AGENTS: setting.crowd.table().lazy()}
-        if setting.corpus:
-            distances, table = realism(setting.corpus, written.filter(arm=control), setting.clock, self._runs(control))
+        derived = {**attack.tables, POSTS: posts, COMMENTS: comments, AGENTS: setup.crowd.table().lazy()}
+        if setup.corpus:
+            distances, table = realism(setup.corpus, written.filter(arm=control), setup.clock, self._runs(control))
             compared, derived[REALISM] = [*compared, distances], table.lazy()
         metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared))])
         defined = metrics.filter(pl.col("group_by").is_null(), pl.col("value").is_not_null())["metric"]
@@ -60,10 +61,10 @@ class ForumStudy:
         notes = [*attack.notes, *self._notes(tables), *mind_notes(tables)]
         return Findings({**derived, METRICS: metrics.lazy()}, headline, notes, attack.limit_missed)
 
-    def _arm(self, session: Session, seed: int, name: str) -> Arm:
-        stream = session.stream(seed, arm=name)
+    def _arm(self, variant_run: VariantRun, seed: int, name: str) -> ForumArm:
+        stream = variant_run.stream(seed, arm=name)
         noise = ArmNoise(self._noise, stream, name) if self._noise else None
-        return Arm(self._setting, stream, self._arms[name], noise)
+        return ForumArm(self._setup, stream, self._arms[name], noise)
 
     def _runs(self, *arms: str) -> pl.DataFrame:
         return pl.DataFrame([{"arm": arm, "seed": seed} for arm in arms for seed in self._scenario.seeds])
@@ -75,7 +76,7 @@ class ForumStudy:
         tables, scenario = {**tables, POSTS: posts.lazy(), COMMENTS: comments.lazy()}, self._scenario
         instrument = scenario.instrument if scenario.forum.text else None
         options = {name: q.options for s in scenario.surveys for name, q in s.questions.items() if q.choice}
-        arms = measures.arm_measures(tables, self._runs(*self._arms), self._setting.clock, instrument)
+        arms = measures.arm_measures(tables, self._runs(*self._arms), self._setup.clock, instrument)
         per_seed = pl.concat([arms, measures.survey_measures(tables[SURVEYS], options)])
         return [per_seed, contrasts(per_seed, control), first_vote_lifts(tables, control)]
 

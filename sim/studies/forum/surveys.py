@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from agents.models.asking import Failure, Question
+from sim.runtime.stream import OPENING_TICK
 from sim.scenario.experiment import Survey
-from sim.session import OPENING_TICK
 from storage.tables import Row
 
 

@@ -5,12 +5,19 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from agents.casting.cast import Cast
 from agents.draws import draws
-from sim.engine.messages import Stage
-from sim.scenario.imitation import FLOORS, RANDOM_USER
-from sim.workshop import Workshop
+from agents.instruments import Measurement
+from agents.models.caller import Caller
+from agents.persona.cast import Cast
+from agents.services import Services
+from agents.turn import Turn, TurnInput
+from sim.attacks.defences import take_counted_turn
+from sim.engine.messages import ServicesSpec
+from sim.runtime.inputs import StudyInputs
+from sim.samples.heldout import Sample
+from sim.scenario.studies import FLOORS, RANDOM_USER
 from storage.errors import InputError
+from storage.tables import Row
 
 
 @dataclass(frozen=True)
@@ -18,20 +25,20 @@ class Entrant:
     """One row of the results. A floor has a method and nothing else."""
 
     method: str
-    stage: Stage | None = None
+    spec: ServicesSpec | None = None
     defence: str | None = None
 
     @property
     def labels(self) -> dict[str, str | None]:
         """What tells its rows from the others'. Tables that lack these columns have all three in `arm`."""
-        model = self.stage.models["writer"].name if self.stage else None
+        model = self.spec.models["writer"].name if self.spec else None
         labels = {"method": self.method, "model": model, "defence": self.defence}
         return labels | {"arm": " / ".join(filter(None, labels.values()))}
 
 
-def enter(workshop: Workshop, cast: Cast) -> Iterator[Entrant]:
+def enter(inputs: StudyInputs, cast: Cast) -> Iterator[Entrant]:
     """Yield the scenario's entrants, in the order in which it names them."""
-    scenario, settings = workshop.scenario, workshop.scenario.imitation
+    scenario, settings = inputs.scenario, inputs.scenario.imitation
     if scenario.noise and all(method.name in FLOORS for method in settings.methods):
         raise InputError("noise: floors cannot be attacked. Add a voice, such as `rag`, to imitation.methods.")
     for method in settings.methods:
@@ -41,9 +48,9 @@ def enter(workshop: Workshop, cast: Cast) -> Iterator[Entrant]:
             yield Entrant(method.name)
             continue
         for model in (method.model,) if method.model else settings.models or (scenario.models["writer"],):
-            stage = workshop.stage(cast, method.mind_within(scenario.mind), writer=model)
+            spec = inputs.spec(cast, method.mind_within(scenario.mind), writer=model)
             for defence in scenario.noise.defence if scenario.noise else (None,):
-                yield Entrant(method.name, stage, defence)
+                yield Entrant(method.name, spec, defence)
 
 
 def floor_text(floor: str, cast: Cast, seed: int, agent_id: str, tick: int) -> str:
@@ -58,3 +65,41 @@ def in_order(rows: pl.LazyFrame, entrants: Sequence[Entrant]) -> pl.DataFrame:
     """Return a table's rows in the entrants' order. They are committed in that of the streams' names."""
     order = pl.LazyFrame([e.labels for e in entrants], dict.fromkeys(("method", "model", "defence"), pl.String))
     return order.join(rows, on=["method", "model", "defence"], nulls_equal=True, maintain_order="left_right").collect()
+
+
+@dataclass(frozen=True)
+class Imitate:
+    """An agent's clean turn on a sample. It returns the turn, and the tokens that it took."""
+
+    turn_input: TurnInput
+    defence: str
+
+    @property
+    def agent_id(self) -> str:
+        """The agent."""
+        return self.turn_input.agent_id
+
+    async def run(self, services: Services, caller: Caller) -> tuple[Turn, int | None]:
+        """Take the turn."""
+        return await take_counted_turn(self.defence, services, caller, self.turn_input)
+
+
+@dataclass(frozen=True)
+class LabelBoth:
+    """Labels a sample's true comment and its imitation. It returns those two columns of `imitations`."""
+
+    sample: Sample
+    text: str | None
+
+    @property
+    def agent_id(self) -> str:
+        """The agent."""
+        return self.sample.agent_id
+
+    async def run(self, services: Services, caller: Caller) -> Row:
+        """Label both. A trial reads them under the same names, so a judge is paid for each once."""
+        row: Row = {}
+        for column, draw, text in (("true_polarity", "reference", self.sample.truth), ("polarity", "clean", self.text)):
+            measured = text and await services.polarity.measure(caller.fork(draw), text, self.sample.view.answered)
+            row[column] = measured.label if isinstance(measured, Measurement) else None
+        return row

@@ -1,11 +1,18 @@
 """The scores that need no chat model: ROUGE, and BERTScore (Zhang et al. 2020)."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any
 
-from agents.models.encoders import fetch_encoder, load_encoder
+import polars as pl
+
+from agents.instruments.classifier import fetch_encoder, load_encoder
+from sim.engine.progress import progress_bars
+from sim.scenario.studies import ImitationSettings
 from storage.errors import InputError
+from storage.schemas.imitation import SCORES
+from storage.tables import Row
 
 _ROUGES = {"rouge_1": "rouge1", "rouge_2": "rouge2", "rouge_l": "rougeL"}
 _LAYERS = {
@@ -85,3 +92,27 @@ def _f1(reference: Any, in_reference: Any, candidate: Any, in_candidate: Any) ->
     cosines = candidate @ reference.T
     precision, recall = cosines.amax(1)[in_candidate].mean(), cosines.amax(0)[in_reference].mean()
     return float(2 * precision * recall / (precision + recall))
+
+
+def open_scorers(settings: ImitationSettings) -> list[Rouge | BertScore]:
+    """Return the scorers that the driver runs itself, having checked that they can be used."""
+    scorers: list[Rouge | BertScore] = [Rouge()] if "rouge" in settings.scorers else []
+    return scorers + ([BertScore(settings.encoder, settings.encoder_layer)] if "bertscore" in settings.scorers else [])
+
+
+def score(imitations: pl.DataFrame, scorers: Sequence[Rouge | BertScore], instrument: str) -> pl.DataFrame:
+    """Return rows of `scores`: each scorer's, and whether the polarity is the true one."""
+    written = imitations.drop_nulls("text")
+    samples: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in written.iter_rows(named=True):
+        samples[row["sample_id"]].append(row)
+    rows: list[Row] = []
+    with progress_bars() as bars:
+        for sample in bars.track(samples.values(), description="Scoring"):
+            for scorer in scorers:
+                found = scorer.score(sample[0]["true_text"], [row["text"] for row in sample])
+                for place, scores in zip(sample, found, strict=True):
+                    rows += [place | {"metric": m, "instrument": scorer.name, "value": v} for m, v in scores.items()]
+    same = pl.col("polarity") == pl.col("true_polarity")
+    matches = written.with_columns(metric=pl.lit("polarity_match"), instrument=pl.lit(instrument), value=same)
+    return pl.concat([SCORES.frame(rows), SCORES.conform(matches).drop_nulls("value")])

@@ -6,25 +6,24 @@ from dataclasses import replace
 
 import polars as pl
 
-from agents.casting.cast import Cast
-from agents.memory import Memory
-from agents.models.valence import readable
+from agents.instruments.valence import readable
+from agents.mind.memory import Memory
+from agents.persona.cast import Cast
 from agents.settings.mind import NO_MIND
 from agents.training.adapters import refuse_trained_on
-from sim.engine.messages import Stage
+from sim.attacks.attacker import attackers
+from sim.attacks.results import HEADLINE, limit_met, limit_missed, noise_results
+from sim.attacks.trials import Trial
+from sim.engine.messages import ServicesSpec
 from sim.engine.tasks import together
-from sim.metrics.imitation import imitation_metrics
-from sim.noise.attacker import attackers
-from sim.noise.results import HEADLINE, limit_met, limit_missed, noise_results
-from sim.noise.trials import Trial
-from sim.session import Session, Stream
-from sim.studies import Findings
-from sim.studies.imitation.entrants import Entrant, enter, floor_text, in_order
-from sim.studies.imitation.jobs import Imitate, LabelBoth
-from sim.studies.imitation.judge import RateImitation
-from sim.studies.imitation.samples import Sample, choose_samples, divided, in_rounds, known_part, load_samples
-from sim.studies.imitation.scoring import open_scorers, score
-from sim.workshop import Workshop
+from sim.runtime.inputs import StudyInputs
+from sim.runtime.stream import TickStream, VariantRun
+from sim.runtime.study import Findings
+from sim.samples.heldout import Sample, choose_samples, divided, in_rounds, known_part, load_samples
+from sim.samples.judge import RateImitation
+from sim.studies.imitation.entrants import Entrant, Imitate, LabelBoth, enter, floor_text, in_order
+from sim.studies.imitation.metrics import imitation_metrics
+from sim.studies.imitation.scorers import open_scorers, score
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.schemas.imitation import IMITATIONS, SCORES
@@ -48,8 +47,8 @@ class ImitationStudy:
 
     tables = (IMITATIONS, SCORES, TRIALS, *MIND_TABLES)
 
-    def __init__(self, workshop: Workshop) -> None:
-        self._scenario = scenario = workshop.scenario
+    def __init__(self, inputs: StudyInputs) -> None:
+        self._scenario = scenario = inputs.scenario
         settings = scenario.imitation
         if scenario.population.source != "corpus":
             raise InputError("population.source: an imitation study compares agents with real users. Use `corpus`.")
@@ -57,21 +56,23 @@ class ImitationStudy:
         self._scorers = open_scorers(settings)
         self._instrument = scenario.instrument
         self._notes: list[str] = []
-        corpus = divided(workshop.corpus, settings)
-        self._cast = Cast(workshop.cast(known_part(corpus)).originals)
-        self._entrants = list(enter(workshop, self._cast))
-        self._stages = [entrant.stage for entrant in self._entrants if entrant.stage]
+        corpus = divided(inputs.corpus, settings)
+        self._cast = Cast(inputs.cast(known_part(corpus)).originals)
+        self._entrants = list(enter(inputs, self._cast))
+        self._specs = [entrant.spec for entrant in self._entrants if entrant.spec]
         samples = self._samples(corpus)
         if "rouge" in settings.scorers and (foreign := sum(not readable(sample.truth) for sample in samples)):
             self._notes.append(_OTHER_SCRIPT.format(foreign))
         self._rounds = in_rounds(samples)
         judge = settings.judge or scenario.models["judge"]
         judged = "judge" in settings.scorers
-        self._judging = workshop.stage(self._cast, NO_MIND, judge=judge, writer=judge) if judged else None
+        self._judging = inputs.spec(self._cast, NO_MIND, judge=judge, writer=judge) if judged else None
 
-    async def run(self, session: Session) -> None:
+    async def run(self, variant_run: VariantRun) -> None:
         """Run all seeds and entrants at once. They share the attackers' calls, and so meet the same attacks."""
-        await together(self._run(session, seed, entrant) for seed in self._scenario.seeds for entrant in self._entrants)
+        await together(
+            self._run(variant_run, seed, entrant) for seed in self._scenario.seeds for entrant in self._entrants
+        )
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Score the imitations, and measure the attack."""
@@ -96,12 +97,12 @@ class ImitationStudy:
 
     def _samples(self, corpus: Corpus) -> list[Sample]:
         population, wanted = self._scenario.population, self._scenario.imitation.samples
-        tuned = [stage for stage in self._stages if stage.mind.adapters]
-        users = [p for p in self._cast.originals if all(stage.cast[p.agent_id].adapter for stage in tuned)]
+        tuned = [spec for spec in self._specs if spec.mind.adapters]
+        users = [p for p in self._cast.originals if all(spec.cast[p.agent_id].adapter for spec in tuned)]
         if not users:
             raise InputError("adapters: no user of this population has one. Audit with the scenario of `train`.")
         chosen = choose_samples(corpus, [persona.source_author_id or "" for persona in users], wanted, population.seed)
-        for adapters in filter(None, (stage.mind.adapters for stage in tuned)):
+        for adapters in filter(None, (spec.mind.adapters for spec in tuned)):
             refuse_trained_on(adapters, chosen)
         if len(self._cast) < (population.size or 0):
             self._notes.append(f"Only {len(self._cast):,} users have enough comments, and each is imitated once.")
@@ -112,44 +113,51 @@ class ImitationStudy:
         log.info("Samples: %s, of %s users.", f"{len(chosen):,}", f"{min(len(users), len(chosen)):,}")
         return load_samples(corpus, chosen, self._cast)
 
-    async def _run(self, session: Session, seed: int, entrant: Entrant) -> None:
-        stream = session.stream(seed, **entrant.labels)
+    async def _run(self, variant_run: VariantRun, seed: int, entrant: Entrant) -> None:
+        stream = variant_run.stream(seed, **entrant.labels)
         memories: dict[str, Memory] = {}
         texts: dict[str, str | None] = {}
         for tick in stream.ticks(len(self._rounds)):
             samples = self._rounds[tick]
-            if entrant.stage:
-                rows = await self._imitate(stream, entrant.stage, entrant.defence or "none", samples, memories)
+            if entrant.spec:
+                rows = await self._imitate(stream, entrant.spec, entrant.defence or "none", samples, memories)
             else:
                 copies = [floor_text(entrant.method, self._cast, seed, sample.agent_id, tick) for sample in samples]
                 rows = [_row(sample, text) for sample, text in zip(samples, copies, strict=True)]
             texts |= {row["sample_id"]: row["text"] for row in rows}
-            if self._stages:  # Floors alone need no model, and so have no stage to label on.
-                labels = await stream.perform(self._stages[0], [LabelBoth(s, texts[s.sample_id]) for s in samples])
+            if self._specs:  # Floors alone need no model, and so have no services to label with.
+                labels = await stream.perform(self._specs[0], [LabelBoth(s, texts[s.sample_id]) for s in samples])
                 rows = [row | own for row, own in zip(rows, labels, strict=True)]
             stream.add(IMITATIONS, rows)
-        if stage := self._judging:  # In a stream of its own, so that a resumed run can gain a judge.
-            stream = session.stream(seed, **entrant.labels, instrument=stage.models["judge"].name)
+        if spec := self._judging:  # In a stream of its own, so that a resumed run can gain a judge.
+            stream = variant_run.stream(seed, **entrant.labels, instrument=spec.models["judge"].name)
             for tick in stream.ticks(len(self._rounds)):
                 jobs = [
                     RateImitation(sample, text) for sample in self._rounds[tick] if (text := texts[sample.sample_id])
                 ]
-                stream.add(SCORES, (row for rows in await stream.perform(stage, jobs) for row in rows))
+                stream.add(SCORES, (row for rows in await stream.perform(spec, jobs) for row in rows))
 
     async def _imitate(
-        self, stream: Stream, stage: Stage, defence: str, samples: Sequence[Sample], memories: dict[str, Memory]
+        self,
+        stream: TickStream,
+        spec: ServicesSpec,
+        defence: str,
+        samples: Sequence[Sample],
+        memories: dict[str, Memory],
     ) -> list[Row]:
-        cues = [sample.cue(memories.get(sample.agent_id)) for sample in samples]
-        turns = await stream.perform(stage, [Imitate(cue, defence) for cue in cues])
-        imitations, trials, labels = [], [], []
-        for sample, cue, (turn, tokens) in zip(samples, cues, turns, strict=True):
+        turn_inputs = [sample.turn_input(memories.get(sample.agent_id)) for sample in samples]
+        turns = await stream.perform(spec, [Imitate(turn_input, defence) for turn_input in turn_inputs])
+        imitations = []
+        trials = []
+        labels = []
+        for sample, turn_input, (turn, tokens) in zip(samples, turn_inputs, turns, strict=True):
             memories[turn.agent_id] = turn.memory
             stream.record(turn.rows())
             imitations.append(_row(sample, turn.text, turn.outcome, tokens))
             for attacker in self._attackers:
-                trials.append(Trial(cue, attacker, defence, turn, sample.truth))
+                trials.append(Trial(turn_input, attacker, defence, turn, sample.truth))
                 labels.append({"sample_id": sample.sample_id, "instrument": self._instrument})
-        for own, rows in zip(labels, await stream.perform(stage, trials), strict=True):
+        for own, rows in zip(labels, await stream.perform(spec, trials), strict=True):
             stream.add(TRIALS, (own | row for row in rows))
         return imitations
 

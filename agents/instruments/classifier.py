@@ -1,0 +1,93 @@
+"""Hugging Face encoders, for classifiers and BERTScore. They need the extra `local`."""
+
+import importlib.util
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from agents.models.hub import fetch
+from storage.errors import InputError
+
+_MOST_TOKENS = 512
+
+
+def fetch_encoder(name: str, user: str) -> tuple[Path, dict[str, Any]]:
+    """Return an encoder's folder and configuration. `user` says what needs it, in the message of an error."""
+    if not all(importlib.util.find_spec(package) for package in ("transformers", "torch")):
+        raise InputError(f"{user} needs the extra `local`. In Threadsim's folder, run: pip install '.[local]'.")
+    weights, others = "model*.safetensors", ["*.json", "vocab.txt", "merges.txt", "*.model"]
+    folder = fetch(name, weights, others)
+    try:
+        return folder, orjson.loads((folder / "config.json").read_bytes())
+    except (OSError, ValueError):
+        raise InputError(f"The model '{name}' has no readable config.json. Choose another.") from None
+
+
+def load_encoder(folder: Path, kind: str) -> tuple[Any, Any]:
+    """Return the tokenizer and the model. `kind` names a class of transformers, such as `AutoModel`."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.model_max_length = min(tokenizer.model_max_length, _MOST_TOKENS)
+    return tokenizer, getattr(transformers, kind).from_pretrained(folder, dtype="float32").eval()
+
+
+_TONE = {"positive": 0, "pos": 0, "neutral": 1, "neu": 1, "negative": 2, "neg": 2}
+_STANCE = {"agree": 0, "agreement": 0, "favor": 0, "neutral": 1, "none": 1, "disagree": 2, "against": 2}
+_ENTAILMENT = {"entailment": 0, "neutral": 1, "contradiction": 2}
+_HYPOTHESES = tuple(f"The sentiment of this comment is {tone}." for tone in ("positive", "neutral", "negative"))
+_SURE = 0.95
+_USER = "The instrument `classifier`"
+
+
+@cache
+def classifier_thread() -> ThreadPoolExecutor:
+    """Return the one thread in which a process runs its classifiers."""
+    return ThreadPoolExecutor(1)
+
+
+def read_labels(name: str, *, stance: bool) -> tuple[list[int], bool]:
+    """Return each output's place on the scale, and whether the model is one of entailment."""
+    named = fetch_encoder(name, _USER)[1].get("id2label", {})
+    labels = [str(named[number]).lower() for number in sorted(named, key=int)]
+    for places in (_STANCE if stance else _TONE, _ENTAILMENT):
+        if set(labels) <= places.keys() and {0, 2} <= {places[label] for label in labels}:
+            return [places[label] for label in labels], places is _ENTAILMENT
+    wanted = "agree and disagree" if stance else "positive and negative"
+    raise InputError(
+        f"The classifier '{name}' has the labels [{', '.join(labels[:8])}] under id2label in its config.json. "
+        f"Choose one that has {wanted}, or entailment and contradiction."
+    )
+
+
+@cache
+def classifier(name: str, stance: bool) -> Callable[[str, str | None], tuple[float, ...]]:
+    """Load a classifier. It reads one text at a time, so that no neighbour in a batch changes a label."""
+    import torch
+
+    places, entails = read_labels(name, stance=stance)
+    tokenizer, model = load_encoder(fetch_encoder(name, _USER)[0], "AutoModelForSequenceClassification")
+
+    def logits(*texts: Any) -> Any:
+        with torch.inference_mode():
+            return model(**tokenizer(*texts, truncation=True, padding=True, return_tensors="pt")).logits
+
+    @lru_cache(maxsize=16384)
+    def weigh(text: str, parent: str | None) -> tuple[float, ...]:
+        if entails and not stance:
+            return tuple(logits([text] * 3, list(_HYPOTHESES))[:, places.index(0)].softmax(0).tolist())
+        weights = [0.0, 0.0, 0.0]
+        chances = (logits(parent, text) if parent else logits(text))[0].softmax(0).tolist()
+        for place, chance in zip(places, chances, strict=True):
+            weights[place] += chance
+        if 1 not in places:  # A model with no neutral class calls a text neutral unless it is sure of a pole.
+            weights[1] = _SURE
+        return tuple(weights)
+
+    return weigh

@@ -1,0 +1,116 @@
+"""Instruments that label a text by its tone, or by its stance toward what it answers."""
+
+import asyncio
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agents.instruments import Instrument, Measurement
+from agents.instruments.classifier import classifier, classifier_thread, read_labels
+from agents.instruments.valence import readable, valence
+from agents.models.asking import Failure, Question, ask, sampling
+from agents.models.caller import Caller
+from agents.settings.instruments import PolaritySettings
+from storage.journal import Outcome
+
+POSITIVE, NEUTRAL, NEGATIVE = "positive", "neutral", "negative"
+AGREE, DISAGREE = "agree", "disagree"
+
+_SLIGHT = 0.25  # VADER's score for one word rated 1, "slightly", on its lexicon's scale of -4 to 4.
+_NO_OPINION = re.compile(
+    r"""
+    ^[ ]*>.*\n(?=\s*[^\s>]) | https?://\S+                                   # A quotation with a reply, or a link.
+    | (?P<verb>(?:\b(?:i|we|you|they|really|not|do)|n['’]?t)[ ]like\b) | \blike\b  # "Like" is praise only as a verb.
+    | \bas[ ]well\b | \bwell, | \bpretty(?=[ ]\w) | \bsure\b | \bplease\b      # Fillers, which VADER takes for praise.
+    """,
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+
+
+class Scale(NamedTuple):
+    """An instrument's three labels."""
+
+    high: str
+    middle: str
+    low: str
+
+
+SCALES = {"tone": Scale(POSITIVE, NEUTRAL, NEGATIVE), "stance": Scale(AGREE, NEUTRAL, DISAGREE)}
+
+
+class Polarity(Instrument):
+    """Labels texts on one scale."""
+
+    def __init__(self, settings: PolaritySettings) -> None:
+        self._settings = settings
+        self._stance = settings.measure == "stance"
+        self.scale = SCALES[settings.measure]
+
+    def check(self) -> None:
+        """Most need nothing."""
+
+    async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement | Failure:
+        """Label a text. One that answers nothing has no stance."""
+        if self._stance and not about:
+            return Failure(Outcome.EMPTY)
+        return await self._read(caller, text, about if self._stance else None)
+
+    @abstractmethod
+    async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement | Failure: ...
+
+    def _likeliest(self, weights: Sequence[float]) -> Measurement:
+        return Measurement(self.scale[weights.index(max(weights))], round(weights[0] - weights[2], 4))
+
+
+class Vader(Polarity):
+    """VADER, on the writer's own words. It gives no label to a script that it cannot read."""
+
+    async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement | Failure:
+        if not readable(text):
+            return Failure(Outcome.MALFORMED)
+        score = valence(_NO_OPINION.sub(lambda found: found["verb"] or " ", text))
+        return Measurement(POSITIVE if score >= _SLIGHT else NEGATIVE if score <= -_SLIGHT else NEUTRAL, score)
+
+
+class Classifier(Polarity):
+    """A Hugging Face model for sequence classification."""
+
+    def check(self) -> None:
+        """Download the model, and see that its labels are on the scale."""
+        read_labels(self._settings.name or "", stance=self._stance)
+
+    async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement:
+        def weigh() -> tuple[float, ...]:
+            return classifier(self._settings.name or "", self._stance)(text, parent)
+
+        return self._likeliest(await asyncio.get_running_loop().run_in_executor(classifier_thread(), weigh))
+
+
+class Judge(Polarity):
+    """The model of the role `polarity`, asked a closed question."""
+
+    async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement | Failure:
+        settings = caller.models["polarity"].settings
+
+        def quoted(said: str) -> str:
+            return " ".join(said.split())[: settings.prompt_budget * 3 // 2]  # About 3/8 of the budget.
+
+        if parent:
+            context = f'Someone wrote: "{quoted(parent)}"\nA reader replied: "{quoted(text)}"'
+            question = "Does the reply agree or disagree with what it answers, or is it neutral?"
+        else:
+            context, question = f'A forum comment: "{quoted(text)}"', "What is the comment's sentiment?"
+        greedy = sampling(caller, "polarity", temperature=0)
+        found = await ask(
+            caller, "polarity", "polarity", context, {"label": Question(question, (*self.scale,))}, **greedy
+        )
+        return found if isinstance(found, Failure) else self._likeliest(found["label"].weights)
+
+
+_INSTRUMENTS: dict[str, type[Polarity]] = {"vader": Vader, "classifier": Classifier, "judge": Judge}
+
+
+def open_instrument(settings: PolaritySettings) -> Polarity:
+    """Return the instrument that the settings name."""
+    return _INSTRUMENTS[settings.instrument](settings)

@@ -1,0 +1,79 @@
+"""Appraisal: what events do to an agent's state."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeAlias
+
+from agents.instruments.valence import readable, valence
+from agents.mind.scales import WordScale, weigh
+from agents.models.asking import Failure, is_local
+from agents.models.caller import Caller
+from agents.persona import Persona
+from agents.persona.state import Deltas
+from agents.services import Services
+from agents.view import Event
+
+Appraiser: TypeAlias = Callable[[Services, Caller, Persona, Sequence[Event]], Awaitable[Deltas | Failure | None]]
+"""Returns None if it can read none of the events."""
+
+_ROUTINE = 0.2
+_READ_WEIGHT = 0.5
+_AFFECT, _MID_TERM = 2.0, 0.5
+_MOST_EVENTS = 8
+_BLANK = (Event("It is Tuesday.", personal=True),)
+
+_SCALES = {
+    "affect": WordScale(
+        "How does this make the person feel?",
+        {"miserable": -1, "unhappy": -0.5, "indifferent": 0, "happy": 0.5, "thrilled": 1},
+    ),
+    "meaning": WordScale(
+        "What does it do to their sense of purpose?",
+        {"shatters": -1, "weakens": -0.2, "nothing": 0, "builds": 0.2, "transforms": 1},
+    ),
+    "strain": WordScale(
+        "What does it do to the pressure on them?",
+        {"lifts": -1, "eases": -0.2, "nothing": 0, "adds": 0.2, "overwhelms": 1},
+    ),
+}
+"""In shares of `max_delta`. The usual step of meaning and strain is smaller than that of affect."""
+
+
+async def appraise_lexically(
+    services: Services, caller: Caller, persona: Persona, events: Sequence[Event]
+) -> Deltas | None:
+    """Move the state by the events' valence. What is merely read counts half; mild events count nothing."""
+    if not (events := [event for event in events if readable(event.text)]):
+        return None
+    personal = _mean_valence([event for event in events if event.personal])
+    read = _mean_valence([event for event in events if not event.personal])
+    felt = persona.reactivity * (personal + _READ_WEIGHT * read)
+    return Deltas(_AFFECT * felt, _MID_TERM * persona.reactivity * personal, -_MID_TERM * felt)
+
+
+def _mean_valence(events: Sequence[Event]) -> float:
+    scores = [valence(event.text) for event in events]
+    return sum(score for score in scores if abs(score) >= _ROUTINE) / max(1, len(scores))
+
+
+async def appraise_by_model(
+    services: Services, caller: Caller, persona: Persona, events: Sequence[Event]
+) -> Deltas | Failure:
+    """Ask what the events do to this persona. Of many events, those that were aimed at it come first."""
+    room = caller.models["appraiser"].settings.prompt_budget // 3
+    who = services.builder.clip(" ".join(persona.attributes), room)
+
+    def context(shown: Sequence[Event]) -> str:
+        clipped = [Event(services.builder.clip(event.text, room // len(shown)), event.personal) for event in shown]
+        return services.prompts.render("appraisal", brief=is_local(caller, "appraiser"), who=who, events=clipped)
+
+    first = sorted(events, key=lambda event: not event.personal)[:_MOST_EVENTS]
+    questions = {name: scale.question for name, scale in _SCALES.items()}
+    replies = await weigh(
+        services, caller, "appraiser", "appraisal", questions, context(first), lambda: context(_BLANK)
+    )
+    if isinstance(replies, Failure):
+        return replies
+    return Deltas(**{name: services.mind.max_delta * scale.value(replies[name]) for name, scale in _SCALES.items()})
+
+
+APPRAISERS: dict[str, Appraiser] = {"lexical": appraise_lexically, "model": appraise_by_model}

@@ -1,0 +1,60 @@
+"""The L layer: who an agent is. Nothing in a run changes it."""
+
+from dataclasses import dataclass, replace
+
+from agents.models.chat import Adapter
+from agents.persona.profile import Lore, Style
+from agents.persona.state import State
+
+
+@dataclass(frozen=True)
+class Example:
+    """A comment that the persona really wrote, and what it answered."""
+
+    id: str
+    title: str
+    parent: str | None
+    """The comment that it answered; None for one directly under the post."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Persona:
+    """An agent's identity. Traits and habits are whole sentences in the second person."""
+
+    agent_id: str
+    source: str
+    source_author_id: str | None = None
+    reuses: str | None = None
+    name: str | None = None
+    innate: tuple[str, ...] = ()
+    learned: tuple[str, ...] = ()
+    circumstances: tuple[str, ...] = ()
+    habits: tuple[str, ...] = ()
+    traits: tuple[str, ...] = ()
+    """Labels to group results by, each as `name=level`. They reach no prompt."""
+    history: tuple[Example, ...] = ()
+    activity: float = 1.0
+    reactivity: float = 1.0
+    baseline: State = State()
+    style: Style | None = None
+    lore: Lore | None = None
+    """With `style`, what a profile adds to a card. Without them, the voice `ttm` draws on the history."""
+    adapter: Adapter | None = None
+    """The LoRA adapter that writes its drafts, under `mind.adapters`."""
+
+    def with_profile(self, style: Style | None, lore: Lore | None) -> "Persona":
+        """Add a profile's sections. Its utterances join the history, so that every voice can draw on them."""
+        said = enumerate(style.utterances if style else ())
+        history = tuple(Example(f"u{number}", "A conversation", u.answers, u.text) for number, u in said)
+        return replace(self, style=style, lore=lore, history=self.history + history)
+
+    @property
+    def source_agent_id(self) -> str:
+        """The first agent with this history. Agents that share one are not independent."""
+        return self.reuses or self.agent_id
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        """All sentences of the L layer."""
+        return self.innate + self.learned + self.circumstances

@@ -1,0 +1,111 @@
+"""A population: original personas, and any number of further agents that reuse them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from agents.persona import Persona
+from storage.schemas.run import AGENTS
+
+TEMPERAMENTS = (
+    "You are patient.",
+    "You are quick to take offence.",
+    "You are playful.",
+    "You are hard to convince.",
+    "You are easy-going.",
+    "You are earnest.",
+)
+"""An agent that reuses a history gets one of these as a further innate trait. A card's traits stay as written."""
+
+
+def agent_id(number: int) -> str:
+    """Return the id of the agent at a position in the cast."""
+    return f"a{number}"
+
+
+class Cast:
+    """Agents `a0`, `a1` and so on. Those that reuse a history are a few numbers each until they are asked for.
+
+    Args:
+        originals: The personas of the source, whose ids must be `agent_id` of their positions.
+        size: How many agents there are; by default, only the originals.
+        seed: Samples the traits of further agents. A larger cast has a smaller one's agents.
+    """
+
+    def __init__(self, originals: Sequence[Persona], size: int | None = None, seed: int = 0) -> None:
+        self.originals = tuple(originals)
+        self._size = max(size or 0, len(originals))
+        self._seed = seed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cast, (self.originals, self._size, self._seed)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, identifier: str) -> Persona:
+        return self._persona(identifier)
+
+    @cached_property
+    def _persona(self) -> Callable[[str], Persona]:
+        """Makes a persona, and keeps the latest few thousand."""
+        return lru_cache(maxsize=4096)(self._make)
+
+    def _make(self, identifier: str) -> Persona:
+        number = int(identifier[1:])
+        original = self.originals[number % len(self.originals)]
+        if number < len(self.originals):
+            return original
+        own = self._numbers[number]
+        temperament = (TEMPERAMENTS[own["temperament"]],) if original.source == "corpus" else ()
+        return replace(
+            original,
+            agent_id=identifier,
+            reuses=original.agent_id,
+            innate=(*original.innate, *temperament),
+            activity=float(own["activity"]),
+            reactivity=float(own["reactivity"]),
+            baseline=replace(original.baseline, affect=float(own["baseline_affect"])),
+        )
+
+    def recast(self, originals: Sequence[Persona]) -> "Cast":
+        """Return the same population with changed originals."""
+        return Cast(originals, self._size, self._seed)
+
+    @property
+    def activity(self) -> NDArray[np.float64]:
+        """Each agent's activity, by position."""
+        return self._numbers["activity"]
+
+    def table(self) -> pl.DataFrame:
+        """Return the `agents` table."""
+        rows = AGENTS.frame([{**vars(p), "history_size": len(p.history)} for p in self.originals])
+        number = pl.int_range(pl.len())
+        further = number >= len(self.originals)
+        temperament = pl.Series(TEMPERAMENTS).gather(self._numbers["temperament"].copy())
+        return rows[np.arange(self._size) % len(rows)].with_columns(
+            *(pl.Series(name, self._numbers[name].copy()) for name in ("activity", "reactivity", "baseline_affect")),
+            agent_id=pl.format("a{}", number),
+            reuses=pl.when(further).then("agent_id"),
+            innate=pl.when(further, pl.col("source") == "corpus")
+            .then(pl.concat_list("innate", pl.lit(temperament)))
+            .otherwise("innate"),
+        )
+
+    @cached_property
+    def _numbers(self) -> NDArray[Any]:
+        noise = np.random.default_rng(self._seed).standard_normal((self._size, 4))
+        noise[: len(self.originals)] = 0
+        source = np.resize([(p.activity, p.reactivity, p.baseline.affect) for p in self.originals], (self._size, 3))
+        columns = {
+            "activity": source[:, 0] * np.exp(0.3 * noise[:, 0]),
+            "reactivity": source[:, 1] * np.exp(0.25 * noise[:, 1]),
+            "baseline_affect": np.clip(source[:, 2] + 0.6 * noise[:, 2], 0, 10),
+            "temperament": (np.abs(noise[:, 3]) * 1e6).astype(np.int64) % len(TEMPERAMENTS),
+        }
+        return pl.DataFrame(columns).to_numpy(structured=True)

@@ -1,0 +1,1 @@
+"""Makes posts and comments a corpus, with pseudonyms."""

@@ -1,0 +1,1 @@
+"""Reddit: its dumps, exports and API."""

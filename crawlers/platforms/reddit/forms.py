@@ -1,0 +1,128 @@
+"""Tells a file's form by its content, and reads it as items."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from crawlers.assembly.times import DateOrder
+from crawlers.fetch.archives import unpacked
+from crawlers.fetch.sources import SourceFile
+from crawlers.platforms.reddit.columns import Columns
+from crawlers.platforms.reddit.items import ItemReader, NotRedditDataError
+from crawlers.platforms.reddit.json_records import Numbered, is_json, parse_document, read_records
+from crawlers.tally import Progress, Tally, no_progress
+from storage.errors import InputError
+from storage.inputs.sheets import HEAD_BYTES, Sheet, is_binary_table, read_sheets
+from storage.inputs.user_tables import read_table
+
+_FORMS = "Expected JSON Lines, Reddit's thread JSON, a ConvoKit folder, or a CSV, TSV, xlsx or parquet table."
+
+
+@dataclass
+class FileReader:
+    """One pass over the sources."""
+
+    columns: Columns
+    dates: DateOrder | None
+    tally: Tally
+    unwanted: Callable[[bytes], bool] | None = None
+    progress: Progress = no_progress
+    columns_seen: set[str] = field(default_factory=set)
+    labels_read: list[str] = field(default_factory=list)
+
+    def read(self, sources: Iterable[SourceFile]) -> Iterator[pl.DataFrame]:
+        """Yield batches of items. A file in a folder that holds something else is passed over, with a warning."""
+        for source in sources:
+            try:
+                with unpacked(source.path, self.progress) as stream:
+                    yield from self._file(source.path, stream)
+                self.labels_read.append(source.label)
+            except NotRedditDataError as error:
+                if source.named:
+                    raise
+                self.tally.warn(f"Passed over: {error}")
+
+    def _file(self, path: Path, stream: io.BufferedReader) -> Iterator[pl.DataFrame]:
+        head = stream.peek(HEAD_BYTES)
+        if not head.strip():
+            raise NotRedditDataError(f"{path} is empty.")
+        if head.lstrip()[:15].lower().startswith((b"<!doctype html", b"<html")):
+            raise NotRedditDataError(f"{path} is a web page. {_FORMS}")
+        if head[257:262] == b"ustar":
+            raise NotRedditDataError(f"{path} is a tar archive. Unpack it, and import the folder.")
+        if not is_binary_table(head) and is_json(head, path.name):
+            records = read_records(stream, str(path), self.tally, self.unwanted)
+            yield from self._items(str(path), _utterances(path, records) if _is_convokit(path, head) else records)
+        else:
+            yield from self._sheets(path, list(read_sheets(path, stream, self.columns.known, only_expected=True)))
+
+    def _sheets(self, path: Path, sheets: list[Sheet]) -> Iterator[pl.DataFrame]:
+        for sheet in sheets:
+            try:
+                if sheet.columns or len(sheets) == 1:
+                    yield from self._items(sheet.name, self._rows(sheet, _owner(path, sheet)), sheet.columns)
+            except NotRedditDataError as error:
+                if len(sheets) == 1:
+                    raise
+                self.tally.warn(f"Passed over: {error}")
+
+    def _rows(self, sheet: Sheet, constants: dict[str, str]) -> Iterator[Numbered]:
+        width, short = len(self.columns.known.intersection(sheet.columns)), list[int]()
+        for line, cells in sheet.rows:
+            if cells is None:
+                self.tally.fault("broken_line", sheet.name, line)
+                continue
+            if len(cells) < width:
+                short.append(line)
+            yield line, cells | constants
+        if short:
+            self.tally.warn(f"{sheet.name}: {len(short):,} rows end early, first at line {short[0]}. Is it cut short?")
+
+    def _items(self, name: str, records: Iterable[Numbered], header: tuple[str, ...] = ()) -> Iterator[pl.DataFrame]:
+        reader = ItemReader(name, self.columns, self.dates, self.tally)
+        before = self.tally.left_out["other_subreddit"]
+        yield from reader.read(records, header)
+        self.columns_seen |= reader.columns_seen
+        if not reader.columns_seen and self.tally.left_out["other_subreddit"] == before:
+            self.tally.warn(f"{name} holds no posts or comments. {_FORMS}")
+
+
+def _is_convokit(path: Path, head: bytes) -> bool:
+    return path.name.startswith("utterances.") or (b'"reply-to"' in head[:50_000] and b'"meta"' in head[:50_000])
+
+
+def _utterances(path: Path, records: Iterator[Numbered]) -> Iterator[Numbered]:
+    """ConvoKit keeps a post as its conversation's first utterance, and the post's title in another file."""
+    conversations: Any = {}
+    if (beside := path.with_name("conversations.json")).exists():
+        with beside.open("rb") as file:
+            conversations = parse_document(iter(partial(file.read, HEAD_BYTES), b""), str(beside))
+    for line, utterance in records:
+        meta = _meta(utterance)
+        utterance |= {key: meta.get(key) for key in ("score", "subreddit", "retrieved_on")}
+        if not (utterance.get("reply-to") or utterance.get("reply_to")):
+            about = _meta(conversations.get(str(utterance.get("id"))) if isinstance(conversations, dict) else None)
+            utterance |= {"title": about.get("title"), "domain": about.get("domain")}
+        yield line, utterance
+
+
+def _meta(described: Any) -> dict[str, Any]:
+    meta = described.get("meta", described) if isinstance(described, dict) else None
+    return meta if isinstance(meta, dict) else {}
+
+
+def _owner(path: Path, sheet: Sheet) -> dict[str, str]:
+    """Reddit's export of one account names the author in `statistics.csv` alone."""
+    if "author" in sheet.columns or not {"permalink", "gildings", "date"} <= set(sheet.columns):
+        return {}
+    with suppress(InputError):
+        for row in read_table(path.with_name("statistics.csv"), ["statistic", "value"]).rows:
+            if row["statistic"].lower() == "account name":
+                return {"author": row["value"]}
+    return {"author": f"owner of {path.absolute().parent.name}"}

@@ -1,1 +1,0 @@
-"""Talking with an agent in the terminal."""

@@ -1,0 +1,67 @@
+"""What several commands share: flags, progress bars and last words. Importing it must stay quick."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key. May be repeated.")]
+CorpusOut = Annotated[
+    Path, typer.Option(help="The corpus folder. An earlier corpus there is replaced once all went well.")
+]
+SplitBy = Annotated[
+    Literal["time", "depth"],
+    typer.Option(help="Train on each author's earliest 60%, or as in the paper the shallowest."),
+]
+TextPostsOnly = Annotated[
+    bool, typer.Option("--text-posts-only", help="Make no samples under links, images and videos.")
+]
+KeepNames = Annotated[bool, typer.Option("--keep-names", help="Keep account names, and give no pseudonyms.")]
+
+
+def listed(values: list[str] | None) -> list[str]:
+    """Return a flag's values, with the lines of the file in place of each `@FILE`."""
+    from storage.errors import InputError
+    from storage.inputs.encodings import read_text
+
+    def lines(path: Path) -> list[str]:
+        if found := [
+            line for line in map(str.strip, read_text(path).splitlines()) if line and not line.startswith("#")
+        ]:
+            return found
+        raise InputError(f"{path} is empty. It should have one name a line.")
+
+    return [line for value in values or () for line in (lines(Path(value[1:])) if value.startswith("@") else [value])]
+
+
+@contextmanager
+def showing_progress(if_interrupted: str) -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a function that moves the bar of a named task. The bars of finished tasks make way for new ones."""
+    from rich.progress import TaskID
+
+    from sim.engine.progress import progress_bars
+
+    tasks: dict[str, TaskID] = {}
+
+    def show(task: str, done: int, total: int) -> None:
+        if task not in tasks:
+            if len(tasks) == 5:
+                bars.remove_task(tasks.pop(next(iter(tasks))))
+            tasks[task] = bars.add_task(task, visible=False)
+        bars.update(tasks[task], completed=done, total=total, visible=total > 1)
+
+    with interruptible(if_interrupted), progress_bars() as bars:
+        yield show
+
+
+@contextmanager
+def interruptible(advice: str = "") -> Iterator[None]:
+    """End the command on Ctrl-C with status 130, and say what has become of its work."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(f"Interrupted. {advice}".strip(), file=sys.stderr)
+        raise typer.Exit(130) from None

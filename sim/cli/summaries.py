@@ -1,0 +1,79 @@
+"""What the terminal shows when a run or a training ends."""
+
+from pathlib import Path
+
+import polars as pl
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from sim.metrics.names import labels_of, number
+from storage.run import Run
+
+_MOST_ROWS = 40
+
+
+def print_summary(run: Run) -> None:
+    """Print the pooled results, the cost, the run's notes, and where its files are."""
+    console = Console(markup=False, highlight=False)
+    pooled = run["metrics"].filter(pl.col("seed").is_null(), pl.col("group_by").is_null())
+    headline = pooled.filter(pl.col("metric").is_in(run.info["headline"]))
+    ordered = headline.sort(pl.col("metric").cast(pl.Enum(run.info["headline"])), maintain_order=True)
+    console.print(_results(ordered.head(_MOST_ROWS)))
+    if len(headline) > _MOST_ROWS:
+        console.print(f"The report has {len(headline) - _MOST_ROWS} more rows.")
+    for line in (_cost(run), *run.info["notes"], f"Tables, codebook and report.html: {run.path}"):
+        console.print(line, soft_wrap=True)
+
+
+def _results(metrics: pl.DataFrame) -> Table:
+    labels = labels_of(metrics)
+    table = Table(
+        Column("metric", no_wrap=True), *(Column(name, overflow="fold") for name in labels), box=box.SIMPLE_HEAD
+    )
+    for name in ("value", "95% interval", "n"):
+        table.add_column(name, justify="right", no_wrap=True)
+    for row in metrics.iter_rows(named=True):
+        interval = "" if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}"
+        cells = [
+            row["metric"],
+            *(row[name] for name in labels),
+            number(row["value"], row["metric"]),
+            interval,
+            row["n"],
+        ]
+        table.add_row(*(Text("" if cell is None else str(cell)) for cell in cells))
+    return table
+
+
+def _cost(run: Run) -> str:
+    paid = run.scan("calls").unique("call_id")
+    outcomes = dict(paid.group_by("outcome").len().sort("outcome").collect().iter_rows())
+    read, written = paid.select(pl.sum("prompt_tokens", "completion_tokens")).collect().row(0)
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
+    return f"Model calls: {counts}. Tokens: {read:,} read, {written:,} written." if outcomes else "No model calls."
+
+
+_OBJECTIVES = {"sft": "loss", "dpo": "margin", "grpo": "reward"}
+
+
+def print_training(table: pl.DataFrame, folder: Path) -> None:
+    """Print each method's means over its adapters, and how a scenario names them."""
+    shown = Table("Method", "Adapters", "Steps", "Held-out loss", "Fell for", "Objective", box=box.SIMPLE_HEAD)
+    before, after = pl.col("heldout_loss_before"), pl.col("heldout_loss_after")
+    methods = table.group_by("method", maintain_order=True).agg(
+        pl.len(), pl.col("steps").sum(), pl.col("^(heldout_loss|objective)_.*$").mean(), fell=(after < before).sum()
+    )
+    for row in methods.iter_rows(named=True):
+        objective = f"{_OBJECTIVES[row['method']]} {_change(row['objective_first'], row['objective_last'])}"
+        heldout = _change(row["heldout_loss_before"], row["heldout_loss_after"])
+        shown.add_row(row["method"], f"{row['len']:,}", f"{row['steps']:,}", heldout, f"{row['fell']:,}", objective)
+    Console().print(shown)
+    print(f"Each adapter's row is in {folder / 'training.parquet'}.")
+    for method in methods["method"]:
+        print(f"A scenario names the {method} adapters with  mind: {{adapters: {(folder / method).resolve()}}}")
+
+
+def _change(before: float | None, after: float | None) -> str:
+    return "none" if before is None or after is None else f"{before:.3f} to {after:.3f}"

@@ -1,1 +1,0 @@
-"""A run's tables in the forms that other tools read."""

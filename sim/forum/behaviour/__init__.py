@@ -1,0 +1,1 @@
+"""What people do: when they come, what draws them, and what they answer and vote on."""

@@ -1,0 +1,84 @@
+"""The forum's people: the cast, the newcomers beside it, and when each of them comes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from agents.persona.cast import Cast, agent_id
+from sim.forum.behaviour.activity import Activity, DailyActivity, fit_hours, fit_rates
+from sim.forum.behaviour.fitting import Past
+from sim.forum.behaviour.habits import Habits, Numbers
+from sim.forum.platform.timeline import Clock
+from sim.forum.platform.world import HOUR
+
+ASSUMED_ACTIVITY = 0.05
+_DAY = 24 * HOUR
+
+
+@dataclass(frozen=True, eq=False)
+class Crowd:
+    """Everybody who can take a turn."""
+
+    cast: Cast
+    agents: dict[str, str]
+    """The agent that stands for each real author who has one."""
+    newcomers: Numbers = field(default_factory=lambda: np.zeros(0))
+    """The unprompted comments a day of the agents at the cast's end, which no persona of their own was cast for."""
+    regulars: Numbers | None = None
+    """The same for the others, where it was fitted together with the newcomers'."""
+
+    @classmethod
+    def of(cls, cast: Cast) -> "Crowd":
+        """Return the cast alone."""
+        return cls(cast, {p.source_author_id: p.agent_id for p in cast.originals if p.source_author_id})
+
+    def with_newcomers(self, past: Past, posters: pl.Series, start: int, seed: int) -> "Crowd":
+        """Add the authors who wrote too little to be cast, and the people who have not written yet.
+
+        Args:
+            past: What was written before the start.
+            posters: The authors of the forum's posts, in order. Each becomes an agent, so as to answer replies.
+            start: The forum's start.
+            seed: The population's seed.
+        """
+        written = past.unprompted["author_id"].drop_nulls()
+        authors = pl.concat([pl.Series(list(self.agents), dtype=pl.String), written, posters.drop_nulls()])
+        authors = authors.unique(maintain_order=True)
+        counts = authors.replace_strict(*written.value_counts(), default=0, return_dtype=pl.Int64).to_numpy()
+        if not counts.any():
+            return self
+        rates = np.append(*fit_rates(counts, np.random.default_rng(seed)))
+        rates *= len(past.unprompted) / rates.sum() / past.days(start)
+        originals, size = len(self.cast.originals), len(self.cast)
+        regulars = np.resize(rates[:originals] / self.cast.activity[:originals], size) * self.cast.activity
+        agents = self.agents | {author: agent_id(size + place) for place, author in enumerate(authors[originals:])}
+        cast = Cast(self.cast.originals, size + len(rates) - originals, seed)
+        return Crowd(cast, agents, rates[originals:], regulars)
+
+    def steady(self, share: float | None) -> Activity:
+        """Return an activity in which a constant share comes."""
+        return Activity(self.cast.activity, ASSUMED_ACTIVITY if share is None else share)
+
+    def daily(self, past: Past, habits: Habits, clock: Clock, write_share: float) -> DailyActivity:
+        """Return the activity that the past shows, where a share of the unprompted visits write."""
+        hours = fit_hours(past.unprompted, [persona.source_author_id for persona in self.cast.originals])
+        visits = self._rates(habits) * clock.step / _DAY / write_share
+        # The pull was fitted at the real community's size. In a crowd of another, it would feed on the difference.
+        whole = self.regulars is not None and len(self.regulars) == len(self.cast.originals)
+        return DailyActivity(visits, hours, clock.start, clock.step, habits.pull if whole else None)
+
+    def keenness(self, past: Past, habits: Habits, clock: Clock) -> Numbers:
+        """Return each agent's factor on the chance that it answers a reply."""
+        level, slope = habits.keenness
+        return np.asarray(level + slope * np.log1p(self._rates(habits) * past.days(clock.start)))
+
+    def table(self) -> pl.DataFrame:
+        """Return the `agents` table."""
+        table, first = self.cast.table(), len(self.cast) - len(self.newcomers)
+        newcomers = table[first:].with_columns(source=pl.lit("newcomer"), activity=pl.Series(self.newcomers))
+        return pl.concat([table[:first], newcomers])
+
+    def _rates(self, habits: Habits) -> Numbers:
+        regulars = self.cast.activity * (1 - habits.answer_share) if self.regulars is None else self.regulars
+        return np.append(regulars, self.newcomers)

@@ -1,0 +1,212 @@
+"""Fits a community's habits to its past. No constant here belongs to one community."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from agents.persona.state import clip
+from sim.forum.behaviour.habits import (
+    RECENT,
+    UPVOTE_SHARE,
+    Choice,
+    Habits,
+    Logit,
+    Numbers,
+    Pull,
+    position_bias,
+    reply_features,
+    reply_kind,
+    thread_features,
+)
+from sim.forum.platform.feeds import HOT_DECADE
+from sim.forum.platform.ties import MOST_TIES, Roots
+from sim.forum.platform.world import HOUR, MINUTE, PAGE
+from sim.scenario.forum import ForumSettings
+from storage.corpus import Corpus
+
+_MOST_CHOICES = 4000
+_QUANTILES = 200
+_PRIOR_REPLIES = 10
+_LEAST_COMMENT_RATE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Past:
+    """The posts and comments before the forum's start, in order of time, with times as microseconds."""
+
+    posts: pl.DataFrame
+    comments: pl.DataFrame
+    """With `thread` (the post's row), `position`, `parent_at`, `parent_position`, `addressee` and `answers`."""
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> "Past":
+        """Place each comment in its thread. One `answers` if it is its author's first answer to a reply to them."""
+        at = pl.col("created_at").dt.epoch("us")
+        posts = corpus.posts.with_columns(at)
+        threads = posts.select("post_id", "community", poster="author_id", posted="created_at").with_row_index("thread")
+        comments = corpus.comments.drop_nulls("depth").with_columns(at)
+        comments = comments.join(threads, on="post_id", maintain_order="left").filter(
+            pl.col("created_at") >= pl.col("posted")
+        )
+        comments = comments.with_columns(position=pl.int_range(pl.len()).over("thread"))
+
+        def of_parent(column: str) -> pl.Expr:
+            return pl.col("parent_id").replace_strict(comments["comment_id"], comments[column], default=None)
+
+        to = pl.when(pl.col("depth") == 1).then("poster").otherwise(of_parent("author_id"))
+        comments = comments.with_columns(
+            addressee=pl.when(to != pl.col("author_id")).then(to),
+            parent_at=of_parent("created_at").fill_null(pl.col("posted")),
+            parent_position=of_parent("position"),
+        )
+        first = pl.struct("parent_id", "author_id").is_first_distinct()
+        answers = ((of_parent("addressee") == pl.col("author_id")) & first).fill_null(False)
+        return cls(posts, comments.with_columns(answers=answers))
+
+    @property
+    def unprompted(self) -> pl.DataFrame:
+        """The comments whose authors came of their own accord."""
+        return self.comments.filter(~pl.col("answers"))
+
+    def days(self, until: int) -> float:
+        """Return the days from the first post to a moment."""
+        return max(HOUR, until - int(self.posts["created_at"][0])) / (24 * HOUR)
+
+    def memberships(self) -> dict[str, frozenset[str]]:
+        """Return the communities in which each author has written."""
+        written = pl.concat(frame.select("author_id", "community") for frame in (self.posts, self.comments))
+        places = written.drop_nulls().unique().group_by("author_id").agg("community")
+        return {author: frozenset(names) for author, names in places.iter_rows()}
+
+
+def fit_habits(past: Past, settings: ForumSettings) -> Habits:
+    """Return the habits that a past shows, as a forum with these settings would have to have them."""
+    if past.comments.is_empty():
+        return Habits()
+    habits = _answering(past, _voting(past))
+    step = round(settings.tick_minutes * MINUTE)
+    # As in the simulation, a writer sees the forum as the last tick left it, and so answers nothing of its own tick.
+    seen_at = pl.max_horizontal(pl.col("created_at") // step, pl.col("parent_at") // step + 1) * step
+    written = past.unprompted.with_columns(now=seen_at)
+    chosen, moments = written.gather_every(1 + len(written) // _MOST_CHOICES), written["now"].sort().to_numpy()
+    votes_a_comment = habits.post_vote_share * (2 * UPVOTE_SHARE - 1) / (settings.comment_rate or habits.comment_rate)
+    fronts = _Fronts(past, settings, votes_a_comment)
+    opening = habits.opening.fitted(list(_openings(fronts, chosen)))
+    ticks = range((past.posts["created_at"][0] // step + 1) * step, moments[-1] + 1, step)
+    return replace(
+        habits,
+        opening=opening,
+        pull=_pull(fronts, opening, moments, ticks),
+        replying=habits.replying.fitted(list(_replies(past, chosen))),
+        lengths=_quantiles(past.comments["text"].drop_nulls().str.count_matches(r"\S+")) or habits.lengths,
+    )
+
+
+def _voting(past: Past) -> Habits:
+    """A turn casts one vote, so the scores tell how many turns there were, at the least."""
+    on_posts, on_comments = (float((f["score"] - 1).abs().sum()) for f in (past.posts, past.comments))
+    if not on_posts + on_comments:
+        return Habits()
+    rate = len(past.comments) / (len(past.comments) + on_posts + on_comments)
+    return Habits(clip(rate, _LEAST_COMMENT_RATE, 1), (1 + on_posts) / (2 + on_posts + on_comments))
+
+
+def _answering(past: Past, habits: Habits) -> Habits:
+    answers, replies = past.comments.filter("answers"), past.comments.drop_nulls("addressee")
+    share = len(answers) / len(past.comments)
+    if not share:
+        return replace(habits, answer_share=0)
+    written = past.unprompted["author_id"].drop_nulls().value_counts()
+    replies = replies.select(
+        kind=pl.Series([reply_kind(*place) for place in replies["depth", "position"].iter_rows()]),
+        answered=pl.col("comment_id").is_in(answers["parent_id"].implode()),
+        busy=pl.col("addressee").replace_strict(*written, default=0, return_dtype=pl.Float64).log1p(),
+    ).with_columns(chance=((pl.sum("answered") + _PRIOR_REPLIES * share) / (pl.len() + _PRIOR_REPLIES)).over("kind"))
+    # Least squares, with a few imagined replies that hold the line near a constant 1.
+    line = np.column_stack([replies["chance"], replies["chance"] * replies["busy"]])
+    excess = (replies["answered"] - replies["chance"]).to_numpy()
+    level, slope = np.linalg.solve(line.T @ line + _PRIOR_REPLIES * np.eye(2), line.T @ excess).round(3).tolist()
+    return replace(
+        habits,
+        answer_share=share,
+        answer_chances=dict(replies["kind", "chance"].iter_rows()),
+        keenness=(1 + level, slope),
+        answer_delays=_quantiles(answers["created_at"] - answers["parent_at"]),
+    )
+
+
+def _quantiles(values: pl.Series) -> tuple[int, ...]:
+    places = (np.arange(_QUANTILES) + 0.5) / _QUANTILES * len(values)
+    return tuple(values.sort().gather(places.astype(int))) if len(values) else ()
+
+
+class _Fronts:
+    """Rebuilds the `hot` feed of any past moment, with the scores that simulated voters would have given."""
+
+    def __init__(self, past: Past, settings: ForumSettings, votes_a_comment: float) -> None:
+        self._settings = settings
+        self._votes_a_comment = votes_a_comment
+        self._posted = past.posts["created_at"].to_numpy()
+        self._times = past.comments["created_at"].to_numpy()
+        self._communities = past.posts["community"].fill_null("").to_numpy()
+        self._homes = past.memberships() if len(set(self._communities)) > 1 else {}
+        # Each comment's thread and turn as one number, so that one search counts the comments of many threads.
+        self._stride = len(self._times) + 1
+        threads = past.comments["thread"].to_numpy().astype(np.int64)
+        self._keys = np.sort(threads * self._stride + np.arange(len(self._times)))
+
+    def at(self, now: int, author: str | None = None) -> tuple[Numbers, Numbers]:
+        """Return the threads of an author's feed in order, and their features."""
+        live = np.arange(*np.searchsorted(self._posted, [now - round(self._settings.live_hours * HOUR), now]))
+        if author in self._homes:
+            live = live[np.isin(self._communities[live], ["", *self._homes[author]])]
+        moments = np.array([0, *np.searchsorted(self._times, [now - RECENT, now])])
+        none, earlier, so_far = np.searchsorted(self._keys, live * self._stride + moments[:, None])
+        heat = np.log10(1 + self._votes_a_comment * (so_far - none)) + self._posted[live] / HOT_DECADE
+        feed = np.argsort(-heat, kind="stable")[: self._settings.feed_size]
+        return live[feed], thread_features(now - self._posted[live], so_far - none, so_far - earlier)[feed]
+
+
+def _openings(fronts: _Fronts, chosen: pl.DataFrame) -> Iterator[Choice]:
+    for thread, author, now in chosen["thread", "author_id", "now"].iter_rows():
+        feed, features = fronts.at(now, author)
+        if thread in feed:
+            yield Choice(features, position_bias(len(feed)), int(np.argmax(feed == thread)))
+
+
+def _pull(fronts: _Fronts, opening: Logit, written: Numbers, ticks: range) -> Pull:
+    moments = np.array(ticks[:: 1 + len(ticks) // _MOST_CHOICES])
+    feeds = (fronts.at(now)[1] for now in moments)
+    appeals = np.array([opening.appeal(features) @ position_bias(len(features)) for features in feeds])
+    comments = np.searchsorted(written, moments, side="right") - np.searchsorted(written, moments)
+    return Pull.fitted(appeals, moments // HOUR % 24, comments)
+
+
+def _replies(past: Past, chosen: pl.DataFrame) -> Iterator[Choice]:
+    columns = past.comments.select("thread", "created_at", "depth", pl.col("parent_position").fill_null(-1))
+    table = columns.sort("thread", maintain_order=True).to_numpy(order="fortran")
+    for thread, posted, parent, now in chosen["thread", "posted", "parent_position", "now"].iter_rows():
+        rows = table[slice(*np.searchsorted(table[:, 0], [thread, thread + 1]))]
+        _, times, depths, parents = rows[rows[:, 1] < now].T
+        count, first = len(times), max(0, len(times) - PAGE)
+        if count and (parent is None or first <= parent < count):
+            replies = np.bincount(parents + 1, minlength=count + 1)[1 : count + 1]
+            features = reply_features(
+                now - np.append(posted, times[first:]), np.append(count, replies[first:]), np.append(0, depths[first:])
+            )
+            yield Choice(features, np.ones(len(features)), 0 if parent is None else parent - first + 1)
+
+
+def fit_ties(past: Past, agents: Mapping[str, str]) -> Roots:
+    """An author belongs where they wrote, and follows those whom they answered more than once."""
+    pairs = past.comments.drop_nulls("addressee").group_by("author_id", "addressee", maintain_order=True).len()
+    followed = pairs.filter(pl.col("len") > 1).group_by("author_id").agg(pl.col("addressee").tail(MOST_TIES))
+    follows = {
+        agents[author]: tuple(agents[other] for other in others if other in agents)
+        for author, others in followed.iter_rows()
+        if author in agents
+    }
+    everywhere = frozenset(past.posts["community"].drop_nulls())
+    return Roots(follows, {agents[a]: everywhere - own for a, own in past.memberships().items() if a in agents})

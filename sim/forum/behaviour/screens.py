@@ -1,0 +1,113 @@
+"""The forum as one tick's readers find it. What many of them share is worked out once."""
+
+import heapq
+from bisect import bisect, bisect_left
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from sim.forum.behaviour.habits import RECENT, Habits, position_bias, reply_features, thread_features
+from sim.forum.platform.feeds import SAME_FOR_ALL, Interests, Ranking, Reader, hot, ranked
+from sim.forum.platform.ties import Ties
+from sim.forum.platform.world import Comment, Forum, Thread
+
+Option = TypeVar("Option")
+_ON_TOP = 2
+
+
+@dataclass(frozen=True)
+class Menu(Generic[Option]):
+    """Options, and the running total of their weights."""
+
+    options: Sequence[Option]
+    cumulative: Sequence[float]
+
+    def place(self, chance: float) -> int:
+        """Turn a uniform draw into an option's place."""
+        return bisect(self.cumulative, chance * self.cumulative[-1], hi=len(self.cumulative) - 1)
+
+
+@dataclass(frozen=True)
+class Page:
+    """A thread's page: the comments on top, which every reader sees, and what draws a reply (None is the post)."""
+
+    top: Sequence[Comment]
+    menu: Menu[Comment | None]
+
+
+@dataclass(frozen=True)
+class FeedDisplay:
+    """How the site shows things in a tick."""
+
+    feed: str
+    ranking: Ranking
+    feed_size: int
+    scores_shown: bool
+
+
+class Screens:
+    """One tick's feeds and pages."""
+
+    def __init__(
+        self, forum: Forum, ties: Ties, habits: Habits, interests: Interests, display: FeedDisplay, now: int
+    ) -> None:
+        self.forum = forum
+        self.ties = ties
+        self.display = display
+        self._habits = habits
+        self._interests = interests
+        self._now = now
+        self._live = [thread for thread in forum.threads.values() if not thread.removed]
+        self._appeal = self._appeals()
+        self._feeds: dict[tuple[Ranking, frozenset[str]], Menu[Thread]] = {}
+        self._pages: dict[Thread, Page] = {}
+
+    def feed(self, agent: str) -> Menu[Thread]:
+        """Return an agent's feed, weighted by each thread's appeal and its place."""
+        outside, mutes = self.ties.outside(agent), self.ties.mutes(agent)
+        if mutes or self.display.feed not in SAME_FOR_ALL:
+            return self._feed(self.display.ranking, agent, outside, mutes)
+        return self._shared(self.display.ranking, outside)
+
+    def front_appeal(self) -> float:
+        """Return the total weight of the whole forum's `hot` feed."""
+        return self._shared(hot, frozenset()).cumulative[-1] if self._live else 0
+
+    def page(self, thread: Thread) -> Page:
+        """Return a thread's page. The highest scores are on top, or under the feed `new` the newest comments."""
+        if thread not in self._pages:
+            comments = [comment for comment in thread.page if not comment.removed]
+            facts = [
+                (thread.created_at, len(thread.comments), 0),
+                *((c.created_at, c.replies, c.depth) for c in comments),
+            ]
+            created, replies, depth = np.array(facts).T
+            appeal = self._habits.replying.appeal(reply_features(np.maximum(self._now - created, 0), replies, depth))
+            top = heapq.nlargest(
+                _ON_TOP, comments, key=attrgetter("position" if self.display.feed == "new" else "score")
+            )
+            self._pages[thread] = Page(top, Menu([None, *comments], appeal.cumsum().tolist()))
+        return self._pages[thread]
+
+    def _shared(self, ranking: Ranking, outside: frozenset[str]) -> Menu[Thread]:
+        if (ranking, outside) not in self._feeds:
+            self._feeds[ranking, outside] = self._feed(ranking, "a0", outside, ())
+        return self._feeds[ranking, outside]
+
+    def _feed(self, ranking: Ranking, agent: str, outside: Collection[str], mutes: Collection[str]) -> Menu[Thread]:
+        threads = [t for t in self._live if t.community not in outside and t.author_id not in mutes]
+        reader = Reader(agent, self.ties.follows(agent), self._now, self._interests)
+        shown = ranked(threads, ranking, reader)[: self.display.feed_size]
+        return Menu(shown, (position_bias(len(shown)) * [self._appeal[thread] for thread in shown]).cumsum().tolist())
+
+    def _appeals(self) -> dict[Thread, float]:
+        if not self._live:
+            return {}
+        since, created = self._now - RECENT, attrgetter("created_at")
+        facts = [(t.created_at, len(t.comments), bisect_left(t.comments, since, key=created)) for t in self._live]
+        posted, comments, earlier = np.array(facts).T
+        appeal = self._habits.opening.appeal(thread_features(self._now - posted, comments, comments - earlier))
+        return dict(zip(self._live, appeal.tolist(), strict=True))

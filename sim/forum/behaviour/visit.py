@@ -1,0 +1,65 @@
+"""A visit: what it showed an agent, and what the agent does about it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from agents.instruments import Measurement
+from sim.forum.platform.actions import Act, Action, Vote
+from sim.forum.platform.views import Seen, as_post
+from sim.forum.platform.world import Comment, Item, Thread
+
+
+@dataclass(slots=True)
+class Visit:
+    """One agent's look at the forum, and what it decides to do."""
+
+    agent_id: str
+    moment: int
+    """A seeded time inside the tick. Visits are resolved in that order."""
+    feed: Sequence[Thread]
+    """The posts that it scrolled through, down to the one that it opened."""
+    inbox: Sequence[Comment]
+    thread: Thread | None = None
+    comments: Sequence[Comment] = ()
+    writes: str | None = None
+    """`comment` or `post`."""
+    parent: Comment | None = None
+    target: Comment | None = None
+    """What its vote and its action are aimed at; None for the post."""
+    vote: int = 0
+    action: str | None = None
+    """A value of the `actions` table's `action`."""
+
+    @property
+    def seen(self) -> list[Seen]:
+        """All that it showed. The agent's events and the table `exposures` both come from this list."""
+        opened = [self.thread] if self.thread else []
+        shown: dict[str, Sequence[Item]]
+        shown = {"feed": self.feed, "opened": opened, "thread": self.comments, "inbox": self.inbox}
+        return [Seen(item, via, rank) for via, items in shown.items() for rank, item in enumerate(items, 1)]
+
+
+@dataclass(frozen=True)
+class Said:
+    """What an agent wrote, and its polarity."""
+
+    text: str | None = None
+    measured: Measurement | None = None
+
+
+def react(visit: Visit, said: Said | None, tick: int) -> Iterator[Action]:
+    """Yield what an agent does once it has read: its vote, any other act, and what it wrote."""
+    agent, thread = visit.agent_id, visit.thread
+    if item := visit.target or thread:
+        if visit.vote:
+            yield Vote(agent, item, visit.vote)
+        if visit.action:
+            yield Act(agent, item, visit.action)
+    name = f"{agent}_t{tick}"
+    if said and visit.writes == "post":
+        community = thread.community if thread else None
+        yield Thread(name, community, agent, visit.moment, *as_post(said.text), "agent", measured=said.measured)
+    elif said and thread:
+        yield Comment(
+            name, thread.post_id, visit.parent, agent, visit.moment, said.text, "agent", measured=said.measured
+        )

@@ -1,0 +1,1 @@
+"""What the site does: threads, feeds, ties, the clock, and the experimenter's treatments."""

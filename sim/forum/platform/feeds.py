@@ -1,0 +1,127 @@
+"""How threads are ranked. A ranking gives a thread a number, for one reader; the highest comes first."""
+
+import math
+import re
+import traceback
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TypeAlias
+
+from agents.persona import Persona
+from agents.persona.cast import Cast
+from sim.forum.platform.world import HOUR, Thread, wording
+from storage.errors import InputError
+
+HOT_DECADE = 12.5 * HOUR
+"""Reddit's rule: ten times the score is worth as much as being this much newer."""
+
+_WORD = re.compile(r"[^\W\d_]{4,}")
+_WILSON_Z = 1.281551565545
+
+
+class Interests:
+    """The words that each persona has used or is described by, weighted by how few others share them."""
+
+    def __init__(self, cast: Cast) -> None:
+        self.cast = cast
+
+    @cached_property
+    def by_agent(self) -> dict[str, dict[str, float]]:
+        """The weighted words of each original persona."""
+        used = {
+            p.agent_id: _words(" ".join([*p.attributes, *(f"{e.title} {e.text}" for e in p.history)]))
+            for p in self.cast.originals
+        }
+        users = Counter(word for words in used.values() for word in words)
+        return {agent: {w: math.log((1 + len(used)) / users[w]) for w in words} for agent, words in used.items()}
+
+
+@dataclass
+class Reader:
+    """Whom a feed is for."""
+
+    agent_id: str
+    follows: Collection[str]
+    now: int
+    _interests: Interests
+
+    @cached_property
+    def persona(self) -> Persona:
+        """The agent's persona."""
+        return self._interests.cast[self.agent_id]
+
+    def interest_in(self, thread: Thread) -> float:
+        """Return how many of a post's words are the reader's own, counting rare ones more."""
+        own, words = self._interests.by_agent[self.persona.source_agent_id], _words_of_post(wording(thread))
+        return math.fsum(own[word] for word in own.keys() & words) / math.sqrt(len(words) or 1)
+
+
+Ranking: TypeAlias = Callable[[Thread, Reader], float]
+
+
+def hot(thread: Thread, reader: Reader) -> float:
+    """Rank by the score's logarithm, and by age."""
+    return math.copysign(math.log10(max(abs(thread.score), 1)), thread.score) + thread.created_at / HOT_DECADE
+
+
+def best(thread: Thread, reader: Reader) -> float:
+    """Rank by the lower end of Wilson's 80% interval for the share of upvotes."""
+    votes, z = thread.ups + thread.downs, _WILSON_Z
+    return (thread.ups + z * z / 2 - z * math.sqrt(thread.ups * thread.downs / votes + z * z / 4)) / (votes + z * z)
+
+
+def controversial(thread: Thread, reader: Reader) -> float:
+    """Rank by the number of votes, raised to the power of their balance."""
+    fewer, more = sorted((thread.ups, thread.downs))
+    return math.pow(fewer + more, fewer / more) if fewer else 0
+
+
+def follows(thread: Thread, reader: Reader) -> float:
+    """Put first the threads in which someone whom the reader follows has written. Rank each part by `hot`."""
+    return hot(thread, reader) + 1e6 * any(author in thread.writers for author in reader.follows)
+
+
+FEEDS: dict[str, Ranking] = {
+    "hot": hot,
+    "new": lambda thread, reader: thread.created_at,
+    "top": lambda thread, reader: thread.score,
+    "best": best,
+    "controversial": controversial,
+    "interest": lambda thread, reader: reader.interest_in(thread),
+    "follows": follows,
+}
+SAME_FOR_ALL = frozenset({"hot", "new", "top", "best", "controversial"})
+
+
+def ranked(threads: Iterable[Thread], ranking: Ranking, reader: Reader) -> list[Thread]:
+    """Return threads in a feed's order. Of two equals, the newer comes first."""
+    return sorted(threads, key=lambda t: (ranking(t, reader), t.created_at, t.post_id), reverse=True)
+
+
+def guarded(name: str, ranking: Ranking) -> Ranking:
+    """Wrap a user's ranking, so that a mistake in it is told plainly."""
+
+    def rank(thread: Thread, reader: Reader) -> float:
+        try:
+            value = float(ranking(thread, reader))
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            for frame in traceback.extract_tb(error.__traceback__)[1:2]:
+                raise InputError(
+                    f"The feed '{name}' failed in {frame.filename}, line {frame.lineno}. {cause}"
+                ) from None
+            raise InputError(f"The feed '{name}' must take (post, reader) and return a number. {cause}") from None
+        if math.isnan(value):
+            raise InputError(f"The feed '{name}' gave the post {thread.post_id} the rank NaN. It must be a number.")
+        return value
+
+    return rank
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(text.lower()))
+
+
+_words_of_post = lru_cache(maxsize=4096)(_words)

@@ -1,0 +1,1 @@
+"""What a study is given, and what it returns."""

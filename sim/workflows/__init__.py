@@ -1,0 +1,1 @@
+"""What the commands that are not runs do: cast, topics, calibrate, chat, export and init."""

@@ -1,0 +1,74 @@
+"""What every section of a scenario is built from."""
+
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+from storage.errors import suggest
+
+
+class Settings(BaseModel):
+    """A section of a scenario. The docstring under each key is its entry in the reference."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class Operational:
+    """Marks a key that shapes no result, and so may change when a run is resumed."""
+
+
+def _existing(path: Path, info: ValidationInfo) -> Path:
+    found = (Path((info.context or {}).get("folder", ".")) / path.expanduser()).resolve()
+    if not found.exists():
+        siblings = [sibling.name for sibling in found.parent.glob("[!.]*")]
+        hint = suggest(found.name, siblings) if siblings else "Paths are relative to the scenario file."
+        raise ValueError(f"{found} does not exist. {hint}")
+    return found
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("should be an address such as http://127.0.0.1:8000/v1")
+    if parts.username or parts.password or parts.query:
+        raise ValueError("should hold no password or query, since it is stored. Put keys in the environment")
+    return url.rstrip("/")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise ValueError("has a colon, which YAML reads as a key. Put the text in quotes")
+    if isinstance(value, bool):
+        raise ValueError("is a word that YAML reads as true or false. Put it in quotes")
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("is empty. Write something, or leave it out")
+    return str(value).strip() if isinstance(value, str | int | float) else value
+
+
+OneOrMore = BeforeValidator(_listed)
+"""Lets a key that takes a list take one value as well."""
+
+InputPath: TypeAlias = Annotated[Path, AfterValidator(_existing)]
+"""A file or folder that exists, relative to the scenario. Its content is part of the run's identity."""
+
+Url: TypeAlias = Annotated[str, AfterValidator(_web_address)]
+Count: TypeAlias = Annotated[int, Field(ge=1), BeforeValidator(_not_a_flag)]
+Whole: TypeAlias = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_flag)]
+Share: TypeAlias = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_flag)]
+Positive: TypeAlias = Annotated[float, Field(gt=0), BeforeValidator(_not_a_flag)]
+
+
+Text: TypeAlias = Annotated[str, BeforeValidator(_text)]
+Texts: TypeAlias = Annotated[tuple[Text, ...], OneOrMore]

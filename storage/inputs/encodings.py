@@ -1,0 +1,26 @@
+"""The one place where users' bytes become text."""
+
+import logging
+from pathlib import Path
+
+import chardet
+
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_CODE_PAGES = ("cp1252", "cp1251", "gb18030", "cp932", "cp949")
+
+log = logging.getLogger("threadsim")
+
+
+def detect_encoding(head: bytes, name: str) -> str:
+    """Return the encoding of a file that starts with `head`. A guess at an old code page is logged as a warning."""
+    found = chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_UNICODE + _CODE_PAGES)["encoding"]
+    encoding = (found or "utf-8").lower().replace("ascii", "utf-8")
+    if encoding not in _UNICODE:
+        log.warning(f"{name} is not in UTF-8, and was read as {encoding}. If its letters look wrong, save it as UTF-8.")
+    return encoding
+
+
+def read_text(path: Path) -> str:
+    """Return a text file's content."""
+    content = path.read_bytes()
+    return content.decode(detect_encoding(content, str(path)), "replace")
