@@ -30,7 +30,7 @@ from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, MANIFEST, RunFolder, claim
 from storage.schemas.run import CALLS
 
-BEHAVIOUR_VERSION = 1
+BEHAVIOUR_VERSION = 2
 """Goes up when a release would make other calls or draws for the same scenario."""
 
 SMALL_MODEL_NOTE = "A model this small shows the machinery. It is no basis for findings."
