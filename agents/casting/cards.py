@@ -15,6 +15,7 @@ from agents.persona.cast import Cast, agent_id
 from agents.persona.profile import Lore, Style
 from agents.persona.state import State
 from agents.persona.traits import MARKERS, Level, Trait
+from agents.settings.beliefs import Position
 from agents.settings.mind import MindSettings
 from agents.settings.population import PopulationSettings
 from storage.config.base import Count, Positive, Settings, Text, Texts
@@ -80,6 +81,8 @@ class Card(Settings):
     """How the persona writes."""
     traits: dict[Text, Text] = {}
     """Labels to group results by, such as `{role: nurse}`. They reach no prompt."""
+    beliefs: dict[Text, Position] = {}
+    """Where it starts on a scenario's claims, such as `{homework: 80}`, from 0 (against) to 100 (for)."""
     baseline: Baseline = Baseline()
     activity: Positive = 1
     """How often it takes a turn in a forum, relative to the others."""
@@ -116,6 +119,7 @@ class Card(Settings):
             circumstances=(*age, *gender, *self.circumstances),
             habits=self.habits,
             traits=(*big_five.labels(self.big_five), *(f"{name}={level}" for name, level in self.traits.items())),
+            beliefs=self.beliefs,
             activity=self.activity,
             reactivity=self.reactivity,
             baseline=State(self.baseline.affect, self.baseline.meaning, self.baseline.strain),

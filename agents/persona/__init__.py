@@ -1,6 +1,7 @@
 """The L layer: who an agent is. Nothing in a run changes it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from agents.models.chat import Adapter
 from agents.persona.profile import Lore, Style
@@ -42,6 +43,10 @@ class Persona:
     """With `style`, what a profile adds to a card. Without them, the voice `ttm` draws on the history."""
     adapter: Adapter | None = None
     """The LoRA adapter that writes its drafts, under `mind.adapters`."""
+    beliefs: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """Its starting position on some claims, from 0 to 100, by the claim's name."""
+    cells: Mapping[str, str | None] = field(default_factory=dict, hash=False)
+    """Its row of the table that it was cast from, by column. An empty cell is None."""
 
     def with_profile(self, style: Style | None, lore: Lore | None) -> "Persona":
         """Add a profile's sections. Its utterances join the history, so that every voice can draw on them."""

@@ -114,6 +114,8 @@ class MindSettings(Settings):
     """The same for meaning and strain."""
     policy: Literal["fitted", "model"] = "fitted"
     """Who picks the action in a forum: rates fitted to the corpus, or the model."""
+    beliefs: Literal["fitted", "model"] = "fitted"
+    """What moves a belief in a forum: a rule fitted to people, or the model, which is asked in private."""
 
     @model_validator(mode="before")
     @classmethod

@@ -14,6 +14,8 @@ _TEXT = {"type": "string"}
 _SHORT_FORMS: dict[str, list[JsonSchemaValue]] = {
     "ArmSettings": [{"type": "array", "items": {"$ref": "#/$defs/Intervention"}}, {"type": "null"}],
     "Method": [_TEXT],
+    "Claim": [_TEXT],
+    "Start": [{"enum": ["unaware", "history"]}, {"type": "number"}],
 }
 """What may be written in place of a section."""
 

@@ -10,6 +10,7 @@ from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role, inherit
 from agents.settings.population import PopulationSettings
+from sim.scenario.claims import Claims
 from sim.scenario.experiment import Arms, Survey
 from sim.scenario.forum import ForumSettings
 from sim.scenario.noise import NoiseSettings
@@ -73,6 +74,7 @@ _READ_BY = {
     **{study: (study,) for study in ("imitation", "coherence", "dialogue", "character")},
     "backtest": ("dialogue", "backtest"),
     "noise": ("forum", "imitation"),
+    "claims": ("forum", "imitation"),
 }
 
 
@@ -86,6 +88,8 @@ class Scenario(Settings):
     corpus: Annotated[tuple[InputPath, ...], OneOrMore] = ()
     """A corpus folder, or raw files that `import` reads."""
     population: PopulationSettings = PopulationSettings()
+    claims: Claims = {}
+    """The statements on which agents hold a position, by name."""
     mind: MindSettings = MindSettings()
     model: ModelSettings = ModelSettings()
     roles: dict[Role, ModelSettings] = {}
