@@ -59,12 +59,12 @@ class RunFolder:
         parts = part_files(self.path, table.name)
         return pl.scan_parquet(parts, glob=False) if parts else table.frame().lazy()
 
-    def finish(self, tables: Mapping[Table, pl.LazyFrame], **fields: Any) -> None:
-        """Write one file per table and the codebook, mark the run finished, and drop the parts."""
+    def finish(self, tables: Mapping[Table, pl.LazyFrame], appendix: str = "", **fields: Any) -> None:
+        """Write one file per table and the codebook with its appendix, mark the run finished, and drop the parts."""
         for table, frame in tables.items():
             with replacing(self.path / f"{table.name}.parquet") as scratch:
                 table.conform(frame).sink_parquet(scratch)
-        (self.path / "codebook.md").write_text(codebook(tables), encoding="utf-8")
+        (self.path / "codebook.md").write_text(codebook(tables) + appendix, encoding="utf-8")
         self.describe(status="finished", tables=[table.name for table in tables], **fields)
         self.drop_parts()
 

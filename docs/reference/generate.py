@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from agents.casting.cards import Card
 from sim.cli import application
+from sim.metrics.definitions import definitions_table, subject_modules
 from sim.scenario.json_schema import json_schema
 from sim.studies.coherence.schedule import ScheduledEvent
 from storage import schemas
@@ -30,7 +31,12 @@ def pages() -> dict[str, str]:
         *_keys("A persona card", Card.model_json_schema()),
         *_keys("An event of a schedule", ScheduledEvent.model_json_schema()),
     ]
-    return {"scenario.md": "\n".join(scenario) + "\n", "tables.md": _tables(), "commands.md": _commands()}
+    return {
+        "scenario.md": "\n".join(scenario) + "\n",
+        "tables.md": _tables(),
+        "metrics.md": _metrics(),
+        "commands.md": _commands(),
+    }
 
 
 def _keys(title: str, schema: dict[str, Any]) -> Iterator[str]:
@@ -100,6 +106,17 @@ def _tables() -> str:
         parts.append(
             f"## {module.__name__.rpartition('.')[2].capitalize()}\n\n{module.__doc__.splitlines()[0]}\n{body}"
         )
+    return "\n".join(parts)
+
+
+def _metrics() -> str:
+    parts = [
+        "# Metrics\n\nThe rows of the table `metrics`. NAME and OPTION stand for your own words. A run's `codebook.md` "
+        "lists those that it has.\n"
+    ]
+    for module in subject_modules():
+        title = module.__name__.rpartition(".")[2].capitalize()
+        parts.append(f"## {title}\n\n{_line(module.__doc__ or '')}\n\n{definitions_table(module.DEFINITIONS)}")
     return "\n".join(parts)
 
 

@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from rich.progress import Progress
 
 from agents.draws import digest
@@ -19,6 +20,7 @@ from sim.engine.engine import Engine
 from sim.engine.guard import Guard, TooManyFailuresError
 from sim.engine.start import open_journal, with_engine
 from sim.installation import __version__
+from sim.metrics.definitions import metrics_codebook
 from sim.runtime.inputs import StudyInputs, inputs_of
 from sim.runtime.study import Findings, Study, combined
 from sim.scenario.loading import BASE_VARIANT, load_variants
@@ -28,7 +30,7 @@ from storage.errors import InputError, RunStoppedError
 from storage.files import replacing
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, MANIFEST, RunFolder, claim
-from storage.schemas.run import CALLS
+from storage.schemas.run import CALLS, METRICS
 
 BEHAVIOUR_VERSION = 2
 """Goes up when a release would make other calls or draws for the same scenario."""
@@ -181,8 +183,10 @@ def _finish(plan: RunPlan, folder: RunFolder, notices: list[str], **fields: Any)
         with replacing(folder.path / name) as scratch:
             scratch.write_text(text, encoding="utf-8")
     small = [SMALL_MODEL_NOTE] if any("SmolLM" in model.name for model in plan.models) else []
+    metrics = findings.tables[METRICS].select(pl.col("metric").unique(maintain_order=True)).collect()["metric"]
     folder.finish(
         findings.tables,
+        metrics_codebook(metrics, plan.scenario.study),
         headline=list(findings.headline),
         notes=[*findings.notes, *notices, *small],
         notices=notices,

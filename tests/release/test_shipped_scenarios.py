@@ -1,6 +1,7 @@
 import pytest
 
 from sim import simulate
+from sim.metrics.definitions import define
 from tests.support.runs import ROOT
 
 SMALLER = {"herding": {"seeds": [1], "forum.ticks": 12}, "coherence": {"coherence.turns": 4}}
@@ -14,3 +15,5 @@ def test_a_shipped_scenario_runs_to_a_result_and_a_report(path, server, tmp_path
     assert "too little data for a result" not in (run.path / "report.html").read_text("utf-8")
     codebook = (run.path / "codebook.md").read_text("utf-8")
     assert all(f"`{column}`" in codebook for table in run.tables for column in run[table].columns)
+    definitions = [define(name, run.info["scenario"]["study"]) for name in run["metrics"]["metric"].unique()]
+    assert [one.name for one in definitions if not one.meaning or f"| `{one.name}` |" not in codebook] == []

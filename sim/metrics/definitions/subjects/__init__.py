@@ -1,0 +1,1 @@
+"""The definitions of metrics, one module for each subject."""
