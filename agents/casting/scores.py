@@ -28,12 +28,12 @@ CORRELATIONS = (
 
 # A trait's long spellings may stand anywhere in a column's name. Its short ones must be all of it, but for `_FRILL`.
 _SPELLINGS: tuple[tuple[Trait, bool, str, str], ...] = (
-    ("openness", False, "open+es|open_?minded|intellect", "o|op[en]|open|imagination"),
-    ("conscientiousness", False, "cons?c?ien[tc]i?o?u", "c|con|cons|consc|csn"),
-    ("extraversion", False, "extr[ao]ver", "e|ext|extra|extr"),
+    ("openness", False, "open+es|open_?minded|intellect", "o|op[en]?|open|imagination"),
+    ("conscientiousness", False, "cons?c?ien[tc]i?o?u", "c|co|con|cons|consc|csn"),
+    ("extraversion", False, "extr[ao]ver", "e|ex|ext|extra|extr"),
     ("extraversion", True, "introver", "introversion"),
-    ("agreeableness", False, "agg?ree?abl", "a|agr|agre|agree"),
-    ("neuroticism", False, "neuroti|negative_?emotion|instabil", "n|neu|neur|neuro"),
+    ("agreeableness", False, "agg?ree?abl", "a|ag|agr|agre|agree"),
+    ("neuroticism", False, "neuroti|negative_?emotion|instabil", "n|ne|neu|neur|neuro"),
     ("neuroticism", True, "(?<!in)stabil", "es|est|ems|sta|stab"),
 )
 _FRILL = re.compile(r"(?<![a-z])(big_?(5|five)|b5|bfi_?\d*|tipi|ipip|neo|ocean|personality|trait|score|mean|total)")

@@ -1,12 +1,12 @@
-"""Streams the rows of a CSV, TSV, Excel or parquet file, from its header on. `user_tables` is the plainer way in."""
+"""Streams the rows of a CSV, TSV, Excel, parquet, SPSS or Stata file. `user_tables` is the plainer way in."""
 
 import csv
 import io
+import math
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -15,6 +15,8 @@ import polars as pl
 
 from storage.errors import InputError
 from storage.inputs.encodings import detect_encoding
+from storage.inputs.headers import column_name as column_name
+from storage.inputs.headers import further_headers, header_position, names_in
 
 MAX_RECORD_BYTES = 16 * 2**20
 """The most that one line or cell may hold. Reddit's longest texts are a hundredth of it."""
@@ -23,6 +25,8 @@ HEAD_BYTES = 2**20
 _HEADER_WITHIN_ROWS = 50
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET = b"PAR1"
+_SPSS = (b"$FL2", b"$FL3")
+_STATA = b"<stata_dta>"
 _DIALECTS = ((",", True), (";", True), ("\t", True), ("\t", False), ("|", True))
 """Each delimiter, and whether quotes enclose cells. Scripts often write TSV without."""
 
@@ -41,17 +45,13 @@ class Sheet:
 
     A row that ends early lacks its last columns.
     """
-
-
-def column_name(header: str) -> str:
-    """Spell a header one way: `Post ID`, `post-id` and `postId` all become `post_id`."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", header))
-    return re.sub(r"[\W_]+", "_", words.lower()).strip("_")
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The value labels of an SPSS or Stata file: by column, the words that each code stands for."""
 
 
 def is_binary_table(head: bytes) -> bool:
-    """Tell a workbook or a parquet file by its first bytes."""
-    return head.startswith((*_WORKBOOKS, _PARQUET))
+    """Tell a table that is no text by its first bytes."""
+    return head.startswith((*_WORKBOOKS, _PARQUET, *_SPSS, _STATA))
 
 
 def read_sheets(
@@ -70,6 +70,8 @@ def read_sheets(
     head = stream.peek(HEAD_BYTES)
     if head.startswith(_PARQUET):
         yield _parquet(path, wanted)
+    elif head.startswith((*_SPSS, _STATA)):
+        yield _labelled(path, spss=head.startswith(_SPSS))
     elif head.startswith(_WORKBOOKS):
         yield from (_below_header(name, rows, known, wanted) for name, rows in _workbook(path))
     else:
@@ -81,7 +83,7 @@ def _below_header(name: str, rows: Iterator[_Cells], known: set[str], wanted: se
     top = list(islice(rows, _HEADER_WITHIN_ROWS))
     if not top:
         return Sheet(name, (), iter(()))
-    position = _header_position([cells or [] for _, cells in top], known)
+    position = header_position([cells or [] for _, cells in top], known)
     line, header = top[position][0], [column_name(cell) for cell in top[position][1] or []]
     if twice := [column for column, count in Counter(header).items() if count > 1 and column in known]:
         raise InputError(f"{name}, line {line}: the column '{twice[0]}' stands twice. Rename or remove one.")
@@ -92,22 +94,11 @@ def _below_header(name: str, rows: Iterator[_Cells], known: set[str], wanted: se
             return None
         return {column: cells[i] for column, i in places.items() if i < len(cells)}
 
+    first = position + 1 + further_headers([cells or [] for _, cells in top[position:]])
     # A header that comes again is what joining two exports leaves.
-    body = ((line, named(cells)) for line, cells in chain(top[position + 1 :], rows) if cells != top[position][1])
+    headers = [cells for _, cells in top[position:first]]
+    body = ((line, named(cells)) for line, cells in chain(top[first:], rows) if cells not in headers)
     return Sheet(name, tuple(dict.fromkeys(filter(None, header))), body)
-
-
-def _header_position(rows: list[list[str]], known: set[str]) -> int:
-    matches = [_matches(cells, known) for cells in rows]
-    if any(matches):
-        return matches.index(max(matches))
-    filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
-    usual = max(filled, key=lambda count: (filled.count(count), count))
-    return next(position for position, count in enumerate(filled) if count >= usual)
-
-
-def _matches(cells: Iterable[str], known: set[str]) -> int:
-    return len(known & {column_name(cell) for cell in cells if len(cell) < 100})
 
 
 def _delimited(name: str, stream: io.BufferedReader, known: set[str]) -> Iterator[_Cells]:
@@ -170,9 +161,9 @@ def _fit(lines: list[str], delimiter: str, quoted: bool, known: set[str]) -> tup
         rows.append([])
     if not rows:
         return 0, 0, 0
-    header = rows[_header_position(rows[:_HEADER_WITHIN_ROWS], known)]
+    header = rows[header_position(rows[:_HEADER_WITHIN_ROWS], known)]
     fitting = sum(len(cells) == len(header) for cells in rows)
-    matches = _matches(header, known)
+    matches = names_in(header, known)
     believable = matches or fitting > len(rows) / 2
     return matches, len(header) if believable else 0, -sum(len(cells) != len(header) for cells in rows)
 
@@ -201,7 +192,7 @@ def _parquet(path: Path, wanted: set[str] | None) -> Sheet:
         file = pq.ParquetFile(path)
     except (pa.ArrowException, OSError) as error:
         raise damaged(error) from None
-    plain = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
+    plain = [column.name for column in file.schema_arrow if not pa.types.is_nested(column.type)]
     names = {column_name(name): name for name in plain if wanted is None or column_name(name) in wanted}
 
     def rows() -> Iterator[dict[str, str] | None]:
@@ -213,3 +204,26 @@ def _parquet(path: Path, wanted: set[str] | None) -> Sheet:
             raise damaged(error) from None
 
     return Sheet(str(path), tuple(map(column_name, plain)), enumerate(rows(), 1))
+
+
+def _labelled(path: Path, *, spss: bool) -> Sheet:
+    """Read an SPSS or Stata file. A value that it declares missing, such as 99 for "refused", is an empty cell."""
+    import pyreadstat
+
+    try:
+        data, about = (pyreadstat.read_sav if spss else pyreadstat.read_dta)(path, output_format="dict")
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        raise InputError(f"{path} is damaged or cut short: {error}") from None
+    columns = tuple(map(column_name, data))
+    rows = (dict(zip(columns, map(_code, values), strict=True)) for values in zip(*data.values(), strict=True))
+    labels = {
+        column_name(name): {_code(code): label for code, label in labelled.items()}
+        for name, labelled in about.variable_value_labels.items()
+    }
+    return Sheet(str(path), columns, enumerate(rows, 1), labels)
+
+
+def _code(value: object) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.15g}"
+    return "" if value is None else str(value)

@@ -1,4 +1,4 @@
-"""The one reader of users' tables: CSV, TSV, Excel and parquet, as people save them."""
+"""The one reader of users' tables: CSV, TSV, Excel, parquet, SPSS and Stata, as people save them."""
 
 import io
 import re
@@ -28,10 +28,14 @@ class UserRow:
     cells: Mapping[str, str]
     decimal_mark: str | None
     """`,` or `.`, if the table's numbers show which it uses."""
+    labels: Mapping[str, Mapping[str, str]]
+    """As in `Sheet`."""
 
     def __getitem__(self, column: str | None) -> str:
-        """Return a cell's text, trimmed. It is empty if the table lacks the column."""
-        return self.cells.get(column_name(column or ""), "")
+        """Return a cell's text, trimmed, or the label of its code. It is empty if the table lacks the column."""
+        name = column_name(column or "")
+        cell = self.cells.get(name, "")
+        return self.labels.get(name, {}).get(cell, cell)
 
     def number(self, column: str | None) -> float | None:
         """Return a cell's finite number, or None if it is empty or says that it is missing.
@@ -40,7 +44,7 @@ class UserRow:
             InputError: It is not a number, or can be read as two.
         """
         try:
-            return parse_number(self[column], self.decimal_mark)
+            return parse_number(self.cells.get(column_name(column or ""), ""), self.decimal_mark)
         except ValueError as error:
             raise self.error(f"{column} {error}") from None
 
@@ -107,7 +111,8 @@ def _whole(sheet: Sheet) -> UserTable:
     if not rows:
         raise InputError(f"{sheet.name} has a header and no rows.")
     mark = _decimal_mark(cell for cells in rows.values() for cell in cells.values())
-    return UserTable(sheet.name, sheet.columns, tuple(UserRow(sheet.name, n, cells, mark) for n, cells in rows.items()))
+    placed = (UserRow(sheet.name, line, cells, mark, sheet.labels) for line, cells in rows.items())
+    return UserTable(sheet.name, sheet.columns, tuple(placed))
 
 
 def _decimal_mark(cells: Iterable[str]) -> str | None:
