@@ -79,5 +79,14 @@ class Claim(Settings):
         return {"statement": data} if isinstance(data, str) else data
 
 
+class Argued(Settings):
+    """The keys by which something that the scenario writes is about a claim."""
+
+    claim: Text | None = None
+    """The claim that it is about, by its name in `claims`."""
+    side: Side | None = None
+    """What it argues for: `for`, `against`, `neutral`, or a position from 0 to 100. Default: it argues nothing."""
+
+
 ClaimName: TypeAlias = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]
 Claims: TypeAlias = dict[ClaimName, Claim]

@@ -4,12 +4,13 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
+from sim.scenario.claims import Argued
 from sim.scenario.forum import Group
 from storage.config.base import Count, OneOrMore, Settings, Share, Whole
 
 Text: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 AGREEMENT = ("strongly disagree", "disagree", "neither", "agree", "strongly agree")
-_ONE_OFF = ("plant_post", "plant_comment", "life_event")
+_ONE_OFF = ("plant_post", "plant_comment", "life_event", "prebunk")
 
 
 def _the_one(section: Settings, keys: list[str]) -> str:
@@ -19,7 +20,7 @@ def _the_one(section: Settings, keys: list[str]) -> str:
     return given[0]
 
 
-class PlantPost(Settings):
+class PlantPost(Argued):
     """A post by the experimenter. An arm's are named `planted1`, `planted2` and so on."""
 
     title: Text
@@ -30,8 +31,8 @@ class PlantPost(Settings):
     """Its community. Default: every feed can show it."""
 
 
-class PlantComment(Settings):
-    """A comment by the experimenter, directly under posts."""
+class PlantComment(Argued):
+    """A comment by the experimenter, directly under posts. With a `side` and no `claim`, it is about its thread's."""
 
     text: Text
     """What it says."""
@@ -61,6 +62,10 @@ class Rule(Settings):
     """It holds one of these words or phrases, in any case."""
     origin: Annotated[tuple[Literal["corpus", "topic", "agent", "noise", "placebo", "planted"], ...], OneOrMore] = ()
     """Its origin is one of these. This stands for a detector, which `share` makes imperfect."""
+    claim: Text | None = None
+    """It is about this claim."""
+    side: Literal["for", "against"] | None = None
+    """It argues for its claim, with a side above 50, or against it, with one below."""
     polarity_below: Annotated[float, Field(ge=-1, le=1)] | None = None
     """Its polarity score is lower than this."""
     score_below: int | None = None
@@ -105,6 +110,19 @@ class LifeEvent(Settings):
     """Whom it happens to."""
 
 
+class Prebunk(Settings):
+    """A warning, outside the forum, of arguments that agents may meet. They remember it as they do a life event."""
+
+    claim: Text
+    """The claim that those arguments are about."""
+    side: Literal["for", "against"] = "for"
+    """The side that they argue for."""
+    text: Text
+    """The warning, in the second person."""
+    group: Group = Group()
+    """Who is warned."""
+
+
 class Intervention(Settings):
     """One thing that the experimenter does: `at`, perhaps `until`, and one other key."""
 
@@ -123,6 +141,7 @@ class Intervention(Settings):
     ban: Ban | None = None
     note: Note | None = None
     life_event: LifeEvent | None = None
+    prebunk: Prebunk | None = None
 
     @property
     def kind(self) -> str:

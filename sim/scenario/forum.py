@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from sim.scenario.topics import Topics
+from sim.scenario.topics import ForumTopics
 from storage.config.base import Count, OneOrMore, Positive, Settings, Share, Whole
 
 
@@ -33,7 +33,7 @@ class Group(Settings):
 class Community(Settings):
     """One community of the forum."""
 
-    topics: Topics = ()
+    topics: ForumTopics = ()
     """Its opening posts, as in `forum.topics`."""
     members: Group = Group()
     """Whose feeds show it."""
@@ -52,7 +52,7 @@ class ForumSettings(Settings):
     """How long a thread stays open."""
     text: bool = True
     """With `false`, comments have no text and no model is called: the structure alone, in seconds."""
-    topics: Topics = ()
+    topics: ForumTopics = ()
     """Opening posts, as sentences or a text file with one a line. Each is posted again when its thread closes."""
     communities: dict[str, Community] = {}
     """Communities by name. A corpus's own need no entry: its authors belong where they wrote."""

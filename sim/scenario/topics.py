@@ -6,7 +6,8 @@ from typing import Annotated, Any, TypeAlias
 
 from pydantic import BeforeValidator, TypeAdapter, ValidationError, ValidationInfo
 
-from storage.config.base import InputPath
+from sim.scenario.claims import Argued
+from storage.config.base import InputPath, Text
 from storage.files import replacing
 from storage.inputs.encodings import read_text
 
@@ -41,3 +42,29 @@ def _topics(given: Any, info: ValidationInfo) -> Any:
 
 Topics: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_topics)]
 """A file is read at once, so that the run keeps the topics themselves."""
+
+
+class Topic(Argued):
+    """An opening post that is more than a sentence."""
+
+    title: Text
+    """Its title."""
+    text: Text | None = None
+    """Its body."""
+
+
+def _forum_topics(given: Any, info: ValidationInfo) -> Any:
+    """Make a sentence the title of a topic. One with a colon, which YAML reads as a key, is refused as a sentence."""
+    listed = given if isinstance(given, list | tuple) else _topics(given, info)
+    topics = [
+        topic
+        if isinstance(topic, Topic) or (isinstance(topic, dict) and topic.keys() & Topic.model_fields.keys())
+        else {"title": _topics([topic], info)[0]}
+        for topic in listed
+    ]
+    return [topic for place, topic in enumerate(topics) if topic not in topics[:place]]
+
+
+ForumTopics: TypeAlias = Annotated[
+    tuple[Topic, ...], BeforeValidator(_forum_topics, json_schema_input_type=list[str | Topic] | Path)
+]

@@ -10,6 +10,8 @@ _SIMULATED = {
     "origin": Column(TEXT, "`corpus`, `topic`, `agent`, `noise`, `placebo`, or `planted` by an intervention."),
     "polarity": Column(TEXT, "`positive`, `neutral` or `negative`."),
     "polarity_score": Column(NUMBER, "From -1 to 1."),
+    "claim": Column(TEXT, "The claim that it is about, if any."),
+    "side": Column(NUMBER, "What it argues for, from 0 to 100: as the scenario declares, or its author's position."),
 }
 _ITEM = {
     "post_id": Column(TEXT, "The thread."),
@@ -69,11 +71,11 @@ INTERVENTIONS = Table(
     "One row per item or agent that an intervention touched.",
     {
         **TICK,
-        "kind": Column(TEXT, "`plant_post`, `plant_comment`, `first_vote`, `remove`, `ban`, `note` or `life_event`."),
+        "kind": Column(TEXT, "`plant_post`, `plant_comment`, `first_vote`, `remove`, `ban`, `note`, and so on."),
         "intervention": Column(INTEGER, "Its place in the arm's list, from 0."),
         "post_id": Column(TEXT, "The thread; null where no item is concerned."),
         "comment_id": _ITEM["comment_id"],
-        "agent_id": Column(TEXT, "Who was banned, or had the life event."),
+        "agent_id": Column(TEXT, "Who was banned, or had the life event or the prebunk."),
     },
 )
 
@@ -87,6 +89,21 @@ SURVEYS = Table(
         "outcome": Column(TEXT, "`ok`, or why there is no answer, as in `calls`."),
         "answer": Column(TEXT, "The option chosen, or the words of an open answer."),
         "value": Column(INTEGER, "A Likert answer's place on its scale, from 1."),
+    },
+)
+
+BELIEFS = Table(
+    "beliefs",
+    "One row each time that an agent takes a position on a claim. An agent with no row has not met the claim.",
+    {
+        **TURN,
+        "claim": Column(TEXT, "The claim's name."),
+        "position": Column(NUMBER, "From 0 (against) to 100 (for), once this has happened."),
+        "lasting": Column(NUMBER, "What the position fades toward if the agent reads no more, under the fitted rule."),
+        "cause": Column(TEXT, "`start`, `read`, or `end`, which every agent with a position has in the last tick."),
+        "post_id": Column(TEXT, "The thread of the item that caused it; null at the start and the end."),
+        "comment_id": _ITEM["comment_id"],
+        "author_id": Column(TEXT, "That item's author."),
     },
 )
 
@@ -107,4 +124,4 @@ REALISM = Table(
     },
 )
 
-FORUM_TABLES = (POSTS, COMMENTS, VOTES, EXPOSURES, ACTIONS, INTERVENTIONS, SURVEYS)
+FORUM_TABLES = (POSTS, COMMENTS, VOTES, EXPOSURES, ACTIONS, INTERVENTIONS, SURVEYS, BELIEFS)

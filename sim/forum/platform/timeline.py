@@ -8,6 +8,7 @@ import polars as pl
 
 from sim.forum.platform.world import HOUR, MINUTE, Comment, Item, Thread
 from sim.scenario.forum import ForumSettings
+from sim.scenario.topics import Topic
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.tables import Row
@@ -78,9 +79,9 @@ class Timeline:
         self._names = dict(agents)
         self._comments: list[Row] = []
         self._posts: dict[int, list[Row]] = {}
-        topics: list[tuple[str | None, str]] = [(None, topic) for topic in settings.topics]
+        topics: list[tuple[str | None, Topic]] = [(None, topic) for topic in settings.topics]
         topics += [(name, topic) for name, community in settings.communities.items() for topic in community.topics]
-        posts = list(self._topics(topics or [(None, topic) for topic in _TOPICS if not corpus]))
+        posts = list(self._topics(topics or [(None, Topic(title=title)) for title in _TOPICS if not corpus]))
         for post in (*(self._real(corpus, needed=not posts) if corpus else ()), *posts):
             self._posts.setdefault(clock.tick(post["created_at"]), []).append(post)
 
@@ -121,13 +122,13 @@ class Timeline:
         title = pl.col("title").fill_null("")
         return self._rows(posts.select("post_id", "community", "author_id", "created_at", title, "text"))
 
-    def _topics(self, topics: list[tuple[str | None, str]]) -> Iterator[Row]:
+    def _topics(self, topics: list[tuple[str | None, Topic]]) -> Iterator[Row]:
         """Post each topic just before the start, and again in the last tick of each of its threads."""
         clock = self._clock
         for lap, tick in enumerate(range(0, clock.ticks, max(1, clock.life // clock.step))):
-            for number, (community, title) in enumerate(topics, 1):
+            for number, (community, topic) in enumerate(topics, 1):
                 place = {"post_id": f"topic{number}" + (f"_{lap + 1}" if lap else ""), "community": community}
-                said = {"author_id": None, "title": title, "text": None, "origin": "topic"}
+                said = {"author_id": None, "origin": "topic", **dict(topic)}
                 yield place | said | {"created_at": clock.time(tick) - number}
 
     def _rows(self, frame: pl.DataFrame) -> list[Row]:

@@ -11,7 +11,7 @@ from sim.forum.platform.actions import Action
 from sim.forum.platform.groups import lot, members
 from sim.forum.platform.timeline import Clock
 from sim.forum.platform.world import Comment, Forum, Item, Thread, wording
-from sim.scenario.experiment import FirstVote, Intervention, PlantComment, Rule
+from sim.scenario.experiment import FirstVote, Intervention, PlantComment, PlantPost, Prebunk, Rule
 from storage.schemas.forum import INTERVENTIONS, VOTES
 from storage.tables import Row, Table
 
@@ -22,10 +22,16 @@ _EVERY_ITEM = Rule()
 def planted_posts(interventions: Sequence[Intervention], clock: Clock) -> dict[int, Thread]:
     """Return the posts that an arm plants, by their intervention's place."""
     planned = [(place, i.at, i.plant_post) for place, i in enumerate(interventions) if i.plant_post]
-    return {
-        place: Thread(f"planted{n}", post.community, EXPERIMENTER, clock.time(at), post.title, post.text, "planted")
-        for n, (place, at, post) in enumerate(planned, 1)
-    }
+    return {place: _post(f"planted{n}", plan, clock.time(at)) for n, (place, at, plan) in enumerate(planned, 1)}
+
+
+def _post(name: str, plan: PlantPost, now: int) -> Thread:
+    said = plan.title, plan.text, "planted"
+    return Thread(name, plan.community, EXPERIMENTER, now, *said, claim=plan.claim, side=plan.side)
+
+
+def _comment(name: str, post_id: str, plan: PlantComment, now: int) -> Comment:
+    return Comment(name, post_id, None, EXPERIMENTER, now, plan.text, "planted", claim=plan.claim, side=plan.side)
 
 
 class Treatment:
@@ -57,7 +63,7 @@ class Treatment:
             if plan := intervention.plant_comment:
                 for post_id in self._threads_for(plan, [*forum.threads.values(), *posts.values()]):
                     name, now = f"{EXPERIMENTER}{place}_{post_id}", self._clock.time(tick) + 1
-                    planted.append((place, Comment(name, post_id, None, EXPERIMENTER, now, plan.text, "planted")))
+                    planted.append((place, _comment(name, post_id, plan, now)))
         for place, item in planted:
             self._log(place, item)
         return [item for _, item in planted]
@@ -66,11 +72,17 @@ class Treatment:
         """Return what happens to each agent."""
         events = defaultdict(list)
         for place, intervention in self._beginning(tick):
-            if event := intervention.life_event:
+            if event := intervention.life_event or intervention.prebunk:
                 for agent in members(event.group, self._cast, self._seed, "life event"):
                     events[agent].append(event.text)
                     self._log(place, None, agent)
         return events
+
+    def warnings(self, tick: int) -> Iterator[tuple[Prebunk, list[str]]]:
+        """Yield each prebunk that is given in a tick, with the agents who get it."""
+        for _, intervention in self._beginning(tick):
+            if prebunk := intervention.prebunk:
+                yield prebunk, members(prebunk.group, self._cast, self._seed, "life event")
 
     def enforce(self, tick: int) -> None:
         """Cast first votes, and let the moderators act."""
@@ -141,6 +153,8 @@ class Treatment:
     def _catches(self, rule: Rule, item: Item) -> bool:
         return (
             (not rule.origin or item.origin in rule.origin)
+            and rule.claim in (None, item.claim)
+            and rule.side in (None, item.leaning)
             and (rule.score_below is None or item.score < rule.score_below)
             and (rule.reports is None or item.reports >= rule.reports)
             and (rule.polarity_below is None or (item.polarity is not None and item.polarity < rule.polarity_below))

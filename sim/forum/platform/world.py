@@ -25,11 +25,20 @@ class _Standing:
     measured: Measurement | None = None
     notes: tuple[str, ...] = ()
     removed: bool = False
+    claim: str | None = None
+    """The name of the claim that it is about."""
+    side: float | None = None
+    """The position on that claim that it argues for, from 0 to 100. It is declared, and never read from the text."""
 
     @property
     def score(self) -> int:
         """Upvotes less downvotes."""
         return self.ups - self.downs
+
+    @property
+    def leaning(self) -> str | None:
+        """`for` or `against`, if it argues either."""
+        return None if self.side is None or self.side == 50 else "for" if self.side > 50 else "against"
 
     @property
     def polarity(self) -> float | None:
@@ -111,6 +120,7 @@ class Forum:
         """Add a comment, and tell the author of what it answers."""
         thread = self.threads[comment.post_id]
         comment.position = len(thread.comments)
+        comment.claim = comment.claim or thread.claim
         if comment.parent:
             comment.depth = comment.parent.depth + 1
             comment.parent.replies += 1

@@ -106,5 +106,7 @@ def _aimed(agent_id: str, item: Item, **more: object) -> Row:
 
 
 def _written(item: Item, **more: object) -> Row:
-    row = {name: getattr(item, name) for name in ("post_id", "author_id", "created_at", "text", "origin")}
+    row = {
+        name: getattr(item, name) for name in ("post_id", "author_id", "created_at", "text", "origin", "claim", "side")
+    }
     return row | more | {"polarity": item.measured and item.measured.label, "polarity_score": item.polarity}

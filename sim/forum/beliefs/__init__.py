@@ -1,0 +1,1 @@
+"""What agents believe: where they start, and how reading moves them."""
