@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self, TypeAlias
 import yaml
 from pydantic import BeforeValidator, Field, model_validator
 
+from agents.casting.oasis import is_oasis_user, oasis_card
 from agents.draws import draws
 from agents.persona import Persona
 from agents.persona import traits as big_five
@@ -59,6 +60,8 @@ class Baseline(Settings):
 class Card(Settings):
     """One persona. Write sentences in the second person, in any language."""
 
+    id: Text | None = None
+    """What networks and groups can call it. It reaches no prompt."""
     name: Text | None = None
     """What the persona is called."""
     gender: Text | None = None
@@ -113,6 +116,7 @@ class Card(Settings):
         return Persona(
             identifier,
             source,
+            source_id=self.id,
             name=self.name,
             innate=(*self.personality(), *self.innate),
             learned=(*([self.experience] if self.experience else ()), *self.learned),
@@ -141,7 +145,7 @@ class CardFile(Settings):
 
 
 def read_cards(path: Path) -> list[Card]:
-    """Read a file of cards.
+    """Read a file of cards, or of OASIS's users.
 
     Raises:
         InputError: With a line for each mistake, which names the card.
@@ -149,6 +153,7 @@ def read_cards(path: Path) -> list[Card]:
     listed = read_list(path, CardFile, "cards", newest=FORMAT_VERSION, entry="one `- name: ...` for each persona")
     cards, mistakes = [], []
     for number, given in enumerate(listed, 1):
+        given = oasis_card(given) if is_oasis_user(given) else given
         name = f" ({given['name']})" if isinstance(given, dict) and given.get("name") else ""
         try:
             cards.append(validate(Card, given, f"{path}, card {number}{name}", path.parent))

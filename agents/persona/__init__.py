@@ -46,7 +46,9 @@ class Persona:
     beliefs: Mapping[str, float] = field(default_factory=dict, hash=False)
     """Its starting position on some claims, from 0 to 100, by the claim's name."""
     cells: Mapping[str, str | None] = field(default_factory=dict, hash=False)
-    """Its row of the table that it was cast from, by column. An empty cell is None."""
+    """The numbers in its table's row that claims start from, by the column as a claim names it. None if empty."""
+    source_id: str | None = None
+    """What its table or card file calls it."""
 
     def with_profile(self, style: Style | None, lore: Lore | None) -> "Persona":
         """Add a profile's sections. Its utterances join the history, so that every voice can draw on them."""

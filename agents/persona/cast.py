@@ -1,5 +1,6 @@
 """A population: original personas, and any number of further agents that reuse them."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -66,12 +67,21 @@ class Cast:
         return replace(
             original,
             agent_id=identifier,
-            reuses=original.agent_id,
+            reuses=original.source_agent_id,
             innate=(*original.innate, *temperament),
             activity=float(own["activity"]),
             reactivity=float(own["reactivity"]),
             baseline=replace(original.baseline, affect=float(own["baseline_affect"])),
         )
+
+    def find(self, name: str) -> str | None:
+        """Return the agent that a user's name stands for: its id in a table or on a card, or else its `agent_id`."""
+        known = re.fullmatch(r"a(0|[1-9][0-9]*)", name) and int(name[1:]) < self._size
+        return self._by_source_id.get(name) or (name if known else None)
+
+    @cached_property
+    def _by_source_id(self) -> dict[str, str]:
+        return {name: p.agent_id for p in self.originals[::-1] if (name := p.source_id or p.source_author_id)}
 
     def recast(self, originals: Sequence[Persona]) -> "Cast":
         """Return the same population with changed originals."""
@@ -91,7 +101,7 @@ class Cast:
         return rows[np.arange(self._size) % len(rows)].with_columns(
             *(pl.Series(name, self._numbers[name].copy()) for name in ("activity", "reactivity", "baseline_affect")),
             agent_id=pl.format("a{}", number),
-            reuses=pl.when(further).then("agent_id"),
+            reuses=pl.when(further).then(pl.coalesce("reuses", "agent_id")).otherwise("reuses"),
             innate=pl.when(further, pl.col("source") == "corpus")
             .then(pl.concat_list("innate", pl.lit(temperament)))
             .otherwise("innate"),

@@ -8,12 +8,15 @@ import agents.prompts
 from agents.casting.big_five import cast_big_five
 from agents.casting.cards import cast_cards, with_lent_parts
 from agents.casting.corpus import cast_corpus
+from agents.casting.mix import cast_mix
+from agents.casting.table import cast_table
 from agents.models.tokens import Tokenizer, choose_tokenizer, load_tokenizer
 from agents.persona.cast import Cast
 from agents.prompts import Prompts
 from agents.prompts.builder import PromptBuilder
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role
+from agents.settings.population import PopulationSettings
 from agents.training.adapters import with_adapters
 from agents.view import View
 from crawlers.importer import open_corpus
@@ -60,15 +63,26 @@ class StudyInputs:
 
     def cast(self, known: Corpus | None = None) -> Cast:
         """Cast the population. `known` is the part of the corpus that personas may know; by default, all of it."""
-        settings = self.scenario.population
-        if settings.source == "corpus":
-            cast = cast_corpus(known or self.corpus, settings)
-        elif settings.source == "cards":
-            cast = cast_cards(settings)
-        else:
-            cast = cast_big_five(settings, dialogue=self.scenario.study == "dialogue")
-        log.info("Population: %s agents, from %s personas.", f"{len(cast):,}", f"{len(cast.originals):,}")
+        cast = self._cast(self.scenario.population, known)
+        log.info(
+            "Population: %s agents, from %s personas.",
+            f"{len(cast):,}",
+            f"{sum(not p.reuses for p in cast.originals):,}",
+        )
         return cast
+
+    def _cast(self, settings: PopulationSettings, known: Corpus | None) -> Cast:
+        match settings.source:
+            case "corpus":
+                return cast_corpus(known or self.corpus, settings)
+            case "cards":
+                return cast_cards(settings)
+            case "table":
+                starts = [claim.start for claim in self.scenario.claims.values()]
+                return cast_table(settings, {start.column: start.scale for start in starts if start.column})
+            case "mix":
+                return cast_mix(settings, lambda part: self._cast(part, known))
+        return cast_big_five(settings, dialogue=self.scenario.study == "dialogue")
 
     def spec(self, cast: Cast, mind: MindSettings | None = None, **models: ModelSettings) -> ServicesSpec:
         """Say what a cast's jobs need; by default the scenario's mind, and its model for each role."""

@@ -1,5 +1,6 @@
 """Reads users' YAML files, and says what is wrong with one by file, key and nearest valid name."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -78,13 +79,21 @@ def read_list(path: Path, schema: type[BaseModel], key: str, *, newest: int, ent
         newest: The last version of the format that can be read.
         entry: How to write an entry, for the message about a file without any.
     """
-    data = read_yaml(path)
+    data = _read_json(path) if path.suffix.lower() == ".json" else read_yaml(path)
     data = {key: data} if isinstance(data, list) else data
     if isinstance(data, dict) and isinstance(data.get("format_version"), int):
         check_format(path, data["format_version"], newest=newest)
     if not (isinstance(data, dict) and data.get(key)):
         raise InputError(f"{path} holds no {key}. Write `{key}:`, and under it {entry}.")
     return list(getattr(validate(schema, data, str(path), path.parent), key))
+
+
+def _read_json(path: Path) -> Any:
+    """YAML reads most JSON, but no tab between its values, and it breaks up an escaped emoji."""
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return read_yaml(path)
 
 
 def refuse_mistakes(mistakes: Sequence[InputError], entries: str) -> None:

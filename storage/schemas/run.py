@@ -24,7 +24,8 @@ AGENTS = Table(
     {
         **VARIANT,
         "agent_id": Column(TEXT, "The agent. Agents from a corpus are numbered by their first comment."),
-        "source": Column(TEXT, "Where the persona came from: the value of `population.source`."),
+        "source": Column(TEXT, "Where the persona came from: `corpus`, `big_five`, `cards`, `table` or `newcomer`."),
+        "source_id": Column(TEXT, "The person's id in the table or on the card."),
         "source_author_id": Column(TEXT, "The corpus author whose history it has."),
         "reuses": Column(TEXT, "The agent whose history it reuses, with traits of its own; else null."),
         "name": Column(TEXT, "The persona's name, if it has one."),

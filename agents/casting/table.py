@@ -1,0 +1,152 @@
+"""Casts the people of any table, such as a survey's respondents, by a template over its columns."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from agents.casting.template import PersonaTemplate, is_missing
+from agents.draws import digest, draws
+from agents.persona import Persona
+from agents.persona.cast import Cast, agent_id
+from agents.settings.population import PopulationSettings
+from storage.errors import InputError, suggest
+from storage.inputs.user_tables import UserRow, UserTable, read_table
+
+Scales: TypeAlias = Mapping[str, tuple[float, float]]
+"""The columns from which claims start, each with the two ends of its scale."""
+
+_MOST_LEVELS = 12
+
+log = logging.getLogger("threadsim")
+
+
+def cast_table(settings: PopulationSettings, scales: Scales) -> Cast:
+    """Cast the table's rows in order. With weights or a smaller `size`, they are a seeded sample."""
+    table, personas = table_personas(settings, scales)
+    size = settings.size or len(personas)
+    if settings.weight:
+        counts = _weighted_counts(_weights(table, settings.weight), size, settings.seed)
+        log.info("By their weights, %s of %s people stand for the agents.", f"{sum(counts > 0):,}", f"{len(counts):,}")
+    else:
+        lots = np.array([digest(settings.seed, row) for row in range(len(personas))])
+        counts = (lots.argsort().argsort() < size).astype(int)
+    firsts = {row: agent_id(number) for number, row in enumerate(np.flatnonzero(counts).tolist())}
+    cast = [replace(personas[row], agent_id=name) for row, name in firsts.items()]
+    for row, name in firsts.items():
+        cast += [replace(personas[row], agent_id=agent_id(len(cast) + n), reuses=name) for n in range(counts[row] - 1)]
+    return Cast(cast, size, settings.seed)
+
+
+def table_personas(settings: PopulationSettings, scales: Scales) -> tuple[UserTable, list[Persona]]:
+    """Return the rows that `where` keeps, and a persona for each.
+
+    A persona holds only what the template, the labels and the claims name, so the other columns reach no prompt.
+    """
+    assert settings.table and settings.persona
+    template = PersonaTemplate(settings.persona)
+    named = [*template.columns, *filter(None, (settings.id, settings.weight)), *(settings.labels or ())]
+    named += [*settings.where, *settings.answers, *scales]
+    table = read_table(settings.table, named)
+    for name in named:
+        table.column(name)
+    table = _kept(table, settings.where)
+    labels = _labels(table, settings, template)
+    answers = {table.column(column): options for column, options in settings.answers.items()}
+    starts = {column: (scale, answers.get(table.column(column), ())) for column, scale in scales.items()}
+    personas = [
+        Persona(
+            agent_id(number),
+            "table",
+            source_id=name,
+            circumstances=template.sentences(row),
+            traits=tuple(f"{column}={row[column]}" for column in labels if not is_missing(row[column])),
+            cells={column: _position(row, column, *start) for column, start in starts.items()},
+        )
+        for number, (row, name) in enumerate(zip(table.rows, _names(table, settings.id), strict=True))
+    ]
+    template.warn_of_gaps(table.source)
+    return table, personas
+
+
+def _kept(table: UserTable, where: Mapping[str, Sequence[str]]) -> UserTable:
+    rows = table.rows
+    for column, values in where.items():
+        wanted = {value.lower() for value in values}
+        kept = tuple(r for r in rows if wanted & {r[column].lower(), r.cells[table.column(column)].lower()})
+        if not kept:
+            hint = suggest(values[0] if values else "", {row[column] for row in rows})
+            raise InputError(f"population.where.{column}: keeps no row of {table.source}. {hint}")
+        rows = kept
+    return replace(table, rows=rows)
+
+
+def _labels(table: UserTable, settings: PopulationSettings, template: PersonaTemplate) -> list[str]:
+    """A column in which everybody differs, such as an address, is no label even in a table of a few rows."""
+    if settings.labels is not None:
+        return [table.column(name) for name in settings.labels]
+    played = {table.column(name) for name in template.columns}
+    labels = []
+    for column in table.columns:
+        levels = Counter(row[column] for row in table.rows if not is_missing(row[column]))
+        if 2 <= len(levels) <= _MOST_LEVELS and (column in played or 2 * len(levels) <= levels.total()):
+            labels.append(column)
+    return [
+        column for column in labels if column not in (table.find(settings.id or ""), table.find(settings.weight or ""))
+    ]
+
+
+def _names(table: UserTable, column: str | None) -> Sequence[str | None]:
+    if column is None:
+        return [None] * len(table.rows)
+    lines: dict[str, int] = {}
+    for row in table.rows:
+        if not row[column]:
+            raise row.error(f"{column} is empty. Give each person an id, or leave population.id out.")
+        if lines.setdefault(row[column], row.line) != row.line:
+            raise row.error(f"the {column} '{row[column]}' is also in line {lines[row[column]]}. Keep one row of each.")
+    return list(lines)
+
+
+def _position(row: UserRow, column: str, scale: tuple[float, float], options: Sequence[str]) -> str | None:
+    """Return the number of an answer that a claim starts from, written plainly."""
+    worded = [option.lower() for option in options]
+    if row[column].lower() in worded:
+        value: float | None = worded.index(row[column].lower()) + 1
+    elif options and not is_missing(row[column]):
+        raise row.error(
+            f"{column} is '{row[column]}', which is not in population.answers. {suggest(row[column], options)}"
+        )
+    else:
+        try:
+            value = row.number(column)
+        except InputError as error:
+            raise InputError(f"{error} If the answers are words, list them in order in population.answers.") from None
+    if value is not None and not min(scale) <= value <= max(scale):
+        raise row.error(
+            f"{column} is {value:g}, off the scale from {min(scale):g} to {max(scale):g}. "
+            "Leave the cell empty if the answer is missing, or mend the claim's start.scale."
+        )
+    return None if value is None else f"{value:.15g}"
+
+
+def _weights(table: UserTable, column: str) -> list[float]:
+    weights = []
+    for row in table.rows:
+        if (weight := row.number(column)) is None or weight < 0:
+            raise row.error(f"{column} is '{row[column]}', and a weight is 0 or more. Write 0 to leave the person out.")
+        weights.append(weight)
+    if not any(weights):
+        raise InputError(f"{table.source}: every weight in {column} is 0, so nobody can be cast.")
+    return weights
+
+
+def _weighted_counts(weights: Sequence[float], size: int, seed: int) -> np.ndarray:
+    """Sample systematically: each person gets the number of agents that their weight is worth, rounded up or down."""
+    order = np.argsort([digest(seed, row) for row in range(len(weights))])
+    bounds = np.cumsum(np.array(weights)[order])
+    points = (np.arange(size) + draws(seed, "", 0, "weights").random()) * bounds[-1] / size
+    return np.bincount(order[np.searchsorted(bounds, points, side="right")], minlength=len(weights))

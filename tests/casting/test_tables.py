@@ -1,0 +1,139 @@
+import json
+from collections import Counter
+
+import pandas as pd
+import pyreadstat
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agents.casting.table import _weighted_counts
+from sim.runtime.inputs import StudyInputs
+from sim.scenario.schema import Scenario
+from storage.config.files import validate
+from storage.errors import InputError
+
+SURVEY = """Respondent,Age,Party ID,w,q3,email,done
+r1,31,Green,3,7,one@example.org,1
+r2,58,Blue,1,1,two@example.org,1
+r3,,Green,0,NA,three@example.org,1
+r4,007,{{ 7 * 7 }},4,"4",four@example.org,0
+"""
+TABLE = {"table": "survey.csv", "id": "respondent", "persona": "You are {{ age }}. You vote {{ PartyID }}."}
+TAX = {"tax": {"statement": "Taxes should rise.", "start": {"column": "Q3", "scale": [1, 7]}}}
+
+
+@pytest.fixture
+def cast(tmp_path):
+    (tmp_path / "trolls.yaml").write_text("- {id: grump, innate: You pick fights.}")
+
+    def cast(population, text=SURVEY, **sections):
+        (tmp_path / "survey.csv").write_text(text)
+        return StudyInputs(validate(Scenario, {"population": population, **sections}, "test", tmp_path)).cast()
+
+    return cast
+
+
+def test_each_row_is_a_persona_and_its_cells_stay_text(cast, caplog):
+    people = cast(TABLE, claims=TAX).originals
+    assert [" ".join(person.attributes) for person in people] == [
+        "You are 31. You vote Green.",
+        "You are 58. You vote Blue.",
+        "You vote Green.",
+        "You are 007. You vote {{ 7 * 7 }}.",
+    ]
+    assert "1 in age" in caplog.text
+    assert (people[0].source_id, people[0].traits) == ("r1", ("age=31", "party_id=Green", "done=1"))
+    assert [person.cells for person in people] == [{"Q3": "7"}, {"Q3": "1"}, {"Q3": None}, {"Q3": "4"}]
+    assert "example.org" not in repr(people)
+
+
+def test_agents_stand_for_people_in_proportion_to_their_weights(cast):
+    agents = cast({**TABLE, "weight": "w", "size": 80}).table()
+    assert Counter(agents["source_id"]) == {"r1": 30, "r2": 10, "r4": 40}
+    assert agents["agent_id"].n_unique() == 80
+    assert set(agents.filter(source_id="r4")["reuses"]) == {None, "a2"}
+
+
+@settings(derandomize=True, max_examples=50)
+@given(st.lists(st.integers(0, 9), min_size=1).filter(any), st.integers(1, 200), st.integers(0, 9))
+def test_nobody_is_off_their_weight_by_a_whole_agent(weights, size, seed):
+    counts = _weighted_counts(weights, size, seed)
+    assert sum(counts) == size
+    assert all(abs(count - size * weight / sum(weights)) < 1 for count, weight in zip(counts, weights, strict=True))
+
+
+def test_rows_can_be_kept_and_sampled(cast):
+    assert [p.source_id for p in cast({**TABLE, "where": {"done": 1}}).originals] == ["r1", "r2", "r3"]
+    assert len(cast({**TABLE, "size": 2}).originals) == 2
+
+
+def test_worded_answers_and_spss_codes_give_the_same_start(cast, tmp_path):
+    scale = {"tax": {"statement": "Taxes should rise.", "start": {"column": "q3", "scale": [1, 2]}}}
+    frame, labels = pd.DataFrame({"q3": [2, 1]}), {"q3": {1: "Disagree", 2: "Agree"}}
+    pyreadstat.write_sav(frame, tmp_path / "survey.sav", variable_value_labels=labels)
+    coded = cast({"table": "survey.sav", "persona": "You {{ q3 | lower }}."}, claims=scale)
+    keys = {"table": "survey.csv", "persona": "You {{ q3 | lower }}.", "answers": {"Q3": ["disagree", "agree"]}}
+    assert cast(keys, "q3\nAgree\nDisagree\n", claims=scale).originals == coded.originals
+    assert (coded["a0"].attributes, coded["a0"].cells) == (("You agree.",), {"q3": "2"})
+
+
+@pytest.mark.parametrize(
+    ("keys", "change", "message"),
+    [
+        ({"persona": "You vote {{ party }}."}, (), "no column 'party'. Did you mean 'party_id'"),
+        ({"persona": "Hello.\nYou vote {{ Party ID }}."}, (), "persona, line 2: .* Write a column as"),
+        ({"persona": "You vote {party_id}."}, (), "names no column"),
+        ({"persona": "{% if age > 40 %}You are old.{% endif %}"}, (), "line 2: .* A cell is text"),
+        ({"persona": "{% if age | int > 40 %}You are old.{% endif %}"}, (), "line 4: .*age is empty"),
+        ({"persona": None}, (), "needs `persona`"),
+        ({"where": {"party_id": "Gren"}}, (), "keeps no row"),
+        ({}, ("r2", "r1"), "line 3: the respondent 'r1' is also in line 2"),
+        ({"weight": "w"}, ("Blue,1", "Blue,-1"), "line 3: w is '-1'"),
+        ({}, ("3,7", "3,99"), "line 2: Q3 is 99, off the scale from 1 to 7"),
+        ({}, ("3,7", "3,Agree"), "line 2: .* list them in order in population.answers"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_line(cast, keys, change, message):
+    with pytest.raises(InputError, match=message):
+        cast({**TABLE, **keys}, SURVEY.replace(*change) if change else SURVEY, claims=TAX)
+
+
+@pytest.mark.parametrize(
+    ("size", "survey", "trolls", "counts"),
+    [
+        (None, {}, {"share": 0.2}, (4, 1)),
+        (100, {}, {"share": 0.05}, (95, 5)),
+        (10, {"share": 0.7}, {"share": 0.3}, (7, 3)),
+        (None, {"share": 0.6}, {"share": 0.4}, (3, 2)),
+        (None, {"size": 9}, {"size": 2}, (9, 2)),
+        (10, {}, {}, (8, 2)),
+    ],
+)
+def test_sources_are_mixed_by_share(cast, size, survey, trolls, counts):
+    mixed = cast({"size": size, "mix": [TABLE | survey, {"cards": "trolls.yaml"} | trolls]})
+    assert Counter(p.traits[-1] for p in mixed.originals) == {"part=survey": counts[0], "part=trolls": counts[1]}
+    assert mixed.find("grump") == f"a{counts[0]}" == mixed[f"a{sum(counts) - 1}"].source_agent_id
+
+
+@pytest.mark.parametrize(
+    ("mix", "message"),
+    [
+        ([TABLE | {"share": 0.5}, {"cards": "trolls.yaml", "share": 0.2}], "add up to 0.7"),
+        ([TABLE, {"cards": "trolls.yaml", "share": 0.01}], "'trolls' would have no agent"),
+        ([{"share": 0.5}, {}], "the corpus twice"),
+    ],
+)
+def test_a_mix_that_does_not_add_up_is_refused(cast, mix, message):
+    with pytest.raises(InputError, match=message):
+        cast({"mix": mix})
+
+
+@pytest.mark.parametrize("indent", [None, "\t"])
+def test_the_users_of_oasis_are_cards(cast, tmp_path, indent):
+    user = {"realname": "Bo Lind", "username": "bo_l", "bio": "Keeps bees 🐝", "persona": "Bo is calm.", "age": 52}
+    user |= {"gender": "male", "mbti": "INFP", "country": "Sweden", "profession": "", "interested_topics": ["A", "B"]}
+    (tmp_path / "users.json").write_text(json.dumps([user], indent=indent))
+    (bo,) = cast({"cards": "users.json"}).originals
+    assert (bo.name, bo.source_id, bo.traits[-1]) == ("Bo Lind", "bo_l", "country=Sweden")
+    assert all(words in " ".join(bo.attributes) for words in ("52 years old", "bees 🐝", "Bo is calm.", "A, B"))
