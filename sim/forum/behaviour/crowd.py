@@ -7,8 +7,8 @@ import polars as pl
 
 from agents.persona.cast import Cast, agent_id
 from sim.forum.behaviour.activity import Activity, DailyActivity, fit_hours, fit_rates
-from sim.forum.behaviour.fitting import Past
 from sim.forum.behaviour.habits import Habits, Numbers
+from sim.forum.behaviour.past import Past
 from sim.forum.platform.timeline import Clock
 from sim.forum.platform.world import HOUR
 
@@ -33,13 +33,12 @@ class Crowd:
         """Return the cast alone."""
         return cls(cast, {p.source_author_id: p.agent_id for p in cast.originals if p.source_author_id})
 
-    def with_newcomers(self, past: Past, posters: pl.Series, start: int, seed: int) -> "Crowd":
+    def with_newcomers(self, past: Past, posters: pl.Series, seed: int) -> "Crowd":
         """Add the authors who wrote too little to be cast, and the people who have not written yet.
 
         Args:
             past: What was written before the start.
             posters: The authors of the forum's posts, in order. Each becomes an agent, so as to answer replies.
-            start: The forum's start.
             seed: The population's seed.
         """
         written = past.unprompted["author_id"].drop_nulls()
@@ -48,8 +47,11 @@ class Crowd:
         counts = authors.replace_strict(*written.value_counts(), default=0, return_dtype=pl.Int64).to_numpy()
         if not counts.any():
             return self
-        rates = np.append(*fit_rates(counts, np.random.default_rng(seed)))
-        rates *= len(past.unprompted) / rates.sum() / past.days(start)
+        rng = np.random.default_rng(seed)
+        rates = np.append(*fit_rates(counts, rng))
+        # What deleted accounts wrote was the work of further people like these, and not more work by the same.
+        rates = np.append(rates, rng.choice(rates, round(len(rates) * (len(past.unprompted) / len(written) - 1))))
+        rates *= len(past.unprompted) / rates.sum() / past.days()
         originals, size = len(self.cast.originals), len(self.cast)
         regulars = np.resize(rates[:originals] / self.cast.activity[:originals], size) * self.cast.activity
         agents = self.agents | {author: agent_id(size + place) for place, author in enumerate(authors[originals:])}
@@ -68,10 +70,13 @@ class Crowd:
         whole = self.regulars is not None and len(self.regulars) == len(self.cast.originals)
         return DailyActivity(visits, hours, clock.start, clock.step, habits.pull if whole else None)
 
-    def keenness(self, past: Past, habits: Habits, clock: Clock) -> Numbers:
+    def keenness(self, past: Past, habits: Habits, seed: int) -> Numbers:
         """Return each agent's factor on the chance that it answers a reply."""
         level, slope = habits.keenness
-        return np.asarray(level + slope * np.log1p(self._rates(habits) * past.days(clock.start)))
+        usual = level + slope * np.log1p(self._rates(habits) * past.days())
+        # Of two values, nothing or more than usual, which have the fitted variance and a mean of 1.
+        keen = 1 + habits.keenness_spread
+        return np.asarray(usual * keen * (np.random.default_rng([seed, 1]).random(len(usual)) < 1 / keen))
 
     def table(self) -> pl.DataFrame:
         """Return the `agents` table."""

@@ -1,12 +1,13 @@
 """Fits a community's habits to its past. No constant here belongs to one community."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from agents.persona.state import clip
+from sim.forum.behaviour.appeal import fit_appeals
 from sim.forum.behaviour.habits import (
     RECENT,
     UPVOTE_SHARE,
@@ -20,11 +21,11 @@ from sim.forum.behaviour.habits import (
     reply_kind,
     thread_features,
 )
+from sim.forum.behaviour.past import Past
 from sim.forum.platform.feeds import HOT_DECADE
 from sim.forum.platform.ties import MOST_TIES, Roots
 from sim.forum.platform.world import HOUR, MINUTE, PAGE
 from sim.scenario.forum import ForumSettings
-from storage.corpus import Corpus
 
 _MOST_CHOICES = 4000
 _QUANTILES = 200
@@ -32,56 +33,7 @@ _PRIOR_REPLIES = 10
 _LEAST_COMMENT_RATE = 0.05
 
 
-@dataclass(frozen=True, eq=False)
-class Past:
-    """The posts and comments before the forum's start, in order of time, with times as microseconds."""
-
-    posts: pl.DataFrame
-    comments: pl.DataFrame
-    """With `thread` (the post's row), `position`, `parent_at`, `parent_position`, `addressee` and `answers`."""
-
-    @classmethod
-    def of(cls, corpus: Corpus) -> "Past":
-        """Place each comment in its thread. One `answers` if it is its author's first answer to a reply to them."""
-        at = pl.col("created_at").dt.epoch("us")
-        posts = corpus.posts.with_columns(at)
-        threads = posts.select("post_id", "community", poster="author_id", posted="created_at").with_row_index("thread")
-        comments = corpus.comments.drop_nulls("depth").with_columns(at)
-        comments = comments.join(threads, on="post_id", maintain_order="left").filter(
-            pl.col("created_at") >= pl.col("posted")
-        )
-        comments = comments.with_columns(position=pl.int_range(pl.len()).over("thread"))
-
-        def of_parent(column: str) -> pl.Expr:
-            return pl.col("parent_id").replace_strict(comments["comment_id"], comments[column], default=None)
-
-        to = pl.when(pl.col("depth") == 1).then("poster").otherwise(of_parent("author_id"))
-        comments = comments.with_columns(
-            addressee=pl.when(to != pl.col("author_id")).then(to),
-            parent_at=of_parent("created_at").fill_null(pl.col("posted")),
-            parent_position=of_parent("position"),
-        )
-        first = pl.struct("parent_id", "author_id").is_first_distinct()
-        answers = ((of_parent("addressee") == pl.col("author_id")) & first).fill_null(False)
-        return cls(posts, comments.with_columns(answers=answers))
-
-    @property
-    def unprompted(self) -> pl.DataFrame:
-        """The comments whose authors came of their own accord."""
-        return self.comments.filter(~pl.col("answers"))
-
-    def days(self, until: int) -> float:
-        """Return the days from the first post to a moment."""
-        return max(HOUR, until - int(self.posts["created_at"][0])) / (24 * HOUR)
-
-    def memberships(self) -> dict[str, frozenset[str]]:
-        """Return the communities in which each author has written."""
-        written = pl.concat(frame.select("author_id", "community") for frame in (self.posts, self.comments))
-        places = written.drop_nulls().unique().group_by("author_id").agg("community")
-        return {author: frozenset(names) for author, names in places.iter_rows()}
-
-
-def fit_habits(past: Past, settings: ForumSettings) -> Habits:
+def fit_habits(past: Past, later_posts: pl.DataFrame, settings: ForumSettings, seed: int) -> Habits:
     """Return the habits that a past shows, as a forum with these settings would have to have them."""
     if past.comments.is_empty():
         return Habits()
@@ -92,12 +44,16 @@ def fit_habits(past: Past, settings: ForumSettings) -> Habits:
     written = past.unprompted.with_columns(now=seen_at)
     chosen, moments = written.gather_every(1 + len(written) // _MOST_CHOICES), written["now"].sort().to_numpy()
     votes_a_comment = habits.post_vote_share * (2 * UPVOTE_SHARE - 1) / (settings.comment_rate or habits.comment_rate)
-    fronts = _Fronts(past, settings, votes_a_comment)
+    appeals = fit_appeals(past.grown(), later_posts, seed)
+    fronts = _Fronts(past, settings, votes_a_comment, appeals)
     opening = habits.opening.fitted(list(_openings(fronts, chosen)))
-    ticks = range((past.posts["created_at"][0] // step + 1) * step, moments[-1] + 1, step)
+    ticks = np.arange((past.posts["created_at"][0] // step + 1) * step, moments[-1] + 1, step)
+    for begins, ends in past.gaps:
+        ticks = ticks[(ticks < begins) | (ticks > ends)]
     return replace(
         habits,
         opening=opening,
+        appeals=appeals,
         pull=_pull(fronts, opening, moments, ticks),
         replying=habits.replying.fitted(list(_replies(past, chosen))),
         lengths=_quantiles(past.comments["text"].drop_nulls().str.count_matches(r"\S+")) or habits.lengths,
@@ -120,6 +76,7 @@ def _answering(past: Past, habits: Habits) -> Habits:
         return replace(habits, answer_share=0)
     written = past.unprompted["author_id"].drop_nulls().value_counts()
     replies = replies.select(
+        "addressee",
         kind=pl.Series([reply_kind(*place) for place in replies["depth", "position"].iter_rows()]),
         answered=pl.col("comment_id").is_in(answers["parent_id"].implode()),
         busy=pl.col("addressee").replace_strict(*written, default=0, return_dtype=pl.Float64).log1p(),
@@ -133,8 +90,19 @@ def _answering(past: Past, habits: Habits) -> Habits:
         answer_share=share,
         answer_chances=dict(replies["kind", "chance"].iter_rows()),
         keenness=(1 + level, slope),
+        keenness_spread=_spread(replies.with_columns(chance=line @ [1 + level, slope])),
         answer_delays=_quantiles(answers["created_at"] - answers["parent_at"]),
     )
+
+
+def _spread(replies: pl.DataFrame) -> float:
+    """Return the variance of people's own factors on the chance of answering, from their pairs of replies.
+
+    Each person weighs alike, or the few who get the most replies would decide it.
+    """
+    pairs = {name: (pl.sum(name) ** 2 - (pl.col(name) ** 2).sum()) / pl.len() ** 2 for name in ("answered", "chance")}
+    people = replies.cast({"answered": pl.Float64}).group_by("addressee", maintain_order=True).agg(**pairs)
+    return round(max(0, (people["answered"].sum() + 1) / (people["chance"].sum() + 1) - 1), 3)  # type: ignore[operator]
 
 
 def _quantiles(values: pl.Series) -> tuple[int, ...]:
@@ -145,7 +113,10 @@ def _quantiles(values: pl.Series) -> tuple[int, ...]:
 class _Fronts:
     """Rebuilds the `hot` feed of any past moment, with the scores that simulated voters would have given."""
 
-    def __init__(self, past: Past, settings: ForumSettings, votes_a_comment: float) -> None:
+    def __init__(
+        self, past: Past, settings: ForumSettings, votes_a_comment: float, appeals: Mapping[str, float]
+    ) -> None:
+        self._appeals = np.array([appeals.get(post_id, 0) for post_id in past.posts["post_id"]])
         self._settings = settings
         self._votes_a_comment = votes_a_comment
         self._posted = past.posts["created_at"].to_numpy()
@@ -166,7 +137,7 @@ class _Fronts:
         none, earlier, so_far = np.searchsorted(self._keys, live * self._stride + moments[:, None])
         heat = np.log10(1 + self._votes_a_comment * (so_far - none)) + self._posted[live] / HOT_DECADE
         feed = np.argsort(-heat, kind="stable")[: self._settings.feed_size]
-        return live[feed], thread_features(now - self._posted[live], so_far - none, so_far - earlier)[feed]
+        return live[feed], thread_features(now - self._posted[live], self._appeals[live], so_far - earlier)[feed]
 
 
 def _openings(fronts: _Fronts, chosen: pl.DataFrame) -> Iterator[Choice]:
@@ -176,8 +147,8 @@ def _openings(fronts: _Fronts, chosen: pl.DataFrame) -> Iterator[Choice]:
             yield Choice(features, position_bias(len(feed)), int(np.argmax(feed == thread)))
 
 
-def _pull(fronts: _Fronts, opening: Logit, written: Numbers, ticks: range) -> Pull:
-    moments = np.array(ticks[:: 1 + len(ticks) // _MOST_CHOICES])
+def _pull(fronts: _Fronts, opening: Logit, written: Numbers, ticks: Numbers) -> Pull:
+    moments = ticks[:: 1 + len(ticks) // _MOST_CHOICES]
     feeds = (fronts.at(now)[1] for now in moments)
     appeals = np.array([opening.appeal(features) @ position_bias(len(features)) for features in feeds])
     comments = np.searchsorted(written, moments, side="right") - np.searchsorted(written, moments)

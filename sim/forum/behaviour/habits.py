@@ -16,13 +16,21 @@ from sim.forum.platform.world import HOUR, MINUTE
 
 Numbers: TypeAlias = NDArray[Any]
 RECENT = HOUR
+_PERIODS = 16
+_TICKS_A_PERIOD = 100
 _BENDS = np.log([0.05, 0.25, 1, 4, 16])
 
 
-def thread_features(age: Numbers, comments: Numbers, recent: Numbers) -> Numbers:
-    """Describe threads by novelty and popularity. Ages are in microseconds; `recent` counts within `RECENT`."""
-    old, size = _oldness(age), np.log1p(comments)
-    return np.column_stack([size, size * old, np.log1p(recent), _ageing(old)])
+def thread_features(age: Numbers, appeal: Numbers, recent: Numbers) -> Numbers:
+    """Describe threads by their own appeal, their comments within `RECENT`, and their age in microseconds."""
+    old = _oldness(age)
+    return np.column_stack([np.log1p(recent), appeal, appeal * old, _ageing(old)])
+
+
+def recency(count: int) -> Numbers:
+    """Return weights that sum to 1 for things in order of time. They halve with each quarter of the way back."""
+    weights = 2 ** np.linspace(-4, 0, count)
+    return np.asarray(weights / weights.sum())
 
 
 def reply_features(age: Numbers, replies: Numbers, depth: Numbers) -> Numbers:
@@ -109,21 +117,34 @@ class Pull:
     """By hour of the day: the mean of the front page's total appeal, raised to the elasticity."""
     least: float
     most: float
+    level: float
+    """How busy the community has lately been, against its whole past."""
 
     @classmethod
     def fitted(cls, appeals: Numbers, hours: Numbers, comments: Numbers) -> Self:
-        """Return the elasticity, from 0 to 1, under which some ticks' counts of comments are likeliest."""
+        """Return the elasticity, from 0 to 1, under which some ticks' counts of comments are likeliest.
+
+        Each period of the past has a level of its own, or the front page would be credited with slow rises and falls.
+        """
         least, most = appeals.mean() / 1000, appeals.max()
-        appeals, pulls = np.maximum(appeals, least), []
+        periods = np.arange(len(appeals)) * min(_PERIODS, 1 + len(appeals) // _TICKS_A_PERIOD) // len(appeals)
+        by_hour = ((np.bincount(hours, comments, 24) + 1) / (np.bincount(hours, minlength=24) + 1))[hours]
+        written = np.bincount(periods, comments)
+        pulls = []
         for elasticity in np.linspace(0, 1, 21):
-            raised = appeals**elasticity
+            raised = np.maximum(appeals, least) ** elasticity
             usual = (np.bincount(hours, raised, 24) + raised.mean()) / (np.bincount(hours, minlength=24) + 1)
-            pulls.append((comments @ np.log(raised / usual[hours]), cls(elasticity, usual, least, most)))
+            expected = by_hour * raised / usual[hours]
+            due = np.bincount(periods, expected)
+            fit = comments @ np.log(expected) - written @ np.log(due)
+            level = round(recency(len(due)) @ written / (recency(len(due)) @ due), 3)
+            pulls.append((fit, cls(elasticity, usual, least, most, level)))
         return max(pulls, key=lambda pair: pair[0])[1]
 
     def factor(self, appeal: float, now: int) -> float:
         """Return how many times the hour's usual number of visitors come."""
-        return float(min(max(appeal, self.least), self.most) ** self.elasticity / self.usual[now // HOUR % 24])
+        raised = min(max(appeal, self.least), self.most) ** self.elasticity
+        return float(self.level * raised / self.usual[now // HOUR % 24])
 
 
 ASSUMED_OPENING = Logit(np.array([0.3, 0, 0, 0, 0, 0, 0, 0]))
@@ -146,12 +167,16 @@ class Habits:
     opening: Logit = ASSUMED_OPENING
     replying: Logit = ASSUMED_REPLYING
     pull: Pull | None = None
+    appeals: Mapping[str, float] = field(default_factory=dict)
+    """The logarithm of each corpus post's own appeal, by its id. Any other post is a mean one, at 0."""
     answer_share: float = 0.25
     """The share of comments that answer a reply to their own author."""
     answer_chances: Mapping[int, float] = field(default_factory=dict)
     """How often a reply is answered by its addressee, by `reply_kind`; `answer_share` for a kind not seen."""
     keenness: tuple[float, float] = (1, 0)
     """A factor on that chance: a line over log(1 + the addressee's unprompted comments), since regulars answer more."""
+    keenness_spread: float = 0
+    """The variance of a further factor, of each person's own: some answer whatever they get, and some never do."""
     answer_delays: tuple[int, ...] = (30 * MINUTE,)
     """Equally likely waits for such an answer."""
     lengths: tuple[int, ...] = (8, 15, 25, 40)

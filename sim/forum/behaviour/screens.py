@@ -109,5 +109,6 @@ class Screens:
         since, created = self._now - RECENT, attrgetter("created_at")
         facts = [(t.created_at, len(t.comments), bisect_left(t.comments, since, key=created)) for t in self._live]
         posted, comments, earlier = np.array(facts).T
-        appeal = self._habits.opening.appeal(thread_features(self._now - posted, comments, comments - earlier))
+        own = np.array([self._habits.appeals.get(thread.post_id, 0) for thread in self._live])
+        appeal = self._habits.opening.appeal(thread_features(self._now - posted, own, comments - earlier))
         return dict(zip(self._live, appeal.tolist(), strict=True))

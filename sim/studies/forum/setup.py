@@ -1,18 +1,22 @@
 """What all seeds and arms share. Personas and habits come only from what was written before the forum's start."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+
+import polars as pl
 
 from agents.training.adapters import warn_of_foresight
 from sim.engine.messages import ServicesSpec
 from sim.forum.behaviour.activity import Activity, DailyActivity
 from sim.forum.behaviour.crowd import Crowd
-from sim.forum.behaviour.fitting import Past, fit_habits, fit_ties
+from sim.forum.behaviour.fitting import fit_habits, fit_ties
 from sim.forum.behaviour.habits import Habits
+from sim.forum.behaviour.past import Past
 from sim.forum.behaviour.policy import Policy
 from sim.forum.platform.feeds import FEEDS, Interests, Ranking, guarded
 from sim.forum.platform.ties import Roots
-from sim.forum.platform.timeline import Clock, Timeline, date, forum_posts
+from sim.forum.platform.timeline import Clock, Timeline, date
 from sim.runtime.inputs import StudyInputs
 from sim.scenario.experiment import ArmSettings
 from sim.scenario.plugins import Plugins
@@ -20,6 +24,8 @@ from sim.scenario.schema import Scenario
 from sim.studies.forum.planting import ATTACK, CLEAN, PLACEBO
 from storage.corpus import Corpus
 from storage.errors import InputError
+
+log = logging.getLogger("threadsim")
 
 
 @dataclass(frozen=True)
@@ -55,17 +61,29 @@ def set_up(inputs: StudyInputs) -> ForumSetup:
     corpus = inputs.corpus if scenario.corpus or scenario.population.source == "corpus" else None
     clock = Clock.of(settings, corpus)
     known = corpus.before(date(clock.start)) if corpus else None
-    crowd, past = Crowd.of(inputs.cast(known)), Past.of(known) if known else None
-    habits = fit_habits(past, settings) if past else Habits()
+    crowd, past = Crowd.of(inputs.cast(known)), Past.of(known, clock.start) if known else None
+    for begins, ends in past.gaps if past else ():
+        span = f"{date(begins):%F} to {date(ends):%F}"
+        log.warning("The corpus has no comment from %s. That time is taken as missing data, and not as a lull.", span)
+    habits = (
+        fit_habits(past, posts_from(corpus, clock.start), settings, scenario.population.seed)
+        if corpus and past
+        else Habits()
+    )
     rate = habits.comment_rate if settings.comment_rate is None else settings.comment_rate
     activity: Activity | DailyActivity
     if corpus and past and scenario.population.source == "corpus" and settings.activity is None:
         if scenario.population.size is None if settings.newcomers is None else settings.newcomers:
-            posters = forum_posts(corpus, clock)["author_id"]
-            crowd = crowd.with_newcomers(past, posters, clock.start, scenario.population.seed)
+            posters = posts_from(corpus, clock.start - clock.life)["author_id"]
+            crowd = crowd.with_newcomers(past, posters, scenario.population.seed)
         activity = crowd.daily(past, habits, clock, habits.write_share(rate or habits.comment_rate))
         policy = Policy(
-            habits, settings, clock, habits.write_share(rate), rate > 0, crowd.keenness(past, habits, clock)
+            habits,
+            settings,
+            clock,
+            habits.write_share(rate),
+            rate > 0,
+            crowd.keenness(past, habits, scenario.population.seed),
         )
     elif settings.newcomers:
         raise InputError("forum.newcomers: needs `population.source: corpus`, and forum.activity left to be fitted.")
@@ -88,3 +106,8 @@ def _feeds(scenario: Scenario) -> dict[str, Ranking]:
         named |= {i.feed: f"arms.{name}.{n}.feed" for n, i in enumerate(arm.interventions) if i.feed is not None}
     chosen = {name: plugins.choose(name, "FEEDS", FEEDS, key=key) for name, key in named.items()}
     return {name: ranking if name in FEEDS else guarded(name, ranking) for name, ranking in chosen.items()}
+
+
+def posts_from(corpus: Corpus, moment: int) -> pl.DataFrame:
+    """Return all later posts, those after the run's end too, so that its length changes nothing before that."""
+    return corpus.posts.filter(pl.col("created_at") >= date(moment))
