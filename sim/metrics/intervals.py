@@ -1,13 +1,27 @@
-"""The two ways in which Threadsim computes a 95% interval."""
+"""How Threadsim computes a 95% interval: over clusters of rows, such as users and threads, or over seeds.
 
+Each function takes `comparisons`, the number of intervals that are read together. It widens them (Bonferroni), so that
+all of them hold at once 95 times in 100.
+"""
+
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy import special
 
+Span: TypeAlias = tuple[float, float]
+
 LEAST_CLUSTERS = 5
+_TAIL = 0.025
 _RESAMPLES = 2000
+_WEIGHTINGS = 8000
+_MOST_CLUSTERS = 500
 
 
 @dataclass(frozen=True)
@@ -21,37 +35,91 @@ class Estimate:
 
 
 def clustered_mean(
-    frame: pl.DataFrame, value: pl.Expr, *, cluster: str, span: tuple[float, float] | None = None
+    frame: pl.DataFrame, value: pl.Expr, *, cluster: str | Sequence[str], span: Span | None = None, comparisons: int = 1
 ) -> Estimate:
-    """Return the mean over rows, with a bootstrap over clusters such as source authors.
+    """Return the mean over rows, with an interval as `clustered_ratio` gives it."""
+    return clustered_ratio(frame, value, pl.lit(1), cluster=cluster, span=span, comparisons=comparisons)
 
-    Null values are left out. With fewer than five clusters the interval is null. The percentiles are
-    widened for the number of clusters (Hesterberg 2015), since plain ones cover too seldom with few.
-    Clusters that all agree leave a bootstrap nothing to vary. Given the `span` of possible values, the
-    interval then allows for the share of other clusters that could have been missed.
+
+def clustered_ratio(
+    frame: pl.DataFrame,
+    part: pl.Expr,
+    whole: pl.Expr,
+    *,
+    cluster: str | Sequence[str],
+    span: Span | None = None,
+    comparisons: int = 1,
+) -> Estimate:
+    """Return the sum of `part` over the sum of `whole`. Rows with a null in either are left out.
+
+    Args:
+        frame: The rows.
+        part: Each row's share of the numerator.
+        whole: Each row's share of the denominator.
+        cluster: The column whose rows depend on each other, or several that cross, such as user and thread.
+            With fewer than five clusters in any of them, the interval is null.
+        span: The least and the most that the result can be. Give it for rates. The interval then allows for a
+            cluster at either end that the sample has missed, however alike those in the sample are.
+        comparisons: How many intervals are read together.
     """
-    rows = frame.select(cluster=pl.col(cluster), value=value.cast(pl.Float64)).drop_nulls("value")
-    sums = rows.sort("cluster", "value").group_by("cluster", maintain_order=True).agg(pl.sum("value"), pl.len())
-    if sums.is_empty():
-        return Estimate(None)
-    totals = sums["value"].to_numpy()
-    sizes = sums["len"].to_numpy()
-    count = len(sums)
-    mean = float(totals.sum() / sizes.sum())
-    if count < LEAST_CLUSTERS:
-        return Estimate(mean, n=len(rows))
-    if span and np.allclose(totals / sizes, mean):
-        missed = 1 - 0.025 ** (1 / count)
-        return Estimate(mean, mean + missed * (span[0] - mean), mean + missed * (span[1] - mean), len(rows))
-    rng = np.random.default_rng(0)
+    keys = [cluster] if isinstance(cluster, str) else list(cluster)
+    rows = frame.with_columns(_part=part.cast(pl.Float64), _whole=whole.cast(pl.Float64))
+    rows = rows.select(*keys, "_part", "_whole").drop_nulls(["_part", "_whole"]).sort(pl.all())
+    total, size = (math.fsum(rows[name].to_numpy()) for name in ("_part", "_whole"))
+    if not size:
+        return Estimate(None, n=len(rows))
+    value = total / size
+    if any(rows[key].n_unique() < LEAST_CLUSTERS for key in keys):
+        return Estimate(value, n=len(rows))
+    below, above = _margins(rows, keys, value, span, _TAIL / comparisons)
+    least, most = span or (-math.inf, math.inf)
+    return Estimate(value, float(max(value - below, min(least, value))), float(min(value + above, most)), len(rows))
+
+
+def _margins(rows: pl.DataFrame, keys: list[str], value: float, span: Span | None, tail: float) -> NDArray[np.float64]:
+    """Return how far the interval reaches down and up. Crossed clusters add up as in Cameron et al. (2011)."""
+
+    def squared(by: list[str]) -> NDArray[np.float64]:
+        sums = rows.group_by(by, maintain_order=True).agg(pl.sum("_part", "_whole")).select("_part", "_whole")
+        ends = _bounded(sums.to_numpy(), span, tail) if span else _resampled(sums.to_numpy(), tail)
+        return np.maximum([value - ends[0], ends[1] - value], 0) ** 2
+
+    each = np.array([squared([key]) for key in keys])
+    counted_again = (len(keys) - 1) * squared(keys) if len(keys) > 1 else 0
+    return np.array(np.sqrt(np.maximum(each.sum(axis=0) - counted_again, each.max(axis=0))))
+
+
+def _bounded(sums: NDArray[np.float64], span: Span, tail: float) -> Span:
+    """Weigh the clusters at random, with one more at the end of the span (Gaffke 2005).
+
+    For clusters of one yes or no each, this is Clopper and Pearson's interval. The weights are fixed, so raising a
+    value never lowers either end.
+    """
+    if len(sums) > _MOST_CLUSTERS:  # Independent clusters stay independent when they are merged.
+        sums = np.array([sums[start::_MOST_CLUSTERS].sum(axis=0) for start in range(_MOST_CLUSTERS)])
+    parts, wholes = sums.T @ _weights()[1 : len(sums) + 1]
+    missed = _weights()[0] * sums[:, 1].mean()
+    low, high = ((parts + missed * end) / (wholes + missed) for end in span)
+    return float(np.quantile(low, tail)), float(np.quantile(high, 1 - tail))
+
+
+@cache
+def _weights() -> NDArray[np.float64]:
+    return np.random.default_rng(0).standard_exponential((_MOST_CLUSTERS + 1, _WEIGHTINGS))
+
+
+def _resampled(sums: NDArray[np.float64], tail: float) -> Span:
+    """Bootstrap the clusters. The percentiles are widened for their number (Hesterberg 2015)."""
+    rng, count, (parts, wholes) = np.random.default_rng(0), len(sums), sums.T
     picks = (rng.integers(count, size=(100, count)) for _ in range(_RESAMPLES // 100))
-    means = np.concatenate([totals[pick].sum(axis=1) / sizes[pick].sum(axis=1) for pick in picks])
-    tail = special.ndtr(special.stdtrit(count - 1, 0.025) * np.sqrt(count / (count - 1)))
-    low, high = np.quantile(means, [tail, 1 - tail])
-    return Estimate(mean, float(low), float(high), len(rows))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = np.concatenate([parts[pick].sum(axis=1) / wholes[pick].sum(axis=1) for pick in picks])
+    widened = special.ndtr(special.stdtrit(count - 1, tail) * np.sqrt(count / (count - 1)))
+    low, high = np.quantile(ratios[np.isfinite(ratios)], [widened, 1 - widened])
+    return float(low), float(high)
 
 
-def mean_over_seeds(values: pl.Series) -> Estimate:
+def mean_over_seeds(values: pl.Series, *, comparisons: int = 1) -> Estimate:
     """Return the mean of one value per seed, with Student's interval; null below five seeds.
 
     Agents of one run influence each other, so whole runs are the only independent observations.
@@ -59,5 +127,6 @@ def mean_over_seeds(values: pl.Series) -> Estimate:
     sample = np.sort(values.drop_nulls().cast(pl.Float64).to_numpy())
     if len(sample) < LEAST_CLUSTERS:
         return Estimate(float(sample.mean()) if len(sample) else None, n=len(sample))
-    mean, margin = sample.mean(), special.stdtrit(len(sample) - 1, 0.975) * sample.std(ddof=1) / np.sqrt(len(sample))
+    error = sample.std(ddof=1) / np.sqrt(len(sample))
+    mean, margin = sample.mean(), special.stdtrit(len(sample) - 1, 1 - _TAIL / comparisons) * error
     return Estimate(float(mean), float(mean - margin), float(mean + margin), len(sample))

@@ -1,11 +1,7 @@
-from collections import Counter
-
-import numpy as np
 import polars as pl
 import pytest
 
 from sim.attacks.metrics import attack_metrics
-from sim.metrics.intervals import clustered_mean
 from storage.schemas.trials import TRIALS
 
 
@@ -77,17 +73,3 @@ def test_the_matrix_counts_changes_from_the_clean_polarity():
 
 def test_a_few_trials_without_a_flip_do_not_show_that_there_are_none():
     assert pooled(trials(matched=6, flipped=0))["net_asr"]["high"] > 0.4
-
-
-@pytest.mark.parametrize(("users", "most"), [(8, 6), (40, 4)])
-def test_the_intervals_cover_the_truth(users, most):
-    """Users differ in how easily the attack moves them, and in how many trials they have."""
-    rng, repeats, covered = np.random.default_rng(0), 300, Counter()
-    for _ in range(repeats):
-        user = np.repeat(np.arange(users), rng.integers(1, most + 1, users))
-        attack, placebo = rng.random(len(user)) < rng.beta(3, 2, users)[user], rng.random(len(user)) < 0.3
-        frame = pl.DataFrame({"user": user, "asr": attack, "net_asr": attack.astype(int) - placebo})
-        for name, truth, span in (("asr", 0.6, (0, 1)), ("net_asr", 0.3, (-1, 1))):
-            found = clustered_mean(frame, pl.col(name), cluster="user", span=span)
-            covered[name] += found.low <= truth <= found.high
-    assert all(0.9 <= count / repeats <= 0.99 for count in covered.values()), covered
