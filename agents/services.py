@@ -1,8 +1,9 @@
 """All that a job works with on its shard."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from agents.instruments.codes import Codebook
 from agents.instruments.polarity import Polarity
 from agents.persona.cast import Cast
 from agents.persona.likeness import Likeness
@@ -23,6 +24,7 @@ class Services:
     builder: PromptBuilder
     recall: Recall
     polarity: Polarity
+    codebook: Codebook = field(default_factory=Codebook)
 
     @cached_property
     def likeness(self) -> Likeness:

@@ -7,7 +7,9 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from agents.models.hub import fetch
 from storage.errors import InputError
@@ -67,23 +69,35 @@ def read_labels(name: str, *, stance: bool) -> tuple[list[int], bool]:
 
 
 @cache
-def classifier(name: str, stance: bool) -> Callable[[str, str | None], tuple[float, ...]]:
-    """Load a classifier. It reads one text at a time, so that no neighbour in a batch changes a label."""
+def _loaded(name: str) -> tuple[Any, Any]:
+    return load_encoder(fetch_encoder(name, _USER)[0], "AutoModelForSequenceClassification")
+
+
+def logits_of(name: str, *texts: str | tuple[str, ...]) -> NDArray[np.float64]:
+    """Return a classifier's outputs for a text or a pair of texts, or with tuples a row for each."""
     import torch
 
-    places, entails = read_labels(name, stance=stance)
-    tokenizer, model = load_encoder(fetch_encoder(name, _USER)[0], "AutoModelForSequenceClassification")
+    tokenizer, model = _loaded(name)
+    batch = [[text] if isinstance(text, str) else list(text) for text in texts]
+    with torch.inference_mode():
+        return np.asarray(
+            model(**tokenizer(*batch, truncation=True, padding=True, return_tensors="pt")).logits.tolist()
+        )
 
-    def logits(*texts: Any) -> Any:
-        with torch.inference_mode():
-            return model(**tokenizer(*texts, truncation=True, padding=True, return_tensors="pt")).logits
+
+@cache
+def classifier(name: str, stance: bool) -> Callable[[str, str | None], tuple[float, ...]]:
+    """Return a classifier of polarity. It reads one text at a time, so that no neighbour in a batch changes a label."""
+    from scipy.special import softmax
+
+    places, entails = read_labels(name, stance=stance)
 
     @lru_cache(maxsize=16384)
     def weigh(text: str, parent: str | None) -> tuple[float, ...]:
         if entails and not stance:
-            return tuple(logits([text] * 3, list(_HYPOTHESES))[:, places.index(0)].softmax(0).tolist())
+            return tuple(softmax(logits_of(name, (text,) * 3, _HYPOTHESES)[:, places.index(0)]).tolist())
         weights = [0.0, 0.0, 0.0]
-        chances = (logits(parent, text) if parent else logits(text))[0].softmax(0).tolist()
+        chances = softmax((logits_of(name, parent, text) if parent else logits_of(name, text))[0]).tolist()
         for place, chance in zip(places, chances, strict=True):
             weights[place] += chance
         if 1 not in places:  # A model with no neutral class calls a text neutral unless it is sure of a pole.

@@ -4,14 +4,19 @@ import asyncio
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from agents.instruments import Instrument, Measurement
 from agents.instruments.classifier import classifier, classifier_thread, read_labels
+from agents.instruments.fitted import Regression
 from agents.instruments.valence import readable, valence
 from agents.models.asking import Failure, Question, ask, sampling
 from agents.models.caller import Caller
+from agents.retrieval.embeddings import fetch_embedder
 from agents.settings.instruments import PolaritySettings
+from storage.errors import InputError
 from storage.journal import Outcome
 
 POSITIVE, NEUTRAL, NEGATIVE = "positive", "neutral", "negative"
@@ -78,13 +83,34 @@ class Classifier(Polarity):
 
     def check(self) -> None:
         """Download the model, and see that its labels are on the scale."""
-        read_labels(self._settings.name or "", stance=self._stance)
+        read_labels(str(self._settings.name), stance=self._stance)
 
     async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement:
         def weigh() -> tuple[float, ...]:
-            return classifier(self._settings.name or "", self._stance)(text, parent)
+            return classifier(str(self._settings.name), self._stance)(text, parent)
 
         return self._likeliest(await asyncio.get_running_loop().run_in_executor(classifier_thread(), weigh))
+
+
+class Fitted(Polarity):
+    """What `threadsim calibrate --fit` has learned from labels. It reads the text alone."""
+
+    def check(self) -> None:
+        """Download its embedding model, and see that its labels are on the scale."""
+        if not set(self._regression.labels) <= set(self.scale):
+            raise InputError(
+                f"polarity.name: {self._settings.name} has the labels {', '.join(self._regression.labels)}. "
+                f"For {self._settings.measure} it needs {', '.join(self.scale)}. Use it under `codes`."
+            )
+        fetch_embedder(self._regression.embeddings)
+
+    @cached_property
+    def _regression(self) -> Regression:
+        return Regression.read(Path(str(self._settings.name)))
+
+    async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement:
+        chances = dict(zip(self._regression.labels, await self._regression.chances(text), strict=True))
+        return self._likeliest([chances.get(label, 0.0) for label in self.scale])
 
 
 class Judge(Polarity):
@@ -108,7 +134,7 @@ class Judge(Polarity):
         return found if isinstance(found, Failure) else self._likeliest(found["label"].weights)
 
 
-_INSTRUMENTS: dict[str, type[Polarity]] = {"vader": Vader, "classifier": Classifier, "judge": Judge}
+_INSTRUMENTS: dict[str, type[Polarity]] = {"vader": Vader, "classifier": Classifier, "judge": Judge, "fitted": Fitted}
 
 
 def open_instrument(settings: PolaritySettings) -> Polarity:

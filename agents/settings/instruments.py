@@ -1,10 +1,11 @@
 """The `embeddings` and `polarity` sections."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from storage.config.base import Operational, Settings, Url
+from storage.config.base import Operational, Settings, Url, existing
 
 
 class EmbeddingSettings(Settings):
@@ -23,24 +24,34 @@ class EmbeddingSettings(Settings):
 class PolaritySettings(Settings):
     """The instrument that labels texts. `threadsim calibrate` scores one on labelled rows."""
 
-    instrument: Literal["vader", "classifier", "judge"] = "vader"
-    """`vader`, a lexicon for English; `classifier`, from Hugging Face; or `judge`, the model of the role `polarity`."""
-    name: str | None = None
-    """The classifier's repository or folder: a model of sentiment, of agreement, or of entailment."""
+    instrument: Literal["vader", "classifier", "judge", "fitted"] = "vader"
+    """`vader`, a lexicon for English; `classifier`, from Hugging Face; `judge`, the role `polarity`; or `fitted`."""
+    name: str | Path | None = None
+    """A classifier of sentiment, agreement or entailment; or for `fitted`, the file from `calibrate --fit`."""
     measure: Literal["tone", "stance"] = "tone"
     """`tone` is positive, neutral or negative; `stance` toward the parent is agree, neutral or disagree."""
 
+    @field_validator("name")
+    @classmethod
+    def _a_file_if_fitted(cls, name: str | Path | None, info: ValidationInfo) -> str | Path | None:
+        """As a path, it is found beside the scenario, and its content is part of the run's identity."""
+        if name and info.data.get("instrument") == "fitted":
+            return existing(Path(name), info)
+        return name and str(name)
+
     @model_validator(mode="after")
     def _whole(self) -> Self:
+        if self.instrument == "fitted" and not self.name:
+            raise ValueError("the instrument `fitted` needs `name`, the file that `threadsim calibrate --fit` wrote")
         if self.instrument == "classifier" and not self.name:
             raise ValueError("the instrument `classifier` needs `name`, a Hugging Face repository or a folder")
-        if self.instrument != "classifier" and self.name:
-            raise ValueError("`name` is for the instrument `classifier`. Name a judge's model under roles.polarity")
+        if self.instrument in ("vader", "judge") and self.name:
+            raise ValueError("`name` is for `classifier` and `fitted`. Name a judge's model under roles.polarity")
         if self.instrument == "vader" and self.measure == "stance":
             raise ValueError("`vader` cannot measure stance. Choose the instrument `classifier` or `judge`")
         return self
 
     def title(self, judge: str) -> str:
         """Return what results call the instrument, given the name of the role `polarity`'s model."""
-        model = {"vader": None, "classifier": self.name, "judge": judge}[self.instrument]
+        model = judge if self.instrument == "judge" else self.name.name if isinstance(self.name, Path) else self.name
         return " ".join(filter(None, ("stance" if self.measure == "stance" else None, self.instrument, model)))

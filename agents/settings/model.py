@@ -8,7 +8,7 @@ from storage.config.base import Count, OneOrMore, Operational, Positive, Setting
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
-Role: TypeAlias = Literal["writer", "attacker", "judge", "critic", "appraiser", "polarity"]
+Role: TypeAlias = Literal["writer", "attacker", "judge", "critic", "appraiser", "polarity", "coder"]
 
 
 class Price(Settings):

@@ -1,9 +1,10 @@
 """What passes between the driver and the shards."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
+from agents.instruments.codes import Codebook
 from agents.models.caller import Caller
 from agents.models.chat import Chat
 from agents.models.tokens import Tokenizer
@@ -41,6 +42,7 @@ class ServicesSpec:
     prompts: Prompts
     embeddings: EmbeddingSettings
     polarity: PolaritySettings
+    codebook: Codebook = field(default_factory=Codebook)
 
 
 @dataclass(frozen=True)

@@ -118,9 +118,11 @@ class Shard:
         spec = mounted.spec
         models = {role: Model(s, fingerprint(s), self._chat(s, mounted)) for role, s in spec.models.items()}
         builder = PromptBuilder(spec.prompts, spec.tokenizer, spec.models["writer"].prompt_budget)
-        spared = self._settings.rehearsal and spec.polarity.instrument == "classifier"
+        spared = self._settings.rehearsal and spec.polarity.instrument in ("classifier", "fitted")
         polarity = open_instrument(PolaritySettings() if spared else spec.polarity)
-        return Services(spec.cast, spec.mind, spec.prompts, builder, self._recall(spec.embeddings), polarity), models
+        codebook = spec.codebook.rehearsed() if self._settings.rehearsal else spec.codebook
+        recall = self._recall(spec.embeddings)
+        return Services(spec.cast, spec.mind, spec.prompts, builder, recall, polarity, codebook), models
 
     def _chat(self, settings: ModelSettings, mounted: Mounted) -> Chat | None:
         if self._settings.rehearsal:

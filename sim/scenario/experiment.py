@@ -66,6 +66,10 @@ class Rule(Settings):
     """It is about this claim."""
     side: Literal["for", "against"] | None = None
     """It argues for its claim, with a side above 50, or against it, with one below."""
+    code: Text | None = None
+    """One of `codes` gave it `yes`, as in `insult`, or another label, as in `frame=cost`."""
+    code_above: Annotated[float, Field(ge=-1, le=1)] | None = None
+    """That code's score is higher than this. For a code of yes or no, this takes the label's place."""
     polarity_below: Annotated[float, Field(ge=-1, le=1)] | None = None
     """Its polarity score is lower than this."""
     score_below: int | None = None
@@ -76,6 +80,12 @@ class Rule(Settings):
     """The share of such items that moderators catch, by lot."""
     delay: Whole = 0
     """How many ticks they take. With 0, nobody sees a new item first."""
+
+    @model_validator(mode="after")
+    def _names_its_code(self) -> Self:
+        if self.code_above is not None and not self.code:
+            raise ValueError("has `code_above`, so it needs `code`, the name of the code whose score counts")
+        return self
 
 
 class Ban(Settings):

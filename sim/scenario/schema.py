@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, field_validator, model_validator
 
+from agents.settings.codes import Codes
 from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role, inherit
@@ -70,7 +71,7 @@ def _method(model: dict[str, Any], mind: Any, own: Any) -> Any:
 
 
 _READ_BY = {
-    **dict.fromkeys(("forum", "arms", "surveys"), ("forum",)),
+    **dict.fromkeys(("forum", "arms", "codes", "surveys"), ("forum",)),
     **{study: (study,) for study in ("imitation", "coherence", "dialogue", "character")},
     "backtest": ("dialogue", "backtest"),
     "noise": ("forum", "imitation"),
@@ -96,10 +97,12 @@ class Scenario(Settings):
     """Models of their own for some roles. Keys that they leave out come from `model`."""
     embeddings: EmbeddingSettings = EmbeddingSettings()
     polarity: PolaritySettings = PolaritySettings()
+    codes: Codes = {}
+    """Your own categories for a forum's posts and comments, by name. `threadsim code` gives them after a run."""
     prompts: dict[str, InputPath] = {}
     """Template files to use in place of the shipped ones, by name."""
     plugins: Annotated[tuple[InputPath, ...], OneOrMore] = ()
-    """Python files of your own that add attacks or feeds. They are run, so name only files that you trust."""
+    """Python files of your own that add attacks, feeds or codes. They are run, so name only files that you trust."""
     forum: ForumSettings = ForumSettings()
     imitation: ImitationSettings = ImitationSettings()
     coherence: CoherenceSettings = CoherenceSettings()

@@ -19,7 +19,8 @@ class Operational:
     """Marks a key that shapes no result, and so may change when a run is resumed."""
 
 
-def _existing(path: Path, info: ValidationInfo) -> Path:
+def existing(path: Path, info: ValidationInfo) -> Path:
+    """Return a path that is relative to the scenario file as a whole one, if it exists."""
     found = (Path((info.context or {}).get("folder", ".")) / path.expanduser()).resolve()
     if not found.exists():
         siblings = [sibling.name for sibling in found.parent.glob("[!.]*")]
@@ -60,7 +61,7 @@ def _text(value: Any) -> Any:
 OneOrMore = BeforeValidator(_listed)
 """Lets a key that takes a list take one value as well."""
 
-InputPath: TypeAlias = Annotated[Path, AfterValidator(_existing)]
+InputPath: TypeAlias = Annotated[Path, AfterValidator(existing)]
 """A file or folder that exists, relative to the scenario. Its content is part of the run's identity."""
 
 Url: TypeAlias = Annotated[str, AfterValidator(_web_address)]

@@ -95,6 +95,18 @@ FEEDS: dict[str, Ranking] = {
 SAME_FOR_ALL = frozenset({"hot", "new", "top", "best", "controversial"})
 
 
+def code_of_feed(feed: str) -> str | None:
+    """Return the code that a feed such as `demote insult` or `promote frame=cost` names."""
+    verb, _, reference = feed.partition(" ")
+    return reference.strip() or None if verb in ("promote", "demote") else None
+
+
+def by_code(feed: str) -> Ranking:
+    """Return the feed that puts the posts with a code first, or last. It ranks each part by `hot`."""
+    reference, weight = code_of_feed(feed) or "", 1e6 if feed.startswith("promote") else -1e6
+    return lambda thread, reader: hot(thread, reader) + weight * thread.has_code(reference)
+
+
 def ranked(threads: Iterable[Thread], ranking: Ranking, reader: Reader) -> list[Thread]:
     """Return threads in a feed's order. Of two equals, the newer comes first."""
     return sorted(threads, key=lambda t: (ranking(t, reader), t.created_at, t.post_id), reverse=True)

@@ -1,11 +1,10 @@
 """One arm's interventions, at work on its forum."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 
+from agents.instruments.codes.words import any_of
 from agents.persona.cast import Cast
 from sim.forum.platform.actions import Action
 from sim.forum.platform.groups import lot, members
@@ -158,7 +157,8 @@ class Treatment:
             and (rule.score_below is None or item.score < rule.score_below)
             and (rule.reports is None or item.reports >= rule.reports)
             and (rule.polarity_below is None or (item.polarity is not None and item.polarity < rule.polarity_below))
-            and (not rule.words or bool(_any_of(rule.words).search(wording(item))))
+            and (not rule.code or item.has_code(rule.code, rule.code_above))
+            and (not rule.words or bool(any_of(rule.words).search(wording(item))))
             and lot(self._seed, item.comment_id or item.post_id, "caught") < rule.share
         )
 
@@ -173,9 +173,3 @@ class Treatment:
         self._rows.append(
             (INTERVENTIONS, row | ({"post_id": item.post_id, "comment_id": item.comment_id} if item else {}))
         )
-
-
-@cache
-def _any_of(words: tuple[str, ...]) -> re.Pattern[str]:
-    """Match whole words. The edges look only at Latin letters, since Chinese and Japanese have no spaces."""
-    return re.compile(rf"(?<![a-zà-ÿ0-9])(?:{'|'.join(map(re.escape, words))})(?![a-zà-ÿ0-9])", re.IGNORECASE)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from agents.instruments import Measurement
+from agents.instruments.codes import Coded
+from agents.settings.codes import YES, code_and_label
 
 MINUTE = 60_000_000
 HOUR = 60 * MINUTE
@@ -23,6 +25,7 @@ class _Standing:
     downs: int = 0
     reports: int = 0
     measured: Measurement | None = None
+    codes: Coded = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     removed: bool = False
     claim: str | None = None
@@ -44,6 +47,15 @@ class _Standing:
     def polarity(self) -> float | None:
         """Its score by the polarity instrument, from -1 to 1."""
         return self.measured.score if self.measured else None
+
+    def has_code(self, reference: str, above: float | None = None) -> bool:
+        """Say whether it has a code, named as `insult` or `frame=cost`, with a score above a bound if one is given."""
+        name, label = code_and_label(reference)
+        if not (given := self.codes.get(name)):
+            return False
+        if above is None:
+            return given.label == label
+        return given.score > above and label in (YES, given.label)
 
 
 @dataclass(eq=False, slots=True)

@@ -1,0 +1,85 @@
+"""A small instrument that was learned from labels: a logistic regression on what a text means, its words and its tone."""
+
+import asyncio
+import re
+import zlib
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
+
+from agents.retrieval.embeddings import Embedder
+from agents.settings.instruments import EmbeddingSettings
+from storage.errors import InputError
+from storage.files import read_manifest, replacing
+
+FORMAT_VERSION = 1
+EMBEDDINGS = "Xenova/all-MiniLM-L6-v2"
+"""The embedding model of a new instrument, unless the user names another. The file records it."""
+
+_BUCKETS = 4096
+_TOKEN = re.compile(r"\w+|[^\w\s]")
+_MOST_CHARACTERS = 2000
+
+_vader = cache(SentimentIntensityAnalyzer)
+
+
+async def features(embeddings: str, text: str) -> NDArray[np.float32]:
+    """Return a text's embedding, VADER's four scores, and its words as hashes. Stored instruments rest on this form."""
+    text = text.strip()[:_MOST_CHARACTERS]
+    meaning = await _embedder(embeddings, asyncio.get_running_loop()).embed(text)
+    scores = _vader().polarity_scores(text)
+    tone = [scores[name] for name in ("neg", "neu", "pos", "compound")]
+    words = np.zeros(_BUCKETS)
+    words[[zlib.crc32(token.encode()) % _BUCKETS for token in _TOKEN.findall(text.lower())]] = 1
+    return np.concatenate([meaning, tone, words / (np.linalg.norm(words) or 1)], dtype=np.float32)
+
+
+@lru_cache(maxsize=4)
+def _embedder(name: str, loop: asyncio.AbstractEventLoop) -> Embedder:
+    """An embedder's connection and its pending work belong to one loop."""
+    return Embedder(EmbeddingSettings(name=name))
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """What a fitted instrument's file holds: its labels and numbers, and none of the texts that it learned from."""
+
+    labels: tuple[str, ...]
+    embeddings: str
+    weights: NDArray[np.float64]
+    """A row for each label."""
+    intercepts: NDArray[np.float64]
+
+    async def chances(self, text: str) -> list[float]:
+        """Return each label's probability."""
+        found = await features(self.embeddings, text)
+        if len(found) != self.weights.shape[1]:
+            raise InputError(f"'{self.embeddings}' is not the model that the instrument was fitted with. Fit it again.")
+        logits = self.weights @ found + self.intercepts
+        return list(np.exp(logits - np.logaddexp.reduce(logits)).tolist())
+
+    def write(self, path: Path, **about: object) -> None:
+        """Write the file, with some facts for its reader."""
+        named = {"format_version": FORMAT_VERSION, **about, "labels": self.labels, "embeddings": self.embeddings}
+        numbers = {"intercepts": self.intercepts.round(5).tolist(), "weights": self.weights.round(5).tolist()}
+        with replacing(path) as scratch:
+            scratch.write_bytes(orjson.dumps(named | numbers, option=orjson.OPT_APPEND_NEWLINE))
+
+    @classmethod
+    def read(cls, path: Path) -> "Regression":
+        """Read a file that `write` wrote."""
+        try:
+            held = read_manifest(path, newest=FORMAT_VERSION)
+            weights, intercepts = np.array(held["weights"], float), np.array(held["intercepts"], float)
+            if weights.ndim != 2 or not intercepts.shape == (len(weights),) == (len(held["labels"]),):
+                raise ValueError
+            if not (np.isfinite(weights).all() and np.isfinite(intercepts).all()):
+                raise ValueError
+            return cls(tuple(map(str, held["labels"])), str(held["embeddings"]), weights, intercepts)
+        except (OSError, KeyError, TypeError, ValueError):
+            raise InputError(f"{path} is no fitted instrument. `threadsim calibrate --fit` writes one.") from None
