@@ -1,4 +1,4 @@
-"""A small instrument that was learned from labels: a logistic regression on what a text means, its words and its tone."""
+"""A small instrument that was learned from labels: a logistic regression on a text's meaning, words and tone."""
 
 import asyncio
 import re
