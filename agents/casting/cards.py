@@ -185,7 +185,7 @@ _PARTS = {
 }
 
 
-def with_lent_parts(cast: Cast, mind: MindSettings, seed: int) -> Cast:
+def with_lent_parts(cast: Cast, mind: MindSettings) -> Cast:
     """Return the cast with the parts that `mind.ttm` names in place of each agent's own."""
     lent: dict[str, Any] = {}
     for part, fields in _PARTS.items():
@@ -194,7 +194,7 @@ def with_lent_parts(cast: Cast, mind: MindSettings, seed: int) -> Cast:
             if part != "personality" and getattr(lender, fields[0]) is None:
                 raise InputError(f"mind.ttm.{part}: {path} has no `{part}`. Make it with `threadsim cast --character`.")
             lent |= {field: getattr(lender, field) for field in fields}
-    return Cast([replace(persona, **lent) for persona in cast.originals], len(cast), seed) if lent else cast
+    return cast.recast([replace(persona, **lent) for persona in cast.originals]) if lent else cast
 
 
 def _lender(path: Path, part: str) -> Persona:

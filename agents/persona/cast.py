@@ -22,6 +22,7 @@ TEMPERAMENTS = (
     "You are earnest.",
 )
 """An agent that reuses a history gets one of these as a further innate trait. A card's traits stay as written."""
+_NEW = "You are new to this forum, and hardly anyone here knows you."
 
 
 def agent_id(number: int) -> str:
@@ -36,15 +37,19 @@ class Cast:
         originals: The personas of the source, whose ids must be `agent_id` of their positions.
         size: How many agents there are; by default, only the originals.
         seed: Samples the traits of further agents. A larger cast has a smaller one's agents.
+        newcomers: How many of the last agents are strangers to the forum. They borrow a manner, and no standing.
     """
 
-    def __init__(self, originals: Sequence[Persona], size: int | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, originals: Sequence[Persona], size: int | None = None, seed: int = 0, newcomers: int = 0
+    ) -> None:
         self.originals = tuple(originals)
         self._size = max(size or 0, len(originals))
         self._seed = seed
+        self._newcomers = newcomers
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cast, (self.originals, self._size, self._seed)
+        return Cast, (self.originals, self._size, self._seed, self._newcomers)
 
     def __len__(self) -> int:
         return self._size
@@ -69,10 +74,15 @@ class Cast:
             agent_id=identifier,
             reuses=original.source_agent_id,
             innate=(*original.innate, *temperament),
+            circumstances=(_NEW,) if self.is_newcomer(identifier) else original.circumstances,
             activity=float(own["activity"]),
             reactivity=float(own["reactivity"]),
             baseline=replace(original.baseline, affect=float(own["baseline_affect"])),
         )
+
+    def is_newcomer(self, identifier: str) -> bool:
+        """Tell whether an agent is a stranger to the forum."""
+        return int(identifier[1:]) >= self._size - self._newcomers
 
     def find(self, name: str) -> str | None:
         """Return the agent that a user's name stands for: its id in a table or on a card, or else its `agent_id`."""
@@ -85,7 +95,7 @@ class Cast:
 
     def recast(self, originals: Sequence[Persona]) -> "Cast":
         """Return the same population with changed originals."""
-        return Cast(originals, self._size, self._seed)
+        return Cast(originals, self._size, self._seed, self._newcomers)
 
     @property
     def activity(self) -> NDArray[np.float64]:
@@ -105,6 +115,9 @@ class Cast:
             innate=pl.when(further, pl.col("source") == "corpus")
             .then(pl.concat_list("innate", pl.lit(temperament)))
             .otherwise("innate"),
+            circumstances=pl.when(number >= self._size - self._newcomers)
+            .then(pl.lit([_NEW]))
+            .otherwise("circumstances"),
         )
 
     @cached_property

@@ -89,7 +89,7 @@ class StudyInputs:
         scenario = self.scenario
         chosen: dict[Role, ModelSettings] = {role: models.get(role, own) for role, own in scenario.models.items()}
         mind, tokenizer = mind or scenario.mind, self._tokenizer(chosen["writer"])
-        cast = with_lent_parts(cast, mind, scenario.population.seed)
+        cast = with_lent_parts(cast, mind)
         if mind.adapters:
             cast = cast.recast(with_adapters(cast.originals, mind.adapters, chosen["writer"], self.corpus))
         self._warn_of_cut_cards(cast, PromptBuilder(self.prompts, tokenizer, chosen["writer"].prompt_budget))

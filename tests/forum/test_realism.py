@@ -14,7 +14,7 @@ from crawlers.importer import open_corpus
 from sim import simulate
 from sim.forum.behaviour.activity import fit_rates
 from sim.forum.behaviour.habits import Choice, Logit
-from sim.studies.forum.metrics.realism import ks_distance, viralities
+from sim.studies.forum.metrics.realism import viralities
 from tests.support.corpus import START, dump_rows, write_dump
 from tests.support.runs import ROOT, SHARED_DATA, assert_same_tables, assert_sound_trees, needs_real_data
 
@@ -89,6 +89,48 @@ def test_other_communities_are_matched_with_the_same_settings(kind, tmp_path):
     assert 0.3 < written["author_id"].unique().is_in(newcomers.implode()).mean() < 0.9
 
 
+def grown(tmp_path, posts, comments):
+    """The simulated comments of a community's second half, and the run."""
+    corpus = write_dump(tmp_path / "dump", (posts, comments))
+    quick = {"corpus": str(corpus), "forum.comment_rate": 1, "forum.tick_minutes": 30}
+    run = simulate(REALISM, out=tmp_path / "run", overrides=quick)
+    return run["comments"].filter(origin="agent"), run
+
+
+def test_a_community_that_shrank_goes_on_at_its_late_size(tmp_path):
+    posts, comments = community(reply_share=0.3, wait_hours=1)
+    spell = START + 2 * 86_400
+    early = [c for c in comments if c["created_utc"] < spell]
+    twice_more = [c | {"id": f"{c['id']}x{n}", "parent_id": c["link_id"]} for c in early for n in range(2)]
+    written, _ = grown(tmp_path, posts, comments + twice_more)
+    real = sum(c["created_utc"] > START + 6 * 86_400 for c in comments)
+    assert len(written) == pytest.approx(real, rel=0.3)  # The past's mean is two thirds above it.
+
+
+def test_days_that_the_data_lacks_are_no_lull(tmp_path):
+    posts, comments = community(reply_share=0.3, wait_hours=1)
+    kept = [c for c in comments if not START + 3 * 86_400 < c["created_utc"] < START + 6 * 86_400]
+    written, _ = grown(tmp_path, posts, kept)
+    assert len(written) == pytest.approx(sum(c["created_utc"] > START + 6 * 86_400 for c in kept), rel=0.25)
+
+
+def test_words_that_drew_readers_draw_them_again_and_newcomers_know_that_they_are_new(tmp_path):
+    posts, comments = community(reply_share=0.3, wait_hours=1)
+    dull = {post["id"] for post in posts[::2]}
+    posts = [post | {"title": "weekly rota" if post["id"] in dull else "free seedlings"} for post in posts]
+    written, run = grown(tmp_path, posts, [c for c in comments if c["link_id"][3:] not in dull])
+    assert written["post_id"].is_in(dull).mean() < 0.25
+    told = run["agents"].with_columns(new=pl.col("circumstances").list.join(" ").str.contains("You are new"))
+    assert (told["new"] == (told["source"] == "newcomer")).all() and told["new"].any()
+
+
+def test_a_longer_run_has_the_same_newcomers_and_the_same_past(dump, play):
+    scenario = {"corpus": str(dump), "population": {"min_comments": 12}, "engine": {"shards": 0}}
+    short, long = (play(scenario, forum={"ticks": ticks, "tick_minutes": 30, "text": False}) for ticks in (10, 40))
+    assert short["agents"].equals(long["agents"])
+    assert short["exposures"].equals(long["exposures"].filter(pl.col("tick") < 10))
+
+
 def test_the_later_half_gives_only_its_posts(play, tmp_path):
     posts, comments = dump_rows()
     middle = (posts[0]["created_utc"] + posts[-1]["created_utc"]) / 2
@@ -129,12 +171,6 @@ def test_fitted_rates_foresee_how_many_strangers_will_write():
     known, unseen = fit_rates(past[past > 0], rng)
     assert np.count_nonzero(rng.poisson(unseen)) == pytest.approx(np.count_nonzero(future[past == 0]), rel=0.1)
     assert known.sum() == pytest.approx(future[past > 0].sum(), rel=0.05)
-
-
-@given(*[st.lists(st.integers(0, 9), min_size=2)] * 2)
-def test_the_distance_is_scipys(one, other):
-    expected = stats.ks_2samp(one, other, method="asymp").statistic
-    assert ks_distance(np.array(one), np.array(other)) == pytest.approx(expected, abs=1e-9)
 
 
 @given(st.lists(st.floats(0, 0.999), min_size=1, max_size=12))

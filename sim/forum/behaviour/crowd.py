@@ -55,7 +55,7 @@ class Crowd:
         originals, size = len(self.cast.originals), len(self.cast)
         regulars = np.resize(rates[:originals] / self.cast.activity[:originals], size) * self.cast.activity
         agents = self.agents | {author: agent_id(size + place) for place, author in enumerate(authors[originals:])}
-        cast = Cast(self.cast.originals, size + len(rates) - originals, seed)
+        cast = Cast(self.cast.originals, size + len(rates) - originals, seed, len(rates) - originals)
         return Crowd(cast, agents, rates[originals:], regulars)
 
     def steady(self, share: float | None) -> Activity:

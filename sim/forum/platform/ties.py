@@ -12,7 +12,7 @@ MOST_TIES = 50
 
 @dataclass(frozen=True)
 class Roots:
-    """The ties that agents start with. An agent that reuses a history has that history's."""
+    """The ties that agents start with. An agent that reuses a history has that history's, but no newcomer does."""
 
     follows: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     outside: Mapping[str, frozenset[str]] = field(default_factory=dict)
@@ -60,4 +60,6 @@ class Ties:
         return True
 
     def _source(self, agent: str) -> str:
+        if self._cast.is_newcomer(agent):
+            return agent
         return self._cast.originals[int(agent[1:]) % len(self._cast.originals)].agent_id
