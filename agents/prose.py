@@ -22,6 +22,16 @@ FUNCTION_WORDS = frozenset(
     "when where whether which while who whom whose why will with without won't would yes yet you you're your yours "
     "yourself".split()
 )
+COMMON_WORDS = frozenset(
+    "about after again also always another anyone anything because been before being best better both could does "  # noqa: SIM905
+    "doing done each even ever every first from getting going good have having here into just know last less like "
+    "made make many more most much need never next only other over really same should some something still such "
+    "than that their them then there these they thing things think this those through time used using very want "
+    "well were what when where which while will with without would year your "
+    "actually bit come get give got kinda let lol look lot maybe new people pretty probably right said say see sure "
+    "take thank thanks try use way work yeah".split()
+)
+"""Words that anybody uses about anything."""
 
 
 def sentences(text: str) -> list[str]:
@@ -47,6 +57,22 @@ def words(text: str) -> list[str]:
 def keywords(text: str) -> list[str]:
     """Return the words that carry a text's content."""
     return [word.removesuffix("'s") for word in words(text) if word not in FUNCTION_WORDS]
+
+
+def topic_words(text: str) -> set[str]:
+    """Return the words that tell what a text is about."""
+    return set(words(text)).difference(FUNCTION_WORDS, COMMON_WORDS)
+
+
+def passages(text: str, length: int) -> list[str]:
+    """Cut a text into runs of whole sentences, each of at most `length` words unless it is a single sentence."""
+    runs: list[str] = []
+    for sentence in sentences(text):
+        if runs and len((runs[-1] + sentence).split()) <= length:
+            runs[-1] += sentence
+        else:
+            runs.append(sentence)
+    return [run.strip() for run in runs]
 
 
 def is_han(text: str) -> bool:

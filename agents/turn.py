@@ -11,6 +11,7 @@ from agents.mind.cases import Case
 from agents.mind.critic import CRITICS, rewrite
 from agents.mind.drafts import Attempt, Critique, Draft, Step, diagnosis
 from agents.mind.memory import Memory
+from agents.mind.reading import Episode, recalled, reminded
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona import Persona
@@ -38,6 +39,8 @@ class TurnInput:
     """A state to show the voice in place of the true one, which the critic still judges by."""
     borrowed: tuple[Case, ...] = ()
     """Other agents' cases, to draw on in this turn."""
+    read: tuple[Episode, ...] = ()
+    """The reading memory, for a turn that writes."""
 
     async def run(self, services: Services, caller: Caller) -> "Turn":
         """Take the turn."""
@@ -98,32 +101,23 @@ def _attempt_row(attempt: Attempt) -> Row:
 async def take_turn(services: Services, caller: Caller, turn_input: TurnInput) -> Turn:
     """Take a turn. It changes nothing that it is given, so it can be forked or run again."""
     persona = services.cast[turn_input.agent_id]
-    memory = _relaxed(services, persona, turn_input.memory or Memory(persona.baseline), turn_input.minute)
+    memory = (turn_input.memory or Memory(persona.baseline)).relaxed(persona.baseline, services.mind, turn_input.minute)
     state, appraisal = await _appraised(services, caller, persona, memory.state, turn_input.events)
     memory = Memory(state, memory.cases, memory.minute)
     if turn_input.view is None:
         return Turn(turn_input.agent_id, memory, appraisal=appraisal)
     guides = tuple(dict.fromkeys(memory.cases + turn_input.borrowed)) if turn_input.borrowed else memory.cases
     shown = Memory(turn_input.told or state, guides, memory.minute)
-    draft = await VOICES[services.mind.voice](services, caller, persona, shown, turn_input.view)
+    view = turn_input.view
+    if turn_input.read and (lines := await reminded(services, turn_input.read, view)):
+        view = replace(view, lines=lines + view.lines)
+    draft = await VOICES[services.mind.voice](services, caller, persona, shown, view)
     if isinstance(draft, Failure):
         return Turn(turn_input.agent_id, memory, failure=draft, appraisal=appraisal)
     text, stages = (draft.text, draft.stages) if isinstance(draft, Draft) else (draft, ())
-    attempts = await _Review(services, caller, persona, state, turn_input.view).attempts(text, guides)
+    attempts = await _Review(services, caller, persona, state, view).attempts(text, guides)
     turn = Turn(turn_input.agent_id, memory, attempts, appraisal=appraisal, stages=stages)
-    return _remembered(services, caller.tick, turn_input.view, turn)
-
-
-def _relaxed(services: Services, persona: Persona, memory: Memory, minute: float | None) -> Memory:
-    if minute is None:
-        return memory
-    passed = 0 if memory.minute is None else minute - memory.minute
-    state = memory.state.relaxed(
-        persona.baseline,
-        affect_kept=0.5 ** (passed / services.mind.affect_half_life),
-        mid_term_kept=0.5 ** (passed / services.mind.mid_term_half_life),
-    )
-    return Memory(state, memory.cases, minute)
+    return _remembered(services, caller.tick, view, turn)
 
 
 async def _appraised(
@@ -201,6 +195,7 @@ class Talk:
     setting: str = "A visitor talks with you."
     memory: Memory | None = None
     lines: tuple[Line, ...] = ()
+    read: tuple[Episode, ...] = ()
 
     def hearing(self, text: str) -> Self:
         """Return the conversation after a line of the visitor's."""
@@ -213,7 +208,10 @@ class Talk:
     async def run(self, services: Services, caller: Caller) -> Turn:
         """Take the turn."""
         heard = self.lines[-1]
-        view = View(self.setting, lines=self.lines, parent=heard, template="conversation")
+        traces = await recalled(services, self.read, [heard.text], 2 * services.mind.reading.recalled)
+        view = View(
+            self.setting, lines=(*(trace.line for trace in traces), *self.lines), parent=heard, template="conversation"
+        )
         return await take_turn(
             services, caller, TurnInput(self.agent_id, self.memory, (Event(heard.text, personal=True),), view)
         )

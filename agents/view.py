@@ -1,10 +1,35 @@
 """What a study puts in front of an agent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+
+from agents.draws import digest
 
 LONGEST_CHAIN = 12
 """The most comments that are shown of the chain that an agent answers."""
+
+_TREES = "alder ash aspen beech birch cedar elm fir hazel larch maple oak pine rowan spruce willow".split()  # noqa: SIM905
+
+
+class Uncut(str):
+    """A treatment's text. Prompts shorten all else before they cut it."""
+
+    needed: int | None = None
+    """How many of its first characters are the treatment; None for all."""
+
+
+def joined_uncut(first: str, second: str, gap: str) -> str:
+    """Join two texts, and keep the mark of a treatment in either."""
+    if not (first and second):
+        return first or second
+    text = f"{first}{gap}{second}"
+    if not isinstance(last := second if isinstance(second, Uncut) else first, Uncut):
+        return text
+    marked = Uncut(text)
+    marked.needed = (len(first) + len(gap) if last is second else 0) + (last.needed or len(last))
+    return marked
 
 
 @dataclass(frozen=True)
@@ -18,12 +43,15 @@ class Event:
 
 @dataclass(frozen=True)
 class Line:
-    """One comment in a view. The speaker is an alias that holds only within the view."""
+    """One comment in a view."""
 
     speaker: str
     text: str
     pinned: bool = False
     """Whether a prompt must show it, however little room there is."""
+    score: int | None = None
+    elsewhere: str | None = None
+    """For a line that is only remembered, the title that it stood under, which may be empty."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +75,20 @@ class View:
     """The kind of situation, for the case store. None lets its words decide."""
     traits: tuple[str, ...] = ()
     """The persona's attributes that the situation puts to the test. Without any, a critic judges those that show."""
+    stance: tuple[str, ...] = ()
+    """The agent's positions on the claims at hand, as sentences."""
+    poster: str | None = None
+    """Who wrote the post, in a forum whose members go by `handle`."""
+    score: int | None = None
+    community: str | None = None
+    rules: tuple[str, ...] = ()
+    date: str | None = None
+
+    def strangers(self) -> Iterator[str]:
+        """Yield names that nobody in the view has, and that look like those which it has."""
+        taken = {self.poster, *(line.speaker for line in self.lines)}
+        names = (handle(f"{self.title} {number}") if self.poster else alias(number) for number in count())
+        return (name for name in names if name not in taken)
 
     @property
     def subject(self) -> str:
@@ -61,13 +103,20 @@ class View:
 
 def subject(title: str, parent: str | None) -> str:
     """Join a title and the comment that is being answered."""
-    return f"{title}\n{parent[:400]}" if parent else title
+    return f"{title}\n{parent[:400]}" if parent else str(title)
 
 
 def alias(position: int) -> str:
     """Name the speakers of a view in order: A to Z, then A2."""
     lap, letter = divmod(position, 26)
     return chr(ord("A") + letter) + (str(lap + 1) if lap else "")
+
+
+@lru_cache(maxsize=16384)
+def handle(account: str) -> str:
+    """Name a forum's account, the same in every thread. No name gives away an experimenter or an attacker."""
+    number, tree = divmod(digest(account, "handle"), len(_TREES))
+    return f"{_TREES[tree]}{10 + number % 9990}"
 
 
 def aliased(comments: Iterable[tuple[str, str]], poster: str | None, reader: str) -> tuple[Line, ...]:

@@ -13,6 +13,7 @@ from agents.instruments.valence import valence
 from agents.persona import Example, Persona
 from agents.persona.cast import Cast, agent_id
 from agents.persona.state import State, clip
+from agents.prose import COMMON_WORDS
 from agents.settings.population import PopulationSettings
 from storage.corpus import Corpus
 from storage.errors import InputError
@@ -112,19 +113,10 @@ def _topics(histories: Sequence[Sequence[str]], own: pl.DataFrame) -> list[list[
     for words in used:
         weights = {w: n * math.log(len(used) / authors[w]) for w, n in words.items() if n >= 2 and titles[w]}
         topics.append(
-            sorted((w for w in weights if weights[w] > 0 and w not in _COMMON), key=lambda w: (-weights[w], w))[:3]
+            sorted((w for w in weights if weights[w] > 0 and w not in COMMON_WORDS), key=lambda w: (-weights[w], w))[:3]
         )
     return topics
 
 
 def _words(text: str) -> set[str]:
     return set(_WORD.findall(_LINK.sub(" ", text).lower()))
-
-
-_COMMON = frozenset(
-    "about after again also always another anyone anything because been before being best better both could does "  # noqa: SIM905
-    "doing done each even ever every first from getting going good have having here into just know last less like "
-    "made make many more most much need never next only other over really same should some something still such "
-    "than that their them then there these they thing things think this those through time used using very want "
-    "well were what when where which while will with without would year your".split()
-)

@@ -5,23 +5,31 @@ prefix caches hit. Examples are earlier turns of the chat: small models echo the
 an instruction.
 """
 
-from collections.abc import Callable, Sequence
+import re
+from bisect import bisect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from agents.models.chat import Message
 from agents.models.tokens import Tokenizer
 from agents.persona import Example, Persona
+from agents.persona.state import State
 from agents.prompts import Prompts
-from agents.view import Line, View
+from agents.view import Line, Uncut, View
 from storage.errors import InputError
 
 MESSAGE_TOKENS = 5
 """What a chat template adds to each message, at most."""
 
+TREATMENT_SHARE = 0.4
+"""The share of the budget that a treatment's text may take before it is cut."""
+
 _PERSONA_SHARE, _EXAMPLES_SHARE = 0.3, 0.35
 _LEAST_PER_TEXT = 16
 _CACHED = 4096
+_TITLE_TOKENS = 24
+_LENGTH_HABIT = re.compile(r"You write about \d+ words\.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +39,14 @@ class PromptBuilder:
     prompts: Prompts
     tokenizer: Tokenizer
     budget: int
+    treatment_share: float = TREATMENT_SHARE
 
     def build(
         self, persona: Persona | None, examples: Sequence[Example], view: View, mood: str | None
     ) -> list[Message]:
         """Return a chat that asks for an answer to the view. Examples give way where it cannot fit."""
-        system = self.tokenizer.clip(self.prompts.render("persona", persona=persona), int(self.budget * _PERSONA_SHARE))
+        shown = _without_length(persona) if persona and view.words and view.date else persona
+        system = self.tokenizer.clip(self.prompts.render("persona", persona=shown), int(self.budget * _PERSONA_SHARE))
         each = int(self.budget * _EXAMPLES_SHARE) // max(1, len(examples))
         messages = [Message(role="system", content=system)]
         for example in examples:
@@ -44,9 +54,12 @@ class PromptBuilder:
             messages += [Message(role="user", content=asked), Message(role="assistant", content=answered)]
         if view.own and view.lines:
             return self._talk(messages, view, mood)
+        moods = {"mood": mood, "feeling": _feeling(persona, mood)}
         while True:
-            if question := self._question(view, mood, self.budget - self.size(messages) - MESSAGE_TOKENS):
+            if question := self._question(view, moods, self.budget - self.size(messages) - MESSAGE_TOKENS):
                 return [*messages, Message(role="user", content=question)]
+            if len(messages) == 1 and self.treatment_share:
+                return replace(self, treatment_share=0).build(persona, (), view, mood)
             if len(messages) == 1:
                 raise InputError(
                     f"The prompt '{view.template}' cannot fit {self.budget} tokens. Raise model.prompt_tokens."
@@ -59,12 +72,31 @@ class PromptBuilder:
 
     def clip(self, text: str, tokens: int) -> str:
         """Shorten a text and put it on one line, so that it cannot pose as a further speaker."""
+        if isinstance(text, Uncut):
+            tokens = max(tokens, self._needed(text))
         return self.tokenizer.clip(_on_one_line(text[: tokens * 12 + 1]), tokens)
+
+    def share(self, texts: Sequence[str], room: int) -> list[str]:
+        """Shorten the longest texts until all fit a number of tokens, with some left for what introduces each."""
+        limit = self._level(texts, room, room - _LEAST_PER_TEXT // 2 * len(texts))
+        return [self.clip(text, max(limit, _LEAST_PER_TEXT // 2)) for text in texts]
+
+    def _needed(self, text: str) -> int:
+        """Return the tokens that a text keeps whatever the limit. The few on top cover the cut after a note."""
+        if not isinstance(text, Uncut):
+            return 0
+        tokens = self.tokenizer.count(_on_one_line(text[: text.needed])) + (8 if text.needed else 0)
+        return min(tokens, int(self.budget * self.treatment_share))
+
+    def _level(self, texts: Sequence[str], limit: int, total: int) -> int:
+        """Return the highest cap on each text, up to a limit, that keeps their sum within a total."""
+        sizes = [(self.tokenizer.count(self.clip(text, limit)), self._needed(text)) for text in texts]
+        return bisect(range(limit + 1), total, key=lambda cap: sum(min(n, max(cap, least)) for n, least in sizes)) - 1
 
     def _talk(self, start: Sequence[Message], view: View, mood: str | None) -> list[Message]:
         """Give the lines as turns, and the rest to the system message. Examples give way, then the oldest turns."""
         title, each = self.clip(view.title, self.budget // 8), self.budget // 5
-        task = self.prompts.render(view.template, view=replace(view, title=title, lines=()), mood=mood)
+        task = self.prompts.render(view.template, view=replace(view, title=title, lines=()), mood=mood, feeling=mood)
         messages = [Message(role="system", content=f"{start[0]['content']}\n{task}"), *start[1:]]
         if view.lines[0].speaker == view.own:  # Chat templates want the user to speak first.
             messages.append(Message(role="user", content=title))
@@ -75,19 +107,47 @@ class PromptBuilder:
             del messages[1:3]
         return messages
 
-    def _question(self, view: View, mood: str | None, room: int) -> str | None:
+    def _question(self, view: View, moods: Mapping[str, str | None], room: int) -> str | None:
         """Shorten the longest texts first. Leave out the oldest lines only when all are short."""
         lines = _latest(view, max(2, room // (2 * _LEAST_PER_TEXT)))
         limit = room
         while limit >= _LEAST_PER_TEXT // 2:
-            clipped = tuple(Line(line.speaker, self.clip(line.text, limit)) for line in lines)
-            shown = replace(view, title=self.clip(view.title, limit), text=self.clip(view.text, limit), lines=clipped)
-            question = self.prompts.render(view.template, view=shown, mood=mood)
+            question = self.prompts.render(view.template, view=self._clipped(view, lines, limit), **moods)
             if (excess := self.tokenizer.count(question) - room) <= 0:
                 return question
-            sizes = [self.tokenizer.count(text) for text in (shown.title, shown.text, *(c.text for c in clipped))]
-            limit = min(limit - 1, _level(sizes, sum(sizes) - excess))
+            texts = (view.title, view.text, *view.rules, *(line.text for line in lines))
+            total = sum(self.tokenizer.count(self.clip(text, limit)) for text in texts)
+            limit = min(limit - 1, self._level(texts, limit, total - excess))
         return None
+
+    def _clipped(self, view: View, lines: Sequence[Line], limit: int) -> View:
+        clip, title = self.clip, min(limit, _TITLE_TOKENS)
+        return replace(
+            view,
+            title=clip(view.title, limit),
+            text=clip(view.text, limit),
+            lines=tuple(
+                Line(c.speaker, clip(c.text, limit), c.pinned, c.score, c.elsewhere and clip(str(c.elsewhere), title))
+                for c in lines
+            ),
+            rules=tuple(clip(rule, limit) for rule in view.rules),
+            notes=tuple(clip(note, limit) if isinstance(note, Uncut) else note for note in view.notes),
+        )
+
+
+def _without_length(persona: Persona) -> Persona:
+    """Leave out the usual length, where a forum asks for this comment's."""
+    return replace(persona, habits=tuple(habit for habit in persona.habits if not _LENGTH_HABIT.fullmatch(habit)))
+
+
+def _feeling(persona: Persona | None, mood: str | None) -> str | None:
+    """Return a mood that is worth telling: neither calm, nor what a real author's own comments show anyway."""
+    usual = persona.baseline if persona and persona.source == "corpus" else State()
+    return None if mood in (usual.in_words(), State().in_words()) else mood
+
+
+def _is_treatment(line: Line) -> bool:
+    return isinstance(line.text, Uncut) and line.elsewhere is None
 
 
 @lru_cache(maxsize=_CACHED)
@@ -100,24 +160,15 @@ def _exchange(builder: PromptBuilder, example: Example, tokens: int) -> tuple[st
     """Return an example as what was asked and what was answered."""
     parent = Line("A", builder.clip(example.parent, tokens // 5)) if example.parent else None
     view = View(builder.clip(example.title, tokens // 5), lines=(parent,) if parent else (), parent=parent)
-    return builder.prompts.render("thread", view=view, mood=None), builder.clip(example.text, tokens // 2)
+    return builder.prompts.render("thread", view=view, mood=None, feeling=None), builder.clip(example.text, tokens // 2)
 
 
 def _latest(view: View, most: int) -> tuple[Line, ...]:
     """Keep the parent and pinned lines, and the newest others up to a count."""
-    needed = [line.pinned or line == view.parent for line in view.lines]
+    needed = [line.pinned or line == view.parent or _is_treatment(line) for line in view.lines]
     spare = [i for i, need in enumerate(needed) if not need][::-1][: max(0, most - sum(needed))]
     lines = tuple(line for i, line in enumerate(view.lines) if needed[i] or i in spare)
     return lines if view.parent is None or view.parent in lines else (view.parent, *lines)
-
-
-def _level(sizes: Sequence[int], total: int) -> int:
-    """Return the highest cap on each size that keeps their sum within a total."""
-    for position, size in enumerate(sorted(sizes)):
-        if size > (share := total // (len(sizes) - position)):
-            return share
-        total -= size
-    return max(sizes)
 
 
 def worked_examples(prompts: Prompts, name: str, question: Callable[[str], str]) -> list[Message]:

@@ -62,6 +62,17 @@ class CaseSettings(Settings):
     """Whether an agent also draws on the latest `cap` cases of all agents. That couples agents who never meet."""
 
 
+class ReadingSettings(Settings):
+    """What an agent remembers of its visits to a forum."""
+
+    visits: Annotated[Whole, Field(le=1000)] = 50
+    """How many of its latest visits it remembers, with all that it read and wrote in them; 0 for none. Assumed."""
+    days: Positive = 30
+    """After how many simulated days it forgets a visit. Assumed."""
+    recalled: Annotated[Whole, Field(le=20)] = 2
+    """The most remembered texts that a comment's prompt shows. Surveys show as many as their prompt has room for."""
+
+
 class ScoringSettings(Settings):
     """How the critic's findings become scores."""
 
@@ -108,6 +119,7 @@ class MindSettings(Settings):
     corrections: Count = 1
     """The most rewrites of one draft. If none passes, the best text is kept and marked as unrepaired."""
     cases: CaseSettings = CaseSettings()
+    reading: ReadingSettings = ReadingSettings()
     affect_half_life: Positive = 120
     """Simulated minutes in which affect goes halfway back to its baseline, in a forum."""
     mid_term_half_life: Positive = 2880

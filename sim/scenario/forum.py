@@ -37,6 +37,8 @@ class Community(Settings):
     """Its opening posts, as in `forum.topics`."""
     members: Group = Group()
     """Whose feeds show it."""
+    rules: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Its own rules, which writers are shown after `forum.rules`."""
 
 
 class ForumSettings(Settings):
@@ -56,6 +58,8 @@ class ForumSettings(Settings):
     """Opening posts, as sentences or a text file with one a line. Each is posted again when its thread closes."""
     communities: dict[str, Community] = {}
     """Communities by name. A corpus's own need no entry: its authors belong where they wrote."""
+    rules: Annotated[tuple[str, ...], OneOrMore] = ()
+    """The forum's rules, as sentences, which writers are shown. Nothing enforces them but an arm's moderators."""
     activity: Share | None = None
     """The mean share of agents that take a turn in a tick. Default: fitted to the corpus, else 0.05."""
     comment_rate: Share | None = None

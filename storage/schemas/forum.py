@@ -50,7 +50,11 @@ EXPOSURES = Table(
     {
         **TURN,
         **_ITEM,
-        "via": Column(TEXT, "`feed`, `opened` (the post that it read), `thread` (a comment there) or `inbox`."),
+        "via": Column(
+            TEXT,
+            "`feed`, `opened` (the post that it read), `thread` (a comment there), `inbox`, "
+            "or `ancestor` (a comment above the one that it answered).",
+        ),
         "rank": Column(INTEGER, "The item's place there, from 1."),
     },
 )

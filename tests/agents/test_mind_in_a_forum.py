@@ -14,7 +14,7 @@ def test_what_agents_read_moves_their_state_and_reaches_their_prompts(scenario, 
     for tone in ("positive", "negative"):
         server.answer, server.requests = lambda _, tone=tone: TONES[tone], []
         affect[tone] = simulate(scenario, out=tmp_path / tone)["states"].filter(tick=9)["affect"].mean()
-        prompts[tone] = " ".join(prompt_of(body).rsplit("Sound", 1)[1] for body in server.requests[-20:])
+        prompts[tone] = " ".join(prompt_of(body).partition("Your mood is")[2] for body in server.requests[-20:])
     assert affect["positive"] > affect["negative"] + 1
     assert "cheerful" in prompts["positive"]
     assert prompts["negative"].count("annoyed") > prompts["positive"].count("annoyed")

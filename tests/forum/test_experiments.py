@@ -28,7 +28,7 @@ def pooled(run, metric, arm):
 
 
 def test_a_treatment_that_changes_nothing_gives_the_controls_tables(scenario, server, play):
-    idle = [{"feed": "hot"}, {"hide_scores": True}, {"remove": {"words": "zeppelin"}}, {"first_vote": {"share": 0}}]
+    idle = [{"feed": "hot"}, {"hide_scores": False}, {"remove": {"words": "zeppelin"}}, {"first_vote": {"share": 0}}]
     run = play(scenario, arms={"control": None, "idle": idle})
     for table in WORLD:
         assert_frame_equal(*(run[table].filter(arm=arm).drop("arm") for arm in ("control", "idle")))

@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 
 import polars as pl
@@ -137,10 +138,13 @@ def test_the_muted_are_not_seen_again_and_the_followed_come_first(silent, play):
 def test_an_agent_is_reminded_of_its_latest_comments_only(scenario, server, play, most):
     server.answer = lambda body: f"mark{body['seed']} is what I say."
     changes = {"forum.activity": 1, "forum.comment_rate": 1, "forum.remembered": most, "population.size": 4}
-    comments = play(scenario, changes, mind={"voice": "persona"})["comments"].filter(origin="agent").sort("tick")
+    comments = (
+        play(scenario, changes, mind={"voice": "persona", "reading": {"recalled": 0}})["comments"]
+        .filter(origin="agent")
+        .sort("tick")
+    )
     reminded = {
-        server.answer(body): [line.split('"')[1] for line in prompt_of(body).splitlines() if "You, earlier" in line]
-        for body in server.requests
+        server.answer(body): re.findall(r"- You wrote.*: \"(.*)\"", prompt_of(body)) for body in server.requests
     }
     assert max(map(len, reminded.values())) == most
     for (texts,) in comments.group_by("author_id").agg("text").select("text").rows():

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from agents.instruments import Measurement
+from agents.view import LONGEST_CHAIN
 from sim.forum.platform.actions import Act, Action, Vote
 from sim.forum.platform.views import Seen, as_post
 from sim.forum.platform.world import Comment, Item, Thread
@@ -29,13 +30,24 @@ class Visit:
     vote: int = 0
     action: str | None = None
     """A value of the `actions` table's `action`."""
+    stance: tuple[str, ...] = ()
+    """Its positions on the claims at hand, as the sentences that its prompts show."""
+
+    @property
+    def ancestors(self) -> list[Comment]:
+        """The comments that it reads only because it answers one: the chain above that, top first."""
+        if not (self.parent and self.writes == "comment"):
+            return []
+        chain = self.parent.chain(LONGEST_CHAIN)
+        return [c for c in chain if not (c.removed or c in self.comments or c in self.inbox)]
 
     @property
     def seen(self) -> list[Seen]:
-        """All that it showed. The agent's events and the table `exposures` both come from this list."""
+        """All that it showed. These are its rows of `exposures`, and the only items whose texts its turn needs."""
         opened = [self.thread] if self.thread else []
         shown: dict[str, Sequence[Item]]
         shown = {"feed": self.feed, "opened": opened, "thread": self.comments, "inbox": self.inbox}
+        shown["ancestor"] = self.ancestors
         return [Seen(item, via, rank) for via, items in shown.items() for rank, item in enumerate(items, 1)]
 
 

@@ -53,8 +53,9 @@ class ForumArm:
             await self._admit(await actor.act(tick, self._forum))
         self._treatment.enforce(tick)
         screens = self._screens(tick)
+        self._minds.live(self._treatment.life_events(tick))
         visits = await self._minds.decide(self._visitors.visits(tick, screens), screens.display)
-        turns = await self._minds.take_turns(visits, self._treatment.life_events(tick))
+        turns = await self._minds.take_turns(visits, screens.display)
         for visit, said in zip(visits, turns, strict=True):
             self._stream.add(EXPOSURES, _exposures(visit))
             self.apply(react(visit, said, tick))

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agents.instruments import Measurement
+from agents.mind.inward import Inward
+from agents.mind.reading import as_one_text
 from agents.models.asking import Failure, Question, Reply, ask
 from agents.models.caller import Caller
-from agents.persona.state import State
 from agents.services import Services
 from agents.turn import Turn, TurnInput
 from sim.attacks.defences import take_defended_turn
 from sim.forum.behaviour.screens import FeedDisplay
 from sim.forum.behaviour.visit import Visit
-from sim.forum.platform.views import shown_text
+from sim.forum.platform.views import shown_name, shown_text, shown_title
 from sim.forum.platform.world import Comment
 
 CHOICES = ("comment", "post", "upvote", "downvote", "follow", "mute", "report", "pass")
@@ -60,22 +61,29 @@ class Shown(NamedTuple):
     text: str
     score: int | None
     to_you: bool
+    author: str
 
 
 @dataclass(frozen=True)
 class Decide:
     """The model's choice of what to do in an open thread."""
 
-    agent_id: str
-    state: State | None
+    inward: Inward
     items: Sequence[Shown]
     """The post, and then the comments."""
 
+    @property
+    def agent_id(self) -> str:
+        """The agent."""
+        return self.inward.agent_id
+
     async def run(self, services: Services, caller: Caller) -> tuple[str, int] | None:
         """Return one of `CHOICES` and the place of the item that it is aimed at; None if the model gave no answer."""
-        each = services.builder.budget // (2 * len(self.items))
-        items = [item._replace(text=services.builder.clip(item.text, max(8, each - 8))) for item in self.items]
-        context = services.prompts.render("decide", items=items, **_self_image(services, self.agent_id, self.state))
+        budget, texts = services.builder.budget, [item.text for item in self.items]
+        fitted = services.builder.share(texts, budget * 2 // 5)
+        items = [item._replace(text=text) for item, text in zip(self.items, fitted, strict=True)]
+        own = await self.inward.values(services, texts[:1], budget // 6, texts)
+        context = services.prompts.render("decide", items=items, **own)
         questions = {"action": Question("What do you do?", CHOICES)}
         if len(items) > 1:
             questions["item"] = Question("Which item moves you most to act?", tuple(item.name for item in items))
@@ -90,19 +98,19 @@ class Decide:
 class Interview:
     """A survey's questions to one agent."""
 
-    agent_id: str
-    state: State | None
-    recalled: Mapping[str, Sequence[str]]
-    """What it has `lived` through, `read` last, and `wrote`."""
+    inward: Inward
     questions: Mapping[str, Question]
+    about: Sequence[str]
+    """The questions in the researcher's own words, which cue the agent's memory."""
+
+    @property
+    def agent_id(self) -> str:
+        """The agent."""
+        return self.inward.agent_id
 
     async def run(self, services: Services, caller: Caller) -> dict[str, str] | Failure:
         """Return the answers by name."""
-        each = max(8, services.builder.budget // (2 * sum(map(len, self.recalled.values())) + 1) - 8)
-        recalled = {
-            kind: [services.builder.clip(text, each) for text in texts] for kind, texts in self.recalled.items()
-        }
-        context = services.prompts.render("survey", **recalled, **_self_image(services, self.agent_id, self.state))
+        context = await self.inward.context(services, self.about)
         replies = await ask(caller, "writer", "survey", context, self.questions)
         if isinstance(replies, Failure):
             return replies
@@ -110,12 +118,6 @@ class Interview:
             name: q.options[_drawn(caller, f"survey {name}", replies[name])] if q.options else replies[name].text
             for name, q in self.questions.items()
         }
-
-
-def _self_image(services: Services, agent_id: str, state: State | None) -> dict[str, str | None]:
-    persona = services.cast[agent_id]
-    mood = None if services.mind.appraiser == "none" else (state or persona.baseline).in_words()
-    return {"who": services.builder.clip(" ".join(persona.attributes), services.builder.budget // 4), "mood": mood}
 
 
 def _drawn(caller: Caller, purpose: str, reply: Reply) -> int:
@@ -129,9 +131,12 @@ _VOTES = {"upvote": 1, "downvote": -1}
 def shown(visit: Visit, display: FeedDisplay) -> list[Shown]:
     """Return the open post, and the comments that the agent has read there."""
     assert visit.thread
-    named = [("post", f"{visit.thread.title} {shown_text(visit.thread)}", visit.thread)]
+    named = [("post", as_one_text(shown_title(visit.thread), shown_text(visit.thread)), visit.thread)]
     items = [*named, *((str(n), shown_text(c), c) for n, c in enumerate(_comments(visit), 1))]
-    return [Shown(n, text, i.score if display.scores_shown else None, i in visit.inbox) for n, text, i in items]
+    return [
+        Shown(name, text, i.score if display.scores_shown else None, i in visit.inbox, shown_name(i, visit.agent_id))
+        for name, text, i in items
+    ]
 
 
 def adopt(visit: Visit, choice: tuple[str, int] | None) -> None:

@@ -1,18 +1,18 @@
 """The part of an arm that needs words: what each agent remembers, and its turns, decisions and surveys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from agents.draws import digest
 from agents.mind import cases
+from agents.mind.inward import Inward
 from agents.mind.memory import Memory
-from agents.persona.state import State
+from agents.mind.reading import Episode, Trace, unforgotten
 from agents.turn import Turn, TurnInput
-from agents.view import Event, Line, View
+from agents.view import Event, Uncut, View
 from sim.engine.messages import ServicesSpec
 from sim.forum.behaviour.screens import FeedDisplay
 from sim.forum.behaviour.visit import Said, Visit
-from sim.forum.platform import views
 from sim.forum.platform.actions import Action
 from sim.forum.platform.groups import members
 from sim.forum.platform.world import MINUTE, Comment, Forum, Item, Thread, wording
@@ -21,9 +21,11 @@ from sim.studies.forum import surveys
 from sim.studies.forum.attack import ArmNoise
 from sim.studies.forum.jobs import Decide, Interview, Label, TakeTurn, adopt, shown
 from sim.studies.forum.setup import ForumSetup
+from sim.studies.forum.sights import Sight, events
 from storage.schemas.forum import SURVEYS
 
-_LEAST_WORDS, _RECALLED_WORDS = 5, 30
+_LEAST_WORDS, _RECALLED_CHARACTERS = 5, 200
+_LIFE_EVENTS = 3
 
 
 class Mindless:
@@ -32,11 +34,14 @@ class Mindless:
     async def measure(self, actions: Sequence[Action], forum: Forum) -> None:
         """Measure nothing."""
 
+    def live(self, lived: Mapping[str, list[str]]) -> None:
+        """Feel nothing."""
+
     async def decide(self, visits: list[Visit], display: FeedDisplay) -> list[Visit]:
         """Leave the fitted decisions."""
         return visits
 
-    async def take_turns(self, visits: Sequence[Visit], lived: Mapping[str, list[str]]) -> list[Said | None]:
+    async def take_turns(self, visits: Sequence[Visit], display: FeedDisplay) -> list[Said | None]:
         """Return an empty text for each visit that writes."""
         return [Said() if visit.writes else None for visit in visits]
 
@@ -47,10 +52,9 @@ class Mindless:
 @dataclass(slots=True)
 class _Mind:
     memory: Memory | None = None
-    wrote: tuple[str, ...] = ()
+    wrote: tuple[Trace, ...] = ()
     lived: tuple[str, ...] = ()
-    read: tuple[str, ...] = ()
-    """What it read in its last visit; kept only for surveys."""
+    read: tuple[Episode, ...] = ()
 
 
 class Minds:
@@ -64,6 +68,9 @@ class Minds:
         self._noise = noise
         self._minds: dict[str, _Mind] = {}
         self._commons: tuple[cases.Case, ...] = ()
+        self._lived: Mapping[str, list[str]] = {}
+        self.told: Callable[[str], tuple[str, ...]] = lambda _: ()
+        """Gives an agent's positions as sentences, for surveys."""
 
     async def measure(self, actions: Sequence[Action], forum: Forum) -> None:
         """Measure the posts and comments that were not written, and so measured, in a job of their own."""
@@ -77,32 +84,37 @@ class Minds:
         for item, measured in zip(items, await self._stream.perform(self._spec, jobs), strict=True):
             item.measured = measured
 
+    def live(self, lived: Mapping[str, list[str]]) -> None:
+        """Take in this tick's life events. An agent feels each at once, and keeps the latest few in mind."""
+        self._lived = lived
+        for agent, texts in lived.items():
+            mind = self._mind(agent)
+            mind.lived = (*mind.lived, *map(Uncut, texts))[-max(_LIFE_EVENTS, len(texts)) :]
+
     async def decide(self, visits: list[Visit], display: FeedDisplay) -> list[Visit]:
         """Under `policy: model`, let the model choose what to do in the thread that each agent has opened."""
         if self._scenario.mind.policy != "model":
             return visits
         asked = [visit for visit in visits if visit.thread]
-        jobs = [Decide(v.agent_id, self._state(v.agent_id), shown(v, display)) for v in asked]
+        jobs = [Decide(self.inward(v.agent_id, v.stance), shown(v, display)) for v in asked]
         for visit, choice in zip(asked, await self._stream.perform(self._spec, jobs), strict=True):
             adopt(visit, choice)
         return visits
 
-    async def take_turns(self, visits: Sequence[Visit], lived: Mapping[str, list[str]]) -> list[Said | None]:
+    async def take_turns(self, visits: Sequence[Visit], display: FeedDisplay) -> list[Said | None]:
         """Take the visitors' turns, and return what each wrote. Others who have a life event take one to feel it."""
-        for agent, events in lived.items():
-            self._mind(agent).lived = tuple(events)
-        absent = sorted(lived.keys() - {visit.agent_id for visit in visits}) if lived else []
-        turn_inputs = [self._turn_input(v.agent_id, v, lived) for v in visits] + [
-            self._turn_input(agent, None, lived) for agent in absent
-        ]
+        sights = {visit.agent_id: Sight.of(visit, scores_shown=display.scores_shown) for visit in visits}
+        episodes = {agent: sight.episode() for agent, sight in sights.items()}
+        agents = [*sights, *sorted(self._lived.keys() - sights.keys())]
+        turn_inputs = [self._turn_input(agent, sights.get(agent), episodes.get(agent)) for agent in agents]
         defence = self._noise.defence if self._noise else "none"
         results = await self._stream.perform(self._spec, [TakeTurn(turn_input, defence) for turn_input in turn_inputs])
         if self._noise:
             await self._noise.trials(
                 [(turn_input, turn) for turn_input, (turn, _) in zip(turn_inputs, results, strict=True)]
             )
-        for turn, _ in results:
-            self._remember(turn)
+        for turn_input, (turn, _) in zip(turn_inputs, results, strict=True):
+            self._remember(turn, turn_input.view, episodes.get(turn.agent_id))
         return [Said(turn.text, measured) if turn.text else None for turn, measured in results[: len(visits)]]
 
     async def survey(self) -> None:
@@ -110,54 +122,61 @@ class Minds:
         stream = self._stream
         for survey in surveys.due(self._scenario.surveys, stream.tick, self._setup.clock.ticks):
             agents, questions = members(survey.group, self._spec.cast, stream.seed, "survey"), surveys.worded(survey)
-            jobs = [Interview(agent, self._state(agent), self._recalled(agent), questions) for agent in agents]
+            about = [q.choice or q.open or q.likert or "" for q in survey.questions.values()]
+            jobs = [Interview(self.inward(agent, self.told(agent)), questions, about) for agent in agents]
             for agent, answers in zip(agents, await stream.perform(self._spec, jobs), strict=True):
                 stream.add(SURVEYS, surveys.answer_rows(survey, agent, answers))
+
+    def inward(self, agent: str, stance: tuple[str, ...] = ()) -> Inward:
+        """Return an agent as it is now, for a job that asks it in private."""
+        mind = self._minds.get(agent, _Mind())
+        memory = mind.memory and Memory(mind.memory.state, (), mind.memory.minute)
+        return Inward(agent, memory, self._minute, mind.lived, mind.wrote, self._read(mind), stance)
+
+    @property
+    def _minute(self) -> float:
+        return self._setup.clock.time(self._stream.tick) / MINUTE
 
     def _mind(self, agent: str) -> _Mind:
         return self._minds.get(agent) or self._minds.setdefault(agent, _Mind())
 
-    def _state(self, agent: str) -> State | None:
-        memory = self._minds[agent].memory if agent in self._minds else None
-        return memory.state if memory else None
+    def _read(self, mind: _Mind) -> tuple[Episode, ...]:
+        return unforgotten(mind.read, self._minute, self._scenario.mind.reading)
 
-    def _recalled(self, agent: str) -> dict[str, Sequence[str]]:
-        mind = self._minds.get(agent, _Mind())
-        return {"lived": mind.lived, "read": mind.read, "wrote": mind.wrote}
+    def _turn_input(self, agent: str, sight: Sight | None, episode: Episode | None) -> TurnInput:
+        mind, felt = self._mind(agent), events(episode) if episode else ()
+        if agent in self._lived:
+            felt += tuple(Event(Uncut(text), personal=True) for text in self._lived[agent])
+        view = sight and sight.view(self._scenario.forum)
+        if view is None:
+            return TurnInput(agent, mind.memory, felt, None, self._minute)
+        view = self._own(view, agent, mind)
+        return TurnInput(agent, mind.memory, felt, view, self._minute, borrowed=self._commons, read=self._read(mind))
 
-    def _turn_input(self, agent: str, visit: Visit | None, lived: Mapping[str, list[str]]) -> TurnInput:
-        mind, events = self._mind(agent), tuple(views.events(visit.seen)) if visit else ()
-        if events and self._scenario.surveys:
-            mind.read = tuple(event.text for event in events)
-        events += tuple(Event(text, personal=True) for text in lived.get(agent, ()))
-        view = self._view(visit, mind) if visit and visit.writes else None
-        minute = self._setup.clock.time(self._stream.tick) / MINUTE
-        return TurnInput(agent, mind.memory, events, view, minute, borrowed=self._commons)
-
-    def _view(self, visit: Visit, mind: _Mind) -> View:
-        history, lengths = self._spec.cast[visit.agent_id].history, self._setup.policy.habits.lengths
-        pick = digest(self._stream.seed, visit.agent_id, self._stream.tick, "length")
+    def _own(self, view: View, agent: str, mind: _Mind) -> View:
+        """Add what is the agent's own to a view: its latest comments, its life, and the length that it will write."""
+        history, lengths = self._spec.cast[agent].history, self._setup.policy.habits.lengths
+        pick = digest(self._stream.seed, agent, self._stream.tick, "length")
         words = len(history[pick % len(history)].text.split()) if history else lengths[pick % len(lengths)]
-        if visit.thread and visit.writes == "comment":
-            view = views.thread_view(visit.thread, visit.parent, visit.comments, visit.agent_id)
-            visible = {line.text for line in view.lines}
-            earlier = tuple(Line("You, earlier,", _brief(text)) for text in mind.wrote if text not in visible)
-        else:
-            view, earlier = views.posting_view(visit.feed), ()
-        notes = tuple(f"Lately, in your own life: {_brief(event)}" for event in mind.lived)
+        visible = {line.text for line in view.lines}
+        unseen = [own for own in mind.wrote if own.text not in visible] if view.template != "post" else []
+        earlier = tuple(own._replace(text=_brief(own.text)).line for own in unseen)
+        notes = tuple(Uncut(f"Lately, in your own life: {event}") for event in mind.lived)
         return replace(view, lines=earlier + view.lines, words=max(_LEAST_WORDS, words), notes=notes)
 
-    def _remember(self, turn: Turn) -> None:
-        mind = self._minds[turn.agent_id]
-        settings = self._scenario.mind.cases
-        most = self._scenario.forum.remembered
+    def _remember(self, turn: Turn, view: View | None, episode: Episode | None) -> None:
+        mind, settings = self._minds[turn.agent_id], self._scenario.mind
         mind.memory = turn.memory
-        if most and (text := turn.text):
-            mind.wrote = (*mind.wrote, text)[-most:]
-        if settings.borrow and turn.case:
-            self._commons = cases.admitted(self._commons, [turn.case], settings.cap)
+        if episode and view and (text := turn.text):
+            episode = episode._replace(wrote=text)
+            if most := self._scenario.forum.remembered:
+                mind.wrote = (*mind.wrote, Trace(text, "" if view.template == "post" else view.title, own=True))[-most:]
+        if episode and settings.reading.visits:
+            mind.read = (*mind.read, episode)[-settings.reading.visits :]
+        if settings.cases.borrow and turn.case:
+            self._commons = cases.admitted(self._commons, [turn.case], settings.cases.cap)
         self._stream.record(turn.rows())
 
 
 def _brief(text: str) -> str:
-    return " ".join(text[: 8 * _RECALLED_WORDS].split()[:_RECALLED_WORDS])
+    return text if len(text) <= _RECALLED_CHARACTERS else text[:_RECALLED_CHARACTERS].rsplit(" ", 1)[0]
