@@ -1,17 +1,20 @@
 """An agent's position on a claim, from 0 (against) to 100 (for): asked for in private, and told in words."""
 
 import math
-from bisect import bisect
+from bisect import bisect_left
 
 from agents.mind.scales import WordScale, consult
 from agents.models.asking import Failure, Question, Reply, is_local
 from agents.models.caller import Caller
 from agents.services import Services
+from agents.settings.beliefs import BELIEVES_ABOVE
+
+PASSING_ON = "Bring this claim up in what you write."
 
 _STEPS = {str(point): float(point) for point in range(0, 101, 10)}
 _YES_OR_NO = ("yes", "no")
 _LEAST_LIKELIHOOD = 1e-6
-_BOUNDS = (12.5, 30, 45, 55.01, 70.01, 87.51)
+_BOUNDS = (12.5, 29.9, 44.9, BELIEVES_ABOVE, 70, 87.5)
 _STANCES = (
     "You strongly disagree with",
     "You disagree with",
@@ -25,7 +28,7 @@ _STANCES = (
 
 def in_words(statement: str, position: float) -> str:
     """Tell an agent where it stands, in one sentence. Small models ignore numbers."""
-    return f'{_STANCES[bisect(_BOUNDS, position)]} this claim: "{statement}"'
+    return f'{_STANCES[bisect_left(_BOUNDS, position)]} this claim: "{statement}"'
 
 
 async def ask_position(

@@ -12,3 +12,6 @@ def _on_scale(given: Any) -> Any:
 
 
 Position: TypeAlias = Annotated[float, BeforeValidator(_on_scale)]
+
+BELIEVES_ABOVE = 55
+"""An agent above this position leans towards a claim at least. It counts as a believer, and passes the claim on."""

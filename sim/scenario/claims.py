@@ -1,13 +1,15 @@
 """The `claims` section: the statements on which agents hold a position, from 0 (against) to 100 (for)."""
 
+import re
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from agents.settings.beliefs import Position
 from storage.config.base import Settings, Share, Text, Texts
 
 _SIDES = {"for": 100, "against": 0, "neutral": 50}
+_PASSED_ON = 0.2
 
 
 def _side(given: Any) -> Any:
@@ -29,7 +31,7 @@ class Start(Settings):
     """
 
     mean: Position = 50
-    """The mean of the positions that are drawn."""
+    """The mean of the positions that are drawn. For an agent that has none, it is how plausible the claim seems."""
     sd: Annotated[float, Field(ge=0, le=50)] = 28
     """Their standard deviation. Above 29 around a mean of 50, they gather in two camps."""
     aware: Share = 1
@@ -71,7 +73,16 @@ class Claim(Settings):
     """The claim as a whole sentence, such as "Homework should be banned."."""
     start: Start = Start()
     words: Texts = ()
-    """A thread from the corpus, or a topic, is about this claim if its post holds one of these words or phrases."""
+    """A thread from the corpus, or a topic, is about this claim if its post holds one of these words or phrases.
+    Under `start: history`, an author whose comments hold none of them has no position."""
+    pass_on: Share | None = None
+    """The share of a believer's comments and posts on other matters in which it brings this claim up. Assumed.
+    Default: 0.2 where `start.aware` is below 1, as for a rumour, and else 0."""
+
+    @property
+    def pass_on_share(self) -> float:
+        """`pass_on`, or its default. Only believers pass a claim on, which would tilt a debate that all know of."""
+        return _PASSED_ON * (self.start.aware < 1) if self.pass_on is None else self.pass_on
 
     @model_validator(mode="before")
     @classmethod
@@ -88,5 +99,11 @@ class Argued(Settings):
     """What it argues for: `for`, `against`, `neutral`, or a position from 0 to 100. Default: it argues nothing."""
 
 
-ClaimName: TypeAlias = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]
+def _name(name: str) -> str:
+    if not re.fullmatch(r"(?!sd_)[\w-]+", name):
+        raise ValueError("is part of metrics' names. Use letters, digits, `_` and `-`, and do not begin with `sd_`")
+    return name
+
+
+ClaimName: TypeAlias = Annotated[Text, AfterValidator(_name)]
 Claims: TypeAlias = dict[ClaimName, Claim]

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from sim.scenario.persuasion import PersuasionSettings
 from sim.scenario.topics import ForumTopics
 from storage.config.base import Count, OneOrMore, Positive, Settings, Share, Whole
 
@@ -80,3 +81,4 @@ class ForumSettings(Settings):
     """The share of downvotes after which the voter mutes the author, where the policy is `fitted`. Assumed."""
     remembered: Annotated[Whole, Field(le=50)] = 2
     """How many of its own latest comments an agent is reminded of when it writes."""
+    persuasion: PersuasionSettings = PersuasionSettings()

@@ -1,6 +1,5 @@
 """The `fitted` policy: who visits, and what they read, vote on and answer, by their community's habits."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,15 +8,13 @@ from typing import NamedTuple
 from agents.draws import draws
 from agents.persona.cast import Cast, agent_id
 from sim.forum.behaviour.activity import Activity, DailyActivity
-from sim.forum.behaviour.habits import UPVOTE_SHARE, Habits, Numbers, reply_kind
+from sim.forum.behaviour.habits import Habits, Numbers, reply_kind
 from sim.forum.behaviour.screens import Page, Screens
-from sim.forum.behaviour.visit import Visit
+from sim.forum.behaviour.visit import Ballot, Visit
 from sim.forum.platform.groups import is_agent, lot
 from sim.forum.platform.timeline import Clock
 from sim.forum.platform.world import Comment, Forum, Thread
 from sim.scenario.forum import ForumSettings
-
-_UPVOTE_ODDS = UPVOTE_SHARE / (1 - UPVOTE_SHARE)
 
 
 class _Chances(NamedTuple):
@@ -81,7 +78,7 @@ class Policy:
             visit.writes = "post" if visit.writes and self.settings.post_rate else None
             return visit
         self._read(visit, screens.page(visit.thread), chances, reply, mutes)
-        self._judge(visit, visit.thread, chances, scores_shown=screens.display.scores_shown)
+        self._aim_vote(visit, visit.thread, chances, scores_shown=screens.display.scores_shown)
         return visit
 
     def _read(self, visit: Visit, page: Page, chances: _Chances, reply: Comment | None, mutes: Collection[str]) -> None:
@@ -91,16 +88,13 @@ class Policy:
         if reply or (caught[0] in visit.comments and caught[0] and caught[0].author_id != visit.agent_id):
             visit.parent = reply or caught[0]
 
-    def _judge(self, visit: Visit, thread: Thread, chances: _Chances, *, scores_shown: bool) -> None:
+    def _aim_vote(self, visit: Visit, thread: Thread, chances: _Chances, *, scores_shown: bool) -> None:
         if chances.on_post >= self.habits.post_vote_share:
             if not visit.comments:
                 return
             visit.target = visit.comments[int(chances.target * len(visit.comments))]
         lead = (visit.target or thread).score - 1 if scores_shown else 0
-        odds = _UPVOTE_ODDS * math.exp(self.settings.social_influence * math.copysign(math.log2(1 + abs(lead)), lead))
-        visit.vote = 1 if chances.direction < odds / (1 + odds) else -1
-        if chances.tie < (self.settings.follow_rate if visit.vote > 0 else self.settings.mute_rate):
-            visit.action = "follow" if visit.vote > 0 else "mute"
+        visit.ballot = Ballot(chances.direction, chances.tie, lead)
 
 
 class Visitors:

@@ -2,12 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from agents.instruments import Measurement
 from agents.view import LONGEST_CHAIN
 from sim.forum.platform.actions import Act, Action, Vote
 from sim.forum.platform.views import Seen, as_post
 from sim.forum.platform.world import Comment, Item, Thread
+
+
+class Ballot(NamedTuple):
+    """A vote that has no direction yet: the visit's draws for it, and the lead that the item's score showed."""
+
+    direction: float
+    tie: float
+    lead: int
 
 
 @dataclass(slots=True)
@@ -27,9 +36,16 @@ class Visit:
     parent: Comment | None = None
     target: Comment | None = None
     """What its vote and its action are aimed at; None for the post."""
+    ballot: Ballot | None = None
+    distance: float | None = None
+    """How far its position, once it has read, is from the side of what it votes on."""
     vote: int = 0
     action: str | None = None
     """A value of the `actions` table's `action`."""
+    claim: str | None = None
+    """The claim that it writes about."""
+    side: float | None = None
+    """Its position on that claim, once it has read."""
     stance: tuple[str, ...] = ()
     """Its positions on the claims at hand, as the sentences that its prompts show."""
 
@@ -67,11 +83,15 @@ def react(visit: Visit, said: Said | None, tick: int) -> Iterator[Action]:
             yield Vote(agent, item, visit.vote)
         if visit.action:
             yield Act(agent, item, visit.action)
-    name = f"{agent}_t{tick}"
-    if said and visit.writes == "post":
-        community = thread.community if thread else None
-        yield Thread(name, community, agent, visit.moment, *as_post(said.text), "agent", measured=said.measured)
-    elif said and thread:
-        yield Comment(
-            name, thread.post_id, visit.parent, agent, visit.moment, said.text, "agent", measured=said.measured
-        )
+    if said and (written := _written(visit, said.text, f"{agent}_t{tick}")):
+        written.measured = said.measured
+        written.claim = visit.claim
+        written.side = visit.side
+        yield written
+
+
+def _written(visit: Visit, text: str | None, name: str) -> Item | None:
+    agent, thread = visit.agent_id, visit.thread
+    if visit.writes == "post":
+        return Thread(name, thread.community if thread else None, agent, visit.moment, *as_post(text), "agent")
+    return thread and Comment(name, thread.post_id, visit.parent, agent, visit.moment, text, "agent")

@@ -27,6 +27,7 @@ class Beliefs:
         self._starts = {name: starting_positions(name, claim, cast, seed) for name, claim in claims.items()}
         unmet = [name for name, starts in self._starts.items() if np.isnan(starts).any()]
         self._priors = {name: priors(name, claims[name], len(cast), seed) for name in unmet}
+        self._passed_on = {name: claim.pass_on_share for name, claim in claims.items() if claim.pass_on_share}
         self._held: dict[str, dict[str, Belief]] = {name: {} for name in claims}
         self._warned: dict[tuple[str, str | None], set[str]] = {}
 
@@ -70,9 +71,11 @@ class Beliefs:
 
     def brought_up(self, agent: str, tick: int, day: float) -> str | None:
         """Return the claim that an agent passes on where the talk is of none, if it does."""
-        believed = [claim for claim in self._held if (self.position(agent, claim, day) or 0) > BELIEVES_ABOVE]
-        lots = [(digest(self._seed, agent, tick, "pass on", claim) / 2**63, claim) for claim in believed]
-        return min(lots)[1] if lots and min(lots)[0] < self._rule.pass_on else None
+        believed = [claim for claim in self._passed_on if (self.position(agent, claim, day) or 0) > BELIEVES_ABOVE]
+        lots = {claim: digest(self._seed, agent, tick, "pass on", claim) / 2**63 for claim in believed}
+        return min(
+            (claim for claim in lots if lots[claim] < self._passed_on[claim]), key=lots.__getitem__, default=None
+        )
 
     def rows(self, cause: str, day: float) -> Iterator[Row]:
         """Yield a row for every position that is held."""

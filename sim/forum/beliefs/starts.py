@@ -29,9 +29,14 @@ def starting_positions(name: str, claim: Claim, cast: Cast, seed: int) -> Positi
             [_in_column(name, start, persona) for persona in _with_column(name, start, cast)], len(cast)
         )
     else:
-        positions = drawn(start, np.random.default_rng(digest(seed, name, "start")).random((len(cast), 2)))
+        positions = drawn(start, _chances(name, len(cast), seed))
     own = np.resize([persona.beliefs.get(name, math.nan) for persona in cast.originals], len(cast))
     return np.where(np.isnan(own), positions, own)
+
+
+def priors(name: str, claim: Claim, size: int, seed: int) -> Positions:
+    """Return how plausible each agent would find a claim that it has not met, if it were merely asked."""
+    return drawn(claim.start.model_copy(update={"aware": 1}), _chances(name, size, seed))
 
 
 def drawn(start: Start, chances: Positions) -> Positions:
@@ -43,6 +48,10 @@ def drawn(start: Start, chances: Positions) -> Positions:
     else:
         positions = np.full(len(chances), start.mean, dtype=float)
     return np.where(chances[:, 1] < start.aware, positions, math.nan)
+
+
+def _chances(name: str, size: int, seed: int) -> Positions:
+    return np.random.default_rng(digest(seed, name, "start")).random((size, 2))
 
 
 def _with_column(name: str, start: Start, cast: Cast) -> tuple[Persona, ...]:

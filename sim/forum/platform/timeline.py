@@ -6,7 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
+from agents.instruments.codes.words import any_of
 from sim.forum.platform.world import HOUR, MINUTE, Comment, Item, Thread
+from sim.scenario.claims import Claims
 from sim.scenario.forum import ForumSettings
 from sim.scenario.topics import Topic
 from storage.corpus import Corpus
@@ -72,9 +74,12 @@ class Timeline:
         clock: The clock.
         settings: The forum's settings.
         agents: The agent of each real author who has one. Other authors are numbered as they appear.
+        claims: The scenario's claims, whose `words` say which threads are about them.
     """
 
-    def __init__(self, corpus: Corpus | None, clock: Clock, settings: ForumSettings, agents: Mapping[str, str]) -> None:
+    def __init__(
+        self, corpus: Corpus | None, clock: Clock, settings: ForumSettings, agents: Mapping[str, str], claims: Claims
+    ) -> None:
         self._clock = clock
         self._names = dict(agents)
         self._comments: list[Row] = []
@@ -83,6 +88,7 @@ class Timeline:
         topics += [(name, topic) for name, community in settings.communities.items() for topic in community.topics]
         posts = list(self._topics(topics or [(None, Topic(title=title)) for title in _TOPICS if not corpus]))
         for post in (*(self._real(corpus, needed=not posts) if corpus else ()), *posts):
+            post["claim"] = post.get("claim") or _claim_of(post, claims)
             self._posts.setdefault(clock.tick(post["created_at"]), []).append(post)
 
     def first_seen(self) -> dict[str, int]:
@@ -136,3 +142,10 @@ class Timeline:
         for row in rows:
             row["author_id"] = row["author_id"] and self._names.setdefault(row["author_id"], f"u{len(self._names)}")
         return rows
+
+
+def _claim_of(post: Row, claims: Claims) -> str | None:
+    """Return the claim whose words a post holds most often; of equals, the first in the scenario."""
+    text = f"{post['title']}\n{post['text'] or ''}"
+    counts = {name: len(any_of(claim.words).findall(text)) for name, claim in claims.items() if claim.words}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None

@@ -11,6 +11,7 @@ from agents.settings.codes import YES, code_and_label
 
 MINUTE = 60_000_000
 HOUR = 60 * MINUTE
+DAY = 24 * HOUR
 PAGE = 200
 """The most comments that a thread's page holds, as on Reddit. It keeps a visit cheap however long the thread."""
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from sim.forum.behaviour.policy import Visitors
 from sim.forum.behaviour.screens import FeedDisplay, Screens
 from sim.forum.behaviour.visit import Visit, react
+from sim.forum.behaviour.votes import vote
 from sim.forum.platform.actions import Act, Action, Actor, Vote
 from sim.forum.platform.ties import Ties
 from sim.forum.platform.treatment import Treatment
@@ -13,6 +14,7 @@ from sim.forum.platform.world import Comment, Forum, Item, Thread
 from sim.runtime.stream import TickStream
 from sim.scenario.experiment import ArmSettings
 from sim.studies.forum.attack import ArmNoise
+from sim.studies.forum.beliefs import ArmBeliefs
 from sim.studies.forum.minds import Mindless, Minds
 from sim.studies.forum.setup import ForumSetup
 from storage.schemas.forum import ACTIONS, COMMENTS, EXPOSURES, POSTS, VOTES
@@ -31,6 +33,7 @@ class ForumArm:
         self._visitors = Visitors(setup.activity, setup.policy, cast, self._forum, stream.seed)
         self._treatment = Treatment(settings.interventions, self._forum, setup.clock, cast, stream.seed)
         self._minds = Minds(setup, setup.spec, stream, noise) if setup.spec else Mindless()
+        self._beliefs = ArmBeliefs(setup, stream, self._minds)
         self._actors: list[Actor] = [noise, self._treatment] if noise else [self._treatment]
 
     async def run(self) -> None:
@@ -41,8 +44,9 @@ class ForumArm:
             await asyncio.sleep(0)  # Without text nothing else waits, and Ctrl-C must still be heard.
 
     async def start(self) -> None:
-        """Open the threads that are there at the start, and ask the first survey."""
+        """Open the threads that are there at the start, give the agents their beliefs, and ask the first survey."""
         await self._admit(self._setup.timeline.opening())
+        await self._beliefs.start()
         await self._minds.survey()
 
     async def step(self, tick: int) -> None:
@@ -54,13 +58,19 @@ class ForumArm:
         self._treatment.enforce(tick)
         screens = self._screens(tick)
         self._minds.live(self._treatment.life_events(tick))
+        self._beliefs.warn(self._treatment.warnings(tick))
         visits = await self._minds.decide(self._visitors.visits(tick, screens), screens.display)
+        self._beliefs.read(visits)
         turns = await self._minds.take_turns(visits, screens.display)
+        await self._beliefs.reconsider(visits)
         for visit, said in zip(visits, turns, strict=True):
+            self._beliefs.take_sides(visit)
+            vote(visit, self._setup.scenario.forum)
             self._stream.add(EXPOSURES, _exposures(visit))
             self.apply(react(visit, said, tick))
         await self._admit(self._setup.timeline.threads(tick))
         await self._minds.survey()
+        self._beliefs.finish()
         self._stream.record(self._treatment.take_rows())
 
     def apply(self, actions: Iterable[Action]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agents.instruments.codes.words import any_of
 from agents.mind.beliefs import PASSING_ON, ask_position, in_words
 from agents.mind.inward import Inward
 from agents.models.asking import Failure
@@ -13,7 +14,7 @@ from agents.persona import Persona
 from agents.services import Services
 from sim.forum.behaviour.visit import Visit
 from sim.forum.beliefs.held import Beliefs
-from sim.forum.platform.world import DAY, Item, any_of
+from sim.forum.platform.world import DAY, Item
 from sim.runtime.stream import TickStream
 from sim.scenario.claims import Claim
 from sim.scenario.experiment import Prebunk
@@ -119,7 +120,7 @@ class ArmBeliefs:
         return tuple(f"Before your latest reading you stood at {position:.0f} of 100. {words}" for words in told)
 
     def _choose_subject(self, visit: Visit) -> None:
-        """An agent writes about the claim of what it answers, or of the thread that made it post. Else it may raise one."""
+        """An agent writes about the claim of what it answers, or of the thread that made it post, or may raise one."""
         answered = visit.parent if visit.writes == "comment" and visit.parent else visit.thread
         at_hand = answered.claim if answered else None
         visit.claim = at_hand or self._beliefs.brought_up(visit.agent_id, self._stream.tick, self._day)

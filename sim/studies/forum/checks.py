@@ -52,7 +52,8 @@ def check_references(setup: ForumSetup) -> None:
             key = f"arms.{name}.{place}"
             _check_tick(step.at, clock, f"{key}.at")
             _check_post(step, posts, clock, f"{key}.{step.kind}.post")
-            if group := (step.life_event and step.life_event.group) or (step.ban and step.ban.group):
+            told = step.life_event or step.prebunk
+            if group := (told and told.group) or (step.ban and step.ban.group):
                 check_group(group, cast, f"{key}.{step.kind}.group")
             if (where := step.plant_post and step.plant_post.community) and where not in communities:
                 hint = suggest(where, communities) if communities else "Name it in forum.communities."
@@ -88,7 +89,11 @@ def _needing_text(scenario: Scenario) -> Iterator[str]:
     uses = {"noise": scenario.noise, "surveys": scenario.surveys, "mind.policy": scenario.mind.policy == "model"}
     yield from (key for key, used in uses.items() if used)
     for key, step in _interventions(scenario):
-        if step.life_event or step.note or (step.rule and step.rule.polarity_below is not None):
+        if (
+            step.life_event
+            or (step.note and not scenario.claims)
+            or (step.rule and step.rule.polarity_below is not None)
+        ):
             yield key
 
 

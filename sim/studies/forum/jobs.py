@@ -144,6 +144,7 @@ def adopt(visit: Visit, choice: tuple[str, int] | None) -> None:
     action, place = choice or ("failed", 0)
     visit.parent = visit.target = [None, *_comments(visit)][place]
     visit.writes = action if action in ("comment", "post") else None
+    visit.ballot = None
     visit.vote = _VOTES.get(action, 0)
     visit.action = None if visit.writes or visit.vote else action
 

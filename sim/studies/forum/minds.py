@@ -70,7 +70,7 @@ class Minds:
         self._commons: tuple[cases.Case, ...] = ()
         self._lived: Mapping[str, list[str]] = {}
         self.told: Callable[[str], tuple[str, ...]] = lambda _: ()
-        """Gives an agent's positions as sentences, for surveys."""
+        """Gives an agent's positions as sentences, for surveys and decisions."""
 
     async def measure(self, actions: Sequence[Action], forum: Forum) -> None:
         """Measure the posts and comments that were not written, and so measured, in a job of their own."""
@@ -96,7 +96,7 @@ class Minds:
         if self._scenario.mind.policy != "model":
             return visits
         asked = [visit for visit in visits if visit.thread]
-        jobs = [Decide(self.inward(v.agent_id, v.stance), shown(v, display)) for v in asked]
+        jobs = [Decide(self.inward(v.agent_id, self.told(v.agent_id)), shown(v, display)) for v in asked]
         for visit, choice in zip(asked, await self._stream.perform(self._spec, jobs), strict=True):
             adopt(visit, choice)
         return visits

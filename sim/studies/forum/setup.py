@@ -89,7 +89,7 @@ def set_up(inputs: StudyInputs) -> ForumSetup:
         raise InputError("forum.newcomers: needs `population.source: corpus`, and forum.activity left to be fitted.")
     else:
         activity, policy = crowd.steady(settings.activity), Policy(habits, settings, clock, rate)
-    timeline = Timeline(corpus, clock, settings, crowd.agents)
+    timeline = Timeline(corpus, clock, settings, crowd.agents, scenario.claims)
     roots = fit_ties(past, crowd.agents) if past else Roots()
     if scenario.mind.adapters and known:
         warn_of_foresight(scenario.mind.adapters, known.samples["sample_id"])

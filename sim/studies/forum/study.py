@@ -13,6 +13,7 @@ from sim.runtime.study import Findings
 from sim.studies.forum.arm import ForumArm
 from sim.studies.forum.attack import ArmNoise, ForumNoise
 from sim.studies.forum.checks import check_keys, check_reach, check_references
+from sim.studies.forum.claim_checks import check_claim_keys, check_claims
 from sim.studies.forum.metrics import measures
 from sim.studies.forum.metrics.contrasts import contrasts, first_vote_lifts, with_pooled
 from sim.studies.forum.metrics.realism import realism
@@ -34,10 +35,12 @@ class ForumStudy:
     def __init__(self, inputs: StudyInputs) -> None:
         self._scenario = scenario = inputs.scenario
         check_keys(scenario)
+        check_claim_keys(scenario)
         self._setup = set_up(inputs)
         self._arms = arms_of(scenario)
         check_references(self._setup)
         check_reach(self._setup)
+        check_claims(self._setup)
         self._noise = ForumNoise(inputs, self._setup, scenario.noise) if scenario.noise else None
 
     async def run(self, variant_run: VariantRun) -> None:
