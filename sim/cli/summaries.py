@@ -1,5 +1,6 @@
 """What the terminal shows when a run or a training ends."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -24,6 +25,16 @@ def print_summary(run: Run) -> None:
     if len(headline) > _MOST_ROWS:
         console.print(f"The report has {len(headline) - _MOST_ROWS} more rows.")
     for line in (_cost(run), *run.info["notes"], f"Tables, codebook and report.html: {run.path}"):
+        console.print(line, soft_wrap=True)
+
+
+def print_coding(metrics: pl.DataFrame, notes: Sequence[str], folder: Path) -> None:
+    """Print what `threadsim code` has found."""
+    console = Console(markup=False, highlight=False)
+    if len(metrics):
+        console.print(_results(metrics.head(_MOST_ROWS).with_columns(instrument=None)))
+    more = [f"The table code_metrics has {len(metrics) - _MOST_ROWS} more rows."] if len(metrics) > _MOST_ROWS else []
+    for line in (*more, *notes, f"Tables and codebook: {folder}"):
         console.print(line, soft_wrap=True)
 
 

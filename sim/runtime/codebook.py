@@ -1,9 +1,10 @@
 """Turns a scenario's `codes` into a codebook."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 from agents.instruments import Measurement
 from agents.instruments.codes import Codebook, Coder, is_yes_or_no
@@ -19,6 +20,34 @@ from sim.scenario.plugins import Plugins
 from sim.scenario.schema import Scenario
 from storage.errors import InputError, suggest
 from storage.journal import Outcome
+
+RECORDS = "codes.jsonl"
+"""The file in which a run describes its scenario's codes."""
+
+
+@dataclass(frozen=True)
+class CodeRecord:
+    """What is kept of a code, so that a sample can be labelled for it without its coder."""
+
+    name: str
+    instrument: str
+    labels: tuple[str, ...]
+    meaning: str
+    reads_thread: bool
+
+    @classmethod
+    def of(cls, name: str, coder: Coder) -> "CodeRecord":
+        """Describe a coder's code."""
+        return cls(name, coder.title, coder.labels, coder.meaning, coder.reads_thread)
+
+    @classmethod
+    def read(cls, kept: Mapping[str, Any]) -> "CodeRecord":
+        """Return the record that JSON has kept."""
+        return cls(**{**kept, "labels": tuple(kept["labels"])})
+
+    def asks_as(self, other: "CodeRecord") -> bool:
+        """Say whether a person would label a text alike for both."""
+        return (self.meaning, set(self.labels)) == (other.meaning, set(other.labels))
 
 
 def codebook_of(scenario: Scenario, prompts: Prompts) -> Codebook:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 import agents.prompts
@@ -10,6 +11,7 @@ from agents.casting.cards import cast_cards, with_lent_parts
 from agents.casting.corpus import cast_corpus
 from agents.casting.mix import cast_mix
 from agents.casting.table import cast_table
+from agents.instruments.codes import Codebook
 from agents.models.tokens import Tokenizer, choose_tokenizer, load_tokenizer
 from agents.persona.cast import Cast
 from agents.prompts import Prompts
@@ -22,6 +24,7 @@ from agents.view import View
 from crawlers.importer import open_corpus
 from crawlers.tally import omissions, size_of
 from sim.engine.messages import ServicesSpec
+from sim.runtime.codebook import codebook_of
 from sim.scenario.schema import Scenario
 from storage.corpus import Corpus
 from storage.errors import InputError
@@ -61,6 +64,11 @@ class StudyInputs:
             self._corpora[self.scenario.corpus] = _read(self.scenario.corpus)
         return self._corpora[self.scenario.corpus]
 
+    @cached_property
+    def codebook(self) -> Codebook:
+        """The coders of the scenario's `codes`."""
+        return codebook_of(self.scenario, self.prompts)
+
     def cast(self, known: Corpus | None = None) -> Cast:
         """Cast the population. `known` is the part of the corpus that personas may know; by default, all of it."""
         cast = self._cast(self.scenario.population, known)
@@ -94,7 +102,9 @@ class StudyInputs:
             cast = cast.recast(with_adapters(cast.originals, mind.adapters, chosen["writer"], self.corpus))
         self._warn_of_cut_cards(cast, PromptBuilder(self.prompts, tokenizer, chosen["writer"].prompt_budget))
         self.specs.append(
-            ServicesSpec(cast, mind, chosen, tokenizer, self.prompts, scenario.embeddings, scenario.polarity)
+            ServicesSpec(
+                cast, mind, chosen, tokenizer, self.prompts, scenario.embeddings, scenario.polarity, self.codebook
+            )
         )
         return self.specs[-1]
 

@@ -93,12 +93,17 @@ _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 
 
 def write_csv(run: Run, folder: Path) -> list[Path]:
-    """Write each table. A text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    """Write each table."""
     paths = [folder / f"{table}.csv" for table in run.tables]
     for table, path in zip(run.tables, paths, strict=True):
         flat = run.scan(table).with_columns(pl.selectors.list().cast(pl.List(pl.String)).list.join(" | "))
-        safe = flat.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'${1}"))
-        with replacing(path) as scratch:
-            # Without the mark, Excel reads UTF-8 as its own code page. Quotes keep a `;` from opening a cell.
-            safe.sink_csv(scratch, include_bom=True, quote_style="non_numeric", datetime_format="%F %T%.f")
+        write_spreadsheet(flat, path)
     return paths
+
+
+def write_spreadsheet(rows: pl.LazyFrame, path: Path) -> None:
+    """Write a CSV file for spreadsheets. A text that one would run as a formula gets an apostrophe before it."""
+    safe = rows.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'${1}"))
+    with replacing(path) as scratch:
+        # Without the mark, Excel reads UTF-8 as its own code page. Quotes keep a `;` from opening a cell.
+        safe.sink_csv(scratch, include_bom=True, quote_style="non_numeric", datetime_format="%F %T%.f")

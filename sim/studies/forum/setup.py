@@ -14,7 +14,7 @@ from sim.forum.behaviour.fitting import fit_habits, fit_ties
 from sim.forum.behaviour.habits import Habits
 from sim.forum.behaviour.past import Past
 from sim.forum.behaviour.policy import Policy
-from sim.forum.platform.feeds import FEEDS, Interests, Ranking, guarded
+from sim.forum.platform.feeds import FEEDS, Interests, Ranking, by_code, code_of_feed, guarded
 from sim.forum.platform.ties import Roots
 from sim.forum.platform.timeline import Clock, Timeline, date
 from sim.runtime.inputs import StudyInputs
@@ -104,8 +104,9 @@ def _feeds(scenario: Scenario) -> dict[str, Ranking]:
     plugins, named = Plugins.load(scenario.plugins), {scenario.forum.feed: "forum.feed"}
     for name, arm in scenario.arms.items():
         named |= {i.feed: f"arms.{name}.{n}.feed" for n, i in enumerate(arm.interventions) if i.feed is not None}
-    chosen = {name: plugins.choose(name, "FEEDS", FEEDS, key=key) for name, key in named.items()}
-    return {name: ranking if name in FEEDS else guarded(name, ranking) for name, ranking in chosen.items()}
+    shipped = FEEDS | {name: by_code(name) for name in named if code_of_feed(name)}
+    chosen = {name: plugins.choose(name, "FEEDS", shipped, key=key) for name, key in named.items()}
+    return {name: ranking if name in shipped else guarded(name, ranking) for name, ranking in chosen.items()}
 
 
 def posts_from(corpus: Corpus, moment: int) -> pl.DataFrame:

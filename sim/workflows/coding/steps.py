@@ -1,0 +1,159 @@
+"""The steps of `threadsim code`: read the codebook, code the texts, take in labels, and write the results."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from sim.engine.guard import prices_of
+from sim.report import write_report
+from sim.runtime.codebook import CodeRecord
+from sim.scenario.loading import load_scenario
+from sim.scenario.schema import Scenario
+from sim.studies.forum.metrics.codes import ITEM, uncorrected_note, unlabelled_notes
+from sim.workflows.coding.folder import CodingFolder
+from sim.workflows.coding.measuring import Measurer
+from sim.workflows.coding.results import Correction, arms_of, shares_of_corpus, shares_of_run
+from sim.workflows.coding.sheet import check_names, read_sheet
+from sim.workflows.coding.texts import drawn, sample_of
+from storage.config.files import read_yaml
+from storage.errors import InputError
+from storage.run import load_run
+from storage.schemas.codes import CODE_LABELS, CODE_METRICS, CODES
+from storage.schemas.run import METRICS
+
+log = logging.getLogger("threadsim")
+
+
+@dataclass(frozen=True)
+class CodingResults:
+    """What a reader is shown at the end."""
+
+    metrics: pl.DataFrame
+    """The rows that are pooled over seeds and ticks."""
+    notes: list[str]
+
+
+class Coding:
+    """One call of `threadsim code`. Making it checks all its input, and changes nothing.
+
+    Args:
+        folder: The texts.
+        file: The codes to give them; None to go on with those that they have.
+        overrides: New values for the file's keys.
+        rows: How many of the counted comments to code; None for every text.
+    """
+
+    def __init__(
+        self, folder: CodingFolder, file: Path | None, overrides: Mapping[str, Any], rows: int | None = None
+    ) -> None:
+        self.folder = folder
+        self._scenario = scenario = _scenario_of(file, overrides, folder)
+        if not (scenario.codes or (folder.records and not file)):
+            raise InputError(
+                f"{file or folder.path} has no codes. Name a file that has a section such as "
+                '`codes: {insult: {question: "Does it insult anyone?"}}`.'
+            )
+        measurers = [Measurer(scenario, name, folder.path) for name in scenario.codes]
+        self._measurers = [measurer for measurer in measurers if self._is_new(measurer)]
+        self._new = {measurer.name: CodeRecord.of(measurer.name, measurer.coder) for measurer in self._measurers}
+        self.records = folder.records | self._new
+        check_names(list(self.records))
+        self._texts = sample_of(folder.texts, rows) if rows else folder.texts
+
+    def estimate(self) -> Iterator[str]:
+        """Say what is left to do for each code, without doing it."""
+        prices = prices_of([self._scenario.models["coder"]])
+        for measurer in self._measurers:
+            count, usage = measurer.rehearse(self._texts.select("text", "thread").iter_rows())
+            line = f"{measurer.name}: {count:,} different texts to code by {measurer.coder.title}"
+            for used in usage:
+                price = prices[used.model]
+                cost = f"a cost of {price.of(used.read, used.written):,.4f}" if price else "no `price` is given"
+                line += f"; {used.calls:,} calls, {used.read:,} tokens read and {used.written:,} written; {cost}"
+            yield f"{line}."
+
+    def carry_out(self, sheet: Path | None = None, labelled_by: str = "people") -> CodingResults:
+        """Code the texts, correct by the labels so far and those of a sheet, and write the tables and the report."""
+        folder = self.folder
+        given = read_sheet(sheet, folder.texts, self.records, labelled_by) if sheet else CODE_LABELS.frame()
+        with folder.held():
+            kept = folder.read(folder.table).filter(~pl.col("code").is_in(list(self._new)))
+            added = pl.concat([kept, *map(self._coded, self._measurers)]).sort("code", maintain_order=True)
+            labels = pl.concat(
+                [self._earlier_labels().join(given, on="code", how="anti", maintain_order="left"), given]
+            )
+            folder.added |= self._new
+            codes = pl.concat([folder.read(CODES), added]) if folder.own else added
+            metrics, notes = self._results(codes, labels)
+            whole = metrics.filter(pl.col("seed").is_null(), pl.col("group_by").is_null())
+            whole = whole.sort(_importance(), maintain_order=True)
+            tables = {folder.table: added, CODE_LABELS: labels, CODE_METRICS: metrics}
+            folder.write(tables, whole["metric"].unique(maintain_order=True).to_list(), notes)
+            if folder.run:
+                write_report(load_run(folder.path))
+        return CodingResults(whole, notes)
+
+    def _is_new(self, measurer: Measurer) -> bool:
+        own = self.folder.own.get(measurer.name)
+        if own and own != CodeRecord.of(measurer.name, measurer.coder):
+            raise InputError(
+                f"codes.{measurer.name}: the run's scenario gave another code this name. Choose a new one."
+            )
+        return not own
+
+    def _coded(self, measurer: Measurer) -> pl.DataFrame:
+        found = measurer.measure(self._texts.select("text", "thread").iter_rows())
+        given = CODES.frame([vars(measured) if measured else {} for measured in found]).select("label", "score")
+        named = {"code": pl.lit(measurer.name), "instrument": pl.lit(measurer.coder.title)}
+        return CODES.conform(self._texts.select(*ITEM, "tick").with_columns(*given, **named))
+
+    def _earlier_labels(self) -> pl.DataFrame:
+        """Labels hold for another coder of the same question, but not for another question."""
+        before, labels = self.folder.records, self.folder.read(CODE_LABELS)
+        changed = [name for name, new in self._new.items() if name in labels["code"] and not new.asks_as(before[name])]
+        for name in changed:
+            log.warning("The code '%s' has changed, so its labels are set aside. --labels reads a sheet again.", name)
+        return labels.filter(~pl.col("code").is_in(changed))
+
+    def _results(self, codes: pl.DataFrame, labels: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+        run, added = self.folder.run, self.folder.added
+        metrics = [shares_of_run(run, codes, added) if run else shares_of_corpus(codes, added)]
+        places = (
+            arms_of(run).group_by("variant", maintain_order=True).agg(pl.col("arm").unique(maintain_order=True))
+            if run
+            else None
+        )
+        arms = dict(places.iter_rows()) if places is not None else {None: [None]}
+        texts, notes = drawn(self.folder.texts), unlabelled_notes(codes.lazy())
+        for name, record in self.records.items():
+            if name in labels["code"]:
+                correction = Correction(record, texts, codes, labels)
+                metrics.append(METRICS.frame(correction.rows(arms)))
+                notes += correction.notes()
+            else:
+                notes.append(uncorrected_note(name))
+            if (count := codes.filter(code=name)["comment_id"].count()) < len(texts):
+                notes.append(f"The code '{name}' was given to a random {count:,} of the {len(texts):,} comments.")
+        return pl.concat(metrics), list(dict.fromkeys(notes))
+
+
+def _scenario_of(file: Path | None, overrides: Mapping[str, Any], folder: CodingFolder) -> Scenario:
+    """Read a file of codes, or a whole scenario. It knows the run's claims, and starts no Ray unless asked."""
+    keys = read_yaml(file) if file else {}
+    if not isinstance(keys, dict) or (file and "codes" not in keys):
+        raise InputError(f"{file} has no section `codes`. Put the codes under it, each on a line with its name.")
+    claims = folder.run.info["scenario"].get("claims", {}) if folder.run else {}
+    known = {f"claims.{name}": claim["statement"] for name, claim in claims.items() if "claims" not in keys}
+    return load_scenario(file or {}, {**known, **({} if "engine" in keys else {"engine.shards": 0}), **overrides})
+
+
+def _importance() -> pl.Expr:
+    """Corrected results come first, and differences before shares."""
+    starts = ("diff_corrected_", "corrected_", "coder_", "diff_")
+    return pl.coalesce(
+        *(pl.when(pl.col("metric").str.starts_with(s)).then(n) for n, s in enumerate(starts)), len(starts)
+    )
