@@ -46,13 +46,13 @@ class StandIn:
 
 @contextmanager
 def stand_in(
-    *, median: float = 0, sigma: float = 0, slots: int = 2**20, vocabulary: str | None = None
+    *, median: float = 0, sigma: float = 0, slots: int = 2**20, vocabulary: str | None = None, port: int = 0
 ) -> Iterator[StandIn]:
     """Run a server that works on `slots` requests at a time, each for a lognormal time in seconds.
 
     It counts a token for four characters; or with the vocabulary of a Hugging Face model, in ChatML.
     """
-    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+    with socket.create_server(("127.0.0.1", port), backlog=1024) as listener:
         arguments = (listener, median, sigma, slots, vocabulary)
         process = multiprocessing.get_context("spawn").Process(target=_serve, args=arguments)
         process.start()
