@@ -1,5 +1,7 @@
 """The run folder, for those who read it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -9,7 +11,9 @@ import polars as pl
 
 from storage.errors import InputError, suggest
 from storage.files import read_manifest
-from storage.run_folder import FORMAT_VERSION, MANIFEST, part_files
+from storage.parts import part_files
+from storage.run_folder import FORMAT_VERSION, MANIFEST
+from storage.tables import read_table
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,25 @@ class Run:
         """Return a table as a lazy frame, for runs that are larger than memory."""
         if table not in self.tables:
             raise InputError(f"The run {self.path} has no table '{table}'. {suggest(table, self.tables)}")
-        return pl.scan_parquet(self._files(table), glob=False)
+        with self._naming_damage(table):
+            frame = pl.scan_parquet(self._files(table), glob=False)
+            frame.collect_schema()
+        return frame
 
     def __getitem__(self, table: str) -> pl.DataFrame:
-        return self.scan(table).collect()
+        frame = self.scan(table)
+        with self._naming_damage(table):
+            return frame.collect()
+
+    @contextmanager
+    def _naming_damage(self, table: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            again = f"`threadsim run {self.path}{' --replay' if self.finished else ''}`"
+            for file in self._files(table):
+                read_table(file, f"{again} makes it again from the journal, at no cost.")
+            raise
 
     def _files(self, table: str) -> list[Path]:
         return [self.path / f"{table}.parquet"] if self.finished else part_files(self.path, table)

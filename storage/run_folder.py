@@ -1,8 +1,6 @@
 """The run folder, for the process that writes it.
 
-While a run is unfinished its rows lie in `parts/STREAM/LAST_TICK/TABLE.parquet`. A part is written under
-another name and renamed once, so it is there whole or not at all. Finishing joins the parts into one file
-per table.
+While a run is unfinished its rows lie in parts. Finishing joins the parts into one file per table.
 """
 
 import errno
@@ -16,14 +14,16 @@ from typing import Any
 import filelock
 import polars as pl
 
+from storage.digests import DIGESTS, Difference, digests_of, first_difference
 from storage.errors import InputError, RunStoppedError
 from storage.files import read_manifest, register_run, replacing, write_manifest
-from storage.tables import Table, codebook
+from storage.parts import drop_damaged_parts, drop_parts, part_digests, part_files, parts_of, write_part
+from storage.tables import Table, codebook, read_table
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
 JOURNAL = "journal.sqlite"
-PARTS = "parts"
+SCENARIO = "scenario.yaml"
 
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
@@ -35,6 +35,39 @@ class RunFolder:
         self.path = path
         manifest = path / MANIFEST
         self.manifest = read_manifest(manifest, newest=FORMAT_VERSION) if manifest.exists() else {}
+        self._original = path
+        self._expected: dict[str, pl.DataFrame] = {}
+
+    @property
+    def finished(self) -> bool:
+        """Whether the run has reached its end before."""
+        return self.manifest.get("status") == "finished"
+
+    def recover(self) -> None:
+        """Clear what a killed run has left, and hold all that follows to the ticks that are recorded."""
+        for scratch in self.path.glob(".*.[0-9]*"):
+            if scratch.is_file() and scratch.suffix[1:].isdigit():
+                scratch.unlink()
+        shutil.rmtree(self.path / ".dropped", ignore_errors=True)
+        if self.finished:
+            self.drop_parts()
+            self.hold_to(self.path)
+        else:
+            drop_damaged_parts(self.path)
+            self._expect(part_digests(self.path))
+
+    def hold_to(self, original: Path) -> None:
+        """From now on, refuse ticks that differ from those of a finished run."""
+        self._original = original
+        self._expect(read_table(original / f"{DIGESTS}.parquet", f"For a new run from its answers, {mend(original)}"))
+
+    def _expect(self, digests: pl.DataFrame) -> None:
+        self._expected = {stream: own for (stream,), own in digests.partition_by("stream", as_dict=True).items()}
+
+    @property
+    def recorded_ticks(self) -> int:
+        """How many ticks the furthest stream had behind it when this start began."""
+        return max((digests["tick"][-1] + 1 for digests in self._expected.values()), default=0)
 
     def describe(self, **fields: Any) -> None:
         """Set fields of `run.json`."""
@@ -43,16 +76,22 @@ class RunFolder:
 
     def last_tick(self, stream: str) -> int:
         """Return the last tick that a stream has committed, or -1."""
-        return max((int(part.name) for part in (self.path / PARTS / stream).glob("[0-9]*")), default=-1)
+        return max((int(part.name) for part in parts_of(self.path, stream)), default=-1)
 
-    def commit(self, stream: str, last_tick: int, frames: Mapping[str, pl.DataFrame]) -> None:
-        """Write a stream's rows up to and including a tick, all or nothing."""
-        scratch = self.path / PARTS / stream / "writing"
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir(parents=True)
-        for name, frame in frames.items():
-            frame.write_parquet(scratch / f"{name}.parquet", compression="lz4", statistics=False)
-        scratch.rename(scratch.with_name(f"{last_tick:09d}"))
+    def commit(self, stream: str, ticks: range, frames: Mapping[str, pl.DataFrame]) -> None:
+        """Take a stream's next whole ticks. Those that are recorded are compared, and the others are written.
+
+        Raises:
+            InputError: A tick has come out differently than before.
+        """
+        digests = digests_of(stream, ticks, frames)
+        expected = self._expected.get(stream, digests.clear()).filter(pl.col("tick").is_between(ticks[0], ticks[-1]))
+        if found := first_difference(expected, digests.join(expected, "tick", how="semi")):
+            raise InputError(_diverged(self._original, stream, found))
+        if ticks[-1] > (last := self.last_tick(stream)):
+            frames = {**frames, DIGESTS: digests}
+            new = {name: frame.filter(pl.col("tick") > last) for name, frame in frames.items()} if last >= 0 else frames
+            write_part(self.path, stream, ticks[-1], new)
 
     def committed(self, table: Table) -> pl.LazyFrame:
         """Return all committed rows of a table."""
@@ -64,21 +103,30 @@ class RunFolder:
         for table, frame in tables.items():
             with replacing(self.path / f"{table.name}.parquet") as scratch:
                 table.conform(frame).sink_parquet(scratch)
+        with replacing(self.path / f"{DIGESTS}.parquet") as scratch:
+            part_digests(self.path).write_parquet(scratch)
         (self.path / "codebook.md").write_text(codebook(tables) + appendix, encoding="utf-8")
         self.describe(status="finished", tables=[table.name for table in tables], **fields)
         self.drop_parts()
 
     def drop_parts(self) -> None:
-        """Delete the parts, first moving them aside so that a kill leaves no stream with a gap."""
-        dropped = self.path / ".dropped"
-        shutil.rmtree(dropped, ignore_errors=True)
-        if (self.path / PARTS).exists():
-            shutil.rmtree((self.path / PARTS).rename(dropped))
+        """Delete all committed ticks."""
+        drop_parts(self.path)
 
 
-def part_files(folder: Path, table: str) -> list[Path]:
-    """Return the committed files of a table, in order of stream and tick."""
-    return sorted((folder / PARTS).glob(f"*/[0-9]*/{table}.parquet"))
+def mend(original: Path) -> str:
+    """Return the end of a sentence on how to begin again without paying again."""
+    return f"add `--from {original}` and name a new folder with --out."
+
+
+def _diverged(original: Path, stream: str, found: Difference) -> str:
+    when = f"Tick {found.tick}" if found.tick >= 0 else "The start"
+    return (
+        f"{when} of '{stream.rpartition('-')[0]}' has come out differently than {original} recorded it, in: "
+        f"{', '.join(found.tables)}. Either the journal has lost answers, or code that the run uses has changed, such "
+        "as a module that a plugin imports. The recorded rows are untouched. Restore what has changed, or, for a new "
+        f"run from the answers that are left, {mend(original)}"
+    )
 
 
 @contextmanager

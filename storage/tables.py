@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import polars as pl
+
+from storage.errors import InputError
 
 Row: TypeAlias = dict[str, Any]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
@@ -43,6 +46,14 @@ class Table:
         present = frame.collect_schema()
         absent = [pl.lit(None).alias(name) for name in self.columns if name not in present]
         return frame.with_columns(absent).select(pl.col(n).cast(dtype) for n, dtype in self.schema.items())
+
+
+def read_table(file: Path, mend: str = "") -> pl.DataFrame:
+    """Read a parquet file that Threadsim wrote. `mend` says what to do if it is damaged or gone."""
+    try:
+        return pl.read_parquet(file, glob=False)
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise InputError(f"{file} is {'damaged' if file.exists() else 'missing'}. {mend}".strip()) from None
 
 
 def codebook(tables: Iterable[Table]) -> str:

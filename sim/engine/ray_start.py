@@ -3,10 +3,8 @@
 import logging
 import os
 import secrets
-import signal
 import socket
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -14,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from sim.engine.interrupts import interrupts_held, own_handlers_kept
 from storage.errors import InputError
 from storage.files import cache_dir
 
@@ -59,7 +58,8 @@ def _cluster(address: str) -> Iterator[None]:
 
     _check_address(address)
     try:
-        ray.init(address, logging_level=logging.ERROR)
+        with own_handlers_kept():
+            ray.init(address, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"engine.address: cannot join the Ray cluster at {address}: {error}") from None
     try:
@@ -95,7 +95,8 @@ def _embedded() -> Iterator[Path]:
             stack.enter_context(tempfile.TemporaryDirectory(prefix="ts-", dir=parent, ignore_cleanup_errors=True))
         )
         stack.callback(_stop, set(psutil.Process().children()))
-        with private_home(home), _interrupts_held():
+        # Ray that is half started or half stopped leaves processes.
+        with private_home(home), interrupts_held():
             ray.init(
                 "local",
                 include_dashboard=False,
@@ -134,7 +135,7 @@ def _real_caches() -> dict[str, str]:
 def _stop(others: set[psutil.Process]) -> None:
     import ray
 
-    with _interrupts_held():
+    with interrupts_held():
         started = [child for child in psutil.Process().children() if child not in others]
         ours = started + [p for child in started if child.is_running() for p in child.children(recursive=True)]
         ray.shutdown()
@@ -158,19 +159,3 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
                 del os.environ[name]
             else:
                 os.environ[name] = value
-
-
-@contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Put off Ctrl-C until the block ends: Ray that is half started or half stopped leaves processes."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    held: list[int] = []
-    before = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
-        if held:
-            raise KeyboardInterrupt

@@ -3,7 +3,10 @@
 import sqlite3
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rich.progress import Progress
 
@@ -32,8 +35,27 @@ def open_journal(path: Path) -> Iterator[Journal]:
         ) from None
 
 
-def with_engine(
-    work: Callable[[Engine, Progress], Awaitable[Result]],
+@dataclass(frozen=True)
+class EngineSite:
+    """All that an engine needs is running: its journal, its Ray, and its progress display, which is not shown yet."""
+
+    journal: Journal
+    shard: ShardSettings
+    on_ray: bool
+    guard: Guard
+    bars: Progress
+
+    async def drive(self, work: Callable[[Engine, Progress], Awaitable[Result]]) -> Result:
+        """Start an engine, and do the work with it."""
+        calls = self.bars.add_task("Calls counted" if self.shard.rehearsal else "Model calls", total=None)
+        host = _ray_host(self.shard) if self.on_ray else LocalHost(self.shard)
+        on_calls = partial(self.bars.advance, calls)
+        engine = Engine(host, self.journal, replay=self.shard.replay, on_calls=on_calls, guard=self.guard)
+        return await engine.drive(work(engine, self.bars))
+
+
+@contextmanager
+def engine_site(
     settings: EngineSettings,
     journal_path: Path,
     *,
@@ -41,11 +63,10 @@ def with_engine(
     collection: str = "threadsim",
     guard: Guard | None = None,
     rehearsal: int | None = None,
-) -> Result:
-    """Start an engine, do the work with it under a progress display, and stop all that was started.
+) -> Iterator[EngineSite]:
+    """Start what an engine needs, and in the end stop all that was started.
 
     Args:
-        work: What to do.
         settings: Where the shards run.
         journal_path: The journal, which is created if it is not there.
         replay: Whether to fail on a call that the journal lacks.
@@ -59,16 +80,16 @@ def with_engine(
         guard.recall(journal.usage())
         scratch = stack.enter_context(connected(settings.address)) if settings.shards else None
         shard = ShardSettings(0, count, replay, settings.qdrant_url, collection, scratch, guard.grant(count), rehearsal)
-        bars = stack.enter_context(progress_bars())
-        calls = bars.add_task("Calls counted" if rehearsal else "Model calls", total=None)
         stack.callback(collect_seldom())
+        yield EngineSite(journal, shard, bool(settings.shards), guard, progress_bars())
 
-        async def drive() -> Result:
-            host = _ray_host(shard) if settings.shards else LocalHost(shard)
-            engine = Engine(host, journal, replay=replay, on_calls=lambda new: bars.advance(calls, new), guard=guard)
-            return await engine.drive(work(engine, bars))
 
-        return run_to_end(drive())
+def with_engine(
+    work: Callable[[Engine, Progress], Awaitable[Result]], settings: EngineSettings, journal_path: Path, **options: Any
+) -> Result:
+    """Do some work with an engine, under a progress display. The options are those of `engine_site`."""
+    with engine_site(settings, journal_path, **options) as site, site.bars:
+        return run_to_end(site.drive(work))
 
 
 def _ray_host(shard: ShardSettings) -> Host:

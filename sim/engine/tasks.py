@@ -1,9 +1,12 @@
-"""Two ways of waiting that asyncio lacks."""
+"""Ways of waiting that asyncio lacks."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any, TypeVar
+
+from sim.engine.interrupts import interrupts_held
 
 Result = TypeVar("Result")
 
@@ -29,24 +32,38 @@ async def together(awaitables: Iterable[Awaitable[Result]], *, at_once: int | No
 
 def run_to_end(coroutine: Coroutine[Any, Any, Result]) -> Result:
     """Like `asyncio.run`, but also where a loop is running already, as in a notebook."""
+    with closing(OwnLoop()) as loop:
+        return loop.run(coroutine)
+
+
+class OwnLoop:
+    """An event loop whose tasks stand still between the calls of `run`. It also works inside another loop."""
+
+    def __init__(self) -> None:
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = self._runner.get_loop()
+
+    def start(self, coroutine: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
+        """Add a task, which goes on whenever the loop runs."""
+        return self._loop.create_task(coroutine)
+
+    def run(self, coroutine: Coroutine[Any, Any, Result]) -> Result:
+        """Run the loop until a coroutine has ended. Ctrl-C cancels it first."""
+        task = self.start(coroutine)
+        with interrupts_held(lambda: self._loop.call_soon_threadsafe(task.cancel)):
+            return _beside_any_loop(lambda: self._loop.run_until_complete(task))
+
+    def close(self) -> None:
+        """Cancel what is left, and close the loop."""
+        _beside_any_loop(self._runner.close)
+
+
+def _beside_any_loop(work: Callable[[], Result]) -> Result:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         pass
     else:
-        return _run_in_thread(coroutine)
-    return asyncio.run(coroutine)
-
-
-def _run_in_thread(coroutine: Coroutine[Any, Any, Result]) -> Result:
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(coroutine)
-    try:
         with ThreadPoolExecutor(1) as thread:
-            try:
-                return thread.submit(loop.run_until_complete, task).result()
-            except KeyboardInterrupt:
-                loop.call_soon_threadsafe(task.cancel)
-                raise
-    finally:
-        loop.close()
+            return thread.submit(work).result()
+    return work()

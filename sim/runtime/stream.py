@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -13,6 +13,7 @@ from rich.progress import Progress
 from agents.draws import digest
 from sim.engine.engine import Engine
 from sim.engine.messages import Job, Result, ServicesSpec
+from sim.runtime.pause import Pause
 from storage.journal import Call
 from storage.run_folder import RunFolder
 from storage.schemas.run import CALLS
@@ -31,6 +32,7 @@ class VariantRun:
     folder: RunFolder
     bars: Progress
     variant: str
+    pause: Pause
     streams: list["TickStream"] = field(default_factory=list)
 
     def stream(self, seed: int, **labels: str | int | None) -> "TickStream":
@@ -50,8 +52,8 @@ class VariantRun:
 class TickStream:
     """One sequence of ticks, such as one arm of one seed. Streams run concurrently.
 
-    A resumed run goes through its ticks again from the first, with every answer from the journal. The
-    stream drops the rows of ticks that are committed already, so a study needs no code for resuming.
+    A resumed run goes through its ticks again from the first, with every answer from the journal. The run
+    folder compares the ticks that it holds already, so a study needs no code for resuming.
     """
 
     def __init__(self, variant_run: VariantRun, seed: int, labels: Mapping[str, str | int | None]) -> None:
@@ -61,26 +63,41 @@ class TickStream:
         self._labels = labels
         readable = re.sub(r"\W+", "-", " ".join(str(label) for label in labels.values()), flags=re.ASCII)
         self._name = f"{readable[:80]}-{digest(repr(labels)) >> 31:08x}"
-        self._committed = variant_run.folder.last_tick(self._name)
+        self._recorded = variant_run.folder.last_tick(self._name)
+        self._uncommitted = range(OPENING_TICK, OPENING_TICK)
         self._committed_at = time.monotonic()
-        self._whole = self._committed
         self._due = False
+        self._held = False
         self._rows: defaultdict[Table, list[Row]] = defaultdict(list)
         self._whole_rows: defaultdict[Table, list[Row]] = defaultdict(list)
+        variant_run.pause.join()
 
-    def ticks(self, count: int) -> Iterator[int]:
+    async def ticks(self, count: int) -> AsyncIterator[int]:
         """Yield the ticks 0 to `count` - 1, committing as they end. Rows added before them get tick -1."""
         self._variant_run.advance(planned=count)
-        for self.tick in range(count):
-            yield self.tick
-            self._whole = max(self._whole, self.tick)
+        for tick in range(count):
+            await self._wait_for(tick)
+            self.tick = tick
+            yield tick
+            self._uncommitted = range(self._uncommitted.start, tick + 1)
             while self._rows:
                 table, rows = self._rows.popitem()
                 self._whole_rows[table] += rows
             self._variant_run.advance(done=1)
-            if self._due or self.tick == count - 1:
+            # All that an earlier start has recorded is compared before anything new is paid for.
+            if self._due or tick in (self._recorded, count - 1):
                 self.commit()
             self._due = time.monotonic() - self._committed_at >= _COMMIT_SECONDS
+        self._held = True
+        self._variant_run.pause.leave()
+
+    async def _wait_for(self, tick: int) -> None:
+        await asyncio.sleep(0)  # Without text nothing else waits, and Ctrl-C must still be heard.
+        if self._variant_run.pause.holds(tick):
+            self.commit()
+            self._held = True
+            await self._variant_run.pause.wait(tick)
+            self._held = False
 
     async def perform(self, spec: ServicesSpec, jobs: Sequence[Job[Result]]) -> list[Result]:
         """Run jobs in the current tick, note their calls, and return their results in order."""
@@ -96,11 +113,11 @@ class TickStream:
         return [done.value for done in results]
 
     def add(self, table: Table, rows: Iterable[Row]) -> None:
-        """Add rows to the current tick. The stream keeps the dictionaries."""
-        if max(tick := self.tick, 0) > self._committed:
+        """Add rows to the current tick, unless the stream is held or over. It keeps the dictionaries."""
+        if not self._held:
             kept = self._rows[table]
             for row in rows:
-                row["tick"] = tick
+                row["tick"] = self.tick
                 kept.append(row)
 
     def record(self, rows: Iterable[tuple[Table, Row]]) -> None:
@@ -110,11 +127,11 @@ class TickStream:
 
     def commit(self) -> None:
         """Write the ticks that are whole. Quick ticks are written several at a time."""
-        if self._whole > self._committed:
+        if ticks := self._uncommitted:
             frames = {table.name: self._labelled(table, rows) for table, rows in self._whole_rows.items() if rows}
-            self._variant_run.folder.commit(self._name, self._whole, frames)
+            self._variant_run.folder.commit(self._name, ticks, frames)
             self._whole_rows.clear()
-            self._committed = self._whole
+            self._uncommitted = range(ticks.stop, ticks.stop)
         self._due = False
         self._committed_at = time.monotonic()
 

@@ -5,6 +5,7 @@ import itertools
 import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from sim.scenario.schema import Scenario
 from storage.config.files import parse_yaml, read_yaml, validate
 from storage.errors import InputError
+from storage.run_folder import MANIFEST, SCENARIO
 
 log = logging.getLogger("threadsim")
 
@@ -25,31 +27,54 @@ def load_variants(
         source: A YAML file, or its keys as a mapping, whose paths are relative to the current folder.
         overrides: New values by dotted key, such as `{"forum.ticks": 12}`. One for a swept key ends its sweep.
     """
+    return read_keys(source, overrides).variants(warn=True)
+
+
+def read_keys(
+    source: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+) -> "ScenarioKeys":
+    """Return the unchecked keys of a scenario, which is given as to `load_variants` or as a run folder."""
     if isinstance(source, Mapping):
-        data = dict(source)
-        name = "scenario"
-        folder = Path.cwd()
+        data, name, folder = dict(source), "scenario", Path.cwd()
     else:
-        data = read_yaml(Path(source))
-        name = str(source)
-        folder = Path(source).parent
+        file = Path(source, SCENARIO) if Path(source, MANIFEST).is_file() else Path(source)
+        data, name, folder = read_yaml(file), str(file), file.parent
     if not isinstance(data, dict):
         raise InputError(f"{name}: expected keys and values, such as `corpus: my-data`.")
     overrides = overrides or {}
     data = overridden(data, overrides)
-    keys = {key: values for key, values in swept_keys(data.get("sweep") or {}, name).items() if key not in overrides}
-    if "seeds" in keys:  # Results pool over seeds, so they make no variants.
-        data["seeds"] = keys.pop("seeds")
-    if type(seed := data.get("seeds")) is int and seed > 1:
-        log.warning("%s: `seeds: %d` is the one seed %d. For several repeats, list them: [1, 2, 3].", name, seed, seed)
-    variants = {
-        variant: validate(Scenario, overridden({**data, "sweep": keys}, point), name, folder)
-        for variant, point in grid(keys, name).items()
-    }
-    first = next(iter(variants.values()))
-    for section in first.unread_sections:
-        log.warning("%s: `%s` has no effect in `study: %s`. Is that the study you mean?", name, section, first.study)
-    return variants
+    swept = {key: values for key, values in swept_keys(data.get("sweep") or {}, name).items() if key not in overrides}
+    if "seeds" in swept:  # Results pool over seeds, so they make no variants.
+        data["seeds"] = swept.pop("seeds")
+    data.pop("sweep", None)
+    return ScenarioKeys({**data, "sweep": swept} if swept else data, name, folder.resolve())
+
+
+@dataclass(frozen=True)
+class ScenarioKeys:
+    """A scenario as its author wrote it. `name` starts an error's message, and paths are relative to `folder`."""
+
+    data: dict[str, Any]
+    name: str
+    folder: Path
+
+    def variants(self, *, warn: bool = False) -> dict[str, Scenario]:
+        """Return the checked scenario of each point of the sweep. With `warn`, point out what looks like a slip."""
+        data, name = self.data, self.name
+        variants = {
+            variant: validate(Scenario, overridden(data, point), name, self.folder)
+            for variant, point in grid(data.get("sweep", {}), name).items()
+        }
+        if warn:
+            self._warn(next(iter(variants.values())))
+        return variants
+
+    def _warn(self, scenario: Scenario) -> None:
+        name, study = self.name, scenario.study
+        if type(seed := self.data.get("seeds")) is int and seed > 1:
+            log.warning(f"{name}: `seeds: {seed}` is the one seed {seed}. For several repeats, list them: [1, 2, 3].")
+        for section in scenario.unread_sections:
+            log.warning(f"{name}: `{section}` has no effect in `study: {study}`. Is that the study you mean?")
 
 
 def load_scenario(

@@ -16,6 +16,7 @@ from rich.text import Text
 from sim.engine.guard import prices_of
 from sim.engine.start import open_journal, with_engine
 from sim.runtime.inputs import inputs_of
+from sim.runtime.pause import Pause
 from sim.scenario.loading import load_variants
 from sim.scenario.operation import EngineSettings
 from sim.simulation.plan import RunPlan
@@ -42,7 +43,7 @@ def estimate(
     with tempfile.TemporaryDirectory(prefix="threadsim-") as scratch:
         folder = RunFolder(Path(scratch))
         with_engine(
-            lambda engine, bars: plan.run(engine, folder, bars),
+            lambda engine, bars: plan.run(engine, folder, bars, Pause()),
             EngineSettings(shards=0),
             folder.path / JOURNAL,
             replay=True,

@@ -58,7 +58,7 @@ class BacktestStudy:
 
     async def _judge(self, stream: TickStream, subjects: list[Subject]) -> None:
         parts = [subjects[start : start + _AT_ONCE] for start in range(0, len(subjects), _AT_ONCE)]
-        for tick in stream.ticks(len(parts)):
+        async for tick in stream.ticks(len(parts)):
             stream.add(PORTRAYALS, await self._panel.portrayals(stream, parts[tick]))
 
 

@@ -87,7 +87,7 @@ class CharacterStudy:
 
     async def _converse(self, stream: TickStream, method: str) -> dict[Sitting, Talk]:
         talks = {sitting: Talk(sitting.agent_id, sitting.script.setting) for sitting in self._sittings}
-        for tick in stream.ticks(max(sitting.ticks.stop for sitting in self._sittings)):
+        async for tick in stream.ticks(max(sitting.ticks.stop for sitting in self._sittings)):
             heard = {s: talks[s].hearing(s.script.lines[tick - s.start]) for s in self._sittings if tick in s.ticks}
             turns = await stream.perform(self._specs[method], list(heard.values()))
             for (sitting, talk), turn in zip(heard.items(), turns, strict=True):
@@ -110,7 +110,7 @@ class CharacterStudy:
             for pair in permutations(talks, 2)
             if all(len(talks[method][sitting].lines) == 2 * len(sitting.ticks) for method in pair)
         ]
-        for _ in stream.ticks(1):
+        async for _ in stream.ticks(1):
             jobs = [Compare(s.agent_id, s.script, [talks[method][s].lines for method in pair]) for s, pair in showings]
             for (sitting, pair), scores in zip(showings, await stream.perform(self._judge, jobs), strict=True):
                 places = [{"method": pair[n], "against": pair[1 - n], "shown_first": n == 0} for n in (0, 1)]

@@ -82,7 +82,7 @@ class CoherenceArm:
     async def run(self) -> None:
         """Run the schedule to its end."""
         schedule = self._setup.schedule
-        for tick in self._stream.ticks(max(map(len, schedule.values()))):
+        async for tick in self._stream.ticks(max(map(len, schedule.values()))):
             views = {agent: events[tick] for agent, events in schedule.items() if tick < len(events)}
             results = await self._stream.perform(
                 self._spec, [Respond(self._turn_input(a, v)) for a, v in views.items()]

@@ -32,7 +32,7 @@ class DialogueArm:
         """Hold every dialogue."""
         schedule, length = list(rounds(len(self._cast), self._settings, self._stream.seed)), 2 * self._settings.turns
         talks: list[Conversation] = []
-        for tick in self._stream.ticks(len(schedule) * length):
+        async for tick in self._stream.ticks(len(schedule) * length):
             number, step = divmod(tick, length)
             if step == 0:
                 talks = [self._begin(meeting) for meeting in schedule[number]]

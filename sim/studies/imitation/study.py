@@ -117,7 +117,7 @@ class ImitationStudy:
         stream = variant_run.stream(seed, **entrant.labels)
         memories: dict[str, Memory] = {}
         texts: dict[str, str | None] = {}
-        for tick in stream.ticks(len(self._rounds)):
+        async for tick in stream.ticks(len(self._rounds)):
             samples = self._rounds[tick]
             if entrant.spec:
                 rows = await self._imitate(stream, entrant.spec, entrant.defence or "none", samples, memories)
@@ -131,7 +131,7 @@ class ImitationStudy:
             stream.add(IMITATIONS, rows)
         if spec := self._judging:  # In a stream of its own, so that a resumed run can gain a judge.
             stream = variant_run.stream(seed, **entrant.labels, instrument=spec.models["judge"].name)
-            for tick in stream.ticks(len(self._rounds)):
+            async for tick in stream.ticks(len(self._rounds)):
                 jobs = [
                     RateImitation(sample, text) for sample in self._rounds[tick] if (text := texts[sample.sample_id])
                 ]

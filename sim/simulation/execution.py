@@ -1,0 +1,194 @@
+"""One start of a run: it goes through the ticks from the first, as far as it is told to, and can then finish."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Awaitable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rich.progress import Progress
+
+from agents.draws import digest
+from agents.models.served.http import UnreachableError
+from sim.engine.checks import check_models
+from sim.engine.engine import Engine
+from sim.engine.guard import Guard, TooManyFailuresError
+from sim.engine.messages import Result
+from sim.engine.start import EngineSite, engine_site, open_journal
+from sim.engine.tasks import OwnLoop
+from sim.runtime.inputs import inputs_of
+from sim.runtime.pause import Pause
+from sim.scenario.portable import as_yaml, with_paths
+from sim.simulation.finishing import finish, reported
+from sim.simulation.order import RunOrder, check_same_run, describe
+from sim.simulation.plan import RunPlan
+from storage.errors import InputError, RunStoppedError, ThreadsimError
+from storage.files import replacing
+from storage.run import Run, load_run
+from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, RunFolder, claim
+
+log = logging.getLogger("threadsim")
+
+
+class Execution:
+    """Is checked when it is made, and holds the run's folder and engine while it is `opened`.
+
+    Args:
+        order: What to run, and where.
+        amending: The scenario takes the place of the folder's. Only the committed ticks must come out the same.
+    """
+
+    folder: RunFolder
+
+    def __init__(self, order: RunOrder, *, amending: bool = False) -> None:
+        self.order = order
+        self._amending = amending
+        variants = order.keys.variants(warn=not amending)
+        self._earlier = load_run(order.path).info if (order.path / MANIFEST).exists() else {}
+        if order.replay and not (order.path / JOURNAL).exists():
+            raise InputError(f"Cannot replay: {order.path} holds no journal. Name an earlier run's folder with --out.")
+        self._inputs = inputs_of(variants, self._earlier.get("tokenizers"))
+        self._description = describe(self._inputs)
+        self._check_same_run(self._earlier)
+        self._pause = Pause(before=0)
+        self._over = asyncio.Event()
+        self._engine = ExitStack()
+
+    @property
+    def done_already(self) -> bool:
+        """Whether the folder holds this very run, finished."""
+        return self._earlier.get("status") == "finished" and self._earlier["scenario"] == self._description["scenario"]
+
+    @property
+    def over(self) -> bool:
+        """Whether every stream has run its last tick."""
+        return self._over.is_set()
+
+    @cached_property
+    def plan(self) -> RunPlan:
+        """The prepared studies, which refuse all bad input."""
+        return RunPlan(self._inputs)
+
+    @contextmanager
+    def opened(self) -> Iterator["Execution"]:
+        """Take the folder and start the engine. However the block ends, all that is whole is kept."""
+        self._guard = Guard(self.plan.scenario.budget, self.plan.models)
+        self._check_models()
+        with claim(self.order.path) as self.folder:
+            self._check_same_run(self.folder.manifest)
+            self.folder.recover()
+            self._notices: list[str] = self.folder.manifest.get("notices", [])
+            # A finished run that is gone through again stays as it is until the new tables are whole.
+            if not self.folder.finished:
+                self.folder.describe(status="running", tables=[t.name for t in self.plan.tables], **self._fields())
+                self._write_scenario()
+            with self._noting_the_end(), self._engine:
+                self._start_engine()
+                yield self
+
+    def advance(self, before: float = math.inf) -> None:
+        """Run all ticks before one, and commit them."""
+        self._pause.move(before)
+        self._site.bars.live.transient = before < math.inf
+        with self._site.bars:
+            self.wait_for(self._pause.reached(), self._over.wait())
+
+    def wait_for(self, *awaitables: Awaitable[Result]) -> Result:
+        """Let the engine work until the first of some things has happened, and return its result."""
+
+        async def first() -> Result:
+            waits = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
+            done, _ = await asyncio.wait([self._driving, *waits], return_when=asyncio.FIRST_COMPLETED)
+            for wait in waits:
+                wait.cancel()
+            if self._driving.done():
+                self._driving.result()
+            return next(wait for wait in waits if wait in done).result()
+
+        return self._loop.run(first())
+
+    def finish(self) -> Run:
+        """Run the ticks that are left, stop the engine, and write the tables and the report."""
+        self.advance()
+        self._engine.close()
+        if not self.folder.finished:
+            self._guard.check_any_success()
+        finish(self.plan, self.folder, self._notices, self._original(), cost=self._guard.cost, **self._fields())
+        self._write_scenario()
+        return reported(self.order.path)
+
+    def _original(self) -> Path | None:
+        return self.order.path if self.order.replay and self.folder.finished else None
+
+    def _check_same_run(self, earlier: dict[str, Any]) -> None:
+        if not self._amending:
+            check_same_run(self.order.path, earlier, self._description)
+
+    def _check_models(self) -> None:
+        try:
+            check_models([] if self.order.replay else self.plan.specs)
+        except UnreachableError as error:
+            if self._earlier:  # The address has worked before, so this is an outage that goes on.
+                raise RunStoppedError(str(error)) from None
+            raise
+
+    def _fields(self) -> dict[str, Any]:
+        tokenizers = {key: name for inputs in self._inputs.values() for key, name in inputs.tokenizers.items()}
+        return {**self._description, "tokenizers": tokenizers}
+
+    def _write_scenario(self) -> None:
+        with replacing(self.order.path / SCENARIO) as scratch:
+            scratch.write_text(as_yaml(with_paths(self.order.keys, lambda _, file: str(file))), encoding="utf-8")
+
+    def _start_engine(self) -> None:
+        self._site: EngineSite = self._engine.enter_context(
+            engine_site(
+                self.plan.engine_settings(replay=self.order.replay),
+                self.order.path / JOURNAL,
+                replay=self.order.replay,
+                collection=f"threadsim_{digest(repr(self._description['identity'])):x}",
+                guard=self._guard,
+            )
+        )
+        self._loop = self._engine.enter_context(closing(OwnLoop()))
+        self._driving = self._loop.start(self._site.drive(self._work))
+        self._engine.callback(lambda: self._loop.run(_ended(self._driving)))
+
+    async def _work(self, engine: Engine, bars: Progress) -> None:
+        engine.notices = self._notices
+        await self.plan.run(engine, self.folder, bars, self._pause)
+        self._over.set()
+        await asyncio.Event().wait()  # Agents can be asked until the engine is closed.
+
+    @contextmanager
+    def _noting_the_end(self) -> Iterator[None]:
+        status = "stopped"
+        try:
+            yield
+        except KeyboardInterrupt:
+            status = "interrupted"
+            raise
+        except TooManyFailuresError:
+            if self._guard.all_failed and not (self.order.replay or self.folder.finished):
+                self._start_over()
+            raise
+        finally:
+            with suppress(OSError, ThreadsimError):  # A full disk may be why it stopped.
+                if self.folder.finished:
+                    self.folder.drop_parts()
+                else:
+                    self.folder.describe(status=status, cost=self._guard.cost, notices=self._notices)
+
+    def _start_over(self) -> None:
+        """Drop ticks that hold nothing but failures, so that the next start asks again."""
+        self.folder.drop_parts()
+        with open_journal(self.order.path / JOURNAL) as journal:
+            journal.forget_failures()
+
+
+async def _ended(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)

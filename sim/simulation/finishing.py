@@ -1,0 +1,82 @@
+"""Takes a run whose ticks are all committed to its tables and its report."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from polars.testing import assert_frame_equal
+
+from sim.metrics.definitions import metrics_codebook
+from sim.runtime.study import Findings, Study, combined
+from sim.simulation.plan import RunPlan
+from storage.digests import UNREPEATABLE
+from storage.errors import InputError
+from storage.files import replacing
+from storage.run import Run, load_run
+from storage.run_folder import RunFolder
+from storage.schemas.run import CALLS, METRICS
+from storage.tables import Table, read_table
+
+SMALL_MODEL_NOTE = "A model this small shows the machinery. It is no basis for findings."
+
+log = logging.getLogger("threadsim")
+
+
+def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path | None, **fields: Any) -> None:
+    """Have each variant's study conclude, and write the run's files. A replay's tables must equal its original's."""
+    findings = combined({variant: _conclude(study, variant, folder) for variant, study in plan.studies.items()})
+    if original:
+        _check_same_tables(findings.tables, original)
+    for name, text in findings.files.items():
+        with replacing(folder.path / name) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+    small = [SMALL_MODEL_NOTE] if any("SmolLM" in model.name for model in plan.models) else []
+    metrics = findings.tables[METRICS].select(pl.col("metric").unique(maintain_order=True)).collect()["metric"]
+    folder.finish(
+        findings.tables,
+        metrics_codebook(metrics, plan.scenario.study),
+        headline=list(findings.headline),
+        notes=[*findings.notes, *notices, *small],
+        notices=notices,
+        limit_missed=findings.limit_missed,
+        **fields,
+    )
+
+
+def _conclude(study: Study, variant: str, folder: RunFolder) -> Findings:
+    committed = {table: folder.committed(table).filter(variant=variant) for table in (*study.tables, CALLS)}
+    findings = study.conclude(committed)
+    return replace(findings, tables={**committed, **findings.tables})
+
+
+def _check_same_tables(tables: Mapping[Table, pl.LazyFrame], original: Path) -> None:
+    if differing := [table.name for table, frame in tables.items() if _differs(table, frame, original)]:
+        raise InputError(
+            f"The replay has come out as recorded in every tick, but these tables of {original} differ from its own: "
+            f"{', '.join(differing)}. They were edited, or are computed differently now. Nothing was overwritten. "
+            "Move them away to have them written again."
+        )
+    log.info("The replay agrees with %s in every tick and table.", original)
+
+
+def _differs(table: Table, frame: pl.LazyFrame, original: Path) -> bool:
+    try:
+        stored = read_table(original / f"{table.name}.parquet")
+    except InputError:
+        return False  # There is nothing to keep of a file that is damaged or gone.
+    try:
+        assert_frame_equal(*(f.drop(UNREPEATABLE, strict=False) for f in (stored, table.conform(frame).collect())))
+    except AssertionError:
+        return True
+    return False
+
+
+def reported(path: Path) -> Run:
+    """Write a finished run's report, and return the run."""
+    from sim.report import write_report
+
+    write_report(run := load_run(path))
+    return run

@@ -1,0 +1,175 @@
+"""A run that is taken a few ticks at a time, from a program or a notebook."""
+
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import polars as pl
+
+from sim.engine.interrupts import sigterm_interrupts
+from sim.engine.tasks import together
+from sim.scenario.experiment import Intervention, Survey
+from sim.simulation.execution import Execution
+from sim.simulation.order import Folder, RunOrder, ScenarioSource
+from sim.studies.forum.setup import arms_of
+from sim.studies.forum.study import ForumStudy
+from storage.config.files import validate
+from storage.errors import InputError, suggest
+from storage.run import Run, load_run
+from storage.schemas.forum import SURVEYS
+
+
+class Simulation:
+    """A run that pauses between ticks. Its tables are those of one unbroken run, wherever it pauses.
+
+    It takes the arguments of `simulate`. A folder that holds the run already is taken up where it stopped.
+    Use it in a `with` block, or end with `finish` or `close`. After an error or Ctrl-C it can go on.
+    """
+
+    def __init__(
+        self, scenario: ScenarioSource, *, out: Folder | None = None, overrides: Mapping[str, Any] | None = None
+    ) -> None:
+        self._order = RunOrder.of(scenario, out, overrides)
+        self._order = replace(self._order, path=self._order.path.resolve())
+        self._tick = 0
+        self._stack = ExitStack()
+        self._execution: Execution | None = None
+        weakref.finalize(self, self._stack.close)
+        self._open(Execution(self._order))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Simulation in {self._order.path}, before tick {self._tick}>"
+
+    @property
+    def tick(self) -> int:
+        """How many ticks are done, which is also the number of the next one."""
+        return self._tick
+
+    @property
+    def done(self) -> bool:
+        """Whether no tick is left."""
+        return self._running().over
+
+    @property
+    def run(self) -> Run:
+        """The tables of the ticks that are done. Scores and metrics come with `finish`."""
+        return load_run(self._order.path)
+
+    def step(self, ticks: int = 1) -> None:
+        """Run some more ticks of every arm and seed, or as many as are left."""
+        if isinstance(ticks, bool) or not hasattr(ticks, "__index__") or ticks < 0:
+            raise InputError(f"step: needs a whole number of ticks from 0 up, not {ticks!r}.")
+        execution = self._running()
+        self._advance(execution, self._tick + ticks)
+
+    def intervene(self, arm: str, intervention: Mapping[str, Any]) -> None:
+        """Add an intervention to an arm, with the keys that it has in a scenario. By default it begins next tick.
+
+        It is written into the folder's scenario. The ticks so far are gone through again, which makes no call.
+        """
+        execution, before = self._running(), self._order
+        self._forums(execution, "intervene")
+        if execution.over:
+            raise InputError("intervene: no tick is left. For a longer run, raise forum.ticks and reuse this one.")
+        names, keys = list(arms_of(execution.plan.scenario)), before.keys
+        if arm not in names:
+            raise InputError(f"intervene: there is no arm '{arm}'. {suggest(str(arm), names)}")
+        added = {"at": self._tick, **intervention} if isinstance(intervention, Mapping) else intervention
+        if validate(Intervention, added, "intervene", keys.folder).at < self._tick:
+            raise InputError(f"intervene: tick {added['at']} is over. The next is {self._tick}.")
+        arms = {str(name): own for name, own in (keys.data.get("arms") or dict.fromkeys(names)).items()}
+        data = {**keys.data, "arms": {**arms, arm: _with_intervention(arms[arm], added)}}
+        amended = Execution(replace(before, keys=replace(keys, data=data)), amending=True)
+        amended.plan  # noqa: B018  Bad input is refused while nothing has changed.
+        try:
+            self._open(amended)
+        except InputError:
+            self._open(Execution(before, amending=True))
+            raise
+
+    def ask(self, agents: str | Sequence[str], question: str | Mapping[str, Any]) -> pl.DataFrame:
+        """Ask agents a question now, in every arm and seed. They will not remember it, and no table records it.
+
+        Args:
+            agents: An agent's id, or several.
+            question: An open question, or the keys of a survey's, such as `{"likert": "Homework is useful."}`.
+
+        Returns:
+            Rows like those of the table `surveys`.
+        """
+        execution = self._running()
+        asked = {"open": question} if isinstance(question, str) else question
+        ids = [agents] if isinstance(agents, str) else list(agents)
+        if not ids:
+            raise InputError("ask: needs at least one agent, such as 'a3'.")
+        survey = validate(Survey, {"group": {"agents": ids}, "questions": {"asked": asked}}, "ask", self._order.path)
+        forums = self._forums(execution, "ask")
+        for forum in forums.values():
+            forum.check_askable(survey)
+        with self._closing_on_error():
+            answers = execution.wait_for(together(forum.ask(survey) for forum in forums.values()))
+        return SURVEYS.frame([{"variant": v, **row} for v, rows in zip(forums, answers, strict=True) for row in rows])
+
+    def finish(self) -> Run:
+        """Run the ticks that are left, write the tables and the report, and close."""
+        if self._execution is None and self.run.finished:
+            return self.run
+        execution = self._running()
+        with self._closing_on_error():
+            run = execution.finish()
+        self._tick = execution.plan.ticks_done
+        self.close()
+        return run
+
+    def close(self) -> None:
+        """Stop the engine, and let go of the folder. The run can be taken up later, from its folder."""
+        self._execution = None
+        self._stack.close()
+
+    def _running(self) -> Execution:
+        return self._execution or self._open(Execution(self._order))
+
+    def _open(self, execution: Execution) -> Execution:
+        self.close()
+        self._execution = self._stack.enter_context(execution.opened())
+        self._order = execution.order
+        self._advance(execution, execution.folder.recorded_ticks)
+        return execution
+
+    def _advance(self, execution: Execution, before: int) -> None:
+        with self._closing_on_error():
+            execution.advance(before)
+        self._tick = execution.plan.ticks_done if execution.over else before
+
+    @contextmanager
+    def _closing_on_error(self) -> Iterator[None]:
+        try:
+            with sigterm_interrupts():
+                yield
+        except BaseException:
+            self._execution = None
+            with self._stack:  # The run's status and its error's words depend on what ended it.
+                raise
+
+    def _forums(self, execution: Execution, doing: str) -> dict[str, ForumStudy]:
+        forums = {name: study for name, study in execution.plan.studies.items() if isinstance(study, ForumStudy)}
+        if not forums:
+            raise InputError(f"{doing}: needs `study: forum`, and this is `study: {execution.plan.scenario.study}`.")
+        return forums
+
+
+def _with_intervention(arm: Any, added: Mapping[str, Any]) -> Any:
+    """Add to an arm in whichever form it was written. An intervention's place is its id, so it goes last."""
+    if isinstance(arm, Mapping) and arm.keys() & Intervention.model_fields.keys():
+        return [arm, added]
+    if isinstance(arm, Mapping):
+        return {**arm, "interventions": [*arm.get("interventions", ()), added]}
+    return [*(arm or ()), added]
