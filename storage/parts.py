@@ -53,7 +53,7 @@ def drop_parts(folder: Path) -> None:
 
 
 def drop_damaged_parts(folder: Path) -> None:
-    """Cut each stream off before its first damaged or missing part. The journal has what is needed to write the rest again."""
+    """Cut each stream off before its first damaged or missing part. The journal can give the rest again."""
     for stream in sorted((folder / PARTS).glob("*/")):
         parts, first_tick = parts_of(folder, stream.name), -1
         for place, part in enumerate(parts):
