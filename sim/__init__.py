@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sim.attacks.kinds import Attack
     from sim.simulation.simulate import simulate
+    from sim.simulation.stepping import Simulation
     from storage.errors import InputError, RunStoppedError
     from storage.run import Run, load_run
 
-__all__ = ["Attack", "InputError", "Run", "RunStoppedError", "load_run", "simulate"]
+__all__ = ["Attack", "InputError", "Run", "RunStoppedError", "Simulation", "load_run", "simulate"]
 
 # Imported on first use, so that `--help` need not wait for Polars.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "InputError": "storage.errors",
     "Run": "storage.run",
     "RunStoppedError": "storage.errors",
+    "Simulation": "sim.simulation.stepping",
     "load_run": "storage.run",
     "simulate": "sim.simulation.simulate",
 }
@@ -29,6 +31,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'sim' has no attribute '{name}'")
-    if name == "simulate":
+    if name in ("simulate", "Simulation"):
         import_module("sim.installation").refuse_clash()
     return getattr(import_module(_HOMES[name]), name)

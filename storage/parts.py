@@ -29,6 +29,11 @@ def part_files(folder: Path, table: str) -> list[Path]:
     return sorted((folder / PARTS).glob(f"*/[0-9]*/{table}.parquet"))
 
 
+def empty_file(folder: Path, table: str) -> Path:
+    """Return the file without rows that stands for a table until its first are committed."""
+    return folder / PARTS / ".empty" / f"{table}.parquet"
+
+
 def part_digests(folder: Path) -> pl.DataFrame:
     """Return the digests of all committed ticks."""
     return pl.concat([SCHEMA.to_frame(), *map(read_table, part_files(folder, DIGESTS))])

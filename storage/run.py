@@ -11,7 +11,7 @@ import polars as pl
 
 from storage.errors import InputError, suggest
 from storage.files import read_manifest
-from storage.parts import part_files
+from storage.parts import empty_file, part_files
 from storage.run_folder import FORMAT_VERSION, MANIFEST
 from storage.tables import read_table
 
@@ -59,7 +59,9 @@ class Run:
             raise
 
     def _files(self, table: str) -> list[Path]:
-        return [self.path / f"{table}.parquet"] if self.finished else part_files(self.path, table)
+        if self.finished:
+            return [self.path / f"{table}.parquet"]
+        return part_files(self.path, table) or [*filter(Path.exists, [empty_file(self.path, table)])]
 
 
 def load_run(folder: str | PathLike[str]) -> Run:

@@ -6,7 +6,7 @@ While a run is unfinished its rows lie in parts. Finishing joins the parts into 
 import errno
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ import polars as pl
 from storage.digests import DIGESTS, Difference, digests_of, first_difference
 from storage.errors import InputError, RunStoppedError
 from storage.files import read_manifest, register_run, replacing, write_manifest
-from storage.parts import drop_damaged_parts, drop_parts, part_digests, part_files, parts_of, write_part
+from storage.parts import drop_damaged_parts, drop_parts, empty_file, part_digests, part_files, parts_of, write_part
 from storage.tables import Table, codebook, read_table
 
 FORMAT_VERSION = 1
@@ -73,6 +73,14 @@ class RunFolder:
         """Set fields of `run.json`."""
         self.manifest = {"format_version": FORMAT_VERSION, **self.manifest, **fields}
         write_manifest(self.path / MANIFEST, self.manifest)
+
+    def begin(self, tables: Sequence[Table], **fields: Any) -> None:
+        """Mark the run as running, with tables that can be read before they have rows."""
+        self.describe(status="running", tables=[table.name for table in tables], **fields)
+        for table in tables:
+            (file := empty_file(self.path, table.name)).parent.mkdir(parents=True, exist_ok=True)
+            with replacing(file) as scratch:
+                table.frame().write_parquet(scratch)
 
     def last_tick(self, stream: str) -> int:
         """Return the last tick that a stream has committed, or -1."""

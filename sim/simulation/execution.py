@@ -83,7 +83,7 @@ class Execution:
             self._notices: list[str] = self.folder.manifest.get("notices", [])
             # A finished run that is gone through again stays as it is until the new tables are whole.
             if not self.folder.finished:
-                self.folder.describe(status="running", tables=[t.name for t in self.plan.tables], **self._fields())
+                self.folder.begin(self.plan.tables, **self._fields())
                 self._write_scenario()
             with self._noting_the_end(), self._engine:
                 self._start_engine()

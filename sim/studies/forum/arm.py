@@ -1,6 +1,5 @@
 """One arm of one seed: the tick loop, and the one door through which anything enters its forum."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 
 from sim.forum.behaviour.policy import Visitors
@@ -12,7 +11,7 @@ from sim.forum.platform.ties import Ties
 from sim.forum.platform.treatment import Treatment
 from sim.forum.platform.world import Comment, Forum, Item, Thread
 from sim.runtime.stream import TickStream
-from sim.scenario.experiment import ArmSettings
+from sim.scenario.experiment import ArmSettings, Survey
 from sim.studies.forum.attack import ArmNoise
 from sim.studies.forum.beliefs import ArmBeliefs
 from sim.studies.forum.minds import Mindless, Minds
@@ -39,9 +38,8 @@ class ForumArm:
     async def run(self) -> None:
         """Open the forum, and take every step."""
         await self.start()
-        for tick in self._stream.ticks(self._setup.clock.ticks):
+        async for tick in self._stream.ticks(self._setup.clock.ticks):
             await self.step(tick)
-            await asyncio.sleep(0)  # Without text nothing else waits, and Ctrl-C must still be heard.
 
     async def start(self) -> None:
         """Open the threads that are there at the start, give the agents their beliefs, and ask the first survey."""
@@ -72,6 +70,10 @@ class ForumArm:
         await self._minds.survey()
         self._beliefs.finish()
         self._stream.record(self._treatment.take_rows())
+
+    async def ask(self, survey: Survey) -> list[Row]:
+        """Put a survey to the agents while the stream is held between two ticks, and return its rows."""
+        return [row | {"tick": self._stream.tick} for row in await self._minds.interview(survey)]
 
     def apply(self, actions: Iterable[Action]) -> None:
         """Carry out and record the actions that the forum allows."""

@@ -17,12 +17,14 @@ from sim.forum.platform.actions import Action
 from sim.forum.platform.groups import members
 from sim.forum.platform.world import MINUTE, Comment, Forum, Item, Thread, wording
 from sim.runtime.stream import TickStream
+from sim.scenario.experiment import Survey
 from sim.studies.forum import surveys
 from sim.studies.forum.attack import ArmNoise
 from sim.studies.forum.jobs import Decide, Interview, Label, TakeTurn, adopt, shown
 from sim.studies.forum.setup import ForumSetup
 from sim.studies.forum.sights import Sight, events
 from storage.schemas.forum import SURVEYS
+from storage.tables import Row
 
 _LEAST_WORDS, _RECALLED_CHARACTERS = 5, 200
 _LIFE_EVENTS = 3
@@ -47,6 +49,10 @@ class Mindless:
 
     async def survey(self) -> None:
         """Ask nothing."""
+
+    async def interview(self, survey: Survey) -> list[Row]:
+        """Return no answers."""
+        return []
 
 
 @dataclass(slots=True)
@@ -119,13 +125,16 @@ class Minds:
 
     async def survey(self) -> None:
         """Ask the surveys that are due after the current tick. Nothing of them is remembered."""
-        stream = self._stream
-        for survey in surveys.due(self._scenario.surveys, stream.tick, self._setup.clock.ticks):
-            agents, questions = members(survey.group, self._spec.cast, stream.seed, "survey"), surveys.worded(survey)
-            about = [q.choice or q.open or q.likert or "" for q in survey.questions.values()]
-            jobs = [Interview(self.inward(agent, self.told(agent)), questions, about) for agent in agents]
-            for agent, answers in zip(agents, await stream.perform(self._spec, jobs), strict=True):
-                stream.add(SURVEYS, surveys.answer_rows(survey, agent, answers))
+        for survey in surveys.due(self._scenario.surveys, self._stream.tick, self._setup.clock.ticks):
+            self._stream.add(SURVEYS, await self.interview(survey))
+
+    async def interview(self, survey: Survey) -> list[Row]:
+        """Ask one survey now, and return its rows."""
+        agents, questions = members(survey.group, self._spec.cast, self._stream.seed, "survey"), surveys.worded(survey)
+        about = [q.choice or q.open or q.likert or "" for q in survey.questions.values()]
+        jobs = [Interview(self.inward(agent, self.told(agent)), questions, about) for agent in agents]
+        answered = zip(agents, await self._stream.perform(self._spec, jobs), strict=True)
+        return [row for agent, answers in answered for row in surveys.answer_rows(survey, agent, answers)]
 
     def inward(self, agent: str, stance: tuple[str, ...] = ()) -> Inward:
         """Return an agent as it is now, for a job that asks it in private."""

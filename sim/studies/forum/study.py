@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from sim.engine.tasks import together
+from sim.forum.platform.groups import check_group
 from sim.metrics.intervals import LEAST_CLUSTERS
 from sim.metrics.mind import mind_notes
 from sim.runtime.inputs import StudyInputs
 from sim.runtime.stream import VariantRun
 from sim.runtime.study import Findings
+from sim.scenario.experiment import Survey
 from sim.studies.forum.arm import ForumArm
 from sim.studies.forum.attack import ArmNoise, ForumNoise
 from sim.studies.forum.checks import check_keys, check_reach, check_references
@@ -18,11 +20,12 @@ from sim.studies.forum.metrics import measures
 from sim.studies.forum.metrics.contrasts import contrasts, first_vote_lifts, with_pooled
 from sim.studies.forum.metrics.realism import realism
 from sim.studies.forum.setup import arms_of, set_up
+from storage.errors import InputError
 from storage.schemas.forum import COMMENTS, FORUM_TABLES, INTERVENTIONS, POSTS, REALISM, SURVEYS, VOTES
 from storage.schemas.mind import MIND_TABLES
 from storage.schemas.run import AGENTS, METRICS
 from storage.schemas.trials import TRIALS
-from storage.tables import Table
+from storage.tables import Row, Table
 
 _STRUCTURE = ("thread_size", "depth", "reply_delay", "author_activity")
 
@@ -42,13 +45,28 @@ class ForumStudy:
         check_reach(self._setup)
         check_claims(self._setup)
         self._noise = ForumNoise(inputs, self._setup, scenario.noise) if scenario.noise else None
+        self._running: dict[tuple[int, str], ForumArm] = {}
 
     async def run(self, variant_run: VariantRun) -> None:
         """Run all seeds and arms at once, so that each fills the others' waits for the model."""
-        await together(self._arm(variant_run, seed, name).run() for seed in self._scenario.seeds for name in self._arms)
+        seeds = self._scenario.seeds
+        self._running = {(seed, name): self._arm(variant_run, seed, name) for seed in seeds for name in self._arms}
+        await together(arm.run() for arm in self._running.values())
+
+    def check_askable(self, survey: Survey) -> None:
+        """Refuse a survey that `ask` cannot put."""
+        if not self._scenario.forum.text:
+            raise InputError("ask: needs text, but forum.text is false.")
+        check_group(survey.group, self._setup.crowd.cast, "ask")
+
+    async def ask(self, survey: Survey) -> list[Row]:
+        """Put a survey to every seed and arm of a run that is held between two ticks, and return its rows."""
+        answers = zip(self._running, await together(arm.ask(survey) for arm in self._running.values()), strict=True)
+        return [{"seed": seed, "arm": name, **row} for (seed, name), rows in answers for row in rows]
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Add up the votes, measure the arms, and compare them with each other and with the real threads."""
+        self._running.clear()  # The forums may be large.
         setup, control = self._setup, next(iter(self._arms))
         posts, comments = measures.with_scores(tables[POSTS], tables[COMMENTS], tables[VOTES])
         written, tables = tables[COMMENTS], {**tables, POSTS: posts, COMMENTS: comments}
