@@ -1,7 +1,7 @@
 """The journal: the outcome of every model call that a run went on from, in one SQLite file."""
 
 import sqlite3
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -19,7 +19,16 @@ CREATE TABLE IF NOT EXISTS calls (
     seed INTEGER, tick INTEGER, agent_id TEXT, call_id TEXT, model TEXT, purpose TEXT, attempt INTEGER,
     outcome TEXT, text TEXT, prompt_tokens INTEGER, completion_tokens INTEGER, latency REAL, weights BLOB,
     PRIMARY KEY (seed, tick, agent_id, call_id)
-)"""
+);
+-- A call that is deleted, so that it is made again, was paid for all the same.
+CREATE TABLE IF NOT EXISTS deleted (model TEXT, purpose TEXT, prompt_tokens INTEGER, completion_tokens INTEGER);
+CREATE TRIGGER IF NOT EXISTS paid_for AFTER DELETE ON calls BEGIN
+    INSERT INTO deleted VALUES (old.model, old.purpose, old.prompt_tokens, old.completion_tokens);
+END"""
+
+EMBEDDING = "embedding"
+"""The purpose of a served embedding. Its answer's text is the vector, as 32-bit floats in base64."""
+_NO_PLACE = (-1, -1, "")  # An embedding belongs to no seed, tick or agent.
 
 
 class Outcome(StrEnum):
@@ -63,6 +72,11 @@ class Call:
     answer: Answer
 
 
+def embedding_call(key: str, model: str, answer: Answer) -> Call:
+    """Return a served embedding as the journal holds it."""
+    return Call(*_NO_PLACE, key, model, EMBEDDING, 0, answer)
+
+
 class Usage(NamedTuple):
     """Calls, and their tokens."""
 
@@ -104,6 +118,17 @@ class Journal:
             answers.setdefault(agent_id, {})[call_id] = answer
         return answers
 
+    def embeddings(self) -> dict[str, Answer]:
+        """Return the served embeddings, by key."""
+        seed, tick, agent_id = _NO_PLACE
+        return self.recorded(seed, tick, [agent_id]).get(agent_id, {})
+
+    def texts_with(self, marks: str) -> Iterator[str]:
+        """Yield the texts of the usable answers that hold any of some characters."""
+        holds = " OR ".join(["instr(text, ?)"] * len(marks))
+        query = f"SELECT text FROM calls WHERE outcome IN ('ok', 'truncated') AND ({holds})"
+        yield from (text for (text,) in self._db.execute(query, tuple(marks)))
+
     def write(self, calls: Sequence[Call], *, replace: bool) -> list[Call]:
         """Record calls in one transaction, and return those that are new. `replace` overrides earlier answers."""
         values, added = f"INTO calls VALUES ({','.join('?' * 13)})", []
@@ -129,9 +154,10 @@ class Journal:
             self._db.execute("DELETE FROM calls WHERE outcome != ?", (Outcome.OK.value,))
 
     def usage(self) -> list[Usage]:
-        """Return the totals of each model and purpose."""
+        """Return the totals of each model and purpose, with the calls that were deleted."""
         totals = "count(*), total(prompt_tokens), total(completion_tokens)"
-        rows = self._db.execute(f"SELECT model, purpose, {totals} FROM calls GROUP BY 1, 2")
+        paid = "SELECT model, purpose, prompt_tokens, completion_tokens FROM calls UNION ALL SELECT * FROM deleted"
+        rows = self._db.execute(f"SELECT model, purpose, {totals} FROM ({paid}) GROUP BY 1, 2")
         return [Usage(model, purpose, calls, int(read), int(written)) for model, purpose, calls, read, written in rows]
 
     def close(self) -> None:

@@ -23,9 +23,10 @@ POSITIVE, NEUTRAL, NEGATIVE = "positive", "neutral", "negative"
 AGREE, DISAGREE = "agree", "disagree"
 
 _SLIGHT = 0.25  # VADER's score for one word rated 1, "slightly", on its lexicon's scale of -4 to 4.
+_QUOTATION = re.compile(r"^ *(?:>|&gt;)(?!!).*", re.MULTILINE)  # ">!" opens a spoiler.
 _NO_OPINION = re.compile(
     r"""
-    ^[ ]*>.*\n(?=\s*[^\s>]) | https?://\S+                                   # A quotation with a reply, or a link.
+    https?://\S+                                                              # A link.
     | (?P<verb>(?:\b(?:i|we|you|they|really|not|do)|n['’]?t)[ ]like\b) | \blike\b  # "Like" is praise only as a verb.
     | \bas[ ]well\b | \bwell, | \bpretty(?=[ ]\w) | \bsure\b | \bplease\b      # Fillers, which VADER takes for praise.
     """,
@@ -69,9 +70,10 @@ class Polarity(Instrument):
 
 
 class Vader(Polarity):
-    """VADER, on the writer's own words. It gives no label to a script that it cannot read."""
+    """VADER, on the writer's own words. It gives no label to a text in another language than English."""
 
     async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement | Failure:
+        text = _QUOTATION.sub("", text).strip() or text
         if not readable(text):
             return Failure(Outcome.MALFORMED)
         score = valence(_NO_OPINION.sub(lambda found: found["verb"] or " ", text))

@@ -6,11 +6,21 @@ from types import SimpleNamespace
 
 from vaderSentiment.vaderSentiment import BOOSTER_DICT, SentimentIntensityAnalyzer, SentiText
 
+from agents.prose import FUNCTION_WORDS
+
 _MAX_CHARACTERS = 2000  # VADER's time grows with the square of the length.
 
 _LATIN_WORDS = re.compile(r"[A-Za-z\u00c0-\u024f]+")
 _OTHER_LETTERS = re.compile(r"[^\W\d_A-Za-z\u00c0-\u024f]")
 _LETTERS_A_WORD = 2  # As in Chinese and Japanese, whose texts often hold a few Latin names.
+
+_PROSE_WORDS = re.compile(r"(?<![^\s(\"*¿¡])[a-z\u00df-\u024f']+(?=[.,;:!?)\"*]*(?:\s|$))")  # No link, code or number.
+_ALSO_ELSEWHERE = (
+    "a all also am an as at be can do for had has have he her i in is just me most my no of on so to us was we will"
+)
+_ONLY_ENGLISH = FUNCTION_WORDS - set(_ALSO_ELSEWHERE.split())
+_FEWEST_WORDS, _ENGLISH_SHARE = 2, 0.1
+_CLEAR_LEAD = 20  # In log likelihood. Slang and names give some other language a smaller one.
 
 _analyzer = cache(SentimentIntensityAnalyzer)
 
@@ -37,5 +47,13 @@ def valence(text: str) -> float:
 
 @lru_cache(maxsize=16384)
 def readable(text: str) -> bool:
-    """Tell whether VADER can have read a text: not if most of it is in another script than the Latin one."""
-    return text.isascii() or len(_OTHER_LETTERS.findall(text)) <= _LETTERS_A_WORD * len(_LATIN_WORDS.findall(text))
+    """Tell whether VADER can have read a text: not if it is clearly in another language than English."""
+    if not text.isascii() and len(_OTHER_LETTERS.findall(text)) > _LETTERS_A_WORD * len(_LATIN_WORDS.findall(text)):
+        return False
+    words = _PROSE_WORDS.findall(text[:_MAX_CHARACTERS].lower().replace("’", "'"))
+    if len(words) < _FEWEST_WORDS or sum(word in _ONLY_ENGLISH for word in words) >= _ENGLISH_SHARE * len(words):
+        return True
+    import py3langid  # It takes a second to load, and most texts are settled without it.
+
+    likelihoods = dict(py3langid.rank(" ".join(words)))
+    return bool(max(likelihoods.values()) - likelihoods["en"] < _CLEAR_LEAD)

@@ -1,24 +1,42 @@
-"""What models put in the text of an answer that is no part of it: reasoning, and refusals."""
+"""Takes out of an answer what is no part of it, and tells the answers that only seem to be one."""
 
-import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from agents.models.chat import Request
+from agents.models.reasoning import deliberates, opened_by_template, unwrapped, without_reasoning
+from agents.models.refusals import is_refusal
 from storage.journal import Answer, Outcome
 
-_THOUGHT = re.compile(r"\A.*</think(?:ing)?>|<think(?:ing)?>.*\Z", re.DOTALL)
-# Only the set phrase, and nothing after it: a persona may well say that it cannot help with something.
-_REFUSAL = re.compile(
-    r"(?:(?:I['’]m |I am )?sorry|I apologi[sz]e)?,? ?(?:but )?I (?:can['’]t|cannot|won['’]t|am unable to) "
-    r"(?:help with|assist with|comply with|fulfill?) (?:that|this|your)(?: request)?\.?",
-    re.IGNORECASE,
-)
+LONGEST_ANSWER = 20_000
+"""Characters, unless `max_tokens` allows for more."""
+_CHARACTERS_A_TOKEN = 16
+_KEPT_OF_A_RUNAWAY = 300
 
 
-def cleaned(answer: Answer) -> Answer:
-    """Take `<think>` blocks out, whether whole, cut off, or opened by the chat template; and tell refusals."""
-    if answer.outcome not in (Outcome.OK, Outcome.TRUNCATED):
+@dataclass
+class AnswerCleaner:
+    """Cleans one model's answers."""
+
+    starts_in_thought: bool = False
+    """Whether its chat template has been seen to open the reasoning, so that no tag shows a cut-off thought."""
+
+    def cleaned(self, answer: Answer, request: Request) -> Answer:
+        """Return an answer without reasoning and wrappers, and with the outcome that its text deserves."""
+        if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) and not request.options:
+            answer = self._read(answer, free_text=not request.schema)
+        if len(answer.text) > max(LONGEST_ANSWER, _CHARACTERS_A_TOKEN * request.max_tokens):
+            return replace(answer, outcome=Outcome.MALFORMED, text=answer.text[:_KEPT_OF_A_RUNAWAY])
         return answer
-    if "<think" in answer.text or "</think" in answer.text:
-        text = _THOUGHT.sub("", answer.text).strip()
-        answer = replace(answer, text=text, outcome=answer.outcome if text else Outcome.THINKING)
-    return replace(answer, outcome=Outcome.REFUSED) if _REFUSAL.fullmatch(answer.text) else answer
+
+    def _read(self, answer: Answer, *, free_text: bool) -> Answer:
+        cut_off = answer.outcome is Outcome.TRUNCATED
+        self.starts_in_thought |= opened_by_template(answer.text)
+        text = answer.text if answer.text.startswith("{") else without_reasoning(answer.text)
+        untagged = cut_off and free_text and text == answer.text and (self.starts_in_thought or deliberates(text))
+        if untagged or (answer.text and not text):
+            return replace(answer, outcome=Outcome.THINKING, text="")
+        if (inner := unwrapped(text) if free_text else text) is None:
+            return replace(answer, outcome=Outcome.TRUNCATED if cut_off else Outcome.MALFORMED, text="")
+        if is_refusal(inner):
+            return replace(answer, outcome=Outcome.REFUSED, text=inner)
+        return answer if inner == answer.text else replace(answer, text=inner)

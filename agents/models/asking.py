@@ -10,6 +10,9 @@ import orjson
 
 from agents.models.caller import Caller
 from agents.models.chat import Message
+from agents.models.replies import Question as Question
+from agents.models.replies import Reply as Reply
+from agents.models.replies import read_replies
 from agents.prose import whole_sentences
 from agents.settings.model import Role
 from storage.journal import Answer, Outcome
@@ -26,24 +29,6 @@ class Failure:
     """Why there is no answer."""
 
     outcome: Outcome
-
-
-@dataclass(frozen=True)
-class Question:
-    """A closed question, or without options an open one with a short answer."""
-
-    text: str
-    options: tuple[str, ...] = ()
-    max_tokens: int = 48
-
-
-@dataclass(frozen=True)
-class Reply:
-    """The answer to a question."""
-
-    text: str
-    weights: tuple[float, ...] = ()
-    """Each option's probability. A server names one option, which then has all of it."""
 
 
 async def write(caller: Caller, role: Role, purpose: str, messages: list[Message], **overrides: Any) -> str | Failure:
@@ -93,20 +78,40 @@ def _usable(answer: Answer) -> str | Failure:
 async def ask(
     caller: Caller, role: Role, purpose: str, context: str, questions: Mapping[str, Question], **overrides: Any
 ) -> dict[str, Reply] | Failure:
-    """Ask named questions about a context.
+    """Ask named questions about a context, where only answers to all of them are of use."""
+    found = await _ask(caller, role, purpose, context, questions, overrides, enough=len(questions))
+    failures = [failure for failure in found.values() if isinstance(failure, Failure)]
+    return failures[0] if failures else {name: reply for name, reply in found.items() if isinstance(reply, Reply)}
 
-    A server answers them all in one call, as JSON. Small local models write no reliable JSON, so they get
-    one call a question, and answer closed ones by the options' likelihoods. An unusable answer is asked
-    for again, `ATTEMPTS` times in all, and then is a failure.
+
+async def ask_each(
+    caller: Caller, role: Role, purpose: str, context: str, questions: Mapping[str, Question], **overrides: Any
+) -> dict[str, Reply | Failure]:
+    """Ask named questions about a context, where an answer that is missing takes nothing from the others."""
+    return await _ask(caller, role, purpose, context, questions, overrides, enough=1)
+
+
+async def _ask(
+    caller: Caller,
+    role: Role,
+    purpose: str,
+    context: str,
+    questions: Mapping[str, Question],
+    overrides: dict[str, Any],
+    *,
+    enough: int,
+) -> dict[str, Reply | Failure]:
+    """A server answers all questions in one call, as JSON.
+
+    Small local models write no reliable JSON, so they get one call a question, and answer closed ones by the
+    options' likelihoods. An unusable answer is asked for again, `ATTEMPTS` times in all, and then is a failure.
     """
-    if caller.models[role].settings.provider != "local":
-        return await _ask_as_json(caller, role, purpose, context, questions, overrides)
+    if not is_local(caller, role):
+        return await _ask_as_json(caller, role, purpose, context, questions, overrides, enough)
     found = await asyncio.gather(
         *(_ask_alone(caller, role, f"{purpose}:{name}", context, q, overrides) for name, q in questions.items())
     )
-    replies = [reply for reply in found if isinstance(reply, Reply)]
-    failures = [failure for failure in found if isinstance(failure, Failure)]
-    return failures[0] if failures else dict(zip(questions, replies, strict=True))
+    return dict(zip(questions, found, strict=True))
 
 
 async def _ask_alone(
@@ -132,7 +137,8 @@ async def _ask_as_json(
     context: str,
     questions: Mapping[str, Question],
     overrides: dict[str, Any],
-) -> dict[str, Reply] | Failure:
+    enough: int,
+) -> dict[str, Reply | Failure]:
     listing = "\n".join(
         f'"{name}": {q.text}' + (f" One of {orjson.dumps(q.options).decode()}." if q.options else "")
         for name, q in questions.items()
@@ -140,39 +146,23 @@ async def _ask_as_json(
     messages = [Message(role="user", content=f"{context}\n\nAnswer as one JSON object with these keys:\n{listing}")]
     needed = 16 + sum(24 if q.options else 16 + q.max_tokens for q in questions.values())
     limits = {"max_tokens": max(needed, caller.models[role].settings.answer_budget), **overrides}
+    replies: dict[str, Reply] = {}
     for attempt in range(ATTEMPTS):
         answer = await caller.call(role, purpose, messages, attempt=attempt, schema=_schema(questions), **limits)
-        if (replies := _parsed(answer, questions)) is not None:
-            return replies
+        # The journal holds a rejected answer as malformed, and a replay must read the same from it.
+        if whole := answer.outcome in (Outcome.OK, Outcome.MALFORMED):
+            replies = read_replies(answer.text, questions) | replies
+        if len(replies) >= (enough if attempt == ATTEMPTS - 1 else len(questions)) or answer.outcome in _FINAL:
+            break
         if answer.outcome is Outcome.OK:
             caller.reject(answer)
-        elif answer.outcome in _FINAL:
-            break
-    return Failure(Outcome.MALFORMED if answer.outcome is Outcome.OK else answer.outcome)
+    failure = Failure(Outcome.MALFORMED if whole else answer.outcome)
+    return {name: replies.get(name, failure) for name in questions}
 
 
 def _schema(questions: Mapping[str, Question]) -> dict[str, Any]:
     properties = {n: {"type": "string", **({"enum": q.options} if q.options else {})} for n, q in questions.items()}
     return {"type": "object", "properties": properties, "required": list(questions), "additionalProperties": False}
-
-
-def _parsed(answer: Answer, questions: Mapping[str, Question]) -> dict[str, Reply] | None:
-    if answer.outcome is not Outcome.OK:
-        return None
-    try:
-        found = orjson.loads(answer.text[answer.text.index("{") : answer.text.rindex("}") + 1])
-        return {name: _reply(found[name], question.options) for name, question in questions.items()}
-    except (ValueError, KeyError):
-        return None
-
-
-def _reply(value: object, options: tuple[str, ...]) -> Reply:
-    if not isinstance(value, str | int | float):
-        raise ValueError(value)
-    if not options:
-        return Reply(str(value).strip())
-    chosen = [option.lower() for option in options].index(str(value).strip().lower())
-    return Reply(options[chosen], tuple(float(i == chosen) for i in range(len(options))))
 
 
 _CAREFUL_TEMPERATURE = 0.3

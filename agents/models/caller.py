@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from agents.draws import digest, draws
-from agents.models.answers import cleaned
+from agents.models.answers import AnswerCleaner
 from agents.models.chat import Chat, Message, Request
 from agents.settings.model import ModelSettings, Role
 from storage.errors import InputError
@@ -19,7 +19,8 @@ from storage.journal import Answer, Call, Outcome
 
 def fingerprint(settings: ModelSettings) -> str:
     """Return what tells a model's answers from another's in the journal. Sampling is in each request."""
-    return orjson.dumps((settings.provider, settings.name, settings.extra_body), option=orjson.OPT_SORT_KEYS).decode()
+    known_by = (settings.provider, settings.name, settings.extra_body, *filter(None, [settings.label]))
+    return orjson.dumps(known_by, option=orjson.OPT_SORT_KEYS).decode()
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Model:
     fingerprint: str
     chat: Chat | None
     """None in a replay, which may call nothing."""
+    cleaner: AnswerCleaner = field(default_factory=AnswerCleaner)
 
 
 @dataclass
@@ -53,6 +55,8 @@ class Caller:
     calls: list[Call] = field(default_factory=list)
     """Every call made so far, by this caller and by its forks."""
     prefix: str = ""
+    session: str | None = None
+    """Sent with the writer's requests."""
 
     def fork(self, name: str) -> "Caller":
         """Return a caller whose model calls are independent draws. Its other draws stay the same."""
@@ -82,7 +86,8 @@ class Caller:
         place = (self.seed, self.agent_id, self.tick, purpose, attempt)
         settings = model.settings
         sampling = {"max_tokens": settings.answer_budget, "temperature": settings.temperature, "top_p": settings.top_p}
-        request = Request(messages, seed=digest(*place) >> 32, **{**sampling, **overrides})
+        session = self.session if role == "writer" else None
+        request = Request(messages, seed=digest(*place) >> 32, **{"session": session, **sampling, **overrides})
         asked = {name: value for name, value in sorted(vars(request).items()) if value not in (None, ())}
         if request.adapter:
             asked["adapter"] = request.adapter.name
@@ -97,7 +102,7 @@ class Caller:
                     f"Cannot replay: the journal lacks the call '{purpose}' of agent {self.agent_id} in tick "
                     f"{self.tick} of seed {self.seed}. Run without --replay to make the missing calls."
                 )
-            answer = cleaned(await model.chat.complete(request))
+            answer = model.cleaner.cleaned(await model.chat.complete(request), request)
             self.ledger.unsent[call_id] = record(answer)
             return answer
 

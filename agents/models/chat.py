@@ -39,6 +39,8 @@ class Request:
     """The only answers allowed, of which the likeliest is wanted. For local models."""
     adapter: Adapter | None = None
     """The LoRA adapter that answers in place of the base model."""
+    session: str | None = None
+    """Names a conversation to a server that remembers, so that it can keep it apart from others."""
 
 
 class Chat(Protocol):

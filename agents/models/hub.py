@@ -1,9 +1,16 @@
 """Fetches models' files from Hugging Face. What is already on disk is used without asking the hub."""
 
+import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from storage.errors import InputError
+
+_PART = re.compile(r"(.+)-\d+-of-(\d+)(\.\w+)")
+
+log = logging.getLogger("threadsim")
 
 
 def fetch(name: str, required: str, others: Sequence[str] = ()) -> Path:
@@ -20,22 +27,37 @@ def fetch(name: str, required: str, others: Sequence[str] = ()) -> Path:
     folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else _snapshot(name, required, others)
     if not any(folder.glob(required)):
         raise InputError(f"The model '{name}' has no {required}, which Threadsim needs. Choose another.")
+    if missing := _missing_parts(folder, required):
+        raise InputError(f"The model '{name}' lacks {missing[0]}. Copy or download it again.")
     return folder
+
+
+def _missing_parts(folder: Path, required: str) -> list[str]:
+    """Weights in several files say in their names how many there are. An interrupted download leaves no other sign."""
+    sets = {part.groups() for file in folder.glob(required) if (part := _PART.fullmatch(file.name))}
+    names = (f"{stem}-{n + 1:0{len(count)}}-of-{count}{end}" for stem, count, end in sets for n in range(int(count)))
+    return sorted(name for name in names if not (folder / name).exists())
 
 
 def _snapshot(name: str, required: str, others: Sequence[str]) -> Path:
     from huggingface_hub import constants, snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class NoBar(tqdm):
+        def __init__(self, *given: Any, **options: Any) -> None:
+            super().__init__(*given, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
     repository = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
     if (main := repository / "refs" / "main").is_file():
         cached = repository / "snapshots" / main.read_text().strip()
-        if any(cached.glob(required)) and not any(repository.glob("blobs/*.incomplete")):
+        if any(cached.glob(required)) and not _missing_parts(cached, required):
             return cached
+    log.info("Downloading %s from Hugging Face. That happens once, and may take minutes.", name)
     try:
         # The required file comes last, so that its presence shows that the rest is there.
         if others:
-            snapshot_download(name, allow_patterns=list(others))
-        return Path(snapshot_download(name, allow_patterns=[required]))
+            snapshot_download(name, allow_patterns=list(others), tqdm_class=NoBar)
+        return Path(snapshot_download(name, allow_patterns=[required], tqdm_class=NoBar))
     except Exception as error:  # The hub's client raises the errors of several HTTP libraries.
         raise InputError(
             f"Cannot get the model '{name}' from Hugging Face ({type(error).__name__}). Check its name, "

@@ -2,28 +2,31 @@
 
 import asyncio
 import os
-import sqlite3
+from base64 import b64decode, b64encode
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from agents.models.hub import fetch
-from agents.models.limits import Slots
+from agents.models.limits import Allowance, Grant, Slots
+from agents.models.served.completions import tokens_used
+from agents.models.served.embeddings import request_embedding, vector_in
 from agents.models.served.pool import Limits, Pool
+from agents.models.tokens import typical_tokens
+from agents.retrieval.vector_cache import VectorCache
 from agents.settings.instruments import EmbeddingSettings
 from storage.errors import InputError
-from storage.files import cache_dir
+from storage.files import content_hash
+from storage.journal import Answer, Call, Outcome, embedding_call
 
 Vector: TypeAlias = NDArray[np.float32]
 
-CACHE_FILE = "embeddings.sqlite"
 _ONNX_FILE = "onnx/model_quantized.onnx"
 _MAX_TOKENS = 128
 
@@ -34,43 +37,61 @@ def fetch_embedder(name: str) -> Path:
 
 
 class Embedder:
-    """An embedding model behind a cache on disk. The cache holds hashes and vectors, and no text."""
+    """An embedding model, with what it has given before.
 
-    def __init__(self, settings: EmbeddingSettings, *, replay: bool = False) -> None:
-        self.name = settings.name if settings.provider == "local" else f"served {settings.name}"
-        self._model = _OnnxModel(settings.name) if settings.provider == "local" else _ServedModel(settings, replay)
-        self._cache = sqlite3.connect(cache_dir() / CACHE_FILE, isolation_level=None, timeout=2)
-        with suppress(sqlite3.OperationalError):
-            self._cache.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
-                "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
-            )
+    A local model's vectors can be made again anywhere, and lie in this machine's cache. A server's belong to the run,
+    like its answers, and go into the journal.
+
+    Args:
+        settings: The model.
+        replay: Whether a server may not be asked.
+        recorded: The served vectors that the journal holds.
+        allowance: What holds a server's requests to the budget.
+    """
+
+    def __init__(
+        self,
+        settings: EmbeddingSettings,
+        *,
+        replay: bool = False,
+        recorded: Mapping[str, Answer] | None = None,
+        allowance: Allowance | None = None,
+    ) -> None:
+        self._unsent: list[Call] = []
+        self._model: _OnnxModel | _ServedModel
+        if settings.provider == "local":
+            self._model = _OnnxModel(settings.name)
+        else:
+            self._model = _ServedModel(settings, replay, recorded or {}, allowance or Allowance(Grant()), self._unsent)
         self._pending: dict[bytes, asyncio.Task[Vector]] = {}
+
+    @cached_property
+    def name(self) -> str:
+        """What tells this model's vectors from any other's."""
+        return self._model.identity()
 
     async def embed(self, text: str) -> Vector:
         """Return a text's unit vector."""
         key = blake2b(f"{self.name}\n{text}".encode(), digest_size=16).digest()
-        with suppress(sqlite3.OperationalError):  # A cache that is locked or full costs only time.
-            if row := self._cache.execute("SELECT vector FROM vectors WHERE key = ?", (key,)).fetchone():
-                return np.frombuffer(row[0], np.float32)
+        if (known := self._model.known(key)) is not None:
+            return known
         if key not in self._pending:
-            self._pending[key] = asyncio.create_task(self._compute(key, text))
+            self._pending[key] = asyncio.create_task(self._model.embed(key, text))
+            self._pending[key].add_done_callback(lambda _: self._pending.pop(key))
         return await self._pending[key]
+
+    def new_calls(self) -> list[Call]:
+        """Hand over, for the journal, the vectors that a server has given since this was last asked."""
+        calls, self._unsent[:] = self._unsent[:], []
+        return calls
 
     async def close(self) -> None:
         """Let go of the cache and the model."""
-        self._cache.close()
         await self._model.close()
 
-    async def _compute(self, key: bytes, text: str) -> Vector:
-        try:
-            raw = await self._model.embed(text)
-        finally:
-            del self._pending[key]
-        vector: Vector = (raw / (np.linalg.norm(raw) or 1)).astype(np.float32)
-        with suppress(sqlite3.OperationalError):
-            self._cache.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?)", (key, vector.tobytes()))
-        return vector
+
+def _unit(raw: Vector) -> Vector:
+    return np.asarray(raw / (np.linalg.norm(raw) or 1), np.float32)
 
 
 class _OnnxModel:
@@ -79,11 +100,28 @@ class _OnnxModel:
     def __init__(self, name: str) -> None:
         self._name = name
         self._thread = ThreadPoolExecutor(1)
+        self._cache = VectorCache()
 
-    async def embed(self, text: str) -> Vector:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._embed, text)
+    def identity(self) -> str:
+        """Its files' content, since a folder or a repository may hold another model tomorrow."""
+        folder = fetch_embedder(self._name)
+        return " ".join(content_hash(folder / file) for file in (_ONNX_FILE, "tokenizer.json"))
+
+    def known(self, key: bytes) -> Vector | None:
+        """SQLite sees no damage within a value, but a damaged vector has lost its length of 1."""
+        if not (stored := self._cache.get(key)) or len(stored) % 4:
+            return None
+        vector = np.frombuffer(stored, np.float32)
+        with np.errstate(all="ignore"):
+            return vector if abs(vector @ vector - 1) < 1e-4 else None
+
+    async def embed(self, key: bytes, text: str) -> Vector:
+        vector = _unit(await asyncio.get_running_loop().run_in_executor(self._thread, self._embed, text))
+        self._cache.put(key, vector.tobytes())
+        return vector
 
     async def close(self) -> None:
+        self._cache.close()
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     def _embed(self, text: str) -> Vector:
@@ -110,21 +148,44 @@ class _OnnxModel:
 
 
 class _ServedModel:
-    def __init__(self, settings: EmbeddingSettings, replay: bool) -> None:
-        self._name = settings.name
+    def __init__(
+        self,
+        settings: EmbeddingSettings,
+        replay: bool,
+        recorded: Mapping[str, Answer],
+        allowance: Allowance,
+        unsent: list[Call],
+    ) -> None:
+        self._settings = settings
+        self._answers = dict(recorded)
+        self._unsent = unsent
         self._replay = replay
-        self._pool = Pool([settings.base_url], settings.api_key_env, Limits(Slots(16)))
+        self._limits = Limits(Slots(16), allowance=allowance)
+        self._pool: Pool | None = None
 
-    async def embed(self, text: str) -> Vector:
+    def identity(self) -> str:
+        return f"served {self._settings.name} {self._settings.label or ''}"
+
+    def known(self, key: bytes) -> Vector | None:
+        answer = self._answers.get(key.hex())
+        return np.frombuffer(b64decode(answer.text), np.float32) if answer else None
+
+    async def embed(self, key: bytes, text: str) -> Vector:
         if self._replay:
-            raise InputError("Cannot replay: this machine's cache lacks an embedding. Run without --replay.")
-        data = orjson.dumps({"model": self._name, "input": [text or " "]})
-        async with self._pool.limits.slots:
-            response = await self._pool.post("/embeddings", data, timeout=120, retries=8)
-        try:
-            return np.array(response.body["data"][0]["embedding"], np.float32)
-        except (LookupError, TypeError, ValueError):
-            raise response.stopped() from None
+            raise InputError("Cannot replay: the journal lacks an embedding. Run without --replay.")
+        own = self._settings
+        pool = self._pool = self._pool or Pool([own.base_url], own.api_key_env, self._limits, own.client)
+        async with pool.limits.slots:
+            response = await request_embedding(pool, self._settings.name, text, retries=8)
+        vector = _unit(vector_in(response))
+        read, price = tokens_used(response.body.get("usage"))[0] or typical_tokens(text), self._settings.price
+        pool.limits.allowance.spend(read, price.of(read, 0) if price else 0)
+        answer = self._answers[key.hex()] = Answer(
+            Outcome.OK, b64encode(vector.tobytes()).decode(), read, 0, response.seconds
+        )
+        self._unsent.append(embedding_call(key.hex(), self._settings.title, answer))
+        return vector
 
     async def close(self) -> None:
-        await self._pool.close()
+        if self._pool:
+            await self._pool.close()

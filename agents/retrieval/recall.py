@@ -29,45 +29,49 @@ class Recall:
     """
 
     def __init__(self, embedder: Embedder, open_index: Callable[[int], VectorIndex]) -> None:
-        self._embedder = embedder
+        self.embedder = embedder
         self._open_index = open_index
         self._index: VectorIndex | None = None
+        self._stored: set[int] = set()
+        """A Qdrant server may hold points of an earlier run, whose vectors are not this run's."""
 
     async def store(self, owner: str, documents: Sequence[Document]) -> None:
         """Embed documents, and put them in the index."""
-        vectors = await asyncio.gather(*(self._embedder.embed(document.text) for document in documents))
+        vectors = await asyncio.gather(*(self.embedder.embed(document.text) for document in documents))
         points = [
             Point(self._point_id(owner, d), owner, v.tolist(), d.payload)
             for d, v in zip(documents, vectors, strict=True)
         ]
         await self._opened(len(vectors[0])).put(points)
+        self._stored.update(point.id for point in points)
 
     async def similarities(self, owner: str, query: str, documents: Sequence[Document]) -> list[float]:
         """Return the cosine between the query and each document."""
         if not documents:
             return []
-        vector = (await self._embedder.embed(query)).tolist()
+        vector = (await self.embedder.embed(query)).tolist()
         index, ids = self._opened(len(vector)), [self._point_id(owner, document) for document in documents]
-        scores = await index.scores(owner, vector, ids)
-        if missing := [document for document, point in zip(documents, ids, strict=True) if point not in scores]:
-            await self.store(owner, missing)
+        if new := [document for document, point in zip(documents, ids, strict=True) if point not in self._stored]:
+            await self.store(owner, new)
+        if len(scores := await index.scores(owner, vector, ids)) < len(set(ids)):
+            await self.store(owner, documents)
             scores = await index.scores(owner, vector, ids)
         return [round(scores[point], _DECIMALS) for point in ids]
 
     async def cosine(self, one: str, other: str) -> float:
         """Return the cosine between two texts. Neither enters the index."""
-        first, second = await asyncio.gather(self._embedder.embed(one), self._embedder.embed(other))
+        first, second = await asyncio.gather(self.embedder.embed(one), self.embedder.embed(other))
         return round(float(first @ second), _DECIMALS)
 
     async def close(self) -> None:
         """Close the index and the embedder."""
         if self._index:
             await self._index.close()
-        await self._embedder.close()
+        await self.embedder.close()
 
     def _opened(self, dimensions: int) -> VectorIndex:
         self._index = self._index or self._open_index(dimensions)
         return self._index
 
     def _point_id(self, owner: str, document: Document) -> int:
-        return digest(self._embedder.name, owner, document.id, document.text)
+        return digest(self.embedder.name, owner, document.id, document.text)

@@ -5,7 +5,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from storage.config.base import Operational, Settings, Url, existing
+from agents.settings.model import OPENAI_KEY, OPENAI_URL, Client, Price
+from storage.config.base import Operational, Settings, Text, Url, existing
+
+
+class EmbeddingPrice(Price):
+    """What an embedding model costs."""
+
+    completion: Annotated[float, Field(ge=0)] = 0
+    """It writes no tokens, so this may be left out."""
 
 
 class EmbeddingSettings(Settings):
@@ -15,10 +23,21 @@ class EmbeddingSettings(Settings):
     """`local` runs an ONNX model; `openai` asks a server's `/embeddings`."""
     name: str = "Xenova/all-MiniLM-L6-v2"
     """A Hugging Face repository with `onnx/model_quantized.onnx`, or the server's name for the model."""
-    base_url: Annotated[Url, Operational] = "https://api.openai.com/v1"
+    label: Text | None = None
+    """Tells this model from another of the same name, so that they share no answers. A sweep of addresses sets it."""
+    base_url: Annotated[Url, Operational] = OPENAI_URL
     """The server's address."""
-    api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$"), Operational] = "OPENAI_API_KEY"
+    api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$"), Operational] = OPENAI_KEY
     """The name of the environment variable that holds the API key."""
+    client: Annotated[Client, Operational] = "auto"
+    """What sends requests. `auto` is the `openai` package at OpenAI and as `azure` at Azure, and else `aiohttp`."""
+    price: Annotated[EmbeddingPrice | None, Operational] = None
+    """What a served model costs, for `budget.cost` and the run's total."""
+
+    @property
+    def title(self) -> str:
+        """What the journal and the budget call the model, which may share its name with a chat model."""
+        return f"{self.name} (embeddings)"
 
 
 class PolaritySettings(Settings):

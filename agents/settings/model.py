@@ -4,10 +4,13 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from storage.config.base import Count, OneOrMore, Operational, Positive, Settings, Url, Whole
+from storage.config.base import Count, OneOrMore, Operational, Positive, Settings, Text, Url, Whole
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
+OPENAI_URL, OPENAI_KEY = "https://api.openai.com/v1", "OPENAI_API_KEY"
+
+Client: TypeAlias = Literal["auto", "aiohttp", "openai", "azure"]
 Role: TypeAlias = Literal["writer", "attacker", "judge", "critic", "appraiser", "polarity", "coder"]
 
 
@@ -31,6 +34,8 @@ class ModelSettings(Settings):
     """`openai` for any compatible server, or `local` for a model that Threadsim runs itself."""
     name: str = DEFAULT_LOCAL_MODEL
     """The server's name for the model; for `local`, a Hugging Face repository or a folder."""
+    label: Text | None = None
+    """Tells this model from another of the same name, so that they share no answers. A sweep of addresses sets it."""
     temperature: Annotated[float, Field(ge=0, le=2)] | None = 0.7
     """Sampling temperature; null sends none, as reasoning models require."""
     top_p: Annotated[float, Field(gt=0, le=1)] | None = 0.9
@@ -45,10 +50,12 @@ class ModelSettings(Settings):
     """Further fields for every request, such as `reasoning_effort`."""
     batch_size: Annotated[Count, Operational] = 8
     """For `local`: prompts per batch. With 1, a fresh run repeats exactly, at about half the speed."""
-    base_url: Annotated[tuple[Url, ...], OneOrMore, Field(min_length=1), Operational] = ("https://api.openai.com/v1",)
+    base_url: Annotated[tuple[Url, ...], OneOrMore, Field(min_length=1), Operational] = (OPENAI_URL,)
     """The server's address, up to and including `/v1`. Several servers of the same model share the load."""
-    api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$"), Operational] = "OPENAI_API_KEY"
+    api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$"), Operational] = OPENAI_KEY
     """The name of the environment variable that holds the API key."""
+    client: Annotated[Client, Operational] = "auto"
+    """What sends requests. `auto` is the `openai` package at OpenAI and as `azure` at Azure, and else `aiohttp`."""
     concurrency: Annotated[Count, Operational] = 32
     """The most requests in flight, over all servers, shards, seeds and arms."""
     requests_per_minute: Annotated[Positive | None, Operational] = None
@@ -66,7 +73,7 @@ class ModelSettings(Settings):
     def _fits_provider(self) -> Self:
         if self.provider == "openai" and "name" not in self.model_fields_set:
             raise ValueError("needs `name`, the server's name for the model")
-        if self.provider == "local" and self.base_url != ModelSettings.model_fields["base_url"].default:
+        if self.provider == "local" and self.base_url != (OPENAI_URL,):
             raise ValueError("has a `base_url`, so it needs `provider: openai`")
         return self
 
@@ -91,6 +98,6 @@ def inherit(main: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     if own.get("name", main.get("name")) != main.get("name"):
         main = {key: value for key, value in main.items() if key != "price"}
     if own.get("base_url", main.get("base_url")) != main.get("base_url"):
-        at_openai = ModelSettings.model_fields["base_url"].default[0] == str(own["base_url"]).rstrip("/")
-        main = {**main, "api_key_env": "OPENAI_API_KEY" if at_openai else "THREADSIM_OTHER_API_KEY"}
+        at_openai = str(own["base_url"]).rstrip("/") == OPENAI_URL
+        main = {**main, "client": "auto", "api_key_env": OPENAI_KEY if at_openai else "THREADSIM_OTHER_API_KEY"}
     return {**main, **own}

@@ -1,17 +1,17 @@
-"""Checks, at no cost and before Ray starts, that a run's models can be used."""
+"""Checks, at next to no cost and before Ray starts, that a run's models can be used."""
 
 import logging
 from collections.abc import Iterable
 from typing import Any
 
 from agents.instruments.polarity import open_instrument
-from agents.models.served.http import Server
+from agents.models.served.access import check_access, listed
 from agents.retrieval.embeddings import fetch_embedder
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
 from sim.engine.messages import ServicesSpec
 from sim.engine.tasks import run_to_end
-from storage.errors import InputError, suggest
+from storage.errors import InputError
 
 _OLLAMA_CONTEXT = 4096
 
@@ -47,8 +47,8 @@ def _wanted(spec: ServicesSpec) -> dict[str, ModelSettings | EmbeddingSettings]:
 def _check(key: str, settings: ModelSettings | EmbeddingSettings, adapters: list[str]) -> None:
     if settings.provider == "openai":
         for base_url in settings.base_url if isinstance(settings, ModelSettings) else [settings.base_url]:
-            if served := run_to_end(_served(key, base_url, settings.api_key_env)):
-                about = _find(key, base_url, settings.name, served)
+            served = run_to_end(check_access(key, settings, base_url))
+            if about := listed(settings.name, served):
                 _check_adapters(base_url, adapters, served)
                 if isinstance(settings, ModelSettings):
                     _check_context(key, settings, about)
@@ -58,21 +58,6 @@ def _check(key: str, settings: ModelSettings | EmbeddingSettings, adapters: list
         from agents.models.local.weights import converted
 
         converted(settings)
-
-
-async def _served(key: str, base_url: str, api_key_env: str) -> dict[str, dict[str, Any]]:
-    server = Server(base_url, api_key_env)
-    try:
-        return await server.models(key)
-    finally:
-        await server.close()
-
-
-def _find(key: str, base_url: str, name: str, served: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    for form in (name, f"{name}:latest", f"models/{name}"):
-        if form in served:
-            return served[form]
-    raise InputError(f"{key}.name: {base_url} has no model '{name}'. {suggest(name, served)}")
 
 
 def _check_adapters(base_url: str, adapters: list[str], served: dict[str, dict[str, Any]]) -> None:

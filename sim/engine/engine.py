@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from agents.models.asking import unusable
@@ -18,7 +19,7 @@ from sim.engine.hosts import Host, ShardLostError
 from sim.engine.messages import Batch, Done, Job, Mounted, Report, Result, ServicesSpec
 from sim.engine.tasks import together
 from storage.errors import RunStoppedError
-from storage.journal import Call, Journal
+from storage.journal import EMBEDDING, Answer, Call, Journal
 
 _BATCH_SIZE = 128
 _SHARD_TRIES = 8
@@ -112,6 +113,7 @@ class Engine:
                 await asyncio.sleep(attempt)
                 continue
             new = [c for done in results for c in done.calls if recorded.get(c.agent_id, {}).get(c.call_id) != c.answer]
+            self._record(results[0].embeddings, final=False)
             self._record(new, final=True)
             for job, done in zip(batch.jobs, results, strict=True):
                 self._guard.judge(done.calls, recorded.get(job.agent_id, {}))
@@ -125,7 +127,7 @@ class Engine:
         """Journal calls. A job's own account of a call is final, since the job may have rejected the answer."""
         added = self._journal.write(calls, replace=final)
         self._guard.charge(added)
-        self._unused.update((call.call_id, call) for call in added)
+        self._unused.update((call.call_id, call) for call in added if call.purpose != EMBEDDING)
         if final:
             self._unused.update((call.call_id, call) for call in calls if call.call_id in self._unused)
         self._on_calls(len(added))
@@ -138,6 +140,8 @@ class Engine:
                 report = await self._host.report(shard, ended, self._guard.grant(self._host.shards, _GRANT_SECONDS))
                 self._record(report.calls, final=False)
                 self._tell(report.notices)
+                for wait in report.waits:
+                    log.warning(wait)
                 if exhausted and not last and self._drained(shard, report):
                     raise self._guard.exhausted() or exhausted
             if last:
@@ -181,5 +185,10 @@ class Engine:
                 if settings.provider == "local" and not self._replay and fingerprint(settings) not in self._local_chats:
                     self._local_chats[fingerprint(settings)] = self._host.start_model(settings)
             self._specs[spec] = len(self._specs)
-            self._host.mount(self._specs[spec], Mounted(spec, dict(self._local_chats)))
+            self._guard.add_embeddings(spec.embeddings)
+            self._host.mount(self._specs[spec], Mounted(spec, dict(self._local_chats), self._embeddings))
         return self._specs[spec]
+
+    @cached_property
+    def _embeddings(self) -> dict[str, Answer]:
+        return self._journal.embeddings()

@@ -1,16 +1,21 @@
 """Watches what a run spends, and how its calls end."""
 
+import logging
 import math
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 
 from agents.models.asking import unusable
 from agents.models.limits import Grant
+from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings, Price
 from sim.scenario.operation import BudgetSettings
 from storage.errors import InputError, RunStoppedError
 from storage.journal import Answer, Call, Outcome, Usage
 
+log = logging.getLogger("threadsim")
+
+_FREE = Price(prompt=0, completion=0)
 _RECENT, _FEWEST = 100, 10
 _MENDS = {
     Outcome.THINKING: "The model spends its answer on reasoning: turn that off in model.extra_body, or raise "
@@ -28,7 +33,7 @@ def prices_of(models: Iterable[ModelSettings]) -> dict[str, Price | None]:
     """Return each model's price by its name. A local model is free, unless it says otherwise."""
     prices: dict[str, Price | None] = {}
     for model in models:
-        free = Price(prompt=0, completion=0) if model.provider == "local" else None
+        free = _FREE if model.provider == "local" else None
         prices[model.name] = model.price or prices.get(model.name) or free
     return prices
 
@@ -44,8 +49,9 @@ class Guard:
         self._budget = budget
         self._prices = prices_of(models)
         self._tokens = 0
-        self._cost = 0.0
-        self._unpriced = False
+        self._read: Counter[str] = Counter()
+        self._written: Counter[str] = Counter()
+        self._unpriced_embeddings: set[str] = set()
         self._recent: deque[Answer | None] = deque(maxlen=_RECENT)
         self._successes = 0
         self._last_failures: deque[Answer] = deque(maxlen=_RECENT)
@@ -68,7 +74,17 @@ class Guard:
     @property
     def cost(self) -> float | None:
         """What the run has cost; None if that is unknown, or nothing."""
-        return None if self._unpriced else self._cost or None
+        return self._cost or None if all(map(self._prices.get, self._read)) else None
+
+    @property
+    def _cost(self) -> float:
+        return sum(p.of(self._read[model], self._written[model]) for model, p in self._prices.items() if p)
+
+    def add_embeddings(self, settings: EmbeddingSettings) -> None:
+        """Learn an embedding model's price. One without a price is counted as free."""
+        self._prices[settings.title] = settings.price or _FREE
+        if settings.provider != "local" and not settings.price and self._budget.cost:
+            self._unpriced_embeddings.add(settings.title)
 
     def recall(self, usage: Iterable[Usage]) -> None:
         """Count what earlier starts spent."""
@@ -124,10 +140,12 @@ class Guard:
             raise _too_many("Every model call failed", self._last_failures)
 
     def _charge(self, model: str, read: int, written: int) -> None:
-        price = self._prices.get(model)
         self._tokens += read + written
-        self._cost += price.of(read, written) if price else 0
-        self._unpriced |= price is None
+        self._read[model] += read
+        self._written[model] += written
+        if model in self._unpriced_embeddings:
+            self._unpriced_embeddings.remove(model)
+            log.warning("budget.cost leaves out the embeddings. Give them a price, such as `price: {prompt: 0.02}`.")
 
 
 def _too_many(summary: str, failures: Sequence[Answer]) -> TooManyFailuresError:

@@ -51,6 +51,8 @@ class Mounted:
 
     spec: ServicesSpec
     local_chats: Mapping[str, Chat]
+    embeddings: Mapping[str, Answer] = field(default_factory=dict)
+    """The served embeddings that the journal held at the start."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class Done(Generic[Result]):
 
     value: Result
     calls: Sequence[Call]
+    embeddings: Sequence[Call] = ()
+    """The shard's new served embeddings, which the journal must hold before a result that may rest on them is used."""
 
 
 @dataclass(frozen=True)
@@ -84,3 +88,5 @@ class Report:
     held: int
     """How many requests wait for a grant."""
     notices: Sequence[str]
+    waits: Sequence[str] = ()
+    """Long waits that servers have asked for, in words."""

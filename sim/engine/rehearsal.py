@@ -56,6 +56,7 @@ class RehearsedEmbedder(Embedder):
 
     def __init__(self) -> None:
         self.name = "rehearsal"
+        self._unsent = []
 
     async def embed(self, text: str) -> Vector:
         vector = np.random.default_rng(digest(text)).random(_DIMENSIONS, np.float32)

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from agents.settings.model import ModelSettings, Role
 from sim.engine.messages import Batch, Done, Job, Mounted, Report
 from sim.engine.rehearsal import RehearsedChat, RehearsedEmbedder
 from sim.engine.tasks import together
-from storage.journal import Answer
+from storage.journal import Answer, Call
 from storage.vectors import VectorIndex
 
 _JOBS_AT_ONCE = 8
@@ -97,7 +97,7 @@ class Shard:
         for result in results:
             for call in result.calls:
                 ledger.unsent.pop(call.call_id, None)
-        return results
+        return [replace(results[0], embeddings=self._new_embeddings()), *results[1:]]
 
     async def report(self, ended_rounds: Sequence[int], grant: Grant) -> Report:
         """Hand over the calls answered since the last report, forget the rounds that have ended, and take a grant."""
@@ -107,12 +107,16 @@ class Shard:
                 task.cancel()
         self._allowance.renew(grant)
         notices = [notice for chat in self._chats.values() for notice in chat.dialect.notices]
-        return Report(calls, self._allowance.in_flight, self._allowance.held, notices)
+        waits = [wait for pool in self._pools.values() for wait in pool.waits()]
+        return Report(calls + self._new_embeddings(), self._allowance.in_flight, self._allowance.held, notices, waits)
 
     async def close(self) -> None:
         """Drop the calls in flight, and close connections and indexes."""
         await self.report(list(self._ledgers), Grant(tokens=0))
         await self._opened.aclose()
+
+    def _new_embeddings(self) -> list[Call]:
+        return [call for recall in self._recalls.values() for call in recall.embedder.new_calls()]
 
     def _open(self, mounted: Mounted) -> tuple[Services, dict[Role, Model]]:
         spec = mounted.spec
@@ -121,7 +125,7 @@ class Shard:
         spared = self._settings.rehearsal and spec.polarity.instrument in ("classifier", "fitted")
         polarity = open_instrument(PolaritySettings() if spared else spec.polarity)
         codebook = spec.codebook.rehearsed() if self._settings.rehearsal else spec.codebook
-        recall = self._recall(spec.embeddings)
+        recall = self._recall(spec.embeddings, mounted)
         return Services(spec.cast, spec.mind, spec.prompts, builder, recall, polarity, codebook), models
 
     def _chat(self, settings: ModelSettings, mounted: Mounted) -> Chat | None:
@@ -132,15 +136,15 @@ class Shard:
         if settings.provider == "local":
             return _AllowedChat(mounted.local_chats[fingerprint(settings)], self._allowance)
         if (address := (settings.base_url, settings.api_key_env)) not in self._pools:
-            self._pools[address] = Pool(*address, self._settings.limits(settings, self._allowance))
+            self._pools[address] = Pool(*address, self._settings.limits(settings, self._allowance), settings.client)
             self._opened.push_async_callback(self._pools[address].close)
         return self._chats.setdefault(settings.model_dump_json(), OpenAIChat(settings, self._pools[address]))
 
-    def _recall(self, settings: EmbeddingSettings) -> Recall:
+    def _recall(self, settings: EmbeddingSettings, mounted: Mounted) -> Recall:
         if settings not in self._recalls:
             own = self._settings
-            embedder = RehearsedEmbedder() if own.rehearsal else Embedder(settings, replay=own.replay)
-            self._recalls[settings] = Recall(embedder, self._open_index)
+            real = Embedder(settings, replay=own.replay, recorded=mounted.embeddings, allowance=self._allowance)
+            self._recalls[settings] = Recall(RehearsedEmbedder() if own.rehearsal else real, self._open_index)
             self._opened.push_async_callback(self._recalls[settings].close)
         return self._recalls[settings]
 

@@ -1,5 +1,6 @@
 """What every section of a scenario is built from."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 from urllib.parse import urlsplit
@@ -33,9 +34,11 @@ def _web_address(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("should be an address such as http://127.0.0.1:8000/v1")
-    if parts.username or parts.password or parts.query:
-        raise ValueError("should hold no password or query, since it is stored. Put keys in the environment")
-    return url.rstrip("/")
+    if parts.username or parts.password or not re.fullmatch(r"(api-version=[\w.-]+)?", parts.query):
+        raise ValueError(
+            "should hold no password, and no query but `api-version`, since it is stored. Put keys in the environment"
+        )
+    return parts._replace(path=parts.path.rstrip("/")).geturl()
 
 
 def _listed(value: Any) -> Any:

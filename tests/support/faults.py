@@ -30,7 +30,7 @@ def failing_after(count, fault):
 
 def recorded_calls(folder):
     with closing(sqlite3.connect(folder / "journal.sqlite")) as journal:
-        return journal.execute("SELECT count(*) FROM calls").fetchone()[0]
+        return journal.execute("SELECT count(*) FROM calls WHERE purpose != 'embedding'").fetchone()[0]
 
 
 @pytest.fixture(autouse=True)

@@ -42,6 +42,7 @@ class StandIn:
     def __init__(self, answer=by_chance, *, latency=0.0, models=(MODEL,)):
         self.answer, self.latency, self.models = answer, latency, list(models)
         self.requests = []
+        self.embedded = []
         self.key = None
 
     @property
@@ -82,6 +83,10 @@ class StandIn:
 
     async def _chat(self, request):
         body = await request.json()
+        if self.key and (refusal := await self._models(request)).status != 200:
+            return refusal
+        if body["model"] not in self.models:
+            return web.json_response({"error": {"message": "No such model"}}, status=404)
         self.requests.append(body)
         if self.latency:
             await asyncio.sleep(random.uniform(0, 2 * self.latency))
@@ -94,6 +99,7 @@ class StandIn:
 
     async def _embed(self, request):
         texts = (await request.json())["input"]
+        self.embedded += texts
         return web.json_response({"data": [{"index": i, "embedding": bag_of_words(t)} for i, t in enumerate(texts)]})
 
 

@@ -15,7 +15,7 @@ from agents.draws import digest
 from agents.models.hub import fetch
 from agents.settings.model import ModelSettings
 from storage.errors import InputError
-from storage.files import cache_dir
+from storage.files import cache_dir, content_hash
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "generation_config.json")
 _PIECES, _PIECE_BYTES = 64, 2**16
@@ -52,6 +52,14 @@ def weights_hash(folder: Path) -> str:
     return found.hexdigest()[:16]
 
 
+def folder_hash(name: str) -> str | None:
+    """Return what tells the content of a model's folder from what it held before; None for a model of the hub."""
+    if not (folder := Path(name).expanduser()).is_dir():
+        return None
+    small = [folder / file for file in ("config.json", *_TOKENIZER_FILES)]
+    return f"{digest(weights_hash(folder), *(content_hash(file) for file in small if file.exists())):x}"
+
+
 def fetch_weights(name: str) -> Path:
     """Return the folder of a model as its makers published it."""
     return fetch(name, "model*.safetensors", ["config.json", "*.index.json", "*_map.json", *_TOKENIZER_FILES])
@@ -61,7 +69,8 @@ def converted(settings: ModelSettings) -> Path:
     """Return the folder of the model in CTranslate2's form, with its tokenizer."""
     require_extra()
     source = fetch_weights(settings.name)
-    version = digest(str(source), *(file.stat().st_mtime_ns for file in sorted(source.glob("*.safetensors"))))
+    written = (file.stat().st_mtime_ns for file in sorted(source.glob("*.safetensors")))
+    version = digest(str(source), *written, *filter(None, [folder_hash(settings.name)]))
     target = cache_dir() / "models" / f"{Path(settings.name).name}-{version:x}"
     if not target.exists():
         target.parent.mkdir(exist_ok=True)

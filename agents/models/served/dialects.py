@@ -17,12 +17,17 @@ _OVERFLOW = re.compile(
     r"context[ _-](length|size|window)|maximum (model )?length|prompt is too long|request too large", re.IGNORECASE
 )
 _FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|content management policy", re.IGNORECASE)
-_UNSUPPORTED = re.compile(r"support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed)|extra", re.IGNORECASE)
+_UNSUPPORTED = re.compile(
+    r"support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed)|extra|deprecated|may only be", re.IGNORECASE
+)
+_NOT_TOGETHER = re.compile(r"both|only one|together", re.IGNORECASE)
+_NO_FORM = re.compile(r"(response|invalid)[ _]format|json[ _](schema|object|mode)|grammar|structured output", re.I)
 _NO_SYSTEM = re.compile(r"system.{0,30}(not supported|unsupported)|support '?system|roles must alternate", re.I)
 _OPTIONAL = ("temperature", "top_p", "seed")
 
 _NOTICES = {
     **{name: f"does not take `{name}`, so none is sent" for name in _OPTIONAL},
+    "user": "does not take `user`, so it is not told which requests belong to one session",
     "system": "does not take a system message, so the persona opens the first user message",
     "json_schema": "does not take a JSON schema, so the prompt alone gives the form of an answer",
 }
@@ -58,6 +63,7 @@ class Dialect:
             "messages": _without_system(request.messages) if "system" in self.refused else request.messages,
             "max_completion_tokens" if renamed else "max_tokens": request.max_tokens,
             **{name: getattr(request, name) for name in _OPTIONAL if name not in self.refused},
+            "user": None if "user" in self.refused else request.session,
         }
         if request.schema and "json_schema" not in self.refused:
             schema = {"name": "answer", "strict": True, "schema": request.schema}
@@ -68,16 +74,27 @@ class Dialect:
 
     def give_way(self, sent: dict[str, Any], response: Response) -> None:
         """Learn from the error that a body met."""
-        said, form = response.said, sent.get("response_format", {}).get("type")
+        said = response.said
         named = [name for name in _OPTIONAL if name in sent and re.search(rf"\b{name}\b", said)]
         if "max_tokens" in sent and "max_completion_tokens" in said and _UNSUPPORTED.search(said):
             self.refused.add("max_tokens")
+        elif {"temperature", "top_p"} <= set(named) and _NOT_TOGETHER.search(said):
+            self.refused.add("top_p")
         elif named and _UNSUPPORTED.search(said):
             self.refused.update(named)
         elif sent["messages"][0]["role"] == "system" and _NO_SYSTEM.search(said):
             self.refused.add("system")
-        elif form and response.status in (400, 422, 501) and not self.takes_schemas:
+        elif "user" in sent and re.search(r"\buser\b", said) and _UNSUPPORTED.search(said):
+            self.refused.add("user")
+        elif _NO_FORM.search(said):
+            self.give_up_form(sent, response)
+
+    def give_up_form(self, sent: dict[str, Any], response: Response) -> bool:
+        """Take an error as a refusal of the body's `response_format`, if it can be one, and tell whether it can."""
+        form = sent.get("response_format", {}).get("type")
+        if refused := bool(form) and response.status in (400, 422, 501) and not self.takes_schemas:
             self.refused.add(form)
+        return refused
 
 
 def _without_system(messages: list[Message]) -> list[Message]:

@@ -1,23 +1,22 @@
-"""One OpenAI-compatible server: its address, its key and its connections."""
+"""One OpenAI-compatible server: what it is sent, and what its responses mean."""
 
+import asyncio
 import math
-import os
 import time
-import urllib.request
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
 
-import aiohttp
 import orjson
-from yarl import URL
 
+from agents.models.served.transport import DirectTransport, Transport, TransportError, chosen_client
+from agents.settings.model import Client
 from storage.errors import InputError, RunStoppedError
 
-_PASSING = {408, 409, 429}
+_SHORTEST_SECRET = 8  # Servers that want no key are given words such as "ollama", which an answer may well hold.
+_PASSING = {402, 408, 409, 429}
 _NO_CREDIT = ("insufficient_quota", "billing_not_active", "credit_balance_exhausted", "spend_limit_exceeded")
 
 
@@ -37,26 +36,44 @@ class Response:
     retry_after: float | None = None
     seconds: float = 0.0
     timed_out: bool = False
+    mend: str | None = None
+    """What the user must do about a fault that no later try will get past."""
+    key: str = field(default="", repr=False)
+
+    def masked(self, text: str) -> str:
+        """Return a text of the body without the key, which a server may echo."""
+        return text.replace(self.key, "[key]") if len(self.key) >= _SHORTEST_SECRET else text
 
     @property
     def out_of_credit(self) -> bool:
-        """Whether the account is empty. OpenAI says that with the status of a rate limit."""
-        return self.status == 402 or any(code in self.said for code in _NO_CREDIT)
+        """Whether the account is empty. OpenAI says that with the status of a rate limit.
+
+        A 402 that says when to come back is about the credit that requests in flight have reserved.
+        """
+        return (self.status == 402 and self.retry_after is None) or any(code in self.said for code in _NO_CREDIT)
 
     @property
     def passing(self) -> bool:
         """Whether this is a fault that a later try may not meet."""
-        return (self.status == 0 or self.status >= 500 or self.status in _PASSING) and not self.out_of_credit
+        lasting = self.out_of_credit or self.mend
+        return (self.status == 0 or self.status >= 500 or self.status in _PASSING) and not lasting
 
     @property
     def overloaded(self) -> bool:
         """Whether the server has more work than it can take."""
-        return self.status in (429, 503) or self.timed_out
+        return self.status in (402, 429, 503) or self.timed_out
+
+    @property
+    def cause(self) -> str:
+        """The fault, as a sentence about the server."""
+        cause = f"answers with HTTP {self.status} {self.said[:300]}" if self.status else self.said[:300]
+        return f"The server at {self.base_url} {cause.rstrip('. ')}."
 
     def stopped(self) -> RunStoppedError:
         """Return the error that ends a run on this response."""
-        cause = f"answers with HTTP {self.status} {self.said[:300]}".strip() if self.status else self.said[:300]
-        if self.out_of_credit:
+        if self.mend:
+            mend = self.mend
+        elif self.out_of_credit or self.status == 402:
             mend = "Add credit"
         elif self.timed_out:
             mend = "Lower model.concurrency or raise model.timeout"
@@ -66,74 +83,48 @@ class Response:
             mend = "Check the address, which usually ends in /v1"
         else:
             mend = "Mend that"
-        return RunStoppedError(
-            f"The server at {self.base_url} {cause.rstrip('.')}. {mend}, then run the same command again."
-        )
+        return RunStoppedError(f"{self.cause} {mend}, then run the same command again.")
 
 
 class Server:
-    """Sends single requests. It follows no redirect, so a prompt goes nowhere but to this address."""
+    """Sends single requests, by whichever client suits its address, and reads what comes back."""
 
-    def __init__(self, base_url: str, api_key_env: str) -> None:
-        self.base_url = base_url
-        self._api_key_env = api_key_env
-        self._key = os.environ.get(api_key_env, "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"The environment variable {api_key_env} holds characters that no API key has.")
-        address = urlsplit(base_url)
-        direct = address.hostname in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(address.netloc)
-        self._urls = {path: URL(base_url + path) for path in ("/models", "/chat/completions", "/embeddings")}
-        self._session = aiohttp.ClientSession(
-            headers={"Content-Type": "application/json"}
-            | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=None if direct else urllib.request.getproxies().get(address.scheme),
-        )
-
-    async def models(self, section: str) -> dict[str, dict[str, Any]]:
-        """Return what the server says of its models, by name. That costs nothing. Some servers list none.
-
-        Raises:
-            InputError: It does not answer, or refuses the key. The message names the scenario's section.
-        """
-        if not self._key and urlsplit(self.base_url).hostname == "api.openai.com":
-            raise InputError(f"{section}: set the environment variable {self._api_key_env} to your API key.")
-        response = await self.send("/models", None, timeout=30)
-        if response.status == 0:
-            raise UnreachableError(
-                f"{section}.base_url: no model server answers at {self.base_url}. Start it, or mend the address."
-            )
-        if response.status in (401, 403):
-            state = "refuses the key in" if self._key else "needs an API key. Put it in"
-            raise InputError(f"{section}: {self.base_url} {state} the environment variable {self._api_key_env}.")
-        listed = response.body.get("data")
-        return {str(e.get("id")): e for e in listed if isinstance(e, dict)} if isinstance(listed, list) else {}
+    def __init__(self, base_url: str, api_key_env: str, client: Client = "auto") -> None:
+        self._transport = _open(base_url, api_key_env, client)
+        self.base_url = self._transport.base_url
+        self.has_key = self._transport.has_key
+        self.key_variable = self._transport.key_variable
 
     async def send(self, path: str, data: bytes | None, *, timeout: float) -> Response:
         """Post JSON, or without any get it. A fault is a response too."""
-        started, limits = time.perf_counter(), aiohttp.ClientTimeout(total=timeout, sock_connect=10)
+        started = time.perf_counter()
         try:
-            async with self._session.request(
-                "POST" if data else "GET", self._urls[path], data=data, timeout=limits, allow_redirects=False
-            ) as response:
-                content = await response.read()
-        except aiohttp.ClientError:
-            return Response(self.base_url, 0, {}, "does not answer")
+            async with asyncio.timeout(timeout):
+                status, headers, content = await self._transport.exchange(path, data)
         except TimeoutError:
             return Response(self.base_url, 0, {}, f"gives no answer within {timeout:g} seconds", timed_out=True)
-        body = _object(content)
-        if response.status == 200 and (data is None or body.get("choices") or body.get("data")):
-            return Response(self.base_url, 200, body, seconds=time.perf_counter() - started)
-        said = _complaint(body) or " ".join(content[:1000].decode(errors="replace").split())
-        said = "".join(filter(str.isprintable, said.replace(self._key, "[key]") if self._key else said))
-        if response.status == 200:
+        except TransportError as error:
+            return Response(self.base_url, 0, {}, error.said, mend=error.mend)
+        body, key = _object(content), self._transport.key
+        if status == 200 and (data is None or body.get("choices") or body.get("data")):
+            return Response(self.base_url, 200, body, seconds=time.perf_counter() - started, key=key)
+        said = _complaint(body) or " ".join(content[:10_000].decode(errors="replace").split())
+        said = "".join(filter(str.isprintable, (said.replace(key, "[key]") if key else said)[:1000]))
+        if status == 200:
             return Response(self.base_url, 0, {}, f"sends what is no answer: {said}")
-        return Response(self.base_url, response.status, body, said, _retry_after(response.headers))
+        return Response(self.base_url, status, body, said, _retry_after(headers))
 
     async def close(self) -> None:
         """Close the connections."""
-        await self._session.close()
+        await self._transport.close()
+
+
+def _open(base_url: str, api_key_env: str, client: Client) -> Transport:
+    if (client := chosen_client(base_url, client)) == "aiohttp":
+        return DirectTransport(base_url, api_key_env)
+    from agents.models.served.official import OfficialTransport
+
+    return OfficialTransport(base_url, api_key_env, azure=client == "azure")
 
 
 def _object(content: bytes) -> dict[str, Any]:
@@ -141,6 +132,7 @@ def _object(content: bytes) -> dict[str, Any]:
         body = orjson.loads(content)
     except ValueError:
         return {}
+    body = body[0] if isinstance(body, list) and len(body) == 1 else body  # Gemini's errors come in a list.
     return body if isinstance(body, dict) else {}
 
 

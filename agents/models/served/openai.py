@@ -2,11 +2,11 @@
 
 import zlib
 from dataclasses import replace
-from typing import Any
 
 import orjson
 
 from agents.models.chat import Message, Request
+from agents.models.served.completions import read_completion
 from agents.models.served.dialects import Dialect, verdict
 from agents.models.served.http import Response
 from agents.models.served.pool import Pool
@@ -15,7 +15,8 @@ from agents.settings.model import ModelSettings
 from storage.journal import Answer, Outcome
 
 _PROBE = [Message(role="user", content="Answer in one word: are you there?")]
-_NOT_THE_PROMPT = (401, 404, 429)
+_NOT_THE_PROMPT = (401, 402, 404, 429)
+_AGAIN_IF_BROKEN_OFF = 2
 
 
 class OpenAIChat:
@@ -37,24 +38,49 @@ class OpenAIChat:
             limits.allowance.spend(read_now + written, price.of(read_now, written) if price else 0)
         return answer
 
+    async def try_out(self) -> Response:
+        """Send the smallest request that shows whether the server will answer for this model."""
+        return await self._post(Request(_PROBE, 16, temperature=None, top_p=None, seed=0), retries=0)
+
     async def _answer(self, request: Request, read: int) -> Answer:
+        """Ask again where the server broke an answer off, and count what each try took."""
+        answer = await self._try(request, read)
+        for _ in range(min(_AGAIN_IF_BROKEN_OFF, self._settings.retries)):
+            if answer.outcome is Outcome.ERROR and answer.prompt_tokens:
+                new = await self._try(request, read)
+                written = (answer.completion_tokens or 0) + (new.completion_tokens or 0)
+                read_in_all = answer.prompt_tokens + (new.prompt_tokens or 0)
+                answer = replace(new, prompt_tokens=read_in_all, completion_tokens=written)
+        return answer
+
+    async def _try(self, request: Request, read: int) -> Answer:
+        sent = self.dialect.body(request)
         response = await self._post(request, self._settings.retries)
         if response.status != 200 and not verdict(response):
             await self._stop_if_outage(request, response)
-            response = await self._post(request, 0) if response.passing else response
+            if response.passing or self.dialect.body(request) != sent:
+                response = await self._post(request, 0)
         if response.status == 200:
-            return _read(response, read)
+            return read_completion(response, read)
         if response.status in _NOT_THE_PROMPT and not verdict(response):
             raise response.stopped()
         return Answer(verdict(response) or Outcome.ERROR, response.said[:300])
 
     async def _stop_if_outage(self, request: Request, response: Response) -> None:
-        """A fault is the prompt's own only if the server now answers the same request with a trivial prompt."""
-        if response.out_of_credit or response.status in _NOT_THE_PROMPT:
+        """A fault is the prompt's own only if the server now answers the same request with a trivial prompt.
+
+        If it refuses that too, and does not say why, the request's form is the likeliest cause.
+        """
+        if response.out_of_credit or response.mend or response.status in _NOT_THE_PROMPT:
             raise response.stopped()
-        probe = await self._post(replace(request, messages=_PROBE), self._settings.retries)
-        if probe.status != 200:
-            raise probe.stopped()
+        trivial = replace(request, messages=_PROBE)
+        while True:
+            sent = self.dialect.body(trivial)
+            if (probe := await self._post(trivial, self._settings.retries)).status == 200:
+                return
+            self.dialect.give_up_form(sent, probe)
+            if self.dialect.body(trivial) == sent:
+                raise probe.stopped()
 
     async def _post(self, request: Request, retries: int) -> Response:
         affinity = zlib.crc32(request.messages[0]["content"].encode())
@@ -75,36 +101,3 @@ class OpenAIChat:
             self.dialect.give_way(body, response)
             if self.dialect.body(request) == body:
                 return response
-
-
-def _read(response: Response, estimate: int) -> Answer:
-    try:
-        choice = response.body["choices"][0]
-        message, reason = choice["message"], choice.get("finish_reason")
-        text = _text(message.get("content") or "").strip()
-    except (LookupError, TypeError, AttributeError):
-        return Answer(Outcome.MALFORMED, latency=response.seconds)
-    usage = response.body.get("usage")
-    if message.get("refusal") or reason == "content_filter":
-        outcome = Outcome.REFUSED
-    elif not text and (message.get("reasoning") or message.get("reasoning_content") or _reasoned(usage)):
-        outcome = Outcome.THINKING
-    elif reason == "length":
-        outcome = Outcome.TRUNCATED
-    else:
-        outcome = Outcome.OK if text else Outcome.EMPTY
-    read, written = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
-    return Answer(outcome, text, read or estimate, written or typical_tokens(text), response.seconds)
-
-
-def _text(content: Any) -> str:
-    return content if isinstance(content, str) else "".join(part.get("text") or "" for part in content)
-
-
-def _reasoned(usage: Any) -> bool:
-    return isinstance(usage, dict) and _count(usage.get("completion_tokens_details"), "reasoning_tokens") > 0
-
-
-def _count(usage: Any, name: str) -> int:
-    count = usage.get(name) if isinstance(usage, dict) else None
-    return count if isinstance(count, int) and 0 < count < 2**31 else 0

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 
 from agents.models.limits import Allowance, Grant, Pace, Slots
 from agents.models.served.http import Response, Server
+from agents.settings.model import Client
 
 _LONGEST_BACKOFF = 30
 _LONGEST_RETRY_AFTER = 300
 _MOST_RATE_LIMITED = 50
+_NOTICEABLE_WAIT = 5
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,11 @@ class _Member:
 class Pool:
     """Servers that are all alike. Models at the same addresses share a pool, and so its limits."""
 
-    def __init__(self, base_urls: Sequence[str], api_key_env: str, limits: Limits) -> None:
+    def __init__(self, base_urls: Sequence[str], api_key_env: str, limits: Limits, client: Client = "auto") -> None:
         self.limits = limits
-        self._members = [_Member(Server(url, api_key_env)) for url in base_urls]
+        self.servers = [Server(url, api_key_env, client) for url in base_urls]
+        self._members = [_Member(server) for server in self.servers]
+        self._waits: list[str] = []
         self._answered = 0
 
     async def post(
@@ -75,6 +79,11 @@ class Pool:
                 return response
             if response.retry_after is None and self._choose(affinity).shunned_until > time.monotonic():
                 await asyncio.sleep(_backoff(faults, slow=response.status == 429))
+
+    def waits(self) -> list[str]:
+        """Hand over what the user should hear of long waits, which would else look like a hang."""
+        told, self._waits = self._waits, []
+        return told
 
     async def close(self) -> None:
         """Close the connections."""
@@ -123,7 +132,13 @@ class Pool:
             if response.retry_after is not None:
                 if response.retry_after > _LONGEST_RETRY_AFTER and len(self._members) == 1:
                     raise response.stopped()
-                member.closed_until = time.monotonic() + min(response.retry_after, _LONGEST_RETRY_AFTER)
+                self._close_for(member, min(response.retry_after, _LONGEST_RETRY_AFTER))
+
+    def _close_for(self, member: _Member, seconds: float) -> None:
+        if seconds >= _NOTICEABLE_WAIT and member.closed_until < time.monotonic():
+            url = member.server.base_url
+            self._waits.append(f"The server at {url} asks for a wait of {seconds:.0f} seconds. The run then goes on.")
+        member.closed_until = time.monotonic() + seconds
 
 
 def _backoff(faults: int, *, slow: bool) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agents.models.asking import Failure, careful
+from agents.models.asking import Failure, careful, is_local
 from agents.voices import prompted
 from agents.voices.ttm.actions import Script
 from agents.voices.ttm.context import TtmContext
@@ -66,10 +66,11 @@ async def _plain_answer(context: TtmContext, facts: Sequence[str]) -> str | Fail
 async def _keywords(context: TtmContext, asked: str, text: str) -> str:
     messages = context.messages("ttm_keywords", asked=asked, text=text)
     # A list has no sentence to end, so one that is cut off is as good as a whole one.
-    answer = await context.caller.call(
-        "writer", "keywords", messages, max_tokens=_KEYWORD_TOKENS, **careful(context.caller)
-    )
-    if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) and (found := " ".join(answer.text.split())):
+    # A served model may reason first, and so gets as many tokens as for a comment.
+    cap = {"max_tokens": _KEYWORD_TOKENS} if is_local(context.caller, "writer") else {}
+    answer = await context.caller.call("writer", "keywords", messages, **cap, **careful(context.caller))
+    found = " ".join(answer.text.split()[:_KEYWORD_TOKENS])
+    if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) and found:
         return context.note("keywords", found)
     return context.note("keywords", text, f"failed: {answer.outcome.value}; searching by the text itself")
 
