@@ -1,20 +1,25 @@
-# Does the feed's ranking pull a community apart? The same gardeners read three different feeds.
-# The corpus is synthetic. A small model shows the machinery; for a finding, use a larger one and more agents.
+# Does a feed of those whom one follows sort a divided community into echo chambers?
+# Agents follow authors whom they upvote and mute some whom they downvote, and votes depend on agreement.
+# Beliefs follow the fitted rule, so no model is called. With `forum.text: true`, agents also write out their views.
 study: forum
 seeds: [1, 2, 3, 4, 5]
-corpus: data/allotment
-population: {source: corpus, size: 12, min_comments: 3}
-mind: {voice: persona, critic: none}
-model: {provider: local, name: HuggingFaceTB/SmolLM2-135M-Instruct, batch_size: 16, prompt_tokens: 240, max_tokens: 48}
+population: {source: big_five, size: 150}
+claims:
+  cars: {statement: The town centre should be closed to cars., start: {mean: 50, sd: 35}}
+engine: {shards: 0}
 forum:
-  ticks: 6
-  tick_minutes: 30
-  live_hours: 48
-  activity: 0.6
-  comment_rate: 0.3
-  feed_size: 3
-  social_influence: 1
+  text: false
+  ticks: 48
+  tick_minutes: 360
+  live_hours: 24
+  activity: 0.3
+  post_rate: 0.3
+  feed_size: 5
+  follow_rate: 0.3
+  mute_rate: 0.3
+  topics:
+    - {title: "Should the town centre be closed to cars?", claim: cars}
 arms:
   chronological: [{feed: new}]
   controversial: [{feed: controversial}]
-  personalised: [{feed: interest}]
+  following: [{feed: follows}]

@@ -111,6 +111,20 @@ BELIEFS = Table(
     },
 )
 
+BELIEVERS = Table(
+    "believers",
+    "One row per agent that ever believed a claim, with the item that first took its position above 55.",
+    {
+        **TURN,
+        "claim": BELIEFS.columns["claim"],
+        "post_id": Column(TEXT, "That item's thread; null for an agent that believed from the start."),
+        "comment_id": _ITEM["comment_id"],
+        "author_id": Column(TEXT, "The believer's source: that item's author."),
+        "generation": Column(INTEGER, "0 for a believer from the start, and else one more than its source's, or 1."),
+        "position": Column(NUMBER, "Its position at the end, by when it may have stopped believing."),
+    },
+)
+
 REALISM = Table(
     "realism",
     "One row per measure: the first arm's threads against the real ones of the same time, as a mean over seeds.",

@@ -6,6 +6,7 @@ only a personal share of the way from there. So repetition adds ever less, and l
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from sim.scenario.persuasion import PersuasionSettings
 
@@ -28,9 +29,14 @@ class Belief:
     """A lot from 0 to 1. The higher it is, the further the agent can be moved."""
 
 
+def left_after(rule: PersuasionSettings, days: Any) -> Any:
+    """Return the share of a move that is left after some days, or after each in an array."""
+    return rule.left_after_month ** (days / _MONTH_IN_DAYS)
+
+
 def faded(rule: PersuasionSettings, belief: Belief, day: float) -> float:
     """Return a belief's position on a day, if nothing has been read since it last moved."""
-    left: float = rule.left_after_month ** ((day - belief.day) / _MONTH_IN_DAYS)
+    left: float = left_after(rule, day - belief.day)
     return belief.anchor + left * (belief.position - belief.anchor)
 
 

@@ -17,11 +17,22 @@ from sim.studies.forum.attack import ArmNoise, ForumNoise
 from sim.studies.forum.checks import check_keys, check_reach, check_references
 from sim.studies.forum.claim_checks import check_claim_keys, check_claims
 from sim.studies.forum.metrics import measures
+from sim.studies.forum.metrics.beliefs import belief_headline, belief_measures, belief_notes, believers
 from sim.studies.forum.metrics.contrasts import contrasts, first_vote_lifts, with_pooled
 from sim.studies.forum.metrics.realism import realism
 from sim.studies.forum.setup import arms_of, set_up
 from storage.errors import InputError
-from storage.schemas.forum import COMMENTS, FORUM_TABLES, INTERVENTIONS, POSTS, REALISM, SURVEYS, VOTES
+from storage.schemas.forum import (
+    BELIEFS,
+    BELIEVERS,
+    COMMENTS,
+    FORUM_TABLES,
+    INTERVENTIONS,
+    POSTS,
+    REALISM,
+    SURVEYS,
+    VOTES,
+)
 from storage.schemas.mind import MIND_TABLES
 from storage.schemas.run import AGENTS, METRICS
 from storage.schemas.trials import TRIALS
@@ -73,13 +84,20 @@ class ForumStudy:
         attack = self._noise.conclude(tables) if self._noise else Findings({METRICS: METRICS.frame().lazy()}, ())
         compared = self._compared(tables, control)
         derived = {**attack.tables, POSTS: posts, COMMENTS: comments, AGENTS: setup.crowd.table().lazy()}
+        if self._scenario.claims:
+            derived[BELIEVERS] = believers(tables[BELIEFS])
         if setup.corpus:
             distances, table = realism(setup.corpus, written.filter(arm=control), setup.clock, self._runs(control))
             compared, derived[REALISM] = [*compared, distances], table.lazy()
         metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared))])
         defined = metrics.filter(pl.col("group_by").is_null(), pl.col("value").is_not_null())["metric"]
         headline = [name for name in dict.fromkeys(self._headline(attack, metrics)) if name in defined]
-        notes = [*attack.notes, *self._notes(tables), *mind_notes(tables)]
+        notes = [
+            *attack.notes,
+            *belief_notes(self._scenario, tables[BELIEFS]),
+            *self._notes(tables),
+            *mind_notes(tables),
+        ]
         return Findings({**derived, METRICS: metrics.lazy()}, headline, notes, attack.limit_missed)
 
     def _arm(self, variant_run: VariantRun, seed: int, name: str) -> ForumArm:
@@ -98,16 +116,17 @@ class ForumStudy:
         instrument = scenario.instrument if scenario.forum.text else None
         options = {name: q.options for s in scenario.surveys for name, q in s.questions.items() if q.choice}
         arms = measures.arm_measures(tables, self._runs(*self._arms), self._setup.clock, instrument)
-        per_seed = pl.concat([arms, measures.survey_measures(tables[SURVEYS], options)])
+        beliefs = belief_measures(tables, self._runs(*self._arms), self._setup)
+        per_seed = pl.concat([arms, beliefs, measures.survey_measures(tables[SURVEYS], options)])
         return [per_seed, contrasts(per_seed, control), first_vote_lifts(tables, control)]
 
     def _headline(self, attack: Findings, metrics: pl.DataFrame) -> Iterator[str]:
         """Name first what the scenario is about."""
         if not self._scenario.arms:
-            yield from attack.headline
+            yield from (*attack.headline, *belief_headline(self._scenario))
         else:
             surveys = metrics["metric"].filter(metrics["metric"].str.starts_with("diff_survey_"))
-            yield from ("comment_score_lift", "post_score_lift", *surveys)
+            yield from (*belief_headline(self._scenario), "comment_score_lift", "post_score_lift", *surveys)
             yield from ("diff_planted_exposure", "planted_exposure") if self._noise else ()
             yield from ("diff_polarisation", "diff_mean_polarity", "diff_attention_gini", *attack.headline)
         if not (self._scenario.arms or self._noise or self._scenario.forum.text):

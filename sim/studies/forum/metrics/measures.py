@@ -13,7 +13,7 @@ from storage.tables import Table
 
 RUN = ("arm", "seed")
 _KEYS = (*RUN, "window")
-_MOST_WINDOWS = 48
+MOST_WINDOWS = 48
 _OF_TEXT = ("mean_polarity", "polarisation", "assortativity")
 
 
@@ -43,7 +43,7 @@ def arm_measures(
     read = tables[EXPOSURES].filter(pl.col("via") != "feed")
     tables = {**tables, EXPOSURES: read.group_by(*RUN, "tick", "via", "post_id", "comment_id").len().collect().lazy()}
     whole = _measured(tables, runs, clock, clock.ticks, instrument)
-    windows = _measured(tables, runs, clock, math.ceil(clock.ticks / _MOST_WINDOWS), instrument)
+    windows = _measured(tables, runs, clock, math.ceil(clock.ticks / MOST_WINDOWS), instrument)
     by_tick = windows.with_columns(group_by=pl.lit("tick"), group="window")
     return pl.concat(METRICS.conform(frame) for frame in (whole, by_tick))
 
