@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
@@ -15,6 +14,7 @@ from crawlers.platforms.reddit.forms import FileReader
 from crawlers.tally import Progress, Tally, no_progress
 from storage.corpus import Corpus, is_corpus, read_corpus
 from storage.errors import InputError, suggest
+from storage.scratch import scratch_folder
 
 
 def open_corpus(paths: Sequence[Path]) -> Corpus:
@@ -43,8 +43,8 @@ def import_files(
     assembly = Assembly(recipe or Recipe(), filters, tally)
     unwanted = None if "subreddit" in columns.chosen else filters.line_test()
     reader = FileReader(columns, dates, tally, unwanted, progress)
-    with TemporaryDirectory(prefix="threadsim-") as scratch:
-        sources = find_sources(places, Path(scratch), progress)
+    with scratch_folder() as scratch:
+        sources = find_sources(places, scratch, progress)
         batches = _filtered(reader, sources, filters)
         if filters.authors:
             scout = FileReader(columns, dates, Tally(quiet=True), unwanted, progress)

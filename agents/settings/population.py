@@ -28,7 +28,7 @@ class PersonaSource(Settings):
 
     source: Literal["corpus", "big_five", "cards", "table", "mix"] = "corpus"
     """Where personas come from. `cards`, `scores`, `table` or `mix` implies it."""
-    size: Count | None = None
+    size: Annotated[Count, Field(le=10_000_000)] | None = None
     """How many agents. Default: one for each persona of the source, or 100 sampled ones. Further agents reuse one."""
     min_comments: Count = 5
     """For `corpus`: the fewest comments that make an author eligible."""

@@ -1,7 +1,6 @@
 """The job that trains one adapter."""
 
 import shutil
-import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from agents.training.adapters import CONFIG, WEIGHTS
 from agents.training.course import Checkpoint, Course, Files, Fitted, Lesson, Stepped, Tell, read_files, write_files
 from agents.training.trainers import CURVES, make_trainer
 from storage.errors import RunStoppedError
+from storage.scratch import scratch_folder
 
 CHECKPOINT_SECONDS = 30.0
 _LONGEST_COMMENT = 512
@@ -36,8 +36,8 @@ def fit(course: Course, checkpoint: Files | None, sharers: int, tell: Tell) -> F
     try:
         model = load_base(folder, sharers)
         before = comment_loss(model, template, course.heldout)
-        with tempfile.TemporaryDirectory(prefix="threadsim-") as scratch:
-            trainer = make_trainer(course, model, template, scratch, tell)
+        with scratch_folder() as scratch:
+            trainer = make_trainer(course, model, template, str(scratch), tell)
             trainer.add_callback(_Reporter(tell))
             trainer.train(str(write_files(checkpoint, Path(scratch, "resumed"))) if checkpoint else None)
             files = _adapter_files(trainer.model, course, Path(scratch, "adapter"))

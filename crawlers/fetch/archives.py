@@ -15,6 +15,7 @@ import zstandard
 
 from crawlers.tally import Progress, no_progress
 from storage.errors import InputError
+from storage.inputs.expansion import check_expansion
 from storage.inputs.sheets import HEAD_BYTES
 
 # The monthly dumps are compressed with a 2 GiB window, which zstd refuses by default.
@@ -41,6 +42,8 @@ def _watched(path: Path, file: io.BufferedReader, pieces: Iterator[bytes], progr
     try:
         for piece in pieces:
             lines, size = lines + piece.count(b"\n"), size + len(piece)
+            if file.seekable():
+                check_expansion(path, file.tell(), unpacked=size, rows=lines)
             if file.seekable() and size >= shown:
                 progress(f"{path.name} (MB)", file.tell() // 10**6, total)
                 shown += 2**22

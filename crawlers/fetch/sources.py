@@ -14,6 +14,7 @@ from crawlers.tally import Progress
 from storage.corpus import MANIFEST, is_corpus
 from storage.errors import InputError, suggest
 from storage.files import files_under
+from storage.inputs.expansion import check_expansion
 
 _DATA = re.compile(
     r"(?i)(\.(ndjson|jsonl?|csv|tsv|xlsx?|ods|parquet|zst|gz|bz2|xz|zip)$)|^R[CS]_|_(comments|submissions)$"
@@ -82,6 +83,7 @@ def _in_file(source: SourceFile, scratch: Path) -> Iterator[SourceFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = {PurePath(member.filename): member for member in archive.infolist()}
+            check_expansion(path, path.stat().st_size, unpacked=sum(m.file_size for m in members.values()))
             if PurePath("[Content_Types].xml") in members or PurePath("content.xml") in members:
                 yield source
                 return

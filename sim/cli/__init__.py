@@ -9,6 +9,7 @@ from importlib import import_module
 import typer
 
 from sim.cli import commands
+from sim.engine.interrupts import sigterm_interrupts
 from sim.installation import refuse_clash
 from storage.errors import RunStoppedError, ThreadsimError
 
@@ -44,7 +45,8 @@ def main(only: str | None = None) -> None:
     log.setLevel(logging.INFO)
     try:
         refuse_clash()
-        application(only)()
+        with sigterm_interrupts():
+            application(only)()
     except ThreadsimError as error:
         _fail(str(error), error.exit_status)
     except OSError as error:

@@ -15,6 +15,7 @@ import psutil
 from sim.engine.interrupts import interrupts_held, own_handlers_kept
 from storage.errors import InputError
 from storage.files import cache_dir
+from storage.scratch import scratch_folder
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -91,9 +92,7 @@ def _embedded() -> Iterator[Path]:
     # Ray's sockets lie in this folder, and a socket's path is limited to about 100 bytes.
     parent = "/tmp" if len(tempfile.gettempdir()) > 20 and os.name == "posix" else None
     with ExitStack() as stack:
-        home = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="ts-", dir=parent, ignore_cleanup_errors=True))
-        )
+        home = stack.enter_context(scratch_folder(parent, "ts-"))
         stack.callback(_stop, set(psutil.Process().children()))
         # Ray that is half started or half stopped leaves processes.
         with private_home(home), interrupts_held():

@@ -9,14 +9,16 @@ from sim.scenario.persuasion import PersuasionSettings
 from sim.scenario.topics import ForumTopics
 from storage.config.base import Count, OneOrMore, Positive, Settings, Share, Whole
 
+MOST_TICKS = 1_000_000
+
 
 def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _ticks(given: Any) -> Any:
-    if given != "all" and (type(given) is not int or given < 1):
-        raise ValueError(f"should be a whole number from 1 up, or `all`, not {given!r}")
+    if given != "all" and (type(given) is not int or not 1 <= given <= MOST_TICKS):
+        raise ValueError(f"should be a whole number from 1 up to {MOST_TICKS:,}, or `all`, not {given!r:.60}")
     return given
 
 
@@ -46,7 +48,7 @@ class ForumSettings(Settings):
     """The simulated forum."""
 
     ticks: Annotated[int | Literal["all"], BeforeValidator(_ticks)] = 48
-    """How many steps of time to run. `all` runs to the corpus's last post."""
+    """How many steps of time to run, up to a million. `all` runs to the corpus's last post."""
     tick_minutes: Annotated[Positive, Field(ge=0.01, le=10_080)] = 5
     """The length of a tick. Agents of one tick cannot see each other, so keep it short."""
     start: Annotated[datetime, AfterValidator(_in_utc)] | None = None

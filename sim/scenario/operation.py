@@ -1,13 +1,20 @@
 """The sections `engine` and `budget`, which shape no result."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from storage.config.base import Count, Positive, Settings, Share, Url, Whole
 
 
 class EngineSettings(Settings):
     """Where the agents run. None of it changes a result."""
 
-    shards: Whole = 2
-    """How many Ray actors host the agents. With 0 they run in this process, without Ray."""
+    shards: Annotated[Whole, Field(le=10_000)] = 2
+    """How many Ray actors host the agents. With 0 they run in this process, without Ray.
+
+    Left out, it is 0 wherever Ray cannot help: in a small run, a replay, without text, or with one local model.
+    """
     address: str | None = None
     """A Ray cluster's address. Default: `RAY_ADDRESS`, or else a Ray of the run's own."""
     qdrant_url: Url | None = None

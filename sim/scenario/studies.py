@@ -177,9 +177,9 @@ class DialogueSettings(Settings):
 
     topics: Annotated[Topics, Field(min_length=1)] = EVERYDAY_TOPICS
     """A list of sentences, or a text file with one on each line. Default: eight everyday troubles."""
-    pairs: Count = 50
+    pairs: Annotated[Count, Field(le=1_000_000)] = 50
     """How many dialogues each seed has."""
-    turns: Count = 3
+    turns: Annotated[Count, Field(le=10_000)] = 3
     """The most turns of a dialogue. In a turn, each of the two speaks once."""
     words: Count = 30
     """The most words that one may say at a time. A longer answer is cut to whole sentences."""

@@ -5,7 +5,6 @@ import logging
 import re
 import signal
 import sys
-import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,6 +29,7 @@ from sim.workflows.calls import OneOffJobs, run_one_off, scenario_of
 from storage.config.identity import identity
 from storage.errors import InputError, suggest
 from storage.run import Run, load_run
+from storage.scratch import scratch_folder
 from storage.tables import Row
 
 Choice = TypeVar("Choice", str, int)
@@ -159,7 +159,7 @@ def chat(partner: Partner) -> None:
     """Talk until the input ends. Nothing of it is kept."""
     with suppress(ImportError):
         import readline  # noqa: F401  # Importing it gives `input` its editing keys and history.
-    with tempfile.TemporaryDirectory(prefix="threadsim-chat-") as scratch:
+    with scratch_folder() as scratch:
         run_one_off(
             partner.scenario,
             Path(scratch, "journal"),

@@ -10,16 +10,18 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from storage.config.yaml_limits import BoundedLoader
 from storage.errors import InputError, suggest
 from storage.files import check_format
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
 _MOST_MISTAKES = 10
+_MOST_PROBLEMS = 30
 _SECRET = re.compile(r"(?i)(^|_)(key|token|secret|password)$")
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(BoundedLoader):
     """Refuses a key that stands twice, where YAML would let the later one win in silence."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -66,7 +68,9 @@ def validate(schema: type[Schema], data: Any, name: str, folder: Path) -> Schema
         return schema.model_validate(data, context={"folder": folder})
     except ValidationError as error:
         problems = [e for e in error.errors() if e["type"] != "too_short" or error.error_count() == 1]
-        raise InputError("\n".join(f"{name}: {_explained(schema, problem)}" for problem in problems)) from None
+        raise InputError(
+            "\n".join(f"{name}: {_explained(schema, problem)}" for problem in problems[:_MOST_PROBLEMS])
+        ) from None
 
 
 def read_list(path: Path, schema: type[BaseModel], key: str, *, newest: int, entry: str) -> list[Any]:

@@ -15,6 +15,7 @@ import polars as pl
 
 from storage.errors import InputError
 from storage.inputs.encodings import detect_encoding
+from storage.inputs.expansion import check_expansion
 from storage.inputs.headers import column_name as column_name
 from storage.inputs.headers import further_headers, header_position, names_in
 
@@ -192,6 +193,7 @@ def _parquet(path: Path, wanted: set[str] | None) -> Sheet:
         file = pq.ParquetFile(path)
     except (pa.ArrowException, OSError) as error:
         raise damaged(error) from None
+    check_expansion(path, path.stat().st_size, rows=file.metadata.num_rows)
     plain = [column.name for column in file.schema_arrow if not pa.types.is_nested(column.type)]
     names = {column_name(name): name for name in plain if wanted is None or column_name(name) in wanted}
 

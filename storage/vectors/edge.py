@@ -1,11 +1,12 @@
 """Qdrant Edge: the index of a run that has no Qdrant server."""
 
-import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import qdrant_edge as edge
 
+from storage.scratch import scratch_folder
 from storage.vectors import Point
 
 
@@ -13,9 +14,10 @@ class EdgeIndex:
     """One Edge shard, in a scratch folder that goes when the index is closed."""
 
     def __init__(self, dimensions: int, scratch: Path | None = None) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="threadsim-index-", dir=scratch)
+        self._opened = ExitStack()
+        folder = self._opened.enter_context(scratch_folder(scratch, "threadsim-index-"))
         vectors = edge.EdgeVectorParams(size=dimensions, distance=edge.Distance.Dot)
-        self._shard = edge.EdgeShard.create(self._folder.name, edge.EdgeConfig(vectors=vectors))
+        self._shard = edge.EdgeShard.create(str(folder), edge.EdgeConfig(vectors=vectors))
         self._shard.update(edge.UpdateOperation.create_field_index("owner", edge.PayloadSchemaType.Keyword))
 
     async def put(self, points: Sequence[Point]) -> None:
@@ -35,4 +37,4 @@ class EdgeIndex:
 
     async def close(self) -> None:
         self._shard.close()
-        self._folder.cleanup()
+        self._opened.close()

@@ -57,7 +57,11 @@ def test_a_truncated_archive_says_how_far_it_got(tmp_path, pack):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.zst", lambda: zstandard.compress(b'{"id": "' + b"a" * 2**26), "line 1 is longer than the limit of 16 MiB"),
+        (
+            "a.zst",
+            lambda: zstandard.compress(b'{"id": "' + b"a" * 20 * 2**20),
+            "line 1 is longer than the limit of 16 MiB",
+        ),
         ("a.csv.gz", lambda: gzip.compress(b"id,body\n" + b"a" * 2**25, 1), "line 2 is longer than the limit"),
         ("a.json", lambda: "[" * 10**5 + "]" * 10**5, "nested more than 1,024"),
         ("a.jsonl", lambda: as_lines([post()]) + '{"a":' * 5000 + "1" + "}" * 5000, "line 2 is nested"),

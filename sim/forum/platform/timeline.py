@@ -9,13 +9,14 @@ import polars as pl
 from agents.instruments.codes.words import any_of
 from sim.forum.platform.world import HOUR, MINUTE, Comment, Item, Thread
 from sim.scenario.claims import Claims
-from sim.scenario.forum import ForumSettings
+from sim.scenario.forum import MOST_TICKS, ForumSettings
 from sim.scenario.topics import Topic
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.tables import Row
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_LAST_YEAR = 9000
 _START_WITHOUT_CORPUS = datetime(2025, 1, 1, 12, tzinfo=UTC)
 _TOPICS = (
     "What is one thing that you changed your mind about this year?",
@@ -44,6 +45,10 @@ class Clock:
         if settings.ticks == "all" and not (corpus and start <= last):
             raise InputError("forum.ticks: `all` needs a corpus with posts after forum.start. Give a number.")
         ticks = (last - start) // _MICROSECOND // step + 1 if settings.ticks == "all" else settings.ticks
+        if ticks > MOST_TICKS:
+            raise InputError(f"forum.ticks: `all` would be more than {MOST_TICKS:,}. Raise forum.tick_minutes.")
+        if start.year + ticks * step / (365 * 24 * HOUR) > _LAST_YEAR:
+            raise InputError(f"forum.ticks: the forum would run past the year {_LAST_YEAR}. Lower it, or tick_minutes.")
         return cls((start - _EPOCH) // _MICROSECOND, step, ticks, round(settings.live_hours * HOUR))
 
     def time(self, tick: int) -> int:

@@ -1,0 +1,20 @@
+"""The limit on how far a compressed file may expand."""
+
+from pathlib import Path
+
+from storage.errors import InputError
+
+_MOST_TIMES = 200
+"""Far above Reddit's dumps, which expand about ten times."""
+_HARMLESS_BYTES = 32 * 2**20
+_BYTES_PER_ROW = 100
+"""What a row costs at least, however short it is."""
+
+
+def check_expansion(path: Path, packed: int, *, unpacked: int = 0, rows: int = 0) -> None:
+    """Refuse a file of which `packed` bytes give so many bytes or rows that they must be one row over and over."""
+    if max(unpacked, rows * _BYTES_PER_ROW) > _HARMLESS_BYTES + _MOST_TIMES * packed:
+        raise InputError(
+            f"{path} unpacks to more than {_MOST_TIMES} times its size, which real data does not. "
+            "If you trust it, unpack it yourself, and name the unpacked file."
+        )
