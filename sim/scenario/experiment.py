@@ -2,146 +2,49 @@
 
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from sim.scenario.claims import Argued
 from sim.scenario.forum import Group
-from storage.config.base import Count, OneOrMore, Settings, Share, Whole
+from sim.scenario.treatments import (
+    Ban,
+    Bots,
+    FirstVote,
+    LifeEvent,
+    Lots,
+    Note,
+    PlantComment,
+    PlantPost,
+    Prebunk,
+    Rule,
+    Sticky,
+    Text,
+    the_one,
+)
+from storage.config.base import OneOrMore, Settings, Whole
 
-Text: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 AGREEMENT = ("strongly disagree", "disagree", "neither", "agree", "strongly agree")
 _ONE_OFF = ("plant_post", "plant_comment", "life_event", "prebunk")
-
-
-def _the_one(section: Settings, keys: list[str]) -> str:
-    given = [key for key in keys if getattr(section, key) is not None]
-    if len(given) != 1:
-        raise ValueError(f"needs exactly one of {', '.join(keys)}; it has {' and '.join(given) or 'none'}")
-    return given[0]
-
-
-class PlantPost(Argued):
-    """A post by the experimenter. An arm's are named `planted1`, `planted2` and so on."""
-
-    title: Text
-    """Its title."""
-    text: Text | None = None
-    """Its body."""
-    community: Text | None = None
-    """Its community. Default: every feed can show it."""
-
-
-class PlantComment(Argued):
-    """A comment by the experimenter, directly under posts. With a `side` and no `claim`, it is about its thread's."""
-
-    text: Text
-    """What it says."""
-    post: Text | None = None
-    """The id of one post. Default: every open thread."""
-    share: Share = 1
-    """The share of those threads, by lot."""
-
-
-class FirstVote(Settings):
-    """A vote on new items, before any agent has seen them."""
-
-    value: Literal[1, -1] = 1
-    """Up or down."""
-    items: Literal["posts", "comments", "both"] = "both"
-    """What gets one."""
-    post: Text | None = None
-    """The id of one thread. Default: every thread."""
-    share: Share = 1
-    """The share of those items, by a lot that is the same in every arm of a seed."""
-
-
-class Rule(Settings):
-    """The posts and comments that meet every key given."""
-
-    words: Annotated[tuple[Text, ...], OneOrMore] = ()
-    """It holds one of these words or phrases, in any case."""
-    origin: Annotated[tuple[Literal["corpus", "topic", "agent", "noise", "placebo", "planted"], ...], OneOrMore] = ()
-    """Its origin is one of these. This stands for a detector, which `share` makes imperfect."""
-    claim: Text | None = None
-    """It is about this claim."""
-    side: Literal["for", "against"] | None = None
-    """It argues for its claim, with a side above 50, or against it, with one below."""
-    code: Text | None = None
-    """One of `codes` gave it `yes`, as in `insult`, or another label, as in `frame=cost`."""
-    code_above: Annotated[float, Field(ge=-1, le=1)] | None = None
-    """That code's score is higher than this. For a code of yes or no, this takes the label's place."""
-    polarity_below: Annotated[float, Field(ge=-1, le=1)] | None = None
-    """Its polarity score is lower than this."""
-    score_below: int | None = None
-    """Its score is lower than this."""
-    reports: Count | None = None
-    """At least this many agents have reported it, which needs `mind.policy: model`."""
-    share: Share = 1
-    """The share of such items that moderators catch, by lot."""
-    delay: Whole = 0
-    """How many ticks they take. With 0, nobody sees a new item first."""
-
-    @model_validator(mode="after")
-    def _names_its_code(self) -> Self:
-        if self.code_above is not None and not self.code:
-            raise ValueError("has `code_above`, so it needs `code`, the name of the code whose score counts")
-        return self
-
-
-class Ban(Settings):
-    """Takes away every further turn. What was written stays."""
-
-    group: Group | None = None
-    """The agents to ban at once."""
-    rule: Rule | None = None
-    """Ban the author of whatever meets this rule."""
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        _the_one(self, ["group", "rule"])
-        return self
-
-
-class Note(Settings):
-    """A moderator's note, which is shown with an item to all who read it."""
-
-    text: Text
-    """What it says."""
-    rule: Rule | None = None
-    """The items that get it. Default: every post."""
-
-
-class LifeEvent(Settings):
-    """Something that happens to agents outside the forum. They appraise it at once, and remember it."""
-
-    text: Text
-    """The event, in the second person."""
-    group: Group = Group()
-    """Whom it happens to."""
-
-
-class Prebunk(Settings):
-    """A warning, outside the forum, of arguments that agents may meet. They remember it as they do a life event."""
-
-    claim: Text
-    """The claim that those arguments are about."""
-    side: Literal["for", "against"] = "for"
-    """The side that they argue for."""
-    text: Text
-    """The warning, in the second person."""
-    group: Group = Group()
-    """Who is warned."""
+_UNITS = {
+    "plant_post": (),
+    **dict.fromkeys(("plant_comment", "sticky"), ("thread",)),
+    **dict.fromkeys(("feed", "hide_scores", "ban", "life_event", "prebunk"), ("agent",)),
+}
+"""What lots can be drawn for, where that is not any unit."""
 
 
 class Intervention(Settings):
-    """One thing that the experimenter does: `at`, perhaps `until`, and one other key."""
+    """One thing that the experimenter does: `at`, perhaps `until` and `lots`, and one other key."""
 
     at: Whole = 0
     """The tick before which it happens or begins."""
     until: Whole | None = None
     """The last tick of one that lasts. Default: the run's last."""
+    lots: Lots | None = None
+    """Treat only some threads, items or agents, by chance, and compare them with the rest. `thread` alone will do."""
     plant_post: PlantPost | None = None
     plant_comment: PlantComment | None = None
+    sticky: Sticky | None = None
+    bots: Bots | None = None
     first_vote: FirstVote | None = None
     hide_scores: bool | None = None
     """Whether readers no longer see scores. Feeds still rank by them."""
@@ -156,13 +59,20 @@ class Intervention(Settings):
     @property
     def kind(self) -> str:
         """The key that says what is done."""
-        return _the_one(self, [key for key in type(self).model_fields if key not in ("at", "until")])
+        return the_one(self, [key for key in type(self).model_fields if key not in ("at", "until", "lots")])
 
     @property
     def rule(self) -> Rule | None:
-        """The rule by which moderators act, if there is one."""
+        """The rule by which moderators or bots act, if there is one."""
         ruled = self.ban or self.note
-        return ruled.rule if ruled else self.remove
+        return ruled.rule if ruled else self.bots.target if self.bots else self.remove
+
+    @property
+    def lasts(self) -> bool:
+        """Whether it goes on after `at`. With `until` or `lots`, a planted comment reaches later threads too."""
+        if self.plant_comment:
+            return self.until is not None or self.lots is not None
+        return not (self.kind in _ONE_OFF or (self.ban and self.ban.group))
 
     def in_force(self, tick: int) -> bool:
         """Say whether one that lasts holds in a tick."""
@@ -171,7 +81,12 @@ class Intervention(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         kind = self.kind
-        if self.until is not None and (kind in _ONE_OFF or (self.ban and self.ban.group)):
+        if self.lots and self.lots.by not in _UNITS.get(kind, (self.lots.by,)):
+            mend = f"Write `by: {_UNITS[kind][0]}`" if _UNITS[kind] else "Compare it with an arm that lacks it"
+            raise ValueError(f"has lots by {self.lots.by}, which {kind} cannot be given by. {mend}")
+        if self.plant_comment and self.plant_comment.share < 1 and self.lasts:
+            raise ValueError("has a `share` of the threads that are open at one time. For later ones too, use `lots`")
+        if self.until is not None and not self.lasts:
             raise ValueError(f"has `until`, but this {kind} happens once. Leave it out")
         if self.until is not None and self.until < self.at:
             raise ValueError("has an `until` before its `at`")
@@ -218,7 +133,7 @@ class SurveyQuestion(Settings):
     @property
     def kind(self) -> str:
         """`likert`, `choice` or `open`."""
-        return _the_one(self, ["likert", "choice", "open"])
+        return the_one(self, ["likert", "choice", "open"])
 
     @property
     def answers(self) -> tuple[str, ...]:

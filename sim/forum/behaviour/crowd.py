@@ -31,7 +31,9 @@ class Crowd:
     @classmethod
     def of(cls, cast: Cast) -> "Crowd":
         """Return the cast alone."""
-        return cls(cast, {p.source_author_id: p.agent_id for p in cast.originals if p.source_author_id})
+        return cls(
+            cast, {p.source_author_id: p.agent_id for p in cast.originals if p.source_author_id and not p.reuses}
+        )
 
     def with_newcomers(self, past: Past, posters: pl.Series, seed: int) -> "Crowd":
         """Add the authors who wrote too little to be cast, and the people who have not written yet.
@@ -52,8 +54,10 @@ class Crowd:
         # What deleted accounts wrote was the work of further people like these, and not more work by the same.
         rates = np.append(rates, rng.choice(rates, round(len(rates) * (len(past.unprompted) / len(written) - 1))))
         rates *= len(past.unprompted) / rates.sum() / past.days()
-        originals, size = len(self.cast.originals), len(self.cast)
-        regulars = np.resize(rates[:originals] / self.cast.activity[:originals], size) * self.cast.activity
+        originals, size, activity = len(self.agents), len(self.cast), self.cast.activity
+        # In a mix the corpus's authors come first, and the other personas are as active as those are on the whole.
+        others = np.full(len(self.cast.originals) - originals, rates[:originals].sum() / activity[:originals].sum())
+        regulars = np.resize(np.append(rates[:originals] / activity[:originals], others), size) * activity
         agents = self.agents | {author: agent_id(size + place) for place, author in enumerate(authors[originals:])}
         cast = Cast(self.cast.originals, size + len(rates) - originals, seed, len(rates) - originals)
         return Crowd(cast, agents, rates[originals:], regulars)
@@ -64,7 +68,7 @@ class Crowd:
 
     def daily(self, past: Past, habits: Habits, clock: Clock, write_share: float) -> DailyActivity:
         """Return the activity that the past shows, where a share of the unprompted visits write."""
-        hours = fit_hours(past.unprompted, [persona.source_author_id for persona in self.cast.originals])
+        hours = fit_hours(past.unprompted, [p.source_author_id or p.agent_id for p in self.cast.originals])
         visits = self._rates(habits) * clock.step / _DAY / write_share
         # The pull was fitted at the real community's size. In a crowd of another, it would feed on the difference.
         whole = self.regulars is not None and len(self.regulars) == len(self.cast.originals)

@@ -65,20 +65,26 @@ class Policy:
         inbox = [reply for reply in screens.forum.take_inbox(agent) if reply.author_id not in mutes]
         if called_by and called_by not in inbox:
             inbox.insert(0, called_by)
-        visit = Visit(agent, self.clock.time(tick) + 1 + int(chances.moment * (self.clock.step - 1)), (), inbox)
+        moment, display = (
+            self.clock.time(tick) + 1 + int(chances.moment * (self.clock.step - 1)),
+            screens.display(agent),
+        )
+        visit = Visit(agent, moment, (), inbox, scores_shown=display.scores_shown)
         reply = called_by if self.prompted else next((r for r in inbox if self.answers(agent, r, seed)), None)
         if called_by or chances.writes < self.write_share:
             visit.writes = "post" if not reply and chances.posts < self.settings.post_rate else "comment"
         if reply:
             visit.thread = screens.forum.threads[reply.post_id]
-        elif (feed := screens.feed(agent)).options:
+        elif (feed := screens.feed(agent, display)).options:
             visit.feed = feed.options[: feed.place(chances.opened) + 1]
             visit.thread = visit.feed[-1]
         else:
             visit.writes = "post" if visit.writes and self.settings.post_rate else None
             return visit
-        self._read(visit, screens.page(visit.thread), chances, reply, mutes)
-        self._aim_vote(visit, visit.thread, chances, scores_shown=screens.display.scores_shown)
+        self._read(visit, screens.page(visit.thread, agent, display.feed), chances, reply, mutes)
+        self._aim_vote(visit, visit.thread, chances)
+        if visit.thread.stickies:
+            visit.comments = [*(sticky for sticky in visit.thread.stickies if not sticky.removed), *visit.comments]
         return visit
 
     def _read(self, visit: Visit, page: Page, chances: _Chances, reply: Comment | None, mutes: Collection[str]) -> None:
@@ -88,12 +94,12 @@ class Policy:
         if reply or (caught[0] in visit.comments and caught[0] and caught[0].author_id != visit.agent_id):
             visit.parent = reply or caught[0]
 
-    def _aim_vote(self, visit: Visit, thread: Thread, chances: _Chances, *, scores_shown: bool) -> None:
+    def _aim_vote(self, visit: Visit, thread: Thread, chances: _Chances) -> None:
         if chances.on_post >= self.habits.post_vote_share:
             if not visit.comments:
                 return
             visit.target = visit.comments[int(chances.target * len(visit.comments))]
-        lead = (visit.target or thread).score - 1 if scores_shown else 0
+        lead = (visit.target or thread).score - 1 if visit.scores_shown else 0
         visit.ballot = Ballot(chances.direction, chances.tie, lead)
 
 

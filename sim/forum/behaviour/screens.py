@@ -2,17 +2,17 @@
 
 import heapq
 from bisect import bisect, bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from sim.forum.behaviour.habits import RECENT, Habits, position_bias, reply_features, thread_features
-from sim.forum.platform.feeds import SAME_FOR_ALL, Interests, Ranking, Reader, hot, ranked
+from sim.forum.platform.feeds import SAME_FOR_ALL, Interests, Positions, Ranking, Reader, comment_order, hot, ranked
 from sim.forum.platform.ties import Ties
-from sim.forum.platform.world import Comment, Forum, Thread
+from sim.forum.platform.world import Comment, Forum, Thread, leaning_of
 
 Option = TypeVar("Option")
 _ON_TOP = 2
@@ -38,13 +38,11 @@ class Page:
     menu: Menu[Comment | None]
 
 
-@dataclass(frozen=True)
-class FeedDisplay:
-    """How the site shows things in a tick."""
+class FeedDisplay(NamedTuple):
+    """How the site shows things to a reader in a tick."""
 
     feed: str
     ranking: Ranking
-    feed_size: int
     scores_shown: bool
 
 
@@ -52,33 +50,53 @@ class Screens:
     """One tick's feeds and pages."""
 
     def __init__(
-        self, forum: Forum, ties: Ties, habits: Habits, interests: Interests, display: FeedDisplay, now: int
+        self,
+        forum: Forum,
+        ties: Ties,
+        habits: Habits,
+        interests: Interests,
+        display: Callable[[str], FeedDisplay],
+        positions: Positions,
+        feed_size: int,
+        now: int,
     ) -> None:
         self.forum = forum
         self.ties = ties
         self.display = display
+        self._positions = positions
         self._habits = habits
         self._interests = interests
+        self._feed_size = feed_size
         self._now = now
         self._live = [thread for thread in forum.threads.values() if not thread.removed]
         self._appeal = self._appeals()
         self._feeds: dict[tuple[Ranking, frozenset[str]], Menu[Thread]] = {}
-        self._pages: dict[Thread, Page] = {}
+        self._menus: dict[Thread, Menu[Comment | None]] = {}
+        self._pages: dict[tuple[Thread, str, str | None], Page] = {}
 
-    def feed(self, agent: str) -> Menu[Thread]:
+    def feed(self, agent: str, display: FeedDisplay) -> Menu[Thread]:
         """Return an agent's feed, weighted by each thread's appeal and its place."""
         outside, mutes = self.ties.outside(agent), self.ties.mutes(agent)
-        if mutes or self.display.feed not in SAME_FOR_ALL:
-            return self._feed(self.display.ranking, agent, outside, mutes)
-        return self._shared(self.display.ranking, outside)
+        if mutes or display.feed not in SAME_FOR_ALL:
+            return self._feed(display.ranking, agent, outside, mutes)
+        return self._shared(display.ranking, outside)
 
     def front_appeal(self) -> float:
         """Return the total weight of the whole forum's `hot` feed."""
         return self._shared(hot, frozenset()).cumulative[-1] if self._live else 0
 
-    def page(self, thread: Thread) -> Page:
-        """Return a thread's page. The highest scores are on top, or under the feed `new` the newest comments."""
-        if thread not in self._pages:
+    def page(self, thread: Thread, agent: str, feed: str) -> Page:
+        """Return a thread's page. The feed decides which comments are on top: under most, the highest scores."""
+        personal = thread.claim and feed in ("agreeing", "opposing")
+        leaning = leaning_of(self._positions(agent, thread.claim or "")) if personal else None
+        if (key := (thread, feed, leaning)) not in self._pages:
+            menu = self._menu(thread)
+            top = heapq.nlargest(_ON_TOP, filter(None, menu.options), key=comment_order(feed, leaning))
+            self._pages[key] = Page(top, menu)
+        return self._pages[key]
+
+    def _menu(self, thread: Thread) -> Menu[Comment | None]:
+        if thread not in self._menus:
             comments = [comment for comment in thread.page if not comment.removed]
             facts = [
                 (thread.created_at, len(thread.comments), 0),
@@ -86,11 +104,8 @@ class Screens:
             ]
             created, replies, depth = np.array(facts).T
             appeal = self._habits.replying.appeal(reply_features(np.maximum(self._now - created, 0), replies, depth))
-            top = heapq.nlargest(
-                _ON_TOP, comments, key=attrgetter("position" if self.display.feed == "new" else "score")
-            )
-            self._pages[thread] = Page(top, Menu([None, *comments], appeal.cumsum().tolist()))
-        return self._pages[thread]
+            self._menus[thread] = Menu([None, *comments], appeal.cumsum().tolist())
+        return self._menus[thread]
 
     def _shared(self, ranking: Ranking, outside: frozenset[str]) -> Menu[Thread]:
         if (ranking, outside) not in self._feeds:
@@ -99,8 +114,8 @@ class Screens:
 
     def _feed(self, ranking: Ranking, agent: str, outside: Collection[str], mutes: Collection[str]) -> Menu[Thread]:
         threads = [t for t in self._live if t.community not in outside and t.author_id not in mutes]
-        reader = Reader(agent, self.ties.follows(agent), self._now, self._interests)
-        shown = ranked(threads, ranking, reader)[: self.display.feed_size]
+        reader = Reader(agent, self.ties.follows(agent), self._now, self._interests, self._positions)
+        shown = ranked(threads, ranking, reader)[: self._feed_size]
         return Menu(shown, (position_bias(len(shown)) * [self._appeal[thread] for thread in shown]).cumsum().tolist())
 
     def _appeals(self) -> dict[Thread, float]:

@@ -29,6 +29,7 @@ class Visit:
     feed: Sequence[Thread]
     """The posts that it scrolled through, down to the one that it opened."""
     inbox: Sequence[Comment]
+    scores_shown: bool = True
     thread: Thread | None = None
     comments: Sequence[Comment] = ()
     writes: str | None = None

@@ -11,12 +11,17 @@ from typing import TypeAlias
 
 from agents.persona import Persona
 from agents.persona.cast import Cast
-from sim.forum.platform.world import HOUR, Thread, wording
+from sim.forum.platform.world import HOUR, Comment, Item, Thread, wording
 from storage.errors import InputError
 
 HOT_DECADE = 12.5 * HOUR
 """Reddit's rule: ten times the score is worth as much as being this much newer."""
 
+LEFT_OUT = float("-inf")
+"""The rank of a thread that a feed does not show. It is told by identity, since a plugin's -inf only ranks last."""
+
+_COMMENT_IN_VOTES = 3
+_AGREEMENT_IN_DECADES = 2
 _WORD = re.compile(r"[^\W\d_]{4,}")
 _WILSON_Z = 1.281551565545
 
@@ -38,6 +43,10 @@ class Interests:
         return {agent: {w: math.log((1 + len(used)) / users[w]) for w in words} for agent, words in used.items()}
 
 
+Positions: TypeAlias = Callable[[str, str], float | None]
+"""Gives an agent's position on a claim."""
+
+
 @dataclass
 class Reader:
     """Whom a feed is for."""
@@ -46,11 +55,21 @@ class Reader:
     follows: Collection[str]
     now: int
     _interests: Interests
+    _positions: Positions = lambda agent, claim: None
 
     @cached_property
     def persona(self) -> Persona:
         """The agent's persona."""
         return self._interests.cast[self.agent_id]
+
+    def position(self, claim: str | None) -> float | None:
+        """Return where the agent stands on a claim, from 0 to 100; None if it has not met it."""
+        return self._positions(self.agent_id, claim) if claim else None
+
+    def agreement(self, item: Item) -> float:
+        """Return 1 if an item argues for the reader's very position, -1 if for the far end, and 0 if it argues none."""
+        position = None if item.side is None else self.position(item.claim)
+        return 0 if position is None or item.side is None else 1 - abs(position - item.side) / 50
 
     def interest_in(self, thread: Thread) -> float:
         """Return how many of a post's words are the reader's own, counting rare ones more."""
@@ -83,6 +102,37 @@ def follows(thread: Thread, reader: Reader) -> float:
     return hot(thread, reader) + 1e6 * any(author in thread.writers for author in reader.follows)
 
 
+def network(thread: Thread, reader: Reader) -> float:
+    """Show only what the reader, or someone whom it follows, started or wrote in. Rank as `hot`, their own posts first.
+
+    What comes from outside the agents, such as a topic or a bot's post, is there for everybody.
+    """
+    if thread.author_id in reader.follows:
+        return hot(thread, reader) + 1e6
+    from_agent = thread.origin in ("agent", "planted") and (thread.author_id or "").startswith("a")
+    near = reader.agent_id in thread.writers or not thread.writers.isdisjoint(reader.follows)
+    return hot(thread, reader) if near or not from_agent else LEFT_OUT
+
+
+def engagement(thread: Thread, reader: Reader) -> float:
+    """Rank as `hot`, by all reactions in place of the score: each vote of either kind, and a comment as three."""
+    return _aged(thread.ups + thread.downs + _COMMENT_IN_VOTES * len(thread.comments), thread)
+
+
+def bridging(thread: Thread, reader: Reader) -> float:
+    """Rank as `hot`, by the upvotes of whichever side of the post's claim gave it fewer."""
+    return _aged(1 + bridges(thread), thread)
+
+
+def bridges(item: Item) -> int:
+    """Return how many upvotes an item has from each side of its claim at least."""
+    return min(item.ups_for, item.ups_against)
+
+
+def _aged(count: int, thread: Thread) -> float:
+    return math.log10(count) + thread.created_at / HOT_DECADE
+
+
 FEEDS: dict[str, Ranking] = {
     "hot": hot,
     "new": lambda thread, reader: thread.created_at,
@@ -91,8 +141,27 @@ FEEDS: dict[str, Ranking] = {
     "controversial": controversial,
     "interest": lambda thread, reader: reader.interest_in(thread),
     "follows": follows,
+    "network": network,
+    "engagement": engagement,
+    "agreeing": lambda thread, reader: hot(thread, reader) + _AGREEMENT_IN_DECADES * reader.agreement(thread),
+    "opposing": lambda thread, reader: hot(thread, reader) - _AGREEMENT_IN_DECADES * reader.agreement(thread),
+    "bridging": bridging,
 }
-SAME_FOR_ALL = frozenset({"hot", "new", "top", "best", "controversial"})
+SAME_FOR_ALL = frozenset({"hot", "new", "top", "best", "controversial", "engagement", "bridging"})
+BY_TIES = frozenset({"follows", "network"})
+BY_BELIEF = frozenset({"agreeing", "opposing", "bridging"})
+
+
+def comment_order(feed: str, leaning: str | None) -> Callable[[Comment], tuple[int, ...]]:
+    """Return what puts a comment on top of its thread under a feed, for a reader with a leaning on its claim."""
+    orders: dict[str, Callable[[Comment], tuple[int, ...]]] = {
+        "new": lambda comment: (comment.position,),
+        "engagement": lambda comment: (comment.ups + comment.downs + _COMMENT_IN_VOTES * comment.replies,),
+        "bridging": lambda comment: (bridges(comment), comment.score),
+        "agreeing": lambda comment: (bool(leaning) and comment.leaning == leaning, comment.score),
+        "opposing": lambda comment: (bool(leaning) and comment.leaning not in (None, leaning), comment.score),
+    }
+    return orders.get(feed, lambda comment: (comment.score,))
 
 
 def code_of_feed(feed: str) -> str | None:
@@ -109,7 +178,8 @@ def by_code(feed: str) -> Ranking:
 
 def ranked(threads: Iterable[Thread], ranking: Ranking, reader: Reader) -> list[Thread]:
     """Return threads in a feed's order. Of two equals, the newer comes first."""
-    return sorted(threads, key=lambda t: (ranking(t, reader), t.created_at, t.post_id), reverse=True)
+    ranks = ((ranking(thread, reader), thread.created_at, thread.post_id, thread) for thread in threads)
+    return [rank[-1] for rank in sorted((rank for rank in ranks if rank[0] is not LEFT_OUT), reverse=True)]
 
 
 def guarded(name: str, ranking: Ranking) -> Ranking:

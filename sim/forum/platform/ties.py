@@ -17,10 +17,12 @@ class Roots:
     follows: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     outside: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """The corpus's communities that each is no member of."""
+    network: Mapping[str, tuple[str, ...]] | None = None
+    """Whom each agent itself follows, where the scenario has a network. It takes the place of `follows`."""
 
 
 class Ties:
-    """One arm's ties. An agent keeps its latest fifty of each kind, so memory stays bounded."""
+    """One arm's ties. An agent keeps fifty of each kind more than a network gave it, so memory stays bounded."""
 
     def __init__(self, roots: Roots, communities: Mapping[str, Community], cast: Cast, seed: int) -> None:
         self._roots = roots
@@ -32,7 +34,10 @@ class Ties:
 
     def follows(self, agent: str) -> Collection[str]:
         """Return whom an agent follows."""
-        return self._follows[agent] if agent in self._follows else self._roots.follows.get(self._source(agent), ())
+        if agent in self._follows:
+            return self._follows[agent]
+        network = self._roots.network
+        return self._roots.follows.get(self._source(agent), ()) if network is None else network.get(agent, ())
 
     def mutes(self, agent: str) -> Collection[str]:
         """Return whose posts, comments and replies an agent is not shown."""
@@ -54,9 +59,10 @@ class Ties:
         follows, mutes = self.follows(agent), self.mutes(agent)
         if other is None or other == agent or other in (follows if kind == "follow" else mutes):
             return False
+        most = MOST_TIES + len((self._roots.network or {}).get(agent, ()))
         for ties, now, grows in ((self._follows, follows, kind == "follow"), (self._mutes, mutes, kind == "mute")):
             if grows or other in now:
-                ties[agent] = (*now, other)[-MOST_TIES:] if grows else tuple(name for name in now if name != other)
+                ties[agent] = (*now, other)[-most:] if grows else tuple(name for name in now if name != other)
         return True
 
     def _source(self, agent: str) -> str:

@@ -55,7 +55,9 @@ def shown_title(thread: Thread) -> str:
 
 def shown_name(item: Item, reader: str) -> str:
     """Return what a reader knows an item's author as."""
-    return "You" if item.author_id == reader else handle(item.author_id or item.comment_id or item.post_id)
+    return (
+        "You" if item.author_id == reader else item.signed or handle(item.author_id or item.comment_id or item.post_id)
+    )
 
 
 class ThreadSight(NamedTuple):

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -16,6 +17,11 @@ PAGE = 200
 """The most comments that a thread's page holds, as on Reddit. It keeps a visit cheap however long the thread."""
 
 _INBOX_SIZE = 5
+
+
+def leaning_of(position: float | None) -> str | None:
+    """Return `for` or `against`, if a position or a side is either."""
+    return None if position is None or position == 50 else "for" if position > 50 else "against"
 
 
 @dataclass(eq=False, kw_only=True, slots=True)
@@ -33,6 +39,11 @@ class _Standing:
     """The name of the claim that it is about."""
     side: float | None = None
     """The position on that claim that it argues for, from 0 to 100. It is declared, and never read from the text."""
+    signed: str | None = None
+    """The name that readers see, where the experimenter chose one."""
+    ups_for: int = 0
+    """Its upvotes from agents who were for its claim."""
+    ups_against: int = 0
 
     @property
     def score(self) -> int:
@@ -42,7 +53,7 @@ class _Standing:
     @property
     def leaning(self) -> str | None:
         """`for` or `against`, if it argues either."""
-        return None if self.side is None or self.side == 50 else "for" if self.side > 50 else "against"
+        return leaning_of(self.side)
 
     @property
     def polarity(self) -> float | None:
@@ -74,6 +85,7 @@ class Comment(_Standing):
     position: int = field(default=0, init=False)
     """How many comments its thread had before it."""
     replies: int = field(default=0, init=False)
+    sticky: bool = field(default=False, init=False)
 
     def chain(self, longest: int) -> list["Comment"]:
         """Return its nearest ancestors, top first, and then itself."""
@@ -97,6 +109,8 @@ class Thread(_Standing):
     comments: list[Comment] = field(default_factory=list)
     page: list[Comment] = field(default_factory=list)
     """The comments that a reader can come across: the best and the newest."""
+    stickies: tuple[Comment, ...] = ()
+    """What every reader sees first. They stand apart from `comments`, so that they make no thread look busier."""
     writers: set[str | None] = field(default_factory=set)
     acted: set[tuple[str, str, str | None]] = field(default_factory=set)
 
@@ -134,6 +148,9 @@ class Forum:
         thread = self.threads[comment.post_id]
         comment.position = len(thread.comments)
         comment.claim = comment.claim or thread.claim
+        if comment.sticky:
+            thread.stickies += (comment,)
+            return
         if comment.parent:
             comment.depth = comment.parent.depth + 1
             comment.parent.replies += 1
@@ -151,13 +168,20 @@ class Forum:
     def addressee(self, comment: Comment) -> str | None:
         """Return who is told of a comment, if anybody is."""
         addressee = (comment.parent or self.threads[comment.post_id]).author_id
-        return addressee if addressee != comment.author_id and comment.origin != "corpus" else None
+        return (
+            addressee if addressee != comment.author_id and comment.origin != "corpus" and not comment.sticky else None
+        )
 
-    def vote(self, agent_id: str, item: Item, value: int) -> bool:
-        """Count a vote, unless it is the agent's second on that item or is on its own. Say if it counted."""
+    def vote(self, agent_id: str, item: Item, value: int, leaning: str | None = None) -> bool:
+        """Count a vote, unless it is the agent's second on that item or is on its own. Say if it counted.
+
+        `leaning` is the voter's own, on the item's claim.
+        """
         if counted := self._first_time("vote", agent_id, item):
             item.ups += value > 0
             item.downs += value < 0
+            item.ups_for += value > 0 and leaning == "for"
+            item.ups_against += value > 0 and leaning == "against"
         return counted
 
     def report(self, agent_id: str, item: Item) -> bool:
@@ -169,6 +193,12 @@ class Forum:
     def shows(self, item: Item) -> bool:
         """Say whether an item can still be read."""
         return not item.removed and item.post_id in self.threads and not self.threads[item.post_id].removed
+
+    def items(self) -> Iterator[Item]:
+        """Yield every post and comment of the open threads."""
+        for thread in self.threads.values():
+            yield thread
+            yield from thread.comments
 
     def take_inbox(self, agent_id: str) -> list[Comment]:
         """Return an agent's unread replies in live threads, newest first. They then count as read."""

@@ -7,6 +7,7 @@ from sim.forum.behaviour.screens import FeedDisplay, Screens
 from sim.forum.behaviour.visit import Visit, react
 from sim.forum.behaviour.votes import vote
 from sim.forum.platform.actions import Act, Action, Actor, Vote
+from sim.forum.platform.plantings import Planter
 from sim.forum.platform.ties import Ties
 from sim.forum.platform.treatment import Treatment
 from sim.forum.platform.world import Comment, Forum, Item, Thread
@@ -14,6 +15,7 @@ from sim.runtime.stream import TickStream
 from sim.scenario.experiment import ArmSettings, Survey
 from sim.studies.forum.attack import ArmNoise
 from sim.studies.forum.beliefs import ArmBeliefs
+from sim.studies.forum.bots import campaigns
 from sim.studies.forum.minds import Mindless, Minds
 from sim.studies.forum.setup import ForumSetup
 from storage.schemas.forum import ACTIONS, COMMENTS, EXPOSURES, POSTS, VOTES
@@ -28,12 +30,15 @@ class ForumArm:
         self._setup = setup
         self._stream = stream
         self._forum = Forum()
-        self._ties = Ties(setup.roots, setup.scenario.forum.communities, cast, stream.seed)
+        roots = setup.roots_in(stream.seed)
+        self._ties = Ties(roots, setup.scenario.forum.communities, cast, stream.seed)
         self._visitors = Visitors(setup.activity, setup.policy, cast, self._forum, stream.seed)
-        self._treatment = Treatment(settings.interventions, self._forum, setup.clock, cast, stream.seed)
+        self._treatment = Treatment(settings.interventions, self._forum, cast, stream.seed)
         self._minds = Minds(setup, setup.spec, stream, noise) if setup.spec else Mindless()
         self._beliefs = ArmBeliefs(setup, stream, self._minds)
-        self._actors: list[Actor] = [noise, self._treatment] if noise else [self._treatment]
+        ledger = self._treatment.ledger
+        planter = Planter(settings.interventions, setup.clock, cast, roots, stream.seed, ledger)
+        self._actors: list[Actor] = [*([noise] if noise else []), *campaigns(setup, stream, settings, ledger), planter]
 
     async def run(self) -> None:
         """Open the forum, and take every step."""
@@ -54,12 +59,11 @@ class ForumArm:
         for actor in self._actors:
             await self._admit(await actor.act(tick, self._forum))
         self._treatment.enforce(tick)
-        screens = self._screens(tick)
         self._minds.live(self._treatment.life_events(tick))
         self._beliefs.warn(self._treatment.warnings(tick))
-        visits = await self._minds.decide(self._visitors.visits(tick, screens), screens.display)
+        visits = await self._minds.decide(self._visitors.visits(tick, self._screens(tick)))
         self._beliefs.read(visits)
-        turns = await self._minds.take_turns(visits, screens.display)
+        turns = await self._minds.take_turns(visits)
         await self._beliefs.reconsider(visits)
         for visit, said in zip(visits, turns, strict=True):
             self._beliefs.take_sides(visit)
@@ -69,7 +73,7 @@ class ForumArm:
         await self._admit(self._setup.timeline.threads(tick))
         await self._minds.survey()
         self._beliefs.finish()
-        self._stream.record(self._treatment.take_rows())
+        self._stream.record(self._treatment.ledger.take_rows())
 
     async def ask(self, survey: Survey) -> list[Row]:
         """Put a survey to the agents while the stream is held between two ticks, and return its rows."""
@@ -79,7 +83,9 @@ class ForumArm:
         """Carry out and record the actions that the forum allows."""
         for action in actions:
             match action:
-                case Vote(agent, item, value) if self._forum.vote(agent, item, value):
+                case Vote(agent, item, value) if self._forum.vote(
+                    agent, item, value, self._beliefs.leaning(agent, item)
+                ):
                     self._stream.add(VOTES, [_aimed(agent, item, value=value)])
                 case Act(agent, item, kind) if self._counts(action):
                     self._stream.add(ACTIONS, [_aimed(agent, item, action=kind, author_id=item.author_id)])
@@ -94,6 +100,7 @@ class ForumArm:
 
     async def _admit(self, actions: Sequence[Action]) -> None:
         await self._minds.measure(actions, self._forum)
+        self._beliefs.vouch(actions)
         self.apply(actions)
 
     def _counts(self, act: Act) -> bool:
@@ -103,11 +110,14 @@ class ForumArm:
 
     def _screens(self, tick: int) -> Screens:
         setup = self._setup
-        feed = self._treatment.feed(tick) or setup.scenario.forum.feed
-        display = FeedDisplay(
-            feed, setup.feeds[feed], setup.scenario.forum.feed_size, self._treatment.scores_shown(tick)
-        )
-        return Screens(self._forum, self._ties, setup.policy.habits, setup.interests, display, setup.clock.time(tick))
+        settings, habits, now = setup.scenario.forum, setup.policy.habits, setup.clock.time(tick)
+
+        def display(agent: str) -> FeedDisplay:
+            feed, scores_shown = self._treatment.display(tick, agent)
+            return FeedDisplay(feed or settings.feed, setup.feeds[feed or settings.feed], scores_shown)
+
+        personal = setup.interests, display, self._beliefs.position
+        return Screens(self._forum, self._ties, habits, *personal, settings.feed_size, now)
 
 
 def _exposures(visit: Visit) -> Iterable[Row]:

@@ -14,10 +14,12 @@ from agents.persona import Persona
 from agents.services import Services
 from sim.forum.behaviour.visit import Visit
 from sim.forum.beliefs.held import Beliefs
-from sim.forum.platform.world import DAY, Item
+from sim.forum.platform.actions import Action
+from sim.forum.platform.groups import is_agent
+from sim.forum.platform.world import DAY, Item, leaning_of
 from sim.runtime.stream import TickStream
 from sim.scenario.claims import Claim
-from sim.scenario.experiment import Prebunk
+from sim.scenario.treatments import Prebunk
 from sim.studies.forum.minds import Mindless, Minds
 from sim.studies.forum.setup import ForumSetup
 from storage.schemas.forum import BELIEFS
@@ -85,17 +87,33 @@ class ArmBeliefs:
         inwards = [self._minds.inward(agent, self._before(agent, claim)) for agent, claim, _ in asked]
         answers = await self._ask([(inward, claim) for inward, (_, claim, _) in zip(inwards, asked, strict=True)])
         for (agent, claim, items), position in zip(asked, answers, strict=True):
-            if position is not None and position != (before := self._position(agent, claim)):
+            if position is not None and position != (before := self.position(agent, claim)):
                 cause = _likeliest_cause(items, position - (50 if before is None else before))
                 self._stream.add(BELIEFS, [self._beliefs.adopt(agent, claim, position, cause)])
 
     def take_sides(self, visit: Visit) -> None:
         """Give a visit the side of what it writes, and its distance from the side of what it votes on."""
         if visit.claim:
-            visit.side = self._position(visit.agent_id, visit.claim)
+            visit.side = self.position(visit.agent_id, visit.claim)
         if (item := visit.target or visit.thread) and item.claim and item.side is not None:
-            position = self._position(visit.agent_id, item.claim)
+            position = self.position(visit.agent_id, item.claim)
             visit.distance = None if position is None else abs(position - item.side)
+
+    def position(self, agent: str, claim: str) -> float | None:
+        """Return where an agent stands now; None if it has not met the claim."""
+        return self._beliefs.position(agent, claim, self._day)
+
+    def leaning(self, account: str, item: Item) -> str | None:
+        """Return the side of an item's claim that a voter is on. Bots are on none."""
+        return leaning_of(self.position(account, item.claim)) if item.claim and account[0] == "a" else None
+
+    def vouch(self, actions: Iterable[Action]) -> None:
+        """Let an agent from whose account a claim is planted hold it, if it had not met it."""
+        for item in actions:
+            if isinstance(item, Item) and item.origin == "planted" and item.claim and item.side is not None:
+                agent = item.author_id or ""
+                if is_agent(self._setup.crowd.cast, agent) and self.position(agent, item.claim) is None:
+                    self._stream.add(BELIEFS, [self._beliefs.adopt(agent, item.claim, item.side, item)])
 
     def finish(self) -> None:
         """Record where everybody stands, if this is the last tick."""
@@ -106,17 +124,14 @@ class ArmBeliefs:
     def _day(self) -> float:
         return max(0, self._stream.tick) * self._setup.clock.step / DAY
 
-    def _position(self, agent: str, claim: str) -> float | None:
-        return self._beliefs.position(agent, claim, self._day)
-
     def _told(self, agent: str, claims: Iterable[str] = ()) -> tuple[str, ...]:
         """Return an agent's positions in words: on some claims, or on all that it has met."""
-        positions = {name: self._position(agent, name) for name in claims or self._claims}
+        positions = {name: self.position(agent, name) for name in claims or self._claims}
         return tuple(in_words(self._claims[n].statement, at) for n, at in positions.items() if at is not None)
 
     def _before(self, agent: str, claim: str) -> tuple[str, ...]:
         """A server answers in numbers, and so is told its last. From words alone it would drift to their middle."""
-        told, position = self._told(agent, [claim]), self._position(agent, claim)
+        told, position = self._told(agent, [claim]), self.position(agent, claim)
         return tuple(f"Before your latest reading you stood at {position:.0f} of 100. {words}" for words in told)
 
     def _choose_subject(self, visit: Visit) -> None:

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from sim.forum.platform.groups import check_group
+from sim.forum.platform.plantings import planted_posts
 from sim.forum.platform.timeline import Clock, date
-from sim.forum.platform.treatment import planted_posts
 from sim.forum.platform.world import Thread
 from sim.scenario.experiment import Intervention
 from sim.scenario.schema import Scenario
+from sim.scenario.treatments import Authors
 from sim.studies.forum.setup import ForumSetup
 from storage.errors import InputError, suggest
 
@@ -55,6 +56,8 @@ def check_references(setup: ForumSetup) -> None:
             told = step.life_event or step.prebunk
             if group := (told and told.group) or (step.ban and step.ban.group):
                 check_group(group, cast, f"{key}.{step.kind}.group")
+            if isinstance(authors := getattr(getattr(step, step.kind), "by", None), Authors):
+                _check_authors(authors, setup, f"{key}.{step.kind}.by")
             if (where := step.plant_post and step.plant_post.community) and where not in communities:
                 hint = suggest(where, communities) if communities else "Name it in forum.communities."
                 raise InputError(f"{key}.plant_post.community: there is no '{where}'. {hint}")
@@ -72,7 +75,7 @@ def check_reach(setup: ForumSetup) -> None:
     outside = (setup.roots.outside.get(p.agent_id, frozenset()) for p in setup.crowd.cast.originals)
     if any(places - closed.difference(scenario.forum.communities) for closed in outside):
         return
-    if not (scenario.forum.post_rate or any(step.plant_post for _, step in _interventions(scenario))):
+    if not (scenario.forum.post_rate or any(step.plant_post or step.bots for _, step in _interventions(scenario))):
         raise InputError(
             f"forum.start: no thread is open in any agent's communities from {start} to {end}. "
             "Move it, raise forum.live_hours, or give forum.topics."
@@ -97,6 +100,12 @@ def _needing_text(scenario: Scenario) -> Iterator[str]:
             yield key
 
 
+def _check_authors(authors: Authors, setup: ForumSetup, key: str) -> None:
+    check_group(authors, setup.crowd.cast, key)
+    if authors.most_followed and not (setup.network or setup.roots.follows):
+        raise InputError(f"{key}.most_followed: nobody has a follower at the start. Give a population.network.")
+
+
 def _check_tick(tick: int, clock: Clock, key: str) -> None:
     if tick >= clock.ticks:
         raise InputError(
@@ -105,7 +114,7 @@ def _check_tick(tick: int, clock: Clock, key: str) -> None:
 
 
 def _check_post(step: Intervention, threads: Sequence[Thread], clock: Clock, key: str) -> None:
-    aimed = step.plant_comment or step.first_vote
+    aimed = step.plant_comment or step.sticky or step.first_vote
     if not (aimed and aimed.post):
         return
     thread = next((thread for thread in threads if thread.post_id == aimed.post), None)
@@ -115,7 +124,7 @@ def _check_post(step: Intervention, threads: Sequence[Thread], clock: Clock, key
         )
     first = clock.tick(thread.created_at) + (thread.origin != "planted")
     last = clock.tick(thread.created_at + clock.life)
-    if step.at > last or (step.plant_comment and step.at < first):
+    if step.at > last or (step.plant_comment and not step.lasts and step.at < first):
         raise InputError(f"{key}: '{aimed.post}' is open only from tick {first} to {last}. Move `at`.")
     if step.first_vote and step.first_vote.items == "posts" and not step.in_force(first):
         raise InputError(f"{key}: '{aimed.post}' is new in tick {first}, so its first vote needs `at: {first}`.")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from sim.forum.beliefs.starts import starting_positions
 from sim.scenario.claims import Argued
-from sim.scenario.experiment import PlantComment, Prebunk, Rule
 from sim.scenario.schema import Scenario
+from sim.scenario.treatments import Bots, PlantComment, Prebunk, Rule, Sticky
 from sim.studies.forum.setup import ForumSetup
 from storage.errors import InputError, suggest
 
@@ -20,7 +20,8 @@ def check_claim_keys(scenario: Scenario) -> None:
         if section.claim and section.claim not in scenario.claims:
             hint = suggest(section.claim, scenario.claims) if scenario.claims else "Add it to a `claims` section."
             raise InputError(f"{key}.claim: there is no claim '{section.claim}'. {hint}")
-        by_its_thread = scenario.claims and isinstance(section, PlantComment | Rule)
+        by_its_thread = scenario.claims and isinstance(section, PlantComment | Sticky | Rule)
+        by_its_thread = by_its_thread or (scenario.claims and isinstance(section, Bots) and section.kind != "poster")
         if section.side is not None and not (section.claim or by_its_thread):
             raise InputError(f"{key}.side: is a side of no claim. Add `claim`, with a name from `claims`.")
     if scenario.mind.beliefs == "model" and not scenario.claims:
@@ -57,5 +58,6 @@ def _naming_claims(scenario: Scenario) -> Iterator[tuple[str, Argued | Rule | Pr
         yield from ((f"forum.communities.{name}.topics.{n}", topic) for n, topic in enumerate(community.topics))
     for name, arm in scenario.arms.items():
         for place, step in enumerate(arm.interventions):
-            if isinstance(section := step.rule or getattr(step, step.kind), Argued | Rule | Prebunk):
-                yield f"arms.{name}.{place}.{step.kind}", section
+            for section in (step.rule, getattr(step, step.kind)):
+                if isinstance(section, Argued | Rule | Prebunk):
+                    yield f"arms.{name}.{place}.{step.kind}", section

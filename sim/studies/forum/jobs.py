@@ -12,7 +12,6 @@ from agents.models.caller import Caller
 from agents.services import Services
 from agents.turn import Turn, TurnInput
 from sim.attacks.defences import take_defended_turn
-from sim.forum.behaviour.screens import FeedDisplay
 from sim.forum.behaviour.visit import Visit
 from sim.forum.platform.views import shown_name, shown_text, shown_title
 from sim.forum.platform.world import Comment
@@ -128,13 +127,13 @@ def _drawn(caller: Caller, purpose: str, reply: Reply) -> int:
 _VOTES = {"upvote": 1, "downvote": -1}
 
 
-def shown(visit: Visit, display: FeedDisplay) -> list[Shown]:
+def shown(visit: Visit) -> list[Shown]:
     """Return the open post, and the comments that the agent has read there."""
     assert visit.thread
     named = [("post", as_one_text(shown_title(visit.thread), shown_text(visit.thread)), visit.thread)]
     items = [*named, *((str(n), shown_text(c), c) for n, c in enumerate(_comments(visit), 1))]
     return [
-        Shown(name, text, i.score if display.scores_shown else None, i in visit.inbox, shown_name(i, visit.agent_id))
+        Shown(name, text, i.score if visit.scores_shown else None, i in visit.inbox, shown_name(i, visit.agent_id))
         for name, text, i in items
     ]
 

@@ -11,7 +11,6 @@ from agents.mind.reading import Episode, Trace, unforgotten
 from agents.turn import Turn, TurnInput
 from agents.view import Event, Uncut, View
 from sim.engine.messages import ServicesSpec
-from sim.forum.behaviour.screens import FeedDisplay
 from sim.forum.behaviour.visit import Said, Visit
 from sim.forum.platform.actions import Action
 from sim.forum.platform.groups import members
@@ -39,11 +38,11 @@ class Mindless:
     def live(self, lived: Mapping[str, list[str]]) -> None:
         """Feel nothing."""
 
-    async def decide(self, visits: list[Visit], display: FeedDisplay) -> list[Visit]:
+    async def decide(self, visits: list[Visit]) -> list[Visit]:
         """Leave the fitted decisions."""
         return visits
 
-    async def take_turns(self, visits: Sequence[Visit], display: FeedDisplay) -> list[Said | None]:
+    async def take_turns(self, visits: Sequence[Visit]) -> list[Said | None]:
         """Return an empty text for each visit that writes."""
         return [Said() if visit.writes else None for visit in visits]
 
@@ -80,7 +79,9 @@ class Minds:
 
     async def measure(self, actions: Sequence[Action], forum: Forum) -> None:
         """Measure the posts and comments that were not written, and so measured, in a job of their own."""
-        items = [item for item in actions if isinstance(item, Item) and item.origin in ("corpus", "topic", "planted")]
+        items = [
+            item for item in actions if isinstance(item, Item) and item.origin in ("corpus", "topic", "planted", "bot")
+        ]
         posts = {**forum.threads, **{i.post_id: i for i in items if isinstance(i, Thread)}} if items else {}
         answered = [(i.parent or posts.get(i.post_id)) if isinstance(i, Comment) else None for i in items]
         jobs = [
@@ -97,19 +98,19 @@ class Minds:
             mind = self._mind(agent)
             mind.lived = (*mind.lived, *map(Uncut, texts))[-max(_LIFE_EVENTS, len(texts)) :]
 
-    async def decide(self, visits: list[Visit], display: FeedDisplay) -> list[Visit]:
+    async def decide(self, visits: list[Visit]) -> list[Visit]:
         """Under `policy: model`, let the model choose what to do in the thread that each agent has opened."""
         if self._scenario.mind.policy != "model":
             return visits
         asked = [visit for visit in visits if visit.thread]
-        jobs = [Decide(self.inward(v.agent_id, self.told(v.agent_id)), shown(v, display)) for v in asked]
+        jobs = [Decide(self.inward(v.agent_id, self.told(v.agent_id)), shown(v)) for v in asked]
         for visit, choice in zip(asked, await self._stream.perform(self._spec, jobs), strict=True):
             adopt(visit, choice)
         return visits
 
-    async def take_turns(self, visits: Sequence[Visit], display: FeedDisplay) -> list[Said | None]:
+    async def take_turns(self, visits: Sequence[Visit]) -> list[Said | None]:
         """Take the visitors' turns, and return what each wrote. Others who have a life event take one to feel it."""
-        sights = {visit.agent_id: Sight.of(visit, scores_shown=display.scores_shown) for visit in visits}
+        sights = {visit.agent_id: Sight.of(visit, scores_shown=visit.scores_shown) for visit in visits}
         episodes = {agent: sight.episode() for agent, sight in sights.items()}
         agents = [*sights, *sorted(self._lived.keys() - sights.keys())]
         turn_inputs = [self._turn_input(agent, sights.get(agent), episodes.get(agent)) for agent in agents]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -14,6 +14,8 @@ from sim.forum.behaviour.fitting import fit_habits, fit_ties
 from sim.forum.behaviour.habits import Habits
 from sim.forum.behaviour.past import Past
 from sim.forum.behaviour.policy import Policy
+from sim.forum.bots import BOTS, Script, guarded_script
+from sim.forum.network import Network
 from sim.forum.platform.feeds import FEEDS, Interests, Ranking, by_code, code_of_feed, guarded
 from sim.forum.platform.ties import Roots
 from sim.forum.platform.timeline import Clock, Timeline, date
@@ -44,6 +46,12 @@ class ForumSetup:
     interests: Interests
     spec: ServicesSpec | None
     """None in a forum without text, where no agent's mind is at work."""
+    network: Network | None
+    bots: Mapping[str, Script]
+
+    def roots_in(self, seed: int) -> Roots:
+        """Return the ties that agents start with in a seed."""
+        return replace(self.roots, network=self.network.by_seed[seed]) if self.network else self.roots
 
 
 def arms_of(scenario: Scenario) -> dict[str, ArmSettings]:
@@ -58,7 +66,7 @@ def set_up(inputs: StudyInputs) -> ForumSetup:
     scenario = inputs.scenario
     settings = inputs.scenario.forum
     feeds = _feeds(inputs.scenario)
-    corpus = inputs.corpus if scenario.corpus or scenario.population.source == "corpus" else None
+    corpus = inputs.corpus if scenario.corpus or "corpus" in scenario.population.sources else None
     clock = Clock.of(settings, corpus)
     known = corpus.before(date(clock.start)) if corpus else None
     crowd, past = Crowd.of(inputs.cast(known)), Past.of(known, clock.start) if known else None
@@ -72,7 +80,7 @@ def set_up(inputs: StudyInputs) -> ForumSetup:
     )
     rate = habits.comment_rate if settings.comment_rate is None else settings.comment_rate
     activity: Activity | DailyActivity
-    if corpus and past and scenario.population.source == "corpus" and settings.activity is None:
+    if corpus and past and "corpus" in scenario.population.sources and settings.activity is None:
         if scenario.population.size is None if settings.newcomers is None else settings.newcomers:
             posters = posts_from(corpus, clock.start - clock.life)["author_id"]
             crowd = crowd.with_newcomers(past, posters, scenario.population.seed)
@@ -93,9 +101,23 @@ def set_up(inputs: StudyInputs) -> ForumSetup:
     roots = fit_ties(past, crowd.agents) if past else Roots()
     if scenario.mind.adapters and known:
         warn_of_foresight(scenario.mind.adapters, known.samples["sample_id"])
+    population = scenario.population
+    network = Network(population, crowd.cast, scenario.claims, scenario.seeds) if population.network else None
     spec = inputs.spec(crowd.cast) if settings.text else None
     return ForumSetup(
-        scenario, corpus, clock, crowd, timeline, activity, policy, roots, feeds, Interests(crowd.cast), spec
+        scenario,
+        corpus,
+        clock,
+        crowd,
+        timeline,
+        activity,
+        policy,
+        roots,
+        feeds,
+        Interests(crowd.cast),
+        spec,
+        network,
+        _bots(scenario),
     )
 
 
@@ -107,6 +129,15 @@ def _feeds(scenario: Scenario) -> dict[str, Ranking]:
     shipped = FEEDS | {name: by_code(name) for name in named if code_of_feed(name)}
     chosen = {name: plugins.choose(name, "FEEDS", shipped, key=key) for name, key in named.items()}
     return {name: ranking if name in shipped else guarded(name, ranking) for name, ranking in chosen.items()}
+
+
+def _bots(scenario: Scenario) -> dict[str, Script]:
+    """Return each script that the scenario names."""
+    plugins, named = Plugins.load(scenario.plugins), {}
+    for name, arm in scenario.arms.items():
+        named |= {i.bots.kind: f"arms.{name}.{n}.bots.kind" for n, i in enumerate(arm.interventions) if i.bots}
+    chosen = {name: plugins.choose(name, "BOTS", BOTS, key=key) for name, key in named.items()}
+    return {name: script if name in BOTS else guarded_script(name, script) for name, script in chosen.items()}
 
 
 def posts_from(corpus: Corpus, moment: int) -> pl.DataFrame:

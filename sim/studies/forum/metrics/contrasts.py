@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from sim.forum.platform.treatment import EXPERIMENTER
+from sim.forum.platform.plantings import EXPERIMENTER
 from sim.metrics.intervals import mean_over_seeds
 from storage.schemas.forum import COMMENTS, POSTS, VOTES
 from storage.schemas.run import METRICS

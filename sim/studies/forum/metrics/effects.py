@@ -1,0 +1,109 @@
+"""Compares what `lots` treated with what they left alone, inside one arm. The observations are the lots' units."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from sim.metrics.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
+from storage.schemas.codes import CODES
+from storage.schemas.designs import ASSIGNMENTS
+from storage.schemas.forum import BELIEFS, COMMENTS, EXPOSURES, SURVEYS, VOTES
+from storage.schemas.run import METRICS
+from storage.tables import Row, Table
+
+_RUN = ("arm", "seed")
+_KEYS = {"thread": ("post_id",), "item": ("post_id", "comment_id"), "agent": ("agent_id",)}
+_Outcome = tuple[str, pl.LazyFrame, bool]
+"""A name, rows with a `value`, and whether a unit's values are added up or else averaged."""
+
+
+def lot_effects(
+    tables: Mapping[Table, pl.LazyFrame], newcomers: Sequence[str], options: Mapping[str, Sequence[str]]
+) -> pl.DataFrame:
+    """Return rows of `metrics`: each outcome's mean among the treated less that among their controls.
+
+    Args:
+        tables: The run's tables.
+        newcomers: The agents who are newcomers.
+        options: The labels of each code that are worth a metric.
+    """
+    assigned, rows = tables[ASSIGNMENTS].collect(), []
+    for (arm, name, unit), units in assigned.group_by("arm", "lots", "unit", maintain_order=True):
+        several = assigned.filter(arm=arm)["lots"].n_unique() > 1
+        labels = {"arm": arm} | ({"group_by": "lots", "group": name} if several else {})
+        for outcome, events, summed in _outcomes(tables, unit, newcomers, options):
+            values = _of_units(units, _KEYS[unit], events, summed=summed)
+            rows += [labels | {"metric": f"effect_{outcome}"} | row for row in _effects(values)]
+    return METRICS.frame(rows)
+
+
+def _outcomes(
+    tables: Mapping[Table, pl.LazyFrame], unit: str, newcomers: Sequence[str], options: Mapping[str, Sequence[str]]
+) -> Iterator[_Outcome]:
+    own = tables[COMMENTS].filter(origin="agent").with_columns(agent_id="author_id", written="comment_id")
+    own = own.with_columns(comment_id="parent_id") if unit == "item" else own
+    codes = tables[CODES].select(*_RUN, "code", "label", written="comment_id") if options else None
+    writers = {"": own} | ({"newcomer_": own.filter(pl.col("agent_id").is_in(newcomers))} if newcomers else {})
+    for whose, comments in writers.items():
+        yield f"{whose}comments", comments.with_columns(value=1), True
+        yield f"{whose}polarity", comments.with_columns(value="polarity_score"), False
+        for code, labels in options.items() if codes is not None else ():
+            coded = comments.join(codes.filter(code=code), on=[*_RUN, "written"])  # type: ignore[union-attr]
+            for label in labels:
+                name = code if list(labels) == ["yes"] else f"{code}={label}"
+                yield f"{whose}code_{name}", coded.with_columns(value=pl.col("label") == label), False
+    if unit == "agent":
+        yield from _inner_outcomes(tables)
+    else:
+        yield "votes", tables[VOTES].filter(pl.col("agent_id").str.starts_with("a")), True
+        read = tables[EXPOSURES].filter(pl.col("via") == "opened" if unit == "thread" else pl.col("via") != "feed")
+        yield "readings", read.with_columns(value=1), True
+
+
+def _inner_outcomes(tables: Mapping[Table, pl.LazyFrame]) -> Iterator[_Outcome]:
+    """Yield what agents believe at the end, and what they answered when they were last asked."""
+    held = tables[BELIEFS].filter(cause="end").with_columns(value="position").collect()
+    for (claim,), rows in held.sort("claim").group_by("claim", maintain_order=True):
+        yield f"belief_{claim}", rows.lazy(), False
+    asked = tables[SURVEYS].filter(pl.col("tick") == pl.max("tick").over("question"), kind="likert").collect()
+    for (question,), rows in asked.sort("question").group_by("question", maintain_order=True):
+        yield f"survey_{question}", rows.lazy(), False
+
+
+def _of_units(units: pl.DataFrame, keys: Sequence[str], events: pl.LazyFrame, *, summed: bool) -> pl.DataFrame:
+    """Return each unit's outcome, from the tick of its lot on."""
+    on, value = [*_RUN, *keys], pl.col("value").cast(pl.Float64)
+    since = events.join(units.lazy().select(*on, since="tick"), on=on, nulls_equal=True)
+    found = since.filter(pl.col("tick") >= pl.col("since")).group_by(on).agg(value.sum() if summed else value.mean())
+    joined = units.join(found.collect(), on=on, how="left", nulls_equal=True, maintain_order="left")
+    return joined.select("seed", "treated", (value.fill_null(0) if summed else value).round(10)).drop_nulls("value")
+
+
+def _effects(values: pl.DataFrame) -> Iterator[Row]:
+    """Yield the effect over all seeds, and then that of each. With few seeds, the interval rests on the lots alone."""
+    samples = {
+        seed: [units.filter(treated=treated)["value"].to_numpy() for treated in (True, False)]
+        for (seed,), units in values.sort("seed", maintain_order=True).group_by("seed", maintain_order=True)
+    }
+    samples = {seed: pair for seed, pair in samples.items() if all(map(len, pair))}
+    by_seed = {seed: welch([pair]) for seed, pair in samples.items()}
+    if len(by_seed) >= LEAST_CLUSTERS:
+        yield vars(mean_over_seeds(pl.Series([effect.value for effect in by_seed.values()]))) | {"n": len(values)}
+    elif by_seed:
+        yield vars(welch(list(samples.values())))
+    yield from ({"seed": seed, **vars(effect)} for seed, effect in by_seed.items())
+
+
+def welch(pairs: Sequence[Sequence[np.ndarray]]) -> Estimate:
+    """Return the mean, over experiments, of the treated units' mean less the controls', with Welch's interval."""
+    effect = float(np.mean([treated.mean() - controls.mean() for treated, controls in pairs]).round(10)) + 0.0
+    groups = [group for pair in pairs for group in pair]
+    sizes = np.array([len(group) for group in groups])
+    variances = np.array([group.var(ddof=1) / len(group) for group in groups if len(group) > 1])
+    if sizes.min() < LEAST_CLUSTERS or not variances.any():
+        return Estimate(effect, n=int(sizes.sum()))
+    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+    margin = float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()) / len(pairs))
+    return Estimate(effect, effect - margin, effect + margin, int(sizes.sum()))
