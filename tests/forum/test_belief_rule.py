@@ -90,7 +90,7 @@ def test_a_column_is_put_on_the_scale_and_a_card_comes_first():
 
 
 @pytest.mark.parametrize(
-    ("column", "cell", "message"), [("q4", "3", "Did you mean 'q3'"), ("q3", "99", "'99'"), ("q3", "Agree", "`scale`")]
+    ("column", "cell", "message"), [("q4", "3", "Choose from: q3"), ("q3", "99", "'99'"), ("q3", "Agree", "`scale`")]
 )
 def test_a_column_that_gives_no_position_is_refused(column, cell, message):
     with pytest.raises(InputError, match=message):

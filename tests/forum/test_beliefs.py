@@ -27,7 +27,7 @@ def town(tmp_path_factory):
 
 
 def value(run, metric, arm):
-    return run["metrics"].filter(metric=metric, arm=arm).filter(pl.col("seed", "group_by").is_null())["value"].item()
+    return run["metrics"].filter(metric=metric, arm=arm).filter(pl.col("group_by").is_null())["value"][0]
 
 
 def test_a_rumour_leaves_its_thread_and_each_believer_has_a_source_that_it_read(town):
