@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,8 +102,8 @@ def _timed_run(scenario: dict[str, Any], folder: Path) -> None:
 
     moments, ticks = [], TickStream.ticks
 
-    def timed(stream: TickStream, count: int) -> Iterator[int]:
-        for tick in ticks(stream, count):
+    async def timed(stream: TickStream, count: int) -> AsyncIterator[int]:
+        async for tick in ticks(stream, count):
             moments.append(time.time())
             yield tick
         moments.append(time.time())

@@ -12,9 +12,11 @@ claims:
 engine: {shards: 0}
 forum:
   text: false
-  ticks: 48
+  ticks: 24
   tick_minutes: 60
-  activity: 0.1
+  activity: 0.2
+  feed: new
+  feed_size: 3
   post_rate: 0.15
   persuasion: {label_effect: 0.3, prebunk_effect: 0.3}
   topics:
@@ -23,18 +25,22 @@ forum:
     - Who left a piano in the park?
 arms:
   rumour:
-    - &rumour
+    - &post
       at: 2
       plant_post:
         title: They are closing the library
         text: My cousin works for the council and has seen the papers. It will be sold in the spring.
         claim: library
         side: for
-  label:
-    - *rumour
-    - note: {text: The council has no such plan., rule: {claim: library, side: for}}
-  prebunk:
-    - *rumour
+    - &friend {at: 2, plant_comment: {post: planted1, text: I heard the same at the school gate., side: for}}
+  label:                                   # Moderators label whatever argues for it, an hour after it appears.
+    - *post
+    - *friend
+    - note: {text: The council has no such plan., rule: {claim: library, side: for, delay: 1}}
+  prebunk:                                 # Half of the town is warned beforehand.
+    - *post
+    - *friend
     - prebunk:
         claim: library
+        group: {share: 0.5}
         text: You read in the local paper that made-up stories about closures are going round, told by unnamed insiders.

@@ -98,8 +98,9 @@ def controversial(thread: Thread, reader: Reader) -> float:
 
 
 def follows(thread: Thread, reader: Reader) -> float:
-    """Put first the threads in which someone whom the reader follows has written. Rank each part by `hot`."""
-    return hot(thread, reader) + 1e6 * any(author in thread.writers for author in reader.follows)
+    """Put first the posts of those whom the reader follows, then threads where they wrote. Rank each part by `hot`."""
+    joined = any(author in thread.writers for author in reader.follows)
+    return hot(thread, reader) + 1e6 * (joined + (thread.author_id in reader.follows))
 
 
 def network(thread: Thread, reader: Reader) -> float:
