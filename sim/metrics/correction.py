@@ -17,6 +17,7 @@ from sim.metrics.intervals import LEAST_CLUSTERS, Estimate
 LEAST_LABELS = 10
 """With fewer in an arm, its share has no interval."""
 
+_ROUNDING = 1e-9
 _LEAST_SQUARES = (3 / 1.96) ** 2
 """A sample in which the coder made no error leaves room for 3 in n (the rule of three), and not for none."""
 
@@ -76,7 +77,7 @@ def corrected_share(texts: pl.DataFrame) -> CorrectedShare | None:
 def _trust(coded: np.ndarray, sampled: np.ndarray, true: np.ndarray) -> float:
     """Return the slope of the labels on the coder's values, held to where its predictions span 1 at most."""
     centred = coded[sampled] - coded[sampled].mean()
-    if np.ptp(coded[sampled]) == 0:
+    if np.ptp(coded[sampled]) < _ROUNDING:
         return 0.0
     return float(np.clip(centred @ true / (centred @ centred), 0, 1 / np.ptp(coded)))
 

@@ -1,8 +1,9 @@
 """Turns a scenario's `codes` into a codebook."""
 
+import json
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, SupportsFloat
 
@@ -48,6 +49,12 @@ class CodeRecord:
     def asks_as(self, other: "CodeRecord") -> bool:
         """Say whether a person would label a text alike for both."""
         return (self.meaning, set(self.labels)) == (other.meaning, set(other.labels))
+
+
+def records_file(codebook: Codebook) -> dict[str, str]:
+    """Return the name and the lines of the file that describes a run's codes; nothing if it has none."""
+    lines = [json.dumps(asdict(CodeRecord.of(name, coder))) + "\n" for name, coder in codebook.coders.items()]
+    return {RECORDS: "".join(lines)} if lines else {}
 
 
 def codebook_of(scenario: Scenario, prompts: Prompts) -> Codebook:

@@ -1,7 +1,7 @@
 """The share of comments that have each code."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -57,3 +57,8 @@ def unlabelled_notes(codes: pl.LazyFrame) -> list[str]:
         f"The code '{name}' has no label for {missing:,} of {count:,} texts, which its shares leave out."
         for name, missing, count in counts.sort("code").collect().iter_rows()
     ]
+
+
+def code_notes(codes: pl.LazyFrame, names: Iterable[str]) -> list[str]:
+    """Return what a reader must know of a scenario's codes."""
+    return [*unlabelled_notes(codes), *map(uncorrected_note, names)]
