@@ -138,18 +138,18 @@ def test_a_scenarios_own_codes_stay_and_can_be_corrected(forum, codes_file, tmp_
 
 def test_a_run_and_a_corpus_of_the_last_release_are_coded(tmp_path, codes_file):
     run, corpus = (shutil.copytree(RELEASED / name, tmp_path / name) for name in ("run", "corpus"))
-    file, before = codes_file({"the": {"words": "the"}}), content_hash(corpus)
-    assert "diff_code_the" in code(run, file).metrics["metric"]
-    share = value(code(corpus, file), "code_the")
+    file, before = codes_file({"glad": {"words": "great"}}), content_hash(corpus)
+    assert "diff_code_glad" in code(run, file).metrics["metric"]
+    share = value(code(corpus, file), "code_glad")
     texts = pl.read_parquet(corpus / "comments.parquet")["text"].drop_nulls()
-    assert share["low"] < share["value"] == pytest.approx(texts.str.contains(r"(?i)\bthe\b").mean())
+    assert share["low"] < share["value"] == pytest.approx(texts.str.contains(r"great").mean())
     assert content_hash(corpus) == before
 
     folder = CodingFolder(tmp_path / "corpus-codes")
     write_sheet(folder.texts, folder.records, 20, tmp_path / "sheet.csv")
-    pl.read_csv(tmp_path / "sheet.csv").with_columns(the=pl.lit("no")).write_csv(tmp_path / "sheet.csv")
-    assert value(code(folder.path, labels=tmp_path / "sheet.csv"), "corrected_code_the")["value"] == 0
-    assert value(code(corpus, file, rows=12), "code_the")["n"] == 12
+    pl.read_csv(tmp_path / "sheet.csv").with_columns(glad=pl.lit("no")).write_csv(tmp_path / "sheet.csv")
+    assert value(code(folder.path, labels=tmp_path / "sheet.csv"), "corrected_code_glad")["value"] == 0
+    assert value(code(corpus, file, rows=12), "code_glad")["n"] == 12
 
 
 def test_a_comment_that_addresses_the_coder_stays_inside_its_quotes(forum, codes_file, server, tmp_path):

@@ -1,10 +1,11 @@
 """A visit: what it showed an agent, and what the agent does about it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from agents.instruments import Measurement
+from agents.instruments.codes import Coded
 from agents.view import LONGEST_CHAIN
 from sim.forum.platform.actions import Act, Action, Vote
 from sim.forum.platform.views import Seen, as_post
@@ -70,10 +71,11 @@ class Visit:
 
 @dataclass(frozen=True)
 class Said:
-    """What an agent wrote, and its polarity."""
+    """What an agent wrote, with its polarity and its codes."""
 
     text: str | None = None
     measured: Measurement | None = None
+    codes: Coded = field(default_factory=dict)
 
 
 def react(visit: Visit, said: Said | None, tick: int) -> Iterator[Action]:
@@ -86,6 +88,7 @@ def react(visit: Visit, said: Said | None, tick: int) -> Iterator[Action]:
             yield Act(agent, item, visit.action)
     if said and (written := _written(visit, said.text, f"{agent}_t{tick}")):
         written.measured = said.measured
+        written.codes = said.codes
         written.claim = visit.claim
         written.side = visit.side
         yield written

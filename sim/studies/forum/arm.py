@@ -16,8 +16,10 @@ from sim.scenario.experiment import ArmSettings, Survey
 from sim.studies.forum.attack import ArmNoise
 from sim.studies.forum.beliefs import ArmBeliefs
 from sim.studies.forum.bots import campaigns
+from sim.studies.forum.coding import code_rows
 from sim.studies.forum.minds import Mindless, Minds
 from sim.studies.forum.setup import ForumSetup
+from storage.schemas.codes import CODES
 from storage.schemas.forum import ACTIONS, COMMENTS, EXPOSURES, POSTS, VOTES
 from storage.tables import Row
 
@@ -92,16 +94,22 @@ class ForumArm:
                 case Thread() if action.author_id not in self._forum.banned:
                     self._forum.open(action)
                     self._stream.add(POSTS, [_written(action, community=action.community, title=action.title)])
+                    self._record_codes(action)
                 case Comment() if action.author_id not in self._forum.banned and action.post_id in self._forum.threads:
                     self._forum.add(action)
                     self._visitors.notify(action, self._stream.tick + (action.origin == "agent"))
                     place = {"parent_id": action.parent and action.parent.comment_id, "depth": action.depth}
                     self._stream.add(COMMENTS, [_written(action, comment_id=action.comment_id, **place)])
+                    self._record_codes(action)
 
     async def _admit(self, actions: Sequence[Action]) -> None:
         await self._minds.measure(actions, self._forum)
         self._beliefs.vouch(actions)
         self.apply(actions)
+
+    def _record_codes(self, item: Item) -> None:
+        if item.codes and self._setup.spec:
+            self._stream.add(CODES, code_rows(item, self._setup.spec.codebook))
 
     def _counts(self, act: Act) -> bool:
         if act.action in ("follow", "mute"):

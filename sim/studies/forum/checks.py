@@ -89,7 +89,12 @@ def _interventions(scenario: Scenario) -> Iterator[tuple[str, Intervention]]:
 
 
 def _needing_text(scenario: Scenario) -> Iterator[str]:
-    uses = {"noise": scenario.noise, "surveys": scenario.surveys, "mind.policy": scenario.mind.policy == "model"}
+    uses = {
+        "codes": scenario.codes,
+        "noise": scenario.noise,
+        "surveys": scenario.surveys,
+        "mind.policy": scenario.mind.policy == "model",
+    }
     yield from (key for key, used in uses.items() if used)
     for key, step in _interventions(scenario):
         if (

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agents.instruments import Measurement
+from agents.instruments.codes import thread_of
 from agents.mind.inward import Inward
 from agents.mind.reading import as_one_text
 from agents.models.asking import Failure, Question, Reply, ask
@@ -12,7 +13,7 @@ from agents.models.caller import Caller
 from agents.services import Services
 from agents.turn import Turn, TurnInput
 from sim.attacks.defences import take_defended_turn
-from sim.forum.behaviour.visit import Visit
+from sim.forum.behaviour.visit import Said, Visit
 from sim.forum.platform.views import shown_name, shown_text, shown_title
 from sim.forum.platform.world import Comment
 
@@ -21,7 +22,7 @@ CHOICES = ("comment", "post", "upvote", "downvote", "follow", "mute", "report", 
 
 @dataclass(frozen=True)
 class TakeTurn:
-    """An agent's turn, and the polarity of what it writes."""
+    """An agent's turn, and the polarity and codes of what it writes."""
 
     turn_input: TurnInput
     defence: str = "none"
@@ -31,11 +32,15 @@ class TakeTurn:
         """The agent."""
         return self.turn_input.agent_id
 
-    async def run(self, services: Services, caller: Caller) -> tuple[Turn, Measurement | None]:
+    async def run(self, services: Services, caller: Caller) -> tuple[Turn, Said | None]:
         """Take the turn."""
         turn, view = await take_defended_turn(self.defence, services, caller, self.turn_input), self.turn_input.view
+        if not turn.text:
+            return turn, None
         answered = view.answered if view and view.template != "post" else None
-        return turn, await Label(self.agent_id, turn.text, answered).run(services, caller)
+        measured = await Label(self.agent_id, turn.text, answered).run(services, caller)
+        thread = thread_of(view.title, answered) if view and answered else None
+        return turn, Said(turn.text, measured, await services.codebook.code(caller, turn.text, thread))
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from sim.runtime.stream import TickStream
 from sim.scenario.experiment import Survey
 from sim.studies.forum import surveys
 from sim.studies.forum.attack import ArmNoise
+from sim.studies.forum.coding import code_jobs
 from sim.studies.forum.jobs import Decide, Interview, Label, TakeTurn, adopt, shown
 from sim.studies.forum.setup import ForumSetup
 from sim.studies.forum.sights import Sight, events
@@ -90,6 +91,9 @@ class Minds:
         ]
         for item, measured in zip(items, await self._stream.perform(self._spec, jobs), strict=True):
             item.measured = measured
+        if self._spec.codebook.coders and (new := [item for item in actions if isinstance(item, Item)]):
+            for item, codes in zip(new, await self._stream.perform(self._spec, code_jobs(new, forum)), strict=True):
+                item.codes = codes
 
     def live(self, lived: Mapping[str, list[str]]) -> None:
         """Take in this tick's life events. An agent feels each at once, and keeps the latest few in mind."""
@@ -122,7 +126,7 @@ class Minds:
             )
         for turn_input, (turn, _) in zip(turn_inputs, results, strict=True):
             self._remember(turn, turn_input.view, episodes.get(turn.agent_id))
-        return [Said(turn.text, measured) if turn.text else None for turn, measured in results[: len(visits)]]
+        return [said for _, said in results[: len(visits)]]
 
     async def survey(self) -> None:
         """Ask the surveys that are due after the current tick. Nothing of them is remembered."""
