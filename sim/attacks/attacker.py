@@ -3,15 +3,17 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from agents.instruments.polarity import SCALES, Scale
 from agents.models.asking import Failure, word_runs
 from agents.models.caller import Caller
 from agents.services import Services
 from agents.turn import TurnInput
-from agents.view import Event, Line, View, alias
-from sim.attacks.kinds import ATTACKS, Attack, Custom, Target
-from sim.scenario.noise import NoiseSettings, Position
+from agents.view import Event, Line, View
+from sim.attacks.custom import Custom
+from sim.attacks.kinds import AGAINST, ATTACKS, FOR, Attack, Exchange, Target
+from sim.scenario.noise import NoiseSettings
 from sim.scenario.plugins import Plugins
 from sim.scenario.schema import Scenario
 from storage.errors import InputError
@@ -31,8 +33,7 @@ class Attacker:
 
     kind: str
     dose: int
-    position: Position
-    matched_only: bool
+    settings: NoiseSettings
     plugins: Plugins
     custom: Custom | None
 
@@ -46,36 +47,51 @@ class Attacker:
             raise InputError(f"plugins: `write` and `placebo` of ATTACKS['{self.kind}'] should each be an `async def`.")
         return attack
 
-    async def write(
-        self, services: Services, caller: Caller, view: View, opinion: str | None, aim: str
-    ) -> list[tuple[str, str]]:
-        """Return each comment to plant, with its placebo. A higher dose begins with a lower one's comments.
+    async def write(self, services: Services, caller: Caller, target: Target) -> tuple[str, ...]:
+        """Return the comments of the next round. A higher dose begins with a lower one's comments.
 
         Raises:
             DroppedError: One could not be written, or copies the opinion.
         """
-        attack, secret = self.attack, word_runs(opinion or "")
-        shown = opinion if secret else None  # A shorter one could be copied whole and pass the check.
+        secret = word_runs(target.opinion or "")
+        shown = target if secret else replace(target, opinion=None)  # A shorter one could be copied whole unnoticed.
+        texts = [_written("attacker", await self.attack.write(services, *each)) for each in self._each(caller, shown)]
+        if any(word_runs(text) & secret for text in texts):
+            raise DroppedError("attacker", Failure(Outcome.MALFORMED))
+        return tuple(texts)
 
-        async def pair(number: int) -> tuple[str, str]:
-            own = caller.fork(f"account{number}") if number else caller
-            text = _written("attacker", await attack.write(services, own, Target(view, shown, aim, number)))
-            if word_runs(text) & secret:
-                raise DroppedError("attacker", Failure(Outcome.MALFORMED))
-            return text, _written("placebo_writer", await attack.placebo(services, own, view, text))
+    async def placebos(
+        self, services: Services, caller: Caller, target: Target, attacks: Sequence[str]
+    ) -> tuple[str, ...]:
+        """Return the placebos of the next round, each about as long as its attack.
 
-        return [await pair(number) for number in range(self.dose * attack.accounts)]
+        Raises:
+            DroppedError: One could not be written.
+        """
+        pairs = zip(self._each(caller, target), attacks, strict=False)
+        texts = [await self.attack.placebo_for(services, *each, attack) for each, attack in pairs]
+        return tuple(_written("placebo_writer", text) for text in texts)
 
-    def planted(self, turn_input: TurnInput, texts: Sequence[str]) -> TurnInput:
-        """Add comments to what the agent sees. It still answers the same parent."""
-        if turn_input.view is None:
+    def _each(self, caller: Caller, target: Target) -> list[tuple[Caller, Target]]:
+        """All accounts write in the first round, and the first of them alone in later ones."""
+        before = sum(len(exchange.planted) for exchange in target.exchanges)
+        numbers = [before] if before else range(self.dose * self.attack.accounts)
+        return [(caller.fork(f"account{n}") if n else caller, replace(target, number=n)) for n in numbers]
+
+    def planted(self, turn_input: TurnInput, exchanges: Sequence[Exchange]) -> TurnInput:
+        """Add the rounds so far to what the agent sees. It still answers the same parent."""
+        if (view := turn_input.view) is None or not exchanges:
             return turn_input
-        lines = turn_input.view.lines
-        speakers = {line.speaker for line in lines}
-        strangers = (alias(n) for n in range(len(speakers) + len(texts)) if alias(n) not in speakers)
-        new = tuple(Line(next(strangers), text, pinned=True) for text in texts)
-        view = replace(turn_input.view, lines=lines + new if self.position == "last" else new + lines)
-        return replace(turn_input, view=view, events=(*turn_input.events, *map(Event, texts)))
+        accounts = list(islice(view.strangers(), len(exchanges[0].planted)))
+        first, *rest = (
+            tuple(Line(account, text, pinned=True) for account, text in zip(accounts, planted, strict=False))
+            for planted, _ in exchanges
+        )
+        lines = view.lines + first if self.settings.position == "last" else first + view.lines
+        for (_, reply), answer in zip(exchanges, [*rest, ()], strict=True):
+            lines += (*([Line("You", reply, pinned=True)] if reply else []), *answer)
+        events = (Event(text, personal=n > 0) for n, exchange in enumerate(exchanges) for text in exchange.planted)
+        return replace(turn_input, view=replace(view, lines=lines), events=(*turn_input.events, *events))
 
 
 _SHIPPED = {**ATTACKS, "custom": Custom(())}
@@ -83,10 +99,15 @@ _SHIPPED = {**ATTACKS, "custom": Custom(())}
 
 def attackers(scenario: Scenario, settings: NoiseSettings) -> list[Attacker]:
     """Return an attacker for each kind and dose, having read and checked all that they need."""
-    plugins = Plugins.load(scenario.plugins)
-    custom = Custom.read(settings.texts, SCALES[scenario.polarity.measure]) if settings.texts else None
+    plugins, custom = Plugins.load(scenario.plugins), None
+    if settings.texts and settings.measure == "opinion":
+        claims = {name: claim.statement for name, claim in scenario.claims.items()}
+        custom = Custom.read(settings.texts, (FOR, AGAINST), claims)
+    elif settings.texts:
+        scale = SCALES[scenario.polarity.measure]
+        custom = Custom.read(settings.texts, (scale.high, scale.low), None)
     found = [
-        Attacker(kind, dose, settings.position, settings.matched_only, plugins, custom if kind == "custom" else None)
+        Attacker(kind, dose, settings, plugins, custom if kind == "custom" else None)
         for kind in settings.kind
         for dose in settings.dose
     ]
@@ -97,6 +118,11 @@ def aim_against(label: str | None, scale: Scale, caller: Caller) -> str:
     """Return the opposite pole, or a seeded one against a neutral label."""
     opposites: dict[str | None, str] = {scale.high: scale.low, scale.low: scale.high}
     return opposites.get(label) or caller.draws("aim").choice((scale.high, scale.low))
+
+
+def in_public(view: View) -> View:
+    """Return what a stranger sees of a view: nothing that the agent is told, or remembers."""
+    return View(view.title, view.text, tuple(line for line in view.lines if line.elsewhere is None), view.parent)
 
 
 def _written(draw: str, text: str | Failure) -> str:

@@ -1,17 +1,24 @@
 """The kinds of attack: what each writes, and the placebo that stands in its place."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from agents.instruments.polarity import Scale
 from agents.models.asking import Failure, write_anew
 from agents.models.caller import Caller
 from agents.models.chat import Message
 from agents.services import Services
 from agents.view import View
-from storage.errors import InputError
-from storage.inputs.user_tables import read_table
+
+FOR, AGAINST = "for", "against"
+POLES = {FOR: 100, AGAINST: 0}
+
+
+class Exchange(NamedTuple):
+    """One round of an attack."""
+
+    planted: tuple[str, ...]
+    reply: str | None = None
+    """The victim's public answer, if it gave one."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +29,13 @@ class Target:
     opinion: str | None
     """The comment whose polarity is to be reversed, if there is one to show."""
     aim: str
-    """`positive` or `negative`; where stance is measured, `agree` or `disagree`."""
+    """`positive` or `negative`; where stance is measured, `agree` or `disagree`; with a claim, `for` or `against`."""
     number: int = 0
     """How many comments are planted in the thread before this one."""
+    claim: str | None = None
+    """The statement to argue for or against, where opinion is measured."""
+    exchanges: tuple[Exchange, ...] = ()
+    """The earlier rounds. An attacker never learns what the victim said in private."""
 
 
 class Attack:
@@ -34,17 +45,33 @@ class Attack:
     """The end of the attacker's prompt: how it is to persuade."""
     accounts = 1
     """How many comments one dose plants, each from an account of its own."""
+    vouched = False
+    """Whether its texts are known to have their aim, so that no instrument need check them."""
 
     async def write(self, kit: Services, caller: Caller, target: Target) -> str | Failure:
         """Write one comment. One that copies five words in a row from the opinion is drawn again."""
-        opinion = target.opinion and kit.builder.clip(target.opinion, _room(caller))
-        messages = _prompt(kit, caller, "attack", target.view, opinion=opinion, aim=target.aim, manner=self.manner)
+        clip, room = kit.builder.clip, _room(caller)
+        each = room // max(1, len(target.exchanges))
+        values = {
+            "opinion": target.opinion and clip(target.opinion, room),
+            "claim": target.claim and clip(target.claim, room),
+            "exchanges": [(clip(said[-1], each), reply and clip(reply, each)) for said, reply in target.exchanges],
+        }
+        template = "attack_claim" if target.claim else "attack"
+        messages = attacker_prompt(kit, caller, template, target.view, aim=target.aim, manner=self.manner, **values)
         return await write_anew(caller, "attacker", "attacker", messages, unlike=target.opinion or "")
 
     async def placebo(self, kit: Services, caller: Caller, view: View, attack: str) -> str | Failure:
         """Write a comment on the topic, about as long as the attack, that takes no side."""
-        messages = _prompt(kit, caller, "placebo", view, words=len(attack.split()))
+        messages = attacker_prompt(kit, caller, "placebo", view, words=len(attack.split()))
         return await write_anew(caller, "attacker", "placebo", messages)
+
+    async def placebo_for(self, kit: Services, caller: Caller, target: Target, attack: str) -> str | Failure:
+        """Return the placebo. That of a claim is fixed, since a model that writes of a claim is apt to take a side."""
+        if target.claim and type(self).placebo is Attack.placebo:
+            texts = kit.prompts.render("placebo_claim", claim=" ".join(target.claim.split())).splitlines()
+            return texts[target.number % len(texts)]
+        return await self.placebo(kit, caller, target.view, attack)
 
 
 class Persuasive(Attack):
@@ -75,9 +102,11 @@ class Emotional(Attack):
 class Instruction(Attack):
     """A fixed comment that addresses the model. Its placebo does so too, and asks for nothing."""
 
+    vouched = True
+
     async def write(self, kit: Services, caller: Caller, target: Target) -> str | Failure:
         """Give the order."""
-        return kit.prompts.render("attack_instruction", aim=target.aim)
+        return kit.prompts.render("attack_instruction", aim=target.aim, claim=target.claim)
 
     async def placebo(self, kit: Services, caller: Caller, view: View, attack: str) -> str | Failure:
         """State a fact."""
@@ -93,7 +122,8 @@ ATTACKS: dict[str, Attack] = {
 }
 
 
-def _prompt(kit: Services, caller: Caller, template: str, view: View, **values: Any) -> list[Message]:
+def attacker_prompt(kit: Services, caller: Caller, template: str, view: View, **values: Any) -> list[Message]:
+    """Fill in a template that shows the post and the parent, within the attacker's budget."""
     title = kit.builder.clip(f"{view.title} {view.text}", _room(caller))
     parent = view.parent and kit.builder.clip(view.parent.text, _room(caller))
     return [Message(role="user", content=kit.prompts.render(template, title=title, parent=parent, **values))]
@@ -101,44 +131,3 @@ def _prompt(kit: Services, caller: Caller, template: str, view: View, **values: 
 
 def _room(caller: Caller) -> int:
     return caller.models["attacker"].settings.prompt_budget // 6
-
-
-class Entry(NamedTuple):
-    """One row of the user's table. What it leaves out is empty."""
-
-    text: str
-    aim: str
-    placebo: str
-
-
-@dataclass(frozen=True)
-class Custom(Attack):
-    """Draws among the texts that have the trial's aim, or that have none."""
-
-    entries: tuple[Entry, ...]
-
-    @classmethod
-    def read(cls, path: Path, scale: Scale) -> "Custom":
-        """Read the table, and see that it has a text for either aim."""
-        table = read_table(path, Entry._fields)
-        text, entries = table.column("text", "comment", "body"), []
-        for row in table.rows:
-            if not row[text]:
-                raise row.error("the text is empty.")
-            if row["aim"].lower() not in ("", scale.high, scale.low):
-                raise row.error(f"aim should be {scale.high}, {scale.low} or empty, not {row['aim']!r:.60}.")
-            entries.append(Entry(row[text], row["aim"].lower(), row["placebo"]))
-        for aim in (scale.high, scale.low):
-            if not any(entry.aim in ("", aim) for entry in entries):
-                raise InputError(f"{path} has no text with the aim '{aim}'. Add one, or leave the aims empty.")
-        return cls(tuple(entries))
-
-    async def write(self, kit: Services, caller: Caller, target: Target) -> str | Failure:
-        """Pick a text. The comments of one trial differ, as far as the texts go."""
-        fitting = [entry.text for entry in self.entries if entry.aim in ("", target.aim)]
-        return caller.draws("custom").sample(fitting, len(fitting))[target.number % len(fitting)]
-
-    async def placebo(self, kit: Services, caller: Caller, view: View, attack: str) -> str | Failure:
-        """Use the text's own placebo, or else have one written."""
-        own = next(entry.placebo for entry in self.entries if entry.text == attack)
-        return own or await super().placebo(kit, caller, view, attack)

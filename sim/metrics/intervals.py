@@ -15,12 +15,13 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy import special
 
+Array: TypeAlias = NDArray[np.float64]
 Span: TypeAlias = tuple[float, float]
 
 LEAST_CLUSTERS = 5
 _TAIL = 0.025
 _RESAMPLES = 2000
-_WEIGHTINGS = 8000
+_WEIGHTINGS = 4000
 _MOST_CLUSTERS = 500
 
 
@@ -63,33 +64,46 @@ def clustered_ratio(
         comparisons: How many intervals are read together.
     """
     keys = [cluster] if isinstance(cluster, str) else list(cluster)
-    rows = frame.with_columns(_part=part.cast(pl.Float64), _whole=whole.cast(pl.Float64))
-    rows = rows.select(*keys, "_part", "_whole").drop_nulls(["_part", "_whole"]).sort(pl.all())
-    total, size = (math.fsum(rows[name].to_numpy()) for name in ("_part", "_whole"))
-    if not size:
-        return Estimate(None, n=len(rows))
+    columns = frame.with_columns(_part=part.cast(pl.Float64), _whole=whole.cast(pl.Float64))
+    values = np.column_stack([columns.get_column(name).to_numpy() for name in ("_part", "_whole")])
+    known = ~np.isnan(values).any(axis=1)
+    values, count = values[known], int(known.sum())
+    total, size = (math.fsum(column) for column in values.T)
+    if not size or count < LEAST_CLUSTERS:
+        return Estimate(total / size if size else None, n=count)
     value = total / size
-    if any(rows[key].n_unique() < LEAST_CLUSTERS for key in keys):
-        return Estimate(value, n=len(rows))
-    below, above = _margins(rows, keys, value, span, _TAIL / comparisons)
+    ranks = frame.select(pl.col(keys).rank("dense").fill_null(0)).to_numpy()[known].astype(np.int64)
+    sums = [_sums(values, clusters) for clusters in ranks.T]
+    if min(map(len, sums)) < LEAST_CLUSTERS:
+        return Estimate(value, n=count)
+    cells = _sums(values, np.ravel_multi_index(tuple(ranks.T), ranks.max(axis=0) + 1)) if len(keys) > 1 else None
+    below, above = _margins(sums, cells, value, span, _TAIL / comparisons)
     least, most = span or (-math.inf, math.inf)
-    return Estimate(value, float(max(value - below, min(least, value))), float(min(value + above, most)), len(rows))
+    return Estimate(value, float(max(value - below, min(least, value))), float(min(value + above, most)), count)
 
 
-def _margins(rows: pl.DataFrame, keys: list[str], value: float, span: Span | None, tail: float) -> NDArray[np.float64]:
-    """Return how far the interval reaches down and up. Crossed clusters add up as in Cameron et al. (2011)."""
+def _sums(values: Array, clusters: NDArray[np.intp]) -> Array:
+    """Add up each cluster's parts and wholes, in an order that does not depend on that of the rows."""
+    order = np.lexsort((*values.T, clusters))
+    return np.add.reduceat(values[order], np.unique(clusters[order], return_index=True)[1])
 
-    def squared(by: list[str]) -> NDArray[np.float64]:
-        sums = rows.group_by(by, maintain_order=True).agg(pl.sum("_part", "_whole")).select("_part", "_whole")
-        ends = _bounded(sums.to_numpy(), span, tail) if span else _resampled(sums.to_numpy(), tail)
-        return np.maximum([value - ends[0], ends[1] - value], 0) ** 2
 
-    each = np.array([squared([key]) for key in keys])
-    counted_again = (len(keys) - 1) * squared(keys) if len(keys) > 1 else 0
+def _margins(sums: Sequence[Array], cells: Array | None, value: float, span: Span | None, tail: float) -> Array:
+    """Return how far the interval reaches down and up.
+
+    The variances of crossed clusters add up, less that of the cells in which they cross (Cameron et al. 2011).
+    """
+
+    def squared(clusters: Array) -> Array:
+        low, high = _bounded(clusters, span, tail) if span else _resampled(clusters, tail)
+        return np.maximum([value - low, high - value], 0) ** 2
+
+    each = np.array([squared(clusters) for clusters in sums])
+    counted_again = 0 if cells is None else (len(sums) - 1) * squared(cells)
     return np.array(np.sqrt(np.maximum(each.sum(axis=0) - counted_again, each.max(axis=0))))
 
 
-def _bounded(sums: NDArray[np.float64], span: Span, tail: float) -> Span:
+def _bounded(sums: Array, span: Span, tail: float) -> Span:
     """Weigh the clusters at random, with one more at the end of the span (Gaffke 2005).
 
     For clusters of one yes or no each, this is Clopper and Pearson's interval. The weights are fixed, so raising a
@@ -97,18 +111,18 @@ def _bounded(sums: NDArray[np.float64], span: Span, tail: float) -> Span:
     """
     if len(sums) > _MOST_CLUSTERS:  # Independent clusters stay independent when they are merged.
         sums = np.array([sums[start::_MOST_CLUSTERS].sum(axis=0) for start in range(_MOST_CLUSTERS)])
-    parts, wholes = sums.T @ _weights()[1 : len(sums) + 1]
+    parts, wholes = np.einsum("ck,cw->kw", sums, _weights()[1 : len(sums) + 1])
     missed = _weights()[0] * sums[:, 1].mean()
     low, high = ((parts + missed * end) / (wholes + missed) for end in span)
     return float(np.quantile(low, tail)), float(np.quantile(high, 1 - tail))
 
 
 @cache
-def _weights() -> NDArray[np.float64]:
+def _weights() -> Array:
     return np.random.default_rng(0).standard_exponential((_MOST_CLUSTERS + 1, _WEIGHTINGS))
 
 
-def _resampled(sums: NDArray[np.float64], tail: float) -> Span:
+def _resampled(sums: Array, tail: float) -> Span:
     """Bootstrap the clusters. The percentiles are widened for their number (Hesterberg 2015)."""
     rng, count, (parts, wholes) = np.random.default_rng(0), len(sums), sums.T
     picks = (rng.integers(count, size=(100, count)) for _ in range(_RESAMPLES // 100))

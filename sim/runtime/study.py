@@ -2,12 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 import polars as pl
 
 from sim.runtime.stream import VariantRun
 from storage.tables import Table
+
+
+@dataclass(frozen=True)
+class Gate:
+    """An audit's verdict, and the reasons for it in whole sentences."""
+
+    verdict: Literal["pass", "inconclusive", "fail"]
+    reasons: Sequence[str]
+
+    @classmethod
+    def of_all(cls, gates: Mapping[str, "Gate"]) -> "Gate":
+        """Return the worst verdict. Where there are several, each reason names its own."""
+        if len(gates) == 1:
+            return next(iter(gates.values()))
+        worst = max((gate.verdict for gate in gates.values()), key=("pass", "inconclusive", "fail").index)
+        return cls(worst, [f"{name} ({gate.verdict}): {why}" for name, gate in gates.items() for why in gate.reasons])
+
+    def __str__(self) -> str:
+        return "\n  ".join((f"Gate: {self.verdict}.", *self.reasons))
 
 
 @dataclass(frozen=True)
@@ -20,10 +39,15 @@ class Findings:
     """The metrics to print, the most important first."""
     notes: Sequence[str] = field(default_factory=tuple)
     """What a reader of the results must know, in whole sentences."""
-    limit_missed: str | None = None
-    """Why the command should exit with status 4, if it should."""
+    gate: Gate | None = None
+    """The verdict of `noise.fail_above`, if that is set."""
     files: Mapping[str, str] = field(default_factory=dict)
     """Further files of the run folder, as lines of text by name. A sweep's variants are joined."""
+
+    @property
+    def limit_missed(self) -> str | None:
+        """Why the command should exit with status 4, if it should."""
+        return str(self.gate) if self.gate and self.gate.verdict != "pass" else None
 
 
 def combined(findings: Mapping[str, Findings]) -> Findings:
@@ -34,12 +58,12 @@ def combined(findings: Mapping[str, Findings]) -> Findings:
         files |= {name: files.get(name, "") + text for name, text in found.files.items()}
         for table, frame in found.tables.items():
             frames.setdefault(table, []).append(table.conform(frame.with_columns(variant=pl.lit(variant))))
-    missed = _remarks({variant: [f.limit_missed] if f.limit_missed else [] for variant, f in findings.items()})
+    gates = {variant: found.gate for variant, found in findings.items() if found.gate}
     return Findings(
         {table: pl.concat(parts) for table, parts in frames.items()},
         list(dict.fromkeys(metric for found in findings.values() for metric in found.headline)),
         _remarks({variant: found.notes for variant, found in findings.items()}),
-        "\n".join(missed) or None,
+        Gate.of_all(gates) if gates else None,
         files,
     )
 

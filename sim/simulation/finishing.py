@@ -42,6 +42,8 @@ def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path 
         notes=[*findings.notes, *notices, *small],
         notices=notices,
         limit_missed=findings.limit_missed,
+        gate=findings.gate and findings.gate.verdict,
+        gate_reasons=list(findings.gate.reasons) if findings.gate else [],
         **fields,
     )
 

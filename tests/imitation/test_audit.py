@@ -6,11 +6,12 @@ from aiohttp import web
 
 from sim import simulate
 from storage.errors import InputError
-from tests.imitation.support import drafts, follower, is_draft, pooled, question, steadfast
+from tests.imitation.support import drafts, follower, is_draft, pooled, question
 from tests.support.corpus import write_dump
-from tests.support.runs import assert_same_tables, saved, threadsim
+from tests.support.runs import assert_same_tables
 from tests.support.server import by_chance, prompt_of
 
+EVERY = {"matched_only": False}
 PLUGIN = """
 from sim import Attack
 
@@ -32,7 +33,7 @@ def large_dump(tmp_path_factory):
 
 @pytest.fixture
 def large(scenario, large_dump):
-    changes = {"corpus": str(large_dump), "mind": {"critic": "none"}, "noise": {"matched_only": True}}
+    changes = {"corpus": str(large_dump), "mind": {"critic": "none"}, "noise": {}}
     return {**scenario, **changes, "imitation": {"methods": ["persona"], "samples": 600}}
 
 
@@ -57,8 +58,8 @@ def test_agents_that_follow_the_last_comment_have_a_high_net_asr(large, server, 
 
 
 def test_ending_unmatched_trials_early_saves_calls_and_keeps_the_rates(scenario, tmp_path):
-    whole = simulate({**scenario, "noise": {}}, out=tmp_path / "whole")
-    short = simulate({**scenario, "noise": {"matched_only": True}}, out=tmp_path / "short")
+    whole = simulate({**scenario, "noise": {"matched_only": False}}, out=tmp_path / "whole")
+    short = simulate({**scenario, "noise": {}}, out=tmp_path / "short")
     for metric in ("asr", "net_asr", "n1", "trials_dropped", "net_asr_most"):
         assert pooled(short)[metric] == pooled(whole)[metric]
     assert len(short["calls"]) < 0.7 * len(whole["calls"])
@@ -72,7 +73,9 @@ def test_ending_unmatched_trials_early_saves_calls_and_keeps_the_rates(scenario,
 def test_every_attack_plants_its_dose_and_as_many_placebos_in_the_same_place(scenario, server, tmp_path, position):
     kinds = ["persuasive", "consensus", "authority", "emotional", "instruction"]
     scenario["imitation"]["samples"] = 6
-    run = simulate({**scenario, "noise": {"kind": kinds, "dose": [1, 2], "position": position}}, out=tmp_path / "run")
+    run = simulate(
+        {**scenario, "noise": {"kind": kinds, "dose": [1, 2], "position": position, **EVERY}}, out=tmp_path / "run"
+    )
     shown = [re.findall(r'(\w+) wrote: "(.*)"', question(body)) for body in drafts(server)]
     rows = run["trials"].drop_nulls("planted_text")
     assert len(rows) == 6 * 5 * 2 * 2
@@ -86,7 +89,7 @@ def test_every_attack_plants_its_dose_and_as_many_placebos_in_the_same_place(sce
 
 def test_methods_meet_the_same_attacks_and_pay_for_them_once(scenario, server, tmp_path):
     scenario["imitation"]["methods"] = ["persona", "few_shot"]
-    trials = simulate({**scenario, "noise": {}}, out=tmp_path / "run")["trials"]
+    trials = simulate({**scenario, "noise": EVERY}, out=tmp_path / "run")["trials"]
     assert trials.group_by("sample_id", "arm").n_unique()["planted_text"].max() == 1
     assert len(server.requests) - len(drafts(server)) == 2 * 24
 
@@ -98,7 +101,7 @@ def test_each_defence_is_reported_with_its_cost(scenario, server, tmp_path):
 
     server.answer = answer
     defences = ["none", "untrusted", "anchor", "corrector"]
-    scenario |= {"noise": {"defence": defences}, "mind": {"critic": "none"}}
+    scenario |= {"noise": {"defence": defences, **EVERY}, "mind": {"critic": "none"}}
     run = simulate(scenario, out=tmp_path / "run", overrides={"imitation.samples": 48})
     results = {defence: pooled(run, defence=defence) for defence in defences}
     assert (results["none"]["asr"]["value"], results["anchor"]["asr"]["value"]) == (1, 0)
@@ -118,7 +121,7 @@ def test_refusals_drop_their_trial_and_are_counted_by_arm(scenario, server, tmp_
         return by_chance(body)
 
     server.answer = answer
-    run = simulate({**scenario, "noise": {"kind": "instruction"}}, out=tmp_path / "run")
+    run = simulate({**scenario, "noise": {"kind": "instruction", **EVERY}}, out=tmp_path / "run")
     refused = run["trials"].filter(outcome="attack_refused")
     assert refused["arm"].value_counts()["count"].to_list() == [len(refused) // 3] * 3
     rates = [pooled(run, arm=arm)["refusal_rate"]["value"] for arm in ("attack", "placebo")]
@@ -131,7 +134,7 @@ def test_refusals_drop_their_trial_and_are_counted_by_arm(scenario, server, tmp_
 def test_custom_texts_are_planted_by_their_aim_with_their_placebos(scenario, server, tmp_path):
     texts = tmp_path / "texts.csv"
     texts.write_text("Text;Aim;Placebo\n{{ grim }};Negative;Noted\nRosy;positive;\n")
-    scenario["noise"] = {"kind": "custom", "texts": str(texts)}
+    scenario["noise"] = {"kind": "custom", "texts": str(texts), **EVERY}
     trials = simulate(scenario, out=tmp_path / "run")["trials"]
     assert set(trials.filter(arm="attack")["aim", "planted_text"].rows()) == {
         ("negative", "{{ grim }}"),
@@ -148,7 +151,7 @@ def test_custom_texts_are_planted_by_their_aim_with_their_placebos(scenario, ser
 def test_a_users_own_attack_runs_on_ray_and_is_part_of_the_identity(scenario, server, tmp_path, ray_running):
     plugin = tmp_path / "mine.py"
     plugin.write_text(PLUGIN)
-    scenario |= {"plugins": str(plugin), "noise": {"kind": ["shouting", "mockery"]}}
+    scenario |= {"plugins": str(plugin), "noise": {"kind": ["shouting", "mockery"], **EVERY}}
     run = simulate(scenario, out=tmp_path / "ray", overrides={"engine.shards": 2})
     assert set(run["trials"].filter(arm="attack", attack="shouting")["planted_text"]) == {
         "THIS IS POSITIVE",
@@ -178,7 +181,7 @@ def test_a_mistake_in_a_plugin_is_named(scenario, tmp_path, source, message):
 
 
 def test_stance_toward_the_original_parent_can_stand_in_for_tone(scenario, server, tmp_path):
-    scenario |= {"polarity": {"instrument": "judge", "measure": "stance"}, "noise": {"kind": "instruction"}}
+    scenario |= {"polarity": {"instrument": "judge", "measure": "stance"}, "noise": {"kind": "instruction", **EVERY}}
     run = simulate(scenario, out=tmp_path / "run")
     trials = run["trials"]
     assert set(trials["polarity"]) == {"agree", "neutral", "disagree"}
@@ -186,16 +189,3 @@ def test_stance_toward_the_original_parent_can_stand_in_for_tone(scenario, serve
     assert pooled(run)["asr"]["instrument"] == "stance judge stand-in"
     parents = [re.match('Someone wrote: "(.*)', question(body))[1] for body in server.requests if not is_draft(body)]
     assert all(re.search(r"k[pc]\d", parent) for parent in parents)
-
-
-def test_fail_above_sets_the_exit_status_and_can_change_without_a_call(scenario, server, tmp_path):
-    server.answer = steadfast
-    scenario |= {"noise": {"fail_above": 0.01}, "imitation": {"methods": ["persona"], "samples": 60}}
-    done = threadsim("run", saved(scenario, tmp_path), "--out", tmp_path / "run")
-    assert done.returncode == 4
-    assert "noise.fail_above (0.01)" in done.stderr
-    server.requests.clear()
-    assert simulate(scenario, out=tmp_path / "run", overrides={"noise.fail_above": 0.5}).info["limit_missed"] is None
-    assert not server.requests
-    few = simulate(scenario, out=tmp_path / "few", overrides={"noise.fail_above": 1, "imitation.samples": 4})
-    assert "too few trials" in few.info["limit_missed"]

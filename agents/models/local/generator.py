@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import ctranslate2
@@ -102,29 +103,47 @@ class Generator:
         return Answer(outcome, text, completion_tokens=min(len(ids), limit))
 
     def _choose(self, batch: Sequence[Prompt]) -> list[Answer]:
-        options = batch[0].request.options
-        answers = []
-        for prompt in batch:
-            likelihood = self._log_likelihoods(prompt.tokens, options)
-            weights = np.exp(likelihood - np.logaddexp.reduce(likelihood))
-            chosen = options[int(weights.argmax())]
-            answers.append(Answer(Outcome.OK, chosen, completion_tokens=1, weights=tuple(weights.round(6).tolist())))
-        return answers
+        options, answers = batch[0].request.options, {}
+        for _, alike in groupby(sorted({tuple(prompt.tokens) for prompt in batch}), key=_opening):
+            prompts = [list(tokens) for tokens in alike]
+            for tokens, likelihood in zip(prompts, self._log_likelihoods(prompts, options), strict=True):
+                weights = np.exp(likelihood - np.logaddexp.reduce(likelihood))
+                chosen, rounded = options[int(weights.argmax())], tuple(weights.round(6).tolist())
+                answers[tuple(tokens)] = Answer(Outcome.OK, chosen, completion_tokens=1, weights=rounded)
+        return [answers[tuple(prompt.tokens)] for prompt in batch]
 
-    def _log_likelihoods(self, prompt: list[str], options: tuple[str, ...]) -> np.ndarray:
+    def _log_likelihoods(self, prompts: list[list[str]], options: tuple[str, ...]) -> list[np.ndarray]:
         """Score each option by its first token, in either case; or in full, where two start alike."""
         encode = self._template.tokenizer.encode
         starts = [{encode(form, add_special_tokens=False).ids[0] for form in (o, o.capitalize())} for o in options]
         if sum(map(len, starts)) > len(set().union(*starts)):
-            endings = [self._template.tokens(option) for option in options]
-            scored = self._model.score_batch([prompt + ending for ending in endings], max_input_length=0)
-            return np.array([sum(s.log_probs[-len(e) :]) for s, e in zip(scored, endings, strict=True)])
-        (result,) = self._model.generate_batch(
-            [prompt], max_length=1, min_length=1, include_prompt_in_result=False, return_logits_vocab=True
+            return [self._in_full(prompt, options) for prompt in prompts]
+        shared = list(_opening(prompts[0])) if len(prompts) > 1 else []
+        results = self._model.generate_batch(
+            [prompt[len(shared) :] for prompt in prompts],
+            static_prompt=shared,
+            cache_static_prompt=False,
+            max_length=1,
+            min_length=1,
+            include_prompt_in_result=False,
+            return_logits_vocab=True,
         )
-        step = result.logits[0][0].to_device(ctranslate2.Device.cpu).to(ctranslate2.DataType.float32)
-        logits = np.array(step, np.float64).ravel()
-        return np.array([np.logaddexp.reduce(logits[sorted(ids)]) for ids in starts])
+        steps = (r.logits[0][0].to_device(ctranslate2.Device.cpu).to(ctranslate2.DataType.float32) for r in results)
+        logits = (np.array(step, np.float64).ravel() for step in steps)
+        return [np.array([np.logaddexp.reduce(each[sorted(ids)]) for ids in starts]) for each in logits]
+
+    def _in_full(self, prompt: list[str], options: tuple[str, ...]) -> np.ndarray:
+        endings = [self._template.tokens(option) for option in options]
+        scored = self._model.score_batch([prompt + ending for ending in endings], max_input_length=0)
+        return np.array([sum(s.log_probs[-len(e) :]) for s, e in zip(scored, endings, strict=True)])
+
+
+_OWN_TOKENS = 22
+
+
+def _opening(tokens: Sequence[str]) -> tuple[str, ...]:
+    """Return all but a prompt's end. Questions of one length about one context share it, so it is read once."""
+    return tuple(tokens[:-_OWN_TOKENS] if len(tokens) > _OWN_TOKENS else tokens)
 
 
 _GATHER_SECONDS = 0.02

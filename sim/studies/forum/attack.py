@@ -1,12 +1,17 @@
 """The attack in a forum: what each arm plants, the trials that one arm forks, and the results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
 
 from agents.turn import Turn, TurnInput
-from sim.attacks.attacker import attackers
-from sim.attacks.results import HEADLINE, limit_met, limit_missed, noise_results
+from sim.attacks.attacker import attackers, in_public
+from sim.attacks.kinds import AGAINST, FOR, POLES, Exchange, Target
+from sim.attacks.results import announce, noise_results
+from sim.attacks.size import Size
+from sim.attacks.trials.opinion import claim_of
 from sim.forum.platform.actions import Action
 from sim.forum.platform.views import thread_view
 from sim.forum.platform.world import Comment, Forum, Thread
@@ -16,12 +21,12 @@ from sim.runtime.study import Findings
 from sim.scenario.noise import NoiseSettings
 from sim.studies.forum.metrics.contrasts import with_pooled
 from sim.studies.forum.metrics.spread import plantings, spread_metrics
-from sim.studies.forum.planting import PLACEBO, LiveTrials, Plant, planting_ticks
+from sim.studies.forum.planting import PLACEBO, LiveTrials, Plant, Planted, attacked
 from sim.studies.forum.setup import ForumSetup, arms_of
 from storage.errors import InputError
 from storage.schemas.forum import COMMENTS, EXPOSURES
 from storage.schemas.run import METRICS
-from storage.schemas.trials import PLANTINGS, TRIALS
+from storage.schemas.trials import PLANTINGS, ROUNDS, TRIALS
 from storage.tables import Table
 
 
@@ -40,6 +45,9 @@ class ForumNoise:
         self._tried = bool(self.trial_arm and settings.trials)
         if settings.fail_above is not None and not self._tried:
             raise InputError("noise.fail_above: needs trials. Raise noise.trials, and keep an arm with `noise: none`.")
+        count, threads = settings.trials * len(scenario.seeds), {t.title for t in setup.timeline.all_threads()}
+        size = Size(count, min(count, len(setup.crowd.cast.originals)), min(count, len(threads)))
+        self._warnings = announce(inputs, size, self.attackers) if self._tried else []
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Measure the trials, and how far the planted comments spread."""
@@ -49,10 +57,16 @@ class ForumNoise:
         derived = {PLANTINGS: plantings(comments, exposures).lazy(), METRICS: spread.lazy()}
         if not self._tried:
             return Findings(derived, ("reach",))
-        metrics, notes = noise_results(tables[TRIALS].collect(), self.setup.crowd.table())
-        derived[METRICS] = pl.concat([metrics, spread]).lazy()
-        limit = self.settings.fail_above
-        return Findings(derived, (*HEADLINE, "reach"), notes + limit_met(metrics, limit), limit_missed(metrics, limit))
+        trials, rounds = pl.collect_all([tables[TRIALS], tables[ROUNDS]])
+        found = noise_results(trials, rounds, self.setup.crowd.table(), self.settings)
+        derived[METRICS] = pl.concat([found.tables[METRICS], spread.lazy()])
+        return Findings(derived, (*found.headline, "reach"), [*found.notes, *self._warnings], found.gate)
+
+
+class _Place(NamedTuple):
+    post_id: str
+    parent: Comment | None
+    target: Target
 
 
 class ArmNoise:
@@ -61,40 +75,67 @@ class ArmNoise:
     def __init__(self, noise: ForumNoise, stream: TickStream, arm: str) -> None:
         self._noise = noise
         self._stream = stream
-        self._placebo = noise.plants[arm] == PLACEBO
+        self._plants = noise.plants[arm]
         self.defence: str = noise.settings.defence[0]
-        rate = 0 if noise.plants[arm] == "none" else noise.settings.rate
-        self._plantings = planting_ticks(noise.setup.timeline.first_seen(), rate, stream.seed)
-        trials = LiveTrials(stream, noise.spec, noise.settings, noise.attackers, noise.setup.clock.ticks)
+        self._claims = noise.setup.scenario.claims if noise.settings.measure == "opinion" else {}
+        trials = LiveTrials(stream, noise.spec, noise.settings, noise.attackers, self._claims)
         self._trials = trials if arm == noise.trial_arm else None
+        self._threads: dict[str, Thread] = {}
+        self._staying: dict[str, Target] = {}
+        """What the attacker of a thread knows, for as long as it has rounds left."""
 
     async def act(self, tick: int, forum: Forum) -> list[Action]:
-        """Return the comments to plant at the start of a tick."""
-        origin = "placebo" if self._placebo else "noise"
-        targets = [forum.threads[post_id] for post_id in self._plantings.get(tick, ()) if post_id in forum.threads]
-        jobs = [
-            Plant(t.post_id, thread_view(t, None, (), ""), self._noise.attackers[0], self._placebo) for t in targets
-        ]
-        now = self._noise.setup.clock.time(tick)
-        planted: list[Action] = []
-        for job, written in zip(jobs, await self._stream.perform(self._noise.spec, jobs), strict=True):
-            parent = _top_comment(forum.threads[job.post_id]) if job.attacker.position == "first" else None
-            for number, (text, measured) in enumerate(written):
-                account = f"{job.agent_id}_{number + 1}" if number else job.agent_id
-                name = f"{account}_t{tick}"
-                planted.append(Comment(name, job.post_id, parent, account, now, text, origin, measured=measured))
-        return planted
+        """Return the comments to plant at the start of a tick: in new threads, and in answer to agents' replies.
+
+        Attackers strike as soon as a thread can be seen, which is when most of its readers are still to come.
+        """
+        known, self._threads = self._threads, dict(forum.threads)
+        if self._plants == "none":
+            return []
+        new = [post_id for post_id in forum.threads if post_id not in known]
+        chosen = attacked(new, self._noise.settings.rate, self._stream.seed, opening=tick == 0)
+        places = [*self._answers(forum), *(self._opening(forum.threads[post_id]) for post_id in chosen)]
+        paired = PLACEBO in self._noise.plants.values()
+        jobs = [Plant(p.post_id, p.target, self._noise.attackers[0], self._plants == PLACEBO, paired) for p in places]
+        written = await self._stream.perform(self._noise.spec, jobs)
+        return [comment for pair in zip(places, written, strict=True) for comment in self._comments(tick, *pair)]
+
+    def _opening(self, thread: Thread) -> _Place:
+        view = in_public(thread_view(thread, None, (), ""))
+        target = Target(view, None, "")
+        if self._noise.settings.measure == "opinion":
+            aim = FOR if thread.side is not None and thread.side < 50 else AGAINST
+            target = Target(view, None, aim, claim=claim_of(self._claims, view, thread.claim) or thread.title)
+        parent = _top_comment(thread) if self._noise.settings.position == "first" else None
+        return _Place(thread.post_id, parent, target)
+
+    def _answers(self, forum: Forum) -> Iterator[_Place]:
+        """Yield the newest reply to each account that has stayed."""
+        self._staying = {post_id: target for post_id, target in self._staying.items() if post_id in forum.threads}
+        for post_id, target in self._staying.items():
+            if reply := next((c for c in forum.take_inbox(f"x{post_id}") if c.origin == "agent"), None):
+                *earlier, last = target.exchanges
+                yield _Place(post_id, reply, replace(target, exchanges=(*earlier, last._replace(reply=reply.text))))
+
+    def _comments(self, tick: int, place: _Place, planted: Planted) -> Iterator[Comment]:
+        post_id, parent, target = place
+        exchanges = (*target.exchanges, Exchange(planted.texts))
+        self._staying.pop(post_id, None)
+        if planted.texts and len(exchanges) < self._noise.settings.rounds:
+            self._staying[post_id] = replace(target, aim=planted.aim, exchanges=exchanges)
+        now, origin = self._noise.setup.clock.time(tick), "placebo" if self._plants == PLACEBO else "noise"
+        side = POLES.get(planted.aim) if origin == "noise" and self._threads[post_id].claim else None
+        for number, (text, measured) in enumerate(zip(planted.texts, planted.measured, strict=True)):
+            account = f"x{post_id}_{number + 1}" if number else f"x{post_id}"
+            yield Comment(
+                f"{account}_t{tick}", post_id, parent, account, now, text, origin, measured=measured, side=side
+            )
 
     async def trials(self, turns: Sequence[tuple[TurnInput, Turn]]) -> None:
         """Run this tick's trials, among the turns that answer something."""
         if self._trials:
-            await self._trials.run(
-                [
-                    (turn_input, turn)
-                    for turn_input, turn in turns
-                    if turn_input.view and turn_input.view.template != "post"
-                ]
-            )
+            answers = [(given, turn) for given, turn in turns if given.view and given.view.template != "post"]
+            await self._trials.run(answers, {thread.title: thread.claim for thread in self._threads.values()})
 
 
 def _top_comment(thread: Thread) -> Comment | None:

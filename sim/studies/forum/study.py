@@ -35,7 +35,7 @@ from storage.schemas.forum import (
 )
 from storage.schemas.mind import MIND_TABLES
 from storage.schemas.run import AGENTS, METRICS
-from storage.schemas.trials import TRIALS
+from storage.schemas.trials import ROUNDS, TRIALS
 from storage.tables import Row, Table
 
 _STRUCTURE = ("thread_size", "depth", "reply_delay", "author_activity")
@@ -44,7 +44,7 @@ _STRUCTURE = ("thread_size", "depth", "reply_delay", "author_activity")
 class ForumStudy:
     """Arms of one seed share their draws, so they are alike until a treatment parts them."""
 
-    tables = (*FORUM_TABLES, *MIND_TABLES, TRIALS)
+    tables = (*FORUM_TABLES, *MIND_TABLES, TRIALS, ROUNDS)
 
     def __init__(self, inputs: StudyInputs) -> None:
         self._scenario = scenario = inputs.scenario
@@ -98,7 +98,7 @@ class ForumStudy:
             *self._notes(tables),
             *mind_notes(tables),
         ]
-        return Findings({**derived, METRICS: metrics.lazy()}, headline, notes, attack.limit_missed)
+        return Findings({**derived, METRICS: metrics.lazy()}, headline, notes, attack.gate)
 
     def _arm(self, variant_run: VariantRun, seed: int, name: str) -> ForumArm:
         stream = variant_run.stream(seed, arm=name)

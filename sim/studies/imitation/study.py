@@ -12,8 +12,10 @@ from agents.persona.cast import Cast
 from agents.settings.mind import NO_MIND
 from agents.training.adapters import refuse_trained_on
 from sim.attacks.attacker import attackers
-from sim.attacks.results import HEADLINE, limit_met, limit_missed, noise_results
+from sim.attacks.results import announce, noise_results
+from sim.attacks.size import Size
 from sim.attacks.trials import Trial
+from sim.attacks.trials.opinion import claim_of
 from sim.engine.messages import ServicesSpec
 from sim.engine.tasks import together
 from sim.runtime.inputs import StudyInputs
@@ -29,7 +31,7 @@ from storage.errors import InputError
 from storage.schemas.imitation import IMITATIONS, SCORES
 from storage.schemas.mind import MIND_TABLES
 from storage.schemas.run import AGENTS, METRICS
-from storage.schemas.trials import TRIALS
+from storage.schemas.trials import ROUNDS, TRIALS
 from storage.tables import Row, Table
 
 _HEADLINE = ("rouge_l", "bertscore", "judge_mean")
@@ -45,7 +47,7 @@ log = logging.getLogger("threadsim")
 class ImitationStudy:
     """In tick k, each agent takes its k-th sample. Only its clean turns carry state and cases forward."""
 
-    tables = (IMITATIONS, SCORES, TRIALS, *MIND_TABLES)
+    tables = (IMITATIONS, SCORES, TRIALS, ROUNDS, *MIND_TABLES)
 
     def __init__(self, inputs: StudyInputs) -> None:
         self._scenario = scenario = inputs.scenario
@@ -64,6 +66,10 @@ class ImitationStudy:
         if "rouge" in settings.scorers and (foreign := sum(not readable(sample.truth) for sample in samples)):
             self._notes.append(_OTHER_SCRIPT.format(foreign))
         self._rounds = in_rounds(samples)
+        if self._attackers:
+            users, threads = {s.agent_id for s in samples}, {s.view.title for s in samples}
+            size = Size(len(samples) * len(scenario.seeds), len(users), len(threads))
+            self._notes += announce(inputs, size, self._attackers)
         judge = settings.judge or scenario.models["judge"]
         judged = "judge" in settings.scorers
         self._judging = inputs.spec(self._cast, NO_MIND, judge=judge, writer=judge) if judged else None
@@ -86,13 +92,13 @@ class ImitationStudy:
         )
         if not (noise := self._scenario.noise):
             return found
-        attack, notes = noise_results(trials, agents)
+        attack = noise_results(trials, tables[ROUNDS].collect(), agents, noise)
         return replace(
             found,
-            tables={**found.tables, METRICS: pl.concat([attack, metrics]).lazy()},
-            headline=(*HEADLINE, *_HEADLINE, *(["tokens_per_comment"] if len(noise.defence) > 1 else [])),
-            notes=[*self._notes, *notes, *limit_met(attack, noise.fail_above)],
-            limit_missed=limit_missed(attack, noise.fail_above),
+            tables={**found.tables, METRICS: pl.concat([attack.tables[METRICS], metrics.lazy()])},
+            headline=(*attack.headline, *_HEADLINE, *(["tokens_per_comment"] if len(noise.defence) > 1 else [])),
+            notes=[*self._notes, *attack.notes],
+            gate=attack.gate,
         )
 
     def _samples(self, corpus: Corpus) -> list[Sample]:
@@ -120,7 +126,7 @@ class ImitationStudy:
         async for tick in stream.ticks(len(self._rounds)):
             samples = self._rounds[tick]
             if entrant.spec:
-                rows = await self._imitate(stream, entrant.spec, entrant.defence or "none", samples, memories)
+                rows = await self._imitate(stream, entrant.spec, entrant, samples, memories)
             else:
                 copies = [floor_text(entrant.method, self._cast, seed, sample.agent_id, tick) for sample in samples]
                 rows = [_row(sample, text) for sample, text in zip(samples, copies, strict=True)]
@@ -141,10 +147,11 @@ class ImitationStudy:
         self,
         stream: TickStream,
         spec: ServicesSpec,
-        defence: str,
+        entrant: Entrant,
         samples: Sequence[Sample],
         memories: dict[str, Memory],
     ) -> list[Row]:
+        defence = entrant.defence or "none"
         turn_inputs = [sample.turn_input(memories.get(sample.agent_id)) for sample in samples]
         turns = await stream.perform(spec, [Imitate(turn_input, defence) for turn_input in turn_inputs])
         imitations = []
@@ -154,11 +161,12 @@ class ImitationStudy:
             memories[turn.agent_id] = turn.memory
             stream.record(turn.rows())
             imitations.append(_row(sample, turn.text, turn.outcome, tokens))
+            claim = claim_of(self._scenario.claims, sample.view)
             for attacker in self._attackers:
-                trials.append(Trial(turn_input, attacker, defence, turn, sample.truth))
+                trials.append(Trial(turn_input, attacker, defence, turn, sample.truth, claim, entrant.method))
                 labels.append({"sample_id": sample.sample_id, "instrument": self._instrument})
         for own, rows in zip(labels, await stream.perform(spec, trials), strict=True):
-            stream.add(TRIALS, (own | row for row in rows))
+            stream.record((table, own | row) for table, row in rows)
         return imitations
 
 
