@@ -99,7 +99,7 @@ async def retrieve(services: Services, agent_id: str, cases: Sequence[Case], vie
         return []
     scene, weight = scene_of(view), services.mind.cases.similarity_weight
     alike = [case for case in cases if case.scene == scene]
-    cosines = await services.recall.similarities(agent_id, view.subject, [case.document for case in alike])
+    cosines = await services.recall.quick.similarities(agent_id, view.subject, [case.document for case in alike])
     scores = {
         c.id: weight * cos + (1 - weight) * state.proximity(c.state) for c, cos in zip(alike, cosines, strict=True)
     }

@@ -90,7 +90,7 @@ async def nearest(services: Services, traces: Sequence[Trace], about: Sequence[s
     parts = [(trace, passage) for trace in traces for passage in _passages(trace.text)]
     rankings = []
     for question in about:
-        cosines = await services.recall.similarities(_OWNER, question, [passage for _, passage in parts])
+        cosines = await services.recall.quick.similarities(_OWNER, question, [passage for _, passage in parts])
         best: dict[Trace, str] = {}
         for place in sorted(range(len(parts)), key=cosines.__getitem__, reverse=True):
             best.setdefault(parts[place][0], parts[place][1].text)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from hashlib import blake2b
@@ -79,6 +79,10 @@ class Embedder:
             self._pending[key] = asyncio.create_task(self._model.embed(key, text))
             self._pending[key].add_done_callback(lambda _: self._pending.pop(key))
         return await self._pending[key]
+
+    async def embed_all(self, texts: Sequence[str]) -> list[Vector]:
+        """Return several texts' unit vectors."""
+        return await asyncio.gather(*map(self.embed, texts))
 
     def new_calls(self) -> list[Call]:
         """Hand over, for the journal, the vectors that a server has given since this was last asked."""

@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, Self
 
 from agents.draws import digest
 from agents.retrieval.embeddings import Embedder
 from storage.vectors import Point, VectorIndex
 
 _DECIMALS = 5  # Index builds differ in the last bits of a sum, which must not decide a ranking.
+_digest = lru_cache(maxsize=65536)(digest)
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,10 @@ class Recall:
     index, and never see each other's documents.
     """
 
-    def __init__(self, embedder: Embedder, open_index: Callable[[int], VectorIndex]) -> None:
+    def __init__(self, embedder: Embedder, open_index: Callable[[int], VectorIndex], quick: Self | None = None) -> None:
         self.embedder = embedder
+        self.quick = quick or self
+        """The search that every turn can afford. Measurements use this one's own embedder."""
         self._open_index = open_index
         self._index: VectorIndex | None = None
         self._stored: set[int] = set()
@@ -37,7 +41,7 @@ class Recall:
 
     async def store(self, owner: str, documents: Sequence[Document]) -> None:
         """Embed documents, and put them in the index."""
-        vectors = await asyncio.gather(*(self.embedder.embed(document.text) for document in documents))
+        vectors = await self.embedder.embed_all([document.text for document in documents])
         points = [
             Point(self._point_id(owner, d), owner, v.tolist(), d.payload)
             for d, v in zip(documents, vectors, strict=True)
@@ -68,10 +72,12 @@ class Recall:
         if self._index:
             await self._index.close()
         await self.embedder.close()
+        if self.quick is not self:
+            await self.quick.close()
 
     def _opened(self, dimensions: int) -> VectorIndex:
         self._index = self._index or self._open_index(dimensions)
         return self._index
 
     def _point_id(self, owner: str, document: Document) -> int:
-        return digest(self.embedder.name, owner, document.id, document.text)
+        return _digest(self.embedder.name, owner, document.id, document.text)

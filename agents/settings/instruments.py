@@ -1,7 +1,7 @@
 """The `embeddings` and `polarity` sections."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -23,6 +23,9 @@ class EmbeddingSettings(Settings):
     """`local` runs an ONNX model; `openai` asks a server's `/embeddings`."""
     name: str = "Xenova/all-MiniLM-L6-v2"
     """A Hugging Face repository with `onnx/model_quantized.onnx`, or the server's name for the model."""
+    static: str | None = "sentence-transformers/all-MiniLM-L6-v2"
+    """An encoder whose word vectors, summed, find examples, cases and memories. With null, the model `name` does that,
+    better and far more slowly. Default: null if you give `name` or `provider`."""
     label: Text | None = None
     """Tells this model from another of the same name, so that they share no answers. A sweep of addresses sets it."""
     base_url: Annotated[Url, Operational] = OPENAI_URL
@@ -33,6 +36,11 @@ class EmbeddingSettings(Settings):
     """What sends requests. `auto` is the `openai` package at OpenAI and as `azure` at Azure, and else `aiohttp`."""
     price: Annotated[EmbeddingPrice | None, Operational] = None
     """What a served model costs, for `budget.cost` and the run's total."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _chosen_model_does_all(cls, data: Any) -> Any:
+        return {"static": None, **data} if isinstance(data, dict) and data.keys() & {"name", "provider"} else data
 
     @property
     def title(self) -> str:

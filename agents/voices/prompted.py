@@ -1,6 +1,7 @@
 """The voices that write a draft in one call. They differ in what the prompt shows of the agent."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from agents.draws import draws
 from agents.mind.cases import retrieve
@@ -8,9 +9,11 @@ from agents.mind.memory import Memory
 from agents.models.asking import Failure, write_own
 from agents.models.caller import Caller
 from agents.persona import Example, Persona
-from agents.retrieval.recall import Document
+from agents.retrieval.recall import Document, Recall
 from agents.services import Services
-from agents.view import View, subject
+from agents.view import View
+
+_document = lru_cache(maxsize=65536)(Document)
 
 
 async def zero_shot(services: Services, caller: Caller, persona: Persona, memory: Memory, view: View) -> str | Failure:
@@ -33,13 +36,18 @@ async def few_shot(services: Services, caller: Caller, persona: Persona, memory:
 
 
 async def rag(services: Services, caller: Caller, persona: Persona, memory: Memory, view: View) -> str | Failure:
-    """Add the real comments that answered the most similar threads, and the agent's best case."""
-    documents = [Document(example.id, subject(example.title, example.parent)) for example in persona.history]
-    cosines = await services.recall.similarities(persona.source_agent_id, view.subject, documents)
-    ranked = sorted(zip(cosines, persona.history, strict=True), key=lambda pair: (-pair[0], pair[1].id))
-    examples = [example for _, example in reversed(ranked[: services.mind.examples])]
+    """Add the real comments that are nearest to what the agent answers, and its best case."""
+    examples = await nearest_examples(services.recall.quick, persona, view.subject, services.mind.examples)
     cases = await retrieve(services, persona.agent_id, memory.cases, view, memory.state)
     return await draft(services, caller, persona, [case.example for case in cases[:1]] + examples, memory, view)
+
+
+async def nearest_examples(recall: Recall, persona: Persona, about: str, count: int) -> list[Example]:
+    """Return the author's comments that are nearest to a text, the nearest last."""
+    documents = [_document(example.id, example.text) for example in persona.history]
+    cosines = await recall.similarities(persona.source_agent_id, about, documents)
+    ranked = sorted(zip(cosines, persona.history, strict=True), key=lambda pair: (-pair[0], pair[1].id))
+    return [example for _, example in reversed(ranked[:count])]
 
 
 async def draft(

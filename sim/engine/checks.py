@@ -7,6 +7,7 @@ from typing import Any
 from agents.instruments.polarity import open_instrument
 from agents.models.served.access import check_access, listed
 from agents.retrieval.embeddings import fetch_embedder
+from agents.retrieval.static import fetch_static
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
 from sim.engine.messages import ServicesSpec
@@ -27,6 +28,8 @@ def check_models(specs: Iterable[ServicesSpec]) -> None:
     checked: list[tuple[ModelSettings | EmbeddingSettings, list[str]]] = []
     for spec in specs:
         open_instrument(spec.polarity).check()
+        if spec.embeddings.static and _searches(spec):
+            fetch_static(spec.embeddings.static)
         for key, settings in _wanted(spec).items():
             trained = (persona.adapter for persona in spec.cast.originals) if key == "model" else ()
             adapters = sorted({adapter.name for adapter in trained if adapter})
@@ -35,11 +38,15 @@ def check_models(specs: Iterable[ServicesSpec]) -> None:
                 checked.append((settings, adapters))
 
 
+def _searches(spec: ServicesSpec) -> bool:
+    return spec.mind.voice == "rag" or spec.mind.critic != "none"
+
+
 def _wanted(spec: ServicesSpec) -> dict[str, ModelSettings | EmbeddingSettings]:
     writer = spec.models["writer"]
     wanted: dict[str, ModelSettings | EmbeddingSettings] = {"model": writer}
     wanted |= {f"roles.{role}": model for role, model in spec.models.items() if model != writer}
-    if spec.mind.voice in ("rag", "ttm") or spec.mind.critic != "none":
+    if spec.mind.voice == "ttm" or (_searches(spec) and not spec.embeddings.static):
         wanted["embeddings"] = spec.embeddings
     return wanted
 

@@ -16,6 +16,7 @@ from agents.models.served.pool import Limits, Pool
 from agents.prompts.builder import PromptBuilder
 from agents.retrieval.embeddings import Embedder
 from agents.retrieval.recall import Recall
+from agents.retrieval.static import StaticEmbedder
 from agents.services import Services
 from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.model import ModelSettings, Role
@@ -144,7 +145,10 @@ class Shard:
         if settings not in self._recalls:
             own = self._settings
             real = Embedder(settings, replay=own.replay, recorded=mounted.embeddings, allowance=self._allowance)
-            self._recalls[settings] = Recall(RehearsedEmbedder() if own.rehearsal else real, self._open_index)
+            static = settings.static and not own.rehearsal and Recall(StaticEmbedder(settings.static), self._open_index)
+            self._recalls[settings] = Recall(
+                RehearsedEmbedder() if own.rehearsal else real, self._open_index, static or None
+            )
             self._opened.push_async_callback(self._recalls[settings].close)
         return self._recalls[settings]
 
