@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from agents.settings.codes import YES
 from sim.metrics.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
 from storage.schemas.codes import CODES
 from storage.schemas.designs import ASSIGNMENTS
@@ -19,47 +20,43 @@ _Outcome = tuple[str, pl.LazyFrame, bool]
 """A name, rows with a `value`, and whether a unit's values are added up or else averaged."""
 
 
-def lot_effects(
-    tables: Mapping[Table, pl.LazyFrame], newcomers: Sequence[str], options: Mapping[str, Sequence[str]]
-) -> pl.DataFrame:
-    """Return rows of `metrics`: each outcome's mean among the treated less that among their controls.
-
-    Args:
-        tables: The run's tables.
-        newcomers: The agents who are newcomers.
-        options: The labels of each code that are worth a metric.
-    """
+def lot_effects(tables: Mapping[Table, pl.LazyFrame], newcomers: Sequence[str]) -> pl.DataFrame:
+    """Return rows of `metrics`: each outcome's mean among the treated less that among their controls."""
     assigned, rows = tables[ASSIGNMENTS].collect(), []
     for (arm, name, unit), units in assigned.group_by("arm", "lots", "unit", maintain_order=True):
         several = assigned.filter(arm=arm)["lots"].n_unique() > 1
         labels = {"arm": arm} | ({"group_by": "lots", "group": name} if several else {})
-        for outcome, events, summed in _outcomes(tables, unit, newcomers, options):
+        for outcome, events, summed in _outcomes(tables, unit, newcomers):
             values = _of_units(units, _KEYS[unit], events, summed=summed)
             rows += [labels | {"metric": f"effect_{outcome}"} | row for row in _effects(values)]
     return METRICS.frame(rows)
 
 
-def _outcomes(
-    tables: Mapping[Table, pl.LazyFrame], unit: str, newcomers: Sequence[str], options: Mapping[str, Sequence[str]]
-) -> Iterator[_Outcome]:
-    own = tables[COMMENTS].filter(origin="agent").with_columns(agent_id="author_id", written="comment_id")
-    own = own.with_columns(comment_id="parent_id") if unit == "item" else own
-    codes = tables[CODES].select(*_RUN, "code", "label", written="comment_id") if options else None
-    writers = {"": own} | ({"newcomer_": own.filter(pl.col("agent_id").is_in(newcomers))} if newcomers else {})
-    for whose, comments in writers.items():
+def _outcomes(tables: Mapping[Table, pl.LazyFrame], unit: str, newcomers: Sequence[str]) -> Iterator[_Outcome]:
+    yield from _inner_outcomes(tables) if unit == "agent" else ()
+    own = tables[COMMENTS].filter(origin="agent").drop("text").with_columns(agent_id="author_id", written="comment_id")
+    own = (own.with_columns(comment_id="parent_id") if unit == "item" else own).collect().lazy()
+    codes = tables.get(CODES, CODES.frame().lazy()).select(*_RUN, "code", "label", written="comment_id").collect()
+    writers = {"newcomer_": own.filter(pl.col("agent_id").is_in(newcomers))} if newcomers else {}
+    for whose, comments in {**writers, "": own}.items():
+        for name, code, label in _coded_outcomes(codes):
+            coded = comments.join(codes.lazy().filter(code=code), on=[*_RUN, "written"])
+            yield f"{whose}code_{name}", coded.with_columns(value=pl.col("label") == label), False
         yield f"{whose}comments", comments.with_columns(value=1), True
         yield f"{whose}polarity", comments.with_columns(value="polarity_score"), False
-        for code, labels in options.items() if codes is not None else ():
-            coded = comments.join(codes.filter(code=code), on=[*_RUN, "written"])  # type: ignore[union-attr]
-            for label in labels:
-                name = code if list(labels) == ["yes"] else f"{code}={label}"
-                yield f"{whose}code_{name}", coded.with_columns(value=pl.col("label") == label), False
-    if unit == "agent":
-        yield from _inner_outcomes(tables)
-    else:
+    if unit != "agent":
         yield "votes", tables[VOTES].filter(pl.col("agent_id").str.starts_with("a")), True
         read = tables[EXPOSURES].filter(pl.col("via") == "opened" if unit == "thread" else pl.col("via") != "feed")
         yield "readings", read.with_columns(value=1), True
+
+
+def _coded_outcomes(codes: pl.DataFrame) -> Iterator[tuple[str, str, str]]:
+    """Yield each metric's name, with the code and the label that it counts."""
+    for code, labels in codes.group_by("code").agg(pl.col("label").drop_nulls().unique().sort()).sort("code").rows():
+        if set(labels) <= {YES, "no"}:
+            yield code, code, YES
+        else:
+            yield from ((f"{code}={label}", code, label) for label in labels)
 
 
 def _inner_outcomes(tables: Mapping[Table, pl.LazyFrame]) -> Iterator[_Outcome]:
