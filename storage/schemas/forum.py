@@ -5,9 +5,9 @@ from storage.schemas.run import TICK, TURN, VARIANT
 from storage.tables import INTEGER, NUMBER, TEXT, Column, Table
 
 _SIMULATED = {
-    "author_id": Column(TEXT, "An agent's id; `u` and a number for other real authors; `x…` for planted items."),
+    "author_id": Column(TEXT, "An agent's id; `u` and a number for other real authors; `x…` for strangers and bots."),
     "score": Column(INTEGER, "1, plus the votes that it got in this arm."),
-    "origin": Column(TEXT, "`corpus`, `topic`, `agent`, `noise`, `placebo`, or `planted` by an intervention."),
+    "origin": Column(TEXT, "`corpus`, `topic`, `agent`, `noise`, `placebo`, `bot`, or `planted` by an intervention."),
     "polarity": Column(TEXT, "`positive`, `neutral` or `negative`."),
     "polarity_score": Column(NUMBER, "From -1 to 1."),
     "claim": Column(TEXT, "The claim that it is about, if any."),
@@ -40,7 +40,7 @@ COMMENTS = Table(
 
 VOTES = Table(
     "votes",
-    "One row per vote. A planted one has the `agent_id` `xplanted`.",
+    "One row per vote. A planted one has the `agent_id` `xplanted`, and a bot's begins with `xbot`.",
     {**TURN, **_ITEM, "value": Column(INTEGER, "1 or -1.")},
 )
 
@@ -75,11 +75,11 @@ INTERVENTIONS = Table(
     "One row per item or agent that an intervention touched.",
     {
         **TICK,
-        "kind": Column(TEXT, "`plant_post`, `plant_comment`, `first_vote`, `remove`, `ban`, `note`, and so on."),
+        "kind": Column(TEXT, "The key of the intervention, such as `plant_post`, `note` or `bots`."),
         "intervention": Column(INTEGER, "Its place in the arm's list, from 0."),
         "post_id": Column(TEXT, "The thread; null where no item is concerned."),
         "comment_id": _ITEM["comment_id"],
-        "agent_id": Column(TEXT, "Who was banned, or had the life event or the prebunk."),
+        "agent_id": Column(TEXT, "Who was banned, warned or had the life event; the agent or bot that wrote or voted."),
     },
 )
 

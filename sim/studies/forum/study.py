@@ -1,9 +1,11 @@
 """Sets the forum up, runs its arms, and measures them."""
 
+import logging
 from collections.abc import Iterator, Mapping
 
 import polars as pl
 
+from agents.persona.cast import agent_id
 from sim.engine.tasks import together
 from sim.forum.platform.groups import check_group
 from sim.metrics.intervals import LEAST_CLUSTERS
@@ -16,12 +18,15 @@ from sim.studies.forum.arm import ForumArm
 from sim.studies.forum.attack import ArmNoise, ForumNoise
 from sim.studies.forum.checks import check_keys, check_reach, check_references
 from sim.studies.forum.claim_checks import check_claim_keys, check_claims
+from sim.studies.forum.design import check_design, limits_of
 from sim.studies.forum.metrics import measures
 from sim.studies.forum.metrics.beliefs import belief_headline, belief_measures, belief_notes, believers
 from sim.studies.forum.metrics.contrasts import contrasts, first_vote_lifts, with_pooled
+from sim.studies.forum.metrics.effects import lot_effects
 from sim.studies.forum.metrics.realism import realism
 from sim.studies.forum.setup import arms_of, set_up
 from storage.errors import InputError
+from storage.schemas.designs import ASSIGNMENTS, NETWORK
 from storage.schemas.forum import (
     BELIEFS,
     BELIEVERS,
@@ -38,23 +43,28 @@ from storage.schemas.run import AGENTS, METRICS
 from storage.schemas.trials import ROUNDS, TRIALS
 from storage.tables import Row, Table
 
+log = logging.getLogger("threadsim")
+
 _STRUCTURE = ("thread_size", "depth", "reply_delay", "author_activity")
 
 
 class ForumStudy:
     """Arms of one seed share their draws, so they are alike until a treatment parts them."""
 
-    tables = (*FORUM_TABLES, *MIND_TABLES, TRIALS, ROUNDS)
+    tables = (*FORUM_TABLES, *MIND_TABLES, TRIALS, ASSIGNMENTS, ROUNDS)
 
     def __init__(self, inputs: StudyInputs) -> None:
         self._scenario = scenario = inputs.scenario
         check_keys(scenario)
         check_claim_keys(scenario)
+        check_design(scenario)
         self._setup = set_up(inputs)
         self._arms = arms_of(scenario)
         check_references(self._setup)
         check_reach(self._setup)
         check_claims(self._setup)
+        for limit in limits_of(scenario):
+            log.warning(limit)
         self._noise = ForumNoise(inputs, self._setup, scenario.noise) if scenario.noise else None
         self._running: dict[tuple[int, str], ForumArm] = {}
 
@@ -86,15 +96,18 @@ class ForumStudy:
         derived = {**attack.tables, POSTS: posts, COMMENTS: comments, AGENTS: setup.crowd.table().lazy()}
         if self._scenario.claims:
             derived[BELIEVERS] = believers(tables[BELIEFS])
+        if setup.network:
+            derived[NETWORK] = setup.network.table()
         if setup.corpus:
             distances, table = realism(setup.corpus, written.filter(arm=control), setup.clock, self._runs(control))
             compared, derived[REALISM] = [*compared, distances], table.lazy()
-        metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared))])
+        metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared)), self._effects(tables)])
         defined = metrics.filter(pl.col("group_by").is_null(), pl.col("value").is_not_null())["metric"]
         headline = [name for name in dict.fromkeys(self._headline(attack, metrics)) if name in defined]
         notes = [
             *attack.notes,
             *belief_notes(self._scenario, tables[BELIEFS]),
+            *limits_of(self._scenario),
             *self._notes(tables),
             *mind_notes(tables),
         ]
@@ -120,8 +133,13 @@ class ForumStudy:
         per_seed = pl.concat([arms, beliefs, measures.survey_measures(tables[SURVEYS], options)])
         return [per_seed, contrasts(per_seed, control), first_vote_lifts(tables, control)]
 
+    def _effects(self, tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:
+        crowd = self._setup.crowd
+        return lot_effects(tables, [*map(agent_id, range(len(crowd.cast) - len(crowd.newcomers), len(crowd.cast)))])
+
     def _headline(self, attack: Findings, metrics: pl.DataFrame) -> Iterator[str]:
         """Name first what the scenario is about."""
+        yield from metrics["metric"].filter(metrics["metric"].str.starts_with("effect_"))
         if not self._scenario.arms:
             yield from (*attack.headline, *belief_headline(self._scenario))
         else:

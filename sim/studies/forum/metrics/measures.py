@@ -114,7 +114,7 @@ def _cascade_size(own: pl.LazyFrame) -> pl.LazyFrame:
 
 def _open_threads(posts: pl.LazyFrame, windows: pl.LazyFrame, clock: Clock) -> pl.LazyFrame:
     closes = (pl.col("created_at").dt.epoch("us") + clock.life - clock.start) // clock.step
-    lives = posts.select(*RUN, opens=pl.col("tick") + (pl.col("origin") != "planted"), closes=closes)
+    lives = posts.select(*RUN, opens=pl.col("tick") + ~pl.col("origin").is_in(["planted", "bot"]), closes=closes)
     overlap = (pl.col("opens") <= pl.col("window")) & (pl.col("closes") >= pl.col("first"))
     return lives.join(windows, how="cross").filter(overlap).group_by(_KEYS).agg(n=pl.len().cast(pl.Int64))
 
@@ -129,7 +129,7 @@ def _attention_gini(exposures: pl.LazyFrame, threads: pl.LazyFrame) -> pl.LazyFr
 
 def _planted_exposure(exposures: pl.LazyFrame, comments: pl.LazyFrame) -> pl.LazyFrame:
     """The share of the comments that agents read which were planted, by an attacker or an intervention."""
-    planted = comments.filter(pl.col("origin").is_in(["noise", "placebo", "planted"]))
+    planted = comments.filter(pl.col("origin").is_in(["noise", "placebo", "planted", "bot"]))
     read = exposures.drop_nulls("comment_id").select(*_KEYS, "comment_id", "len")
     marked = read.join(planted.select(*RUN, "comment_id", planted=1), on=[*RUN, "comment_id"], how="left")
     return marked.group_by(_KEYS).agg(value=(pl.col("planted") * pl.col("len")).sum() / pl.sum("len"), n=pl.sum("len"))
