@@ -88,4 +88,5 @@ def _chosen(said: str, question: Question) -> int | None:
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.lower().replace("_", " ").strip(_EDGES).split())
+    text = re.sub(r"(?<!\w)\.(?=\d)", "0.", text.lower().replace("_", " "))
+    return " ".join(text.strip(_EDGES).split())

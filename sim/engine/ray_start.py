@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import site
 import socket
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -109,7 +110,7 @@ def _embedded() -> Iterator[Path]:
 
 @contextmanager
 def private_home(home: Path) -> Iterator[None]:
-    """Give the Ray processes that start meanwhile a home of their own, but the user's real caches."""
+    """Give the Ray processes that start meanwhile a home of their own, but the user's real caches and packages."""
     # Without this file in its home, Ray asks the cloud providers' metadata addresses where it runs.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     (home / ".ray").mkdir(mode=0o700)
@@ -128,7 +129,12 @@ def _token() -> str:
 
 def _real_caches() -> dict[str, str]:
     caches = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
-    return {"XDG_CACHE_HOME": caches, "THREADSIM_CACHE": str(cache_dir())}
+    return {
+        "XDG_CACHE_HOME": caches,
+        "THREADSIM_CACHE": str(cache_dir()),
+        "PYTHONUSERBASE": site.getuserbase(),  # Where `pip install --user` has put Threadsim and Ray themselves.
+        "AZURE_CONFIG_DIR": os.environ.get("AZURE_CONFIG_DIR") or str(Path.home() / ".azure"),
+    }
 
 
 def _stop(others: set[psutil.Process]) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sim.scenario.schema import Scenario
+from sim.scenario.servers import with_servers_apart
 from storage.config.files import parse_yaml, read_yaml, validate
 from storage.errors import InputError
 from storage.run_folder import MANIFEST, SCENARIO
@@ -67,7 +68,7 @@ class ScenarioKeys:
         }
         if warn:
             self._warn(next(iter(variants.values())))
-        return variants
+        return with_servers_apart(variants)
 
     def _warn(self, scenario: Scenario) -> None:
         name, study = self.name, scenario.study

@@ -37,7 +37,9 @@ def _last_attempts(calls: pl.LazyFrame) -> pl.LazyFrame:
 
 def _often(rows: pl.LazyFrame, failed: pl.Expr) -> str:
     """Describe each `what` of which more than a tenth failed."""
-    counts = rows.group_by("what").agg(lost=failed.sum(), count=pl.len(), how=pl.col("outcome").filter(failed).mode().min())
+    counts = rows.group_by("what").agg(
+        lost=failed.sum(), count=pl.len(), how=pl.col("outcome").filter(failed).mode().min()
+    )
     many = counts.filter(pl.col("lost") > _MANY * pl.col("count")).sort("lost", "what", descending=[True, False])
     found = many.head(_MOST_NAMED).collect().rows()
     return "; ".join(f"{lost:,} of {count:,} for '{what}', mostly {how}" for what, lost, count, how in found)

@@ -9,14 +9,16 @@ from typing import Any
 import polars as pl
 from polars.testing import assert_frame_equal
 
+from sim.engine.start import open_journal
 from sim.metrics.definitions import metrics_codebook
 from sim.runtime.study import Findings, Study, combined
+from sim.simulation.doubts import doubts
 from sim.simulation.plan import RunPlan
 from storage.digests import UNREPEATABLE
 from storage.errors import InputError
 from storage.files import replacing
 from storage.run import Run, load_run
-from storage.run_folder import RunFolder
+from storage.run_folder import JOURNAL, RunFolder
 from storage.schemas.run import CALLS, METRICS
 from storage.tables import Table, read_table
 
@@ -33,13 +35,15 @@ def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path 
     for name, text in findings.files.items():
         with replacing(folder.path / name) as scratch:
             scratch.write_text(text, encoding="utf-8")
+    with open_journal(folder.path / JOURNAL) as journal:
+        doubtful = list(doubts(findings.tables, journal))
     small = [SMALL_MODEL_NOTE] if any("SmolLM" in model.name for model in plan.models) else []
     metrics = findings.tables[METRICS].select(pl.col("metric").unique(maintain_order=True)).collect()["metric"]
     folder.finish(
         findings.tables,
         metrics_codebook(metrics, plan.scenario.study),
         headline=list(findings.headline),
-        notes=[*findings.notes, *notices, *small],
+        notes=[*findings.notes, *notices, *doubtful, *small],
         notices=notices,
         limit_missed=findings.limit_missed,
         gate=findings.gate and findings.gate.verdict,

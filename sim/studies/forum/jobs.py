@@ -8,7 +8,7 @@ from agents.instruments import Measurement
 from agents.instruments.codes import thread_of
 from agents.mind.inward import Inward
 from agents.mind.reading import as_one_text
-from agents.models.asking import Failure, Question, Reply, ask
+from agents.models.asking import Failure, Question, Reply, ask, ask_each
 from agents.models.caller import Caller
 from agents.services import Services
 from agents.turn import Turn, TurnInput
@@ -112,16 +112,15 @@ class Interview:
         """The agent."""
         return self.inward.agent_id
 
-    async def run(self, services: Services, caller: Caller) -> dict[str, str] | Failure:
+    async def run(self, services: Services, caller: Caller) -> dict[str, str | Failure]:
         """Return the answers by name."""
         context = await self.inward.context(services, self.about)
-        replies = await ask(caller, "writer", "survey", context, self.questions)
-        if isinstance(replies, Failure):
-            return replies
-        return {
-            name: q.options[_drawn(caller, f"survey {name}", replies[name])] if q.options else replies[name].text
-            for name, q in self.questions.items()
-        }
+        replies = await ask_each(caller, "writer", "survey", context, self.questions)
+        return {name: r if isinstance(r, Failure) else self._answer(caller, name, r) for name, r in replies.items()}
+
+    def _answer(self, caller: Caller, name: str, reply: Reply) -> str:
+        options = self.questions[name].options
+        return options[_drawn(caller, f"survey {name}", reply)] if options else reply.text
 
 
 def _drawn(caller: Caller, purpose: str, reply: Reply) -> int:

@@ -17,17 +17,19 @@ def due(surveys: Sequence[Survey], tick: int, ticks: int) -> list[Survey]:
 def worded(survey: Survey) -> dict[str, Question]:
     """Return a survey's questions as they are put to a model."""
     return {
-        name: Question(q.choice or q.open or f'What do you make of this statement? "{q.likert}"', q.answers)
+        name: Question(
+            q.choice or q.open or f'What do you make of this statement? "{q.likert}"', q.answers, ranked=bool(q.likert)
+        )
         for name, q in survey.questions.items()
     }
 
 
-def answer_rows(survey: Survey, agent_id: str, answers: Mapping[str, str] | Failure) -> Iterator[Row]:
+def answer_rows(survey: Survey, agent_id: str, answers: Mapping[str, str | Failure]) -> Iterator[Row]:
     """Yield one agent's rows of `surveys`."""
     for name, question in survey.questions.items():
         row = {"agent_id": agent_id, "question": name, "kind": question.kind}
-        if isinstance(answers, Failure):
-            yield row | {"outcome": answers.outcome.value}
+        if isinstance(answer := answers[name], Failure):
+            yield row | {"outcome": answer.outcome.value}
         else:
-            value = question.answers.index(answers[name]) + 1 if question.likert else None
-            yield row | {"outcome": "ok", "answer": answers[name], "value": value}
+            value = question.answers.index(answer) + 1 if question.likert else None
+            yield row | {"outcome": "ok", "answer": answer, "value": value}
