@@ -4,7 +4,12 @@ from sim import simulate
 from sim.metrics.definitions import define
 from tests.support.runs import ROOT
 
-SMALLER = {"herding": {"seeds": [1], "forum.ticks": 12}, "coherence": {"coherence.turns": 4}}
+SMALLER = {
+    "misinformation": {"seeds": [1], "forum.ticks": 12},
+    "polarisation": {"seeds": [1], "forum.ticks": 12},
+    "herding": {"seeds": [1], "forum.ticks": 12},
+    "coherence": {"coherence.turns": 4},
+}
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "scenarios").glob("*.yaml")), ids=lambda path: path.stem)

@@ -98,9 +98,11 @@ def believers(beliefs: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def belief_headline(scenario: Scenario) -> Iterator[str]:
-    """Name the spread of a rumour, or else the mean and the spread of positions."""
+    """Name the spread of a rumour, or else the mean and the spread of positions. Feeds act on the spread."""
+    feeds_alone = {step.kind for arm in scenario.arms.values() for step in arm.interventions} == {"feed"}
+    of_a_debate = ("belief_sd", "echo") if feeds_alone else ("belief", "belief_sd")
     for name, claim in scenario.claims.items():
-        kinds = ("believes", "aware", "repeated") if claim.start.aware < 1 else ("belief", "belief_sd", "echo")
+        kinds = ("believes", "aware", "repeated") if claim.start.aware < 1 else of_a_debate
         yield from (f"{prefix}{kind}_{name}" for prefix in ("diff_", "") for kind in kinds)
 
 
