@@ -10,6 +10,7 @@ from sim.engine.tasks import together
 from sim.forum.platform.groups import check_group
 from sim.metrics.intervals import LEAST_CLUSTERS
 from sim.metrics.mind import mind_notes
+from sim.runtime.codebook import records_file
 from sim.runtime.inputs import StudyInputs
 from sim.runtime.stream import VariantRun
 from sim.runtime.study import Findings
@@ -18,14 +19,17 @@ from sim.studies.forum.arm import ForumArm
 from sim.studies.forum.attack import ArmNoise, ForumNoise
 from sim.studies.forum.checks import check_keys, check_reach, check_references
 from sim.studies.forum.claim_checks import check_claim_keys, check_claims
+from sim.studies.forum.coding import check_named_codes
 from sim.studies.forum.design import check_design, limits_of
 from sim.studies.forum.metrics import measures
 from sim.studies.forum.metrics.beliefs import belief_headline, belief_measures, belief_notes, believers
+from sim.studies.forum.metrics.codes import code_measures, code_notes
 from sim.studies.forum.metrics.contrasts import contrasts, first_vote_lifts, with_pooled
 from sim.studies.forum.metrics.effects import lot_effects
 from sim.studies.forum.metrics.realism import realism
 from sim.studies.forum.setup import arms_of, set_up
 from storage.errors import InputError
+from storage.schemas.codes import CODES
 from storage.schemas.designs import ASSIGNMENTS, NETWORK
 from storage.schemas.forum import (
     BELIEFS,
@@ -51,13 +55,14 @@ _STRUCTURE = ("thread_size", "depth", "reply_delay", "author_activity")
 class ForumStudy:
     """Arms of one seed share their draws, so they are alike until a treatment parts them."""
 
-    tables = (*FORUM_TABLES, *MIND_TABLES, TRIALS, ASSIGNMENTS, ROUNDS)
-
     def __init__(self, inputs: StudyInputs) -> None:
         self._scenario = scenario = inputs.scenario
         check_keys(scenario)
         check_claim_keys(scenario)
         check_design(scenario)
+        self._codebook = inputs.codebook
+        check_named_codes(scenario, self._codebook)
+        self.tables = (*FORUM_TABLES, *MIND_TABLES, TRIALS, ASSIGNMENTS, ROUNDS, *([CODES] if scenario.codes else []))
         self._setup = set_up(inputs)
         self._arms = arms_of(scenario)
         check_references(self._setup)
@@ -109,9 +114,12 @@ class ForumStudy:
             *belief_notes(self._scenario, tables[BELIEFS]),
             *limits_of(self._scenario),
             *self._notes(tables),
+            *(code_notes(tables[CODES], self._scenario.codes) if CODES in tables else ()),
             *mind_notes(tables),
         ]
-        return Findings({**derived, METRICS: metrics.lazy()}, headline, notes, attack.gate)
+        return Findings(
+            {**derived, METRICS: metrics.lazy()}, headline, notes, attack.gate, files=records_file(self._codebook)
+        )
 
     def _arm(self, variant_run: VariantRun, seed: int, name: str) -> ForumArm:
         stream = variant_run.stream(seed, arm=name)
@@ -131,6 +139,9 @@ class ForumStudy:
         arms = measures.arm_measures(tables, self._runs(*self._arms), self._setup.clock, instrument)
         beliefs = belief_measures(tables, self._runs(*self._arms), self._setup)
         per_seed = pl.concat([arms, beliefs, measures.survey_measures(tables[SURVEYS], options)])
+        if labels := {name: coder.labels for name, coder in self._codebook.coders.items()}:
+            runs, ticks = self._runs(*self._arms), self._setup.clock.ticks
+            per_seed = pl.concat([per_seed, code_measures(tables[CODES], tables[COMMENTS], labels, runs, ticks)])
         return [per_seed, contrasts(per_seed, control), first_vote_lifts(tables, control)]
 
     def _effects(self, tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:
@@ -143,13 +154,13 @@ class ForumStudy:
         if not self._scenario.arms:
             yield from (*attack.headline, *belief_headline(self._scenario))
         else:
-            surveys = metrics["metric"].filter(metrics["metric"].str.starts_with("diff_survey_"))
-            yield from (*belief_headline(self._scenario), "comment_score_lift", "post_score_lift", *surveys)
+            own = metrics["metric"].filter(metrics["metric"].str.contains("^diff_(code|survey)_"))
+            yield from (*belief_headline(self._scenario), "comment_score_lift", "post_score_lift", *own)
             yield from ("diff_planted_exposure", "planted_exposure") if self._noise else ()
             yield from ("diff_polarisation", "diff_mean_polarity", "diff_attention_gini", *attack.headline)
         if not (self._scenario.arms or self._noise or self._scenario.forum.text):
             yield from (f"{kind}ks_{measure}" for measure in _STRUCTURE for kind in ("", "floor_"))
-        yield from metrics["metric"].filter(metrics["metric"].str.starts_with("survey_"))
+        yield from metrics["metric"].filter(metrics["metric"].str.contains("^(code|survey)_"))
         yield from ("comments", "mean_polarity")
 
     def _notes(self, tables: Mapping[Table, pl.LazyFrame]) -> Iterator[str]:
