@@ -5,7 +5,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from agents.mind.beliefs import in_words
+from agents.mind.beliefs import _balance, in_words
+from agents.models.asking import Reply
 from agents.persona import Persona
 from agents.persona.cast import Cast
 from benchmarks.beliefs import errors, held_out
@@ -66,6 +67,15 @@ def test_a_position_in_words_is_the_same_on_either_side():
     ]
     assert told[3] == told[4] == "You are undecided about"
     assert len(set(told)) == 7
+
+
+@pytest.mark.parametrize("liking", [-1, 0, 3])
+def test_a_local_model_s_liking_for_yes_drops_out_of_its_position(liking):
+    def reply(log_odds):
+        yes = 1 / (1 + math.exp(-log_odds - liking))
+        return Reply("yes", (yes, 1 - yes))
+
+    assert _balance(reply(math.log(4)), reply(-math.log(4))) == pytest.approx(80)
 
 
 def starts(start, *personas, size=None, seed=1):

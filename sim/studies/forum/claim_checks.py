@@ -58,6 +58,6 @@ def _naming_claims(scenario: Scenario) -> Iterator[tuple[str, Argued | Rule | Pr
         yield from ((f"forum.communities.{name}.topics.{n}", topic) for n, topic in enumerate(community.topics))
     for name, arm in scenario.arms.items():
         for place, step in enumerate(arm.interventions):
-            for section in (step.rule, getattr(step, step.kind)):
+            for section in (step.rule, getattr(step, step.kind), step.bots and step.bots.target):
                 if isinstance(section, Argued | Rule | Prebunk):
                     yield f"arms.{name}.{place}.{step.kind}", section

@@ -26,8 +26,8 @@ def belief_measures(tables: Mapping[Table, pl.LazyFrame], runs: pl.DataFrame, se
     items, rows = _sided_items(tables), []
     repeats = items.filter(pl.col("side") > BELIEVES_ABOVE, origin="agent")
     for run in runs.iter_rows(named=True):
-        changes = tables[BELIEFS].filter(pl.col("cause") != "end", **run)
-        changes = changes.select("claim", "tick", "agent_id", "position", "lasting").collect()
+        own = tables[BELIEFS].filter(pl.col("cause") != "end", **run)
+        changes = own.select("claim", "tick", "agent_id", "position", "lasting").collect()
         echoes = _echoes(tables[EXPOSURES].filter(**run), items.filter(**run), changes)
         for claim in claims:
             first_repeats = repeats.filter(claim=claim, **run).group_by("author_id").agg(pl.min("tick"))["tick"]

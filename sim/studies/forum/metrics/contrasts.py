@@ -14,12 +14,12 @@ _LABELS = ("metric", "arm", "instrument", "group_by", "group")
 
 
 def with_pooled(per_seed: pl.DataFrame) -> pl.DataFrame:
-    """Put before the rows of single seeds their means, with intervals. A distance's stays between 0 and 1."""
+    """Put before the rows of single seeds their means, with intervals. A distance's or a share's stays in 0 to 1."""
     groups = per_seed.group_by(_LABELS, maintain_order=True).agg("value")
     means = [vars(mean_over_seeds(values)) for values in groups["value"]]
     pooled = METRICS.frame(means).with_columns(groups.select(_LABELS))
-    distance, ends = pl.col("metric").str.contains("^(floor_)?ks_"), pl.col("low", "high")
-    return pl.concat([pooled.with_columns(pl.when(distance).then(ends.clip(0, 1)).otherwise(ends)), per_seed])
+    bounded, ends = pl.col("metric").str.contains("^(floor_ks|ks|aware|believes|repeated)_"), pl.col("low", "high")
+    return pl.concat([pooled.with_columns(pl.when(bounded).then(ends.clip(0, 1)).otherwise(ends)), per_seed])
 
 
 def contrasts(per_seed: pl.DataFrame, control: str) -> pl.DataFrame:
