@@ -3,7 +3,7 @@
 import json
 import mmap
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import polars as pl
 from crawlers.assembly.privacy import MENTION
 from crawlers.fetch.download import downloads_of, is_url
 from crawlers.forget import Forgotten
+from storage.corpus import Corpus
 from storage.files import cache_dir, crawls_dir, files_under, registered_runs
 from storage.run_folder import JOURNAL, MANIFEST
 
@@ -38,6 +39,12 @@ def traces(gone: Forgotten, corpus: Path) -> Iterator[str]:
         yield f"{cache}: no text, but perhaps its embeddings. Deleting it costs only time."
 
 
+def files_quoting(corpus: Corpus, files: Iterable[Path]) -> list[Path]:
+    """Return the files that hold any text of a corpus."""
+    search = _Search(Forgotten(corpus.posts, corpus.comments, frozenset(), 0, []))
+    return [file for file in files if search.finds_in(file)]
+
+
 def _in_place(place: Path, search: "_Search", corpus: Path) -> Iterator[str]:
     files = files_under(place)
     holding = [file for file in files if search.finds_in(file)]
@@ -54,6 +61,8 @@ def _in_place(place: Path, search: "_Search", corpus: Path) -> Iterator[str]:
         )
         if server := re.search(r'"qdrant_url": "([^"]+)"', description):
             yield f"{server[1]}: the Qdrant server of that run may hold embeddings of the text."
+    if place.suffix == ".zip":
+        yield f"{place}: a package of a run, which cannot be searched. Make it again if the run is listed here."
     if any(file.suffix in _WEIGHTS for file in files):
         yield f"{place}: trained weights, which cannot be searched. Train again if they learned from this corpus."
 

@@ -22,9 +22,9 @@ class RunStoppedError(ThreadsimError):
     exit_status = 3
 
 
-def suggest(name: str, valid: Iterable[str]) -> str:
+def suggest(name: str, valid: Iterable[str], *, most: int = 25) -> str:
     """Return a sentence that points from a wrong name to the nearest valid one, or else lists them."""
     names = sorted(valid)
     if nearest := difflib.get_close_matches(name.lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(names[:25])}{', ...' if len(names) > 25 else ''}."
+    return f"Choose from: {', '.join(names[:most])}{f', and {len(names) - most:,} more' if len(names) > most else ''}."

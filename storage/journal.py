@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import orjson
 
-from storage.errors import InputError
 from storage.files import check_format
 
 FORMAT_VERSION = 1
@@ -20,10 +19,14 @@ CREATE TABLE IF NOT EXISTS calls (
     outcome TEXT, text TEXT, prompt_tokens INTEGER, completion_tokens INTEGER, latency REAL, weights BLOB,
     PRIMARY KEY (seed, tick, agent_id, call_id)
 );
+-- The calls that another run paid for.
+CREATE TABLE IF NOT EXISTS borrowed (call_id TEXT PRIMARY KEY);
 -- A call that is deleted, so that it is made again, was paid for all the same.
 CREATE TABLE IF NOT EXISTS deleted (model TEXT, purpose TEXT, prompt_tokens INTEGER, completion_tokens INTEGER);
 CREATE TRIGGER IF NOT EXISTS paid_for AFTER DELETE ON calls BEGIN
-    INSERT INTO deleted VALUES (old.model, old.purpose, old.prompt_tokens, old.completion_tokens);
+    INSERT INTO deleted SELECT old.model, old.purpose, old.prompt_tokens, old.completion_tokens
+        WHERE old.call_id NOT IN borrowed;
+    DELETE FROM borrowed WHERE call_id = old.call_id;
 END"""
 
 EMBEDDING = "embedding"
@@ -88,23 +91,28 @@ class Usage(NamedTuple):
 
 
 class Journal:
-    """A journal that is open for reading and writing. It holds no prompts, only their hashes."""
+    """A journal that is open for reading and writing. It holds no prompts, only their hashes.
+
+    Damage raises `sqlite3.DatabaseError` itself, and a fault of the disk its subclass `OperationalError`.
+    """
 
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path, check_same_thread=False)
+        self._db.text_factory = _decoded
         try:
+            # Exclusive locking spares the write-ahead log its shared memory, which network drives lack.
+            self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             check_format(path, version, newest=FORMAT_VERSION)
-            # Exclusive locking spares the write-ahead log its shared memory, which network drives lack.
+            if (verdict := self._db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
             self._db.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                f"PRAGMA user_version = {FORMAT_VERSION}; {_SCHEMA}"
+                f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA user_version = {FORMAT_VERSION};"
+                + _SCHEMA
             )
-        except sqlite3.OperationalError:
+        except BaseException:
             self._db.close()
             raise
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"Cannot open the journal {path}: {error}.") from None
 
     def recorded(self, seed: int, tick: int, agent_ids: Collection[str]) -> dict[str, dict[str, Answer]]:
         """Return some agents' answers of one tick, by agent and then by call."""
@@ -114,7 +122,10 @@ class Journal:
             f"FROM calls WHERE seed = ? AND tick = ? AND agent_id IN ({','.join('?' * len(agent_ids))})",
             (seed, tick, *agent_ids),
         ):
-            answer = Answer(Outcome(outcome), text, read, written, latency, tuple(orjson.loads(weights)))
+            try:
+                answer = Answer(Outcome(outcome), text, read, written, latency, tuple(orjson.loads(weights)))
+            except (ValueError, TypeError):
+                raise sqlite3.DatabaseError("an answer cannot be read") from None
             answers.setdefault(agent_id, {})[call_id] = answer
         return answers
 
@@ -153,16 +164,45 @@ class Journal:
         with self._db:
             self._db.execute("DELETE FROM calls WHERE outcome != ?", (Outcome.OK.value,))
 
+    def borrow(self, lender: Path) -> None:
+        """Take the calls of another journal that this one lacks. They do not count as paid for."""
+        self._db.execute("ATTACH ? AS lender", (str(lender),))
+        with self._db:
+            self._db.execute("INSERT INTO borrowed SELECT call_id FROM lender.calls EXCEPT SELECT call_id FROM calls")
+            self._db.execute("INSERT OR IGNORE INTO calls SELECT * FROM lender.calls")
+        self._db.execute("DETACH lender")
+
+    def borrowed(self) -> set[str]:
+        """Return the ids of the borrowed calls, without embeddings."""
+        query = "SELECT call_id FROM borrowed NATURAL JOIN calls WHERE purpose != ?"
+        return {call_id for (call_id,) in self._db.execute(query, (EMBEDDING,))}
+
+    def give_back(self, call_ids: Collection[str]) -> None:
+        """Delete borrowed calls, and leave nothing of them in the file."""
+        if call_ids:
+            with self._db:
+                listed = orjson.dumps(list(call_ids)).decode()
+                self._db.execute("DELETE FROM calls WHERE call_id IN (SELECT value FROM json_each(?))", (listed,))
+            self._db.execute("VACUUM")
+
     def usage(self) -> list[Usage]:
-        """Return the totals of each model and purpose, with the calls that were deleted."""
+        """Return the totals of each model and purpose, with the deleted calls and without the borrowed ones."""
         totals = "count(*), total(prompt_tokens), total(completion_tokens)"
-        paid = "SELECT model, purpose, prompt_tokens, completion_tokens FROM calls UNION ALL SELECT * FROM deleted"
+        own = "SELECT model, purpose, prompt_tokens, completion_tokens FROM calls WHERE call_id NOT IN borrowed"
+        paid = f"{own} UNION ALL SELECT * FROM deleted"
         rows = self._db.execute(f"SELECT model, purpose, {totals} FROM ({paid}) GROUP BY 1, 2")
         return [Usage(model, purpose, calls, int(read), int(written)) for model, purpose, calls, read, written in rows]
 
     def close(self) -> None:
         """Fold the write-ahead log into the file."""
         self._db.close()
+
+
+def _decoded(text: bytes) -> str:
+    try:
+        return text.decode()
+    except UnicodeDecodeError:
+        raise sqlite3.DatabaseError("a text cannot be read") from None
 
 
 def _row(call: Call) -> tuple[object, ...]:

@@ -35,7 +35,6 @@ class RunFolder:
         self.path = path
         manifest = path / MANIFEST
         self.manifest = read_manifest(manifest, newest=FORMAT_VERSION) if manifest.exists() else {}
-        self._original = path
         self._expected: dict[str, pl.DataFrame] = {}
 
     @property
@@ -51,17 +50,10 @@ class RunFolder:
         shutil.rmtree(self.path / ".dropped", ignore_errors=True)
         if self.finished:
             self.drop_parts()
-            self.hold_to(self.path)
+            digests = read_table(self.path / f"{DIGESTS}.parquet", f"For a new run from its answers, {mend(self.path)}")
         else:
             drop_damaged_parts(self.path)
-            self._expect(part_digests(self.path))
-
-    def hold_to(self, original: Path) -> None:
-        """From now on, refuse ticks that differ from those of a finished run."""
-        self._original = original
-        self._expect(read_table(original / f"{DIGESTS}.parquet", f"For a new run from its answers, {mend(original)}"))
-
-    def _expect(self, digests: pl.DataFrame) -> None:
+            digests = part_digests(self.path)
         self._expected = {stream: own for (stream,), own in digests.partition_by("stream", as_dict=True).items()}
 
     @property
@@ -95,7 +87,7 @@ class RunFolder:
         digests = digests_of(stream, ticks, frames)
         expected = self._expected.get(stream, digests.clear()).filter(pl.col("tick").is_between(ticks[0], ticks[-1]))
         if found := first_difference(expected, digests.join(expected, "tick", how="semi")):
-            raise InputError(_diverged(self._original, stream, found))
+            raise InputError(_diverged(self.path, stream, found))
         if ticks[-1] > (last := self.last_tick(stream)):
             frames = {**frames, DIGESTS: digests}
             new = {name: frame.filter(pl.col("tick") > last) for name, frame in frames.items()} if last >= 0 else frames
@@ -131,9 +123,9 @@ def _diverged(original: Path, stream: str, found: Difference) -> str:
     when = f"Tick {found.tick}" if found.tick >= 0 else "The start"
     return (
         f"{when} of '{stream.rpartition('-')[0]}' has come out differently than {original} recorded it, in: "
-        f"{', '.join(found.tables)}. Either the journal has lost answers, or code that the run uses has changed, such "
-        "as a module that a plugin imports. The recorded rows are untouched. Restore what has changed, or, for a new "
-        f"run from the answers that are left, {mend(original)}"
+        f"{', '.join(found.tables)}. Either the journal has lost answers, or something that the run uses has changed, "
+        "such as a module that a plugin imports, or the pseudonym key. The recorded rows are untouched. Restore what "
+        f"has changed, or, for a new run from the answers that are left, {mend(original)}"
     )
 
 

@@ -1,7 +1,7 @@
 """The one way to call a model: through the journal."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from random import Random
@@ -57,6 +57,8 @@ class Caller:
     prefix: str = ""
     session: str | None = None
     """Sent with the writer's requests."""
+    overhear: Callable[[Call, Request], None] | None = None
+    """Is told each call, with what was asked."""
 
     def fork(self, name: str) -> "Caller":
         """Return a caller whose model calls are independent draws. Its other draws stay the same."""
@@ -111,6 +113,8 @@ class Caller:
                 self.ledger.answers[call_id] = asyncio.create_task(pay())
             answer = await self.ledger.answers[call_id]
         self.calls.append(record(answer))
+        if self.overhear:
+            self.overhear(self.calls[-1], request)
         return answer
 
     def reject(self, answer: Answer) -> None:

@@ -10,23 +10,28 @@ import jinja2
 from storage.errors import InputError, suggest
 from storage.inputs.encodings import read_text
 
+FOLDER = Path(__file__).parent
+
 
 class Prompts:
     """The templates of one run. What they are filled with is never read as a template itself."""
 
     def __init__(self, sources: Mapping[str, str]) -> None:
-        self._sources = dict(sources)
+        self.sources = dict(sources)
+        self.used: set[str] = set()
+        """The names of those that this process has filled in."""
         self._compiled: dict[str, jinja2.Template] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Prompts, (self._sources,)
+        return Prompts, (self.sources,)
 
     @classmethod
     def load(cls, replacements: Mapping[str, Path]) -> "Prompts":
         """Return the shipped templates, with the user's files in place of some."""
-        files = {file.stem: file for file in Path(__file__).parent.glob("*.j2")}
+        files = {file.stem: file for file in FOLDER.glob("*.j2")}
         for name in replacements.keys() - files.keys():
-            raise InputError(f"prompts.{name}: there is no such prompt. {suggest(name, files)}")
+            hint = suggest(name, files, most=len(files))
+            raise InputError(f"prompts.{name}: there is no such prompt. {hint} Their files are in {FOLDER}.")
         own = {name: read_text(file).replace("\r\n", "\n") for name, file in replacements.items()}
         prompts = cls({name: file.read_text("utf-8") for name, file in files.items()} | own)
         for name in replacements:
@@ -35,10 +40,11 @@ class Prompts:
 
     def hashes(self) -> dict[str, str]:
         """Return a hash of each template, for the run's identity."""
-        return {name: sha256(source.encode()).hexdigest()[:16] for name, source in sorted(self._sources.items())}
+        return {name: sha256(source.encode()).hexdigest()[:16] for name, source in sorted(self.sources.items())}
 
     def render(self, name: str, /, **values: Any) -> str:
         """Fill a template in."""
+        self.used.add(name)
         try:
             return self._template(name).render(values).strip()
         except jinja2.UndefinedError as error:
@@ -48,7 +54,7 @@ class Prompts:
         if name not in self._compiled:
             try:
                 self._compiled[name] = jinja2.Template(
-                    self._sources[name], undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+                    self.sources[name], undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
                 )
             except jinja2.TemplateSyntaxError as error:
                 raise InputError(f"prompts.{name}, line {error.lineno}: {error.message}") from None

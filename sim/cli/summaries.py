@@ -63,7 +63,10 @@ def _cost(run: Run) -> str:
     outcomes = dict(paid.group_by("outcome").len().sort("outcome").collect().iter_rows())
     read, written = paid.select(pl.sum("prompt_tokens", "completion_tokens")).collect().row(0)
     counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
-    return f"Model calls: {counts}. Tokens: {read:,} read, {written:,} written." if outcomes else "No model calls."
+    cost = f"Model calls: {counts}. Tokens: {read:,} read, {written:,} written." if outcomes else "No model calls."
+    if reused := run.info.get("reused"):
+        return f"{cost} Of these calls, {reused:,} were reused and {sum(outcomes.values()) - reused:,} are new."
+    return cost
 
 
 _OBJECTIVES = {"sft": "loss", "dpo": "margin", "grpo": "reward"}

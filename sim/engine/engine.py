@@ -37,6 +37,7 @@ class Engine:
         self, host: Host, journal: Journal, *, replay: bool, on_calls: Callable[[int], None], guard: Guard | None = None
     ) -> None:
         self.notices: list[str] = []
+        self.on_templates: Callable[[frozenset[str]], None] = lambda names: None
         self._host = host
         self._journal = journal
         self._replay = replay
@@ -140,6 +141,7 @@ class Engine:
                 report = await self._host.report(shard, ended, self._guard.grant(self._host.shards, _GRANT_SECONDS))
                 self._record(report.calls, final=False)
                 self._tell(report.notices)
+                self.on_templates(report.templates)
                 for wait in report.waits:
                     log.warning(wait)
                 if exhausted and not last and self._drained(shard, report):

@@ -90,3 +90,5 @@ class Report:
     notices: Sequence[str]
     waits: Sequence[str] = ()
     """Long waits that servers have asked for, in words."""
+    templates: frozenset[str] = frozenset()
+    """The names of the prompt templates that it has used so far."""

@@ -1,6 +1,9 @@
 """Takes the models' place in a dry run. It counts what they would be sent, and its answers mean nothing."""
 
 import re
+from base64 import b64decode
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
@@ -11,6 +14,7 @@ from agents.draws import digest
 from agents.models.chat import Request
 from agents.models.tokens import ESTIMATE, Tokenizer, typical_tokens
 from agents.retrieval.embeddings import Embedder, Vector
+from storage.errors import InputError
 from storage.journal import Answer, Outcome
 
 _TEMPLATE_TOKENS = 4
@@ -52,15 +56,27 @@ class RehearsedChat:
 
 
 class RehearsedEmbedder(Embedder):
-    """Gives each text a random direction, and leaves the cache alone."""
+    """Gives each text a random direction, and leaves the cache alone.
 
-    def __init__(self) -> None:
+    Args:
+        real: A model that asks no server. Its vectors are used where it has them, so that recorded prompts recur.
+        recorded: The served vectors that the journal holds.
+    """
+
+    def __init__(self, real: Embedder | None = None, recorded: Mapping[str, Answer] = {}) -> None:
         self.name = "rehearsal"
         self._unsent = []
+        self._real = real
+        one = next(iter(recorded.values()), None)
+        self._dimensions = len(np.frombuffer(b64decode(one.text), np.float32)) if one else _DIMENSIONS
 
     async def embed(self, text: str) -> Vector:
-        vector = np.random.default_rng(digest(text)).random(_DIMENSIONS, np.float32)
+        if self._real:
+            with suppress(InputError):
+                return await self._real.embed(text)
+        vector = np.random.default_rng(digest(text)).random(self._dimensions, np.float32)
         return (vector / np.linalg.norm(vector)).astype(np.float32)
 
     async def close(self) -> None:
-        """There is nothing to let go of."""
+        if self._real:
+            await self._real.close()

@@ -19,19 +19,27 @@ from sim.engine.ray_start import connected
 from sim.engine.shard import ShardSettings, collect_seldom
 from sim.engine.tasks import run_to_end
 from sim.scenario.operation import EngineSettings
-from storage.errors import RunStoppedError
+from storage.errors import InputError, RunStoppedError
 from storage.journal import Journal
 
 
 @contextmanager
-def open_journal(path: Path) -> Iterator[Journal]:
-    """Open a journal, which is created if it is not there. A fault of the disk stops the work."""
+def open_journal(path: Path, known_as: Path | None = None) -> Iterator[Journal]:
+    """Open a journal, which is created if it is not there. A fault of the disk stops the work.
+
+    For a copy, `known_as` is the file that messages name.
+    """
     try:
         with closing(Journal(path)) as journal:
             yield journal
     except sqlite3.OperationalError as error:
         raise RunStoppedError(
             f"Cannot write {path}: {error}. If the disk is full, free some space. Then run the same command again."
+        ) from None
+    except sqlite3.DatabaseError as error:
+        raise InputError(
+            f"The journal {known_as or path} is damaged ({error}). Restore it from a backup. Without one, its "
+            "answers are lost: the run's tables can still be read, and a new folder with --out starts afresh."
         ) from None
 
 
@@ -56,30 +64,25 @@ class EngineSite:
 
 @contextmanager
 def engine_site(
-    settings: EngineSettings,
-    journal_path: Path,
-    *,
-    replay: bool = False,
-    collection: str = "threadsim",
-    guard: Guard | None = None,
-    rehearsal: int | None = None,
+    settings: EngineSettings, journal_path: Path, *, guard: Guard | None = None, **options: Any
 ) -> Iterator[EngineSite]:
     """Start what an engine needs, and in the end stop all that was started.
 
     Args:
         settings: Where the shards run.
         journal_path: The journal, which is created if it is not there.
-        replay: Whether to fail on a call that the journal lacks.
-        collection: The start of the collection's name on a Qdrant server.
         guard: The limits at which to stop; by default, none.
-        rehearsal: For a dry run, which calls no model, the tokens of each answer.
+        options: Fields of the `ShardSettings`, such as `replay`.
     """
     guard, count = guard or Guard.lenient(), max(1, settings.shards)
     with ExitStack() as stack:
         journal = stack.enter_context(open_journal(journal_path))
         guard.recall(journal.usage())
         scratch = stack.enter_context(connected(settings.address)) if settings.shards else None
-        shard = ShardSettings(0, count, replay, settings.qdrant_url, collection, scratch, guard.grant(count), rehearsal)
+        options = {"replay": False, "collection": "threadsim", **options}
+        shard = ShardSettings(
+            0, count, qdrant_url=settings.qdrant_url, scratch=scratch, grant=guard.grant(count), **options
+        )
         stack.callback(collect_seldom())
         yield EngineSite(journal, shard, bool(settings.shards), guard, progress_bars())
 

@@ -66,6 +66,10 @@ class ScenarioKeys:
             variant: validate(Scenario, overridden(data, point), name, self.folder)
             for variant, point in grid(data.get("sweep", {}), name).items()
         }
+        if names := next(iter(variants.values())).variants:
+            if not len(set(names)) == len(names) == len(variants):
+                raise InputError(f"{name}: variants: needs {len(variants)} different names, one for each combination.")
+            variants = dict(zip(names, variants.values(), strict=True))
         if warn:
             self._warn(next(iter(variants.values())))
         return with_servers_apart(variants)
@@ -113,7 +117,7 @@ def overridden(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[st
 
 
 BASE_VARIANT = "base"
-_FIXED = ("study", "budget", "engine", "sweep")
+_FIXED = ("study", "budget", "engine", "sweep", "variants")
 _MOST_VARIANTS = 1000
 
 

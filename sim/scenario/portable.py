@@ -1,6 +1,6 @@
 """Writes a scenario down so that it means the same in another folder."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ def with_paths(keys: ScenarioKeys, rewrite: Callable[[str, Path], str]) -> dict[
 
     Many keys take a text or a path. A value is a path if the scenario stays the same when it is made absolute.
     """
-    plain = replace(keys, data=to_jsonable_python(keys.data))
+    plain = replace(keys, data=to_jsonable_python(keys.data, fallback=_plain))
     meant = [scenario.model_dump(exclude={"sweep"}) for scenario in plain.variants().values()]
     files: list[tuple[Any, Any, str, Path]] = []
     for section, slot, key in _texts(plain.data, ""):
@@ -32,7 +32,16 @@ def with_paths(keys: ScenarioKeys, rewrite: Callable[[str, Path], str]) -> dict[
         section[slot] = given
     for section, slot, key, file in files:
         section[slot] = rewrite(key, file)
+    if any(key.startswith("sweep.") for _, _, key, _ in files):  # A variant is named by its values.
+        plain.data["variants"] = list(keys.variants())
     return plain.data
+
+
+def _plain(value: Any) -> Any:
+    """Convert what a notebook may put into a scenario, such as NumPy's numbers."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return dict(value) if isinstance(value, Mapping) else list(value) if isinstance(value, Iterable) else str(value)
 
 
 def as_yaml(data: Mapping[str, Any]) -> str:

@@ -118,6 +118,8 @@ class Scenario(Settings):
     """Questions to a forum's agents."""
     sweep: Annotated[dict[str, list[Any]], Operational] = {}
     """Dotted keys with lists of values. Every combination runs as a `variant`, into one set of tables."""
+    variants: Annotated[tuple[str, ...], Operational] = ()
+    """Names for the sweep's combinations, in their order. Default: each is named by its values."""
     budget: Annotated[BudgetSettings, Operational] = BudgetSettings()
     engine: Annotated[EngineSettings, Operational] = EngineSettings()
 

@@ -1,7 +1,6 @@
 """Estimates a run by going through all of it with made-up answers. It calls no model, and keeps no file."""
 
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -20,7 +19,10 @@ from sim.runtime.pause import Pause
 from sim.scenario.loading import load_variants
 from sim.scenario.operation import EngineSettings
 from sim.simulation.plan import RunPlan
+from sim.simulation.reuse import borrow, earlier_runs, settle, tokenizers_of
 from storage.run_folder import JOURNAL, RunFolder
+from storage.schemas.run import CALLS
+from storage.scratch import scratch_folder
 from storage.tables import INTEGER, NUMBER, TEXT
 
 _COUNTS = ("calls", "read", "written")
@@ -28,7 +30,7 @@ _COUNTS = ("calls", "read", "written")
 
 @dataclass(frozen=True)
 class CostEstimate:
-    """What a whole run would use."""
+    """What a whole run would use, apart from the answers that it reuses."""
 
     usage: pl.DataFrame
     """For each `model` and `purpose`: `calls`, the tokens `read` and `written`, and the `cost` if it is known."""
@@ -36,12 +38,17 @@ class CostEstimate:
 
 
 def estimate(
-    scenario: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None, answer_tokens: int
+    scenario: str | PathLike[str] | Mapping[str, Any],
+    overrides: Mapping[str, Any] | None,
+    answer_tokens: int,
+    reuse: Sequence[Path] = (),
 ) -> CostEstimate:
     """Rehearse a scenario, with answers of some length or else as long as `max_tokens` allows."""
-    plan = RunPlan(inputs_of(load_variants(scenario, overrides)))
-    with tempfile.TemporaryDirectory(prefix="threadsim-") as scratch:
-        folder = RunFolder(Path(scratch))
+    lenders = earlier_runs(reuse)
+    plan = RunPlan(inputs_of(load_variants(scenario, overrides), tokenizers_of(lenders)))
+    with scratch_folder() as scratch:
+        folder = RunFolder(scratch)
+        borrow(lenders, folder.path / JOURNAL)
         with_engine(
             lambda engine, bars: plan.run(engine, folder, bars, Pause()),
             EngineSettings(shards=0),
@@ -49,6 +56,7 @@ def estimate(
             replay=True,
             rehearsal=answer_tokens,
         )
+        reused = settle(folder.path / JOURNAL, folder.committed(CALLS))
         with open_journal(folder.path / JOURNAL) as journal:
             used = journal.usage()
     prices = prices_of(plan.models)
@@ -57,7 +65,8 @@ def estimate(
     # A purpose stands between the names of its forks and of its question or round.
     purpose = pl.col("purpose").str.extract(r"([^/:\d]*[^/:\d\s_-])[^/]*$").fill_null(pl.col("purpose"))
     usage = pl.DataFrame(rows, schema, orient="row").group_by("model", purpose).agg(_totals())
-    return CostEstimate(usage.sort("model", "purpose"), _notes(plan, usage, answer_tokens))
+    notes = [f"{reused:,} answers would be reused. The table counts only the other calls."] if lenders else []
+    return CostEstimate(usage.sort("model", "purpose"), notes + _notes(plan, usage, answer_tokens))
 
 
 def _totals() -> list[pl.Expr]:

@@ -1,7 +1,6 @@
 """One start of a run: it goes through the ticks from the first, as far as it is told to, and can then finish."""
 
 import asyncio
-import logging
 import math
 from collections.abc import Awaitable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -23,14 +22,14 @@ from sim.runtime.inputs import inputs_of
 from sim.runtime.pause import Pause
 from sim.scenario.portable import as_yaml, with_paths
 from sim.simulation.finishing import finish, reported
-from sim.simulation.order import RunOrder, check_same_run, describe
+from sim.simulation.order import RunOrder, check_same_run, describe, same_experiment, template_of
 from sim.simulation.plan import RunPlan
+from sim.simulation.reuse import borrow, earlier_runs, settle, tokenizers_of
 from storage.errors import InputError, RunStoppedError, ThreadsimError
 from storage.files import replacing
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, RunFolder, claim
-
-log = logging.getLogger("threadsim")
+from storage.schemas.run import CALLS
 
 
 class Execution:
@@ -48,9 +47,13 @@ class Execution:
         self._amending = amending
         variants = order.keys.variants(warn=not amending)
         self._earlier = load_run(order.path).info if (order.path / MANIFEST).exists() else {}
-        if order.replay and not (order.path / JOURNAL).exists():
+        if order.replay and not order.reuse and not (order.path / JOURNAL).exists():
             raise InputError(f"Cannot replay: {order.path} holds no journal. Name an earlier run's folder with --out.")
-        self._inputs = inputs_of(variants, self._earlier.get("tokenizers"))
+        if any(folder.resolve() == order.path.resolve() for folder in order.reuse):
+            raise InputError(f"{order.path} cannot take answers from itself. Name a new folder with --out.")
+        self._lenders = earlier_runs(order.reuse)
+        self._inputs = inputs_of(variants, tokenizers_of(self._lenders) | self._earlier.get("tokenizers", {}))
+        self._templates = {template_of(key) for key in self._earlier.get("templates", ())}
         self._description = describe(self._inputs)
         self._check_same_run(self._earlier)
         self._pause = Pause(before=0)
@@ -86,6 +89,7 @@ class Execution:
                 self.folder.begin(self.plan.tables, **self._fields())
                 self._write_scenario()
             with self._noting_the_end(), self._engine:
+                borrow(self._lenders, self.order.path / JOURNAL)
                 self._start_engine()
                 yield self
 
@@ -116,12 +120,24 @@ class Execution:
         self._engine.close()
         if not self.folder.finished:
             self._guard.check_any_success()
-        finish(self.plan, self.folder, self._notices, self._original(), cost=self._guard.cost, **self._fields())
+        reused = settle(self.order.path / JOURNAL, self.folder.committed(CALLS))
+        finish(
+            self.plan,
+            self.folder,
+            self._notices,
+            self._original(),
+            cost=self._guard.cost,
+            reused=reused,
+            **self._fields(),
+        )
         self._write_scenario()
         return reported(self.order.path)
 
     def _original(self) -> Path | None:
-        return self.order.path if self.order.replay and self.folder.finished else None
+        """Return the finished run that a replay must equal: this one, or the same run in a folder that it reuses."""
+        if not self.order.replay or self.folder.finished:
+            return self.order.path if self.order.replay else None
+        return next((r.path for r in self._lenders if r.finished and same_experiment(r.info, self._description)), None)
 
     def _check_same_run(self, earlier: dict[str, Any]) -> None:
         if not self._amending:
@@ -137,7 +153,15 @@ class Execution:
 
     def _fields(self) -> dict[str, Any]:
         tokenizers = {key: name for inputs in self._inputs.values() for key, name in inputs.tokenizers.items()}
-        return {**self._description, "tokenizers": tokenizers}
+        self._templates.update(*(inputs.prompts.used for inputs in self._inputs.values()))
+        used = {key: own for key, own in self._description["templates"].items() if template_of(key) in self._templates}
+        return {**self._description, "templates": used, "tokenizers": tokenizers}
+
+    def _note_templates(self, names: frozenset[str]) -> None:
+        if not names <= self._templates:
+            self._templates |= names
+            if not self.folder.finished:
+                self.folder.describe(**self._fields())
 
     def _write_scenario(self) -> None:
         with replacing(self.order.path / SCENARIO) as scratch:
@@ -159,6 +183,7 @@ class Execution:
 
     async def _work(self, engine: Engine, bars: Progress) -> None:
         engine.notices = self._notices
+        engine.on_templates = self._note_templates
         await self.plan.run(engine, self.folder, bars, self._pause)
         self._over.set()
         await asyncio.Event().wait()  # Agents can be asked until the engine is closed.

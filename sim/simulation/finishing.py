@@ -61,11 +61,11 @@ def _conclude(study: Study, variant: str, folder: RunFolder) -> Findings:
 def _check_same_tables(tables: Mapping[Table, pl.LazyFrame], original: Path) -> None:
     if differing := [table.name for table, frame in tables.items() if _differs(table, frame, original)]:
         raise InputError(
-            f"The replay has come out as recorded in every tick, but these tables of {original} differ from its own: "
-            f"{', '.join(differing)}. They were edited, or are computed differently now. Nothing was overwritten. "
-            "Move them away to have them written again."
+            f"These tables of the replay differ from those in {original}: {', '.join(differing)}. They were edited, "
+            "or an input differs, or they are computed differently now. Nothing was overwritten. Move them away to "
+            "have them written again."
         )
-    log.info("The replay agrees with %s in every tick and table.", original)
+    log.info("The replay's tables agree with those in %s.", original)
 
 
 def _differs(table: Table, frame: pl.LazyFrame, original: Path) -> bool:
@@ -74,10 +74,15 @@ def _differs(table: Table, frame: pl.LazyFrame, original: Path) -> bool:
     except InputError:
         return False  # There is nothing to keep of a file that is damaged or gone.
     try:
-        assert_frame_equal(*(f.drop(UNREPEATABLE, strict=False) for f in (stored, table.conform(frame).collect())))
+        assert_frame_equal(_comparable(stored), _comparable(table.conform(frame).collect()))
     except AssertionError:
         return True
     return False
+
+
+def _comparable(frame: pl.DataFrame) -> pl.DataFrame:
+    """Leave out timings, and pseudonyms, which depend on the key of whoever imported the corpus."""
+    return frame.drop(UNREPEATABLE, strict=False).with_columns(pl.col(pl.String).str.replace(r"^p_[0-9a-f]{16}$", "p"))
 
 
 def reported(path: Path) -> Run:

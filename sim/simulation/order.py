@@ -1,7 +1,7 @@
 """What a user asks for, how `run.json` describes that, and whether a folder holds the same run."""
 
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from os import PathLike
@@ -29,10 +29,17 @@ class RunOrder:
     keys: ScenarioKeys
     path: Path
     replay: bool = False
+    reuse: tuple[Path, ...] = ()
 
     @classmethod
     def of(
-        cls, scenario: ScenarioSource, out: Folder | None, overrides: Mapping[str, Any] | None, *, replay: bool = False
+        cls,
+        scenario: ScenarioSource,
+        out: Folder | None,
+        overrides: Mapping[str, Any] | None,
+        *,
+        replay: bool = False,
+        reuse: Folder | Sequence[Folder] = (),
     ) -> "RunOrder":
         """Read the arguments of `simulate`."""
         given = Path("run") if isinstance(scenario, Mapping) else Path(scenario)
@@ -40,11 +47,17 @@ class RunOrder:
         is_run = not isinstance(scenario, Mapping) and (own / MANIFEST).is_file()
         if is_run and not (own / SCENARIO).is_file():
             raise InputError(f"{own} holds no {SCENARIO}. Name the scenario's file, and this folder with --out.")
-        return cls(read_keys(scenario, overrides), Path(out or (own if is_run else Path("runs", given.stem))), replay)
+        path = Path(out or (own if is_run else Path("runs", given.stem)))
+        return cls(read_keys(scenario, overrides), path, replay, folders_of(reuse))
+
+
+def folders_of(given: Folder | Sequence[Folder]) -> tuple[Path, ...]:
+    """Return one folder or several as absolute paths."""
+    return tuple(Path(folder).absolute() for folder in ([given] if isinstance(given, str | PathLike) else given))
 
 
 def describe(inputs_by_variant: Mapping[str, StudyInputs]) -> dict[str, Any]:
-    """Return the fields of `run.json` that say what is run."""
+    """Return the fields of `run.json` that say what is run. Of `templates`, a run keeps those that it uses."""
 
     def of_all(part: Callable[[StudyInputs], Mapping[str, Any]]) -> dict[str, Any]:
         return {
@@ -58,10 +71,15 @@ def describe(inputs_by_variant: Mapping[str, StudyInputs]) -> dict[str, Any]:
         "behaviour_version": BEHAVIOUR_VERSION,
         "scenario": next(iter(inputs_by_variant.values())).scenario.model_dump(mode="json"),
         "variants": list(inputs_by_variant),
-        "identity": of_all(lambda inputs: identity(inputs.scenario)),
+        "identity": of_all(lambda inputs: identity(inputs.scenario.model_copy(update={"prompts": {}}))),
         "templates": of_all(lambda inputs: inputs.prompts.hashes()),
         "versions": {"threadsim": __version__, "python": platform.python_version(), **libraries},
     }
+
+
+def template_of(key: str) -> str:
+    """Return a template's name, given its key in `templates`."""
+    return key.partition(" in [")[0]
 
 
 def changes(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
@@ -70,15 +88,25 @@ def changes(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     return differences(earlier["identity"], now["identity"]) + [f"the prompt '{n}' has changed" for n in prompts]
 
 
+def same_experiment(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
+    """Tell whether two runs differ in nothing but their corpus's files, as when someone has imported it again."""
+    return all(change.startswith("corpus") for change in changes(earlier, now))
+
+
+def check_behaviour(path: Path, earlier: Mapping[str, Any], consequence: str) -> None:
+    """Refuse a run of another behaviour version, or one whose description is not whole."""
+    if not {"behaviour_version", "versions", "identity", "templates", "scenario", "status"} <= earlier.keys():
+        raise InputError(f"{path / MANIFEST} is damaged, or was not written by Threadsim.")
+    if earlier["behaviour_version"] != BEHAVIOUR_VERSION:
+        made_by = f"Threadsim {earlier['versions']['threadsim']}, whose agents behave differently"
+        raise InputError(f"{path} was made by {made_by}, {consequence} Its tables can still be read.")
+
+
 def check_same_run(path: Path, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse a folder that holds another run."""
     if not earlier:
         return
-    if earlier["behaviour_version"] != BEHAVIOUR_VERSION:
-        raise InputError(
-            f"{path} was made by Threadsim {earlier['versions']['threadsim']}, whose agents behave differently. "
-            "It can be read, but only that version can resume or replay it. For a new run, name another --out."
-        )
+    check_behaviour(path, earlier, "so only that version can resume or replay it. For a new run, name another --out.")
     if changed := changes(earlier, now):
         raise InputError(
             f"{path} holds a run of another scenario: {'; '.join(changed[:5])}. For a new run that pays only for what "

@@ -29,9 +29,14 @@ class Simulation:
     """
 
     def __init__(
-        self, scenario: ScenarioSource, *, out: Folder | None = None, overrides: Mapping[str, Any] | None = None
+        self,
+        scenario: ScenarioSource,
+        *,
+        out: Folder | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        reuse: Folder | Sequence[Folder] = (),
     ) -> None:
-        self._order = RunOrder.of(scenario, out, overrides)
+        self._order = RunOrder.of(scenario, out, overrides, reuse=reuse)
         self._order = replace(self._order, path=self._order.path.resolve())
         self._tick = 0
         self._stack = ExitStack()
@@ -140,7 +145,7 @@ class Simulation:
     def _open(self, execution: Execution) -> Execution:
         self.close()
         self._execution = self._stack.enter_context(execution.opened())
-        self._order = execution.order
+        self._order = replace(execution.order, reuse=())  # The journal has their answers now.
         self._advance(execution, execution.folder.recorded_ticks)
         return execution
 

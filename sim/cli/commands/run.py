@@ -13,11 +13,15 @@ _ANSWER_TOKENS = 60
 
 
 def command(
-    scenario: Annotated[Path, typer.Argument(help="The scenario's YAML file.")],
+    scenario: Annotated[Path, typer.Argument(help="The scenario's YAML file, or a run folder to go on with.")],
     out: Annotated[Path | None, typer.Option(help="The run folder. Default: runs/ and the scenario's name.")] = None,
     set_: Set = None,
+    reuse: Annotated[
+        list[Path] | None,
+        typer.Option("--from", metavar="RUN", help="Take every answer that fits from an earlier run. May be repeated."),
+    ] = None,
     replay: Annotated[
-        bool, typer.Option("--replay", help="Use only the journal, and fail if it lacks a call.")
+        bool, typer.Option("--replay", help="Use only the journal. Fail if it lacks a call, or a table differs.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Estimate calls, tokens and cost, without calling a model.")
@@ -28,7 +32,7 @@ def command(
 ) -> None:
     """Run a scenario. The same command again resumes it.
 
-    Example: threadsim run scenarios/demo.yaml --set forum.ticks=12 --out runs/longer
+    Example: threadsim run scenarios/demo.yaml --set forum.ticks=12 --from runs/demo --out runs/longer
     """
     if dry_run and replay:
         raise InputError("--dry-run and --replay do not go together. Leave one out.")
@@ -41,16 +45,16 @@ def command(
         if dry_run:
             from sim.simulation.dry_run import estimate, print_estimate
 
-            print_estimate(estimate(scenario, overrides, answer_tokens or _ANSWER_TOKENS))
+            print_estimate(estimate(scenario, overrides, answer_tokens or _ANSWER_TOKENS, reuse or []))
         else:
-            _run(scenario, out, overrides, replay)
+            _run(scenario, out, overrides, replay, reuse or [])
 
 
-def _run(scenario: Path, out: Path | None, overrides: dict[str, Any], replay: bool) -> None:
+def _run(scenario: Path, out: Path | None, overrides: dict[str, Any], replay: bool, reuse: list[Path]) -> None:
     from sim.cli.summaries import print_summary
     from sim.simulation.simulate import simulate
 
-    run = simulate(scenario, out=out, overrides=overrides, replay=replay)
+    run = simulate(scenario, out=out, overrides=overrides, replay=replay, reuse=reuse)
     print_summary(run)
     if run.info.get("limit_missed"):
         print(run.info["limit_missed"], file=sys.stderr)
