@@ -1,10 +1,15 @@
 """What a request waits for before it is sent: a slot, its turn under a rate limit, and an allowance."""
 
 import asyncio
+import heapq
+import itertools
 import math
 import time
-from collections import deque
+from contextvars import ContextVar
 from dataclasses import dataclass
+
+TICK = ContextVar("tick", default=0)
+"""The tick that a request is made for. The oldest gets the next slot, since most other work waits for it."""
 
 
 class Slots:
@@ -15,13 +20,15 @@ class Slots:
         self._limit = float(most)
         self._taken = 0
         self._cut_at = -math.inf
-        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._arrivals = itertools.count()
 
     async def __aenter__(self) -> None:
         if self._taken < int(self._limit):
             self._taken += 1
             return
-        self._waiting.append(turn := asyncio.get_running_loop().create_future())
+        turn = asyncio.get_running_loop().create_future()
+        heapq.heappush(self._waiting, (TICK.get(), next(self._arrivals), turn))
         try:
             await turn
         except asyncio.CancelledError:
@@ -46,7 +53,7 @@ class Slots:
 
     def _admit(self) -> None:
         while self._waiting and self._taken < int(self._limit):
-            if not (turn := self._waiting.popleft()).done():
+            if not (turn := heapq.heappop(self._waiting)[-1]).done():
                 self._taken += 1
                 turn.set_result(None)
 

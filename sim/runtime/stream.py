@@ -3,17 +3,20 @@
 import asyncio
 import re
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 
 import polars as pl
 from rich.progress import Progress
 
 from agents.draws import digest
 from sim.engine.engine import Engine
-from sim.engine.messages import Job, Result, ServicesSpec
+from sim.engine.messages import Done, Job, Result, ServicesSpec
 from sim.runtime.pause import Pause
+from sim.runtime.schedule import Schedule, Task
 from storage.journal import Call
 from storage.run_folder import RunFolder
 from storage.schemas.run import CALLS
@@ -21,7 +24,8 @@ from storage.tables import Row, Table
 
 OPENING_TICK = -1
 _COMMIT_SECONDS = 2.0
-_IDLE_SECONDS = 0.05
+_MOST_TASKS = 20_000
+"""No tick begins while the unfinished ones hold this many, so that running ahead takes little memory."""
 
 
 @dataclass
@@ -49,6 +53,25 @@ class VariantRun:
             self.bars.update(task.id, advance=done, total=(task.total or 0) + planned)
 
 
+@dataclass
+class _Tick:
+    """A tick that is not yet whole. The order of its rows does not depend on when its tasks end."""
+
+    number: int
+    rows: defaultdict[Table, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    tasks: list[Task] = field(default_factory=list)
+    unfinished: int = 0
+    late: list[Iterable[tuple[Table, Row]]] = field(default_factory=list)
+
+    def whole(self) -> Mapping[Table, list[Row]]:
+        """Return its rows, once all its tasks are done."""
+        calls = ((CALLS, _call_row(call)) for task in self.tasks for call in task.calls)
+        for table, row in chain(*self.late, *(task.rows for task in self.tasks), calls):
+            row["tick"] = self.number
+            self.rows[table].append(row)
+        return self.rows
+
+
 class TickStream:
     """One sequence of ticks, such as one arm of one seed. Streams run concurrently.
 
@@ -66,56 +89,75 @@ class TickStream:
         self._recorded = variant_run.folder.last_tick(self._name)
         self._uncommitted = range(OPENING_TICK, OPENING_TICK)
         self._committed_at = time.monotonic()
-        self._due = False
         self._held = False
-        self._rows: defaultdict[Table, list[Row]] = defaultdict(list)
+        self._open = deque([_Tick(OPENING_TICK)])
+        self._begun = True
+        self._tasks = 0
+        self._count = 0
+        self._schedule = Schedule(self._send, self._note_done)
         self._whole_rows: defaultdict[Table, list[Row]] = defaultdict(list)
         variant_run.pause.join()
 
-    async def ticks(self, count: int) -> AsyncIterator[int]:
-        """Yield the ticks 0 to `count` - 1, committing as they end. Rows added before them get tick -1."""
+    async def ticks(self, count: int, ahead: int = 0) -> AsyncIterator[int]:
+        """Yield the ticks 0 to `count` - 1, committing them in order. Rows added before them get tick -1.
+
+        A tick begins once at most `ahead` earlier ones still wait for their tasks.
+        """
         self._variant_run.advance(planned=count)
+        self._count = count
         for tick in range(count):
-            await self._wait_for(tick)
+            await self._wait_for(tick, ahead)
             self.tick = tick
+            self._open.append(_Tick(tick))
+            self._begun = True
             yield tick
-            self._uncommitted = range(self._uncommitted.start, tick + 1)
-            while self._rows:
-                table, rows = self._rows.popitem()
-                self._whole_rows[table] += rows
-            self._variant_run.advance(done=1)
-            # All that an earlier start has recorded is compared before anything new is paid for.
-            if self._due or tick in (self._recorded, count - 1):
-                self.commit()
-            self._due = time.monotonic() - self._committed_at >= _COMMIT_SECONDS
+        await self._wait_for(count, 0)
+        self.commit()
         self._held = True
         self._variant_run.pause.leave()
 
-    async def _wait_for(self, tick: int) -> None:
+    async def _wait_for(self, tick: int, ahead: int) -> None:
+        pause = self._variant_run.pause
+        self._begun = False
+        self._close_whole()
+        # All that an earlier start has recorded is compared before anything new is paid for.
+        halts = pause.holds(tick) or 0 <= self._recorded == tick - 1
+        await self._schedule.until(lambda: len(self._open) <= (0 if halts else ahead) and self._tasks < _MOST_TASKS)
         await asyncio.sleep(0)  # Without text nothing else waits, and Ctrl-C must still be heard.
-        if self._variant_run.pause.holds(tick):
+        if halts:
             self.commit()
+        if pause.holds(tick) and tick < self._count:
             self._held = True
-            await self._variant_run.pause.wait(tick)
+            await pause.wait(tick)
             self._held = False
+
+    def later(self, task: Task, after: Iterable[Task | None] = ()) -> Task:
+        """Give the current tick a task, which starts once some others are done. The tick does not wait for it."""
+        task.tick = self.tick
+        self._open[-1].tasks.append(task)
+        self._open[-1].unfinished += 1
+        self._tasks += 1
+        self._schedule.add(task, after)
+        return task
+
+    async def settled(self, tasks: Iterable[Task | None] | None = None) -> None:
+        """Wait until some tasks are done; by default, all so far."""
+        if tasks is None:
+            await self._schedule.until(lambda: not any(tick.unfinished for tick in self._open))
+        for task in filter(None, list(tasks or ())):
+            await self._schedule.until(partial(getattr, task, "done"))
 
     async def perform(self, spec: ServicesSpec, jobs: Sequence[Job[Result]]) -> list[Result]:
         """Run jobs in the current tick, note their calls, and return their results in order."""
-        running = asyncio.ensure_future(self._variant_run.engine.run(spec, jobs, seed=self.seed, tick=self.tick))
-        try:
-            # Earlier ticks are written while the shards work, since between ticks the model would wait for it.
-            if self._due and not (await asyncio.wait([running], timeout=_IDLE_SECONDS))[0]:
-                self.commit()
-            results = await running
-        finally:
-            running.cancel()
+        self._schedule.flush()
+        results = await self._send(spec, jobs, self.tick)
         self.add(CALLS, (_call_row(call) for done in results for call in done.calls))
         return [done.value for done in results]
 
     def add(self, table: Table, rows: Iterable[Row]) -> None:
         """Add rows to the current tick, unless the stream is held or over. It keeps the dictionaries."""
         if not self._held:
-            kept = self._rows[table]
+            kept = self._open[-1].rows[table]
             for row in rows:
                 row["tick"] = self.tick
                 kept.append(row)
@@ -125,6 +167,15 @@ class TickStream:
         for table, row in rows:
             self.add(table, (row,))
 
+    def record_later(self, rows: Iterable[tuple[Table, Row]]) -> None:
+        """Add rows that are gone through only when the current tick is whole, since they hold its tasks' results."""
+        self._open[-1].late.append(rows)
+
+    def close(self) -> None:
+        """Drop the tasks that are under way, and write the ticks that are whole."""
+        self._schedule.cancel()
+        self.commit()
+
     def commit(self) -> None:
         """Write the ticks that are whole. Quick ticks are written several at a time."""
         if ticks := self._uncommitted:
@@ -132,8 +183,27 @@ class TickStream:
             self._variant_run.folder.commit(self._name, ticks, frames)
             self._whole_rows.clear()
             self._uncommitted = range(ticks.stop, ticks.stop)
-        self._due = False
         self._committed_at = time.monotonic()
+
+    async def _send(self, spec: ServicesSpec, jobs: Sequence[Job[Result]], tick: int) -> list[Done[Result]]:
+        return await self._variant_run.engine.run(spec, jobs, seed=self.seed, tick=tick)
+
+    def _note_done(self, tasks: Sequence[Task]) -> None:
+        self._open[tasks[0].tick - self._open[0].number].unfinished -= len(tasks)
+        self._close_whole()
+
+    def _close_whole(self) -> None:
+        """Gather the oldest ticks, as far as they have ended and their tasks are done."""
+        while len(self._open) > self._begun and not self._open[0].unfinished:
+            tick = self._open.popleft()
+            self._tasks -= len(tick.tasks)
+            for table, rows in tick.whole().items():
+                self._whole_rows[table] += rows
+            if tick.number > OPENING_TICK:
+                self._uncommitted = range(self._uncommitted.start, tick.number + 1)
+                self._variant_run.advance(done=1)
+        if self._uncommitted and time.monotonic() - self._committed_at >= _COMMIT_SECONDS:
+            self.commit()
 
     def _labelled(self, table: Table, rows: Sequence[Row]) -> pl.DataFrame:
         labels = {name: value for name, value in self._labels.items() if name in table.columns and value is not None}

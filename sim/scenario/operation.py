@@ -15,6 +15,8 @@ class EngineSettings(Settings):
 
     Left out, it is 0 wherever Ray cannot help: in a small run, a replay, without text, or with one local model.
     """
+    ahead: Whole = 256
+    """How many ticks a forum may run ahead of its texts. With 0, each tick waits for all answers of the last."""
     address: str | None = None
     """A Ray cluster's address. Default: `RAY_ADDRESS`, or else a Ray of the run's own."""
     qdrant_url: Url | None = None
