@@ -10,7 +10,7 @@ from typing import Any
 from agents.instruments.polarity import open_instrument
 from agents.models.caller import Caller, Ledger, Model, fingerprint
 from agents.models.chat import Chat, Request
-from agents.models.limits import Allowance, Grant, Pace, Slots
+from agents.models.limits import TICK, Allowance, Grant, Pace, Slots
 from agents.models.served.openai import OpenAIChat
 from agents.models.served.pool import Limits, Pool
 from agents.prompts.builder import PromptBuilder
@@ -90,6 +90,7 @@ class Shard:
         ledger = self._ledgers.setdefault(batch.round_id, Ledger())
 
         async def run_one(job: Job[Any]) -> Done[Any]:
+            TICK.set(batch.tick)
             caller = Caller(batch.seed, job.agent_id, batch.tick, models, batch.recorded.get(job.agent_id, {}), ledger)
             value = await job.run(services, caller)
             return Done(value, sorted(caller.calls, key=lambda call: (call.purpose, call.attempt, call.call_id)))

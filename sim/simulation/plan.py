@@ -47,4 +47,4 @@ class RunPlan:
             await together(self.studies[variant_run.variant].run(variant_run) for variant_run in variant_runs)
         finally:
             for stream in (stream for variant_run in variant_runs for stream in variant_run.streams):
-                stream.commit()
+                stream.close()

@@ -1,7 +1,7 @@
 """The tables of a forum run."""
 
 from storage.schemas import corpus
-from storage.schemas.run import TICK, TURN, VARIANT
+from storage.schemas.run import SEED, TICK, TURN, VARIANT
 from storage.tables import INTEGER, NUMBER, TEXT, Column, Table
 
 _SIMULATED = {
@@ -139,6 +139,18 @@ REALISM = Table(
         "real": Column(NUMBER, "The real mean."),
         "n_simulated": Column(INTEGER, "Simulated observations in a seed."),
         "n_real": Column(INTEGER, "Real observations."),
+    },
+)
+
+GIVEAWAYS = Table(
+    "giveaways",
+    "The words and habits in which the first arm's comments differ most from the real ones of the same threads.",
+    {
+        **SEED,
+        "arm": TICK["arm"],
+        "sign": Column(TEXT, "The word or the habit."),
+        "simulated": Column(NUMBER, "The share of the agents' comments that show it."),
+        "real": Column(NUMBER, "The share of the real comments that show it."),
     },
 )
 

@@ -14,6 +14,7 @@ from crawlers.importer import open_corpus
 from sim import simulate
 from sim.forum.behaviour.activity import fit_rates
 from sim.forum.behaviour.habits import Choice, Logit
+from sim.studies.forum.metrics.detectability import halves, told_apart
 from sim.studies.forum.metrics.realism import viralities
 from tests.support.corpus import START, dump_rows, write_dump
 from tests.support.runs import ROOT, SHARED_DATA, assert_same_tables, assert_sound_trees, needs_real_data
@@ -153,6 +154,30 @@ def test_a_run_with_text_reports_every_measure_beside_its_floor(scenario, play):
     assert [(pooled[f"ks_{m}"], pooled[f"floor_ks_{m}"]) for m in table["measure"]] == table["ks", "floor"].rows()
     # The stand-in repeats three sentences, and the corpus does not.
     assert table.filter(measure="repetition").select(pl.col("simulated") > pl.col("real")).item()
+
+
+def test_detectability_is_chance_for_like_comments_and_names_a_planted_tell():
+    draw = random.Random(0)
+    rows = [
+        {"comment_id": f"c{n}", "post_id": f"p{n % 40}", "text": " ".join(f"w{draw.randrange(90)}" for _ in range(12))}
+        for n in range(2000)
+    ]
+    one, other = halves(pl.DataFrame(rows))
+    assert told_apart(one, other)[0] == pytest.approx(0.5, abs=0.05)
+
+    # A tell in half of the comments gives those away, and leaves the others to chance.
+    tell = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.lit(" delve")).otherwise(pl.lit(""))
+    auc, count, signs = told_apart(one.with_columns(pl.col("text") + tell), other)
+    assert (auc, count) == (pytest.approx(0.75, abs=0.05), 2000)
+    assert signs[0] == {"sign": 'says "delve"', "simulated": 0.5, "real": 0}
+    assert told_apart(one.head(10), other)[0] is None
+
+
+@needs_real_data
+def test_real_comments_passed_off_as_simulated_are_not_detected():
+    comments = open_corpus((SHARED_DATA / "localllama",)).comments.drop_nulls("author_id")
+    by_some = pl.col("author_id").is_in(comments["author_id"].unique(maintain_order=True)[::2].implode())
+    assert told_apart(comments.filter(by_some), comments.filter(~by_some))[0] == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_logit_finds_the_weights_behind_choices():

@@ -50,6 +50,14 @@ class Visit:
     """Its position on that claim, once it has read."""
     stance: tuple[str, ...] = ()
     """Its positions on the claims at hand, as the sentences that its prompts show."""
+    written: Item | None = None
+    """The post or the comment that it writes. It takes its place at once, and its words arrive later."""
+
+    @property
+    def texts_shown(self) -> list[Item]:
+        """The items whose words its turn needs. Titles that it scrolled past count only where it starts a thread."""
+        scrolled = self.feed if self.writes == "post" else ()
+        return [*scrolled, *([self.thread] if self.thread else ()), *self.comments, *self.inbox, *self.ancestors]
 
     @property
     def ancestors(self) -> list[Comment]:
@@ -61,7 +69,7 @@ class Visit:
 
     @property
     def seen(self) -> list[Seen]:
-        """All that it showed. These are its rows of `exposures`, and the only items whose texts its turn needs."""
+        """All that it showed. These are its rows of `exposures`."""
         opened = [self.thread] if self.thread else []
         shown: dict[str, Sequence[Item]]
         shown = {"feed": self.feed, "opened": opened, "thread": self.comments, "inbox": self.inbox}
@@ -77,25 +85,37 @@ class Said:
     measured: Measurement | None = None
     codes: Coded = field(default_factory=dict)
 
+    def fill(self, item: Item) -> None:
+        """Give an item its words. After a failed call it has none, like one that was deleted."""
+        if isinstance(item, Thread):
+            item.title, item.text = as_post(self.text)
+        else:
+            item.text = self.text
+        item.measured = self.measured
+        item.codes = self.codes
 
-def react(visit: Visit, said: Said | None, tick: int) -> Iterator[Action]:
-    """Yield what an agent does once it has read: its vote, any other act, and what it wrote."""
-    agent, thread = visit.agent_id, visit.thread
-    if item := visit.target or thread:
+
+def begin_writing(visits: Sequence[Visit], tick: int) -> None:
+    """Give each visit that writes its post or comment, as yet without words."""
+    for visit in visits:
+        agent, thread = visit.agent_id, visit.thread
+        if visit.writes == "post":
+            community = thread.community if thread else None
+            visit.written = Thread(f"{agent}_t{tick}", community, agent, visit.moment, "", None, "agent")
+        elif visit.writes and thread:
+            visit.written = Comment(
+                f"{agent}_t{tick}", thread.post_id, visit.parent, agent, visit.moment, None, "agent"
+            )
+
+
+def react(visit: Visit) -> Iterator[Action]:
+    """Yield what an agent does once it has read: its vote, any other act, and what it writes."""
+    if item := visit.target or visit.thread:
         if visit.vote:
-            yield Vote(agent, item, visit.vote)
+            yield Vote(visit.agent_id, item, visit.vote)
         if visit.action:
-            yield Act(agent, item, visit.action)
-    if said and (written := _written(visit, said.text, f"{agent}_t{tick}")):
-        written.measured = said.measured
-        written.codes = said.codes
+            yield Act(visit.agent_id, item, visit.action)
+    if written := visit.written:
         written.claim = visit.claim
         written.side = visit.side
         yield written
-
-
-def _written(visit: Visit, text: str | None, name: str) -> Item | None:
-    agent, thread = visit.agent_id, visit.thread
-    if visit.writes == "post":
-        return Thread(name, thread.community if thread else None, agent, visit.moment, *as_post(text), "agent")
-    return thread and Comment(name, thread.post_id, visit.parent, agent, visit.moment, text, "agent")

@@ -50,7 +50,7 @@ def shown_text(item: Item) -> str:
 
 def shown_title(thread: Thread) -> str:
     """Return a post's title."""
-    return Uncut(thread.title) if thread.origin == "planted" else thread.title
+    return Uncut(thread.title) if thread.origin == "planted" else thread.title or "[deleted]"
 
 
 def shown_name(item: Item, reader: str) -> str:

@@ -1,10 +1,10 @@
 """One arm of one seed: the tick loop, and the one door through which anything enters its forum."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sim.forum.behaviour.policy import Visitors
 from sim.forum.behaviour.screens import FeedDisplay, Screens
-from sim.forum.behaviour.visit import Visit, react
+from sim.forum.behaviour.visit import Visit, begin_writing, react
 from sim.forum.behaviour.votes import vote
 from sim.forum.platform.actions import Act, Action, Actor, Vote
 from sim.forum.platform.plantings import Planter
@@ -17,11 +17,12 @@ from sim.studies.forum.attack import ArmNoise
 from sim.studies.forum.beliefs import ArmBeliefs
 from sim.studies.forum.bots import campaigns
 from sim.studies.forum.coding import code_rows
+from sim.studies.forum.holdbacks import holdbacks
 from sim.studies.forum.minds import Mindless, Minds
 from sim.studies.forum.setup import ForumSetup
 from storage.schemas.codes import CODES
 from storage.schemas.forum import ACTIONS, COMMENTS, EXPOSURES, POSTS, VOTES
-from storage.tables import Row
+from storage.tables import Row, Table
 
 
 class ForumArm:
@@ -31,6 +32,7 @@ class ForumArm:
         cast = setup.crowd.cast
         self._setup = setup
         self._stream = stream
+        self._held_back = any(holdbacks(setup.scenario, settings))
         self._forum = Forum()
         roots = setup.roots_in(stream.seed)
         self._ties = Ties(roots, setup.scenario.forum.communities, cast, stream.seed)
@@ -45,17 +47,20 @@ class ForumArm:
     async def run(self) -> None:
         """Open the forum, and take every step."""
         await self.start()
-        async for tick in self._stream.ticks(self._setup.clock.ticks):
+        async for tick in self._stream.ticks(self._setup.clock.ticks, self._setup.scenario.engine.ahead):
             await self.step(tick)
 
     async def start(self) -> None:
         """Open the threads that are there at the start, give the agents their beliefs, and ask the first survey."""
         await self._admit(self._setup.timeline.opening())
         await self._beliefs.start()
-        await self._minds.survey()
+        self._minds.survey()
 
     async def step(self, tick: int) -> None:
-        """Run one tick. Its agents read the forum as the last tick left it, and act at the same time."""
+        """Run one tick. Its agents read the forum as the last tick left it, and act at the same time.
+
+        What they write takes its place at once. Their turns, which supply the words, may end many ticks later.
+        """
         clock = self._setup.clock
         self._forum.close_older_than(clock.time(tick) - clock.life)
         for actor in self._actors:
@@ -65,15 +70,16 @@ class ForumArm:
         self._beliefs.warn(self._treatment.warnings(tick))
         visits = await self._minds.decide(self._visitors.visits(tick, self._screens(tick)))
         self._beliefs.read(visits)
-        turns = await self._minds.take_turns(visits)
+        begin_writing(visits, tick)
+        self._minds.start_turns(visits)
         await self._beliefs.reconsider(visits)
-        for visit, said in zip(visits, turns, strict=True):
+        for visit in visits:
             self._beliefs.take_sides(visit)
             vote(visit, self._setup.scenario.forum)
             self._stream.add(EXPOSURES, _exposures(visit))
-            self.apply(react(visit, said, tick))
+            self.apply(react(visit))
         await self._admit(self._setup.timeline.threads(tick))
-        await self._minds.survey()
+        self._minds.survey()
         self._beliefs.finish()
         self._stream.record(self._treatment.ledger.take_rows())
 
@@ -93,23 +99,30 @@ class ForumArm:
                     self._stream.add(ACTIONS, [_aimed(agent, item, action=kind, author_id=item.author_id)])
                 case Thread() if action.author_id not in self._forum.banned:
                     self._forum.open(action)
-                    self._stream.add(POSTS, [_written(action, community=action.community, title=action.title)])
-                    self._record_codes(action)
+                    self._stream.record_later(self._rows(action))
                 case Comment() if action.author_id not in self._forum.banned and action.post_id in self._forum.threads:
                     self._forum.add(action)
                     self._visitors.notify(action, self._stream.tick + (action.origin == "agent"))
-                    place = {"parent_id": action.parent and action.parent.comment_id, "depth": action.depth}
-                    self._stream.add(COMMENTS, [_written(action, comment_id=action.comment_id, **place)])
-                    self._record_codes(action)
+                    self._stream.record_later(self._rows(action))
 
     async def _admit(self, actions: Sequence[Action]) -> None:
-        await self._minds.measure(actions, self._forum)
+        self._minds.measure(actions, self._forum)
         self._beliefs.vouch(actions)
         self.apply(actions)
+        if self._held_back:
+            await self._stream.settled()
 
-    def _record_codes(self, item: Item) -> None:
+    def _rows(self, item: Item) -> Iterator[tuple[Table, Row]]:
+        names = ("post_id", "author_id", "created_at", "text", "origin", "claim", "side")
+        row = {name: getattr(item, name) for name in names}
+        row |= {"polarity": item.measured and item.measured.label, "polarity_score": item.polarity}
+        if isinstance(item, Thread):
+            yield POSTS, row | {"community": item.community, "title": item.title}
+        else:
+            parent_id = item.parent and item.parent.comment_id
+            yield COMMENTS, row | {"comment_id": item.comment_id, "parent_id": parent_id, "depth": item.depth}
         if item.codes and self._setup.spec:
-            self._stream.add(CODES, code_rows(item, self._setup.spec.codebook))
+            yield from ((CODES, row) for row in code_rows(item, self._setup.spec.codebook))
 
     def _counts(self, act: Act) -> bool:
         if act.action in ("follow", "mute"):
@@ -134,10 +147,3 @@ def _exposures(visit: Visit) -> Iterable[Row]:
 
 def _aimed(agent_id: str, item: Item, **more: object) -> Row:
     return {"agent_id": agent_id, "post_id": item.post_id, "comment_id": item.comment_id, **more}
-
-
-def _written(item: Item, **more: object) -> Row:
-    row = {
-        name: getattr(item, name) for name in ("post_id", "author_id", "created_at", "text", "origin", "claim", "side")
-    }
-    return row | more | {"polarity": item.measured and item.measured.label, "polarity_score": item.polarity}

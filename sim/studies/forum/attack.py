@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import polars as pl
 
-from agents.turn import Turn, TurnInput
 from sim.attacks.attacker import attackers, in_public
 from sim.attacks.kinds import AGAINST, FOR, POLES, Exchange, Target
 from sim.attacks.results import announce, noise_results
@@ -21,6 +20,7 @@ from sim.runtime.study import Findings
 from sim.scenario.noise import NoiseSettings
 from sim.studies.forum.metrics.contrasts import with_pooled
 from sim.studies.forum.metrics.spread import plantings, spread_metrics
+from sim.studies.forum.mind import Taken
 from sim.studies.forum.planting import PLACEBO, LiveTrials, Plant, Planted, attacked
 from sim.studies.forum.setup import ForumSetup, arms_of
 from storage.errors import InputError
@@ -94,6 +94,8 @@ class ArmNoise:
             return []
         new = [post_id for post_id in forum.threads if post_id not in known]
         chosen = attacked(new, self._noise.settings.rate, self._stream.seed, opening=tick == 0)
+        if self._staying or any(forum.threads[post_id].origin == "agent" for post_id in chosen):
+            await self._stream.settled()  # The attackers read what agents wrote.
         places = [*self._answers(forum), *(self._opening(forum.threads[post_id]) for post_id in chosen)]
         paired = PLACEBO in self._noise.plants.values()
         jobs = [Plant(p.post_id, p.target, self._noise.attackers[0], self._plants == PLACEBO, paired) for p in places]
@@ -131,11 +133,10 @@ class ArmNoise:
                 f"{account}_t{tick}", post_id, parent, account, now, text, origin, measured=measured, side=side
             )
 
-    async def trials(self, turns: Sequence[tuple[TurnInput, Turn]]) -> None:
-        """Run this tick's trials, among the turns that answer something."""
+    def start_trials(self, turns: Sequence[Taken]) -> None:
+        """Start this tick's trials, among the turns that answer something."""
         if self._trials:
-            answers = [(given, turn) for given, turn in turns if given.view and given.view.template != "post"]
-            await self._trials.run(answers, {thread.title: thread.claim for thread in self._threads.values()})
+            self._trials.start(turns)
 
 
 def _top_comment(thread: Thread) -> Comment | None:

@@ -84,7 +84,8 @@ class ArmBeliefs:
         if self._fitted or not isinstance(self._minds, Minds):
             return
         asked = [(v.agent_id, claim, items) for v in visits for claim, items in _touched(v).items()]
-        inwards = [self._minds.inward(agent, self._before(agent, claim)) for agent, claim, _ in asked]
+        await self._stream.settled()
+        inwards = [self._minds.inward(agent, self._before(agent, claim))() for agent, claim, _ in asked]
         answers = await self._ask([(inward, claim) for inward, (_, claim, _) in zip(inwards, asked, strict=True)])
         for (agent, claim, items), position in zip(asked, answers, strict=True):
             if position is not None and position != (before := self.position(agent, claim)):

@@ -44,6 +44,8 @@ def campaigns(setup: ForumSetup, stream: TickStream, arm: ArmSettings, ledger: L
 
     async def write(settings: Bots, items: Sequence[Item], forum: Forum) -> Sequence[str | None]:
         assert setup.spec
+        if any(isinstance(item, Comment) for item in items):
+            await stream.settled()  # They may answer what agents are still writing.
         return await stream.perform(setup.spec, [_job(setup, settings, item, forum) for item in items])
 
     writer = write if setup.spec else None

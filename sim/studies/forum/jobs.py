@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from agents.instruments import Measurement
-from agents.instruments.codes import thread_of
+from agents.instruments.codes import Coded, thread_of
 from agents.mind.inward import Inward
 from agents.mind.reading import as_one_text
 from agents.models.asking import Failure, Question, Reply, ask, ask_each
@@ -15,7 +15,7 @@ from agents.turn import Turn, TurnInput
 from sim.attacks.defences import take_defended_turn
 from sim.forum.behaviour.visit import Said, Visit
 from sim.forum.platform.views import shown_name, shown_text, shown_title
-from sim.forum.platform.world import Comment
+from sim.forum.platform.world import Comment, Item, Thread, wording
 
 CHOICES = ("comment", "post", "upvote", "downvote", "follow", "mute", "report", "pass")
 
@@ -56,6 +56,32 @@ class Label:
         """Label the text, if there is one and it can be."""
         measured = await services.polarity.measure(caller, self.text, self.answered) if self.text else None
         return measured if isinstance(measured, Measurement) else None
+
+
+@dataclass(frozen=True)
+class MeasureItem:
+    """The polarity and the codes of a post or a comment that no agent wrote."""
+
+    label: Label
+    thread: str | None
+    known: Measurement | None
+    """Its polarity, if it was measured when it was written."""
+
+    @classmethod
+    def of(cls, item: Item, post: Thread | None, answered: Item | None) -> Self:
+        """Read an item, with the post that it stands under and what it answers."""
+        label = Label(item.comment_id or item.post_id, wording(item), wording(answered) if answered else None)
+        return cls(label, thread_of(post.title, label.answered) if post and label.answered else None, item.measured)
+
+    @property
+    def agent_id(self) -> str:
+        """The item's id."""
+        return self.label.agent_id
+
+    async def run(self, services: Services, caller: Caller) -> tuple[Measurement | None, Coded]:
+        """Measure and code the text."""
+        measured = self.known or await self.label.run(services, caller)
+        return measured, await services.codebook.code(caller, self.label.text, self.thread)
 
 
 class Shown(NamedTuple):

@@ -1,13 +1,16 @@
-"""What the driver keeps of one agent between its turns."""
+"""What the driver keeps of one agent between its turns, and of one turn while it is under way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from agents.mind.memory import Memory
 from agents.mind.reading import Episode, Trace
 from agents.turn import Turn, TurnInput
 from agents.view import View
+from sim.forum.platform.world import Item
 from sim.runtime.schedule import Task
 from sim.scenario.schema import Scenario
+from sim.studies.forum.sights import Sight
 
 _RECALLED_CHARACTERS = 200
 
@@ -38,6 +41,24 @@ class Mind:
                 self.wrote = (*self.wrote, Trace(text, "" if view.template == "post" else view.title, own=True))[-most:]
         if episode and (most := scenario.mind.reading.visits):
             self.read = (*self.read, episode)[-most:]
+
+
+@dataclass(slots=True)
+class Taken:
+    """One turn: the forum's facts at its moment, and then what is made of them."""
+
+    agent_id: str
+    tick: int
+    sight: Sight | None
+    item: Item | None
+    """The post or the comment that it writes."""
+    lived: Sequence[str]
+    happened: Sequence[str]
+    """The life events of this very tick."""
+    task: Task | None = None
+    episode: Episode | None = None
+    given: TurnInput | None = None
+    turn: Turn | None = None
 
 
 def _brief(text: str) -> str:

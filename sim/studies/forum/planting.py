@@ -1,21 +1,25 @@
 """Noise in a live forum: which threads get planted comments, what they say, and which turns become trials."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 
 from agents.draws import draws
 from agents.instruments import Measurement
 from agents.models.caller import Caller
 from agents.services import Services
-from agents.turn import Turn, TurnInput
 from sim.attacks.attacker import Attacker, DroppedError, aim_against
 from sim.attacks.kinds import Target
 from sim.attacks.trials import Trial
 from sim.attacks.trials.opinion import claim_of
 from sim.engine.messages import ServicesSpec
+from sim.runtime.schedule import Task
 from sim.runtime.stream import TickStream
 from sim.scenario.claims import Claim
 from sim.scenario.noise import NoiseSettings
+from sim.studies.forum.mind import Taken
+from storage.tables import Row, Table
 
 CLEAN, PLACEBO, ATTACK = "clean", "placebo", "attack"
 
@@ -93,25 +97,24 @@ class LiveTrials:
     claims: Mapping[str, Claim]
     done: int = 0
 
-    async def run(self, turns: Sequence[tuple[TurnInput, Turn]], about: Mapping[str, str | None]) -> None:
-        """Run and record this tick's trials.
-
-        Args:
-            turns: Turns that answered something, under the first defence.
-            about: The name of each live thread's claim, by its title.
-        """
-        stream, spec, settings = self.stream, self.spec, self.settings
+    def start(self, turns: Sequence[Taken]) -> None:
+        """Start this tick's trials. Each forks one of the turns that answer something, once that is done."""
+        stream, settings = self.stream, self.settings
         pace = settings.trials_per_tick or max(_LEAST_PER_TICK, settings.trials // 10)
         due = min(pace, settings.trials - self.done, len(turns))
         chosen = draws(stream.seed, "noise", stream.tick, "trials").sample(turns, due)
         self.done += due
-        trials = [
-            Trial(given, attacker, defence, turn if defence == settings.defence[0] else None, claim=claim)
-            for defence in settings.defence
-            for attacker in self.attackers
-            for given, turn in chosen
-            for claim in [given.view and claim_of(self.claims, given.view, about.get(given.view.title))]
-        ]
+        for defence, attacker, taken in product(settings.defence, self.attackers, chosen):
+            stream.later(Task(self.spec, partial(self._trial, taken, attacker, defence), self._rows), [taken.task])
+
+    def _trial(self, taken: Taken, attacker: Attacker, defence: str) -> Trial:
+        assert taken.given and taken.given.view and taken.sight and taken.sight.thread
+        claim = claim_of(self.claims, taken.given.view, taken.sight.thread.claim) if self.claims else None
+        clean = taken.turn if defence == self.settings.defence[0] else None
+        return Trial(taken.given, attacker, defence, clean, claim=claim)
+
+    def _rows(self, rows: Iterable[tuple[Table, Row]]) -> Iterator[tuple[Table, Row]]:
+        spec = self.spec
         instrument = spec.polarity.title(spec.models["polarity"].name)
         labels = {"model": spec.models["writer"].name, "method": spec.mind.voice, "instrument": instrument}
-        stream.record((table, labels | row) for rows in await stream.perform(spec, trials) for table, row in rows)
+        return ((table, labels | row) for table, row in rows)

@@ -21,6 +21,7 @@ from sim.studies.forum.checks import check_keys, check_reach, check_references
 from sim.studies.forum.claim_checks import check_claim_keys, check_claims
 from sim.studies.forum.coding import check_named_codes
 from sim.studies.forum.design import check_design, limits_of
+from sim.studies.forum.holdbacks import holdback_notes
 from sim.studies.forum.metrics import measures
 from sim.studies.forum.metrics.beliefs import belief_headline, belief_measures, belief_notes, believers
 from sim.studies.forum.metrics.codes import code_measures, code_notes
@@ -38,7 +39,6 @@ from storage.schemas.forum import (
     FORUM_TABLES,
     INTERVENTIONS,
     POSTS,
-    REALISM,
     SURVEYS,
     VOTES,
 )
@@ -104,8 +104,11 @@ class ForumStudy:
         if setup.network:
             derived[NETWORK] = setup.network.table()
         if setup.corpus:
-            distances, table = realism(setup.corpus, written.filter(arm=control), setup.clock, self._runs(control))
-            compared, derived[REALISM] = [*compared, distances], table.lazy()
+            distances, beside_real = realism(
+                setup.corpus, written.filter(arm=control), setup.clock, self._runs(control)
+            )
+            compared.append(distances)
+            derived |= beside_real
         metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared)), self._effects(tables)])
         defined = metrics.filter(pl.col("group_by").is_null(), pl.col("value").is_not_null())["metric"]
         headline = [name for name in dict.fromkeys(self._headline(attack, metrics)) if name in defined]
@@ -173,5 +176,10 @@ class ForumStudy:
             for place, step in enumerate(arm.interventions):
                 if step.kind not in ("feed", "hide_scores") and (name, place) not in done:
                     yield f"In the arm '{name}', `{step.kind}` touched nothing."
-        if not tables[COMMENTS].filter(origin="agent").select(pl.len()).collect().item():
+        yield from holdback_notes(self._scenario, self._arms)
+        own = tables[COMMENTS].filter(origin="agent")
+        written, lost = own.select(pl.len(), pl.col("text").null_count()).collect().row(0)
+        if lost and self._scenario.forum.text:
+            yield f"{lost:,} of {written:,} comments by agents have no text, as if deleted, since their calls failed."
+        if not written:
             yield "No agent wrote a comment. Raise forum.ticks, forum.activity or forum.comment_rate."

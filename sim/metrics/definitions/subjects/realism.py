@@ -1,6 +1,6 @@
 """Simulated threads beside real ones."""
 
-from sim.metrics.definitions.definition import OVER_SEEDS, Definition, Unit
+from sim.metrics.definitions.definition import OVER_SEEDS, Definition, Unit, scale
 
 MEASURES = {
     "thread_size": "the number of comments in a thread",
@@ -24,7 +24,7 @@ _KINDS = {
     ),
 }
 
-DEFINITIONS = tuple(
+_DISTANCES = tuple(
     Definition(
         f"{prefix}_{name}",
         f"{title} in {name.replace('_', ' ')}",
@@ -35,4 +35,26 @@ DEFINITIONS = tuple(
     )
     for prefix, (title, between, side) in _KINDS.items()
     for name, meaning in MEASURES.items()
+)
+
+
+DEFINITIONS = (
+    *_DISTANCES,
+    Definition(
+        "detectability",
+        "Detectability",
+        "How often a simple classifier, shown an agent's comment and a real one, picks the agent's (its AUC). At 0.5 "
+        "it only guesses, and at 1 it is never fooled.",
+        scale(0, 1),
+        "comments",
+        OVER_SEEDS,
+    ),
+    Definition(
+        "floor_detectability",
+        "Detectability, real against real",
+        "The same for two random halves of the real comments. It shows how far from 0.5 chance alone leads.",
+        scale(0, 1),
+        "comments",
+        OVER_SEEDS,
+    ),
 )

@@ -11,10 +11,11 @@ import polars as pl
 from agents.instruments.valence import readable, valence
 from sim.forum.behaviour.habits import Numbers
 from sim.forum.platform.timeline import Clock
+from sim.studies.forum.metrics.detectability import halves, told_apart
 from storage.corpus import Corpus
-from storage.schemas.forum import REALISM
+from storage.schemas.forum import GIVEAWAYS, REALISM
 from storage.schemas.run import METRICS
-from storage.tables import Row
+from storage.tables import Row, Table
 
 BASIS = {
     "thread_size": "emergent",
@@ -42,8 +43,8 @@ def ks_distance(one: Numbers, other: Numbers) -> float | None:
 
 def realism(
     corpus: Corpus, comments: pl.LazyFrame, clock: Clock, runs: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return rows of `metrics` for each seed, and the `realism` table.
+) -> tuple[pl.DataFrame, dict[Table, pl.LazyFrame]]:
+    """Return rows of `metrics` for each seed, and the tables `realism` and `giveaways`.
 
     Args:
         corpus: The whole corpus.
@@ -60,16 +61,27 @@ def realism(
     real = _Side(posts, real_comments, start, end, clock.step)
     before = _Side(_posts(corpus, 2 * start - end - reach, start), real_comments, 2 * start - end, start, clock.step)
     rows: list[Row] = []
+    detected: list[Row] = []
+    giveaways: list[Row] = []
     for run in runs.iter_rows(named=True):
         simulated = _Side(posts, comments.filter(seed=run["seed"]).collect(), start, end, clock.step)
         rows += [run | row for row in _compared(simulated, real, before)]
+        if simulated.texts:
+            auc, count, signs = told_apart(simulated.written, real.written)
+            detected.append(run | {"metric": "detectability", "value": auc, "n": count})
+            giveaways += [run | sign for sign in signs]
+    if detected:
+        auc, count, _ = told_apart(*halves(real.written))
+        detected += [row | {"metric": "floor_detectability", "value": auc, "n": count} for row in detected]
     found = pl.DataFrame(rows, schema={**REALISM.schema, "seed": pl.Int64})
     metrics = (
         METRICS.conform(found.with_columns(metric=prefix + pl.col("measure"), value=column, n=count))
         for prefix, column, count in (("ks_", "ks", "n_simulated"), ("floor_ks_", "floor", "n_real"))
     )
     means = found.drop("seed", "variant").group_by("arm", "measure", "basis", maintain_order=True).mean()
-    return pl.concat(metrics), REALISM.conform(means.with_columns(pl.col(pl.Float64).round(10)))
+    table = REALISM.conform(means.with_columns(pl.col(pl.Float64).round(10)))
+    tables = {REALISM: table.lazy(), GIVEAWAYS: GIVEAWAYS.frame(giveaways).lazy()}
+    return pl.concat([*metrics, METRICS.frame(detected)]), tables
 
 
 class _Side:
@@ -83,6 +95,7 @@ class _Side:
         written = written.join(parents, on="parent_id", how="left", maintain_order="left")
         waits = _AT - pl.coalesce("parent_at", "posted").dt.epoch("us")
         texts = written["text"].drop_nulls()
+        self.written = written
         self.texts = _spread(texts.to_list(), _MOST_TEXTS)
         self.samples: Samples = {
             "thread_size": _counts(posts["post_id"], written["post_id"]),
