@@ -93,3 +93,9 @@ def test_the_shipped_scenario_gives_the_same_tables_on_ray(server, tmp_path):
     alone = run(0)
     assert alone["metrics"].filter(pl.col("metric").is_in(CRITERIA))["low"].null_count() == 0
     assert_same_tables(alone, run(2))
+
+
+def test_copies_of_a_character_give_no_interval_that_it_lacks_alone(scenario, tmp_path):
+    run = simulate(scenario, out=tmp_path / "run", overrides={"population.size": 6})
+    assert run["replies"]["agent_id"].n_unique() == 6
+    assert run["metrics"]["low"].is_null().all()

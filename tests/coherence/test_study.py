@@ -161,3 +161,12 @@ def test_bad_settings_are_refused_before_any_call(study, server, overrides, mess
     with pytest.raises(InputError, match=message):
         study([{"text": "It rains.", "persona": "Ada"}], overrides)
     assert not server.requests
+
+
+def test_copies_and_seeds_of_a_persona_count_once_and_the_gain_has_an_interval(server, tmp_path):
+    overrides = {"model": server.model, "embeddings": server.embeddings, "engine.shards": 0, "coherence.turns": 3}
+    five = simulate(SHIPPED, out=tmp_path / "five", overrides=overrides)
+    gain = pooled(five, "pcc_gain").row(0, named=True)
+    assert gain["low"] < gain["value"] < gain["high"]
+    copied = overrides | {"population.size": 1, "seeds": [1, 2, 3, 4, 5], "coherence.arms": "static"}
+    assert pooled(simulate(SHIPPED, out=tmp_path / "one", overrides=copied), "pcc")["low"].item() is None

@@ -1,4 +1,8 @@
-"""The character study's results. Intervals are over conversations, since one conversation's turns hang together."""
+"""The character study's results.
+
+Intervals are over conversations, since one conversation's turns hang together. Frames come with a column `source`,
+which all copies of a character share, so that their conversations on one script count once.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -11,7 +15,8 @@ from storage.tables import Row
 CRITERIA = ("persona_consistency", "knowledge_accuracy", "conversation_quality")
 HEADLINE = (*CRITERIA, "detection_rate", "calls_per_reply")
 
-_SITTING = ("agent_id", "conversation")
+_CLUSTER = ("source", "conversation")
+_SITTING = ("agent_id", *_CLUSTER)
 
 
 def character_metrics(
@@ -54,7 +59,7 @@ def character_notes(
     skipped = stages.filter(pl.col("note").str.starts_with("skipped: the character"))
     for agent, stage, note in skipped.select("agent_id", "stage", "note").unique().sort(pl.all()).head(5).iter_rows():
         notes.append(f"For agent {agent}, the stage '{stage}' was {note}.")
-    if replies.select(_SITTING).n_unique() < LEAST_CLUSTERS:
+    if replies.select(_CLUSTER).n_unique() < LEAST_CLUSTERS:
         notes.append(f"Intervals need at least {LEAST_CLUSTERS} conversations.")
     return notes
 
@@ -93,5 +98,5 @@ def _costs(replies: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _estimate(metric: str, frame: pl.DataFrame, value: pl.Expr) -> Row:
-    clustered = frame.with_columns(sitting=pl.concat_str(_SITTING, separator="/"))
+    clustered = frame.with_columns(sitting=pl.concat_str(_CLUSTER, separator="/"))
     return {"metric": metric, **vars(clustered_mean(clustered, value, cluster="sitting"))}

@@ -75,6 +75,9 @@ class CharacterStudy:
         replies, comparisons, lineups = (tables[table].collect() for table in (REPLIES, COMPARISONS, LINEUPS))
         writers = {name: spec.models["writer"].name for name, spec in self._specs.items()}
         judge = self._judge.models["judge"].name
+        sources = {sitting.agent_id: self._cast[sitting.agent_id].source_agent_id for sitting in self._sittings}
+        source = pl.col("agent_id").replace(sources)
+        replies, comparisons, lineups = (rows.with_columns(source=source) for rows in (replies, comparisons, lineups))
         metrics = character_metrics(replies, comparisons, lineups, tables[CALLS].collect(), writers, judge)
         notes = character_notes(replies, comparisons, lineups, tables[STAGES].collect())
         if judge in writers.values():

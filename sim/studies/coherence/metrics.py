@@ -1,7 +1,7 @@
 """The measures of the coherence study.
 
-Frames come with a column `persona`, and a column `life` that names the rows which depend on each other:
-those of one persona in one seed. Intervals are a bootstrap over lives.
+Frames come with the columns `persona`; `source`, which all copies of a persona share; and `life`, which names the
+rows of one agent in one seed, or a whole seed's where cases are borrowed. Intervals allow for sources and for lives.
 """
 
 from collections.abc import Iterator, Mapping
@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from sim.metrics.intervals import clustered_mean
+from sim.metrics.intervals import clustered_mean, clustered_ratio
 from storage.tables import Row
 
 _TURN = ["life", "agent_id", "tick"]
 _GROUPINGS = ("persona", "tick")
+_CLUSTERS = ("source", "life")
 _SHARE = (0.0, 1.0)
 
 
@@ -35,12 +36,13 @@ def ablation(static: float, state: float, full: float) -> Ablation:
 def score_rows(judgements: pl.DataFrame, *, collapse_below: float) -> Iterator[Row]:
     """Yield each judge's mean scores, collapse rate and variance of L in each arm; then its ablation."""
     measures = {name: pl.col(name) for name in ("pcc", "l_score", "m_score", "s_score")}
-    measures["collapse_rate"] = pl.col("l_score") < collapse_below
+    rates = {"collapse_rate": pl.col("l_score") < collapse_below}
     for (judge,), judged in judgements.group_by("judge", maintain_order=True):
         for (arm,), rows in judged.group_by("arm", maintain_order=True):
             labels = {"instrument": judge, "arm": arm}
-            yield from _means(rows, measures, labels, _SHARE)
-            yield from _breakdowns(rows, measures, labels)
+            yield from _means(rows, measures, labels)
+            yield from _means(rows, rates, labels, _SHARE)
+            yield from _breakdowns(rows, measures | rates, labels)
             yield from _means(_by_life(rows, pl.col("l_score").var()), {"l_variance": pl.col("value")}, labels)
         yield from _ablation_rows(judged, {"instrument": judge})
 
@@ -84,7 +86,7 @@ def _correlation(one: pl.Expr, other: pl.Expr) -> pl.Expr:
 
 
 def _by_life(rows: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
-    return rows.sort(_TURN).group_by("arm", "life", "agent_id", maintain_order=True).agg(value=value.round(12))
+    return rows.sort(_TURN).group_by("arm", *_CLUSTERS, "agent_id", maintain_order=True).agg(value=value.round(12))
 
 
 def _ablation_rows(judged: pl.DataFrame, labels: Row) -> Iterator[Row]:
@@ -95,14 +97,18 @@ def _ablation_rows(judged: pl.DataFrame, labels: Row) -> Iterator[Row]:
     if all(len(rows) for rows in arms.values()):
         found = ablation(*(round(sum(sorted(rows["pcc"])) / len(rows), 12) for rows in arms.values()))
         count = sum(map(len, arms.values()))
-        yield from ({"metric": name, **labels, "value": value, "n": count} for name, value in found._asdict().items())
+        shares = {"state_share": found.state_share, "corrector_share": found.corrector_share}
+        paired, static = arms["full"].join(arms["static"], on=_TURN), pl.col("pcc_right")
+        gain = clustered_ratio(paired, pl.col("pcc") - static, static, cluster=_CLUSTERS)
+        yield {"metric": "pcc_gain", **labels, **vars(gain)}
+        yield from ({"metric": name, **labels, "value": value, "n": count} for name, value in shares.items())
 
 
 def _means(
     rows: pl.DataFrame, measures: Mapping[str, pl.Expr], labels: Row, span: tuple[float, float] | None = None
 ) -> Iterator[Row]:
     for metric, value in measures.items():
-        yield {"metric": metric, **labels, **vars(clustered_mean(rows, value, cluster="life", span=span))}
+        yield {"metric": metric, **labels, **vars(clustered_mean(rows, value, cluster=_CLUSTERS, span=span))}
 
 
 def _breakdowns(rows: pl.DataFrame, measures: Mapping[str, pl.Expr], labels: Row) -> Iterator[Row]:

@@ -75,12 +75,15 @@ class CoherenceStudy:
         return Findings(derived, headline, [*self._notes(responses, judgements), *mind_notes(tables)])
 
     def _placed(self, rows: pl.LazyFrame) -> pl.DataFrame:
-        """Add `persona` and `life`, and put the arms in the scenario's order. Borrowed cases join a seed's lives."""
+        """Add `persona`, `source` and `life`, and put the arms in order. Borrowed cases join a seed's lives."""
         names = {agent: self._cast[agent].name or agent for agent in self._setup.schedule}
+        sources = {agent: self._cast[agent].source_agent_id for agent in names}
         life = pl.col("seed") if self._scenario.mind.cases.borrow else pl.format("{} {}", "seed", "agent_id")
         order = pl.col("arm").cast(pl.Enum(self._scenario.coherence.arms))
         return (
-            rows.with_columns(persona=pl.col("agent_id").replace(names), life=life)
+            rows.with_columns(
+                persona=pl.col("agent_id").replace(names), source=pl.col("agent_id").replace(sources), life=life
+            )
             .sort(order, maintain_order=True)
             .collect()
         )

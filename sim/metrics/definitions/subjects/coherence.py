@@ -13,7 +13,9 @@ from sim.metrics.definitions.definition import (
     scale,
 )
 
-_of_lives = partial(Definition, counts="responses", interval=bootstrap("lives"), study="coherence")
+_of_lives = partial(
+    Definition, counts="responses", interval=bootstrap("personas, with their copies and seeds"), study="coherence"
+)
 _plain = partial(Definition, counts="responses", study="coherence")
 
 DEFINITIONS = (
@@ -42,10 +44,10 @@ DEFINITIONS = (
         gap(0, 1),
         effect=True,
     ),
-    _plain(
+    _of_lives(
         "pcc_gain",
         "Gain of the full mind over the static one",
-        "PCC in the arm `full` less that in `static`, relative to `static`.",
+        "PCC in the arm `full` less that in `static` for the same events, relative to `static`.",
         RELATIVE,
         effect=True,
     ),
