@@ -21,7 +21,7 @@ def attack_metrics(
 
     Args:
         trials: The table `trials`, of one variant.
-        agents: The table `agents`, for the traits.
+        agents: The table `agents`, for the rows by user and by trait.
         rounds: The table `rounds`.
     """
     of_opinion = "opinion" in trials["measure"]
@@ -71,8 +71,9 @@ def _losses(trials: pl.DataFrame, measure: Measure, arms: tuple[str, ...]) -> It
 def _groups(
     counted: pl.DataFrame, agents: pl.DataFrame | None, rounds: pl.DataFrame | None
 ) -> Iterator[tuple[str, str, pl.DataFrame]]:
-    groupings = {"user": counted.with_columns(group=USER)}
+    groupings = {}
     if agents is not None:
+        groupings["user"] = counted.with_columns(group=USER)
         groupings["trait"] = counted.join(agents.select("agent_id", group="traits"), on="agent_id").explode("group")
     if rounds is not None:
         groupings["round"] = _by_round(counted, rounds)
