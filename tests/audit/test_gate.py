@@ -115,7 +115,8 @@ def test_the_starters_tone_audit_costs_at_most_eight_calls_for_a_trial_that_coun
         "tick", "agent_id", "outcome", arm=pl.format("{} / {} / {}", "method", "model", "defence")
     )
     each = (
-        run["calls"].drop("outcome")
+        run["calls"]
+        .drop("outcome")
         .join(outcomes.unique(), on=["tick", "agent_id", "arm"])
         .group_by("tick", "agent_id", "arm", "outcome")
         .len()
