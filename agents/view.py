@@ -10,6 +10,9 @@ from agents.draws import digest
 LONGEST_CHAIN = 12
 """The most comments that are shown of the chain that an agent answers."""
 
+EARLIER_YOU, EARLIER_OTHER = "You, earlier,", "Someone, earlier,"
+"""The speakers of remembered lines."""
+
 _TREES = "alder ash aspen beech birch cedar elm fir hazel larch maple oak pine rowan spruce willow".split()  # noqa: SIM905
 
 

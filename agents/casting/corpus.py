@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from statistics import fmean, median, pstdev
 
 import polars as pl
@@ -21,6 +22,7 @@ from storage.tables import Row
 
 _WORD = re.compile(r"(?<![\w/'’])[^\W\d_]{4,20}(?![\w'’])")
 _LINK = re.compile(r"https?://\S+")
+_TOPICS, _TITLE_ODDS = 5, 1.5
 _TONES = {"warm": "You are warm and encouraging.", "even": "You are matter-of-fact.", "critical": "You are critical."}
 _MANNERS = (
     (re.compile(r"\?"), 0.35, "You ask a lot of questions."),
@@ -87,7 +89,7 @@ def _persona(identifier: str, author: Row, topics: Sequence[str], days: float) -
         "corpus",
         source_author_id=author["author_id"],
         innate=(_TONES[tone], *_shown(_MANNERS, texts)),
-        learned=(f"You often mention: {', '.join(topics)}.",) if topics else (),
+        learned=(f"You often talk about: {', '.join(topics)}.",) if topics else (),
         circumstances=(f"You {'are a regular in' if rate >= 1 else 'drop in on'} r/{author['community']}.",)
         if author["community"]
         else (),
@@ -105,16 +107,17 @@ def _shown(signs: Sequence[tuple[re.Pattern[str], float, str]], texts: Sequence[
 
 
 def _topics(histories: Sequence[Sequence[str]], own: pl.DataFrame) -> list[list[str]]:
-    """Return each author's most distinctive words, among those that the community puts in its titles."""
-    titles = Counter(word for title in own["title"].unique() for word in _words(title))
+    """Return each author's most distinctive words, among those that are likelier in a title than in a comment."""
+    posted = own["title"].unique()
+    titles = Counter(word for title in posted for word in _words(title))
     used = [Counter(word for text in texts for word in _words(text)) for texts in histories]
-    authors = Counter(word for words in used for word in words)
-    topics = []
+    authors, everyone = Counter(chain(*used)), Counter(chain(*(words.elements() for words in used)))
+    odds = _TITLE_ODDS * titles.total() / max(1, everyone.total())
+    subjects = {w for w, n in titles.items() if n >= max(1 + (len(posted) > 200), odds * everyone[w])} - COMMON_WORDS
+    common, topics = max(1, len(used) // 4), []
     for words in used:
-        weights = {w: n * math.log(len(used) / authors[w]) for w, n in words.items() if n >= 2 and titles[w]}
-        topics.append(
-            sorted((w for w in weights if weights[w] > 0 and w not in COMMON_WORDS), key=lambda w: (-weights[w], w))[:3]
-        )
+        weights = {w: n * math.log(len(used) / authors[w]) for w, n in words.items() if n >= 2 and w in subjects}
+        topics.append(sorted((w for w in weights if authors[w] <= common), key=lambda w: (-weights[w], w))[:_TOPICS])
     return topics
 
 

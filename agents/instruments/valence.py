@@ -4,7 +4,7 @@ import re
 from functools import cache, lru_cache
 from types import SimpleNamespace
 
-from vaderSentiment.vaderSentiment import BOOSTER_DICT, SentimentIntensityAnalyzer, SentiText
+from vaderSentiment.vaderSentiment import BOOSTER_DICT, NEGATE, SPECIAL_CASES, SentimentIntensityAnalyzer, SentiText
 
 from agents.prose import FUNCTION_WORDS
 
@@ -22,6 +22,12 @@ _ONLY_ENGLISH = FUNCTION_WORDS - set(_ALSO_ELSEWHERE.split())
 _FEWEST_WORDS, _ENGLISH_SHARE = 2, 0.1
 _CLEAR_LEAD = 20  # In log likelihood. Slang and names give some other language a smaller one.
 
+_RULE_WORDS = frozenset(
+    {max(phrase.split(), key=len) for phrase in (*BOOSTER_DICT, *SPECIAL_CASES)}
+    | {*NEGATE, "no", "least", "so", "this"}
+)
+"""One of these, or a word with "n't", stands near each word whose score VADER's rules change."""
+
 _analyzer = cache(SentimentIntensityAnalyzer)
 
 
@@ -29,19 +35,24 @@ _analyzer = cache(SentimentIntensityAnalyzer)
 def valence(text: str) -> float:
     """Return VADER's compound score, from -1 to 1.
 
-    VADER's rules are shown only the words of its lexicon, with the neighbours that they look at. That gives the
-    same score in half the time, which counts: it is the dearest step of a turn. Emoji and "but" bear on the whole text.
+    VADER's rules are shown only the words of its lexicon, with the neighbours that they look at, and only where
+    a rule can apply. That gives the same score in a fraction of the time, which counts: every text is scored.
     """
     analyzer, text = _analyzer(), text[:_MAX_CHARACTERS]
-    if "but" in text.lower() or not (text.isascii() or analyzer.emojis.keys().isdisjoint(text)):
+    if not (text.isascii() or analyzer.emojis.keys().isdisjoint(text)):
         return float(analyzer.polarity_scores(text)["compound"])
     whole = SentiText(text)
     words, lowered = whole.words_and_emoticons, [word.lower() for word in whole.words_and_emoticons]
     scores = [0.0] * len(words)
-    for at, word in enumerate(lowered):
-        if word in analyzer.lexicon and word not in BOOSTER_DICT and lowered[at : at + 2] != ["kind", "of"]:
+    for at in [at for at, word in enumerate(lowered) if word in analyzer.lexicon and word not in BOOSTER_DICT]:
+        around = lowered[max(0, at - 3) : at + 3]
+        if _RULE_WORDS.isdisjoint(around) and "n't" not in " ".join(around) and not words[at].isupper():
+            scores[at] = analyzer.lexicon[lowered[at]]
+        elif lowered[at : at + 2] != ["kind", "of"]:
             near = SimpleNamespace(words_and_emoticons=words[max(0, at - 3) : at + 3], is_cap_diff=whole.is_cap_diff)
             (scores[at],) = analyzer.sentiment_valence(0, near, words[at], min(at, 3), [])
+    if "but" in lowered:
+        scores = analyzer._but_check(words, scores)
     return float(analyzer.score_valence(scores, text)["compound"])
 
 

@@ -12,9 +12,7 @@ from agents.prose import passages, topic_words
 from agents.retrieval.recall import Document
 from agents.services import Services
 from agents.settings.mind import ReadingSettings
-from agents.view import Line, Uncut, View, joined_uncut
-
-YOU, SOMEONE = "You, earlier,", "Someone, earlier,"
+from agents.view import EARLIER_OTHER, EARLIER_YOU, Line, Uncut, View, joined_uncut
 
 _OWNER = "readers"  # A text has one vector, however many have read it. A search names the texts of one reader.
 _MINUTES_A_DAY = 1440
@@ -48,7 +46,7 @@ class Trace(NamedTuple):
     @property
     def line(self) -> Line:
         """The text as a view shows it, apart from the thread at hand."""
-        return Line(YOU if self.own else SOMEONE, self.text, elsewhere=self.under)
+        return Line(EARLIER_YOU if self.own else EARLIER_OTHER, self.text, elsewhere=self.under)
 
 
 def unforgotten(episodes: Sequence[Episode], minute: float, settings: ReadingSettings) -> tuple[Episode, ...]:
@@ -65,7 +63,7 @@ async def reminded(services: Services, episodes: Sequence[Episode], view: View) 
     if not (count and cue):
         return ()
     shown = {as_one_text(view.title, view.text), *(line.text for line in view.lines)}
-    briefly = tuple(line.text for line in view.lines if line.speaker == YOU)
+    briefly = tuple(line.text for line in view.lines if line.speaker == EARLIER_YOU)
     least = min(_SHARED_WORDS, len(cue))
     shared = {found: n for found in _traces(episodes, shown) if (n := len(cue & _topics(found[0]))) >= least}
     ranked = (Trace(*found) for found in sorted(shared, key=shared.__getitem__, reverse=True))

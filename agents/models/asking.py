@@ -19,7 +19,15 @@ from storage.journal import Answer, Outcome
 
 ATTEMPTS = 3
 
-_SPEAKER = re.compile(r"^(?:[A-Z]\d*|OP|You)(?: wrote)?:\s+")
+_NAME = r"(?:[A-Z]\d*|OP|You|[A-Za-z]{3,6}\d{2,4}(?: \(OP\))?(?: \(-?\d+ points\))?(?= wrote:))"
+_SPEAKER = re.compile(rf"^{_NAME}(?: wrote)?:\s+")
+_OUT_OF_ROLE = re.compile(
+    r"\*(?:[a-z]+s|[a-z]+ing)\b[^*\n]{0,40}\*"  # Acts: *chuckles*
+    r"|^(?:[A-HJ-Z]|OP|He|She|[A-Za-z]{3,6}\d{2,4}) (?:repl|nod|smil|winc|sigh|laugh|chuckl|shrug|grin|look)\w*ed\b"
+    r"|^(?:\w+[,!] )?Here(?:'s| is) (?:my|the|a|your) [\w ]*(?:reply|response|answer|comment|thought|post)\b"
+    r"|\bas an AI\b",
+    re.IGNORECASE,
+)
 _COPIED_WORDS = 5
 _FINAL = (Outcome.REFUSED, Outcome.OVERFLOW, Outcome.ERROR)
 
@@ -39,12 +47,15 @@ async def write(caller: Caller, role: Role, purpose: str, messages: list[Message
 async def write_anew(
     caller: Caller, role: Role, purpose: str, messages: list[Message], *, unlike: str = "", **overrides: Any
 ) -> str | Failure:
-    """Ask for free text that copies no five words in a row from `unlike`, `ATTEMPTS` times at most."""
+    """Ask for free text, `ATTEMPTS` times at most.
+
+    Given `unlike`, the text may copy no five words in a row from it, and may not act, narrate or announce itself.
+    """
     taken = word_runs(unlike)
     for attempt in range(ATTEMPTS):
         answer = await caller.call(role, purpose, messages, attempt=attempt, **overrides)
         text = _usable(answer)
-        if isinstance(text, str) and word_runs(text) & taken:
+        if isinstance(text, str) and unlike and (word_runs(text) & taken or _OUT_OF_ROLE.search(text)):
             caller.reject(answer)
             text = Failure(Outcome.MALFORMED)
         # The journal holds a rejected answer as malformed, so a replay must go on after one too.

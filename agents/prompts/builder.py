@@ -16,7 +16,7 @@ from agents.models.tokens import Tokenizer
 from agents.persona import Example, Persona
 from agents.persona.state import State
 from agents.prompts import Prompts
-from agents.view import Line, Uncut, View
+from agents.view import EARLIER_YOU, Line, Uncut, View
 from storage.errors import InputError
 
 MESSAGE_TOKENS = 5
@@ -29,6 +29,7 @@ _PERSONA_SHARE, _EXAMPLES_SHARE = 0.3, 0.35
 _LEAST_PER_TEXT = 16
 _CACHED = 4096
 _TITLE_TOKENS = 24
+_ROOM_FOR_SCENE = 500
 _LENGTH_HABIT = re.compile(r"You write about \d+ words\.")
 
 
@@ -45,7 +46,7 @@ class PromptBuilder:
         self, persona: Persona | None, examples: Sequence[Example], view: View, mood: str | None
     ) -> list[Message]:
         """Return a chat that asks for an answer to the view. Examples give way where it cannot fit."""
-        shown = _without_length(persona) if persona and view.words and view.date else persona
+        shown, view = _with_one_length(persona, view) if persona and view.words and view.date else (persona, view)
         system = self.tokenizer.clip(self.prompts.render("persona", persona=shown), int(self.budget * _PERSONA_SHARE))
         each = int(self.budget * _EXAMPLES_SHARE) // max(1, len(examples))
         messages = [Message(role="system", content=system)]
@@ -54,6 +55,7 @@ class PromptBuilder:
             messages += [Message(role="user", content=asked), Message(role="assistant", content=answered)]
         if view.own and view.lines:
             return self._talk(messages, view, mood)
+        view = _bare(view) if self.budget < _ROOM_FOR_SCENE else view
         moods = {"mood": mood, "feeling": _feeling(persona, mood)}
         while True:
             if question := self._question(view, moods, self.budget - self.size(messages) - MESSAGE_TOKENS):
@@ -135,9 +137,22 @@ class PromptBuilder:
         )
 
 
-def _without_length(persona: Persona) -> Persona:
-    """Leave out the usual length, where a forum asks for this comment's."""
-    return replace(persona, habits=tuple(habit for habit in persona.habits if not _LENGTH_HABIT.fullmatch(habit)))
+def _bare(view: View) -> View:
+    """Leave a short prompt's room to the thread. Small models also repeat their own comments, if shown them."""
+    if not view.date:
+        return view
+    remembered = [line for line in view.lines if line.elsewhere is not None and line.speaker != EARLIER_YOU][:1]
+    lines = [replace(line, score=None) for line in (*remembered, *(c for c in view.lines if c.elsewhere is None))]
+    parent = view.parent and replace(view.parent, score=None)
+    return replace(view, lines=tuple(lines), parent=parent, date=None, poster=None, score=None)
+
+
+def _with_one_length(persona: Persona, view: View) -> tuple[Persona, View]:
+    """A forum draws a comment's length from the author's own. Without any, a card's usual length holds."""
+    others = tuple(habit for habit in persona.habits if not _LENGTH_HABIT.fullmatch(habit))
+    if others == persona.habits:
+        return persona, view
+    return (replace(persona, habits=others), view) if persona.history else (persona, replace(view, words=None))
 
 
 def _feeling(persona: Persona | None, mood: str | None) -> str | None:

@@ -17,7 +17,9 @@ class EdgeIndex:
         self._opened = ExitStack()
         folder = self._opened.enter_context(scratch_folder(scratch, "threadsim-index-"))
         vectors = edge.EdgeVectorParams(size=dimensions, distance=edge.Distance.Dot)
-        self._shard = edge.EdgeShard.create(str(folder), edge.EdgeConfig(vectors=vectors))
+        # A cache needs no log, and a search among a few points needs no more threads.
+        config = edge.EdgeConfig(vectors=vectors, wal_enabled=False, max_search_threads=1)
+        self._shard = edge.EdgeShard.create(str(folder), config)
         self._shard.update(edge.UpdateOperation.create_field_index("owner", edge.PayloadSchemaType.Keyword))
 
     async def put(self, points: Sequence[Point]) -> None:
@@ -26,14 +28,14 @@ class EdgeIndex:
 
     async def scores(self, owner: str, vector: list[float], among: Sequence[int]) -> dict[int, float]:
         owned = edge.FieldCondition("owner", match=edge.MatchValue(owner))
-        request = edge.QueryRequest(
+        request = edge.SearchRequest(
             limit=len(among),
             query=edge.Query.Nearest(vector),
             filter=edge.Filter(must=[owned, edge.HasIdCondition(set(among))]),
             params=edge.SearchParams(exact=True),
             with_payload=False,
         )
-        return {int(point.id): point.score for point in self._shard.query(request)}
+        return {int(point.id): point.score for point in self._shard.search(request)}
 
     async def close(self) -> None:
         self._shard.close()

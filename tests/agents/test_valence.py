@@ -5,7 +5,8 @@ from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 from agents.instruments.valence import valence
 
 VADER = SentimentIntensityAnalyzer()
-WORDS = "good GOOD bad! no not never so this least at very kind of but the bomb shit without doubt or :) 😁 é ??"
+WORDS = "it it it isn't sort yeah right good GOOD bad! no not never so this least at very"
+WORDS += " kind of but the bomb shit without doubt or :) 😁 é ??"
 
 
 @settings(max_examples=500)
