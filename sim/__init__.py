@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sim.attacks.kinds import Attack
+    from sim.simulation.explaining import explain
     from sim.simulation.simulate import simulate
     from sim.simulation.stepping import Simulation
     from storage.errors import InputError, RunStoppedError
     from storage.run import Run, load_run
 
-__all__ = ["Attack", "InputError", "Run", "RunStoppedError", "Simulation", "load_run", "simulate"]
+__all__ = ["Attack", "InputError", "Run", "RunStoppedError", "Simulation", "explain", "load_run", "simulate"]
 
 # Imported on first use, so that `--help` need not wait for Polars.
 _HOMES = {
@@ -23,6 +24,7 @@ _HOMES = {
     "Run": "storage.run",
     "RunStoppedError": "storage.errors",
     "Simulation": "sim.simulation.stepping",
+    "explain": "sim.simulation.explaining",
     "load_run": "storage.run",
     "simulate": "sim.simulation.simulate",
 }

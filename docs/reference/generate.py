@@ -1,16 +1,21 @@
-"""Writes the reference pages from the schemas and the commands' help. Run it with `make docs`."""
+"""Writes the reference pages from the schemas, the templates and the commands' help. Run it with `make docs`."""
 
 import json
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from jinja2 import Environment, meta
 from typer.testing import CliRunner
 
 from agents.casting.cards import Card
+from agents.persona import Persona
+from agents.prompts import Prompts
+from agents.view import Line, View
 from sim.cli import application
 from sim.metrics.definitions import definitions_table, subject_modules
 from sim.scenario.json_schema import json_schema
@@ -36,6 +41,7 @@ def pages() -> dict[str, str]:
         "tables.md": _tables(),
         "metrics.md": _metrics(),
         "commands.md": _commands(),
+        "templates.md": _templates(),
     }
 
 
@@ -118,6 +124,24 @@ def _metrics() -> str:
         title = module.__name__.rpartition(".")[2].capitalize()
         parts.append(f"## {title}\n\n{_line(module.__doc__ or '')}\n\n{definitions_table(module.DEFINITIONS)}")
     return "\n".join(parts)
+
+
+def _templates() -> str:
+    parts = [
+        "# Prompt templates\n\nEach can be [replaced](../prompts.md#replace-a-template) under its name. Its variables "
+        "are those that the shipped text uses. `persona`, `view` and each of `view.lines` have these fields:\n\n"
+        + "".join(
+            f"- {kind.__name__}: {_code(field.name for field in fields(kind))}\n" for kind in (Persona, View, Line)
+        )
+    ]
+    for name, source in sorted(Prompts.load({}).sources.items()):
+        variables = _code(sorted(meta.find_undeclared_variables(Environment().parse(source)))) or "none"
+        parts.append(f"## {name}\n\nVariables: {variables}.\n\n````jinja\n{source.rstrip()}\n````\n")
+    return "\n".join(parts)
+
+
+def _code(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def _commands() -> str:

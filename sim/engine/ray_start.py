@@ -33,8 +33,7 @@ def connected(address: str | None) -> Iterator[Path | None]:
     Yields:
         A scratch folder that all workers can see, if this is a Ray of the run's own.
     """
-    address = address or os.environ.get("RAY_ADDRESS")
-    address = None if address == "local" else address  # Ray's word for one of the program's own.
+    address = cluster_at(address)
     set_switches(own_ray=not address)
     import ray
 
@@ -46,6 +45,12 @@ def connected(address: str | None) -> Iterator[Path | None]:
     else:
         with _embedded() as scratch:
             yield scratch
+
+
+def cluster_at(address: str | None) -> str | None:
+    """Return the address of the cluster that the scenario or the environment names, if one does."""
+    address = address or os.environ.get("RAY_ADDRESS")
+    return None if address == "local" else address  # Ray's word for one of the program's own.
 
 
 def set_switches(*, own_ray: bool) -> None:

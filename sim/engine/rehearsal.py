@@ -63,7 +63,7 @@ class RehearsedEmbedder(Embedder):
         recorded: The served vectors that the journal holds.
     """
 
-    def __init__(self, real: Embedder | None = None, recorded: Mapping[str, Answer] = {}) -> None:
+    def __init__(self, real: Embedder | None, recorded: Mapping[str, Answer]) -> None:
         self.name = "rehearsal"
         self._unsent = []
         self._real = real

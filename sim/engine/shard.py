@@ -35,14 +35,25 @@ class ShardSettings:
 
     number: int
     count: int
-    replay: bool
     qdrant_url: str | None
-    collection: str
     scratch: Path | None = None
     grant: Grant = field(default_factory=Grant)
     """What it may spend before its first report."""
+    replay: bool = False
+    """Whether to fail on a call that the journal lacks."""
+    collection: str = "threadsim"
+    """The start of the collection's name on a Qdrant server."""
+    overhear: Callable[[Call, Request], None] | None = None
+    """Is told each call, in a run without Ray."""
+    faithful: bool = False
+    """Whether a dry run measures and retrieves as a real one does, so that it meets the calls of an earlier run."""
     rehearsal: int | None = None
     """In a dry run, the tokens of each answer."""
+
+    @property
+    def sparing(self) -> bool:
+        """Whether local instruments and embedding models are left out."""
+        return bool(self.rehearsal) and not self.faithful
 
     def limits(self, model: ModelSettings, allowance: Allowance) -> Limits:
         """Return this shard's part of a model's limits. No more shards are used than it has slots."""
@@ -91,7 +102,8 @@ class Shard:
 
         async def run_one(job: Job[Any]) -> Done[Any]:
             TICK.set(batch.tick)
-            caller = Caller(batch.seed, job.agent_id, batch.tick, models, batch.recorded.get(job.agent_id, {}), ledger)
+            recorded, overhear = batch.recorded.get(job.agent_id, {}), self._settings.overhear
+            caller = Caller(batch.seed, job.agent_id, batch.tick, models, recorded, ledger, overhear=overhear)
             value = await job.run(services, caller)
             return Done(value, sorted(caller.calls, key=lambda call: (call.purpose, call.attempt, call.call_id)))
 
@@ -110,7 +122,9 @@ class Shard:
         self._allowance.renew(grant)
         notices = [notice for chat in self._chats.values() for notice in chat.dialect.notices]
         waits = [wait for pool in self._pools.values() for wait in pool.waits()]
-        return Report(calls + self._new_embeddings(), self._allowance.in_flight, self._allowance.held, notices, waits)
+        templates = frozenset(name for services, _ in self._specs.values() for name in services.prompts.used)
+        calls += self._new_embeddings()
+        return Report(calls, self._allowance.in_flight, self._allowance.held, notices, waits, templates)
 
     async def close(self) -> None:
         """Drop the calls in flight, and close connections and indexes."""
@@ -124,9 +138,9 @@ class Shard:
         spec = mounted.spec
         models = {role: Model(s, fingerprint(s), self._chat(s, mounted)) for role, s in spec.models.items()}
         builder = PromptBuilder(spec.prompts, spec.tokenizer, spec.models["writer"].prompt_budget)
-        spared = self._settings.rehearsal and spec.polarity.instrument in ("classifier", "fitted")
+        spared = self._settings.sparing and spec.polarity.instrument in ("classifier", "fitted")
         polarity = open_instrument(PolaritySettings() if spared else spec.polarity)
-        codebook = spec.codebook.rehearsed() if self._settings.rehearsal else spec.codebook
+        codebook = spec.codebook.rehearsed() if self._settings.sparing else spec.codebook
         recall = self._recall(spec.embeddings, mounted)
         return Services(spec.cast, spec.mind, spec.prompts, builder, recall, polarity, codebook), models
 
@@ -146,10 +160,9 @@ class Shard:
         if settings not in self._recalls:
             own = self._settings
             real = Embedder(settings, replay=own.replay, recorded=mounted.embeddings, allowance=self._allowance)
-            static = settings.static and not own.rehearsal and Recall(StaticEmbedder(settings.static), self._open_index)
-            self._recalls[settings] = Recall(
-                RehearsedEmbedder() if own.rehearsal else real, self._open_index, static or None
-            )
+            static = settings.static and not own.sparing and Recall(StaticEmbedder(settings.static), self._open_index)
+            embedder = RehearsedEmbedder(None if own.sparing else real, mounted.embeddings) if own.rehearsal else real
+            self._recalls[settings] = Recall(embedder, self._open_index, static or None)
             self._opened.push_async_callback(self._recalls[settings].close)
         return self._recalls[settings]
 

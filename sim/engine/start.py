@@ -79,10 +79,7 @@ def engine_site(
         journal = stack.enter_context(open_journal(journal_path))
         guard.recall(journal.usage())
         scratch = stack.enter_context(connected(settings.address)) if settings.shards else None
-        options = {"replay": False, "collection": "threadsim", **options}
-        shard = ShardSettings(
-            0, count, qdrant_url=settings.qdrant_url, scratch=scratch, grant=guard.grant(count), **options
-        )
+        shard = ShardSettings(0, count, settings.qdrant_url, scratch, guard.grant(count), **options)
         stack.callback(collect_seldom())
         yield EngineSite(journal, shard, bool(settings.shards), guard, progress_bars())
 

@@ -20,7 +20,7 @@ from sim.runtime.schedule import Schedule, Task
 from storage.journal import Call
 from storage.run_folder import RunFolder
 from storage.schemas.run import CALLS
-from storage.tables import Row, Table
+from storage.tables import INTEGER, Row, Table
 
 OPENING_TICK = -1
 _COMMIT_SECONDS = 2.0
@@ -207,7 +207,9 @@ class TickStream:
 
     def _labelled(self, table: Table, rows: Sequence[Row]) -> pl.DataFrame:
         labels = {name: value for name, value in self._labels.items() if name in table.columns and value is not None}
-        return table.frame(rows).with_columns(pl.col(name).fill_null(pl.lit(value)) for name, value in labels.items())
+        # Digests go by tick, also in a table that has no such column once the run is finished.
+        frame = pl.DataFrame(rows, {**table.schema, "tick": INTEGER})
+        return frame.with_columns(pl.col(name).fill_null(pl.lit(value)) for name, value in labels.items())
 
 
 def _call_row(call: Call) -> Row:

@@ -55,6 +55,7 @@ def estimate(
             folder.path / JOURNAL,
             replay=True,
             rehearsal=answer_tokens,
+            faithful=bool(lenders),
         )
         reused = settle(folder.path / JOURNAL, folder.committed(CALLS))
         with open_journal(folder.path / JOURNAL) as journal:

@@ -1,0 +1,41 @@
+"""`threadsim explain`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sim.cli.flags import interruptible
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def command(
+    run: Annotated[Path, typer.Argument(help="A forum's run folder.")],
+    item: Annotated[str, typer.Argument(help="The id of a comment, or of a post.")],
+    arm: Annotated[str | None, typer.Option(help="The arm. Default: the first that has the item.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The seed. Default: the first that has the item.")] = None,
+    variant: Annotated[str | None, typer.Option(help="The point of a sweep. Default: the first that has it.")] = None,
+) -> None:
+    """Print the exact prompts and answers behind a comment. No model is called.
+
+    Example: threadsim explain runs/demo s3_a7 --arm attack
+    """
+    with interruptible():
+        from sim.simulation.explaining import explain, find_item
+        from storage.run import load_run
+
+        row = find_item(load_run(run), item, arm=arm, seed=seed, variant=variant)
+        exchanges = explain(run, item, arm=arm, seed=seed, variant=variant)
+    print(f"{item}: by {row['author_id']} in tick {row['tick']} of seed {row['seed']}, arm {row['arm']}")
+    for number, exchange in enumerate(exchanges, 1):
+        print(f"\n=== Call {number} of {len(exchanges)}: {exchange.purpose}, to {exchange.model}")
+        for message in exchange.messages:
+            print(f"--- {message['role']}\n{_shown(message['content'])}")
+        print(f"--- answer ({exchange.outcome})\n{_shown(exchange.answer)}")
+
+
+def _shown(text: str) -> str:
+    """Spell control characters out, since a terminal would obey them."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
