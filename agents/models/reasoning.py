@@ -1,9 +1,11 @@
 """Finds the answer among a model's reasoning and wrappers. Each model has its own names for the same shapes."""
 
 import re
+from itertools import islice
 
 import orjson
 
+_MOST_TAGS = 256
 _TAG = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Z_]{4,20}\]|◁/?\w+▷")
 _CLOSING = re.compile(r"^./|^<\w+\|>$|\bend_", re.IGNORECASE)
 _AFFIX = re.compile(r"^(?:begin|start|end)_(?:of_)?")
@@ -81,7 +83,7 @@ def markup_in(text: str) -> str | None:
 
 def _without_a_block(text: str) -> str:
     tags = _tags(text)
-    for place, tag in enumerate(tags[:64]):
+    for place, tag in enumerate(tags):
         name, before, after = _name(tag), text[: tag.start()], text[tag.end() :]
         if _CLOSING.search(tag[0]):
             alone = before.endswith("\n") and after.startswith("\n")
@@ -102,13 +104,27 @@ def _without_a_block(text: str) -> str:
 
 
 def _tags(text: str) -> list[re.Match[str]]:
-    """Return the tags of a text. One that stands in a sentence like a word is only spoken of."""
+    """Return a text's first tags, without those that people write, and those that a sentence only speaks of."""
+    tags: list[re.Match[str]] = []
+    last_spoken_of = -1
+    for tag in islice(_TAG.finditer(text), _MOST_TAGS):
+        if _spoken_of(tag, text, last_spoken_of):
+            last_spoken_of = tag.end()
+        elif not _HUMAN.fullmatch(_name(tag)):
+            tags.append(tag)
+    return tags
 
-    def spoken_of(tag: re.Match[str]) -> bool:
-        before, after = text[max(0, tag.start() - 2) : tag.start()], text[tag.end() : tag.end() + 2]
-        return before.endswith("`") or bool(re.fullmatch(r"\w ", before) and re.match(r" [a-z]|[,.?!]|$", after))
 
-    return [tag for tag in _TAG.finditer(text) if not _HUMAN.fullmatch(_name(tag)) and not spoken_of(tag)]
+def _spoken_of(tag: re.Match[str], text: str, last_spoken_of: int) -> bool:
+    before, after = text[max(0, tag.start() - 2) : tag.start()], text[tag.end() : tag.end() + 2]
+    if before.endswith("`"):
+        return True
+    if not _CLOSING.search(tag[0]):
+        return bool(re.search(r"""[\w,] $|[ (]["']$|\($""", before))
+    completes_a_pair = last_spoken_of > text.rfind("\n", 0, tag.start()) and not _TAG.match(text)
+    return completes_a_pair or bool(
+        re.fullmatch(r"""\w | ["']""", before) and re.match(r""" [a-z]|[,.?!"']|$""", after)
+    )
 
 
 def _name(tag: re.Match[str]) -> str:

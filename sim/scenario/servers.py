@@ -1,14 +1,17 @@
-"""Keeps apart the models that a scenario compares by their addresses alone.
+"""Keeps apart the models that their names do not.
 
-An address is no part of a model's identity, since it may change between the starts of a run.
+An address is no part of a model's identity, since it may change between the starts of a run. And a folder's name says
+nothing of the weights in it.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, TypeAlias
 
 from pydantic import BaseModel
 
+from agents.models.local.weights import folder_hash
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
 from sim.scenario.schema import Scenario
@@ -17,22 +20,27 @@ AnyModel: TypeAlias = ModelSettings | EmbeddingSettings
 
 
 def with_servers_apart(variants: Mapping[str, Scenario]) -> dict[str, Scenario]:
-    """Give a `label` to each model that differs only in its address from another under the same key."""
+    """Give a `label` to each model that is in a folder, or differs only in its address from another under its key."""
     addresses: defaultdict[tuple[object, ...], list[object]] = defaultdict(list)
-    for key, model in (found for scenario in variants.values() for found in models_in(scenario)):
+    for key, model in (found for scenario in variants.values() for found in _models_in(scenario)):
         if model.base_url not in (known := addresses[key, model.name, model.label]):
             known.append(model.base_url)
 
+    content_of = cache(folder_hash)
+
     def labelled(key: str, model: AnyModel) -> AnyModel:
-        if len(known := addresses[key, model.name, model.label]) == 1:
+        if len(known := addresses[key, model.name, model.label]) > 1:
+            mark = f"server {known.index(model.base_url) + 1}"
+        elif model.provider == "local" and isinstance(model, ModelSettings) and (content := content_of(model.name)):
+            mark = f"content {content}"
+        else:
             return model
-        label = f"{model.label or ''} server {known.index(model.base_url) + 1}".strip()
-        return model.model_copy(update={"label": label})
+        return model.model_copy(update={"label": f"{model.label or ''} {mark}".strip()})
 
     return {name: _mapped(scenario, "", labelled) for name, scenario in variants.items()}
 
 
-def models_in(scenario: Scenario) -> list[tuple[str, AnyModel]]:
+def _models_in(scenario: Scenario) -> list[tuple[str, AnyModel]]:
     """Return every model that a scenario names, with its dotted key. The entries of a list have the same key."""
     found: list[tuple[str, AnyModel]] = []
 

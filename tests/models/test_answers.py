@@ -38,6 +38,7 @@ UNTOUCHED = [
     "I can't write code to save my life.",
     "It only says \"I'm sorry, but I can't help with that request.\"",
     "Just strip the <think> tag and the `</think>` after it.",
+    "Put <think></think> first, and it stops.",
     "<b>Never</b> use salt.",
     "What a fine idea </s>",
     "[NAME] met [NAME] at the shed.",

@@ -8,12 +8,14 @@ import polars as pl
 import pytest
 from aiohttp import web
 
+from agents.models.caller import fingerprint
 from agents.models.hub import fetch
 from agents.models.local import weights
 from agents.retrieval.embeddings import Embedder
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
 from sim import load_run, simulate
+from sim.scenario.loading import load_scenario
 from storage.errors import InputError, RunStoppedError
 from tests.support.completions import CHAT, choice
 from tests.support.faults import error
@@ -78,6 +80,8 @@ def test_served_embeddings_are_journalled_and_paid_for(scenario, server, tmp_pat
     monkeypatch.setenv("THREADSIM_CACHE", str(tmp_path / "another machine"))
     tables, asked = {name: run[name] for name in run.tables}, len(server.embedded)
     assert_same_tables(tables, simulate(scenario, out=run.path, replay=True), list(tables))
+    again = simulate(scenario, out=tmp_path / "again", reuse=[run.path])
+    simulate(scenario, out=again.path, replay=True)
     assert len(server.embedded) == asked > 0
 
 
@@ -122,6 +126,12 @@ def test_a_folder_whose_chat_template_has_changed_is_converted_again(folder):
     before = weights.converted(ModelSettings(name=str(folder)))
     (folder / "tokenizer_config.json").write_text('{"chat_template": "new"}')
     assert weights.converted(ModelSettings(name=str(folder))) != before
+
+
+def test_new_weights_in_an_old_folder_share_no_answers(folder):
+    before = fingerprint(load_scenario({"model": {"name": str(folder)}}).model)
+    (folder / "model.safetensors").write_text("trained further")
+    assert fingerprint(load_scenario({"model": {"name": str(folder)}}).model) != before
 
 
 def test_an_interrupted_download_goes_on_and_says_so_in_one_line(tmp_path, monkeypatch, caplog):

@@ -215,3 +215,11 @@ def test_rays_workers_find_what_pip_installed_for_the_user(tmp_path, monkeypatch
     own = subprocess.check_output(ask)
     with private_home(tmp_path):
         assert subprocess.check_output(ask) == own
+
+
+@pytest.mark.parametrize(("repeats", "outcome"), [(80, "ok"), (300, "overflow")])
+async def test_a_prompt_that_ollama_has_cut_is_an_overflow(server, caller, repeats, outcome):
+    body = {"choices": [{"message": {"content": "Yes."}}], "usage": {"prompt_tokens": 512}}
+    server.answer = lambda _: web.json_response(body | {"system_fingerprint": "fp_ollama"})
+    answer = await caller.call("writer", "draft", [{"role": "user", "content": "You keep an allotment. " * repeats}])
+    assert answer.outcome == outcome

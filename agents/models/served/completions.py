@@ -7,6 +7,7 @@ from agents.models.served.http import Response
 from agents.models.tokens import typical_tokens
 from storage.journal import Answer, Outcome
 
+_CONTEXT_STEP, _CLEARLY_MORE = 512, 1.1
 _WHOLE = re.compile(r"$|stop|eos|end|complete|finish|normal|tool|function", re.IGNORECASE)
 _CUT_OFF = re.compile(r"length|max_\w*tokens|context_window", re.IGNORECASE)
 _FILTERED = re.compile(r"filter|safety|refus|prohibited|block|recitation|guardrail|sensitive|spii", re.IGNORECASE)
@@ -24,7 +25,9 @@ def read_completion(response: Response, estimate: int) -> Answer:
     usage = response.body.get("usage")
     read, written = tokens_used(usage)
     read, written = read or estimate, written or typical_tokens(text)
-    if message.get("refusal") or _FILTERED.search(reason):
+    if _prompt_was_cut(response, read, estimate):
+        outcome, text = Outcome.OVERFLOW, f"Ollama has cut the prompt to its context of {read:,} tokens"
+    elif message.get("refusal") or _FILTERED.search(reason):
         outcome = Outcome.REFUSED
     elif choice.get("error") or not (_WHOLE.match(reason) or _CUT_OFF.search(reason)):
         outcome, text = Outcome.ERROR, response.masked(f"The answer broke off with finish_reason {reason!r:.60}")
@@ -41,6 +44,12 @@ def tokens_used(usage: Any) -> tuple[int, int]:
     """Return the tokens read and written; 0 where unknown. Some servers show thinking only in the total."""
     read = _count(usage, "prompt_tokens")
     return read, max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - read if read else 0)
+
+
+def _prompt_was_cut(response: Response, read: int, estimate: int) -> bool:
+    """Ollama cuts a prompt to its context and answers. The only sign is a round count, well below the prompt's."""
+    from_ollama = response.body.get("system_fingerprint") == "fp_ollama"
+    return from_ollama and read % _CONTEXT_STEP == 0 and estimate > _CLEARLY_MORE * read
 
 
 def _text(content: Any) -> str:

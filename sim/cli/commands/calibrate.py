@@ -56,6 +56,8 @@ def _in_words(found: "Calibration") -> str:
     width = max(10, *(len(label) + 2 for label in found.confusion))
     if found.unlabelled:
         lines.append(f"It gave no label to {found.unlabelled:,} rows, which count as misses.")
+        if found.instrument == "vader":
+            lines.append("It reads English only. For another language, choose a `classifier` or the `judge`.")
     lines += ["", "true \\ given".ljust(width + 2) + "".join(f"{label:>{width}}" for label in (*found.confusion, "F1"))]
     for label, counts in found.confusion.items():
         f1 = f"{found.f1[label]:>{width}.3f}" if label in found.f1 else ""
