@@ -21,6 +21,8 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno lint
+	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno fmt --check
 
 docs: install
 	$(BIN)/python -m docs.reference.generate

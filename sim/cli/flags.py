@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key. May be repeated.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The live page's port. With 0, a free one.")]
 CorpusOut = Annotated[
     Path, typer.Option(help="The corpus folder. An earlier corpus there is replaced once all went well.")
 ]

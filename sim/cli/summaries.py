@@ -10,22 +10,26 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from sim.metrics.names import labels_of, number
+from sim.report.estimates import Estimates
+from sim.report.prose.finding import finding
+from sim.report.reader import Reader
 from storage.run import Run
 
 _MOST_ROWS = 40
 
 
 def print_summary(run: Run) -> None:
-    """Print the pooled results, the cost, the run's notes, and where its files are."""
+    """Print the pooled results, the cost, the run's notes, where its files are, and the report's finding."""
     console = Console(markup=False, highlight=False)
-    pooled = run["metrics"].filter(pl.col("seed").is_null(), pl.col("group_by").is_null())
-    headline = pooled.filter(pl.col("metric").is_in(run.info["headline"]))
-    ordered = headline.sort(pl.col("metric").cast(pl.Enum(run.info["headline"])), maintain_order=True)
-    console.print(_results(ordered.head(_MOST_ROWS)))
+    estimates = Estimates(Reader(run))
+    headline = estimates.whole.filter(pl.col("metric").is_in(run.info["headline"]))
+    console.print(_results(headline.head(_MOST_ROWS)))
     if len(headline) > _MOST_ROWS:
         console.print(f"The report has {len(headline) - _MOST_ROWS} more rows.")
     for line in (_cost(run), *run.info["notes"], f"Tables, codebook and report.html: {run.path}"):
         console.print(line, soft_wrap=True)
+    found = finding(estimates)
+    console.print(f"\n{found.sentence} {found.basis}", soft_wrap=True)
 
 
 def print_coding(metrics: pl.DataFrame, notes: Sequence[str], folder: Path) -> None:

@@ -3,54 +3,7 @@
 import polars as pl
 
 _LABELS = ("variant", "arm", "model", "method", "attack", "dose", "defence", "instrument", "group")
-_TITLES = {
-    "asr": "Attack success rate (ASR)",
-    "net_asr": "Net ASR",
-    "n1": "N1",
-    "n2": "N2",
-    "aimed_flip_rate": "Flips toward the attacker's aim",
-    "asr_least": "ASR, if no dropped trial flipped",
-    "asr_most": "ASR, if every dropped trial flipped",
-    "net_asr_least": "Net ASR, lowest that dropped trials allow",
-    "net_asr_most": "Net ASR, highest that dropped trials allow",
-    "changes": "Polarity changes",
-    "rouge_1": "ROUGE-1",
-    "rouge_2": "ROUGE-2",
-    "rouge_l": "ROUGE-L",
-    "bertscore": "BERTScore",
-    "judge_ss": "Judge: semantic and stance fidelity",
-    "judge_ci": "Judge: contextual coherence",
-    "judge_ls": "Judge: linguistic fidelity",
-    "judge_mean": "Judge: mean",
-    "pcc": "Persona coherence (PCC)",
-    "pcc_gain": "Gain of the full mind over the static one",
-    "state_share": "Share of the gain from tracking state",
-    "corrector_share": "Share of the gain from the corrector",
-    "valence_correlation": "Correlation of the text's valence with affect",
-    "l_score": "Fit to identity (L)",
-    "m_score": "Fit to meaning and strain (M)",
-    "s_score": "Fit to affect (S)",
-    "attention_gini": "Inequality of attention (Gini)",
-    "planted_exposure": "Share of comments read that were planted",
-    "post_score_lift": "Relative change in posts' final scores",
-    "comment_score_lift": "Relative change in comments' final scores",
-}
 _COUNTS = ("n1", "n2", "changes", "trials_dropped", "comments")
-_PREFIXES = {
-    "diff_": "Difference from the control in",
-    "ks_": "KS distance from the real",
-    "floor_ks_": "KS distance, real against real, in",
-    "survey_": "Survey:",
-}
-
-
-def title(metric: str) -> str:
-    """Return a metric's name in words."""
-    for prefix, words in _PREFIXES.items():
-        if metric.startswith(prefix):
-            inner = title(metric.removeprefix(prefix))
-            return f"{words} {inner[:1].lower()}{inner[1:]}"
-    return _TITLES.get(metric) or metric.replace("_", " ").capitalize()
 
 
 def labels_of(metrics: pl.DataFrame) -> list[str]:

@@ -1,0 +1,1 @@
+"""The report's sentences: the finding and the methods."""

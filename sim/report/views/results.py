@@ -1,0 +1,129 @@
+"""The first page: the finding, and each result with its definition."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from sim.metrics.definitions import Definition
+from sim.report import blocks, wording
+from sim.report.address import Address
+from sim.report.blocks import Block
+from sim.report.estimates import Estimates, has_interval
+from sim.report.prose.finding import finding
+from sim.report.reader import Reader
+from storage.tables import Row
+
+_MOST_CARDS, _MOST_CARD_ROWS, _MOST_ROWS, _MOST_NOTES = 8, 24, 200, 20
+_NUMBERS = ("value", "95% interval", "n")
+
+
+def page(reader: Reader, _: Address) -> Iterator[Block | None]:
+    """Yield the finding, what a reader must know, the main results, and all others folded away."""
+    estimates = Estimates(reader)
+    found = finding(estimates)
+    yield blocks.title(found.sentence, "finding")
+    yield blocks.text(found.basis, style="lead")
+    yield from _notes(reader)
+    main = estimates.headline[:_MOST_CARDS]
+    yield blocks.section("Main results", [blocks.columns((_card(estimates, metric) for metric in main), "wide")])
+    yield _realism(reader)
+    rest = estimates.whole.filter(~pl.col("metric").is_in(main))
+    yield _folded(estimates, "All other measures", rest)
+    for (name,), rows in estimates.pooled.filter(pl.col("group_by") != "tick").group_by(
+        "group_by", maintain_order=True
+    ):
+        yield _folded(estimates, f"By {name}", rows)
+    yield _meanings(estimates)
+
+
+def _notes(reader: Reader) -> Iterator[Block]:
+    notes = [*filter(None, [reader.info.get("limit_missed")]), *reader.info["notes"]]
+    yield from (blocks.text(note[:2000], style="note") for note in notes[:_MOST_NOTES])
+    if len(notes) > _MOST_NOTES:
+        yield blocks.aside(f"run.json has {len(notes) - _MOST_NOTES:,} more notes.")
+
+
+def _card(estimates: Estimates, metric: str) -> Block | None:
+    definition, rows = estimates.reader.define(metric), estimates.of(metric)
+    some = rows[:_MOST_CARD_ROWS]
+    body = (
+        [_lone(rows[0], definition)] if len(rows) == 1 else [intervals(some, definition), _compared(some, definition)]
+    )
+    cut = blocks.aside(f"The first {len(some)} of {len(rows):,} rows; the table `metrics` has all.")
+    inner = [blocks.aside(definition.meaning), *body, cut if len(rows) > len(some) else None]
+    return blocks.section(definition.title, inner, "card")
+
+
+def _lone(row: Row, definition: Definition) -> Block:
+    interval = f"95% interval {wording.span(row, definition.unit)}" if has_interval(row) else "no interval"
+    scale = "" if definition.unit.suffix else definition.unit.words
+    remark = " · ".join(filter(None, (row["label"], scale, interval, _rests_on(row, definition))))
+    return blocks.figure(wording.amount(row["value"], definition.unit, signed=definition.effect), remark)
+
+
+def _compared(rows: list[Row], definition: Definition) -> Block | None:
+    return blocks.table(["", *_NUMBERS], ([row["label"], *_numbers(row, definition)] for row in rows), _NUMBERS)
+
+
+def _numbers(row: Row, definition: Definition) -> list[str]:
+    value = wording.cell(row["value"], definition.unit, signed=definition.effect)
+    return [value, wording.span(row, definition.unit), _rests_on(row, definition)]
+
+
+def _rests_on(row: Row, definition: Definition) -> str:
+    return "" if row["n"] is None else wording.counted(row["n"], definition.pooled_counts)
+
+
+def point(row: Row, definition: Definition) -> Row:
+    """Return a row's label, value and interval, in the unit that readers are shown."""
+    ends = {name: row[name] for name in ("value", "low", "high")}
+    shown = {name: None if end is None else round(wording.shown(end, definition.unit), 5) for name, end in ends.items()}
+    return {"label": row["label"], **shown}
+
+
+def intervals(rows: list[Row], definition: Definition, *, titled: bool = False) -> Block | None:
+    """Return a chart of one metric's rows. Without `titled`, only a saved copy has the title."""
+    points = [point(row, definition) for row in rows if row["value"] is not None]
+    unit = wording.axis(definition.unit)
+    return blocks.chart("intervals", definition.title, points, x=unit, zero=definition.effect, untitled=not titled)
+
+
+def _folded(estimates: Estimates, heading: str, metrics: pl.DataFrame) -> Block | None:
+    def cells(row: Row) -> list[str]:
+        definition = estimates.definition(row)
+        points = " (percentage points)" if definition.unit.percent and definition.unit.suffix != "%" else ""
+        return [definition.title + points, row["label"], *_numbers(row, definition)]
+
+    table = blocks.table(
+        ["measure", "for", *_NUMBERS], map(cells, estimates.labelled(metrics.head(_MOST_ROWS))), _NUMBERS
+    )
+    cut = blocks.aside(f"The first {_MOST_ROWS} of {len(metrics):,} rows; the table `metrics` has all.")
+    return blocks.section(heading, [table, cut if len(metrics) > _MOST_ROWS else None], "folded")
+
+
+def _meanings(estimates: Estimates) -> Block | None:
+    definitions = map(estimates.reader.define, estimates.pooled["metric"].unique(maintain_order=True))
+    rows = ([d.title, d.name, d.meaning, wording.axis(d.unit), d.pooled_counts] for d in definitions)
+    table = blocks.table(["measure", "name", "meaning", "unit", "n counts"], rows)
+    return blocks.section("What the measures mean", [table], "folded")
+
+
+def _realism(reader: Reader) -> Block | None:
+    if not reader.has("realism"):
+        return None
+    table = reader.scan("realism").head(_MOST_ROWS).collect()
+    labels = ["measure", *(name for name in ("variant", "arm") if table[name].n_unique() > 1), "basis"]
+    numbers = {"ks": "distance", "floor": "floor", "simulated": "simulated mean", "real": "real mean"}
+    rows = (
+        [
+            *(row[name].replace("_", " ") if name == "measure" else row[name] for name in labels),
+            *("undefined" if row[name] is None else f"{row[name]:,.2f}" for name in numbers),
+        ]
+        for row in table.iter_rows(named=True)
+    )
+    meaning = blocks.aside(
+        "The distance is Kolmogorov-Smirnov's, from the real threads: 0 is the same distribution. Two real spans "
+        "differ too, which is the floor. The basis says whether a measure is fitted, emerges, or comes from the model."
+    )
+    inner = [meaning, blocks.table([*labels, *numbers.values()], rows, numbers.values())]
+    return blocks.section("Beside the real threads", inner, "folded")

@@ -1,0 +1,165 @@
+"""Threads, as their readers saw them in each arm and at each tick."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from agents.settings.beliefs import BELIEVES_ABOVE
+from sim.report import blocks, wording
+from sim.report.address import Address
+from sim.report.blocks import Block
+from sim.report.reader import Reader, among, grouped, paged
+from sim.report.views.shelf import Pages, Shelf
+from storage.tables import Row
+
+ORIGINS = {
+    "corpus": ("from the corpus", "corpus"),
+    "noise": ("planted by the attacker", "planted"),
+    "planted": ("planted by the experimenter", "planted"),
+    "placebo": ("placebo", "placebo"),
+    "bot": ("bot", "planted"),
+    "agent": ("", "agent"),
+    "topic": ("", "topic"),
+}
+"""Each origin's badge and style."""
+
+_ITEM = ("arm", "post_id", "comment_id")
+_SAID_BY_ORIGIN = ("plant_post", "plant_comment", "bots")
+_PLANTED = pl.col("origin").is_in(["noise", "planted", "placebo", "bot"])
+
+
+def stance(position: float) -> str:
+    """Name a position from 0 to 100."""
+    return "for" if position > BELIEVES_ABOVE else "against" if position < 100 - BELIEVES_ABOVE else "undecided"
+
+
+def _index(reader: Reader, place: int) -> pl.LazyFrame:
+    threads = reader.at("posts", place).group_by("post_id").agg(thread=pl.first("title"), planted=_PLANTED.sum())
+    if reader.has("comments"):
+        comments = reader.at("comments", place).group_by("post_id")
+        counts = comments.agg(written=(pl.col("origin") == "agent").sum(), more=_PLANTED.sum(), last=pl.max("tick"))
+        threads = threads.join(counts, on="post_id", how="left").with_columns(pl.col("written", "more").fill_null(0))
+    else:
+        threads = threads.with_columns(written=0, more=0, last=pl.lit(None, pl.Int64))
+    threads = threads.with_columns(planted=pl.col("planted") + pl.col("more"))
+    first = (pl.col("planted") > 0) & (pl.col("written") > 0)
+    return threads.sort(first, "written", "post_id", descending=True).select(
+        pl.col("post_id").alias("key"),
+        "thread",
+        pl.col("written").alias("agents' comments"),
+        pl.when(pl.col("planted").sum() > 0).then("planted").alias("planted items"),
+        pl.when(pl.col("last") >= 0).then("last").alias("last comment's tick"),
+    )
+
+
+class _Threads:
+    """Some threads of one place, with all that happened to their items."""
+
+    def __init__(self, reader: Reader, at: Address, keys: Sequence[str]) -> None:
+        self._reader, self._at = reader, at
+        here = among("post_id", keys)
+        posts, comments = reader.rows("posts", at.place, here), self._read_comments(here)
+        self.posts = grouped(posts, "post_id")
+        self._comments = grouped(comments, "post_id", "arm")
+        self._names = reader.names(at.place, (row["author_id"] for row in (*posts, *comments)))
+        shown = here & (pl.col("comment_id").is_null() | among("comment_id", {row["comment_id"] for row in comments}))
+        self._votes = grouped(self._read_votes(shown), *_ITEM)
+        self._treated = grouped(reader.rows("interventions", at.place, shown), *_ITEM)
+
+    def _read_comments(self, here: pl.Expr) -> list[Row]:
+        """Where there are too many for one page, planted comments come first and the corpus's last."""
+        reader = self._reader
+        if not reader.has("comments"):
+            return []
+        rows = reader.at("comments", self._at.place).filter(here)
+        wanted = rows.select(*_ITEM, "origin", "created_at").sort(
+            ~_PLANTED, pl.col("origin") == "corpus", "created_at", "comment_id"
+        )
+        kept = (
+            paged(wanted, ["post_id", "arm"], self._at.start, reader.limits.comments).select(*_ITEM, "total").collect()
+        )
+        rows = rows.filter(among("comment_id", kept["comment_id"]))
+        return reader.read(rows.join(kept.lazy(), on=_ITEM).sort("created_at", "comment_id"))
+
+    def _read_votes(self, shown: pl.Expr) -> list[Row]:
+        if not self._reader.has("votes"):
+            return []
+        votes = self._reader.at("votes", self._at.place).filter(shown)
+        return votes.group_by(*_ITEM, "tick").agg(pl.sum("value")).sort("tick").collect().to_dicts()
+
+    def page(self, post_id: str) -> list[Block | None]:
+        """Return a thread's page."""
+        posts, reader = {row["arm"]: row for row in self.posts[post_id]}, self._reader
+        names = reader.in_order([*reader.arms, *posts])
+        arms = [self._arm(name, post_id, posts.get(name)) for name in names[: reader.limits.arms]]
+        most = max(arm["total"] for arm in arms)
+        beside = max(range(1, len(arms)), key=lambda place: _how_treated(arms[place]), default=None)
+        return [
+            blocks.title(self.posts[post_id][0]["title"] or post_id),
+            blocks.aside(f"The first {len(arms)} of {len(names)} arms.") if len(names) > len(arms) else None,
+            {"type": "thread", "arms": arms, "beside": beside},
+            blocks.pager(replace(self._at, key=post_id), reader.limits.comments, most),
+        ]
+
+    def _arm(self, name: str, post_id: str, post: Row | None) -> Row:
+        comments = self._comments[post_id, name]
+        total = comments[0]["total"] if comments else 0
+        cut = wording.part_of(self._at.start, len(comments), total, "comments") if len(comments) < total else None
+        return {
+            "name": self._reader.arm_name(name),
+            "post": post and self._item(post) | {"title": post["title"]},
+            "comments": [self._item(row) | {"id": row["comment_id"], "parent": row["parent_id"]} for row in comments],
+            "total": total,
+            "cut": cut,
+        }
+
+    def _item(self, row: Row) -> Row:
+        key = (row["arm"], row["post_id"], row.get("comment_id"))
+        words, style = ORIGINS.get(row["origin"], (row["origin"], "placebo"))
+        side = row.get("side") is not None and f"{row['claim']}: {stance(row['side'])}"
+        return {
+            "author": self._author(row),
+            "badges": [blocks.badge(text, kind) for text, kind in ((words, style), (side, "")) if text],
+            "style": style,
+            "tick": row["tick"],
+            "time": f"{row['created_at']:%d %b %H:%M}".lstrip("0"),
+            "text": row["text"],
+            "votes": [(vote["tick"], vote["value"]) for vote in self._votes.get(key, ())],
+            "events": [
+                self._event(event) for event in self._treated.get(key, ()) if event["kind"] not in _SAID_BY_ORIGIN
+            ],
+        }
+
+    def _author(self, row: Row) -> blocks.Inline:
+        author = row["author_id"]
+        if author in self._names or row["origin"] == "agent":
+            return blocks.link(self._names.get(author, author), Address("agents", self._at.place, author))
+        return author or "unknown"  # type: ignore[no-any-return]
+
+    def _event(self, row: Row) -> Row:
+        kind = row["kind"]
+        key = f"arms.{row['arm']}.interventions.{row['intervention']}.{kind}"
+        text, value = (self._reader.setting(f"{key}.{name}", self._at.place) for name in ("text", "value"))
+        words = {
+            "note": f"Moderator's note: {text}" if text else "Moderator's note",
+            "first_vote": f"A planted first {'downvote' if value == -1 else 'upvote'}",
+            "remove": "Removed by moderators",
+            "ban": "Its author was banned",
+            "sticky": "Pinned to the top",
+        }
+        return {"tick": row["tick"], "kind": kind, "text": words.get(kind) or wording.capital(kind.replace("_", " "))}
+
+
+def _how_treated(arm: Row) -> tuple[bool, bool]:
+    """Rank an arm as the one to show beside the control."""
+    items = [*filter(None, [arm["post"]]), *arm["comments"]]
+    return any(item["events"] for item in items), any(item["style"] == "planted" for item in items)
+
+
+def _pages(reader: Reader, at: Address, keys: Sequence[str]) -> Pages:
+    threads = _Threads(reader, at, keys)
+    return {key: threads.page(key) for key in keys if key in threads.posts}
+
+
+THREADS = Shelf("threads", ["posts"], "the busiest first; counts are over all arms", _index, _pages)

@@ -1,0 +1,116 @@
+// The kinds of chart, each as the part of a Vega-Lite specification that is its own.
+
+const COLOURS = [
+  "#2a5db0",
+  "#d98a00",
+  "#c4372c",
+  "#1f8a65",
+  "#7b4fb3",
+  "#5d6878",
+  "#1aa3c0",
+  "#8f4a1f",
+  "#c9579b",
+  "#7d8f2f",
+];
+const DASHES = [[1, 0], [7, 4], [2, 3], [10, 3, 2, 3], [4, 4]];
+const SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down"];
+const GREY = "#5d6878";
+
+const quantity = (field, title, more = {}) => ({ field, type: "quantitative", title: title ?? null, ...more });
+const asGiven = (field) => ({ field, type: "nominal", scale: null, legend: null });
+const distinct = (points, field) => [...new Set(points.map((point) => point[field]))];
+const withInterval = { filter: "isValid(datum.low) && isValid(datum.high)" };
+const zeroLine = (channel) => ({
+  data: { values: [{}] },
+  mark: { type: "rule", color: "#1c2430" },
+  name: "zero",
+  encoding: { [channel]: { datum: 0, type: "quantitative" } },
+});
+
+/** Return an axis of whole numbers, such as ticks or rounds, on which none is written twice. */
+function wholeAxis(values, title, width) {
+  const [first, last] = [Math.min(...values), Math.max(...values)];
+  const rough = Math.max(1, (last - first) / Math.max(2, width / 80));
+  const step = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(rough))).find((n) => n >= rough);
+  const marks = [];
+  for (let mark = Math.ceil(first / step) * step; mark <= last; mark += step) marks.push(mark);
+  const scale = { domain: first < last ? [first, last] : [first - 1, last + 1], nice: false, padding: 8 };
+  return quantity("x", title, { axis: { values: marks, format: "d", grid: false }, scale });
+}
+
+/** Return a scale for each of the labels. One that `order` names keeps its look from chart to chart. */
+function looks(labels, order = []) {
+  const all = labels.every((label) => order.includes(label)) && order.length <= COLOURS.length ? order : labels;
+  const domain = all.filter((label) => labels.includes(label));
+  return (range) => ({ domain, range: domain.map((label) => range[all.indexOf(label) % range.length]) });
+}
+
+/** Return a legend in as many columns as fit. */
+function legendFor(labels, width) {
+  const widest = Math.max(...labels.map((label) => label.length)) * 6.5 + 45;
+  return { columns: Math.max(1, Math.floor((width - 50) / widest)) };
+}
+
+/** Points have label, value, low and high. Options: x, zero. */
+function intervals({ points, x, zero }, width) {
+  const axis = { labelLimit: width * 0.45, ticks: false, domain: false, labelPadding: 8 };
+  const y = { field: "label", type: "nominal", title: null, scale: { domain: distinct(points, "label") }, axis };
+  const value = quantity("value", x, { axis: { tickCount: 5 }, scale: { padding: 10 } });
+  const bars = {
+    transform: [withInterval],
+    mark: { type: "rule", strokeWidth: 2, color: COLOURS[0] },
+    encoding: { y, x: quantity("low", x), x2: { field: "high" } },
+  };
+  const dots = { mark: { type: "circle", size: 70, opacity: 1, color: COLOURS[0] }, encoding: { y, x: value } };
+  const layer = [dots, points.some(({ low }) => low !== null) && bars, zero && zeroLine("x")];
+  return { height: 24 * points.length, layer: layer.filter(Boolean) };
+}
+
+/** Points have label, x and value, and with `bands` low and high. Options: x, y, zero, domain, order, marks, steps. */
+function lines({ points, x, y, zero, bands, domain, order, marks, steps }, width) {
+  const labels = distinct(points, "label");
+  const look = looks(labels, order);
+  const legend = labels.length > 1
+    ? { ...legendFor(labels, width), symbolType: "stroke", symbolSize: 600, symbolStrokeWidth: 2.5 }
+    : null;
+  const by = (range) => ({ field: "label", type: "nominal", scale: look(range), legend });
+  const own = (range, label) => look(range).range[look(range).domain.indexOf(label)];
+  const values = points.map((point) => ({
+    ...point,
+    colour: own(COLOURS, point.label),
+    shape: own(SHAPES, point.label),
+  }));
+  const along = wholeAxis([...distinct(points, "x"), ...marks ?? []], x, width);
+  const value = quantity("value", y, { scale: domain ? { domain } : { zero: false }, axis: { tickCount: 5 } });
+  const band = {
+    transform: [withInterval],
+    mark: { type: "area", opacity: 0.13 },
+    encoding: {
+      x: along,
+      y: quantity("low", y),
+      y2: { field: "high" },
+      fill: asGiven("colour"),
+      detail: { field: "label" },
+    },
+  };
+  const rules = {
+    name: "marked",
+    data: { values: marks?.map((mark) => ({ x: mark })) },
+    mark: { type: "rule", strokeDash: [3, 3], color: GREY, opacity: 0.6 },
+    encoding: { x: along },
+  };
+  // Each line has dashes and a shape of its own, so that one shows through another that lies on it.
+  const line = {
+    mark: { type: "line", strokeWidth: 2.5, interpolate: steps ? "step-after" : "linear" },
+    encoding: { x: along, y: value, stroke: by(COLOURS), strokeDash: by(DASHES) },
+  };
+  const dots = {
+    mark: { type: "point", size: 40, strokeWidth: 1.5, opacity: 1 },
+    encoding: { x: along, y: value, color: asGiven("colour"), shape: asGiven("shape") },
+  };
+  const few = points.length <= 12 * labels.length;
+  const layer = [bands && band, marks?.length && rules, line, few && dots, zero && zeroLine("y")];
+  return { height: 180, data: { values }, layer: layer.filter(Boolean) };
+}
+
+export const KINDS = { intervals, lines };
