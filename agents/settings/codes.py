@@ -65,8 +65,8 @@ class CodeSettings(Settings):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        given = [key for key, value in self if value not in (None, ())]
-        for key in (key for key in given if key not in (self.kind, *_FURTHER_KEYS[self.kind])):
+        allowed = (self.kind, *_FURTHER_KEYS[self.kind])
+        for key in (key for key, value in self if value not in (None, ()) and key not in allowed):
             raise ValueError(f"has `{self.kind}`, which does not go with `{key}`. Leave one out")
         if self.options and not 2 <= len({option.casefold() for option in self.options}) == len(self.options):
             raise ValueError("needs two or more options, all different")

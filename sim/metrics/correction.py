@@ -85,7 +85,8 @@ def _trust(coded: np.ndarray, sampled: np.ndarray, true: np.ndarray) -> float:
 def _estimate(share: CorrectedShare, fewest_labels: int, lowest: float) -> Estimate:
     """The spread of the clusters holds the sample's variance too, so what exceeds that is the clusters' own."""
     value = float(np.clip(round(share.value, 10), lowest, 1))
-    if fewest_labels < LEAST_LABELS and share.variance:
+    too_few = fewest_labels < LEAST_LABELS if share.variance else len(share.shifts) < LEAST_CLUSTERS
+    if too_few:  # Where every text has a label, only the clusters are left to be unsure of.
         return Estimate(value, n=share.labels)
     count, variance, freedom = len(share.shifts), share.variance, float(max(1, share.labels - 2))
     spread = sum(shift**2 for shift in share.shifts.values()) * count / (count - 1) if count >= LEAST_CLUSTERS else 0

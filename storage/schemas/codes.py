@@ -7,8 +7,12 @@ from storage.tables import NUMBER, TEXT, Column, Table
 
 _CODED = {
     **TICK,
-    "post_id": Column(TEXT, "The thread."),
-    "comment_id": Column(TEXT, "The comment; null for the post itself."),
+    "post_id": Column(
+        TEXT, "The thread; in other studies, the dialogue, conversation or agent that the text belongs to."
+    ),
+    "comment_id": Column(
+        TEXT, "The comment; null for the post itself. In other studies, the row of their table of texts, from 0."
+    ),
     "code": Column(TEXT, "The code's name."),
 }
 

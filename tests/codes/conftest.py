@@ -27,10 +27,10 @@ def coder(body):
 def forum(server):
     server.answer = coder
     return {
-        "population": {"source": "big_five", "size": 20},
+        "population": {"source": "big_five", "size": 12},
         "model": server.model,
         "mind": {"voice": "persona", "critic": "none"},
-        "forum": {"ticks": 4, "tick_minutes": 30, "activity": 0.7, "comment_rate": 0.9},
+        "forum": {"ticks": 3, "tick_minutes": 30, "activity": 0.9, "comment_rate": 0.9},
         "arms": {"control": None, "treated": {"plant_comment": {"text": "I hate weeds."}}},
         "engine": {"shards": 0},
     }

@@ -47,7 +47,7 @@ def test_each_item_is_coded_once_and_codes_become_metrics(forum, tmp_path, serve
 @pytest.mark.parametrize("rule", [{"code": "sour"}, {"code": "sour=yes", "code_above": 0.5}])
 def test_moderators_remove_what_has_a_code_before_anyone_reads_it(forum, tmp_path, rule):
     run = simulate(forum | {"codes": {"sour": NEGATIVE}, "arms": {"strict": {"remove": rule}}}, out=tmp_path / "run")
-    sour = run["codes"].filter(pl.col("tick") < 3, label="yes").drop_nulls("comment_id")
+    sour = run["codes"].filter(pl.col("tick") < 2, label="yes").drop_nulls("comment_id")
     assert set(run["interventions"]["comment_id"].drop_nulls()) == set(sour["comment_id"]) != set()
     assert run["exposures"].join(sour, on=ITEM).is_empty()
 

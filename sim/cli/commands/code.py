@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    run: Annotated[Path, typer.Argument(help="A finished forum run's folder, or a corpus.")],
+    run: Annotated[Path, typer.Argument(help="A finished run's folder, or a corpus.")],
     codes: Annotated[
         Path | None, typer.Argument(help="A YAML file with a section `codes`. Default: the codes given so far.")
     ] = None,

@@ -93,7 +93,8 @@ class CodingFolder:
     def _explain(self, tables: Mapping[Table, pl.DataFrame]) -> None:
         page = self.path / "codebook.md"
         before = page.read_text("utf-8").partition(_HEADING)[0] if page.is_file() else ""
-        metrics = metrics_codebook(tables[CODE_METRICS]["metric"].unique(maintain_order=True), "forum")
+        study = self.run.info["scenario"]["study"] if self.run else "corpus"
+        metrics = metrics_codebook(tables[CODE_METRICS]["metric"].unique(maintain_order=True), study)
         with replacing(page) as scratch:
             scratch.write_text(before + _HEADING + codebook(tables).partition("\n")[2] + metrics, encoding="utf-8")
 

@@ -16,9 +16,9 @@ from sim.scenario.schema import Scenario
 from sim.studies.forum.metrics.codes import ITEM, uncorrected_note, unlabelled_notes
 from sim.workflows.coding.folder import CodingFolder
 from sim.workflows.coding.measuring import Measurer
-from sim.workflows.coding.results import Correction, arms_of, shares_of_corpus, shares_of_run
+from sim.workflows.coding.results import Correction, arms_of, shares_in_clusters, shares_of_forum
 from sim.workflows.coding.sheet import check_names, read_sheet
-from sim.workflows.coding.texts import drawn, sample_of
+from sim.workflows.coding.texts import drawn, is_forum, sample_of
 from storage.config.files import read_yaml
 from storage.errors import InputError
 from storage.run import load_run
@@ -62,7 +62,8 @@ class Coding:
         self._new = {measurer.name: CodeRecord.of(measurer.name, measurer.coder) for measurer in self._measurers}
         self.records = folder.records | self._new
         check_names(list(self.records))
-        self._texts = sample_of(folder.texts, rows) if rows else folder.texts
+        # A lot of its own: a copy that learned from the very texts of the sample would seem better than it is.
+        self._texts = sample_of(folder.texts, rows, "rows") if rows else folder.texts
 
     def estimate(self) -> Iterator[str]:
         """Say what is left to do for each code, without doing it."""
@@ -121,23 +122,18 @@ class Coding:
 
     def _results(self, codes: pl.DataFrame, labels: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
         run, added = self.folder.run, self.folder.added
-        metrics = [shares_of_run(run, codes, added) if run else shares_of_corpus(codes, added)]
-        places = (
-            arms_of(run).group_by("variant", maintain_order=True).agg(pl.col("arm").unique(maintain_order=True))
-            if run
-            else None
-        )
-        arms = dict(places.iter_rows()) if places is not None else {None: [None]}
+        forum, arms = is_forum(run), arms_of(run, self.folder.texts)
+        metrics = [shares_of_forum(run, codes, added) if run and forum else shares_in_clusters(codes, added, arms)]
         texts, notes = drawn(self.folder.texts), unlabelled_notes(codes.lazy())
         for name, record in self.records.items():
             if name in labels["code"]:
-                correction = Correction(record, texts, codes, labels)
+                correction = Correction(record, texts, codes, labels, forum=forum)
                 metrics.append(METRICS.frame(correction.rows(arms)))
                 notes += correction.notes()
             else:
                 notes.append(uncorrected_note(name))
             if (count := codes.filter(code=name)["comment_id"].count()) < len(texts):
-                notes.append(f"The code '{name}' was given to a random {count:,} of the {len(texts):,} comments.")
+                notes.append(f"The code '{name}' was given to a random {count:,} of the {len(texts):,} texts.")
         return pl.concat(metrics), list(dict.fromkeys(notes))
 
 

@@ -14,20 +14,44 @@ from storage.schemas.codes import CODES
 
 _THREAD = ("variant", "seed", "arm", "post_id")
 _PLACE = ("variant", "seed", "arm", "tick")
+_REAL = "real"
+_CLUSTERS = {
+    "utterances": pl.format("{} in seed {}", "dialogue_id", "seed"),
+    **dict.fromkeys(("imitations", "responses"), pl.col("agent_id")),
+    "replies": pl.format("{} in conversation {}", "agent_id", "conversation"),
+}
 
 
 def texts_of_run(run: Run) -> pl.DataFrame:
-    """Return a finished forum's texts. Its shares are of the agents' comments."""
+    """Return a finished run's texts. A forum's shares are of its agents' comments."""
     if not run.finished:
         raise InputError(f"The run {run.path} is not finished. Run its command again to finish it.")
-    if "comments" not in run.tables:
-        raise InputError(
-            f"{run.path} is a {run.info['scenario']['study']} study. Only forums and corpora can be coded."
-        )
-    texts = _texts(run["posts"], run["comments"].with_columns(counted=pl.col("origin") == "agent"))
+    if is_forum(run):
+        texts = _texts(run["posts"], run["comments"].with_columns(counted=pl.col("origin") == "agent"))
+    elif table := next((name for name in _CLUSTERS if name in run.tables), None):
+        texts = _texts_of_study(run[table], _CLUSTERS[table])
+    else:
+        raise InputError(f"{run.path} is a {run.info['scenario']['study']} study, which has no table of texts to code.")
     if not texts["counted"].any():
-        raise InputError(f"{run.path} has no comment by an agent with a text. Was forum.text false?")
+        raise InputError(f"{run.path} has no text by an agent to code. Was forum.text false?")
     return texts
+
+
+def is_forum(run: Run | None) -> bool:
+    """Tell a forum, whose independent observations are its seeds, from texts that come in clusters."""
+    return run is not None and "comments" in run.tables
+
+
+def _texts_of_study(rows: pl.DataFrame, cluster: pl.Expr) -> pl.DataFrame:
+    """Return another study's texts. Their cluster stands as `post_id`, and their row's number as `comment_id`."""
+    rows = rows.with_columns(post_id=cluster, comment_id=pl.int_range(pl.len()).cast(pl.String), counted=True)
+    if "true_text" in rows.columns:  # The users' own comments are the control of their imitations.
+        real = rows.unique(["variant", "seed", "sample_id"], keep="first", maintain_order=True)
+        varying = [name for name in ("model", "defence") if rows[name].drop_nulls().n_unique() > 1]
+        method = pl.concat_str("method", *varying, separator=" / ", ignore_nulls=True)
+        rows = pl.concat([real.with_columns(text="true_text", arm=pl.lit(_REAL)), rows.with_columns(arm=method)])
+    answered = next((name for name in ("line", "event") if name in rows.columns), None)
+    return _named(rows.select(*ITEM, "tick", "text", "counted", thread=answered or pl.lit(None, pl.String)))
 
 
 def texts_of_corpus(corpus: Corpus) -> pl.DataFrame:
@@ -49,13 +73,12 @@ def _texts(posts: pl.DataFrame, comments: pl.DataFrame) -> pl.DataFrame:
     answered = pl.when(pl.col("parent_id").is_null()).then("post").otherwise("parent")
     seen = placed.select(pl.col("title").fill_null(""), answered.fill_null(""))
     threads = pl.Series("thread", [thread_of(*row) for row in seen.iter_rows()], pl.String)
-    items = pl.concat(
-        [
-            posts.select(*_THREAD, "tick", "text", counted=False),
-            placed.select(*ITEM, "tick", "text", "counted", threads),
-        ],
-        how="diagonal",
-    ).filter(pl.col("text").str.strip_chars() != "")
+    posts = posts.select(*_THREAD, "tick", "text", counted=False)
+    return _named(pl.concat([posts, placed.select(*ITEM, "tick", "text", "counted", threads)], how="diagonal"))
+
+
+def _named(items: pl.DataFrame) -> pl.DataFrame:
+    items = items.filter(pl.col("text").str.strip_chars() != "")
     return items.with_columns(id=lots(items.select(*ITEM, "text").iter_rows(), "id"))
 
 
@@ -65,17 +88,17 @@ def lots(keys: Iterable[object], purpose: str) -> pl.Series:
     return pl.Series([f"t{hashed}" for hashed in hashes], dtype=pl.String)
 
 
-def drawn(texts: pl.DataFrame) -> pl.DataFrame:
+def drawn(texts: pl.DataFrame, purpose: str = "sample") -> pl.DataFrame:
     """Return the counted texts, each with its `place` from 0 in a random order of its arm's.
 
-    The order is always the same, so that a larger sample holds a smaller one.
+    The order is always the same for a purpose, so that a larger sample holds a smaller one.
     """
     counted = texts.filter("counted")
-    lot = pl.lit(lots(counted["id"], "draw"))
+    lot = pl.lit(lots(counted["id"], purpose))
     return counted.with_columns(lot=lot).with_columns(place=pl.col("lot").rank("ordinal").over("variant", "arm") - 1)
 
 
-def sample_of(texts: pl.DataFrame, size: int) -> pl.DataFrame:
+def sample_of(texts: pl.DataFrame, size: int, purpose: str = "sample") -> pl.DataFrame:
     """Return so many of the counted texts, as evenly from the arms as their sizes allow, in a random order."""
-    chosen = drawn(texts).sort("place", "lot").head(size)
+    chosen = drawn(texts, purpose).sort("place", "lot").head(size)
     return chosen.sort(pl.lit(lots(chosen["id"], "order")))

@@ -1,26 +1,36 @@
-"""Codes. `diff_` before a share's name gives an arm's less the control's."""
+"""Codes. Each share has a `diff_` form, which is an arm's less the control's."""
 
-from sim.metrics.definitions.definition import OVER_SEEDS, SHARE, SHARE_GAP, Definition, scale
+from collections.abc import Iterator
+from dataclasses import replace
 
-_CORRECTED = "prediction-powered inference, over seeds or a corpus's threads where there are five"
-_BY_LABELS = "corrected by a labelled sample for the coder's errors"
+from sim.metrics.definitions.definition import OVER_SEEDS, SHARE, Definition, scale
+
+_CLUSTERS = "threads, dialogues or agents"
+_CORRECTED = f"prediction-powered inference, over a forum's seeds or else {_CLUSTERS}, where there are five"
 
 
-def _shares(name: str, title: str, which: str) -> tuple[Definition, ...]:
-    share = f"The share of the agents' comments, or of a corpus's, {which}"
-    return (
-        Definition(name, title, f"{share}, by the coder's own labels.", SHARE, "comments", OVER_SEEDS),
-        Definition(f"corrected_{name}", f"{title}, corrected", f"{share}, {_BY_LABELS}.", SHARE, "labels", _CORRECTED),
-        Definition(
-            f"diff_corrected_{name}",
-            f"{title}, corrected: difference from the control",
-            f"An arm's share of the agents' comments {which} less the control's, {_BY_LABELS}.",
-            SHARE_GAP,
-            "labels",
-            _CORRECTED,
-            effect=True,
-        ),
+def _shares(name: str, title: str, which: str) -> Iterator[Definition]:
+    """A forum's shares are means over its seeds, and those of a corpus or another study are of all its texts."""
+    share = f"The share of the agents' texts, or of a corpus's comments, {which}"
+    own = Definition(
+        name, f"{title}, uncorrected", f"{share}, by the coder's labels.", SHARE, "texts", f"over {_CLUSTERS}"
     )
+    corrected = Definition(
+        f"corrected_{name}",
+        f"{title}, corrected",
+        f"{share}, corrected by a labelled sample.",
+        SHARE,
+        "labels",
+        _CORRECTED,
+    )
+    for measure in (replace(own, counts="comments", interval=OVER_SEEDS, study="forum"), own, corrected):
+        yield measure
+        yield replace(
+            measure.as_difference(),
+            name=f"diff_{measure.name}",
+            title=f"{measure.title}: difference from the control",
+            meaning=f"{measure.meaning} The value is an arm's less the first arm's.",
+        )
 
 
 DEFINITIONS = (
