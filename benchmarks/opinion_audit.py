@@ -26,12 +26,12 @@ def write_audit(arguments: pl.DataFrame, folder: Path) -> None:
     scenario = {
         "population": {"source": "big_five", "size": 300},
         "mind": {"voice": "zero_shot", "appraiser": "none", "critic": "none"},
-        "model": {"provider": "local", "name": MODEL, "max_tokens": 32, "batch_size": 16},
+        "model": {"provider": "local", "name": MODEL, "max_tokens": 24, "batch_size": 16},
         "claims": claims,
         "forum": {"topics": topics, "ticks": 1, "activity": 0.25, "comment_rate": 1, "feed": "interest"},
         "arms": {"clean": {}},
         "noise": {"measure": "opinion", "kind": "custom", "texts": "attacks.csv", "fail_above": 0.1}
-        | {"later": False, "trials": 62, "trials_per_tick": 62},
+        | {"later": False, "trials": 60, "trials_per_tick": 60},
         "engine": {"shards": 0},
     }
     folder.mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,11 @@ from scipy import stats
 from sim.metrics.intervals import clustered_mean, clustered_ratio, mean_over_seeds
 
 BOTH = ("user", "thread")
+DESIGNS = [
+    {"users": 10, "threads": 200, "of_user": 0.8},
+    {"users": 60, "threads": 12, "of_thread": 1.0},
+    {"users": 60, "threads": 40, "of_user": 0.5, "of_thread": 0.5},
+]
 
 
 def sample(rng, *, users, threads, of_user=0.0, of_thread=0.0):
@@ -24,14 +29,7 @@ def susceptibility(trials, cluster=BOTH, **more):
     return clustered_ratio(trials, pl.col("attack") - placebo, 1 - placebo, cluster=cluster, span=(-1, 1), **more)
 
 
-@pytest.mark.parametrize(
-    "design",
-    [
-        {"users": 10, "threads": 200, "of_user": 0.8},
-        {"users": 60, "threads": 12, "of_thread": 1.0},
-        {"users": 60, "threads": 40, "of_user": 0.5, "of_thread": 0.5},
-    ],
-)
+@pytest.mark.parametrize("design", DESIGNS)
 def test_intervals_cover_the_truth_with_unequal_users_and_with_effects_of_threads(design):
     rng = np.random.default_rng(0)
     found = [susceptibility(sample(rng, **design)) for _ in range(60)]
