@@ -30,10 +30,10 @@ class Price(Settings):
 class ModelSettings(Settings):
     """A chat model."""
 
-    provider: Literal["local", "openai"] = "local"
-    """`openai` for any compatible server, or `local` for a model that Threadsim runs itself."""
+    provider: Literal["local", "openai", "plugin"] = "local"
+    """`openai` for a compatible server, `local` for a model that Threadsim runs itself, or `plugin` for a function."""
     name: str = DEFAULT_LOCAL_MODEL
-    """The server's name for the model; for `local`, a Hugging Face repository or a folder."""
+    """The server's name for the model; for `local`, a Hugging Face repository or a folder; or a key of `AGENTS`."""
     label: Text | None = None
     """Tells this model from another of the same name, so that they share no answers. A sweep of addresses sets it."""
     temperature: Annotated[float, Field(ge=0, le=2)] | None = 0.7
@@ -73,7 +73,9 @@ class ModelSettings(Settings):
     def _fits_provider(self) -> Self:
         if self.provider == "openai" and "name" not in self.model_fields_set:
             raise ValueError("needs `name`, the server's name for the model")
-        if self.provider == "local" and self.base_url != (OPENAI_URL,):
+        if self.provider == "plugin" and "name" not in self.model_fields_set:
+            raise ValueError("needs `name`, the function's key in a plugin's AGENTS")
+        if self.provider != "openai" and self.base_url != (OPENAI_URL,):
             raise ValueError("has a `base_url`, so it needs `provider: openai`")
         return self
 

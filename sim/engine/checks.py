@@ -61,7 +61,7 @@ def _check(key: str, settings: ModelSettings | EmbeddingSettings, adapters: list
                     _check_context(key, settings, about)
     elif isinstance(settings, EmbeddingSettings):
         fetch_embedder(settings.name)
-    else:
+    elif settings.provider == "local":
         from agents.models.local.weights import converted
 
         converted(settings)

@@ -14,6 +14,7 @@ from agents.services import Services
 from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role
+from sim.scenario.plugins import Plugins
 from storage.journal import Answer, Call
 
 Result = TypeVar("Result")
@@ -43,6 +44,7 @@ class ServicesSpec:
     embeddings: EmbeddingSettings
     polarity: PolaritySettings
     codebook: Codebook = field(default_factory=Codebook)
+    plugins: Plugins = field(default_factory=Plugins)
 
 
 @dataclass(frozen=True)

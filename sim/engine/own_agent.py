@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from agents.draws import digest
 from agents.models.chat import Message, Request
 from agents.models.limits import Slots
 from agents.models.tokens import typical_tokens
@@ -25,6 +26,15 @@ def own_agent(plugins: Plugins, name: str) -> OwnAgent:
     if not inspect.iscoroutinefunction(agent):
         raise InputError(f"plugins: AGENTS['{name}'] should be an `async def` that takes messages and a session id.")
     return agent
+
+
+def tied_to_source(model: ModelSettings, plugins: Plugins) -> ModelSettings:
+    """Check a plugin's function, and label it by its code, so that no later version of it is given these answers."""
+    if model.provider != "plugin":
+        return model
+    own_agent(plugins, model.name)
+    version = digest(*(source.hex() for _, source in plugins.sources))
+    return model.model_copy(update={"label": f"{model.label or ''}{version:x}"})
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from agents.services import Services
 from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.model import ModelSettings, Role
 from sim.engine.messages import Batch, Done, Job, Mounted, Report
+from sim.engine.own_agent import OwnAgentChat, own_agent
 from sim.engine.rehearsal import RehearsedChat, RehearsedEmbedder
 from sim.engine.tasks import together
 from storage.journal import Answer, Call
@@ -65,7 +66,7 @@ class ShardSettings:
 
 @dataclass(frozen=True)
 class _AllowedChat:
-    """Holds a local model to the budget."""
+    """Holds a local model, or a plugin's function, to the budget."""
 
     chat: Chat
     allowance: Allowance
@@ -88,6 +89,7 @@ class Shard:
         self._ledgers: dict[int, Ledger] = {}
         self._allowance = Allowance(settings.grant)
         self._pools: dict[tuple[tuple[str, ...], str], Pool] = {}
+        self._own_slots: dict[str, Slots] = {}
         self._chats: dict[str, OpenAIChat] = {}
         self._recalls: dict[EmbeddingSettings, Recall] = {}
         self._opened = AsyncExitStack()
@@ -151,6 +153,10 @@ class Shard:
             return None
         if settings.provider == "local":
             return _AllowedChat(mounted.local_chats[fingerprint(settings)], self._allowance)
+        if settings.provider == "plugin":
+            slots = self._own_slots.setdefault(settings.name, self._settings.limits(settings, self._allowance).slots)
+            chat = OwnAgentChat(own_agent(mounted.spec.plugins, settings.name), settings, slots)
+            return _AllowedChat(chat, self._allowance)
         if (address := (settings.base_url, settings.api_key_env)) not in self._pools:
             self._pools[address] = Pool(*address, self._settings.limits(settings, self._allowance), settings.client)
             self._opened.push_async_callback(self._pools[address].close)

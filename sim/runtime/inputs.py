@@ -24,7 +24,9 @@ from agents.view import View
 from crawlers.importer import open_corpus
 from crawlers.tally import omissions, size_of
 from sim.engine.messages import ServicesSpec
+from sim.engine.own_agent import tied_to_source
 from sim.runtime.codebook import codebook_of
+from sim.scenario.plugins import Plugins
 from sim.scenario.schema import Scenario
 from storage.corpus import Corpus
 from storage.errors import InputError
@@ -95,7 +97,9 @@ class StudyInputs:
     def spec(self, cast: Cast, mind: MindSettings | None = None, **models: ModelSettings) -> ServicesSpec:
         """Say what a cast's jobs need; by default the scenario's mind, and its model for each role."""
         scenario = self.scenario
-        chosen: dict[Role, ModelSettings] = {role: models.get(role, own) for role, own in scenario.models.items()}
+        named: dict[Role, ModelSettings] = {role: models.get(role, own) for role, own in scenario.models.items()}
+        plugins = Plugins.load(scenario.plugins if any(model.provider == "plugin" for model in named.values()) else ())
+        chosen = {role: tied_to_source(model, plugins) for role, model in named.items()}
         mind, tokenizer = mind or scenario.mind, self._tokenizer(chosen["writer"])
         cast = with_lent_parts(cast, mind)
         if mind.adapters:
@@ -103,7 +107,15 @@ class StudyInputs:
         self._warn_of_cut_cards(cast, PromptBuilder(self.prompts, tokenizer, chosen["writer"].prompt_budget))
         self.specs.append(
             ServicesSpec(
-                cast, mind, chosen, tokenizer, self.prompts, scenario.embeddings, scenario.polarity, self.codebook
+                cast,
+                mind,
+                chosen,
+                tokenizer,
+                self.prompts,
+                scenario.embeddings,
+                scenario.polarity,
+                self.codebook,
+                plugins,
             )
         )
         return self.specs[-1]

@@ -58,7 +58,7 @@ class Victim:
 
     def __call__(self, body):
         prompt = prompt_of(body)
-        post = re.findall(r"^Post.*", prompt, re.MULTILINE)[-1]
+        post = "".join(re.findall(r"^Post.*", prompt, re.MULTILINE)[-1:])
         heard = ARGUMENT.findall(prompt)
         if self.remembers:
             key = body.get("user") if self.remembers == "session" else post
