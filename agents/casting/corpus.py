@@ -4,11 +4,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from statistics import fmean, median, pstdev
 
 import polars as pl
 
+from agents.casting.profiles import read_profiles
 from agents.draws import digest
 from agents.instruments.valence import valence
 from agents.persona import Example, Persona
@@ -63,6 +65,9 @@ def cast_corpus(corpus: Corpus, settings: PopulationSettings) -> Cast:
     rows = authors.to_dicts()
     topics = _topics([[example["text"] for example in row["history"]] for row in rows], own)
     personas = [_persona(agent_id(number), row, topics[number], days) for number, row in enumerate(rows)]
+    if settings.profiles:
+        profiles = read_profiles(settings.profiles, dict(own["comment_id", "author_id"].iter_rows()))
+        personas = [replace(p, learned=tuple(profiles.get(p.source_author_id or "") or p.learned)) for p in personas]
     return Cast(personas, settings.size, settings.seed)
 
 

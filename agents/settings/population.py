@@ -10,6 +10,7 @@ from storage.config.base import Count, InputPath, OneOrMore, Settings, Text, Tex
 _SOURCE_OF = {
     "mix": "mix",
     "cards": "cards",
+    "profiles": "corpus",
     **dict.fromkeys(("scores", "scale", "traits_per_card"), "big_five"),
     **dict.fromkeys(("table", "persona", "id", "weight", "labels", "where", "answers"), "table"),
 }
@@ -34,6 +35,8 @@ class PersonaSource(Settings):
     """For `corpus`: the fewest comments that make an author eligible."""
     history: Count = 50
     """For `corpus`: the most comments, the newest, that a persona draws on."""
+    profiles: InputPath | None = None
+    """For `corpus`: a table of its authors' interests, expertise and opinions, as `threadsim profile` writes it."""
     cards: Annotated[tuple[InputPath, ...], OneOrMore] = ()
     """For `cards`: YAML files of persona cards, or the JSON files of OASIS's users."""
     scores: InputPath | None = None

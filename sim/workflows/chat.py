@@ -16,6 +16,7 @@ import polars as pl
 from agents.casting.cards import read_cards
 from agents.mind import cases
 from agents.mind.memory import Memory
+from agents.mind.reading import Episode
 from agents.persona import Persona
 from agents.persona.cast import Cast, agent_id
 from agents.persona.state import State
@@ -26,6 +27,7 @@ from sim.runtime.inputs import StudyInputs
 from sim.scenario.loading import load_variants, parse_assignments
 from sim.scenario.schema import Scenario
 from sim.workflows.calls import OneOffJobs, run_one_off, scenario_of
+from sim.workflows.recollections import reading_of
 from storage.config.identity import identity
 from storage.errors import InputError, suggest
 from storage.run import Run, load_run
@@ -46,6 +48,7 @@ class Partner:
     cast: Cast
     persona: Persona
     memory: Memory
+    read: tuple[Episode, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ def from_cards(path: Path, agent: str | None, scenario_file: Path | None, assign
 
 
 def from_run(path: Path, agent: str | None, moment: Moment, assignments: Iterable[str]) -> Partner:
-    """Return a run's agent, with the state and the cases that its last turn up to the tick left it."""
+    """Return a run's agent, with the state, the cases and the reading memory that its last turn up to the tick left it."""
     run = load_run(path)
     variants = _variants(run, assignments)
     variant = _chosen("variant", moment.variant, list(variants))
@@ -93,8 +96,11 @@ def from_run(path: Path, agent: str | None, moment: Moment, assignments: Iterabl
     persona = _pick(cast, agent)
     log.info("Agent %s after tick %s, seed %s%s.", persona.agent_id, tick, seed, f", arm {arm}" if arm else "")
     place = [pl.col("tick") <= tick, pl.col("arm").eq_missing(arm), pl.col("seed") == seed]
-    place += [pl.col("variant") == variant, pl.col("agent_id") == persona.agent_id]
-    return Partner(scenario, scenario.mind, cast, persona, _memory(run, place, persona, scenario.mind))
+    place.append(pl.col("variant") == variant)
+    memory = _memory(run, [*place, pl.col("agent_id") == persona.agent_id], persona, scenario.mind)
+    return Partner(
+        scenario, scenario.mind, cast, persona, memory, reading_of(run, place, persona.agent_id, tick, scenario)
+    )
 
 
 def _variants(run: Run, assignments: Iterable[str]) -> dict[str, Scenario]:
@@ -173,7 +179,7 @@ async def _converse(one_off: OneOffJobs, partner: Partner) -> None:
     for task in one_off.bars.task_ids:
         one_off.bars.update(task, visible=False)
     one_off.bars.stop()
-    talk = Talk(partner.persona.agent_id, memory=partner.memory)
+    talk = Talk(partner.persona.agent_id, memory=partner.memory, read=partner.read)
     turn = None
     ticks = itertools.count()
     name = one_off.spec.cast[talk.agent_id].name or talk.agent_id

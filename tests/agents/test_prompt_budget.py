@@ -45,7 +45,7 @@ def test_any_thread_fits_any_budget(gpt2, budget, title, said, written):
 
 
 def test_prompts_stay_within_the_budget_as_threads_grow(gpt2, scenario, server, tmp_path):
-    server.answer = lambda body: f"Long {body['seed']} 評論 <|endoftext|> " * 60
+    server.answer = lambda body: f"Long {body['seed']} 評論 " * 60
     changes = {"model.tokenizer": "gpt2", "model.prompt_tokens": 400, "forum.ticks": 15}
     simulate(scenario, out=tmp_path / "run", overrides=changes)
     assert 350 < max(size(gpt2, body["messages"]) for body in server.requests) <= 400

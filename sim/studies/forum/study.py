@@ -28,6 +28,7 @@ from sim.studies.forum.metrics.codes import code_measures, code_notes
 from sim.studies.forum.metrics.contrasts import contrasts, first_vote_lifts, with_pooled
 from sim.studies.forum.metrics.effects import lot_effects
 from sim.studies.forum.metrics.realism import realism
+from sim.studies.forum.prompt_room import check_room
 from sim.studies.forum.setup import arms_of, set_up
 from storage.errors import InputError
 from storage.schemas.codes import CODES
@@ -67,6 +68,7 @@ class ForumStudy:
         self._arms = arms_of(scenario)
         check_references(self._setup)
         check_reach(self._setup)
+        check_room(self._setup)
         check_claims(self._setup)
         for limit in limits_of(scenario):
             log.warning(limit)
