@@ -74,7 +74,7 @@ def from_cards(path: Path, agent: str | None, scenario_file: Path | None, assign
 
 
 def from_run(path: Path, agent: str | None, moment: Moment, assignments: Iterable[str]) -> Partner:
-    """Return a run's agent, with the state, the cases and the reading memory that its last turn up to the tick left it."""
+    """Return a run's agent, with its state, cases and reading memory as they were after the tick."""
     run = load_run(path)
     variants = _variants(run, assignments)
     variant = _chosen("variant", moment.variant, list(variants))

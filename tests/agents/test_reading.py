@@ -18,9 +18,9 @@ from tests.support.server import prompt_of
 
 CLAIM = "The council will close the library in March."
 BODY = (
-    "I went along on Tuesday with my sister, who had been asking me for weeks. The hall was cold, the tea was weak, and "
-    "the first hour went on bins and parking. Most people had left by the time that the last item came up, and I nearly "
-    f"had too. I wrote down what the chair said, so that nobody can tell me later that I made it up. {CLAIM}"
+    "I went along on Tuesday with my sister, who had been asking me for weeks. The hall was cold, the tea was weak, "
+    "and the first hour went on bins and parking. Most people had left by the time that the last item came up, "
+    f"and I nearly had too. I wrote down what the chair said, so nobody can tell me that I made it up. {CLAIM}"
 )
 RUMOUR = [{"at": 0, "plant_post": {"title": "Notes from last night", "text": BODY}}]
 QUESTION = {"likert": "Our town is about to lose its library."}
@@ -50,9 +50,9 @@ def test_a_claim_in_a_posts_body_is_in_the_survey_thirty_ticks_later(scenario, s
         assert any(episode.body == BODY for episode in partner.read) == (arm == "rumour")
 
 
-def test_prompts_stop_growing_and_show_only_what_was_exposed(scenario, server, tmp_path):
+def test_prompts_show_only_what_was_exposed(scenario, server, tmp_path):
     server.answer = lambda body: f"Frost and compost again in bed{body['seed']}."
-    scenario["forum"] |= {"ticks": 40, "activity": 1, "rules": "Be kind."}
+    scenario["forum"] |= {"ticks": 40, "activity": 1, "rules": "Be kind.", "feed_size": 1}
     scenario["population"]["size"] = 5
     run = simulate(scenario, out=tmp_path / "run", overrides={"mind.voice": "persona", "mind.reading.visits": 5})
     own = run["comments"].filter(origin="agent")
