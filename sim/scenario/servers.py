@@ -32,7 +32,7 @@ def with_servers_apart(variants: Mapping[str, Scenario]) -> dict[str, Scenario]:
         if len(known := addresses[key, model.name, model.label]) > 1:
             mark = f"server {known.index(model.base_url) + 1}"
         elif model.provider == "local" and isinstance(model, ModelSettings) and (content := content_of(model.name)):
-            mark = f"content {content}"
+            mark = f"weights {content}"
         else:
             return model
         return model.model_copy(update={"label": f"{model.label or ''} {mark}".strip()})

@@ -13,6 +13,8 @@ from agents.draws import digest
 from agents.models.local.template import ChatTemplate
 from agents.models.local.weights import fetch_weights, require_training, weights_hash
 from agents.retrieval.embeddings import fetch_embedder
+from agents.settings.instruments import EmbeddingSettings
+from agents.settings.model import ModelSettings
 from agents.settings.training import Method
 from agents.training.adapters import AdapterSet, Learnt
 from sim.engine.checks import check_models
@@ -95,9 +97,14 @@ def _identity(curriculum: Curriculum, weights: str) -> dict[str, dict[str, Any]]
     return {
         "all": {**common, "seeds": curriculum.seed, "the weights' hash": weights, "the samples' hash": content},
         "sft": identity(settings.sft, "training.sft"),
-        "dpo": identity(settings.dpo, "training.dpo") | identity(scenario.models["writer"], "model"),
-        "grpo": identity(settings.grpo, "training.grpo") | identity(rewarder, "the reward's model"),
+        "dpo": identity(settings.dpo, "training.dpo") | identity(_unlabelled(scenario.models["writer"]), "model"),
+        "grpo": identity(settings.grpo, "training.grpo") | identity(_unlabelled(rewarder), "the reward's model"),
     }
+
+
+def _unlabelled(model: ModelSettings | EmbeddingSettings) -> ModelSettings | EmbeddingSettings:
+    """A local model's label comes from its weights, whose hash a folder of adapters holds already."""
+    return model.model_copy(update={"label": None}) if model.provider == "local" else model
 
 
 def _description(curriculum: Curriculum) -> dict[str, Any]:

@@ -184,3 +184,9 @@ def test_a_refusal_is_not_taken_for_keywords(answer, server):
     keywords = step(answer(), "keywords")
     assert keywords["text"] == DRAFT
     assert keywords["note"].startswith("failed: refused")
+
+
+def test_a_reasoning_model_has_room_to_name_keywords(answer, server):
+    plain = obedient(keywords="boat, tide")
+    server.answer = lambda body: plain(body) if body["max_tokens"] > 100 else "<think>The line is about"
+    assert step(answer(), "keywords")["text"] == "boat, tide"

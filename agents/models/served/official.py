@@ -66,7 +66,7 @@ class OfficialTransport:
             return self._plain(f"{root}/openai/v1")
         return openai.AsyncAzureOpenAI(
             azure_endpoint=root,
-            azure_deployment=rest.split("/")[1] if rest.startswith("deployments/") else None,  # type: ignore[arg-type]
+            azure_deployment=rest.split("/")[1] if rest.startswith("deployments/") else None,
             api_version=version,
             api_key=self._api_key or None,
             azure_ad_token_provider=None if self._api_key else self._token,
