@@ -73,7 +73,7 @@ async def compare(corpus: Corpus) -> None:
 
 
 def _described(values: Sequence[float], authors: Sequence[str]) -> str:
-    mean = clustered_mean(values, authors)
+    mean = clustered_mean(pl.DataFrame({"value": values, "author": authors}), pl.col("value"), cluster="author")
     return f"{mean.value:.3f} ({mean.low:.3f} to {mean.high:.3f})"
 
 

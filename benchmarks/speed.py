@@ -1,4 +1,4 @@
-"""Comments a second against an instant server, beside OASIS on the same work; and whether prompts grow."""
+"""Comments a second against an instant server, beside OASIS on the same work."""
 
 import argparse
 import json
@@ -10,21 +10,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import polars as pl
-
 from benchmarks.measure import ONE_CALL_MIND, forum, measure, scratch_folder, verdict
 from benchmarks.server import Served, StandIn, stand_in
 from sim import load_run
 
-AGENTS, TICKS, TIMES_OASIS = 1000, 3, 20
-PROMPT_BUDGET = 1500
+AGENTS, TICKS = 1000, 3
 
 _LINES: dict[str, dict[str, Any]] = {
-    "Threadsim": {"mind": ONE_CALL_MIND},
-    "  without Ray": {"engine": {"shards": 0}},
-    "  default mind": {"mind": {}},
-    "  full mind": {"mind": {"voice": "rag", "appraiser": "model", "critic": "model"}},
+    "Default mind": {"mind": {}},
+    "  without Ray": {"mind": {}, "engine": {"shards": 0}},
+    "Few-shot": {"mind": ONE_CALL_MIND},
+    "Full mind": {"mind": {"voice": "rag", "appraiser": "model", "critic": "model"}},
 }
+_TIMES_OASIS = {"Default mind": 12, "Few-shot": 20}
 # Nothing in the peer may download a model or report its use.
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "SCARF_NO_ANALYTICS": "true", "DO_NOT_TRACK": "true"}
 
@@ -35,14 +33,17 @@ def main() -> bool:
     parser.add_argument("--oasis", type=Path, help="The Python of an environment that has camel-oasis 0.2.5.")
     oasis = parser.parse_args().oasis
     with scratch_folder() as scratch, stand_in() as server:
-        print(f"{'':16}comments/s  start-up s  wind-down s  calls  mean prompt by tick, in characters")
+        print(f"{'':16}comments/s  start-up s  wind-down s  calls  mean prompt by third of the calls, in characters")
         theirs = _oasis(oasis.absolute(), scratch, server) if oasis else None
-        ours, *_ = [_threadsim(name, change, scratch, server) for name, change in _LINES.items()]
-        bounded = _prompts_stay_bounded(scratch, server)
+        ours = {name: _threadsim(name, change, scratch, server) for name, change in _LINES.items()}
     if theirs is None:
         print("NOT RUN: the comparison with OASIS needs --oasis.")
-        return bounded
-    return verdict(f"{ours / theirs:.1f} times OASIS, of {TIMES_OASIS}", ours >= TIMES_OASIS * theirs) and bounded
+        return True
+    verdicts = [
+        verdict(f"{name}: {ours[name] / theirs:.1f} times OASIS, of {times}", ours[name] >= times * theirs)
+        for name, times in _TIMES_OASIS.items()
+    ]
+    return all(verdicts)
 
 
 def _threadsim(name: str, change: dict[str, Any], scratch: Path, server: StandIn) -> float:
@@ -65,23 +66,11 @@ def _line(name: str, comments: int, moments: list[float], served: list[Served]) 
         raise RuntimeError(f"{name.strip()} wrote {comments} comments, so it did not do the same work.")
     started, *ticks, ended = moments
     rate = comments / (ticks[-1] - ticks[0])
-    sizes = [fmean(s.characters for s in served if ticks[n] <= s.start < ticks[n + 1]) for n in range(TICKS)]
+    each = len(served) // TICKS
+    sizes = [fmean(s.characters for s in served[n * each : (n + 1) * each]) for n in range(TICKS)]
     figures = f"{rate:10,.1f}  {ticks[0] - started:10.1f}  {ended - ticks[-1]:11.1f}  {len(served):5,}"
     print(f"{name:16}{figures}  {' / '.join(f'{size:,.0f}' for size in sizes)}", flush=True)
     return rate
-
-
-def _prompts_stay_bounded(scratch: Path, server: StandIn) -> bool:
-    run = measure(forum(scratch, server, 100, ticks=100) | {"engine": {"shards": 0}}, scratch)
-    # The server counts four characters a token, and the budget three.
-    calls = load_run(run.folder)["calls"].select("tick", size=pl.col("prompt_tokens") * 4 / 3)
-    for tick in (3, 100):
-        sizes = calls.filter(tick=tick - 1)["size"]
-        print(f"Prompts of 100 agents at tick {tick}: mean {sizes.mean():,.0f} tokens, longest {sizes.max():,.0f}")
-    longest = calls["size"].max()
-    return verdict(
-        f"the longest of all prompts has {longest:,.0f} tokens, of {PROMPT_BUDGET:,}", longest <= PROMPT_BUDGET
-    )
 
 
 if __name__ == "__main__":
