@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
+import polars as pl
+
 from agents.casting.corpus import cast_corpus
 from agents.persona import Example, Persona
 from agents.retrieval.embeddings import Embedder
