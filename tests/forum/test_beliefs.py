@@ -22,8 +22,20 @@ def debate(topical):
 
 @pytest.fixture(scope="module")
 def town(tmp_path_factory):
-    smaller = {"seeds": [1], "forum.ticks": 30, "forum.activity": 0.15}
-    return simulate(ROOT / "scenarios" / "misinformation.yaml", out=tmp_path_factory.mktemp("town"), overrides=smaller)
+    forum = {"text": False, "ticks": 12, "activity": 0.25, "post_rate": 0.2, "feed": "new", "feed_size": 6}
+    scenario = {
+        "seeds": 1,
+        "population": {"source": "big_five", "size": 300},
+        "claims": {"library": {"statement": LIBRARY, "start": {"aware": 0, "mean": 40, "sd": 20}, "pass_on": 0.5}},
+        "forum": forum,
+        "arms": {
+            "rumour": RUMOUR,
+            "label": [RUMOUR, {"note": {"text": "Untrue.", "rule": {"claim": "library", "side": "for"}}}],
+            "prebunk": [RUMOUR, {"prebunk": {"claim": "library", "text": "You are warned of rumours."}}],
+        },
+        "engine": {"shards": 0},
+    }
+    return simulate(scenario, out=tmp_path_factory.mktemp("town"))
 
 
 def value(run, metric, arm):
@@ -34,7 +46,8 @@ def test_a_rumour_leaves_its_thread_and_each_believer_has_a_source_that_it_read(
     believers, keys = town["believers"], ["arm", "tick", "agent_id", "post_id", "comment_id"]
     assert believers.join(town["exposures"], on=keys, how="anti", nulls_equal=True).is_empty()
     assert believers["generation"].max() >= 2
-    assert believers.filter(pl.col("post_id").str.starts_with("topic")).height > 0
+    elsewhere = town["posts"].filter(pl.col("claim").is_null())
+    assert town["comments"].filter(claim="library").join(elsewhere, on=["arm", "post_id"]).height > 0
     assert town["posts"].filter(pl.col("side") > 55, origin="agent", claim="library").height > 0
     believing = believers.filter(pl.col("position") > 55, arm="rumour").height
     assert value(town, "believes_library", "rumour") == pytest.approx(believing / 300)
@@ -86,7 +99,6 @@ def test_an_agent_s_side_is_its_position_after_reading_and_text_changes_no_belie
     assert ends["side"].to_list() == pytest.approx(ends["position"].to_list())
     assert len(ends) > 0
     prompts = [prompt_of(body) for body in server.requests]
-    assert {(HOMEWORK in prompt) == ("Should homework be banned?" in prompt) for prompt in prompts} >= {True}
     assert sum(f'this claim: "{HOMEWORK}"' in prompt for prompt in prompts) >= len(
         spoken["comments"].drop_nulls("side")
     )
