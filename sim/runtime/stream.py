@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import polars as pl
 from rich.progress import Progress
@@ -21,6 +22,8 @@ from storage.journal import Call
 from storage.run_folder import RunFolder
 from storage.schemas.run import CALLS
 from storage.tables import INTEGER, Row, Table
+
+Columns = dict[str, list[Any]]
 
 OPENING_TICK = -1
 _COMMIT_SECONDS = 2.0
@@ -59,6 +62,7 @@ class _Tick:
 
     number: int
     rows: defaultdict[Table, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    columns: dict[Table, Columns] = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
     unfinished: int = 0
     late: list[Iterable[tuple[Table, Row]]] = field(default_factory=list)
@@ -96,6 +100,7 @@ class TickStream:
         self._count = 0
         self._schedule = Schedule(self._send, self._note_done)
         self._whole_rows: defaultdict[Table, list[Row]] = defaultdict(list)
+        self._whole_columns: defaultdict[Table, Columns] = defaultdict(dict)
         variant_run.pause.join()
 
     async def ticks(self, count: int, ahead: int = 0) -> AsyncIterator[int]:
@@ -162,6 +167,11 @@ class TickStream:
                 row["tick"] = self.tick
                 kept.append(row)
 
+    def add_columns(self, table: Table, columns: Columns) -> None:
+        """Give the current tick all its rows of a table at once, by column."""
+        if count := len(next(iter(columns.values()))):
+            self._open[-1].columns[table] = columns | {"tick": [self.tick] * count}
+
     def record(self, rows: Iterable[tuple[Table, Row]]) -> None:
         """Add rows of several tables, such as those of a turn."""
         for table, row in rows:
@@ -179,9 +189,11 @@ class TickStream:
     def commit(self) -> None:
         """Write the ticks that are whole. Quick ticks are written several at a time."""
         if ticks := self._uncommitted:
-            frames = {table.name: self._labelled(table, rows) for table, rows in self._whole_rows.items() if rows}
+            whole: dict[Table, list[Row] | Columns] = {**self._whole_rows, **self._whole_columns}
+            frames = {table.name: self._labelled(table, rows) for table, rows in whole.items() if rows}
             self._variant_run.folder.commit(self._name, ticks, frames)
             self._whole_rows.clear()
+            self._whole_columns.clear()
             self._uncommitted = range(ticks.stop, ticks.stop)
         self._committed_at = time.monotonic()
 
@@ -199,16 +211,23 @@ class TickStream:
             self._tasks -= len(tick.tasks)
             for table, rows in tick.whole().items():
                 self._whole_rows[table] += rows
+            for table, columns in tick.columns.items():
+                for name, values in columns.items():
+                    self._whole_columns[table].setdefault(name, []).extend(values)
             if tick.number > OPENING_TICK:
                 self._uncommitted = range(self._uncommitted.start, tick.number + 1)
                 self._variant_run.advance(done=1)
         if self._uncommitted and time.monotonic() - self._committed_at >= _COMMIT_SECONDS:
             self.commit()
 
-    def _labelled(self, table: Table, rows: Sequence[Row]) -> pl.DataFrame:
+    def _labelled(self, table: Table, rows: list[Row] | Columns) -> pl.DataFrame:
         labels = {name: value for name, value in self._labels.items() if name in table.columns and value is not None}
         # Digests go by tick, also in a table that has no such column once the run is finished.
-        frame = pl.DataFrame(rows, {**table.schema, "tick": INTEGER})
+        schema = {**table.schema, "tick": INTEGER}
+        if isinstance(rows, dict):
+            frame = table.conform(pl.DataFrame(rows, {name: schema[name] for name in rows}))
+        else:
+            frame = pl.DataFrame(rows, schema)
         return frame.with_columns(pl.col(name).fill_null(pl.lit(value)) for name, value in labels.items())
 
 

@@ -6,13 +6,14 @@ and simulating describe the options with the same two functions.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from sim.forum.platform.world import HOUR, MINUTE
+from sim.forum.platform.world import HOUR, MINUTE, Comment, Thread
 
 Numbers: TypeAlias = NDArray[Any]
 RECENT = HOUR
@@ -105,6 +106,27 @@ class Logit:
         return type(self)(weights, features.min(axis=0), features.max(axis=0))
 
 
+class ReplyAppeals:
+    """What the logit for replies makes of a page. Its appeal is a product, so each factor is worked out only once."""
+
+    def __init__(self, logit: Logit) -> None:
+        def appeals(minutes: int = 0, replies: int = 0, depth: int = 1) -> list[float]:
+            facts = (np.full(2, fact) for fact in (minutes * MINUTE, replies, depth))
+            return list(logit.appeal(reply_features(*facts)).tolist())
+
+        post, comment = appeals()
+        self._post_age = cache(lambda minutes: appeals(minutes=minutes)[0])
+        self._post_size = cache(lambda comments: appeals(replies=comments)[0] / post)
+        self._age = cache(lambda minutes: appeals(minutes=max(0, minutes))[1])
+        self._place = cache(lambda replies, depth: appeals(replies=replies, depth=depth)[1] / comment)
+
+    def of(self, thread: Thread, comments: Sequence[Comment], now: int) -> list[float]:
+        """Return the appeal of a post, and then of some of its comments."""
+        age, place = self._age, self._place
+        post = self._post_age(max(0, now - thread.created_at) // MINUTE) * self._post_size(len(thread.comments))
+        return [post, *[age((now - c.created_at) // MINUTE) * place(c.replies, c.depth) for c in comments]]
+
+
 @dataclass(frozen=True, eq=False)
 class Pull:
     """How far a lively front page brings more people, rather than only taking them from other threads.
@@ -181,6 +203,11 @@ class Habits:
     """Equally likely waits for such an answer."""
     lengths: tuple[int, ...] = (8, 15, 25, 40)
     """Equally likely numbers of words, for agents with no history of their own."""
+
+    @cached_property
+    def reply_appeals(self) -> ReplyAppeals:
+        """`replying`, in the form in which a forum uses it."""
+        return ReplyAppeals(self.replying)
 
     def write_share(self, comment_rate: float) -> float:
         """Return the share of unprompted visits that write, at a rate for all turns. Prompted ones always do."""

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from agents.draws import draws
+from agents.draws import uniforms
 from agents.persona.cast import Cast, agent_id
 from sim.forum.behaviour.activity import Activity, DailyActivity
 from sim.forum.behaviour.habits import Habits, Numbers, reply_kind
@@ -60,15 +60,13 @@ class Policy:
 
     def visit(self, agent: str, seed: int, tick: int, screens: Screens, called_by: Comment | None) -> Visit:
         """Decide a visit. `called_by` is the reply that brought the agent back, if one did."""
-        random, mutes = draws(seed, agent, tick, "visit").random, screens.ties.mutes(agent)
-        chances = _Chances(*[random() for _ in _Chances._fields])
+        mutes = screens.ties.mutes(agent)
+        chances = _Chances._make(uniforms(len(_Chances._fields), seed, agent, tick, "visit"))
         inbox = [reply for reply in screens.forum.take_inbox(agent) if reply.author_id not in mutes]
         if called_by and called_by not in inbox:
             inbox.insert(0, called_by)
-        moment, display = (
-            self.clock.time(tick) + 1 + int(chances.moment * (self.clock.step - 1)),
-            screens.display(agent),
-        )
+        moment = self.clock.time(tick) + 1 + int(chances.moment * (self.clock.step - 1))
+        display = screens.display(agent)
         visit = Visit(agent, moment, (), inbox, scores_shown=display.scores_shown)
         reply = called_by if self.prompted else next((r for r in inbox if self.answers(agent, r, seed)), None)
         if called_by or chances.writes < self.write_share:

@@ -1,18 +1,29 @@
 """The forum as one tick's readers find it. What many of them share is worked out once."""
 
-import heapq
 from bisect import bisect, bisect_left
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, islice
 from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from sim.forum.behaviour.habits import RECENT, Habits, position_bias, reply_features, thread_features
-from sim.forum.platform.feeds import SAME_FOR_ALL, Interests, Positions, Ranking, Reader, comment_order, hot, ranked
+from sim.forum.behaviour.habits import RECENT, Habits, position_bias, thread_features
+from sim.forum.platform.feeds import (
+    SAME_FOR_ALL,
+    Interests,
+    Positions,
+    Ranking,
+    Reader,
+    comment_order,
+    hot,
+    interest,
+    ranked,
+)
 from sim.forum.platform.ties import Ties
-from sim.forum.platform.world import Comment, Forum, Thread, leaning_of
+from sim.forum.platform.world import Comment, Forum, Thread, leaning_of, wording
 
 Option = TypeVar("Option")
 _ON_TOP = 2
@@ -91,20 +102,15 @@ class Screens:
         leaning = leaning_of(self._positions(agent, thread.claim or "")) if personal else None
         if (key := (thread, feed, leaning)) not in self._pages:
             menu = self._menu(thread)
-            top = heapq.nlargest(_ON_TOP, filter(None, menu.options), key=comment_order(feed, leaning))
+            top = sorted(filter(None, menu.options), key=comment_order(feed, leaning), reverse=True)[:_ON_TOP]
             self._pages[key] = Page(top, menu)
         return self._pages[key]
 
     def _menu(self, thread: Thread) -> Menu[Comment | None]:
         if thread not in self._menus:
             comments = [comment for comment in thread.page if not comment.removed]
-            facts = [
-                (thread.created_at, len(thread.comments), 0),
-                *((c.created_at, c.replies, c.depth) for c in comments),
-            ]
-            created, replies, depth = np.array(facts).T
-            appeal = self._habits.replying.appeal(reply_features(np.maximum(self._now - created, 0), replies, depth))
-            self._menus[thread] = Menu([None, *comments], appeal.cumsum().tolist())
+            appeals = self._habits.reply_appeals.of(thread, comments, self._now)
+            self._menus[thread] = Menu([None, *comments], list(accumulate(appeals)))
         return self._menus[thread]
 
     def _shared(self, ranking: Ranking, outside: frozenset[str]) -> Menu[Thread]:
@@ -113,10 +119,23 @@ class Screens:
         return self._feeds[ranking, outside]
 
     def _feed(self, ranking: Ranking, agent: str, outside: Collection[str], mutes: Collection[str]) -> Menu[Thread]:
-        threads = [t for t in self._live if t.community not in outside and t.author_id not in mutes]
-        reader = Reader(agent, self.ties.follows(agent), self._now, self._interests, self._positions)
-        shown = ranked(threads, ranking, reader)[: self._feed_size]
+        if ranking is interest:
+            threads = self._interests.ranked(agent, self._newest_first, self._fits)
+        else:
+            reader = Reader(agent, self.ties.follows(agent), self._now, self._interests, self._positions)
+            threads = iter(ranked(self._live, ranking, reader))
+        shown = list(
+            islice((t for t in threads if t.community not in outside and t.author_id not in mutes), self._feed_size)
+        )
         return Menu(shown, (position_bias(len(shown)) * [self._appeal[thread] for thread in shown]).cumsum().tolist())
+
+    @cached_property
+    def _newest_first(self) -> list[Thread]:
+        return sorted(self._live, key=attrgetter("created_at", "post_id"), reverse=True)
+
+    @cached_property
+    def _fits(self) -> list[Sequence[float]]:
+        return [self._interests.fit(wording(thread)) for thread in self._newest_first]
 
     def _appeals(self) -> dict[Thread, float]:
         if not self._live:

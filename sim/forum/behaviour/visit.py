@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agents.instruments import Measurement
 from agents.instruments.codes import Coded
 from agents.view import LONGEST_CHAIN
 from sim.forum.platform.actions import Act, Action, Vote
-from sim.forum.platform.views import Seen, as_post
+from sim.forum.platform.views import as_post
 from sim.forum.platform.world import Comment, Item, Thread
 
 
@@ -56,8 +56,7 @@ class Visit:
     @property
     def texts_shown(self) -> list[Item]:
         """The items whose words its turn needs. Titles that it scrolled past count only where it starts a thread."""
-        scrolled = self.feed if self.writes == "post" else ()
-        return [*scrolled, *([self.thread] if self.thread else ()), *self.comments, *self.inbox, *self.ancestors]
+        return [item for via, items in self.seen.items() if via != "feed" or self.writes == "post" for item in items]
 
     @property
     def ancestors(self) -> list[Comment]:
@@ -68,13 +67,28 @@ class Visit:
         return [c for c in chain if not (c.removed or c in self.comments or c in self.inbox)]
 
     @property
-    def seen(self) -> list[Seen]:
-        """All that it showed. These are its rows of `exposures`."""
-        opened = [self.thread] if self.thread else []
-        shown: dict[str, Sequence[Item]]
-        shown = {"feed": self.feed, "opened": opened, "thread": self.comments, "inbox": self.inbox}
-        shown["ancestor"] = self.ancestors
-        return [Seen(item, via, rank) for via, items in shown.items() for rank, item in enumerate(items, 1)]
+    def seen(self) -> dict[str, Sequence[Item]]:
+        """All that it showed, in order, by the way in which it did. These are its rows of `exposures`."""
+        opened = (self.thread,) if self.thread else ()
+        return {
+            "feed": self.feed,
+            "opened": opened,
+            "thread": self.comments,
+            "inbox": self.inbox,
+            "ancestor": self.ancestors,
+        }
+
+
+def exposures(visits: Sequence[Visit]) -> dict[str, list[Any]]:
+    """Return the columns of `exposures`. It is by far the longest table, and as rows would be the dearest."""
+    shown = [(visit.agent_id, via, items) for visit in visits for via, items in visit.seen.items() if items]
+    return {
+        "agent_id": [agent for agent, _, items in shown for _ in items],
+        "via": [via for _, via, items in shown for _ in items],
+        "rank": [rank for _, _, items in shown for rank in range(1, len(items) + 1)],
+        "post_id": [item.post_id for _, _, items in shown for item in items],
+        "comment_id": [item.comment_id for _, _, items in shown for item in items],
+    }
 
 
 @dataclass(frozen=True)

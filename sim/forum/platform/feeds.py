@@ -1,16 +1,14 @@
 """How threads are ranked. A ranking gives a thread a number, for one reader; the highest comes first."""
 
 import math
-import re
 import traceback
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TypeAlias
 
 from agents.persona import Persona
-from agents.persona.cast import Cast
+from sim.forum.platform.interests import Interests
 from sim.forum.platform.world import HOUR, Comment, Item, Thread, wording
 from storage.errors import InputError
 
@@ -22,25 +20,7 @@ LEFT_OUT = float("-inf")
 
 _COMMENT_IN_VOTES = 3
 _AGREEMENT_IN_DECADES = 2
-_WORD = re.compile(r"[^\W\d_]{4,}")
 _WILSON_Z = 1.281551565545
-
-
-class Interests:
-    """The words that each persona has used or is described by, weighted by how few others share them."""
-
-    def __init__(self, cast: Cast) -> None:
-        self.cast = cast
-
-    @cached_property
-    def by_agent(self) -> dict[str, dict[str, float]]:
-        """The weighted words of each original persona."""
-        used = {
-            p.agent_id: _words(" ".join([*p.attributes, *(f"{e.title} {e.text}" for e in p.history)]))
-            for p in self.cast.originals
-        }
-        users = Counter(word for words in used.values() for word in words)
-        return {agent: {w: math.log((1 + len(used)) / users[w]) for w in words} for agent, words in used.items()}
 
 
 Positions: TypeAlias = Callable[[str, str], float | None]
@@ -73,11 +53,15 @@ class Reader:
 
     def interest_in(self, thread: Thread) -> float:
         """Return how many of a post's words are the reader's own, counting rare ones more."""
-        own, words = self._interests.by_agent[self.persona.source_agent_id], _words_of_post(wording(thread))
-        return math.fsum(own[word] for word in own.keys() & words) / math.sqrt(len(words) or 1)
+        return self._interests.fit(wording(thread))[self._interests.place(self.agent_id)]
 
 
 Ranking: TypeAlias = Callable[[Thread, Reader], float]
+
+
+def interest(thread: Thread, reader: Reader) -> float:
+    """Rank by the words that a post shares with its reader."""
+    return reader.interest_in(thread)
 
 
 def hot(thread: Thread, reader: Reader) -> float:
@@ -140,7 +124,7 @@ FEEDS: dict[str, Ranking] = {
     "top": lambda thread, reader: thread.score,
     "best": best,
     "controversial": controversial,
-    "interest": lambda thread, reader: reader.interest_in(thread),
+    "interest": interest,
     "follows": follows,
     "network": network,
     "engagement": engagement,
@@ -201,10 +185,3 @@ def guarded(name: str, ranking: Ranking) -> Ranking:
         return value
 
     return rank
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(text.lower()))
-
-
-_words_of_post = lru_cache(maxsize=4096)(_words)

@@ -11,14 +11,6 @@ _BESIDE = 2
 _TITLES = 3
 
 
-class Seen(NamedTuple):
-    """An item that a visit showed, with its `via` and `rank` as in the table `exposures`."""
-
-    item: Item
-    via: str
-    rank: int
-
-
 class Glimpse(NamedTuple):
     """An item, with all of it that can change later, as it was when it was seen."""
 

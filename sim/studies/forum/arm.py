@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sim.forum.behaviour.policy import Visitors
 from sim.forum.behaviour.screens import FeedDisplay, Screens
-from sim.forum.behaviour.visit import Visit, begin_writing, react
+from sim.forum.behaviour.visit import begin_writing, exposures, react
 from sim.forum.behaviour.votes import vote
 from sim.forum.platform.actions import Act, Action, Actor, Vote
 from sim.forum.platform.plantings import Planter
@@ -70,13 +70,13 @@ class ForumArm:
         self._beliefs.warn(self._treatment.warnings(tick))
         visits = await self._minds.decide(self._visitors.visits(tick, self._screens(tick)))
         self._beliefs.read(visits)
+        self._stream.add_columns(EXPOSURES, exposures(visits))
         begin_writing(visits, tick)
         self._minds.start_turns(visits)
         await self._beliefs.reconsider(visits)
         for visit in visits:
             self._beliefs.take_sides(visit)
             vote(visit, self._setup.scenario.forum)
-            self._stream.add(EXPOSURES, _exposures(visit))
             self.apply(react(visit))
         await self._admit(self._setup.timeline.threads(tick))
         self._minds.survey()
@@ -139,10 +139,6 @@ class ForumArm:
 
         personal = setup.interests, display, self._beliefs.position
         return Screens(self._forum, self._ties, habits, *personal, settings.feed_size, now)
-
-
-def _exposures(visit: Visit) -> Iterable[Row]:
-    return (_aimed(visit.agent_id, item, via=via, rank=rank) for item, via, rank in visit.seen)
 
 
 def _aimed(agent_id: str, item: Item, **more: object) -> Row:

@@ -159,7 +159,7 @@ class ArmBeliefs:
 def _touched(visit: Visit) -> Mapping[str, list[Item]]:
     """Return what a visitor has read of others' words, by claim. A title that it scrolled past is not read."""
     touched: dict[str, list[Item]] = {}
-    for item in dict.fromkeys(item for item, via, _ in visit.seen if item.claim and via != "feed"):
+    for item in dict.fromkeys(item for via, items in visit.seen.items() if via != "feed" for item in items):
         if item.claim and item.author_id != visit.agent_id and not item.removed:
             touched.setdefault(item.claim, []).append(item)
     return touched

@@ -16,7 +16,8 @@ from sim.forum.behaviour.past import Past
 from sim.forum.behaviour.policy import Policy
 from sim.forum.bots import BOTS, Script, guarded_script
 from sim.forum.network import Network
-from sim.forum.platform.feeds import FEEDS, Interests, Ranking, by_code, code_of_feed, guarded
+from sim.forum.platform.feeds import FEEDS, Ranking, by_code, code_of_feed, guarded
+from sim.forum.platform.interests import Interests
 from sim.forum.platform.ties import Roots
 from sim.forum.platform.timeline import Clock, Timeline, date
 from sim.runtime.inputs import StudyInputs
