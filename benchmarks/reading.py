@@ -39,9 +39,9 @@ def main() -> bool:
     texts = open_corpus([corpus]).comments["text"].drop_nulls().to_list()
 
     def answer(body: dict[str, Any]) -> str:
-        if "researcher" not in (prompt := prompt_of(body)):
+        if "A researcher asks for your own view" not in (prompt := prompt_of(body)):
             return texts[body["seed"] % len(texts)][:1000]
-        name = next(name for name in QUESTIONS if name in prompt)
+        name = next(name for name in QUESTIONS if f'"{name}"' in prompt)
         return f'{{"{name}": "{"agree" if CLAIM in prompt else "disagree"}"}}'
 
     with scratch_folder() as scratch, StandIn() as server:
