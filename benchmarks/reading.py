@@ -39,10 +39,11 @@ def main() -> bool:
     texts = open_corpus([corpus]).comments["text"].drop_nulls().to_list()
 
     def answer(body: dict[str, Any]) -> str:
-        if "A researcher asks for your own view" not in (prompt := prompt_of(body)):
+        context, _, asked = prompt_of(body).partition("A researcher asks for your own view")
+        if not asked:
             return texts[body["seed"] % len(texts)][:1000]
-        name = next(name for name in QUESTIONS if f'"{name}"' in prompt)
-        return f'{{"{name}": "{"agree" if CLAIM in prompt else "disagree"}"}}'
+        name = next(name for name in QUESTIONS if f'"{name}"' in asked)
+        return f'{{"{name}": "{"agree" if CLAIM in context else "disagree"}"}}'
 
     with scratch_folder() as scratch, StandIn() as server:
         server.answer = answer
