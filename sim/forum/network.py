@@ -167,5 +167,5 @@ def _table_ties(path: Path, cast: Cast) -> Iterator[tuple[str, str, str]]:
 
 
 def _names(line: str) -> list[str]:
-    cells = re.split(r"[,;\t]", line)
+    cells = re.split(r"[,;\t]", line.partition("{")[0])
     return [cell.strip('" ') for cell in cells] if cells[1:] else line.split()

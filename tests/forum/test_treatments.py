@@ -88,8 +88,8 @@ def test_every_reader_sees_a_sticky_first_and_the_fitted_forum_goes_on_as_withou
 def test_the_contrast_within_a_run_finds_what_lots_did_and_nothing_else(run):
     assert effect(run, "effect_readings", "removed")["high"] < 0
     assert effect(run, "effect_comments", "fed", group="ban")["high"] < 0
-    for metric, arm in [("effect_comments", "sticky"), ("effect_votes", "voted")]:
-        assert effect(run, metric, arm)["low"] < 0 < effect(run, metric, arm)["high"]
+    assert effect(run, "effect_votes", "voted")["low"] > 0  # The higher score stands on top.
+    assert effect(run, "effect_comments", "sticky")["low"] < 0 < effect(run, "effect_comments", "sticky")["high"]
     fed = (
         run["exposures"]
         .filter(arm="fed", via="feed", rank=1, tick=4)

@@ -35,9 +35,8 @@ def test_each_feed_has_its_own_favourite():
         [Persona("a0", "cards", learned=("You love roses.",)), Persona("a1", "cards", learned=("You love jam.",))]
     )
     reader = Reader("a0", ["a1"], 30 * HOUR, Interests(cast))
-    assert {name: ranked(threads, ranking, reader)[0].post_id for name, ranking in FEEDS.items()} == {
-        n: n for n in FEEDS
-    }
+    names = [thread.post_id for thread in threads]
+    assert [ranked(threads, FEEDS[name], reader)[0].post_id for name in names] == names
 
 
 def test_a_page_stays_short_and_keeps_its_best_and_newest():

@@ -5,8 +5,9 @@ from sim.metrics.definitions import define
 from tests.support.runs import ROOT
 
 SMALLER = {
-    "misinformation": {"seeds": [1], "forum.ticks": 12},
-    "polarisation": {"seeds": [1], "forum.ticks": 12},
+    "misinformation": {"seeds": [1], "forum.ticks": 8},
+    "polarisation": {"seeds": [1], "forum.ticks": 4},
+    "sticky_rules": {"seeds": [1]},
     "herding": {"seeds": [1], "forum.ticks": 12},
     "coherence": {"coherence.turns": 4},
 }

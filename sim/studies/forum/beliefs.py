@@ -16,6 +16,7 @@ from sim.forum.behaviour.visit import Visit
 from sim.forum.beliefs.held import Beliefs
 from sim.forum.platform.actions import Action
 from sim.forum.platform.groups import is_agent
+from sim.forum.platform.plantings import EXPERIMENTER
 from sim.forum.platform.world import DAY, Item, leaning_of
 from sim.runtime.stream import TickStream
 from sim.scenario.claims import Claim
@@ -114,7 +115,8 @@ class ArmBeliefs:
             if isinstance(item, Item) and item.origin == "planted" and item.claim and item.side is not None:
                 agent = item.author_id or ""
                 if is_agent(self._setup.crowd.cast, agent) and self.position(agent, item.claim) is None:
-                    self._stream.add(BELIEFS, [self._beliefs.adopt(agent, item.claim, item.side, item)])
+                    row = self._beliefs.adopt(agent, item.claim, item.side, item)
+                    self._stream.add(BELIEFS, [row | {"author_id": EXPERIMENTER}])
 
     def finish(self) -> None:
         """Record where everybody stands, if this is the last tick."""

@@ -1,13 +1,13 @@
 """Says before a run what its design cannot show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sim.forum.platform.feeds import BY_BELIEF, BY_TIES, FEEDS
 from sim.scenario.experiment import Intervention
 from sim.scenario.schema import Scenario
 from storage.errors import InputError
 
-_DO = "who visits, reads, votes or comments"
+_WORDED = ("plant_post", "plant_comment", "sticky", "note", "life_event", "prebunk")
 
 
 def check_design(scenario: Scenario) -> None:
@@ -24,9 +24,8 @@ def check_design(scenario: Scenario) -> None:
 
 def limits_of(scenario: Scenario) -> Iterator[str]:
     """Yield a sentence for each part of the design whose result is settled before the run."""
-    steps = [(name, step) for name, arm in scenario.arms.items() for step in arm.interventions]
-    if scenario.mind.policy == "fitted":
-        yield from dict.fromkeys(filter(None, (_unread_words(scenario, name, step) for name, step in steps)))
+    if scenario.mind.policy == "fitted" and not (scenario.claims and scenario.mind.beliefs == "model"):
+        yield from _unread_words(scenario)
     feeds = set(_feeds(scenario).values())
     if scenario.population.network and not any(feed in BY_TIES or feed not in FEEDS for feed in feeds):
         yield "No feed uses the network, so it shapes nothing that agents see. Set `forum.feed: network`."
@@ -34,17 +33,29 @@ def limits_of(scenario: Scenario) -> Iterator[str]:
         yield "Agents start no threads, so the feed `network` has little to choose from. Raise forum.post_rate."
 
 
-def _unread_words(scenario: Scenario, arm: str, step: Intervention) -> str | None:
-    """The fitted policy reads no text. Words reach it only through a belief that the model holds, or a moderator."""
-    said = step.note or step.sticky or step.life_event or step.plant_post or step.plant_comment or step.prebunk
-    if said is None or (scenario.claims and scenario.mind.beliefs == "model"):
-        return None
-    start = f"In the arm '{arm}', the words of `{step.kind}`"
-    if scenario.claims and (step.note or step.prebunk or getattr(said, "side", None) is not None):
-        cause = "a set strength" if step.note or step.prebunk else "its declared side"
-        return f"{start} move no belief: the fitted rule uses {cause}. To test the wording, set `mind.beliefs: model`."
-    can = "They can change only what agents write and answer." if scenario.forum.text else "No agent reads them."
-    return f"{start} cannot change {_DO} under the fitted policy. {can} For them to act, set `mind.policy: model`."
+def _unread_words(scenario: Scenario) -> Iterator[str]:
+    """The fitted policy and the fitted rule read no text, only what an item is declared to be."""
+    steps = [step for arm in scenario.arms.values() for step in arm.interventions if step.kind in _WORDED]
+    declared = [step for step in steps if scenario.claims and _is_declared(step)]
+    if declared:
+        yield (
+            f"The words of {_kinds(declared)} move no belief: the fitted rule uses declared sides and set strengths. "
+            "To test a wording, set `mind.beliefs: model`."
+        )
+    if others := [step for step in steps if step not in declared]:
+        can = "They can change only what agents write and answer." if scenario.forum.text else "No agent reads them."
+        yield (
+            f"The words of {_kinds(others)} cannot change who visits, reads, votes or comments under the fitted "
+            f"policy. {can} For them to act on that, set `mind.policy: model`."
+        )
+
+
+def _is_declared(step: Intervention) -> bool:
+    return bool(step.note or getattr(getattr(step, step.kind), "side", None) is not None)
+
+
+def _kinds(steps: Sequence[Intervention]) -> str:
+    return ", ".join(dict.fromkeys(f"`{step.kind}`" for step in steps))
 
 
 def _feeds(scenario: Scenario) -> dict[str, str]:

@@ -79,12 +79,15 @@ def _of_units(units: pl.DataFrame, keys: Sequence[str], events: pl.LazyFrame, *,
 
 
 def _effects(values: pl.DataFrame) -> Iterator[Row]:
-    """Yield the effect over all seeds, and then that of each. With few seeds, the interval rests on the lots alone."""
+    """Yield the effect over all seeds, and then that of each. With few seeds, the interval rests on the lots alone.
+
+    A seed counts if it has two treated units with an outcome, and two controls.
+    """
     samples = {
         seed: [units.filter(treated=treated)["value"].to_numpy() for treated in (True, False)]
         for (seed,), units in values.sort("seed", maintain_order=True).group_by("seed", maintain_order=True)
     }
-    samples = {seed: pair for seed, pair in samples.items() if all(map(len, pair))}
+    samples = {seed: pair for seed, pair in samples.items() if min(map(len, pair)) > 1}
     by_seed = {seed: welch([pair]) for seed, pair in samples.items()}
     if len(by_seed) >= LEAST_CLUSTERS:
         yield vars(mean_over_seeds(pl.Series([effect.value for effect in by_seed.values()]))) | {"n": len(values)}
@@ -98,8 +101,8 @@ def welch(pairs: Sequence[Sequence[np.ndarray]]) -> Estimate:
     effect = float(np.mean([treated.mean() - controls.mean() for treated, controls in pairs]).round(10)) + 0.0
     groups = [group for pair in pairs for group in pair]
     sizes = np.array([len(group) for group in groups])
-    variances = np.array([group.var(ddof=1) / len(group) for group in groups if len(group) > 1])
-    if sizes.min() < LEAST_CLUSTERS or not variances.any():
+    variances = np.array([group.var(ddof=1) / len(group) for group in groups])
+    if min(sizes[::2].sum(), sizes[1::2].sum()) < LEAST_CLUSTERS or not variances.any():
         return Estimate(effect, n=int(sizes.sum()))
     freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
     margin = float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()) / len(pairs))
