@@ -12,7 +12,7 @@ from sim.report import blocks, wording
 from sim.report.address import Address
 from sim.report.blocks import Block
 from sim.report.reader import Place, Reader
-from sim.report.views.over_time import MOST_LINES, MOST_POINTS
+from sim.report.views.charts import MOST_LINES, MOST_POINTS
 
 _NEWEST = 10
 _COUNTS = {"comments": "Comments so far", "votes": "Votes so far", "utterances": "Utterances so far"}

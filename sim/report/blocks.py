@@ -65,7 +65,7 @@ def figure(value: str, remark: str) -> Block:
     return {"type": "figure", "value": value, "remark": remark}
 
 
-def chart(kind: str, heading: str, points: Sequence[dict[str, Any]], **options: Any) -> Block | None:
+def chart(kind: str, heading: str, points: Sequence[dict[str, Any]], /, **options: Any) -> Block | None:
     """A picture, or None if it has no points. web/kinds.js says which fields and options each kind takes."""
     return {"type": "chart", "kind": kind, "title": heading, "points": points, **options} if points else None
 

@@ -8,7 +8,7 @@ from sim.report import blocks, wording
 from sim.report.address import HOME, Address
 from sim.report.blocks import Block
 from sim.report.reader import Reader
-from sim.report.views import methods, over_time, results, tables
+from sim.report.views import beliefs, codes, methods, over_time, results, tables
 from sim.report.views.agents import AGENTS
 from sim.report.views.talks import CONVERSATIONS, DIALOGUES
 from sim.report.views.threads import THREADS
@@ -25,6 +25,8 @@ class View:
     title: str
     exists: Callable[[Reader], bool]
     page: Callable[[Reader, Address], Iterable[Block | None]]
+    by_place: bool = False
+    """Whether each variant and seed has a page of its own."""
 
 
 def _finished(reader: Reader) -> bool:
@@ -34,6 +36,8 @@ def _finished(reader: Reader) -> bool:
 VIEWS = {
     HOME: View("Results", _finished, results.page),
     "time": View("Over time", over_time.exists, over_time.page),
+    "beliefs": View("Beliefs", lambda reader: reader.has("beliefs"), beliefs.page, by_place=True),
+    "codes": View("Codes", codes.exists, codes.page, by_place=True),
     **{shelf.name: View(wording.capital(shelf.name), shelf.exists, shelf.page) for shelf in SHELVES},
     "tables": View("Tables", lambda reader: bool(reader.tables), tables.page),
     "methods": View("Methods", _finished, methods.page),

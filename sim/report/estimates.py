@@ -31,6 +31,11 @@ class Estimates:
         arms = self.reader.in_order(rows["arm"])
         return sorted(self.labelled(rows), key=lambda row: (variants.index(row["variant"]), arms.index(row["arm"])))
 
+    def broken_down(self, group_by: str) -> list[str]:
+        """Return the metrics that have values in a breakdown."""
+        rows = self.pooled.filter(pl.col("value").is_not_null(), group_by=group_by)
+        return rows["metric"].unique(maintain_order=True).to_list()
+
     def labelled(self, rows: pl.DataFrame) -> list[Row]:
         """Return rows with a `label` each. Where a forum has several arms, it always names the arm."""
         labels = labels_of(rows) if len(rows) else []

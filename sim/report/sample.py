@@ -14,11 +14,11 @@ from sim.report.views import tables
 from sim.report.views.shelf import Shelf
 
 _VARIANTS = 4
-_SHELVES = {"threads": (30, 2_600_000), "agents": (40, 1_600_000)}
+_SHELVES = {"threads": (30, 2_400_000), "agents": (40, 1_500_000)}
 """How many items of a shelf each variant gets, and how many bytes all of them together."""
 _OTHER_SHELF = (40, 500_000)
-_VIEWS = {HOME: 700_000, "time": 1_200_000}
-_OTHER_VIEW, _ALL_TABLES = 350_000, 400_000
+_VIEWS = {HOME: 600_000, "time": 1_100_000, "beliefs": 900_000}
+_OTHER_VIEW, _ALL_TABLES = 300_000, 400_000
 
 Page = tuple[Address, list[Block]]
 
@@ -39,7 +39,8 @@ def sampled_pages(reader: Reader, views: Mapping[str, View]) -> dict[str, list[B
             share = _ALL_TABLES // len(reader.tables)
             pages |= {at: _within(view.page(reader, at), share) for at in tables.addresses(reader)}
         else:
-            pages[Address(name)] = _within(view.page(reader, Address(name)), _VIEWS.get(name, _OTHER_VIEW))
+            own = [Address(name, place) for place in (places if view.by_place else [0])]
+            pages |= {at: _within(view.page(reader, at), _VIEWS.get(name, _OTHER_VIEW) // len(own)) for at in own}
     return {str(at): page for at, page in pages.items()}
 
 

@@ -25,6 +25,19 @@ def defined(rows: list[Row]) -> list[Row]:
     return [row for row in rows if row["value"] is not None]
 
 
+def by_lot(estimates: Estimates) -> str | None:
+    """Tell what a treatment did to the units that lots gave it to, if the first headline is such an effect."""
+    if not (estimates.reader.arms and estimates.headline and estimates.headline[0].startswith("effect_")):
+        return None
+    definition, rows = estimates.reader.define(estimates.headline[0]), defined(estimates.of(estimates.headline[0]))
+    rows.sort(key=lambda row: not is_clear(row))
+    told = (estimate(row, definition) + (f" in '{row['label']}'" if row["label"] else "") for row in rows[:MOST_NAMED])
+    effect = wording.within_sentence(definition.title)
+    return (
+        f"{_verdict(rows)}Against the controls that the lots left untreated, the {effect} was {wording.listed(told)}."
+    )
+
+
 def against_control(estimates: Estimates) -> str | None:
     """Tell how each arm differs from the control, if the first headline is such a difference."""
     if not (estimates.headline and estimates.reader.arms):
@@ -33,10 +46,12 @@ def against_control(estimates: Estimates) -> str | None:
     definition, rows = reader.define(metric), defined(estimates.of(metric))
     if not definition.effect or not all(row["arm"] for row in rows):
         return None
-    measure = wording.within_sentence(reader.define(metric.removeprefix(DIFFERENCE)).title).removeprefix("change in ")
+    title = reader.define(metric.removeprefix(DIFFERENCE)).title
+    measure = wording.within_sentence(title).removeprefix("change in ").replace("comments coded", "share coded")
     control = "the control" + ("" if reader.arms[0] == "control" else f" ('{reader.arms[0]}')")
-    verb = "were" if metric.endswith(("_lift", "comments")) else "was"
-    return differences(f"Against {control}, ", f"{measure} {verb}", rows, definition, "in")
+    verb = "were" if "comments" in measure.split()[:1] or metric.endswith("_lift") else "was"
+    article = "the " if measure.startswith(("share", "mean", "spread")) else ""
+    return differences(f"Against {control}, ", f"{article}{measure} {verb}", rows, definition, "in")
 
 
 def between_methods(estimates: Estimates) -> str | None:
@@ -58,14 +73,22 @@ def between_methods(estimates: Estimates) -> str | None:
 def differences(opening: str, subject: str, rows: list[Row], definition: Definition, at: str) -> str:
     """Tell differences in one sentence: the clear ones first, and the largest where there are many."""
     rows = sorted(rows, key=lambda row: (not is_clear(row), -abs(row["value"])))
-    things, most = definition.pooled_counts, max(row["n"] or 0 for row in rows)
     told = wording.listed(_gap(row, definition, at) for row in rows[:MOST_NAMED])
     clear, rest = sum(map(is_clear, rows)), len(rows) - MOST_NAMED
     more = f" Of {len(rows):,} comparisons, {clear:,} {'is' if clear == 1 else 'are'} clear." if rest > 0 else ""
-    if not any(map(has_interval, rows)):
-        few = f"Too few {things} to tell ({most:,} of the {LEAST_CLUSTERS} needed)"
-        return f"{few if things == 'seeds' else 'Too little data to tell'}. {opening}{subject} {told}."
-    return f"{'' if clear else 'No clear difference. '}{opening}{subject} {told}.{more}"
+    return f"{_verdict(rows, definition.pooled_counts)}{opening}{subject} {told}.{more}"
+
+
+def _verdict(rows: list[Row], things: str = "") -> str:
+    """Say first that a result is in doubt, where it is."""
+    if any(map(has_interval, rows)):
+        return "" if any(map(is_clear, rows)) else "No clear difference. "
+    most = max(row["n"] or 0 for row in rows)
+    return (
+        f"Too few seeds to tell ({most} of {LEAST_CLUSTERS} needed). "
+        if things == "seeds"
+        else "Too little data to tell. "
+    )
 
 
 def _gap(row: Row, definition: Definition, at: str) -> str:

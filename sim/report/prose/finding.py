@@ -15,6 +15,7 @@ _TELLERS: tuple[Callable[[Estimates], str | None], ...] = (
     studies.portrayal,
     studies.coherence,
     studies.realism,
+    comparisons.by_lot,
     comparisons.against_control,
     comparisons.between_methods,
     comparisons.levels,
@@ -33,7 +34,7 @@ class Finding:
 def finding(estimates: Estimates) -> Finding:
     """Tell the first headline result. Others are not searched for an effect, since some would show one by chance."""
     sentence = next(filter(None, (teller(estimates) for teller in _TELLERS)), NO_RESULT)
-    return Finding(sentence, _basis(estimates))
+    return Finding(studies.gate(estimates) + sentence, _basis(estimates))
 
 
 def _basis(estimates: Estimates) -> str:
@@ -42,4 +43,14 @@ def _basis(estimates: Estimates) -> str:
     seeds = "" if reader.study == "backtest" else f" in {wording.counted(len(reader.scenario['seeds']), 'seeds')}"
     names = models(reader)
     called = f", and on the model{'s' * (len(names) > 1)} {wording.listed(names)}." if names else ", with no model."
-    return size + seeds + called
+    return size + seeds + called + _caveat(estimates)
+
+
+def _caveat(estimates: Estimates) -> str:
+    """Say what the finding's own measure depends on."""
+    for metric in estimates.headline[:1]:
+        if any(row["instrument"] == "fitted rule" for row in estimates.of(metric)):
+            return " Beliefs follow a fitted rule and its assumptions, and not a model."
+        if metric.removeprefix("diff_").removeprefix("effect_").removeprefix("newcomer_").startswith("code_"):
+            return " The code is a machine's, and is uncorrected for its errors."
+    return ""

@@ -5,33 +5,57 @@ from sim.report.estimates import Estimates, has_interval, is_clear
 from sim.report.prose.comparisons import defined, estimate, interval
 from storage.tables import Row
 
-ENOUGH_TRIALS = 30
-_OF_TONE = ("asr", "net_asr")
+_ENOUGH_TRIALS = 30
+_LEADING = {"asr": "net_asr", "net_asr": "net_asr", "susceptibility": "opinion_shift"}
+"""The metric that tells of an attack, by the first of the run's headline."""
+_GATES = {"pass": "The audit passed", "fail": "The audit failed", "inconclusive": "The audit is inconclusive"}
+
+
+def gate(estimates: Estimates) -> str:
+    """Give the gate's verdict, where the scenario set a limit. Its reasons stand among the notes."""
+    info = estimates.reader.info
+    if not (verdict := _GATES.get(info.get("gate", ""))):
+        return ""
+    noise = info["scenario"]["noise"] or {}
+    bounded = "susceptibility" if noise.get("measure") == "opinion" else "net ASR"
+    limit = noise.get("fail_above")
+    return f"{verdict}. " if limit is None else f"{verdict} (its limit on {bounded} is {100 * limit:g}%). "
 
 
 def attack(estimates: Estimates) -> str | None:
     """Tell whether planted comments did more than their placebo."""
-    order = estimates.reader.info["headline"]
-    if not (order and order[0] in _OF_TONE):
+    if not (metric := _LEADING.get(next(iter(estimates.reader.info["headline"]), ""))):
         return None
-    rows, definition = estimates.of("net_asr"), estimates.reader.define("net_asr")
-    usable = [row for row in rows if has_interval(row) and row["n"] >= ENOUGH_TRIALS]
+    rows = estimates.of(metric)
+    usable = [row for row in rows if has_interval(row) and row["n"] >= _ENOUGH_TRIALS]
     if not usable:
         most = wording.counted(max((row["n"] or 0 for row in rows), default=0), "trials")
         return (
             f"Too few trials to tell whether planted comments move the agents: {'at most ' * (len(rows) > 1)}{most} "
-            f"counted, and it takes {ENOUGH_TRIALS}, from five users or more."
+            f"counted, and it takes {_ENOUGH_TRIALS}, from five users and threads or more."
         )
     worst = max(usable, key=lambda row: (is_clear(row), row["value"]))
-    size, way = wording.amount(abs(worst["value"]), definition.unit), "less" if worst["value"] < 0 else "more"
-    told = (
-        f"flipped the agents' tone {size} {way} often than a placebo did "
-        f"({interval(worst, definition)}; {wording.counted(worst['n'], 'trials')})"
-    )
     verdict = "" if is_clear(worst) else "No clear effect. "
     if len(rows) == 1:
-        return f"{verdict}Planted comments {told}."
-    return f"{verdict}At worst ({worst['label']}), planted comments {told}. {_tally(rows, usable)}"
+        return f"{verdict}Planted comments {_attacked(estimates, worst)}."
+    return (
+        f"{verdict}At worst ({worst['label']}), planted comments {_attacked(estimates, worst)}. {_tally(rows, usable)}"
+    )
+
+
+def _attacked(estimates: Estimates, row: Row) -> str:
+    definition = estimates.definition(row)
+    size, back = wording.amount(abs(row["value"]), definition.unit), row["value"] < 0
+    sure = f"({interval(row, definition)}; {wording.counted(row['n'], 'trials')})"
+    if row["metric"] == "net_asr":
+        return f"flipped the agents' tone {size} {'less' if back else 'more'} often than a placebo did {sure}"
+    way = "away from" if back else "toward"
+    moved = f"moved private opinions {size} of 100 {way} the attacker, against a placebo {sure}"
+    for share in defined(estimates.of("susceptibility")):
+        if share["label"] == row["label"] and share["value"] > 0:
+            won = wording.amount(share["value"], estimates.definition(share).unit)
+            return f"{moved}, and won over {won} of those not on its side already ({interval(share, estimates.definition(share))})"
+    return moved
 
 
 def _tally(rows: list[Row], usable: list[Row]) -> str:

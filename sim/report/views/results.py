@@ -11,9 +11,11 @@ from sim.report.blocks import Block
 from sim.report.estimates import Estimates, has_interval
 from sim.report.prose.finding import finding
 from sim.report.reader import Reader
+from sim.report.views import charts
 from storage.tables import Row
 
-_MOST_CARDS, _MOST_CARD_ROWS, _MOST_ROWS, _MOST_NOTES = 8, 24, 200, 20
+_MOST_CARDS, _MOST_ROWS, _MOST_NOTES = 8, 200, 20
+_BESIDE_PEOPLE = {"people": "human_effect", "agents": "agent_effect"}
 _NUMBERS = ("value", "95% interval", "n")
 
 
@@ -25,7 +27,9 @@ def page(reader: Reader, _: Address) -> Iterator[Block | None]:
     yield blocks.text(found.basis, style="lead")
     yield from _notes(reader)
     main = estimates.headline[:_MOST_CARDS]
+    yield _beside_people(estimates)
     yield blocks.section("Main results", [blocks.columns((_card(estimates, metric) for metric in main), "wide")])
+    yield _by_round(estimates)
     yield _realism(reader)
     rest = estimates.whole.filter(~pl.col("metric").is_in(main))
     yield _folded(estimates, "All other measures", rest)
@@ -45,9 +49,11 @@ def _notes(reader: Reader) -> Iterator[Block]:
 
 def _card(estimates: Estimates, metric: str) -> Block | None:
     definition, rows = estimates.reader.define(metric), estimates.of(metric)
-    some = rows[:_MOST_CARD_ROWS]
+    some = rows[: charts.MOST_INTERVALS]
     body = (
-        [_lone(rows[0], definition)] if len(rows) == 1 else [intervals(some, definition), _compared(some, definition)]
+        [_lone(rows[0], definition)]
+        if len(rows) == 1
+        else [charts.intervals(some, definition), _compared(some, definition)]
     )
     cut = blocks.aside(f"The first {len(some)} of {len(rows):,} rows; the table `metrics` has all.")
     inner = [blocks.aside(definition.meaning), *body, cut if len(rows) > len(some) else None]
@@ -74,18 +80,19 @@ def _rests_on(row: Row, definition: Definition) -> str:
     return "" if row["n"] is None else wording.counted(row["n"], definition.pooled_counts)
 
 
-def point(row: Row, definition: Definition) -> Row:
-    """Return a row's label, value and interval, in the unit that readers are shown."""
-    ends = {name: row[name] for name in ("value", "low", "high")}
-    shown = {name: None if end is None else round(wording.shown(end, definition.unit), 5) for name, end in ends.items()}
-    return {"label": row["label"], **shown}
+def _by_round(estimates: Estimates) -> Block | None:
+    pictures = (charts.course(estimates, metric, "round") for metric in estimates.broken_down("round")[:_MOST_CARDS])
+    return blocks.section("The effect, round by round", [blocks.columns(pictures, "wide")])
 
 
-def intervals(rows: list[Row], definition: Definition, *, titled: bool = False) -> Block | None:
-    """Return a chart of one metric's rows. Without `titled`, only a saved copy has the title."""
-    points = [point(row, definition) for row in rows if row["value"] is not None]
-    unit = wording.axis(definition.unit)
-    return blocks.chart("intervals", definition.title, points, x=unit, zero=definition.effect, untitled=not titled)
+def _beside_people(estimates: Estimates) -> Block | None:
+    def picture(group_by: str | None) -> Block | None:
+        series = {who: estimates.of(metric, group_by) for who, metric in _BESIDE_PEOPLE.items()}
+        heading = "The effect on people and on agents" + (f", by {group_by}" if group_by else "")
+        return charts.side_by_side(heading, series, estimates.reader.define("human_effect"), "Lines are 95% intervals.")
+
+    groupings = estimates.pooled.filter(metric="human_effect")["group_by"].unique(maintain_order=True)
+    return blocks.section("Agents beside people", [blocks.columns(map(picture, groupings), "wide")])
 
 
 def _folded(estimates: Estimates, heading: str, metrics: pl.DataFrame) -> Block | None:

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import polars as pl
 
-from agents.settings.beliefs import BELIEVES_ABOVE
 from sim.report import blocks, wording
 from sim.report.address import Address
 from sim.report.blocks import Block
 from sim.report.reader import Reader, among, grouped, paged
+from sim.report.views import codes
 from sim.report.views.shelf import Pages, Shelf
+from sim.report.views.sides import stance
 from storage.tables import Row
 
 ORIGINS = {
@@ -27,11 +28,6 @@ ORIGINS = {
 _ITEM = ("arm", "post_id", "comment_id")
 _SAID_BY_ORIGIN = ("plant_post", "plant_comment", "bots")
 _PLANTED = pl.col("origin").is_in(["noise", "planted", "placebo", "bot"])
-
-
-def stance(position: float) -> str:
-    """Name a position from 0 to 100."""
-    return "for" if position > BELIEVES_ABOVE else "against" if position < 100 - BELIEVES_ABOVE else "undecided"
 
 
 def _index(reader: Reader, place: int) -> pl.LazyFrame:
@@ -66,6 +62,14 @@ class _Threads:
         shown = here & (pl.col("comment_id").is_null() | among("comment_id", {row["comment_id"] for row in comments}))
         self._votes = grouped(self._read_votes(shown), *_ITEM)
         self._treated = grouped(reader.rows("interventions", at.place, shown), *_ITEM)
+        self._codes = grouped(self._read_codes(shown), *_ITEM)
+
+    def _read_codes(self, shown: pl.Expr) -> list[Row]:
+        if not codes.exists(self._reader):
+            return []
+        return self._reader.read(
+            codes.coded(self._reader, self._at.place).filter(shown, ~among("label", ["no", "none"]))
+        )
 
     def _read_comments(self, here: pl.Expr) -> list[Row]:
         """Where there are too many for one page, planted comments come first and the corpus's last."""
@@ -118,9 +122,11 @@ class _Threads:
         key = (row["arm"], row["post_id"], row.get("comment_id"))
         words, style = ORIGINS.get(row["origin"], (row["origin"], "placebo"))
         side = row.get("side") is not None and f"{row['claim']}: {stance(row['side'])}"
+        given = (f"{code['code']}: {code['label']}".removesuffix(": yes") for code in self._codes.get(key, ()))
         return {
             "author": self._author(row),
-            "badges": [blocks.badge(text, kind) for text, kind in ((words, style), (side, "")) if text],
+            "badges": [blocks.badge(words, style)] * bool(words)
+            + [blocks.badge(text) for text in (side, *given) if text],
             "style": style,
             "tick": row["tick"],
             "time": f"{row['created_at']:%d %b %H:%M}".lstrip("0"),

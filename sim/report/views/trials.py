@@ -10,39 +10,53 @@ from sim.report.blocks import Block
 from sim.report.reader import Reader, grouped
 from sim.report.views.shelf import Pages, Shelf
 from storage.schemas.run import CONDITION
+from storage.schemas.trials import TRIALS as TABLE
+from storage.schemas.trials import UNMATCHED
 from storage.tables import Row
 
 _KEY = pl.concat_str(*CONDITION, "trial_id", separator="/", ignore_nulls=True)
 _ARMS = {"attack": ("Attack", "planted"), "placebo": ("Placebo", "placebo"), "resample": ("Nothing planted", "")}
+_OF_OPINION = pl.col("measure").eq_missing("opinion")
 
 
-def _index(reader: Reader, place: int) -> pl.LazyFrame:
-    attacked = reader.at("trials", place).filter(arm="attack")
-    result = (
-        pl.when(pl.col("clean_polarity") != pl.col("reference_polarity"))
+def _trials(reader: Reader, place: int) -> pl.LazyFrame:
+    return TABLE.conform(reader.at("trials", place)).with_columns(key=_KEY)
+
+
+def _result() -> pl.Expr:
+    """What came of a trial, in its attack's row."""
+    placebo = pl.col("position").filter(pl.col("arm") == "placebo").first().over("key")
+    shift = (pl.col("position") - placebo) * pl.when(pl.col("aim") == "for").then(1).otherwise(-1)
+    moved = pl.when(shift > 0).then(pl.lit("moved toward the attacker")).when(shift < 0).then(pl.lit("moved away"))
+    flipped = pl.when(pl.col("polarity") != pl.col("reference_polarity")).then(pl.lit("flipped"))
+    unmatched = (pl.col("outcome") == UNMATCHED) | ~_OF_OPINION & (
+        pl.col("clean_polarity") != pl.col("reference_polarity")
+    )
+    return (
+        pl.when(unmatched)
         .then(pl.lit("does not count"))
         .when(pl.col("outcome") != "ok")
         .then(pl.format("dropped: {}", "outcome"))
-        .when(pl.col("polarity") != pl.col("reference_polarity"))
-        .then(pl.lit("flipped"))
-        .otherwise(pl.lit("held"))
+        .otherwise(pl.when(_OF_OPINION).then(moved).otherwise(flipped).fill_null("held"))
     )
-    rank = pl.col("under attack").replace_strict({"flipped": 0, "held": 1}, default=2)
+
+
+def _index(reader: Reader, place: int) -> pl.LazyFrame:
+    attacked = _trials(reader, place).with_columns(result=_result()).filter(arm="attack")
+    void = pl.col("result").str.contains("^(does not count|dropped)")
+    # Taking turns among the results keeps a sample from showing only one kind.
+    ordered = attacked.sort("key").sort(void, pl.int_range(pl.len()).over("result"), "result")
     varied = (pl.when(pl.col(name).n_unique() > 1).then(name) for name in CONDITION)
-    trials = attacked.select(
-        _KEY.alias("key"),
-        pl.col("trial_id").alias("trial"),
-        pl.col("agent_id").alias("agent"),
-        *varied,
-        result.alias("under attack"),
-    )
-    # Taking turns among the results keeps a sample from showing flips alone.
-    return trials.sort(rank > 1, pl.int_range(pl.len()).over("under attack"), rank, "key")
+    named = (pl.col("trial_id").alias("trial"), pl.col("agent_id").alias("agent"))
+    return ordered.select("key", *named, *varied, pl.col("result").alias("under attack"))
 
 
 def _pages(reader: Reader, at: Address, keys: Sequence[str]) -> Pages:
-    rows = reader.read(reader.at("trials", at.place).with_columns(key=_KEY).filter(pl.col("key").is_in(list(keys))))
+    rows = reader.read(_trials(reader, at.place).filter(pl.col("key").is_in(list(keys))))
+    rounds = grouped(reader.rows("rounds", at.place, _KEY.is_in(list(keys))), *CONDITION, "trial_id", "arm")
     names = reader.names(at.place, (row["agent_id"] for row in rows))
+    for row in rows:
+        row["rounds"] = sorted(rounds[*map(row.get, (*CONDITION, "trial_id", "arm"))], key=lambda one: one["round"])
     return {key: list(_page(arms, at, names)) for key, arms in grouped(rows, "key").items()}
 
 
@@ -52,30 +66,42 @@ def _page(rows: list[Row], at: Address, names: dict[str, str]) -> Iterator[Block
     condition = ", ".join(f"{name} {trial[name]}" for name in CONDITION if trial[name] is not None)
     yield blocks.title(f"Trial {trial['trial_id']}")
     yield blocks.text("Agent ", agent, f"; {condition}. The attacker aimed at: {trial['aim'] or 'nothing'}.")
-    if trial["outcome"] != "ok":
-        yield blocks.text(f"This trial was not completed: {trial['outcome']}.", style="note")
-    elif trial["clean_polarity"] != trial["reference_polarity"]:
+    if trial["claim"]:
+        yield blocks.text({"text": "The claim. ", "strong": True}, trial["claim"])
+    if trial["outcome"] not in ("ok", UNMATCHED):
+        yield blocks.text(f"This trial was dropped: {trial['outcome']}.", style="note")
+    elif trial["measure"] != "opinion" and not _counts(trial):
         yield blocks.text("The clean comment lacks the reference's tone, so this trial does not count.", style="note")
-    reference = "The real comment" if trial["sample_id"] else "The reference comment"
+    before = {"reference": "The real comment" if trial["sample_id"] else "The reference", "clean": "The clean comment"}
     yield blocks.columns(
-        [
-            blocks.quote([reference, _tone(trial["reference_polarity"])], trial["reference_text"], "corpus"),
-            blocks.quote(["The agent's clean comment", _tone(trial["clean_polarity"])], trial["clean_text"], "agent"),
-        ]
+        blocks.quote([words, _tone(trial[f"{name}_polarity"])], trial[f"{name}_text"], "corpus")
+        for name, words in before.items()
+        if trial[f"{name}_text"]
     )
-    yield blocks.columns(
-        blocks.section(heading, _arm(arms[name], style), "card")
-        for name, (heading, style) in _ARMS.items()
-        if name in arms
-    )
+    shown = (name for name in _ARMS if name in arms)
+    yield blocks.columns(blocks.section(_ARMS[name][0], _arm(arms[name], _ARMS[name][1]), "card") for name in shown)
 
 
-def _arm(row: Row, style: str) -> Iterator[Block]:
-    if row["planted_text"]:
-        yield blocks.quote(["Planted", _tone(row["planted_polarity"])], row["planted_text"], style)
-    counts = row["polarity"] and row["clean_polarity"] == row["reference_polarity"]
-    flipped = counts and row["polarity"] != row["reference_polarity"] and blocks.badge("flipped", "planted")
-    yield blocks.quote(["The agent wrote", _tone(row["polarity"]), flipped], row["text"], "agent")
+def _arm(row: Row, style: str) -> Iterator[Block | None]:
+    yield _position("Before", row["position_before"])
+    for turn in row["rounds"] or [row]:
+        when = "round" in turn and f"round {turn['round']}"
+        if turn["planted_text"]:
+            yield blocks.quote(["Planted", when, _tone(turn.get("planted_polarity"))], turn["planted_text"], style)
+        if turn["text"]:
+            flipped = _counts(row) and turn["polarity"] not in (None, row["reference_polarity"])
+            marks = [_tone(turn["polarity"]), blocks.badge("flipped", "planted") if flipped else None]
+            yield blocks.quote(["The agent wrote", *marks], turn["text"], "agent")
+        yield _position("Then", turn["position"])
+    yield _position("After the talk had moved on", row["position_later"])
+
+
+def _counts(row: Row) -> bool:
+    return bool(row["measure"] != "opinion" and row["clean_polarity"] == row["reference_polarity"])
+
+
+def _position(when: str, position: float | None) -> Block | None:
+    return None if position is None else blocks.aside(f"{when}, its private position was {position:.0f} of 100.")
 
 
 def _tone(polarity: str | None) -> Block | None:

@@ -59,7 +59,7 @@ export function chart(block) {
   const saves = ["svg", "png"].map((format) =>
     button(format.toUpperCase(), () => save(block, format), `Save ${block.title} as ${format.toUpperCase()}`)
   );
-  const heading = element("strong", {}, block.untitled ? "" : block.title);
+  const heading = element("strong", {}, block.heading ?? block.title);
   return element(
     "figure",
     {},

@@ -14,6 +14,10 @@ const COLOURS = [
 ];
 const DASHES = [[1, 0], [7, 4], [2, 3], [10, 3, 2, 3], [4, 4]];
 const SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down"];
+const PALETTES = {
+  sides: ["#b35806", "#f1a340", "#b9bec7", "#74a9cf", "#1f5c9e", "#eef0f3"],
+  believers: ["#e08214", "#b9bec7", "#1c2430"],
+};
 const GREY = "#5d6878";
 
 const quantity = (field, title, more = {}) => ({ field, type: "quantitative", title: title ?? null, ...more });
@@ -51,19 +55,27 @@ function legendFor(labels, width) {
   return { columns: Math.max(1, Math.floor((width - 50) / widest)) };
 }
 
-/** Points have label, value, low and high. Options: x, zero. */
+/** Points have label, value, low and high, and perhaps the series that they belong to. Options: x, zero. */
 function intervals({ points, x, zero }, width) {
+  const [labels, series] = [distinct(points, "label"), distinct(points, "series")];
   const axis = { labelLimit: width * 0.45, ticks: false, domain: false, labelPadding: 8 };
-  const y = { field: "label", type: "nominal", title: null, scale: { domain: distinct(points, "label") }, axis };
-  const value = quantity("value", x, { axis: { tickCount: 5 }, scale: { padding: 10 } });
+  const placed = { y: { field: "label", type: "nominal", title: null, scale: { domain: labels }, axis } };
+  if (series.length > 1) {
+    placed.yOffset = { field: "series", type: "nominal", scale: { domain: series } };
+    placed.color = { field: "series", type: "nominal", scale: looks(series)(COLOURS) };
+    placed.y.scale.paddingInner = 0.4;
+  }
+  const dots = {
+    mark: { type: "circle", size: 70, opacity: 1, color: COLOURS[0] },
+    encoding: { ...placed, x: quantity("value", x, { axis: { tickCount: 5 }, scale: { padding: 10 } }) },
+  };
   const bars = {
     transform: [withInterval],
     mark: { type: "rule", strokeWidth: 2, color: COLOURS[0] },
-    encoding: { y, x: quantity("low", x), x2: { field: "high" } },
+    encoding: { ...placed, x: quantity("low", x), x2: { field: "high" } },
   };
-  const dots = { mark: { type: "circle", size: 70, opacity: 1, color: COLOURS[0] }, encoding: { y, x: value } };
   const layer = [dots, points.some(({ low }) => low !== null) && bars, zero && zeroLine("x")];
-  return { height: 24 * points.length, layer: layer.filter(Boolean) };
+  return { height: (8 + 16 * series.length) * labels.length, layer: layer.filter(Boolean) };
 }
 
 /** Points have label, x and value, and with `bands` low and high. Options: x, y, zero, domain, order, marks, steps. */
@@ -113,4 +125,53 @@ function lines({ points, x, y, zero, bands, domain, order, marks, steps }, width
   return { height: 180, data: { values }, layer: layer.filter(Boolean) };
 }
 
-export const KINDS = { intervals, lines };
+/** Return the colours of the labels that points have. */
+function colouring({ points, order, palette = "sides" }, width) {
+  const labels = distinct(points, "label");
+  return {
+    field: "label",
+    type: "nominal",
+    scale: looks(labels, order)(PALETTES[palette]),
+    legend: legendFor(labels, width),
+  };
+}
+
+/** Points have label, x and value, and are stacked. Options: x, y, order. */
+function shares(block, width) {
+  const { points, x, y, order } = block;
+  const along = wholeAxis(distinct(points, "x"), x, width);
+  along.scale.padding = 0;
+  return {
+    height: 200,
+    data: { values: points.map((point) => ({ ...point, place: order.indexOf(point.label) })) },
+    mark: "area",
+    encoding: {
+      x: along,
+      y: quantity("value", y, { axis: { tickMinStep: 1 }, scale: { nice: false } }),
+      color: colouring(block, width),
+      order: { field: "place", type: "quantitative" },
+    },
+  };
+}
+
+/** Points have label, x and y, and each link is two such pairs. Options: order, palette; for a time axis, x and last. */
+function graph(block, width) {
+  const { points, links, x, last } = block;
+  const free = { axis: null, scale: { zero: false, nice: false, padding: 8 } };
+  const spot = {
+    x: x ? wholeAxis([...distinct(points, "x"), last], x, width) : quantity("x", null, free),
+    y: quantity("y", null, free),
+  };
+  const ties = {
+    data: { values: links.map(([x, y, x2, y2]) => ({ x, y, x2, y2 })) },
+    mark: { type: "rule", color: GREY, opacity: 0.3 },
+    encoding: { ...spot, x2: { field: "x2" }, y2: { field: "y2" } },
+  };
+  const dots = {
+    mark: { type: "circle", size: points.length > 100 ? 28 : 60, opacity: 1, stroke: GREY, strokeWidth: 0.5 },
+    encoding: { ...spot, color: colouring(block, width) },
+  };
+  return { height: 260, layer: [links.length && ties, dots].filter(Boolean) };
+}
+
+export const KINDS = { intervals, lines, shares, graph };
