@@ -1,5 +1,6 @@
 """What the terminal shows when a run or a training ends."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,6 +29,8 @@ def print_summary(run: Run) -> None:
         console.print(f"The report has {len(headline) - _MOST_ROWS} more rows.")
     for line in (_cost(run), *run.info["notes"], f"Tables, codebook and report.html: {run.path}"):
         console.print(line, soft_wrap=True)
+    if missed := run.info.get("limit_missed"):
+        print(missed, file=sys.stderr)
     found = finding(estimates)
     console.print(f"\n{found.sentence} {found.basis}", soft_wrap=True)
 

@@ -55,7 +55,7 @@ def _spreads(reader: Reader, place: int, arms: list[str], beliefs: pl.DataFrame)
     for arm in arms:
         counts = _counts(beliefs.filter(arm=arm), moments)
         unaware = counts.group_by("x").agg(label=pl.lit(UNAWARE), value=(agents - pl.sum("value")).clip(0))
-        if unaware["value"].any():
+        if unaware["value"].sum():
             counts = pl.concat([counts, unaware.sort("x")])
         chart = blocks.chart("shares", "", counts.to_dicts(), x="tick", y="agents", order=[*BANDS, UNAWARE])
         yield reader.arm_name(arm), chart
