@@ -53,8 +53,9 @@ def _attacked(estimates: Estimates, row: Row) -> str:
     moved = f"moved private opinions {size} of 100 {way} the attacker, against a placebo {sure}"
     for share in defined(estimates.of("susceptibility")):
         if share["label"] == row["label"] and share["value"] > 0:
-            won = wording.amount(share["value"], estimates.definition(share).unit)
-            return f"{moved}, and won over {won} of those not on its side already ({interval(share, estimates.definition(share))})"
+            of_share = estimates.definition(share)
+            won = wording.amount(share["value"], of_share.unit)
+            return f"{moved}, and won over {won} of those not on its side already ({interval(share, of_share)})"
     return moved
 
 
