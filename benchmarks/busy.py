@@ -6,7 +6,7 @@ import sys
 from benchmarks.measure import forum, measure, scratch_folder, verdict
 from benchmarks.server import stand_in
 
-SLOTS, CALLS_A_TICK, TICKS, TARGET = 64, 2000, 5, 0.9
+SLOTS, CALLS_A_TICK, TICKS, TARGET = 64, 2000, 5, 0.95
 
 
 def main() -> bool:

@@ -32,6 +32,8 @@ class Measured:
     ended: float
     memory: list[tuple[float, int]]
     """The bytes of all its processes together, at some moments."""
+    driver_seconds: float
+    """The CPU time of the driver's process during the ticks."""
 
     @property
     def steady_seconds(self) -> float:
@@ -76,7 +78,8 @@ def measure(scenario: dict[str, Any], scratch: Path, *, memory: bool = False) ->
             time.sleep(0.2)
         if process.wait():
             raise subprocess.SubprocessError((folder / "log").read_text())
-    return Measured(folder / "run", started, json.loads((folder / "ticks.json").read_text()), time.time(), samples)
+    ticks, cpu = zip(*json.loads((folder / "ticks.json").read_text()), strict=True)
+    return Measured(folder / "run", started, list(ticks), time.time(), samples, cpu[-1] - cpu[0])
 
 
 def verdict(target: str, met: bool) -> bool:
@@ -102,11 +105,11 @@ def _timed_run(scenario: dict[str, Any], folder: Path) -> None:
 
     moments, ticks = [], TickStream.ticks
 
-    async def timed(stream: TickStream, count: int) -> AsyncIterator[int]:
-        async for tick in ticks(stream, count):
-            moments.append(time.time())
+    async def timed(stream: TickStream, *arguments: int) -> AsyncIterator[int]:
+        async for tick in ticks(stream, *arguments):
+            moments.append((time.time(), time.process_time()))
             yield tick
-        moments.append(time.time())
+        moments.append((time.time(), time.process_time()))
 
     TickStream.ticks = timed
     simulate(scenario, out=folder / "run")

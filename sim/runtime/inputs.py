@@ -1,9 +1,10 @@
 """What a study prepares with: the scenario, its corpus, its population, and the services that its jobs need."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
 import agents.prompts
 from agents.casting.big_five import cast_big_five
@@ -31,6 +32,8 @@ from sim.scenario.schema import Scenario
 from storage.corpus import Corpus
 from storage.errors import InputError
 
+Made = TypeVar("Made")
+
 log = logging.getLogger("threadsim")
 
 
@@ -40,21 +43,21 @@ class StudyInputs:
     Args:
         scenario: The scenario.
         tokenizers: The tokenizer that an earlier start of this run chose for each model.
-        corpora: Those that are read already, by their paths. A sweep's variants share them.
+        made: What `once` has made already. A sweep's variants share it.
     """
 
     def __init__(
         self,
         scenario: Scenario,
         tokenizers: Mapping[str, str] | None = None,
-        corpora: dict[tuple[Path, ...], Corpus] | None = None,
+        made: dict[str, Any] | None = None,
     ) -> None:
         self.scenario = scenario
         self.prompts = Prompts.load(_replacements(scenario))
         self.specs: list[ServicesSpec] = []
         self.tokenizers = dict(tokenizers or {})
         self._loaded: dict[str, Tokenizer] = {}
-        self._corpora = {} if corpora is None else corpora
+        self._made = {} if made is None else made
         self._warned = False
 
     @property
@@ -62,9 +65,15 @@ class StudyInputs:
         """The scenario's corpus, with every `u/` mention made the same, so that no pseudonym shapes a prompt."""
         if not self.scenario.corpus:
             raise InputError("corpus: is missing. Name a corpus folder or a dump, such as `corpus: data/my-subreddit`.")
-        if self.scenario.corpus not in self._corpora:
-            self._corpora[self.scenario.corpus] = _read(self.scenario.corpus)
-        return self._corpora[self.scenario.corpus]
+        return self.once(lambda: _read(self.scenario.corpus), "corpus")
+
+    def once(self, make: Callable[[], Made], name: str, *keys: object) -> Made:
+        """Make something once for all variants that have the same corpus and the same values of some keys."""
+        key = repr((name, self.scenario.corpus, keys))
+        if key not in self._made:
+            self._made[key] = make()
+        made: Made = self._made[key]
+        return made
 
     @cached_property
     def codebook(self) -> Codebook:
@@ -146,9 +155,9 @@ class StudyInputs:
 
 
 def inputs_of(variants: Mapping[str, Scenario], tokenizers: Mapping[str, str] | None = None) -> dict[str, StudyInputs]:
-    """Return the inputs of each variant. A corpus that several name is read once."""
-    corpora: dict[tuple[Path, ...], Corpus] = {}
-    return {variant: StudyInputs(scenario, tokenizers, corpora) for variant, scenario in variants.items()}
+    """Return the inputs of each variant. What several have in common is made once."""
+    made: dict[str, Any] = {}
+    return {variant: StudyInputs(scenario, tokenizers, made) for variant, scenario in variants.items()}
 
 
 def _read(paths: tuple[Path, ...]) -> Corpus:

@@ -19,6 +19,7 @@ from sim.engine.messages import Done, Job, Result, ServicesSpec
 from sim.runtime.pause import Pause
 from sim.runtime.schedule import Schedule, Task
 from storage.journal import Call
+from storage.plans import write_plan
 from storage.run_folder import RunFolder
 from storage.schemas.run import CALLS
 from storage.tables import INTEGER, Row, Table
@@ -109,6 +110,7 @@ class TickStream:
         A tick begins once at most `ahead` earlier ones still wait for their tasks.
         """
         self._variant_run.advance(planned=count)
+        write_plan(self._variant_run.folder.path, self._name, count, self._recorded + 1)
         self._count = count
         for tick in range(count):
             await self._wait_for(tick, ahead)

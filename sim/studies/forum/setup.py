@@ -70,36 +70,15 @@ def set_up(inputs: StudyInputs) -> ForumSetup:
     corpus = inputs.corpus if scenario.corpus or "corpus" in scenario.population.sources else None
     clock = Clock.of(settings, corpus)
     known = corpus.before(date(clock.start)) if corpus else None
-    crowd, past = Crowd.of(inputs.cast(known)), Past.of(known, clock.start) if known else None
-    for begins, ends in past.gaps if past else ():
-        span = f"{date(begins):%F} to {date(ends):%F}"
-        log.warning("The corpus has no comment from %s. That time is taken as missing data, and not as a lull.", span)
-    habits = (
-        fit_habits(past, posts_from(corpus, clock.start), settings, scenario.population.seed)
-        if corpus and past
-        else Habits()
-    )
-    rate = habits.comment_rate if settings.comment_rate is None else settings.comment_rate
-    activity: Activity | DailyActivity
-    if corpus and past and "corpus" in scenario.population.sources and settings.activity is None:
-        if scenario.population.size is None if settings.newcomers is None else settings.newcomers:
-            posters = posts_from(corpus, clock.start - clock.life)["author_id"]
-            crowd = crowd.with_newcomers(past, posters, scenario.population.seed)
-        activity = crowd.daily(past, habits, clock, habits.write_share(rate or habits.comment_rate))
-        policy = Policy(
-            habits,
-            settings,
-            clock,
-            habits.write_share(rate),
-            rate > 0,
-            crowd.keenness(past, habits, scenario.population.seed),
-        )
-    elif settings.newcomers:
-        raise InputError("forum.newcomers: needs `population.source: corpus`, and forum.activity left to be fitted.")
-    else:
-        activity, policy = crowd.steady(settings.activity), Policy(habits, settings, clock, rate)
+    past = inputs.once(lambda: _past(known, clock.start), "past", clock.start) if known else None
+    fitted = (clock.start, clock.step, clock.life, settings.feed_size, settings.comment_rate, scenario.population.seed)
+    habits = inputs.once(lambda: _habits(scenario, corpus, past), "habits", fitted)
+    starts = [claim.start for claim in scenario.claims.values() if claim.start.column]
+    people = (clock.start, clock.life, scenario.population, starts, settings.activity is None, settings.newcomers)
+    crowd = inputs.once(lambda: _crowd(inputs, known, past, clock), "crowd", people)
+    roots = inputs.once(lambda: fit_ties(past, crowd.agents) if past else Roots(), "roots", people)
+    activity, policy = _conduct(scenario, crowd, past, habits, clock)
     timeline = Timeline(corpus, clock, settings, crowd.agents, scenario.claims)
-    roots = fit_ties(past, crowd.agents) if past else Roots()
     if scenario.mind.adapters and known:
         warn_of_foresight(scenario.mind.adapters, known.samples["sample_id"])
     population = scenario.population
@@ -115,11 +94,54 @@ def set_up(inputs: StudyInputs) -> ForumSetup:
         policy,
         roots,
         feeds,
-        Interests(crowd.cast),
+        inputs.once(lambda: Interests(crowd.cast), "interests", people),
         spec,
         network,
         _bots(scenario),
     )
+
+
+def _past(known: Corpus, start: int) -> Past:
+    past = Past.of(known, start)
+    for begins, ends in past.gaps:
+        span = f"{date(begins):%F} to {date(ends):%F}"
+        log.warning("The corpus has no comment from %s. That time is taken as missing data, and not as a lull.", span)
+    return past
+
+
+def _habits(scenario: Scenario, corpus: Corpus | None, past: Past | None) -> Habits:
+    if not (corpus and past):
+        return Habits()
+    return fit_habits(past, posts_from(corpus, past.start), scenario.forum, scenario.population.seed)
+
+
+def _activity_is_fitted(scenario: Scenario) -> bool:
+    return "corpus" in scenario.population.sources and scenario.forum.activity is None
+
+
+def _crowd(inputs: StudyInputs, known: Corpus | None, past: Past | None, clock: Clock) -> Crowd:
+    population, newcomers = inputs.scenario.population, inputs.scenario.forum.newcomers
+    crowd = Crowd.of(inputs.cast(known))
+    if past and _activity_is_fitted(inputs.scenario):
+        if population.size is None if newcomers is None else newcomers:
+            posters = posts_from(inputs.corpus, clock.start - clock.life)["author_id"]
+            return crowd.with_newcomers(past, posters, population.seed)
+    elif newcomers:
+        raise InputError("forum.newcomers: needs `population.source: corpus`, and forum.activity left to be fitted.")
+    return crowd
+
+
+def _conduct(
+    scenario: Scenario, crowd: Crowd, past: Past | None, habits: Habits, clock: Clock
+) -> tuple[Activity | DailyActivity, Policy]:
+    """Return when the agents come, and what they then do."""
+    settings = scenario.forum
+    rate = habits.comment_rate if settings.comment_rate is None else settings.comment_rate
+    if not (past and _activity_is_fitted(scenario)):
+        return crowd.steady(settings.activity), Policy(habits, settings, clock, rate)
+    activity = crowd.daily(past, habits, clock, habits.write_share(rate or habits.comment_rate))
+    keenness = crowd.keenness(past, habits, scenario.population.seed)
+    return activity, Policy(habits, settings, clock, habits.write_share(rate), rate > 0, keenness)
 
 
 def _feeds(scenario: Scenario) -> dict[str, Ranking]:
