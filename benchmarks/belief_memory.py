@@ -19,12 +19,13 @@ _TOPICS = [
 
 
 def main() -> bool:
-    """Run it, with every thread about a claim."""
+    """Run it, with every thread about a claim. Without text, shards would have no work."""
     with scratch_folder() as scratch:
         scenario = {
             "corpus": str(scratch / "corpus"),
             "population": {"size": _AGENTS},
             "claims": _CLAIMS,
+            "engine": {"shards": 0},
             "forum": {"text": False, "ticks": 100, "activity": 0.01, "topics": _TOPICS, "start": "2100-01-01T00:00"},
         }
         run = measure(scenario, scratch, memory=True)

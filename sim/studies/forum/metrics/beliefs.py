@@ -112,6 +112,8 @@ def belief_notes(scenario: Scenario, beliefs: pl.LazyFrame) -> Iterator[str]:
         return
     if scenario.mind.beliefs == "model":
         yield f"Beliefs come from the model {_instrument(scenario)}, asked in private, and not from people."
+        if scenario.models["writer"].provider == "local":
+            yield "A small model may answer near 50 whatever position it was told, which looks like consensus."
     else:
         rule, steps = scenario.forum.persuasion, [step for arm in scenario.arms.values() for step in arm.interventions]
         assumed = {
