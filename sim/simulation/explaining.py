@@ -53,8 +53,9 @@ def explain(
     run = load_run(run.path if isinstance(run, Run) else run)
     item = find_item(run, item_id, arm=arm, seed=seed, variant=variant)
     calls = run.scan("calls").filter(**{name: item[name] for name in _PLACE})
+    author = item["author_id"] or ""
     # An attacker's further accounts are named after it.
-    own = calls.filter(pl.col("agent_id").is_in([item["author_id"], item["author_id"].rpartition("_")[0]]))
+    own = calls.filter(pl.col("agent_id").is_in([author, author.rpartition("_")[0]]))
     wanted = set(own.collect()["call_id"])
     if not wanted:
         raise InputError(f"No model wrote '{item_id}': its origin is `{item['origin']}`.")

@@ -23,6 +23,7 @@ class Activity:
         self._rates = rates
         self._cumulative = np.cumsum(rates)
         self._share = share
+        self.mean_visits = share * len(rates)
 
     def active(self, seed: int, tick: int, front_appeal: Callable[[], float]) -> list[int]:
         """Return the positions in the cast of the agents that take a turn, in order."""
@@ -50,6 +51,7 @@ class DailyActivity:
 
     def __init__(self, rates: Numbers, hours: Numbers, start: int, step: int, pull: Pull | None) -> None:
         self._cumulative = np.cumsum(rates)
+        self.mean_visits = float(rates.sum())
         self._hours = hours
         self._peaks = hours.max(axis=0)
         self._start = start

@@ -75,6 +75,11 @@ class ForumStudy:
         self._noise = ForumNoise(inputs, self._setup, scenario.noise) if scenario.noise else None
         self._running: dict[tuple[int, str], ForumArm] = {}
 
+    @property
+    def visits(self) -> float:
+        """About how many visits all seeds and arms will have."""
+        return self._setup.activity.mean_visits * self._setup.clock.ticks * len(self._arms) * len(self._scenario.seeds)
+
     async def run(self, variant_run: VariantRun) -> None:
         """Run all seeds and arms at once, so that each fills the others' waits for the model."""
         seeds = self._scenario.seeds
