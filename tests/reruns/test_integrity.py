@@ -62,7 +62,7 @@ def test_a_replay_keeps_a_table_that_differs_and_mends_one_that_is_damaged(scena
     run = simulate(scenario, out=tmp_path / "run")
     original, file = run["comments"], run.path / "comments.parquet"
     (edited := original.with_columns(text=pl.lit("edited"))).write_parquet(file)
-    with pytest.raises(InputError, match="differ from those in .*: comments. "):
+    with pytest.raises(InputError, match=r"differ from those in .*: comments. "):
         simulate(run.path, replay=True)
     assert run["comments"].equals(edited)
     file.write_bytes(file.read_bytes()[:100])
