@@ -18,7 +18,7 @@ from storage.schemas.run import METRICS
 from storage.tables import Row, Table
 
 BASIS = {
-    "thread_size": "emergent",
+    "thread_size": "fitted",
     "depth": "emergent",
     "reply_delay": "fitted",
     "author_activity": "fitted",
@@ -38,7 +38,10 @@ def ks_distance(one: Numbers, other: Numbers) -> float | None:
     """Return the greatest gap between two samples' distribution functions; None if either is empty."""
     from scipy.stats import ks_2samp  # It takes half a second to import.
 
-    return round(float(ks_2samp(one, other, method="asymp").statistic), 10) if len(one) and len(other) else None
+    if not len(one) or not len(other):
+        return None
+    with np.errstate(divide="ignore"):  # For the p-value of two single values, which is not used.
+        return round(float(ks_2samp(one, other, method="asymp").statistic), 10)
 
 
 def realism(
