@@ -212,5 +212,5 @@ def _measured(item: Item, result: tuple[Measurement | None, Coded]) -> tuple[()]
     return ()
 
 
-def _answered(survey: Survey, agent: str, answers: Mapping[str, str] | Failure) -> Iterator[tuple[Table, Row]]:
+def _answered(survey: Survey, agent: str, answers: Mapping[str, str | Failure]) -> Iterator[tuple[Table, Row]]:
     return ((SURVEYS, row) for row in surveys.answer_rows(survey, agent, answers))
