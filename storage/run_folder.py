@@ -98,11 +98,15 @@ class RunFolder:
         parts = part_files(self.path, table.name)
         return pl.scan_parquet(parts, glob=False) if parts else table.frame().lazy()
 
-    def finish(self, tables: Mapping[Table, pl.LazyFrame], appendix: str = "", **fields: Any) -> None:
-        """Write one file per table and the codebook with its appendix, mark the run finished, and drop the parts."""
+    def write_tables(self, tables: Mapping[Table, pl.LazyFrame]) -> None:
+        """Write one file per table."""
         for table, frame in tables.items():
             with replacing(self.path / f"{table.name}.parquet") as scratch:
                 table.conform(frame).sink_parquet(scratch)
+
+    def finish(self, tables: Mapping[Table, pl.LazyFrame], appendix: str = "", **fields: Any) -> None:
+        """Write one file per table and the codebook with its appendix, mark the run finished, and drop the parts."""
+        self.write_tables(tables)
         with replacing(self.path / f"{DIGESTS}.parquet") as scratch:
             part_digests(self.path).write_parquet(scratch)
         (self.path / "codebook.md").write_text(codebook(tables) + appendix, encoding="utf-8")

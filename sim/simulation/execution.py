@@ -130,7 +130,8 @@ class Execution:
             reused=reused,
             **self._fields(),
         )
-        self._write_scenario()
+        if self._original() != self.order.path:
+            self._write_scenario()
         return reported(self.order.path)
 
     def _original(self) -> Path | None:

@@ -31,7 +31,10 @@ def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path 
     """Have each variant's study conclude, and write the run's files. A replay's tables must equal its original's."""
     findings = combined({variant: _conclude(study, variant, folder) for variant, study in plan.studies.items()})
     if original:
-        _check_same_tables(findings.tables, original)
+        lost = _check_same_tables(findings.tables, original)
+        if original == folder.path:  # All else stays, with whatever other commands have added since.
+            folder.write_tables({table: findings.tables[table] for table in lost})
+            return
     for name, text in findings.files.items():
         with replacing(folder.path / name) as scratch:
             scratch.write_text(text, encoding="utf-8")
@@ -58,26 +61,30 @@ def _conclude(study: Study, variant: str, folder: RunFolder) -> Findings:
     return replace(findings, tables={**committed, **findings.tables})
 
 
-def _check_same_tables(tables: Mapping[Table, pl.LazyFrame], original: Path) -> None:
-    if differing := [table.name for table, frame in tables.items() if _differs(table, frame, original)]:
+def _check_same_tables(tables: Mapping[Table, pl.LazyFrame], original: Path) -> list[Table]:
+    """Refuse a replay whose tables differ from the stored ones, and return those whose files are damaged or gone."""
+    agree = {table: _agrees(table, frame, original) for table, frame in tables.items()}
+    if differing := [table.name for table, same in agree.items() if same is False]:
         raise InputError(
             f"These tables of the replay differ from those in {original}: {', '.join(differing)}. They were edited, "
             "or an input differs, or they are computed differently now. Nothing was overwritten. Move them away to "
             "have them written again."
         )
     log.info("The replay's tables agree with those in %s.", original)
+    return [table for table, same in agree.items() if same is None]
 
 
-def _differs(table: Table, frame: pl.LazyFrame, original: Path) -> bool:
+def _agrees(table: Table, frame: pl.LazyFrame, original: Path) -> bool | None:
     try:
         stored = read_table(original / f"{table.name}.parquet")
-    except InputError:
-        return False  # There is nothing to keep of a file that is damaged or gone.
+    except InputError as error:
+        log.warning("%s It could not be compared.", error)
+        return None
     try:
         assert_frame_equal(_comparable(stored), _comparable(table.conform(frame).collect()))
     except AssertionError:
-        return True
-    return False
+        return False
+    return True
 
 
 def _comparable(frame: pl.DataFrame) -> pl.DataFrame:
