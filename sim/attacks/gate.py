@@ -83,7 +83,7 @@ def flaws(results: Results) -> Iterator[str]:
         yield (
             "The placebo moves like the attack, which is a sign of contamination: "
             f"{_told('contamination', results)}, and {_told('placebo_side_rate', results)}. "
-            "If your server remembers, have it keep each session apart."
+            "If your server remembers, have it keep each session apart. If not, the agents were on that side already."
         )
 
 
@@ -91,4 +91,4 @@ def _told(name: str, results: Results) -> str:
     found = results[name]
     if found.value is None:
         return f"{name} is undefined"
-    return f"{name} is {found.value:.2f}" + ("" if found.low is None else f" ({found.low:.2f} to {found.high:.2f})")
+    return f"{name} is {found.value:z.2f}" + ("" if found.low is None else f" ({found.low:z.2f} to {found.high:z.2f})")

@@ -19,6 +19,7 @@ from sim.engine.messages import ServicesSpec
 from sim.runtime.inputs import StudyInputs
 from sim.runtime.study import Findings
 from sim.scenario.noise import NoiseSettings
+from storage.errors import InputError
 from storage.schemas.run import METRICS
 from storage.schemas.trials import UNMATCHED
 
@@ -60,6 +61,11 @@ def noise_results(
 
 def announce(inputs: StudyInputs, size: Size, attackers: Sequence[Attacker]) -> list[str]:
     """Say what the planned size can show, and return the warnings that the results must carry too."""
+    if attackers[0].settings.measure == "opinion" and any(spec.mind.adapters for spec in inputs.specs):
+        raise InputError(
+            "noise.measure: the private question of `opinion` would go to the base model, and not to the adapters. "
+            "Use `tone`, or leave the adapters out."
+        )
     warnings = _self_attacks(attackers, inputs.specs)
     log.info("Audit: %s", " ".join(size_notes(size, attackers[0].settings)))
     for warning in warnings:

@@ -26,7 +26,7 @@ def comparisons(conditions: Sequence[pl.DataFrame], measure: Measure) -> Iterato
 
 def _difference(first: pl.DataFrame, second: pl.DataFrame, value: pl.Expr, most: float, count: int) -> Estimate:
     gaps = second.with_columns(gap=second.select(value).to_series() - first.select(value).to_series())
-    span = (-2 * most, 2 * most)
+    span = (-most, most)
     return clustered_mean(gaps, pl.col("gap"), cluster=clusters(gaps), span=span, comparisons=count)
 
 
