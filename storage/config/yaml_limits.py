@@ -20,7 +20,7 @@ class BoundedLoader(yaml.SafeLoader):
         self._measures: dict[int, tuple[int, int]] = {}
         """The size and the height of each node that is complete."""
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if isinstance(event, yaml.AliasEvent):
             return self._repeated(super().compose_node(parent, index), event)
@@ -35,7 +35,7 @@ class BoundedLoader(yaml.SafeLoader):
         self._measures[id(node)] = (self._expanded - before, height)
         return node
 
-    def _repeated(self, node: yaml.Node | None, alias: yaml.AliasEvent) -> yaml.Node | None:
+    def _repeated(self, node: yaml.Node, alias: yaml.AliasEvent) -> yaml.Node:
         if id(node) not in self._measures:
             _refuse(f"the anchor '{alias.anchor}' holds itself", alias)
         size, height = self._measures[id(node)]
@@ -51,7 +51,7 @@ class BoundedLoader(yaml.SafeLoader):
             _refuse(f"it is nested more than {_MOST_LEVELS} levels deep", event)
 
 
-def _children(node: yaml.Node | None) -> list[yaml.Node]:
+def _children(node: yaml.Node) -> list[yaml.Node]:
     if isinstance(node, yaml.MappingNode):
         return [child for pair in node.value for child in pair]
     return node.value if isinstance(node, yaml.SequenceNode) else []
