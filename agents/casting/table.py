@@ -1,10 +1,12 @@
 """Casts the people of any table, such as a survey's respondents, by a template over its columns."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 
@@ -20,6 +22,7 @@ Scales: TypeAlias = Mapping[str, tuple[float, float]]
 """The columns from which claims start, each with the two ends of its scale."""
 
 _MOST_LEVELS = 12
+_WHOLE = re.compile(r"-?\d+\.0")
 
 log = logging.getLogger("threadsim")
 
@@ -53,8 +56,11 @@ def table_personas(settings: PopulationSettings, scales: Scales) -> tuple[UserTa
     table = read_table(settings.table, named)
     for name in named:
         table.column(name)
-    table = _kept(table, settings.where)
-    labels = _labels(table, settings, template)
+    table = _kept(_with_whole_numbers(table), settings.where)
+    for column in template.columns:
+        if all(is_missing(row[column]) for row in table.rows):
+            raise InputError(f"{table.source}: the column '{column}' is empty. Take it out of population.persona.")
+    labels = {column: _levels(table, column) for column in sorted(_labels(table, settings, template))}
     answers = {table.column(column): options for column, options in settings.answers.items()}
     starts = {column: (scale, answers.get(table.column(column), ())) for column, scale in scales.items()}
     personas = [
@@ -63,13 +69,20 @@ def table_personas(settings: PopulationSettings, scales: Scales) -> tuple[UserTa
             "table",
             source_id=name,
             circumstances=template.sentences(row),
-            traits=tuple(f"{column}={row[column]}" for column in labels if not is_missing(row[column])),
+            traits=tuple(f"{name}={levels[row[name]]}" for name, levels in labels.items() if row[name] in levels),
             cells={column: _position(row, column, *start) for column, start in starts.items()},
         )
         for number, (row, name) in enumerate(zip(table.rows, _names(table, settings.id), strict=True))
     ]
     template.warn_of_gaps(table.source)
     return table, personas
+
+
+def _with_whole_numbers(table: UserTable) -> UserTable:
+    """pandas and parquet store a column of whole numbers that has a gap as 31.0, 58.0 and so on."""
+    floats = [c for c in table.columns if all(_WHOLE.fullmatch(row[c]) or is_missing(row[c]) for row in table.rows)]
+    rows = (replace(r, cells={**r.cells, **{c: r.cells[c].removesuffix(".0") for c in floats}}) for r in table.rows)
+    return replace(table, rows=tuple(rows))
 
 
 def _kept(table: UserTable, where: Mapping[str, Sequence[str]]) -> UserTable:
@@ -91,12 +104,23 @@ def _labels(table: UserTable, settings: PopulationSettings, template: PersonaTem
     played = {table.column(name) for name in template.columns}
     labels = []
     for column in table.columns:
-        levels = Counter(row[column] for row in table.rows if not is_missing(row[column]))
-        if 2 <= len(levels) <= _MOST_LEVELS and (column in played or 2 * len(levels) <= levels.total()):
+        levels = _levels(table, column)
+        count, answers = len(set(levels.values())), sum(row[column] in levels for row in table.rows)
+        if 2 <= count <= _MOST_LEVELS and (column in played or 2 * count <= answers):
             labels.append(column)
     return [
         column for column in labels if column not in (table.find(settings.id or ""), table.find(settings.weight or ""))
     ]
+
+
+def _levels(table: UserTable, column: str) -> dict[str, str]:
+    """Return the level of each cell. Those that differ only in case, spaces or a full stop take the commonest form."""
+    cells = Counter(row[column] for row in table.rows if not is_missing(row[column]))
+    spellings: dict[str, str] = {}
+    return {
+        cell: spellings.setdefault(" ".join(normalize("NFKC", cell).casefold().split()).removesuffix("."), cell)
+        for cell, _ in cells.most_common()
+    }
 
 
 def _names(table: UserTable, column: str | None) -> Sequence[str | None]:

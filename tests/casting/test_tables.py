@@ -43,7 +43,7 @@ def test_each_row_is_a_persona_and_its_cells_stay_text(cast, caplog):
         "You are 007. You vote {{ 7 * 7 }}.",
     ]
     assert "1 in age" in caplog.text
-    assert (people[0].source_id, people[0].traits) == ("r1", ("age=31", "party_id=Green", "done=1"))
+    assert (people[0].source_id, people[0].traits) == ("r1", ("age=31", "done=1", "party_id=Green"))
     assert [person.cells for person in people] == [{"Q3": "7"}, {"Q3": "1"}, {"Q3": None}, {"Q3": "4"}]
     assert "example.org" not in repr(people)
 
@@ -61,6 +61,12 @@ def test_nobody_is_off_their_weight_by_a_whole_agent(weights, size, seed):
     counts = _weighted_counts(weights, size, seed)
     assert sum(counts) == size
     assert all(abs(count - size * weight / sum(weights)) < 1 for count, weight in zip(counts, weights, strict=True))
+
+
+def test_untidy_cells_make_no_further_groups(cast):
+    people = cast(TABLE, "respondent,age,party_id\n1.0,31.0,Green\n2.0,,GREEN.\n3.0,31.0,Green\n4.0,58.0,Blue\n")
+    assert people[people.find("1")].attributes == ("You are 31.", "You vote Green.")
+    assert [person.traits[-1] for person in people.originals] == [*["party_id=Green"] * 3, "party_id=Blue"]
 
 
 def test_rows_can_be_kept_and_sampled(cast):
