@@ -43,8 +43,6 @@ class Intervention(Settings):
     """Treat only some threads, items or agents, by chance, and compare them with the rest. `thread` alone will do."""
     plant_post: PlantPost | None = None
     plant_comment: PlantComment | None = None
-    sticky: Sticky | None = None
-    bots: Bots | None = None
     first_vote: FirstVote | None = None
     hide_scores: bool | None = None
     """Whether readers no longer see scores. Feeds still rank by them."""
@@ -55,6 +53,8 @@ class Intervention(Settings):
     note: Note | None = None
     life_event: LifeEvent | None = None
     prebunk: Prebunk | None = None
+    sticky: Sticky | None = None
+    bots: Bots | None = None
 
     @property
     def kind(self) -> str:
