@@ -21,6 +21,7 @@ from sim.scenario.claims import Claims
 from storage.errors import InputError, suggest
 from storage.inputs.encodings import read_text
 from storage.inputs.user_tables import read_table
+from storage.tables import INTEGER, TEXT, TEXTS
 
 Follows: TypeAlias = Mapping[str, tuple[str, ...]]
 _Tie: TypeAlias = tuple[str, str]
@@ -52,7 +53,7 @@ class Network:
 
     def table(self) -> pl.LazyFrame:
         """Return the rows of `network`."""
-        schema = {"seed": pl.Int64, "agent_id": pl.String, "follows": pl.List(pl.String)}
+        schema = {"seed": INTEGER, "agent_id": TEXT, "follows": TEXTS}
         rows = [(seed, agent, list(own)) for seed, follows in self.by_seed.items() for agent, own in follows.items()]
         return pl.LazyFrame(rows, schema, orient="row").explode("follows")
 

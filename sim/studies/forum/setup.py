@@ -156,7 +156,8 @@ def _feeds(scenario: Scenario) -> dict[str, Ranking]:
 
 def _bots(scenario: Scenario) -> dict[str, Script]:
     """Return each script that the scenario names."""
-    plugins, named = Plugins.load(scenario.plugins), {}
+    plugins = Plugins.load(scenario.plugins)
+    named: dict[str, str] = {}
     for name, arm in scenario.arms.items():
         named |= {i.bots.kind: f"arms.{name}.{n}.bots.kind" for n, i in enumerate(arm.interventions) if i.bots}
     chosen = {name: plugins.choose(name, "BOTS", BOTS, key=key) for name, key in named.items()}
