@@ -29,6 +29,7 @@ _PERSONA_SHARE, _EXAMPLES_SHARE = 0.3, 0.35
 _LEAST_PER_TEXT = 16
 _CACHED = 4096
 _TITLE_TOKENS = 24
+_NOTICEABLE = 1  # In points of the state. An ordinary visit moves it by less.
 _ROOM_FOR_SCENE = 500
 _LENGTH_HABIT = re.compile(r"You write about \d+ words\.")
 
@@ -43,7 +44,12 @@ class PromptBuilder:
     treatment_share: float = TREATMENT_SHARE
 
     def build(
-        self, persona: Persona | None, examples: Sequence[Example], view: View, mood: str | None
+        self,
+        persona: Persona | None,
+        examples: Sequence[Example],
+        view: View,
+        mood: str | None,
+        state: State | None = None,
     ) -> list[Message]:
         """Return a chat that asks for an answer to the view. Examples give way where it cannot fit."""
         shown, view = _with_one_length(persona, view) if persona and view.words and view.date else (persona, view)
@@ -56,12 +62,12 @@ class PromptBuilder:
         if view.own and view.lines:
             return self._talk(messages, view, mood)
         view = _bare(view) if self.budget < _ROOM_FOR_SCENE else view
-        moods = {"mood": mood, "feeling": _feeling(persona, mood)}
+        moods = {"mood": mood, "feeling": _feeling(persona, mood, state)}
         while True:
             if question := self._question(view, moods, self.budget - self.size(messages) - MESSAGE_TOKENS):
                 return [*messages, Message(role="user", content=question)]
             if len(messages) == 1 and self.treatment_share:
-                return replace(self, treatment_share=0).build(persona, (), view, mood)
+                return replace(self, treatment_share=0).build(persona, (), view, mood, state)
             if len(messages) == 1:
                 raise InputError(
                     f"The prompt '{view.template}' cannot fit {self.budget} tokens. Raise model.prompt_tokens."
@@ -155,9 +161,11 @@ def _with_one_length(persona: Persona, view: View) -> tuple[Persona, View]:
     return (replace(persona, habits=others), view) if persona.history else (persona, replace(view, words=None))
 
 
-def _feeling(persona: Persona | None, mood: str | None) -> str | None:
+def _feeling(persona: Persona | None, mood: str | None, state: State | None) -> str | None:
     """Return a mood that is worth telling: neither calm, nor what a real author's own comments show anyway."""
     usual = persona.baseline if persona and persona.source == "corpus" else State()
+    if state and max(abs(now - vars(usual)[name]) for name, now in vars(state).items()) < _NOTICEABLE:
+        return None
     return None if mood in (usual.in_words(), State().in_words()) else mood
 
 

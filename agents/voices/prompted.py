@@ -55,5 +55,5 @@ async def draft(
 ) -> str | Failure:
     """Write in one call, from whatever is given of the agent."""
     mood = None if services.mind.appraiser == "none" else memory.state.in_words()
-    messages = services.builder.build(persona, examples, view, mood)
+    messages = services.builder.build(persona, examples, view, mood, memory.state)
     return await write_own(caller, "draft", messages, adapter=persona.adapter if persona else None)
