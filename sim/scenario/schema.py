@@ -16,6 +16,7 @@ from sim.scenario.experiment import Arms, Survey
 from sim.scenario.forum import ForumSettings
 from sim.scenario.noise import NoiseSettings
 from sim.scenario.operation import BudgetSettings, EngineSettings
+from sim.scenario.replication import ReplicationSettings
 from sim.scenario.studies import (
     VOICE_NAMES,
     BacktestSettings,
@@ -72,7 +73,7 @@ def _method(model: dict[str, Any], mind: Any, own: Any) -> Any:
 
 _READ_BY = {
     **dict.fromkeys(("forum", "arms", "codes", "surveys"), ("forum",)),
-    **{study: (study,) for study in ("imitation", "coherence", "dialogue", "character")},
+    **{study: (study,) for study in ("imitation", "coherence", "dialogue", "character", "replication")},
     "backtest": ("dialogue", "backtest"),
     "noise": ("forum", "imitation"),
     "claims": ("forum", "imitation"),
@@ -82,7 +83,7 @@ _READ_BY = {
 class Scenario(Settings):
     """One experiment."""
 
-    study: Literal["forum", "imitation", "coherence", "dialogue", "backtest", "character"] = "forum"
+    study: Literal["forum", "imitation", "coherence", "dialogue", "backtest", "character", "replication"] = "forum"
     """The kind of experiment."""
     seeds: Annotated[tuple[Whole, ...], OneOrMore, Field(min_length=1)] = (7,)
     """Each seed is one repeat of the experiment."""
@@ -109,6 +110,7 @@ class Scenario(Settings):
     dialogue: DialogueSettings = DialogueSettings()
     backtest: BacktestSettings = BacktestSettings()
     character: CharacterSettings = CharacterSettings()
+    replication: ReplicationSettings = ReplicationSettings()
     training: Annotated[TrainingSettings, Operational] = TrainingSettings()
     noise: NoiseSettings | None = None
     """Leave out for a run without an attack."""

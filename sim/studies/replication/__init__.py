@@ -1,0 +1,1 @@
+"""Gives agents an experiment that people took, and sets the two side by side."""

@@ -1,0 +1,117 @@
+"""Puts each participant's agent through that participant's condition, and through the control."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from agents.draws import digest
+from agents.models.asking import Failure
+from agents.persona.cast import Cast, agent_id
+from agents.settings.mind import MindSettings
+from sim.engine.tasks import together
+from sim.runtime.inputs import StudyInputs
+from sim.runtime.stream import TickStream, VariantRun
+from sim.runtime.study import Findings
+from sim.studies.replication.jobs import Respond
+from sim.studies.replication.metrics import HEADLINE, compare
+from sim.studies.replication.participants import Participant, read_experiment
+from storage.schemas.replication import ANSWERS
+from storage.schemas.run import AGENTS, METRICS
+from storage.tables import NUMBER, TEXT, TEXTS, Row, Table
+
+_AT_ONCE = 128
+
+log = logging.getLogger("threadsim")
+
+
+class ReplicationStudy:
+    """A person can be in one condition only. An agent can be asked afresh, and so is its own control."""
+
+    tables = (ANSWERS,)
+
+    def __init__(self, inputs: StudyInputs) -> None:
+        self._scenario = scenario = inputs.scenario
+        population, self._settings = scenario.population, scenario.replication
+        self._experiment = inputs.once(
+            lambda: read_experiment(population, self._settings), "experiment", population, self._settings
+        )
+        self._controls = self._experiment.controls()
+        self._sample = [
+            replace(one, persona=replace(one.persona, agent_id=agent_id(number)))
+            for number, one in enumerate(self._experiment.sample(population.size, population.seed))
+        ]
+        self._cast = Cast([one.persona for one in self._sample])
+        log.info("Population: %s agents, for %s people.", f"{len(self._cast):,}", f"{self._people:,}")
+        self._spec = inputs.spec(self._cast, _as_warm_as(scenario.models["writer"].temperature))
+
+    async def run(self, variant_run: VariantRun) -> None:
+        """Ask in every seed at once."""
+        await together(self._ask(variant_run.stream(seed)) for seed in self._scenario.seeds)
+
+    def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
+        """Set the agents' effects beside those of all participants."""
+        agents = self._cast.table()
+        answers = tables[ANSWERS].collect().join(agents.select("agent_id", "traits"), on="agent_id")
+        people = pl.DataFrame(
+            [(p.condition, p.block, p.message, p.persona.traits, p.value) for p in self._experiment.participants],
+            {"arm": TEXT, "block": TEXT, "message": TEXT, "traits": TEXTS, "value": NUMBER},
+            orient="row",
+        )
+        metrics = compare(people, answers.sort("seed", "agent_id"), self._experiment.control)
+        return Findings({AGENTS: agents.lazy(), METRICS: metrics.lazy()}, HEADLINE, list(self._notes(answers)))
+
+    @property
+    def _people(self) -> int:
+        return len(self._experiment.participants)
+
+    async def _ask(self, stream: TickStream) -> None:
+        parts = [self._sample[start : start + _AT_ONCE] for start in range(0, len(self._sample), _AT_ONCE)]
+        async for tick in stream.ticks(len(parts)):
+            jobs = [list(self._jobs(one)) for one in parts[tick]]
+            found = iter(await stream.perform(self._spec, [job for own in jobs for job in own]))
+            answered = zip(parts[tick], jobs, strict=True)
+            stream.add(ANSWERS, [self._row(one, [next(found) for _ in own]) for one, own in answered])
+
+    def _jobs(self, one: Participant) -> Iterator[Respond]:
+        agent, options = one.persona.agent_id, self._settings.options
+        yield Respond(agent, "replication", one.text, one.asked, options)
+        if one.condition != self._experiment.control:
+            controls = self._controls[one.block]
+            yield Respond(
+                agent, "replication-control", controls[digest(agent) % len(controls)].text, one.asked, options
+            )
+
+    def _row(self, one: Participant, answers: Sequence[float | Failure]) -> Row:
+        failures = [answer.outcome.value for answer in answers if isinstance(answer, Failure)]
+        values = [None if isinstance(answer, Failure) else self._settings.on_scale(answer) for answer in answers]
+        return {
+            "agent_id": one.persona.agent_id,
+            "arm": one.condition,
+            "block": one.block,
+            "message": one.message,
+            "outcome": failures[0] if failures else "ok",
+            **dict(zip(("value", "control_value"), values, strict=False)),
+            "human_value": one.value,
+        }
+
+    def _notes(self, answers: pl.DataFrame) -> Iterator[str]:
+        yield f"Each effect is against the condition '{self._experiment.control}'."
+        if len(self._sample) < self._people:
+            yield f"The people's figures rest on all {self._people:,}, and the agents' on {len(self._sample):,} of them."
+        if (self._scenario.population.size or 0) > self._people:
+            yield "Each participant has one agent, whatever population.size. For more answers, add seeds."
+        if unanswered := self._experiment.unanswered:
+            yield f"Participants without an outcome are left out: {unanswered:,}."
+        if failed := (answers["outcome"] != "ok").sum():
+            yield f"{failed:,} of {len(answers):,} agents' rows are left out, since a call failed."
+        if self._scenario.models["writer"].provider == "local" and not self._settings.options:
+            yield "A local model's answer is computed from its likelihoods and not drawn, which narrows its spread."
+
+
+def _as_warm_as(temperature: float | None) -> MindSettings:
+    """Return a mind that answers at the model's own temperature, since the spread of answers is a result."""
+    mind = MindSettings()
+    scoring = mind.scoring if temperature is None else mind.scoring.model_copy(update={"temperature": temperature})
+    return mind.model_copy(update={"scoring": scoring})
