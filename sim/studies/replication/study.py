@@ -99,7 +99,7 @@ class ReplicationStudy:
     def _notes(self, answers: pl.DataFrame) -> Iterator[str]:
         yield f"Each effect is against the condition '{self._experiment.control}'."
         if len(self._sample) < self._people:
-            yield f"The people's figures rest on all {self._people:,}, and the agents' on {len(self._sample):,} of them."
+            yield f"The people's figures rest on all {self._people:,}, and the agents' on {len(self._sample):,}."
         if (self._scenario.population.size or 0) > self._people:
             yield "Each participant has one agent, whatever population.size. For more answers, add seeds."
         if unanswered := self._experiment.unanswered:
