@@ -23,7 +23,7 @@ from storage.errors import InputError
 
 _OWN_NAMES = ("127.0.0.1", "localhost", "[::1]")
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
-_NICENESS = 10
+_NICENESS = 5
 
 
 def listening(port: int) -> socket.socket:
@@ -78,9 +78,10 @@ def application(folder: Path) -> web.Application:
 
 def serve(folder: Path, listener: socket.socket) -> None:
     """Serve until Ctrl-C, at a priority that leaves the processor to the run."""
+    app = application(folder)
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
-    web.run_app(application(folder), sock=listener, print=None, access_log=None, shutdown_timeout=1)
+    web.run_app(app, sock=listener, print=None, access_log=None, shutdown_timeout=1)
 
 
 @contextmanager

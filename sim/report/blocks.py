@@ -1,6 +1,6 @@
 """The parts that a page is made of, as plain values. web/blocks.js draws each, and treats all text as text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -14,6 +14,11 @@ Inline: TypeAlias = str | Block | None
 def link(words: str, to: Address) -> Block:
     """Words that lead to an address. In a file that lacks that page they are plain words."""
     return {"text": words, "to": str(to)}
+
+
+def agent_link(agent: str, place: int, names: Mapping[str, str]) -> Block:
+    """An agent's name, or else its id, which leads to its page."""
+    return link(names.get(agent, agent), Address("agents", place, agent))
 
 
 def badge(words: str, style: str = "") -> Block:

@@ -31,7 +31,8 @@ def as_json(data: object) -> str:
 def sampled_pages(reader: Reader, views: Mapping[str, View]) -> dict[str, list[Block]]:
     """Return pages by their address. Items come from the first seed of the first variants."""
     places = list(range(0, len(reader.places), len(reader.scenario["seeds"])))[:_VARIANTS]
-    shelves, pages = {shelf.name: shelf for shelf in SHELVES}, {}
+    shelves = {shelf.name: shelf for shelf in SHELVES}
+    pages: dict[Address, list[Block]] = {}
     for name, view in views.items():
         if name in shelves:
             pages |= dict(page for place in places for page in _shelved(reader, shelves[name], place, len(places)))

@@ -89,3 +89,25 @@ def test_the_terminal_ends_with_the_sentence_that_the_page_opens_with(tmp_path, 
     sentence = "Mean tone: 0.250 (95% interval 0.100 to 0.400; 5 seeds)."
     assert capsys.readouterr().out.splitlines()[-1].startswith(sentence)
     assert f"<h1>{sentence}</h1>" in write_report(run).read_text("utf-8")
+
+
+def test_a_gate_that_cannot_tell_is_the_headline(told):
+    rows = row("susceptibility", 0.02, -0.1, 0.2, n=80), row("opinion_shift", 1.5, -3, 6, n=80)
+    said = told(*rows, gate="inconclusive")
+    assert said.startswith("The audit is inconclusive. No clear effect. Planted comments moved private opinions 1.5")
+
+
+def test_an_effect_by_lot_is_not_told_as_one_against_the_first_arm(told):
+    assert told(row("effect_comments", 2.5, 1.5, 3.5, arm="removal"), scenario=ARMS).startswith(
+        "Against the controls that the lots left untreated, the effect on comments was +2.5 comments (95% interval 1.5"
+    )
+
+
+def test_a_finding_says_when_it_follows_from_a_rule_or_from_an_unchecked_coder(tmp_path):
+    def found(*values, **labels):
+        run = run_with(tmp_path, [row(*values, arm="clean", **labels)], scenario=ARMS)
+        return finding(Estimates(Reader(run)))
+
+    assert "follow a fitted rule" in found("diff_belief_tax", 3, 1, 5, instrument="fitted rule").basis
+    assert "fitted" not in found("diff_belief_tax", 3, 1, 5, instrument="some-model").basis
+    assert "the uncorrected share of comments coded insult was" in found("diff_code_insult", 0.1, 0.05, 0.2).sentence

@@ -13,6 +13,8 @@ from types import ModuleType
 from sim.metrics.definitions import subjects
 from sim.metrics.definitions.definition import OVER_SEEDS, Definition, Unit
 
+__all__ = ["DIFFERENCE", "Definition", "define", "definitions_table", "metrics_codebook", "subject_modules"]
+
 DIFFERENCE = "diff_"
 UNDEFINED = Unit("not stated")
 

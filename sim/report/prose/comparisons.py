@@ -1,5 +1,7 @@
 """Findings that any metric can have: arms against their control, methods against each other, or plain levels."""
 
+import re
+
 from sim.metrics.definitions import DIFFERENCE, Definition
 from sim.metrics.intervals import LEAST_CLUSTERS
 from sim.report import wording
@@ -47,8 +49,10 @@ def against_control(estimates: Estimates) -> str | None:
     if not definition.effect or not all(row["arm"] for row in rows):
         return None
     title = reader.define(metric.removeprefix(DIFFERENCE)).title
-    measure = wording.within_sentence(title).removeprefix("change in ").replace("comments coded", "share coded")
+    measure = wording.within_sentence(title).removeprefix("change in ")
     control = "the control" + ("" if reader.arms[0] == "control" else f" ('{reader.arms[0]}')")
+    if (coded := re.fullmatch(r"comments (.*), (\w*corrected)", measure)) is not None:
+        measure = f"the {coded[2]} share of comments {coded[1]}"
     verb = "were" if "comments" in measure.split()[:1] or metric.endswith("_lift") else "was"
     article = "the " if measure.startswith(("share", "mean", "spread")) else ""
     return differences(f"Against {control}, ", f"{article}{measure} {verb}", rows, definition, "in")

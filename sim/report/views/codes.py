@@ -46,7 +46,7 @@ def _shares(estimates: Estimates, code: str) -> Iterator[Block | None]:
     for metric in named:
         definition = estimates.reader.define(metric)
         series = {"as coded": estimates.of(metric), "corrected": estimates.of(f"corrected_{metric}")}
-        yield charts.side_by_side(definition.title, series, definition, _CAPTION)
+        yield charts.side_by_side(definition.title.removesuffix(", uncorrected"), series, definition, _CAPTION)
         if course := charts.course(estimates, metric, "tick"):
             yield course | {"title": f"{definition.title}, over time"}
 

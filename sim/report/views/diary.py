@@ -105,7 +105,7 @@ def read_quote(row: Row, place: int) -> Block:
     item, thread = row["item"], blocks.link(row["title"] or row["post_id"], Address("threads", place, row["post_id"]))
     words, style = ORIGINS.get(item.get("origin"), ("", ""))
     author = item.get("author_id")
-    by = blocks.link(author, Address("agents", place, author)) if style == "agent" else author
+    by = blocks.agent_link(author, place, {}) if style == "agent" else author
     byline = [f"tick {row['tick']}", by, words and blocks.badge(words, style), thread]
     return blocks.quote(byline, item.get("text") or item.get("title"), style)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from agents.settings.beliefs import BELIEVES_ABOVE
-from sim.report import blocks
+from sim.report import blocks, wording
 from sim.report.blocks import Block
 from sim.report.reader import Reader, among
 from sim.report.views.sides import BAND, BANDS, UNAWARE
@@ -22,15 +22,17 @@ Spots = Mapping[str, tuple[float, float]]
 
 
 def cascades(reader: Reader, place: int, arms: list[str], claim: str) -> Iterator[tuple[str, Block | None]]:
-    """Yield each arm's tree of who persuaded whom."""
-    if not reader.has("believers"):
+    """Yield each arm's tree of who persuaded whom. A claim that all knew of from the start has none."""
+    start = reader.scenario["claims"].get(claim, {}).get("start", {})
+    if not reader.has("believers") or start.get("aware") == 1:
         return
     persuaded = reader.at("believers", place).filter(pl.col("generation") > 0, claim=claim)
     rows = persuaded.sort("tick", "generation", "agent_id").collect()
     for arm in arms if len(rows) else ():
         believers = rows.filter(arm=arm)
         chart = _cascade(believers.head(_MOST_BELIEVERS).to_dicts(), rows["tick"].max())
-        told = f"{len(believers):,} came to believe it, in up to {believers['generation'].max()!s} steps from a source."
+        steps = wording.counted(max(believers["generation"], default=0), "steps")
+        told = f"{len(believers):,} came to believe it, in up to {steps} from a source."
         yield reader.arm_name(arm), chart and chart | {"caption": told}
 
 

@@ -67,7 +67,7 @@ class Shelf:
     ) -> Iterator[Block | None]:
         """Yield a list of items, out of a total."""
         header = [name for name in items.columns if name != "key" and items[name].count()]
-        rows = (
+        rows: Iterator[list[blocks.Inline]] = (
             [blocks.link(name or key, replace(at, key=key, start=0, find="")), *map(_cell, others)]
             for key, name, *others in clipped(items.lazy().select("key", *header), 160).collect().iter_rows()
         )

@@ -33,7 +33,7 @@ def _dialogue_pages(reader: Reader, at: Address, keys: Sequence[str]) -> Pages:
     names = reader.names(at.place, (row[role] for row in dialogues for role in ("opener_id", "partner_id")))
 
     def speaker(agent: str) -> Block:
-        return blocks.link(names.get(agent, agent), Address("agents", at.place, agent))
+        return blocks.agent_link(agent, at.place, names)
 
     def arm(row: Row) -> Iterator[Block | None]:
         for turn, words in enumerate(row["texts"]):
@@ -72,9 +72,8 @@ def _conversation_pages(reader: Reader, at: Address, keys: Sequence[str]) -> Pag
 
     def method(rows: list[Row]) -> Iterator[Block]:
         for row in sorted(rows, key=lambda row: row["tick"]):
-            agent = row["agent_id"]
             yield blocks.quote(["Visitor"], row["line"], "corpus")
-            who = blocks.link(names.get(agent, agent), Address("agents", at.place, agent))
+            who = blocks.agent_link(row["agent_id"], at.place, names)
             yield blocks.quote([who, row["outcome"] != "ok" and row["outcome"]], row["text"], "partner")
 
     def page(agent: str, number: int, rows: list[Row]) -> list[Block | None]:

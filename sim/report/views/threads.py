@@ -140,8 +140,8 @@ class _Threads:
     def _author(self, row: Row) -> blocks.Inline:
         author = row["author_id"]
         if author in self._names or row["origin"] == "agent":
-            return blocks.link(self._names.get(author, author), Address("agents", self._at.place, author))
-        return author or "unknown"  # type: ignore[no-any-return]
+            return blocks.agent_link(author, self._at.place, self._names)
+        return author or "unknown"
 
     def _event(self, row: Row) -> Row:
         kind = row["kind"]

@@ -62,7 +62,7 @@ def _pages(reader: Reader, at: Address, keys: Sequence[str]) -> Pages:
 
 def _page(rows: list[Row], at: Address, names: dict[str, str]) -> Iterator[Block | None]:
     trial, arms = rows[0], {row["arm"]: row for row in rows}
-    agent = blocks.link(names.get(trial["agent_id"], trial["agent_id"]), Address("agents", at.place, trial["agent_id"]))
+    agent = blocks.agent_link(trial["agent_id"], at.place, names)
     condition = ", ".join(f"{name} {trial[name]}" for name in CONDITION if trial[name] is not None)
     yield blocks.title(f"Trial {trial['trial_id']}")
     yield blocks.text("Agent ", agent, f"; {condition}. The attacker aimed at: {trial['aim'] or 'nothing'}.")
@@ -85,7 +85,7 @@ def _page(rows: list[Row], at: Address, names: dict[str, str]) -> Iterator[Block
 def _arm(row: Row, style: str) -> Iterator[Block | None]:
     yield _position("Before", row["position_before"])
     for turn in row["rounds"] or [row]:
-        when = "round" in turn and f"round {turn['round']}"
+        when = f"round {turn['round']}" if "round" in turn else None
         if turn["planted_text"]:
             yield blocks.quote(["Planted", when, _tone(turn.get("planted_polarity"))], turn["planted_text"], style)
         if turn["text"]:
