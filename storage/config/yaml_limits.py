@@ -35,6 +35,11 @@ class BoundedLoader(yaml.SafeLoader):
         self._measures[id(node)] = (self._expanded - before, height)
         return node
 
+    def fetch_flow_collection_start(self, token: Any) -> None:
+        """The scanner reads far ahead through opening brackets, in time that grows with their square."""
+        super().fetch_flow_collection_start(token)
+        self._check_levels(self.flow_level, self.tokens[-1])
+
     def _repeated(self, node: yaml.Node, alias: yaml.AliasEvent) -> yaml.Node:
         if id(node) not in self._measures:
             _refuse(f"the anchor '{alias.anchor}' holds itself", alias)
@@ -46,7 +51,7 @@ class BoundedLoader(yaml.SafeLoader):
             _refuse(f"its aliases make it more than {_MOST_TIMES} times as long. Use fewer of them", alias)
         return node
 
-    def _check_levels(self, levels: int, event: yaml.Event) -> None:
+    def _check_levels(self, levels: int, event: Any) -> None:
         if levels > _MOST_LEVELS:
             _refuse(f"it is nested more than {_MOST_LEVELS} levels deep", event)
 
