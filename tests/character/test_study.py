@@ -96,6 +96,7 @@ def test_the_shipped_scenario_gives_the_same_tables_on_ray(server, tmp_path):
 
 
 def test_copies_of_a_character_give_no_interval_that_it_lacks_alone(scenario, tmp_path):
+    scenario["character"]["conversations"] = [{"lines": "When?"}]
     run = simulate(scenario, out=tmp_path / "run", overrides={"population.size": 6})
     assert run["replies"]["agent_id"].n_unique() == 6
     assert run["metrics"]["low"].is_null().all()
