@@ -89,6 +89,8 @@ def attack(reader: Reader) -> Sentences:
     kinds = [quoted(kind) + (f" ({_ATTACKS[kind]})" if kind in _ATTACKS else "") for kind in noise["kind"]]
     if reader.study == "forum":
         yield f"The attack {kinds[0]} was aimed at {percent(noise['rate'])} of the threads, at dose {noise['dose'][0]}."
+        if (rounds := noise.get("rounds", 1)) > 1:
+            yield f"An attacker stayed in its thread, and answered replies until it had written {rounds} times."
     if not reader.has("trials"):
         return
     trials = reader.scan("trials").select((pl.col("arm") == "attack").sum()).collect().item()

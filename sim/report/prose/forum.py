@@ -1,4 +1,4 @@
-"""The methods of a forum: the platform, claims, surveys and codes."""
+"""The methods of a forum: the platform, claims and surveys."""
 
 from sim.report.prose.facts import Keys, Sentences, percent, quoted, spelled
 from sim.report.prose.treatments import arms, who
@@ -11,7 +11,7 @@ _AGREEMENT = "five steps from “strongly disagree” to “strongly agree”"
 def paragraphs(reader: Reader) -> list[Sentences]:
     """Return the paragraphs that only a forum has."""
     scenario = reader.scenario
-    return [_platform(scenario), _beliefs(scenario), arms(scenario), _surveys(scenario), _codes(scenario)]
+    return [_platform(scenario), _beliefs(scenario), arms(scenario), _surveys(scenario)]
 
 
 def _platform(scenario: Keys) -> Sentences:
@@ -97,9 +97,3 @@ def _question(keys: Keys) -> str:
     if keys["likert"]:
         return f"to rate {quoted(keys['likert'])} " + (f"as {options}" if options else f"in {_AGREEMENT}")
     return quoted(keys["choice"] or keys["open"]) + (f", with the answers {options}" if options else "")
-
-
-def _codes(scenario: Keys) -> Sentences:
-    if codes := scenario.get("codes"):
-        named = listed(f"{quoted(name)} ({spelled(keys)})" for name, keys in codes.items())
-        yield f"Posts and comments were coded by machine, for {named}."

@@ -7,6 +7,7 @@ from sim.metrics.definitions import DIFFERENCE
 from sim.metrics.intervals import LEAST_CLUSTERS
 from sim.report.estimates import Estimates, has_interval
 from sim.report.prose import designs, forum
+from sim.report.prose.coding import coding
 from sim.report.prose.facts import Keys, Sentences, agent_count, models, percent, quoted, spelled
 from sim.report.reader import Reader, grouped
 from sim.report.wording import counted, listed, within_sentence
@@ -34,6 +35,7 @@ def methods(estimates: Estimates) -> list[str]:
         *(forum.paragraphs(reader) if reader.study == "forum" else [designs.design(reader)]),
         designs.attack(reader),
         _models(reader),
+        coding(reader),
         _analysis(estimates),
     )
     texts = (
@@ -57,6 +59,9 @@ def _overview(reader: Reader) -> Sentences:
         f"We used Threadsim {reader.info['versions']['threadsim']} to simulate "
         f"{counted(agent_count(reader), 'agents')}, cast {source}, "
         f"with the seed{'s' * (len(seeds) > 1)} {listed(seeds)}."
+    )
+    yield (
+        scenario["population"].get("profiles") and "Each was also given a profile of its author's interests and views."
     )
     if scenario["sweep"]:
         varied = listed(f"{key} ({listed(map(spelled, values))})" for key, values in scenario["sweep"].items())
@@ -85,7 +90,9 @@ def _models(reader: Reader) -> Sentences:
     scenario, mind = reader.scenario, reader.scenario["mind"]
     yield len(called) > 1 and f"The models were {listed(called)}."
     for role, model in {"main": scenario["model"], **scenario["roles"]}.items():
-        yield model and f"The {role} model, {model['name']}, ran with {_sampling(model)}."
+        if model:
+            how = "was a function of our own" if model["provider"] == "plugin" else f"ran with {_sampling(model)}"
+            yield f"The {role} model, {model['name']}, {how}."
     if reader.study in ("backtest", "replication"):
         return
     if reader.study not in ("imitation", "character"):

@@ -10,9 +10,11 @@ from sim.report.blocks import Block
 from sim.report.estimates import Estimates
 from sim.report.reader import Reader, among, grouped
 from sim.report.views import charts
+from storage.tables import Row
 
 _TABLES = ("codes", "added_codes")
-_EXAMPLES, _MOST_LABELS = 3, 8
+_LABEL = ("code", "label")
+_EXAMPLES = 3
 _CAPTION = "The coder's errors bias a share, until a labelled sample corrects it. Lines are 95% intervals."
 
 
@@ -27,22 +29,21 @@ def coded(reader: Reader, place: int) -> pl.LazyFrame:
 
 
 def page(reader: Reader, at: Address) -> Iterator[Block | None]:
-    """Yield each code's shares over all seeds, and examples from one place."""
+    """Yield each code's shares over all seeds, and in a forum some coded comments from one place."""
     estimates = Estimates(reader) if reader.run.finished else None
+    examples = grouped(_drawn(reader, at.place) if reader.has("comments") else [], "code")
+    how = blocks.aside(f"Comments drawn by lot from {reader.place_name(at.place)}, for each of the coder's labels.")
     yield blocks.title("Codes")
     yield blocks.columns([reader.place_picker(at)], "controls")
-    for code, labels in _examples(reader, at).items():
+    for code in coded(reader, at.place).select(pl.col("code").unique().sort()).collect()["code"]:
         pictures = blocks.columns(_shares(estimates, code) if estimates else (), "wide")
-        how = blocks.aside(f"Texts drawn by lot from {reader.place_name(at.place)}, for each of the coder's labels.")
-        yield blocks.section(f"The code '{code}'", [pictures, how, blocks.columns(labels[:_MOST_LABELS])])
+        cards = [_card(label, rows, at.place) for label, rows in grouped(examples[code], "label").items()]
+        yield blocks.section(f"The code '{code}'", [pictures, how if cards else None, blocks.columns(cards)])
 
 
 def _shares(estimates: Estimates, code: str) -> Iterator[Block | None]:
-    named = (
-        metric
-        for metric in estimates.whole["metric"].unique(maintain_order=True)
-        if metric.partition("=")[0] == f"code_{code}"
-    )
+    metrics = estimates.whole["metric"].unique(maintain_order=True)
+    named = (metric for metric in metrics if metric.partition("=")[0] == f"code_{code}")
     for metric in named:
         definition = estimates.reader.define(metric)
         series = {"as coded": estimates.of(metric), "corrected": estimates.of(f"corrected_{metric}")}
@@ -51,35 +52,21 @@ def _shares(estimates: Estimates, code: str) -> Iterator[Block | None]:
             yield course | {"title": f"{definition.title}, over time"}
 
 
-def _examples(reader: Reader, at: Address) -> dict[str, list[Block | None]]:
-    """Return for each code a card of examples for each label."""
-    given = (
-        coded(reader, at.place).drop_nulls(["comment_id", "label"]).with_columns(total=pl.len().over("code", "label"))
-    )
-    lots = given.sort("arm", "comment_id").unique(["code", "label", "comment_id"], keep="first", maintain_order=True)
-    drawn = (
-        lots.sort(pl.col("comment_id").hash(0))
-        .group_by("code", "label")
-        .head(_EXAMPLES)
-        .sort("code", "label")
-        .collect()
-    )
-    comments = reader.rows("comments", at.place, among("comment_id", drawn["comment_id"]))
+def _drawn(reader: Reader, place: int) -> list[Row]:
+    """Return a few comments for each code and label. One that several arms share is drawn once."""
+    given = coded(reader, place).drop_nulls(["comment_id", "label"]).with_columns(total=pl.len().over(_LABEL))
+    shuffled = given.sort(pl.col("comment_id").hash(0), "arm")
+    distinct = shuffled.unique([*_LABEL, "comment_id"], keep="first", maintain_order=True)
+    drawn = distinct.group_by(_LABEL).head(_EXAMPLES).sort(_LABEL, maintain_order=True).collect()
+    comments = reader.rows("comments", place, among("comment_id", drawn["comment_id"]))
     texts = {(row["arm"], row["comment_id"]): row["text"] for row in comments}
-    cards: dict[str, list[Block | None]] = {}
-    for (code, label), rows in grouped(drawn.to_dicts(), "code", "label").items():
-        quotes = (
-            blocks.quote(
-                [
-                    row["arm"],
-                    row["instrument"],
-                    blocks.link("its thread", Address("threads", at.place, row["post_id"])),
-                ],
-                texts.get((row["arm"], row["comment_id"])),
-                "agent",
-            )
-            for row in rows
-        )
-        count = blocks.aside(f"{len(rows)} of {rows[0]['total']:,} comments, over all arms")
-        cards.setdefault(code, []).append(blocks.section(f"Coded '{label}'", [count, *quotes], "card"))
-    return cards
+    return [row | {"text": texts.get((row["arm"], row["comment_id"]))} for row in drawn.to_dicts()]
+
+
+def _card(label: str, rows: list[Row], place: int) -> Block | None:
+    def quote(row: Row) -> Block:
+        thread = blocks.link("its thread", Address("threads", place, row["post_id"]))
+        return blocks.quote([row["arm"], row["instrument"], thread], row["text"], "agent")
+
+    count = blocks.aside(f"{len(rows)} of {rows[0]['total']:,} comments, over all arms")
+    return blocks.section(f"Coded '{label}'", [count, *map(quote, rows)], "card")
