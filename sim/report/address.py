@@ -1,6 +1,6 @@
 """Where in the report a reader is. The page keeps it after the `#`, so Back and bookmarks work."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Self
 from urllib.parse import parse_qsl, urlencode
 
@@ -24,7 +24,7 @@ class Address:
     """Words that the list is narrowed to."""
 
     def __str__(self) -> str:
-        given = {name: value for name, value in asdict(self).items() if value and name != "view"}
+        given = {name: value for name, value in vars(self).items() if value and name != "view"}
         return f"{self.view}?{urlencode(given)}" if given else self.view
 
     @classmethod
