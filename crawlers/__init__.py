@@ -1,1 +1,1 @@
-"""From Reddit's data, in the forms that researchers have it, to a corpus."""
+"""From the data of Reddit, Lemmy and Bluesky, in the forms that researchers have it, to a corpus."""

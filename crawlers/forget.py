@@ -87,6 +87,8 @@ def _item(given: str, corpus: Corpus) -> tuple[str, str]:
     name = given.strip()
     if address := re.search(r"/comments/(\w+)(?:/[^/]*/(\w+))?", name):
         name = f"t1_{address[2]}" if address[2] else f"t3_{address[1]}"
+    elif address := re.search(r"/(post|comment)/([\w.~:-]+)/?(?:[?#].*)?$", name):
+        name = _linked(f"c{address[2]}" if address[1] == "comment" else address[2], corpus)
     tables = {"t3_": corpus.posts["post_id"], "t1_": corpus.comments["comment_id"]}
     found = [(ids.name, bare) for prefix, ids in tables.items() if (bare := name.removeprefix(prefix)) in ids]
     if not found:
@@ -94,6 +96,15 @@ def _item(given: str, corpus: Corpus) -> tuple[str, str]:
     if len(found) > 1:
         raise InputError(f"A post and a comment both have the id '{name}'. Write t3_{name} or t1_{name}.")
     return found[0]
+
+
+def _linked(key: str, corpus: Corpus) -> str:
+    """Return the id of the Lemmy or Bluesky item that has this key in its link."""
+    ids = pl.concat([corpus.posts["post_id"], corpus.comments["comment_id"]])
+    found = ids.filter(ids.str.starts_with(f"{key}-")).to_list()
+    if len(found) > 1:
+        raise InputError(f"That address fits {' and '.join(found)}, which come from different places. Give one id.")
+    return found[0] if found else key
 
 
 def _blanked(table: pl.DataFrame, gone: pl.Expr) -> pl.DataFrame:

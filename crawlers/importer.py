@@ -9,12 +9,16 @@ from crawlers.assembly.assembly import Assembly, Recipe
 from crawlers.assembly.filters import Filters
 from crawlers.assembly.times import DateOrder
 from crawlers.fetch.sources import SourceFile, find_sources
+from crawlers.platforms.bluesky import views as bluesky
+from crawlers.platforms.lemmy import views as lemmy
 from crawlers.platforms.reddit.columns import Columns
 from crawlers.platforms.reddit.forms import FileReader
 from crawlers.tally import Progress, Tally, no_progress
 from storage.corpus import Corpus, is_corpus, read_corpus
 from storage.errors import InputError, suggest
 from storage.scratch import scratch_folder
+
+_OTHERS = {lemmy.SIGN: lemmy.writings, bluesky.SIGN: bluesky.writings}
 
 
 def open_corpus(paths: Sequence[Path]) -> Corpus:
@@ -42,12 +46,12 @@ def import_files(
     tally = Tally()
     assembly = Assembly(recipe or Recipe(), filters, tally)
     unwanted = None if "subreddit" in columns.chosen else filters.line_test()
-    reader = FileReader(columns, dates, tally, unwanted, progress)
+    reader = FileReader(columns, dates, tally, unwanted, progress, _OTHERS)
     with scratch_folder() as scratch:
         sources = find_sources(places, scratch, progress)
         batches = _filtered(reader, sources, filters)
         if filters.authors:
-            scout = FileReader(columns, dates, Tally(quiet=True), unwanted, progress)
+            scout = FileReader(columns, dates, Tally(quiet=True), unwanted, progress, _OTHERS)
             theirs = pl.col("post_id").is_in(_threads_of_authors(scout, sources, filters, tally)).fill_null(True)
             batches = (tally.keep(items, theirs, "other_author") for items in batches)
         for items in batches:

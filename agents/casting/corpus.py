@@ -89,15 +89,16 @@ def _persona(identifier: str, author: Row, topics: Sequence[str], days: float) -
     tone = "warm" if mood >= 0.35 else "critical" if mood < 0 else "even"
     length = "terse" if words < 15 else "long" if words >= 45 else "medium"
     rate = author["count"] / days
+    place = author["community"]
+    if place and "." not in place:  # Other platforms' communities name their server.
+        place = f"r/{place}"
     return Persona(
         identifier,
         "corpus",
         source_author_id=author["author_id"],
         innate=(_TONES[tone], *_shown(_MANNERS, texts)),
         learned=(f"You often talk about: {', '.join(topics)}.",) if topics else (),
-        circumstances=(f"You {'are a regular in' if rate >= 1 else 'drop in on'} r/{author['community']}.",)
-        if author["community"]
-        else (),
+        circumstances=(f"You {'are a regular in' if rate >= 1 else 'drop in on'} {place}.",) if place else (),
         habits=(f"You write about {words} words.", *_shown(_HABITS, texts)),
         traits=(f"tone={tone}", f"length={length}"),
         history=tuple(Example(**example) for example in author["history"]),

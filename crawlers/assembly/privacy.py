@@ -14,9 +14,13 @@ from storage.files import config_dir, replacing
 
 PSEUDONYM = re.compile(r"p_[0-9a-f]{16}")
 MENTION = re.compile(
-    r"(?:(?<![A-Za-z0-9])[uU]\\?/|(?:(?<=reddit\.com/)|(?<=[\s(]/)|(?<=^/))user/)((?:\\?[A-Za-z0-9_-]){3,})"
+    r"(?:(?<![A-Za-z0-9])[uU]\\?/|(?:(?<=reddit\.com/)|(?<=[\s(]/)|(?<=^/))user/)"
+    r"((?:\\?[A-Za-z0-9_-]){3,}|@[\w.@:-]+\w)"
 )
-"""`u/name` and links to profiles. Reddit's editor writes an underscore as `\\_`."""
+"""`u/name` and links to profiles. Reddit's editor writes an underscore as `\\_`.
+
+Other platforms' mentions are imported as `u/@name`, and their names may hold dots and a server.
+"""
 MAY_MENTION = r"[uU]\\?/|/user/"
 
 
@@ -53,7 +57,7 @@ class Pseudonyms:
 
 def mentioned(mention: re.Match[str]) -> str:
     """Return the name in a match of `MENTION`."""
-    return mention[1].replace("\\", "")
+    return mention[1].replace("\\", "").removeprefix("@")
 
 
 def _stored_key() -> str:

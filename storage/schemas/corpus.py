@@ -3,7 +3,7 @@
 from storage.tables import FLAG, INTEGER, TEXT, TEXTS, TIME, Column, Table
 
 _AUTHOR = Column(TEXT, "The author's pseudonym; null if the account was deleted.")
-_POST = Column(TEXT, "The post's Reddit id, without `t3_`.")
+_POST = Column(TEXT, "The post's id; for Reddit, without `t3_`.")
 _CREATED = Column(TIME, "When it was written, in UTC.")
 _SCORE = Column(INTEGER, "Upvotes less downvotes, when the data was collected.")
 _DEPTH = Column(INTEGER, "1 directly under the post; null where an ancestor is missing.")
@@ -13,7 +13,7 @@ POSTS = Table(
     "One row per post.",
     {
         "post_id": _POST,
-        "community": Column(TEXT, "The subreddit, without `r/`."),
+        "community": Column(TEXT, "The subreddit without `r/`, a Lemmy community as `name@server`, or `bsky.app`."),
         "author_id": _AUTHOR,
         "created_at": _CREATED,
         "title": Column(TEXT, "The title."),
@@ -27,7 +27,7 @@ COMMENTS = Table(
     "comments",
     "One row per comment. Deleted and removed comments keep their place in the tree.",
     {
-        "comment_id": Column(TEXT, "The comment's Reddit id, without `t1_`."),
+        "comment_id": Column(TEXT, "The comment's id; for Reddit, without `t1_`."),
         "post_id": _POST,
         "parent_id": Column(TEXT, "The comment that it answers; null directly under the post."),
         "author_id": _AUTHOR,

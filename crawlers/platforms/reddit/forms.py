@@ -1,7 +1,8 @@
 """Tells a file's form by its content, and reads it as items."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,18 +11,21 @@ from typing import Any
 
 import polars as pl
 
+from crawlers.assembly.items import framed
 from crawlers.assembly.times import DateOrder
 from crawlers.fetch.archives import unpacked
 from crawlers.fetch.sources import SourceFile
 from crawlers.platforms.reddit.columns import Columns
 from crawlers.platforms.reddit.items import ItemReader, NotRedditDataError
-from crawlers.platforms.reddit.json_records import Numbered, is_json, parse_document, read_records
+from crawlers.platforms.reddit.json_records import Numbered, is_json, parse_document, read_records, read_values
+from crawlers.platforms.walk import Reading
 from crawlers.tally import Progress, Tally, no_progress
 from storage.errors import InputError
 from storage.inputs.sheets import HEAD_BYTES, Sheet, is_binary_table, read_sheets
 from storage.inputs.user_tables import read_table
 
 _FORMS = "Expected JSON Lines, Reddit's thread JSON, a ConvoKit folder, or a CSV, TSV, xlsx or parquet table."
+_AS_SENT = "Save the answers of Lemmy's or Bluesky's API as they were sent."
 
 
 @dataclass
@@ -33,6 +37,8 @@ class FileReader:
     tally: Tally
     unwanted: Callable[[bytes], bool] | None = None
     progress: Progress = no_progress
+    others: Mapping[re.Pattern[bytes], Reading] = field(default_factory=dict)
+    """How to read the JSON of other platforms, by what tells it."""
     columns_seen: set[str] = field(default_factory=set)
     labels_read: list[str] = field(default_factory=list)
 
@@ -56,11 +62,25 @@ class FileReader:
             raise NotRedditDataError(f"{path} is a web page. {_FORMS}")
         if head[257:262] == b"ustar":
             raise NotRedditDataError(f"{path} is a tar archive. Unpack it, and import the folder.")
-        if not is_binary_table(head) and is_json(head, path.name):
+        if is_binary_table(head) or not is_json(head, path.name):
+            yield from self._sheets(path, list(read_sheets(path, stream, self.columns.known, only_expected=True)))
+        elif read := next((read for sign, read in self.others.items() if sign.search(head.replace(b"\0", b""))), None):
+            yield self._of_another_platform(str(path), stream, read)
+        else:
             records = read_records(stream, str(path), self.tally, self.unwanted)
             yield from self._items(str(path), _utterances(path, records) if _is_convokit(path, head) else records)
-        else:
-            yield from self._sheets(path, list(read_sheets(path, stream, self.columns.known, only_expected=True)))
+
+    def _of_another_platform(self, name: str, stream: io.BufferedReader, read: Reading) -> pl.DataFrame:
+        found = (writing for _, value in read_values(stream, name, self.tally) for writing in read(value, self.tally))
+        try:
+            items = framed(found, self.tally)
+        except (KeyError, TypeError, AttributeError, pl.exceptions.ComputeError) as error:
+            raise InputError(
+                f"{name} lacks a field, or has one of the wrong kind ({error!s:.80}). {_AS_SENT}"
+            ) from None
+        if items.is_empty():
+            raise NotRedditDataError(f"{name} holds no posts or comments with their authors. {_AS_SENT}")
+        return items
 
     def _sheets(self, path: Path, sheets: list[Sheet]) -> Iterator[pl.DataFrame]:
         for sheet in sheets:

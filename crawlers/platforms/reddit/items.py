@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import polars as pl
 
 from crawlers.assembly import values
+from crawlers.assembly.items import ITEMS
 from crawlers.assembly.times import DateOrder, ambiguous_date, parse_times, proven_order
 from crawlers.platforms.reddit.batches import Batches
 from crawlers.platforms.reddit.columns import Columns
@@ -12,24 +13,7 @@ from crawlers.platforms.reddit.json_records import Numbered
 from crawlers.platforms.reddit.layouts import RecordLayout
 from crawlers.tally import Tally
 from storage.errors import InputError
-from storage.tables import FLAG, INTEGER, TEXT, TIME
-
-ITEMS = pl.Schema(
-    {
-        "is_post": FLAG,
-        "id": TEXT,
-        "post_id": TEXT,
-        "parent_id": TEXT,
-        "community": TEXT,
-        "author_id": TEXT,
-        "created_at": TIME,
-        "title": TEXT,
-        "text": TEXT,
-        "score": INTEGER,
-        "is_text": FLAG,
-        "retrieved": INTEGER,
-    }
-)
+from storage.tables import INTEGER, TEXT
 
 
 class NotRedditDataError(InputError):

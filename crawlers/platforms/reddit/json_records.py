@@ -47,12 +47,25 @@ def read_records(
         tally: Counts broken lines and `more` stubs.
         unwanted: Tells the lines of other subreddits, which are then not parsed.
     """
+    for line, value in read_values(stream, name, tally, unwanted):
+        if line is None:
+            yield from enumerate(records_in(value, tally), 1)
+        elif type(value) is dict and "id" in value and not value.get("replies") and "comments" not in value:
+            yield line, value
+        else:
+            yield from ((line, record) for record in records_in(value, tally))
+
+
+def read_values(
+    stream: io.BufferedReader, name: str, tally: Tally, unwanted: Callable[[bytes], bool] | None = None
+) -> Iterator[tuple[int | None, Any]]:
+    """Yield the value of each line after its number, or a whole document after None."""
     head = stream.peek(HEAD_BYTES)
     encoding = detect_encoding(head, name)
     text = _PREAMBLE.sub("", head.decode(encoding, "replace"), count=1)
     blocks = _blocks(stream, encoding)
     if _is_document(text.encode()):
-        yield from enumerate(records_in(parse_document(blocks, name), tally), 1)
+        yield None, parse_document(blocks, name)
         return
     end = b"\r" if "\r" in text and "\n" not in text.rstrip() and text.count("\r") > 1 else b"\n"
     for first, lines in _lines(blocks, end, name):
@@ -109,7 +122,7 @@ def _lines(blocks: Iterator[bytes], end: bytes, name: str) -> Iterator[tuple[int
 
 def _parsed(
     lines: list[bytes], first: int, name: str, tally: Tally, unwanted: Callable[[bytes], bool] | None
-) -> Iterator[Numbered]:
+) -> Iterator[tuple[int, Any]]:
     passed = 0
     for number, line in enumerate(lines, first):
         if unwanted and unwanted(line):
@@ -122,10 +135,8 @@ def _parsed(
             if not line.strip(b" \t\r\0\x1a") or line.startswith((b"```", b"//", b"#")):
                 continue
             value = _leniently(line)
-        if type(value) is dict and "id" in value and not value.get("replies") and "comments" not in value:
+        if isinstance(value, dict | list):
             yield number, value
-        elif isinstance(value, dict | list):
-            yield from ((number, record) for record in records_in(value, tally))
         else:
             tally.fault("broken_line", name, number)
     tally.left_out["other_subreddit"] += passed

@@ -1,0 +1,1 @@
+"""Bluesky: the JSON of its public API, and a crawl of it."""

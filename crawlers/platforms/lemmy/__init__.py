@@ -1,0 +1,1 @@
+"""Lemmy: the JSON of its API, and a crawl of version 3 of that API."""

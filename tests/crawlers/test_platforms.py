@@ -1,0 +1,139 @@
+import json
+
+import polars as pl
+import pytest
+
+import sim
+from crawlers.assembly.assembly import Recipe
+from crawlers.forget import forget
+from crawlers.importer import import_files
+from crawlers.platforms.walk import Wanted
+from crawlers.public_crawl import crawl_public
+from crawlers.tally import no_progress
+from storage.corpus import read_corpus
+from storage.errors import InputError, RunStoppedError
+from storage.files import crawls_dir
+from tests.support.importing import assert_same_corpus, imported
+from tests.support.platforms import Bluesky, Lemmy, above, serving
+from tests.support.runs import SHARED_DATA, needs_real_data, threadsim
+
+COMMUNITY = {"lemmy": "plots", "bluesky": "https://bsky.app/profile/ann.plots.example/feed/plots"}
+ANN = {"lemmy": "ann@plots.example", "bluesky": "ann.plots.example"}
+LINK = {"lemmy": "https://plots.example/{kind}/{n}", "bluesky": "https://bsky.app/profile/did:plc:{by}/post/3k{n}"}
+
+
+@pytest.fixture(params=["lemmy", "bluesky"])
+def site(request):
+    with serving(Lemmy() if request.param == "lemmy" else Bluesky()) as served:
+        served.name = request.param
+        yield served
+
+
+def crawled(site, out, **wanted):
+    wanted = Wanted(**wanted or {"communities": [COMMUNITY[site.name]]})
+    return crawl_public(site.name, site.url, 1000, wanted, out, Recipe(), no_progress)
+
+
+def link(site, number):
+    item = site.items[number]
+    return LINK[site.name].format(kind="comment" if item["parent"] else "post", **item)
+
+
+def test_a_crawl_gives_every_comment_its_words_score_and_depth(site, tmp_path):
+    corpus = crawled(site, tmp_path / "corpus")
+    comments = [item for item in site.items.values() if item["parent"]]
+    expected = {(item["text"], 1 + item["n"] % 3, len(above(site.items, item))) for item in comments}
+    assert set(corpus.comments.select("text", "score", "depth").rows()) == expected
+    assert (len(corpus.posts), len(corpus.samples)) == (8, len(comments))
+    assert corpus.posts["author_id"].str.starts_with("p_").sum() == 8
+
+
+def test_a_crawl_that_is_broken_off_resumes_and_studies_run_on_it(site, tmp_path, scenario):
+    whole = crawled(site, tmp_path / "whole")
+    site.requests.clear()
+    site.answered.clear()
+    site.faults = {2: 429, 3: 503, 8: "drop"}
+    with pytest.raises(RunStoppedError, match="same command goes on"):
+        crawled(site, tmp_path / "corpus")
+    site.faults = {}
+    flags = ["--platform", site.name, "--server", site.url, "--community", COMMUNITY[site.name], "--rate", 1000]
+    assert "Resuming: 5 requests" in threadsim("crawl", *flags, "--out", tmp_path / "corpus").stderr
+    assert len(site.answered) == len(dict(site.answered))
+    assert_same_corpus(read_corpus(tmp_path / "corpus"), whole)
+    assert not list(crawls_dir().glob("*.sqlite"))
+
+    common = {"corpus": str(tmp_path / "corpus"), "model": scenario["model"], "engine": {"shards": 0}}
+    common |= {"mind": {"voice": "few_shot", "critic": "none"}}
+    forum = sim.simulate(common | {"forum": {"ticks": 3, "activity": 1, "comment_rate": 1}}, out=tmp_path / "forum")
+    assert len(forum["comments"].filter(origin="agent")) > 5
+    audit = sim.simulate(
+        common | {"study": "imitation", "noise": {}, "imitation": {"samples": 6, "methods": ["few_shot"]}},
+        out=tmp_path / "audit",
+    )
+    assert len(audit["trials"]) >= 6
+
+
+@pytest.mark.parametrize("form", ["lines", "document", "utf-16"])
+def test_saved_answers_give_the_crawls_corpus(site, tmp_path, form):
+    corpus = crawled(site, tmp_path / "corpus")
+    bodies = [body for _, body in reversed(site.answered)]
+    content = bodies if form == "lines" else json.dumps(bodies, indent=1).encode(form.replace("document", "utf-8"))
+    assert_same_corpus(imported(tmp_path / "raw", {"answers.json": content}), corpus)
+
+
+def test_a_users_comments_come_with_all_that_they_answer(site, tmp_path):
+    corpus = crawled(site, tmp_path / "corpus", users=[ANN[site.name], "nobody.plots.example"])
+    assert len(corpus.samples) == sum(item["by"] == "ann" and bool(item["parent"]) for item in site.items.values())
+    assert corpus.samples["author_id"].n_unique() == 1
+    assert corpus.manifest["left_out"]["user_refused"] == 1
+
+
+def test_the_words_of_what_is_deleted_or_blocked_are_not_kept(site, tmp_path):
+    site.items[3]["gone"] = True
+    corpus = crawled(site, tmp_path / "corpus", threads=[link(site, 1)])
+    assert site.items[3]["text"] not in corpus.comments["text"]
+    if site.name == "lemmy":
+        assert (len(corpus.comments), corpus.manifest["no_sample"]) == (60, {"deleted": 1})
+    else:
+        assert corpus.manifest["left_out"] == {"post_withheld": 1}
+
+
+def test_an_account_that_hides_from_strangers_is_kept_as_deleted(tmp_path):
+    site = Bluesky()
+    site.items[2]["shy"] = True
+    corpus = imported(tmp_path, {"thread.json": [{"thread": site.node(site.items[1], 50, 0)}]})
+    assert corpus.comments.filter(pl.col("text").is_null())["author_id"].to_list() == [None]
+    assert corpus.comments["depth"].null_count() == 0
+
+
+def test_mentions_get_pseudonyms_and_forget_finds_users_and_addresses(site, tmp_path):
+    site.items[5] |= {"by": "bob", "text": f"Ask @{ANN[site.name]}, or see https://bsky.app/profile/ann.plots.example"}
+    if site.name == "lemmy":
+        site.items[5]["text"] = "Ask @ann@plots.example, or see [@ann@plots.example](https://plots.example/u/ann)"
+    site.items[6]["by"], site.items[7]["by"] = "ann", "bob"
+    comments = crawled(site, tmp_path / "corpus").comments
+    ann = comments.filter(text=site.items[6]["text"])["author_id"].item()
+    assert f"Ask u/{ann}, or see u/{ann}" in comments["text"]
+    assert not any("ann" in str(row) for row in comments.rows())
+
+    gone = forget(tmp_path / "corpus", [ANN[site.name]], [link(site, 7)])
+    assert len(gone.posts) + len(gone.comments) == 1 + sum(item["by"] == "ann" for item in site.items.values())
+    assert "Ask [deleted], or see [deleted]" in read_corpus(tmp_path / "corpus").comments["text"]
+
+
+def test_mistakes_are_named(site, tmp_path):
+    with pytest.raises(InputError, match="Give its"):
+        crawled(site, tmp_path / "corpus", threads=["https://plots.example/about"])
+    site.faults = {1: 302}
+    with pytest.raises(InputError, match="Check --server"):
+        crawled(site, tmp_path / "corpus")
+    view = site.view(site.items[2])
+    del (view["comment"] if site.name == "lemmy" else view["record"]["reply"])["path" if "comment" in view else "root"]
+    with pytest.raises(InputError, match="lacks a field"):
+        imported(tmp_path / "raw", {"cut.json": [view]})
+
+
+@needs_real_data
+def test_a_real_answer_of_bluesky_is_one_whole_thread():
+    corpus = import_files([SHARED_DATA / "forms" / "bluesky"])
+    assert (len(corpus.posts), len(corpus.comments), len(corpus.samples)) == (1, 6, 6)
