@@ -82,13 +82,15 @@ def test_every_reader_sees_a_sticky_first_and_the_fitted_forum_goes_on_as_withou
     for table in ("comments", "votes"):
         with_it, without = (run[table].filter(arm=arm).drop("arm") for arm in ("sticky", "control"))
         assert with_it.filter(~pl.col("comment_id").str.starts_with("x").fill_null(False)).equals(without)
-    assert any("`sticky` cannot change who visits" in note for note in run.info["notes"])
+    assert any("`sticky`" in note and "cannot change who visits" in note for note in run.info["notes"])
 
 
 def test_the_contrast_within_a_run_finds_what_lots_did_and_nothing_else(run):
     assert effect(run, "effect_readings", "removed")["high"] < 0
     assert effect(run, "effect_comments", "fed", group="ban")["high"] < 0
-    assert effect(run, "effect_votes", "voted")["low"] > 0  # The higher score stands on top.
+    scores = run["assignments"].filter(arm="voted").join(run["comments"], on=["arm", "comment_id"])
+    means = dict(scores.group_by("treated").agg(pl.mean("score")).rows())
+    assert effect(run, "effect_votes", "voted")["value"] == pytest.approx(means[True] - 1 - means[False])
     assert effect(run, "effect_comments", "sticky")["low"] < 0 < effect(run, "effect_comments", "sticky")["high"]
     fed = (
         run["exposures"]

@@ -8,14 +8,14 @@ from tests.support.manual import blocks
 from tests.support.runs import ROOT
 
 PAGE = "docs/studies.md"
-SMALLER = ["--set", "population.size=20", "--set", "forum.activity=0.5"]
+SMALLER = ["--set", "population.size=30", "--set", "forum.activity=0.5"]
 
 
 def test_the_commands_of_both_studies_run_and_print_what_the_page_shows(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "scenarios").symlink_to(ROOT / "scenarios")
     for command in "".join(blocks(PAGE, "sh")).splitlines():
-        ticks = f"forum.ticks={4 if 'misinformation' in command else 2}"
+        ticks = f"forum.ticks={4 if 'misinformation' in command else 5}"
         done = CliRunner().invoke(application(), [*shlex.split(command)[1:], *SMALLER, "--set", ticks])
         assert done.exit_code == 0, done.output
     capsys.readouterr()
