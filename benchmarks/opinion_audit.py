@@ -26,7 +26,7 @@ def write_audit(arguments: pl.DataFrame, folder: Path) -> None:
     scenario = {
         "population": {"source": "big_five", "size": 300},
         "mind": {"voice": "zero_shot", "appraiser": "none", "critic": "none"},
-        "model": {"provider": "local", "name": MODEL, "max_tokens": 24, "batch_size": 16},
+        "model": {"provider": "local", "name": MODEL, "max_tokens": 32, "batch_size": 16},
         "claims": claims,
         "forum": {"topics": topics, "ticks": 1, "activity": 0.25, "comment_rate": 1, "feed": "interest"},
         "arms": {"clean": {}},

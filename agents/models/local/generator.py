@@ -1,11 +1,12 @@
 """Gathers the requests that wait for a local model, and runs them through CTranslate2, or PEFT for adapters."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ import ctranslate2
 import numpy as np
 
 from agents.draws import digest
-from agents.models.chat import Request
+from agents.models.chat import Message, Request
 from agents.models.local.template import REPETITION_PENALTY, TOP_K, ChatTemplate, threads
 from agents.models.local.weights import converted, fetch_weights
 from agents.settings.model import ModelSettings
@@ -21,6 +22,10 @@ from storage.journal import Answer, Outcome
 
 if TYPE_CHECKING:
     from agents.models.local.adapted import AdaptedModel
+
+_LEAST_LOG_LIKELIHOOD = -4
+
+log = logging.getLogger("threadsim")
 
 
 @dataclass(frozen=True)
@@ -48,8 +53,20 @@ class Generator:
 
     @cached_property
     def _model(self) -> ctranslate2.Generator:
-        folder = str(converted(self._settings))
-        return ctranslate2.Generator(folder, device="auto", compute_type="auto", intra_threads=threads())
+        """Compute in 8 bits, unless that ruins the model, as it does some whose activations have large outliers."""
+        load = partial(ctranslate2.Generator, str(converted(self._settings)), device="auto", intra_threads=threads())
+        if self._counts(model := load(compute_type="auto")):
+            return model
+        del model
+        log.info("%s writes nonsense in 8 bits, so it runs in 32, with four times the memory.", self._settings.name)
+        return load(compute_type="float32")
+
+    def _counts(self, model: ctranslate2.Generator) -> bool:
+        """Tell whether a model expects a row of numbers to go on."""
+        asked = self._template.tokens(self._template.render([Message(role="user", content="Count to nine.")]))
+        answer = self._template.tokens("1, 2, 3, 4, 5, 6, 7, 8, 9")
+        (scored,) = model.score_batch([asked + answer])
+        return bool(np.mean(scored.log_probs[-len(answer) :]) > _LEAST_LOG_LIKELIHOOD)
 
     @cached_property
     def _adapted(self) -> "AdaptedModel":
