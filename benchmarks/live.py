@@ -30,7 +30,7 @@ from storage.schemas.run import CALLS
 
 ARMS, AGENTS, IN_A_PART, IN_A_THREAD, READ_FOR_EACH = ("control", "treated"), 10_000, 500, 100, 5
 TABLES = (POSTS, COMMENTS, VOTES, EXPOSURES, STATES, CALLS)
-PAGES = ("threads", "threads?key=p3", "agents", "agents?key=a7", "tables?key=comments&start=500")
+PAGES = ("threads", "threads?key=p3", "agents", "agents?key=a7", "tables?key=comments&start=500", "methods")
 
 
 def part(arm: str, tick: int) -> dict[str, pl.DataFrame]:
@@ -43,6 +43,7 @@ def part(arm: str, tick: int) -> dict[str, pl.DataFrame]:
         tick=tick,
         post_id=pl.format("p{}", n // IN_A_THREAD),
         comment_id=pl.format("c{}", n),
+        parent_id=pl.when(n % IN_A_THREAD > 0).then(pl.format("c{}", n - 1)),
         agent_id=pl.format("a{}", n % AGENTS),
         author_id=pl.format("a{}", n % AGENTS),
         created_at=datetime(2025, 1, 1, tzinfo=UTC) + pl.duration(seconds=n),

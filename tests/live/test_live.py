@@ -19,7 +19,6 @@ from sim.live.watcher import Watcher
 from storage.parts import part_files
 from tests.report.support import LAST_RELEASE
 from tests.support.browser import follow, launched, needs_chromium, open_first, opened, settled
-from tests.support.faults import error
 from tests.support.runs import command_line, environment, saved
 from tests.support.server import by_chance, dice
 
@@ -125,7 +124,7 @@ def test_a_run_of_the_last_release_is_served_on_loopback_alone_and_left_as_it_wa
 
 
 def test_the_totals_count_shared_answers_once_and_take_in_later_ticks(small, server, tmp_path):
-    server.answer = lambda body: error(400, "No.") if dice(body).random() < 0.2 else by_chance(body)
+    server.answer = lambda body: "" if dice(body).random() < 0.2 else by_chance(body)
     priced = {**server.model, "price": {"prompt": 1000, "completion": 2000}}
     changes = {"model": priced, "arms": {"one": [], "alike": []}}
     watcher = Watcher(tmp_path / "run")

@@ -95,15 +95,18 @@ def _pairs(reader: Reader, place: int, arms: list[str]) -> pl.DataFrame:
         return pl.DataFrame(schema={"arm": pl.String, "one": pl.String, "other": pl.String, "replies": pl.UInt32})
     own, started = (reader.at(name, place).filter(among("arm", arms), origin="agent") for name in ("comments", "posts"))
     items = pl.concat(
-        [
-            own.select("arm", item="comment_id", addressee="author_id"),
-            started.select("arm", item="/" + pl.col("post_id"), addressee="author_id"),
-        ]
+        rows.select(item=_item(key), addressee="author_id")
+        for rows, key in ((own, pl.col("comment_id")), (started, "/" + pl.col("post_id")))
     )
-    replies = own.select("arm", "author_id", item=pl.coalesce("parent_id", "/" + pl.col("post_id")))
+    replies = own.select("arm", "author_id", item=_item(pl.coalesce("parent_id", "/" + pl.col("post_id"))))
     ends = ("author_id", "addressee")
-    edges = replies.join(items, on=["arm", "item"]).filter(pl.col("author_id") != pl.col("addressee"))
+    edges = replies.join(items, on="item").filter(pl.col("author_id") != pl.col("addressee"))
     return edges.group_by("arm", one=pl.min_horizontal(ends), other=pl.max_horizontal(ends)).len("replies").collect()
+
+
+def _item(key: pl.Expr) -> pl.Expr:
+    """Name an item within its arm by a number, which takes less memory in a join."""
+    return pl.concat_str("arm", key, separator=" ").hash()
 
 
 def _laid_out(pairs: pl.DataFrame) -> Spots:

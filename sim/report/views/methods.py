@@ -37,7 +37,7 @@ def _cost(reader: Reader) -> Iterator[Block | None]:
         yield blocks.text("This run called no model.")
         return
     purpose = pl.col("purpose").str.split("/").list.last().str.split(":").list.first()
-    paid = reader.scan("calls").unique("call_id").group_by("model", purpose)
+    paid = reader.scan("calls").filter(pl.col("call_id").hash().is_first_distinct()).group_by("model", purpose)
     totals = paid.agg(pl.len(), (pl.col("outcome") != "ok").sum(), pl.sum("prompt_tokens"), pl.sum("completion_tokens"))
     rows = clipped(totals.sort("model", "purpose"), 120).collect().rows()
     numbers = ["calls", "failed", "tokens read", "tokens written"]
