@@ -77,7 +77,7 @@ def _prompts_stop_growing(scenario: dict[str, Any], scratch: Path) -> bool:
     forum = {"ticks": 500, "activity": 1, "comment_rate": 0.3, "tick_minutes": 15}
     run = simulate(scenario | {"population": {"size": 30}, "forum": forum}, out=scratch / "growth")
     sizes = {}
-    for tick in (50, 500):
+    for tick in (50, 150, 250, 350, 500):
         sizes[tick] = run["calls"].filter(pl.col("tick").is_between(tick - 20, tick - 1))["prompt_tokens"].to_list()
         print(f"In the 20 ticks up to {tick}: mean {fmean(sizes[tick]):,.0f} tokens, longest {max(sizes[tick]):,}")
     return verdict("prompts are no longer at tick 500, within 5%", fmean(sizes[500]) <= 1.05 * fmean(sizes[50]))
