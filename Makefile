@@ -11,7 +11,10 @@ install: .venv/.installed
 	touch $@
 
 demo: install
-	$(BIN)/python -m sim.run scenarios/demo.yaml
+	$(BIN)/python -m sim.run scenarios/demo.yaml --watch </dev/null
+	@echo
+	@echo "Next, open runs/demo/report.html and read the threads side by side. For a study of your own:"
+	@echo "  $(BIN)/threadsim init my-study --example misinformation    # or audit, or replication"
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile

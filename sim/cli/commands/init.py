@@ -10,12 +10,16 @@ import typer
 def command(
     folder: Annotated[Path, typer.Argument(help="Where to put the files.")] = Path(),
     example: Annotated[
-        str, typer.Option(help="The shipped scenario to start from, such as audit or herding.")
+        str,
+        typer.Option(
+            help="The shipped scenario to start from: audit to test a model, misinformation for a forum experiment, "
+            "replication to set agents beside people, or another's name."
+        ),
     ] = "demo",
 ) -> None:
     """Write a starter scenario and its synthetic data.
 
-    Example: threadsim init my-study --example moderation
+    Example: threadsim init my-study --example audit
     """
     from sim.workflows.starter import write_starter
 
