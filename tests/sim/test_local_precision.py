@@ -1,0 +1,30 @@
+import pytest
+
+from agents.models.chat import Request
+from agents.settings.model import ModelSettings
+from tests.support.runs import SMALL_MODEL
+from tests.support.tiny_model import write_tiny_model
+
+pytest.importorskip("ctranslate2")
+
+
+def generator(name):
+    from agents.models.local.generator import Generator
+
+    return Generator(ModelSettings(name=str(name)))
+
+
+def test_only_a_model_that_writes_nonsense_in_8_bits_is_run_in_32(tmp_path):
+    assert generator(SMALL_MODEL)._model.compute_type.startswith("int8")
+    assert generator(write_tiny_model(tmp_path / "random"))._model.compute_type == "float32"
+
+
+def test_questions_that_share_their_context_keep_their_own_answers():
+    model, context = generator(SMALL_MODEL), "Ada keeps bees on the plot by the gate, and sells the honey in May."
+    asked = [f"{context} Do you {verb} with it? Answer with one of: yes, no." for verb in ("agree", "disagree")]
+    requests = [Request([{"role": "user", "content": text}], 1, 0, 1, 0, options=("yes", "no")) for text in asked]
+    model._counts = lambda _: False  # In 8 bits, rounding alone moves a likelihood by some hundredths.
+    prompts = [model.prompt(request) for request in requests]
+    alone = [model.answer([prompt])[0].weights[0] for prompt in prompts]
+    assert [answer.weights[0] for answer in model.answer(prompts[::-1])] == pytest.approx(alone[::-1], abs=1e-3)
+    assert alone[0] != pytest.approx(alone[1], abs=1e-3)
