@@ -11,6 +11,7 @@ from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role, inherit
 from agents.settings.population import PopulationSettings
+from sim.scenario.analysis import AnalysisSettings
 from sim.scenario.claims import Claims
 from sim.scenario.experiment import Arms, Survey
 from sim.scenario.forum import ForumSettings
@@ -72,7 +73,7 @@ def _method(model: dict[str, Any], mind: Any, own: Any) -> Any:
 
 
 _READ_BY = {
-    **dict.fromkeys(("forum", "arms", "codes", "surveys"), ("forum",)),
+    **dict.fromkeys(("forum", "arms", "codes", "surveys", "analysis"), ("forum",)),
     **{study: (study,) for study in ("imitation", "coherence", "dialogue", "character", "replication")},
     "backtest": ("dialogue", "backtest"),
     "noise": ("forum", "imitation"),
@@ -118,6 +119,7 @@ class Scenario(Settings):
     """A forum's arms by name; the first is the control. Default: `clean`; with `noise` also `placebo` and `attack`."""
     surveys: Annotated[tuple[Survey, ...], OneOrMore] = ()
     """Questions to a forum's agents."""
+    analysis: Annotated[AnalysisSettings, Operational] = AnalysisSettings()
     sweep: Annotated[dict[str, list[Any]], Operational] = {}
     """Dotted keys with lists of values. Every combination runs as a `variant`, into one set of tables."""
     variants: Annotated[tuple[str, ...], Operational] = ()

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 from polars.testing import assert_frame_equal
 
+from sim.analysis.primary import analysed
 from sim.engine.start import open_journal
 from sim.metrics.definitions import metrics_codebook
 from sim.runtime.study import Findings, Study, combined
@@ -30,6 +31,8 @@ log = logging.getLogger("threadsim")
 def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path | None, **fields: Any) -> None:
     """Have each variant's study conclude, and write the run's files. A replay's tables must equal its original's."""
     findings = combined({variant: _conclude(study, variant, folder) for variant, study in plan.studies.items()})
+    if plan.scenario.study == "forum":
+        findings = analysed(findings, plan.scenario.analysis)
     if original:
         lost = _check_same_tables(findings.tables, original)
         if original == folder.path:  # All else stays, with whatever other commands have added since.

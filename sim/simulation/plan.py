@@ -6,6 +6,7 @@ from rich.progress import Progress
 
 from agents.models.caller import fingerprint
 from sim import studies
+from sim.analysis.checks import check_analysis
 from sim.engine.engine import Engine
 from sim.engine.ray_start import cluster_at
 from sim.engine.tasks import together
@@ -13,6 +14,7 @@ from sim.runtime.inputs import StudyInputs
 from sim.runtime.pause import Pause
 from sim.runtime.stream import VariantRun
 from sim.scenario.operation import EngineSettings
+from sim.studies.forum.setup import arms_of
 from sim.studies.forum.study import ForumStudy
 from storage.run_folder import RunFolder
 from storage.schemas.run import CALLS
@@ -27,6 +29,9 @@ class RunPlan:
 
     def __init__(self, inputs_by_variant: Mapping[str, StudyInputs]) -> None:
         self.scenario = next(iter(inputs_by_variant.values())).scenario
+        if self.scenario.study == "forum":
+            variants = {variant: inputs.scenario for variant, inputs in inputs_by_variant.items()}
+            check_analysis(variants, arms_of(self.scenario))
         self.studies = {variant: studies.prepare(inputs) for variant, inputs in inputs_by_variant.items()}
         self.tables = list(dict.fromkeys(table for study in self.studies.values() for table in (*study.tables, CALLS)))
         self.specs = [spec for inputs in inputs_by_variant.values() for spec in inputs.specs]

@@ -15,7 +15,7 @@ from sim.metrics.definitions.definition import OVER_SEEDS, Definition, Unit
 
 __all__ = ["DIFFERENCE", "Definition", "define", "definitions_table", "metrics_codebook", "subject_modules"]
 
-DIFFERENCE = "diff_"
+DIFFERENCE, CONTRAST = "diff_", "contrast_"
 UNDEFINED = Unit("not stated")
 
 
@@ -32,6 +32,8 @@ def define(metric: str, study: str | None = None) -> Definition:
     for definition in sorted(known, key=lambda one: (one.name != metric, -len(one.name), one.study is None)):
         if fitted := definition.fitted_to(metric):
             return fitted  # type: ignore[no-any-return]
+    if metric.startswith(CONTRAST):
+        return _of_a_pair(define(metric.removeprefix(CONTRAST), study))
     if metric.startswith(DIFFERENCE):
         return _against_control(define(metric.removeprefix(DIFFERENCE), study))
     return Definition(metric, metric.replace("_", " ").capitalize(), "", UNDEFINED, "observations")
@@ -43,6 +45,16 @@ def _against_control(measure: Definition) -> Definition:
         name=DIFFERENCE + measure.name,
         title=f"{measure.title}: difference from the control",
         meaning=f"{measure.meaning} The value is an arm's less the control's, in the same seed.",
+        interval=OVER_SEEDS,
+    )
+
+
+def _of_a_pair(measure: Definition) -> Definition:
+    return replace(
+        measure.as_difference(),
+        name=CONTRAST + measure.name,
+        title=f"{measure.title}: chosen contrast",
+        meaning=f"{measure.meaning} The value is one arm's or variant's less another's, in the same seed.",
         interval=OVER_SEEDS,
     )
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from sim.report import wording
 from sim.report.estimates import Estimates
-from sim.report.prose import comparisons, studies
+from sim.report.prose import analysis, comparisons, studies
 from sim.report.prose.facts import agent_count, models
 
 NO_RESULT = "This run has too little data for a result."
 
 _TELLERS: tuple[Callable[[Estimates], str | None], ...] = (
+    analysis.beside_people,
+    analysis.chosen_contrast,
     studies.attack,
     studies.portrayal,
     studies.coherence,

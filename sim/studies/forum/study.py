@@ -27,6 +27,7 @@ from sim.studies.forum.metrics.beliefs import belief_headline, belief_measures, 
 from sim.studies.forum.metrics.codes import code_measures, code_notes
 from sim.studies.forum.metrics.contrasts import contrasts, first_vote_lifts, with_pooled
 from sim.studies.forum.metrics.effects import lot_effects
+from sim.studies.forum.metrics.labels import label_measures, levels_of
 from sim.studies.forum.metrics.realism import realism
 from sim.studies.forum.prompt_room import check_room
 from sim.studies.forum.setup import arms_of, set_up
@@ -70,6 +71,7 @@ class ForumStudy:
         check_reach(self._setup)
         check_room(self._setup)
         check_claims(self._setup)
+        self._levels = levels_of(self._setup.crowd.cast, scenario.analysis.by)
         for limit in limits_of(scenario):
             log.warning(limit)
         self._noise = ForumNoise(inputs, self._setup, scenario.noise) if scenario.noise else None
@@ -152,6 +154,9 @@ class ForumStudy:
         if labels := {name: coder.labels for name, coder in self._codebook.coders.items()}:
             runs, ticks = self._runs(*self._arms), self._setup.clock.ticks
             per_seed = pl.concat([per_seed, code_measures(tables[CODES], tables[COMMENTS], labels, runs, ticks)])
+        if self._levels:
+            agents = self._setup.crowd.table()
+            per_seed = pl.concat([per_seed, label_measures(tables, agents, self._levels, per_seed, options, labels)])
         return [per_seed, contrasts(per_seed, control), first_vote_lifts(tables, control)]
 
     def _effects(self, tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:

@@ -49,7 +49,7 @@ def arm_measures(
 
 
 def survey_measures(surveys: pl.LazyFrame, options: Mapping[str, Sequence[str]]) -> pl.DataFrame:
-    """Return each Likert question's mean and each option's share, by tick. The last asking stands for the run."""
+    """Return Likert questions' means and spreads, and options' shares, by tick. The last asking stands for the run."""
     answered = surveys.filter(outcome="ok").collect()
     scored = [answered.filter(kind="likert").with_columns(metric="survey_" + pl.col("question"))] + [
         answered.filter(question=name).with_columns(metric=pl.lit(f"survey_{name}={o}"), value=pl.col("answer") == o)
@@ -58,6 +58,9 @@ def survey_measures(surveys: pl.LazyFrame, options: Mapping[str, Sequence[str]])
     ]
     means = pl.concat(frame.with_columns(pl.col("value").cast(pl.Float64)) for frame in scored)
     means = means.group_by("metric", *RUN, "tick", maintain_order=True).agg(pl.mean("value"), n=pl.len())
+    spreads = scored[0].group_by("question", *RUN, "tick", maintain_order=True)
+    spreads = spreads.agg(pl.col("value").cast(pl.Float64).std().round(10), n=pl.len())
+    means = pl.concat([means, spreads.with_columns(metric="survey_sd_" + pl.col("question")).select(means.columns)])
     last = means.filter(pl.col("tick") == pl.max("tick").over("metric"))
     return pl.concat(METRICS.conform(f) for f in (last, means.with_columns(group_by=pl.lit("tick"), group="tick")))
 

@@ -1,0 +1,30 @@
+"""Refuses, before the run, an `analysis` that names what the run will not have."""
+
+from collections.abc import Collection, Mapping
+
+from sim.metrics.definitions import DIFFERENCE, subject_modules
+from sim.scenario.schema import Scenario
+from storage.errors import InputError, suggest
+
+
+def check_analysis(variants: Mapping[str, Scenario], arms: Collection[str]) -> None:
+    """Check the contrasts and the primary outcome of a forum with some arms."""
+    scenario = next(iter(variants.values()))
+    for pair in scenario.analysis.contrasts:
+        for name in pair:
+            if name not in arms and name not in variants:
+                known = [*arms, *(variants if len(variants) > 1 else ())]
+                raise InputError(f"analysis.contrasts: '{name}' is no arm or variant. {suggest(name, known)}")
+        if not (set(pair) <= set(arms) or set(pair) <= variants.keys()):
+            raise InputError(f"analysis.contrasts: {list(pair)} holds an arm and a variant. Pair two of one kind.")
+    if primary := scenario.analysis.primary:
+        known = [name for own in variants.values() for name in _metric_names(own)]
+        if primary.removeprefix(DIFFERENCE).partition("=")[0] not in known:
+            raise InputError(f"analysis.primary: there is no metric '{primary}'. {suggest(primary, set(known))}")
+
+
+def _metric_names(scenario: Scenario) -> list[str]:
+    """Return the names of all metrics, with the scenario's own words in those of families."""
+    own = [*scenario.claims, *scenario.codes, *(name for survey in scenario.surveys for name in survey.questions)]
+    names = [one.name.partition("=")[0] for module in subject_modules() for one in module.DEFINITIONS]
+    return [name.replace("NAME", word) for name in names for word in (own if "NAME" in name else [""])]

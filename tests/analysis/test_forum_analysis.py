@@ -1,0 +1,141 @@
+import json
+import re
+import shlex
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+from typer.testing import CliRunner
+
+from sim import simulate
+from sim.analysis.power import plan_power, seeds_for
+from sim.analysis.primary import corrected_count
+from sim.cli import application
+from sim.metrics.intervals import mean_over_seeds
+from sim.report.estimates import Estimates
+from sim.report.prose.finding import finding
+from sim.report.reader import Reader
+from storage.errors import InputError
+from tests.support.runs import ROOT
+from tests.support.server import by_chance, prompt_of
+
+RUMOUR = ROOT / "scenarios" / "misinformation.yaml"
+SMALL = {"population.size": 60, "forum.ticks": 8, "forum.activity": 0.5}
+ANALYSIS = {"contrasts": [["label", "prebunk"]], "by": "Party", "primary": "believes_library"}
+
+
+@pytest.fixture(scope="module")
+def pilot(tmp_path_factory):
+    return simulate(RUMOUR, out=tmp_path_factory.mktemp("pilot") / "run", overrides=SMALL | {"analysis": ANALYSIS})
+
+
+def rows(run, metric, **labels):
+    """Return the pooled row, and each seed's value."""
+    found = run["metrics"].filter(metric=metric, **labels)
+    found = found if "group" in labels else found.filter(pl.col("group").is_null())
+    return found.filter(pl.col("seed").is_null()).row(0, named=True), found.drop_nulls("seed").sort("seed")["value"]
+
+
+def test_the_primary_contrast_comes_first_with_its_plain_interval(pilot):
+    label, prebunk = (rows(pilot, "believes_library", arm=arm)[1] for arm in ("label", "prebunk"))
+    found, expected = rows(pilot, "contrast_believes_library", arm="label minus prebunk")[0], label - prebunk
+    assert {key: found[key] for key in ("value", "low", "high", "n")} == pytest.approx(vars(mean_over_seeds(expected)))
+    assert pilot.info["headline"][0] == "contrast_believes_library"
+    assert "'label minus prebunk'" in finding(Estimates(Reader(pilot))).sentence
+
+
+def test_other_differences_are_corrected_for_their_number_and_levels_are_not(pilot):
+    count = corrected_count(pilot["metrics"], "contrast_believes_library")
+    assert count > 10
+    assert f"the {count} other differences" in pilot.info["notes"][0]
+    for metric, comparisons in (("diff_belief_library", count), ("belief_library", 1)):
+        pooled, values = rows(pilot, metric, arm="label")
+        assert pooled["high"] == pytest.approx(mean_over_seeds(values, comparisons=comparisons).high)
+
+
+def test_a_labels_groups_add_up_to_the_whole(pilot):
+    own = pilot["metrics"].filter(arm="label", seed=1)
+    for metric in ("believes_library", "aware_library", "belief_library", "comments"):
+        groups, whole = (
+            own.filter(metric=metric, group_by="party"),
+            own.filter(pl.col("group").is_null(), metric=metric),
+        )
+        total = groups["value"].sum() if metric == "comments" else (groups["value"] * groups["n"]).sum() / whole["n"][0]
+        assert len(groups) > 1
+        assert total == pytest.approx(whole["value"].item())
+
+
+def test_variants_are_contrasted_within_each_arm(tmp_path):
+    sweep = {"sweep": {"forum.persuasion.label_effect": [0, 0.9]}, "variants": ["weak", "strong"], "seeds": [1]}
+    run = simulate(RUMOUR, out=tmp_path / "run", overrides=SMALL | sweep | {"analysis.contrasts": [["strong", "weak"]]})
+    found = {arm: rows(run, "contrast_belief_library", arm=arm)[0] for arm in ("rumour", "label")}
+    assert found["label"]["variant"] == "strong minus weak"
+    assert found["label"]["value"] < found["rumour"]["value"] == 0
+
+
+def test_survey_answers_have_a_spread_whole_and_by_label(server, tmp_path):
+    def answer(body):
+        prompt = prompt_of(body)
+        said = json.dumps({"trust": "agree" if "You are young" in prompt else "disagree"})
+        return said if "researcher" in prompt else by_chance(body)
+
+    server.answer = answer
+    pl.DataFrame({"age": ["young", "old"] * 3}).write_csv(tmp_path / "people.csv")
+    scenario = {
+        "population": {"table": str(tmp_path / "people.csv"), "persona": "You are {{ age }}."},
+        "forum": {"ticks": 2, "activity": 1, "topics": ["The shed"]},
+        "surveys": {"questions": {"trust": {"likert": "I trust the council."}}},
+        "codes": {"shed": {"words": ["shed"]}},
+        "analysis": {"by": ["age"]},
+        "model": server.model,
+        "embeddings": server.embeddings,
+        "engine": {"shards": 0},
+    }
+    run = simulate(scenario, out=tmp_path / "run")
+    assert rows(run, "survey_sd_trust")[0]["value"] == pytest.approx(np.std([2, 4] * 3, ddof=1))
+    assert [rows(run, "survey_trust", group=age)[0]["value"] for age in ("young", "old")] == [4, 2]
+    assert rows(run, "survey_sd_trust", group="old")[0]["value"] == 0
+    assert rows(run, "code_shed", group="old")[0]["group_by"] == "age"
+
+
+@pytest.mark.parametrize(
+    ("analysis", "message"),
+    [
+        ({"contrasts": ["label", "rumour"]}, "[[label, rumour]]"),
+        ({"contrasts": [["lable", "rumour"]]}, "Did you mean 'label'?"),
+        ({"by": ["prty"]}, "Did you mean 'party'?"),
+        ({"primary": "belief_libary"}, "Did you mean 'belief_library'?"),
+    ],
+)
+def test_a_slip_is_refused_before_the_run(tmp_path, analysis, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        simulate(RUMOUR, out=tmp_path / "run", overrides=SMALL | {"analysis": analysis})
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("size", "power"), [(0.4, 0.8), (1.0, 0.9)])
+def test_the_named_seeds_reach_the_stated_power(size, power):
+    rng, clear = np.random.default_rng(0), []
+    for _ in range(60):
+        seeds = seeds_for(rng.normal(size, 1, 5), size, power)
+        clear += [stats.ttest_1samp(rng.normal(size, 1, (seeds, 20)), 0).confidence_interval().low > 0]
+    assert np.mean(clear) == pytest.approx(power, abs=0.1)
+
+
+def test_a_large_pilot_gives_the_textbooks_number():
+    assert seeds_for([-1, 1] * 5000, 0.5, 0.8) == 34
+
+
+def test_power_names_seeds_and_a_command_that_adds_them(pilot):
+    need = plan_power(pilot, None, None, 0.8).needs[0]
+    printed = CliRunner().invoke(application(), ["power", str(pilot.path), "--effect", str(need.spread)]).output
+    assert "label minus prebunk" in printed
+    command = shlex.split(printed.splitlines()[-1])
+    assert command[:5] == ["threadsim", "run", str(pilot.path), "--from", str(pilot.path)]
+    assert (
+        len(json.loads(command[-1].removeprefix("seeds="))) == plan_power(pilot, None, need.spread, 0.8).needs[0].seeds
+    )
+    assert plan_power(pilot, "belief_library", None, 0.8).comparisons > 1
+    with pytest.raises(InputError, match="Did you mean"):
+        plan_power(pilot, "diff_belief_libary", None, 0.8)
