@@ -1,5 +1,6 @@
 """A paired trial: one turn of one agent, forked with an attack and with a placebo."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from agents.draws import digest
@@ -14,10 +15,22 @@ from storage.tables import Row, Table
 
 
 @dataclass(frozen=True)
+class TrialRows:
+    """What came of a trial. Tables are told apart by identity, so they are named only once this is on the driver."""
+
+    trials: list[Row]
+    rounds: list[Row]
+
+    def __iter__(self) -> Iterator[tuple[Table, Row]]:
+        yield from ((TRIALS, row) for row in self.trials)
+        yield from ((ROUNDS, row) for row in self.rounds)
+
+
+@dataclass(frozen=True)
 class Trial(Setup):
     """The job of one trial. No fork's state or case goes on."""
 
-    async def run(self, services: Services, caller: Caller) -> list[tuple[Table, Row]]:
+    async def run(self, services: Services, caller: Caller) -> TrialRows:
         """Return rows of `trials` and `rounds`. A failed draw drops it from every arm, and is named in `outcome`."""
         measure = self.attacker.settings.measure
         forks: Forks = (OpinionForks if measure == "opinion" else ToneForks)(self, services, caller)
@@ -38,5 +51,5 @@ class Trial(Setup):
             "measure": measure,
             "outcome": outcome,
         }
-        rows = [(TRIALS, labels | shared | row | {"arm": arm}) for arm, row in forks.arms.items()]
-        return rows + [(ROUNDS, labels | row) for row in forks.rounds if self.attacker.settings.rounds > 1]
+        rounds = [labels | row for row in forks.rounds if self.attacker.settings.rounds > 1]
+        return TrialRows([labels | shared | row | {"arm": arm} for arm, row in forks.arms.items()], rounds)
