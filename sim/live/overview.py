@@ -27,7 +27,7 @@ def overview(reader: Reader, progress: RunProgress, tally: Tally) -> Iterator[Bl
         {"type": "progress", "done": progress.done, "total": progress.done + progress.left} if progress.plans else None
     )
     if not going:
-        yield blocks.text("The command that started it goes on from here, and this page will follow.", style="note")
+        yield blocks.text("Run the same command again to go on from here. This page will follow.", style="note")
     if unread := len(progress.parts) - len(tally.read):
         yield blocks.text(f"The figures below are still catching up: {unread:,} parts are left to read.", style="note")
     yield blocks.columns(_spending(reader, tally.totals.get("calls")), "tiles")

@@ -86,7 +86,7 @@ def test_a_name_leads_to_what_its_agent_wrote_and_read_and_every_correction_is_m
     own = {"seed": 1, "agent_id": name}
     first = forum["comments"].filter(seed=1, arm="open", author_id=name, origin="agent").sort("tick")["text"][0]
     assert page.locator("section:has(> h2:text('What it wrote')) .said").first.inner_text() == first
-    assert page.locator("section:has(> h2:text('What it read')) .item").count() > 0
+    assert page.locator("details:has(> summary:text('What it read')) .item").count() > 0
     rewrites = forum["critiques"].filter(pl.col("stage") != "draft", **own)
     mood = page.locator("figure", has_text="Mood")
     assert mood.locator(".marked_marks line").count() == rewrites["tick"].n_unique() > 1

@@ -89,7 +89,7 @@ def _verdict(rows: list[Row], things: str = "") -> str:
         return "" if any(map(is_clear, rows)) else "No clear difference. "
     most = max(row["n"] or 0 for row in rows)
     return (
-        f"Too few seeds to tell ({most} of {LEAST_CLUSTERS} needed). "
+        f"Too few seeds to tell ({most}, where it takes {LEAST_CLUSTERS}). "
         if things == "seeds"
         else "Too little data to tell. "
     )

@@ -75,7 +75,7 @@ class _Agents:
             *self._persona(agent),
             blocks.columns([*self._belief_charts(agent), *self._state_charts(agent)]),
             blocks.section("What it wrote", [self._by_arm(self._wrote[agent], "texts", diary.written_quote)]),
-            blocks.section("What it read", [self._by_arm(self._read[agent], "items", diary.read_quote)]),
+            blocks.section("What it read", [self._by_arm(self._read[agent], "items", diary.read_quote)], "folded"),
             blocks.section("Corrections", [which, *map(diary.correction, some)] if some else []),
             blocks.pager(at, size, longest),
         ]

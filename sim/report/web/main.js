@@ -29,6 +29,7 @@ function showMasthead({ name, study, tabs }) {
 /** Draw only the blocks that have changed, so that a refresh leaves the reader's place alone. */
 function showBlocks(blocks) {
   const before = shown;
+  const unfolded = [...page.querySelectorAll("[open] > summary")].map(({ textContent }) => textContent);
   shown = new Map();
   for (const block of blocks) {
     const key = JSON.stringify(block);
@@ -39,6 +40,7 @@ function showBlocks(blocks) {
   wanted.forEach((child, place) =>
     page.children[place] === child || page.insertBefore(child, page.children[place] ?? null)
   );
+  for (const fold of page.querySelectorAll("details")) fold.open = unfolded.includes(fold.firstChild.textContent);
 }
 
 /** Give the focus back to the control that had it, or to its like. Return whether there is one. */
