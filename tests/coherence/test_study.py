@@ -76,6 +76,25 @@ def test_the_measures_of_a_run_whose_every_score_is_known(study, script):
     assert (value(run, "jump_rate"), value(run, "state_step")) == pytest.approx((1 / 3, 8**0.5 / 3))
 
 
+def test_each_persona_has_its_own_ablation_and_s_m_ignores_l(study, script):
+    script.write = lambda prompt: "out of character" if "You are bold" in prompt and not is_rewrite(prompt) else "fine"
+    script.appraise = lambda prompt: {"affect": "miserable"}
+    script.critiques = {"out of character": {"trait1": "no"}}
+    run = study(["It rains."], {**ARMS, "population.size": 2, "mind.scoring.affect_weight": 0.25})
+    assert pooled(run, "sm_score", instrument="critic")["value"].to_list() == pytest.approx([0.25 * 0.8 + 0.75] * 3)
+    assert pooled(run, "sm_score", instrument="lexical")["value"].to_list() == [None] * 3
+
+    def by_persona(metric):
+        return dict(
+            run["metrics"].filter(metric=metric, group_by="persona", instrument="critic")["group", "value"].rows()
+        )
+
+    assert by_persona("corrector_effect") == pytest.approx({"Ada": 0, "Bo": 0.95 - 0.3})
+    assert by_persona("pcc_gain") == pytest.approx({"Ada": 0, "Bo": 0.65 / 0.3})
+    assert by_persona("state_share") == {"Ada": None, "Bo": 0}
+    assert by_persona("corrector_share") == {"Ada": None, "Bo": 1}
+
+
 def test_judges_stand_side_by_side_and_change_nothing(study, script, server):
     server.models.append("harsh")
 

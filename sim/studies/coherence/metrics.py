@@ -33,9 +33,10 @@ def ablation(static: float, state: float, full: float) -> Ablation:
     return Ablation(gain / static if static else None, *shares)
 
 
-def score_rows(judgements: pl.DataFrame, *, collapse_below: float) -> Iterator[Row]:
-    """Yield each judge's mean scores, collapse rate and variance of L in each arm; then its ablation."""
+def score_rows(judgements: pl.DataFrame, *, collapse_below: float, affect_weight: float) -> Iterator[Row]:
+    """Yield each judge's mean scores, collapse rate and variance of L in each arm; then its ablations."""
     measures = {name: pl.col(name) for name in ("pcc", "l_score", "m_score", "s_score")}
+    measures["sm_score"] = affect_weight * pl.col("s_score") + (1 - affect_weight) * pl.col("m_score")
     rates = {"collapse_rate": pl.col("l_score") < collapse_below}
     for (judge,), judged in judgements.group_by("judge", maintain_order=True):
         for (arm,), rows in judged.group_by("arm", maintain_order=True):
@@ -45,6 +46,7 @@ def score_rows(judgements: pl.DataFrame, *, collapse_below: float) -> Iterator[R
             yield from _breakdowns(rows, measures | rates, labels)
             yield from _means(_by_life(rows, pl.col("l_score").var()), {"l_variance": pl.col("value")}, labels)
         yield from _ablation_rows(judged, {"instrument": judge})
+        yield from _ablations_by_persona(judged, {"instrument": judge})
 
 
 def repair_rows(critiques: pl.DataFrame, *, severe_below: float) -> Iterator[Row]:
@@ -102,6 +104,13 @@ def _ablation_rows(judged: pl.DataFrame, labels: Row) -> Iterator[Row]:
         gain = clustered_ratio(paired, pl.col("pcc") - static, static, cluster=_CLUSTERS)
         yield {"metric": "pcc_gain", **labels, **vars(gain)}
         yield from ({"metric": name, **labels, "value": value, "n": count} for name, value in shares.items())
+
+
+def _ablations_by_persona(judged: pl.DataFrame, labels: Row) -> Iterator[Row]:
+    """One persona gives no interval."""
+    for (persona,), rows in judged.sort("persona", maintain_order=True).group_by("persona", maintain_order=True):
+        for row in _ablation_rows(rows, {**labels, "group_by": "persona", "group": persona}):
+            yield {**row, "low": None, "high": None}
 
 
 def _means(

@@ -30,7 +30,7 @@ log = logging.getLogger("threadsim")
 
 _HEADLINE = (
     *("pcc", "pcc_gain", "state_share", "corrector_share", "valence_correlation"),
-    *("l_score", "m_score", "s_score", "collapse_rate", "repair_rate"),
+    *("l_score", "m_score", "s_score", "sm_score", "collapse_rate", "repair_rate"),
 )
 
 
@@ -60,10 +60,10 @@ class CoherenceStudy:
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Measure the arms by each judge."""
-        settings = self._scenario.coherence
+        settings, weight = self._scenario.coherence, self._scenario.mind.scoring.affect_weight
         responses, judgements, critiques = (self._placed(tables[table]) for table in (RESPONSES, JUDGEMENTS, CRITIQUES))
         rows = [
-            *measures.score_rows(judgements, collapse_below=settings.collapse_below),
+            *measures.score_rows(judgements, collapse_below=settings.collapse_below, affect_weight=weight),
             *measures.valence_rows(responses, self._scenario.instrument),
             *measures.state_rows(responses, jump_above=settings.jump_above),
         ]

@@ -28,6 +28,12 @@ DEFINITIONS = (
     _of_lives("l_score", "Fit to identity (L)", "How well a response fits who the persona is.", scale(0, 1)),
     _of_lives("m_score", "Fit to meaning and strain (M)", "How well a response fits those two states.", scale(0, 1)),
     _of_lives("s_score", "Fit to mood (S)", "How well a response fits the persona's affect.", scale(0, 1)),
+    _of_lives(
+        "sm_score",
+        "Fit to the state (S/M)",
+        "The mean of S and M, weighted as in PCC. It is null where M is not measured.",
+        scale(0, 1),
+    ),
     _of_lives("collapse_rate", "Collapses", "The share of responses whose L is below `collapse_below`.", SHARE),
     _of_lives("l_variance", "Variance of L", "The variance of L within a life.", Unit("variance"), counts="lives"),
     _of_lives(
