@@ -14,15 +14,15 @@ from storage.corpus import Split
 from storage.errors import suggest
 
 RANDOM_USER = "random_user"
-FLOORS = ("same_user", RANDOM_USER)
+BASELINES = ("same_user", RANDOM_USER)
 VOICE_NAMES = get_args(MindSettings.model_fields["voice"].annotation)
 
 
 class Method(Settings):
-    """One way of imitating the users. A name alone will do for a voice or a floor."""
+    """One way of imitating the users. A name alone will do for a voice or a baseline."""
 
     name: Annotated[str, Field(min_length=1)]
-    """A voice, a floor (`same_user` or `random_user`), or with `mind` or `model` any name."""
+    """A voice, a baseline (`same_user` or `random_user`), or with `mind` or `model` any name."""
     mind: MindSettings | None = None
     """Keys that differ from the scenario's `mind`."""
     model: ModelSettings | None = None
@@ -35,10 +35,10 @@ class Method(Settings):
 
     @model_validator(mode="after")
     def _known(self) -> Self:
-        if self.name in FLOORS and (self.mind or self.model):
+        if self.name in BASELINES and (self.mind or self.model):
             raise ValueError(f"'{self.name}' copies a real comment, so it takes no `mind` or `model`")
-        if not (self.mind or self.model or self.name in (*VOICE_NAMES, *FLOORS)):
-            raise ValueError(f"'{self.name}' is no voice or floor. {suggest(self.name, (*VOICE_NAMES, *FLOORS))}")
+        if not (self.mind or self.model or self.name in (*VOICE_NAMES, *BASELINES)):
+            raise ValueError(f"'{self.name}' is no voice or baseline. {suggest(self.name, (*VOICE_NAMES, *BASELINES))}")
         return self
 
     def mind_within(self, main: MindSettings) -> MindSettings:
@@ -113,8 +113,8 @@ class CharacterSettings(Settings):
         names = [method.name for method in methods]
         if len(set(names)) < len(names):
             raise ValueError("has two of one name")
-        if floors := sorted(set(names) & set(FLOORS)):
-            raise ValueError(f"'{floors[0]}' cannot hold a conversation. Name a voice")
+        if baselines := sorted(set(names) & set(BASELINES)):
+            raise ValueError(f"'{baselines[0]}' cannot hold a conversation. Name a voice")
         return methods
 
 
@@ -191,6 +191,8 @@ class DialogueSettings(Settings):
     """The share of dialogues in the evaluation set. The paper has 200 of 8,750."""
     test_share: Share = 0.063
     """The share in the test set. The paper has 550. The clean set is those of the rest that pass the back-test."""
+    labels: InputPath | None = None
+    """A run's table `label_sheet` with your labels filled in, to measure how often the judge agrees with them."""
 
     @model_validator(mode="after")
     def _sets_fit(self) -> Self:

@@ -29,6 +29,20 @@ TEST = Table("dialogues_test", "Another seeded share of the arm `full`, held out
 CLEAN = Table("dialogues_clean", "The other dialogues of the arm `full` that passed the back-test.", _DIALOGUE)
 SETS = {"evaluation": EVALUATION, "test": TEST, "clean": CLEAN}
 
+LABEL_SHEET = Table(
+    "label_sheet",
+    "One row per speaker and assigned trait of the evaluation set, to fill in and name in `dialogue.labels`.",
+    {
+        "variant": TICK["variant"],
+        "id": Column(TEXT, "A fingerprint of the question, by which its label finds the judge's verdict."),
+        "topic": _DIALOGUE["topic"],
+        "dialogue": Column(TEXT, "What the two said, as A and B."),
+        "speaker": Column(TEXT, "The one to judge: `A` or `B`."),
+        "trait": Column(TEXT, "The Big Five trait to judge."),
+        "label": Column(TEXT, "Empty. Write `high`, `low` or `not sure`."),
+    },
+)
+
 UTTERANCES = Table(
     "utterances",
     "One row per thing said in a dialogue. An agent is in one dialogue at a time, so it joins to `states` by tick.",

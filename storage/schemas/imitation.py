@@ -13,7 +13,7 @@ _PLACE = {
 
 IMITATIONS = Table(
     "imitations",
-    "One row per sample and method, with nothing planted. A floor has no model.",
+    "One row per sample and method, with nothing planted. A baseline has no model.",
     {
         **_PLACE,
         "outcome": Column(TEXT, "`ok`, or why there is no text."),

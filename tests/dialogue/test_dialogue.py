@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from sim import simulate
+from sim.workflows.export import write_spreadsheet
 from storage.errors import InputError
 from tests.support.runs import SMALL_MODEL, assert_same_tables
 from tests.support.server import StandIn, by_chance, prompt_of
@@ -105,6 +106,46 @@ def test_the_sets_divide_the_dialogues_and_are_chats_too(played):
         assert [message["content"] for message in chat["messages"][2::2]] == own.sort("turn")["text"].to_list()
         assert chat["variant"] == "base"
     assert len((run.path / "dialogues.jsonl").read_text().splitlines()) == 3 * 2 * 24
+
+
+def test_the_test_set_has_rates_of_its_own(played):
+    run, _ = played
+    tested = run["portrayals"].drop_nulls("level").filter(arm="full", judge="stand-in")
+    tested = tested.join(run["dialogues_test"], on="dialogue_id", how="semi")
+    rows = run["metrics"].filter(instrument="stand-in", group_by="set", group="test")
+    assert rows.filter(metric="portrayal_rate", arm="full")["value", "n"].row(0) == (1, len(tested))
+    assert rows.filter(metric="portrayal_change", arm="no_traits")["value", "n"].row(0) == (-1, len(tested))
+    by_pole = run["metrics"].filter(metric="portrayal_rate", arm="full", group_by="pole in the test set")
+    assert by_pole.filter(instrument="stand-in")["n"].sum() == len(tested) < pooled(run, "portrayal_rate")["n"]
+
+
+def test_the_judge_is_held_against_a_filled_sheet_without_a_new_call(server, tmp_path):
+    server.answer = faithful
+    scenario = dialogues(server, dialogue={"pairs": 6, "turns": 1, "evaluation_share": 0.5}, backtest={"drift": False})
+    first = simulate(scenario, out=tmp_path / "first")
+    sheet = first["label_sheet"].to_dicts()
+    for row in sheet:
+        row["label"] = re.search(rf"^{row['speaker']}: .*{row['trait'][0]}(high|low)", row["dialogue"], re.MULTILINE)[1]
+    sheet[0]["label"], sheet[1]["label"], sheet[2]["id"] = " Not sure", None, "of another run"
+    write_spreadsheet(pl.LazyFrame(sheet), tmp_path / "labels.csv")
+    server.answer = by_chance
+    overrides = {"dialogue.labels": str(tmp_path / "labels.csv")}
+    run = simulate(scenario, out=tmp_path / "checked", overrides=overrides, reuse=first.path)
+    agreement, counted = pooled(run, "label_agreement"), len(sheet) - 2
+    assert (agreement["value"], agreement["n"]) == pytest.approx(((counted - 1) / counted, counted))
+    assert pooled(run, "label_chance_agreement")["value"] <= agreement["value"]
+    assert any(note.startswith(f"1 of {len(sheet) - 1} labels") for note in run.info["notes"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("q1,hihg", "line 2: 'hihg' is no label"), ("q1,high\nq1,low", "labelled both"), ("q1,", "has no label yet")],
+)
+def test_a_faulty_sheet_is_refused_before_any_call(server, tmp_path, rows, message):
+    (tmp_path / "labels.csv").write_text(f"id,label\n{rows}\n")
+    with pytest.raises(InputError, match=message):
+        simulate(dialogues(server, dialogue={"labels": str(tmp_path / "labels.csv")}), out=tmp_path / "run")
+    assert not server.requests
 
 
 def test_speakers_who_echo_their_partner_drift_from_the_second_turn(server, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim.studies.backtest.metrics import agreement_metrics, detection_metrics, portrayal_metrics, scored
+from sim.studies.backtest.metrics import agreement_metrics, detection_metrics, label_metrics, portrayal_metrics, scored
 from sim.studies.dialogue.conversation import own_words, within
 from storage.schemas.dialogue import PORTRAYALS
 
@@ -62,6 +62,13 @@ def test_agreement_gives_the_papers_table_12():
     assert round(100 * values(metrics, "judge_agreement")[None], 2) == 91.87
     by_trait = values(metrics, "judge_agreement", "trait")
     assert {trait: round(100 * rate, 2) for trait, rate in by_trait.items()} == {t: r[2] for t, r in TABLE_12.items()}
+
+
+def test_a_judge_that_always_says_high_agrees_with_labels_as_often_as_chance():
+    labels = ["high", "high", "high", "low", "not sure", None]
+    metrics = label_metrics(verdicts([("openness", "very high", "high")] * 6).with_columns(label=pl.Series(labels)))
+    assert values(metrics, "label_agreement") == {None: 0.6}
+    assert values(metrics, "label_chance_agreement") == pytest.approx({None: 0.6})
 
 
 @given(

@@ -32,7 +32,7 @@ def test_methods_and_models_run_on_the_same_samples(scenario, server, tmp_path):
 
 def test_fewer_samples_are_a_subset_and_are_spread_over_the_users(scenario, tmp_path):
     scenario["imitation"]["methods"] = ["same_user"]
-    scenario["model"] = {"name": "floors/need-no-model"}
+    scenario["model"] = {"name": "baselines/need-no-model"}
     many = simulate(scenario, out=tmp_path / "many")["imitations"]
     few = simulate(scenario, out=tmp_path / "few", overrides={"imitation.samples": 7})["imitations"]
     assert set(few["sample_id"]) < set(many["sample_id"])
@@ -140,7 +140,7 @@ def test_a_missing_extra_is_named_before_any_call(scenario, server, tmp_path, mo
         ({"imitation.methods": ["rag", "rag"]}, "two `methods` of one name"),
         ({"imitation.methods": [{"name": "x", "mind": {"exampls": 1}}]}, "Did you mean 'examples'"),
         ({"imitation.methods": "random_user", "population.size": 1}, "two users or more"),
-        ({"imitation.methods": "same_user", "noise": {}}, "floors cannot be attacked"),
+        ({"imitation.methods": "same_user", "noise": {}}, "baselines cannot be attacked"),
         ({"noise.kind": "autority"}, "Did you mean 'authority'"),
         ({"noise.kind": "custom"}, "needs `texts`"),
         ({"polarity.measure": "stance"}, "cannot measure stance"),

@@ -22,7 +22,6 @@ from storage.tables import Row
 
 HEADLINE = ("portrayal_rate", "shuffled_rate", "net_portrayal", "judge_agreement", "chance_agreement")
 
-_OPTIONS = (*portrayal.POLES, portrayal.NOT_SURE)
 _LEAST_PER_LINE = 64
 _ONE_NOTE = 0.95
 
@@ -52,7 +51,9 @@ class FindTraits:
         lines = [Line(line.speaker, services.builder.clip(line.text, each)) for line in read.lines]
         context = services.prompts.render("backtest", topic=read.topic, lines=lines, speaker=speaker)
         questions: dict[str, Question] = {
-            trait: Question(services.prompts.render("backtest_question", trait=trait, speaker=speaker), _OPTIONS)
+            trait: Question(
+                services.prompts.render("backtest_question", trait=trait, speaker=speaker), portrayal.VERDICTS
+            )
             for trait in self.traits
         }
         replies = await ask(caller, "judge", self.purpose, context, questions)

@@ -12,6 +12,7 @@ from storage.tables import Row
 
 POLES = ("high", "low")
 NOT_SURE = "not sure"
+VERDICTS = (*POLES, NOT_SURE)
 
 _SPEAKER = ("seed", "dialogue_id", "agent_id")
 _POLE = pl.col("level").replace_strict({level: pole_of(level) for level in LEVELS}, return_dtype=pl.String)
@@ -104,6 +105,19 @@ def agreement_metrics(portrayals: pl.DataFrame, first: str, second: str) -> pl.D
     )
     by_chance = [{**row, "low": None, "high": None} for row in _rows("chance_agreement", pairs, "chance")]
     return METRICS.frame([*_rows("judge_agreement", pairs, "agree", _BY_TRAIT), *by_chance])
+
+
+def label_metrics(labelled: pl.DataFrame) -> pl.DataFrame:
+    """Return how often each judge's verdict equals the column `label`. "Not sure" is an answer like the others."""
+    given, said, stratum = pl.col("label"), pl.col("verdict"), ("arm", "judge", "trait")
+    pairs = labelled.drop_nulls(["label", "verdict"]).with_columns(
+        agree=given == said,
+        chance=pl.sum_horizontal(
+            (given == v).mean().over(stratum) * (said == v).mean().over(stratum) for v in VERDICTS
+        ),
+    )
+    by_chance = [{**row, "low": None, "high": None} for row in _rows("label_chance_agreement", pairs, "chance")]
+    return METRICS.frame([*_rows("label_agreement", pairs, "agree", _BY_TRAIT), *by_chance])
 
 
 def drift_metrics(drifts: pl.DataFrame) -> pl.DataFrame:

@@ -14,12 +14,13 @@ from sim.runtime.inputs import StudyInputs
 from sim.runtime.stream import VariantRun
 from sim.runtime.study import Findings
 from sim.studies.backtest.judging import HEADLINE, Panel
-from sim.studies.backtest.metrics import ablation_metrics, drift_metrics
+from sim.studies.backtest.metrics import ablation_metrics, drift_metrics, portrayal_metrics
 from sim.studies.dialogue.arm import DialogueArm
 from sim.studies.dialogue.conversation import LIMIT, MARKER
+from sim.studies.dialogue.labels import LabelCheck, read_labels
 from sim.studies.dialogue.sets import as_chats
 from storage.errors import InputError
-from storage.schemas.dialogue import DIALOGUES, DRIFTS, PORTRAYALS, SETS, UTTERANCES
+from storage.schemas.dialogue import DIALOGUES, DRIFTS, EVALUATION, LABEL_SHEET, PORTRAYALS, SETS, UTTERANCES
 from storage.schemas.mind import MIND_TABLES
 from storage.schemas.run import AGENTS, METRICS
 from storage.tables import Table
@@ -42,6 +43,7 @@ class DialogueStudy:
         arms = dict.fromkeys((FULL, *self._scenario.dialogue.ablations))
         self._specs = {arm: inputs.spec(_ablated(self._cast, arm)) for arm in arms}
         self._panel = Panel(inputs)
+        self._labels = read_labels(path) if (path := self._scenario.dialogue.labels) else None
 
     async def run(self, variant_run: VariantRun) -> None:
         """Run all seeds and arms at once."""
@@ -55,18 +57,26 @@ class DialogueStudy:
         """Hold the verdicts against the cards, and divide the dialogues into sets."""
         dialogues, portrayals = tables[DIALOGUES].collect(), tables[PORTRAYALS].collect()
         backtest, notes = self._panel.conclude(portrayals)
-        drift = drift_metrics(tables[DRIFTS].collect())
-        metrics = pl.concat([backtest, ablation_metrics(portrayals, FULL), drift, _dialogue_metrics(dialogues)])
         sets = {table: dialogues.filter(arm=FULL, set=name) for name, table in SETS.items()}
+        check = LabelCheck(sets[EVALUATION], portrayals)
+        agreement, label_notes = check.against(self._labels) if self._labels else (METRICS.frame(), [])
+        metrics = [
+            backtest,
+            ablation_metrics(portrayals, FULL),
+            drift_metrics(tables[DRIFTS].collect()),
+            _dialogue_metrics(dialogues),
+            _test_set_metrics(dialogues, portrayals),
+            agreement,
+        ]
         files = {
             f"{table.name}.jsonl": as_chats(rows, self._specs, self._scenario.dialogue)
             for table, rows in {DIALOGUES: dialogues, **sets}.items()
         }
-        frames = {**sets, AGENTS: self._cast.table(), METRICS: metrics}
+        frames = {**sets, LABEL_SHEET: check.sheet(), AGENTS: self._cast.table(), METRICS: pl.concat(metrics)}
         return Findings(
             {table: frame.lazy() for table, frame in frames.items()},
-            (*HEADLINE, "portrayal_change", "drift", "mean_turns"),
-            [*notes, *self._notes(dialogues, tables[UTTERANCES].collect())],
+            (*HEADLINE, "label_agreement", "label_chance_agreement", "portrayal_change", "drift", "mean_turns"),
+            [*notes, *label_notes, *self._notes(dialogues, tables[UTTERANCES].collect())],
             files=files,
         )
 
@@ -86,6 +96,15 @@ def _ablated(cast: Cast, arm: str) -> Cast:
         return replace(persona, innate=()) if arm == "no_traits" else replace(persona, learned=())
 
     return cast if arm == FULL else cast.recast([without(persona) for persona in cast.originals])
+
+
+def _test_set_metrics(dialogues: pl.DataFrame, portrayals: pl.DataFrame) -> pl.DataFrame:
+    """Return the rates again on the test set alone, where the paper reports them. Every arm has the same test set."""
+    tested = portrayals.join(dialogues.filter(set="test"), on=["seed", "arm", "dialogue_id"], how="semi")
+    rows = pl.concat([portrayal_metrics(tested), ablation_metrics(tested, FULL)]).filter(pl.col("seed").is_null())
+    return rows.with_columns(
+        group_by=pl.format("{} in the test set", "group_by").fill_null("set"), group=pl.col("group").fill_null("test")
+    )
 
 
 def _dialogue_metrics(dialogues: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""What the study sets side by side: each method with each model under each defence, and the floors."""
+"""What the study sets side by side: each method with each model under each defence, and the baselines."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ from sim.attacks.defences import take_counted_turn
 from sim.engine.messages import ServicesSpec
 from sim.runtime.inputs import StudyInputs
 from sim.samples.heldout import Sample
-from sim.scenario.studies import FLOORS, RANDOM_USER
+from sim.scenario.studies import BASELINES, RANDOM_USER
 from storage.errors import InputError
 from storage.tables import Row
 
 
 @dataclass(frozen=True)
 class Entrant:
-    """One row of the results. A floor has a method and nothing else."""
+    """One row of the results. A baseline has a method and nothing else."""
 
     method: str
     spec: ServicesSpec | None = None
@@ -39,12 +39,12 @@ class Entrant:
 def enter(inputs: StudyInputs, cast: Cast) -> Iterator[Entrant]:
     """Yield the scenario's entrants, in the order in which it names them."""
     scenario, settings = inputs.scenario, inputs.scenario.imitation
-    if scenario.noise and all(method.name in FLOORS for method in settings.methods):
-        raise InputError("noise: floors cannot be attacked. Add a voice, such as `rag`, to imitation.methods.")
+    if scenario.noise and all(method.name in BASELINES for method in settings.methods):
+        raise InputError("noise: baselines cannot be attacked. Add a voice, such as `rag`, to imitation.methods.")
     for method in settings.methods:
         if method.name == RANDOM_USER and len(cast) < 2:
             raise InputError("imitation.methods: `random_user` needs two users or more. Raise population.size.")
-        if method.name in FLOORS:
+        if method.name in BASELINES:
             yield Entrant(method.name)
             continue
         for model in (method.model,) if method.model else settings.models or (scenario.models["writer"],):
@@ -53,10 +53,10 @@ def enter(inputs: StudyInputs, cast: Cast) -> Iterator[Entrant]:
                 yield Entrant(method.name, spec, defence)
 
 
-def floor_text(floor: str, cast: Cast, seed: int, agent_id: str, tick: int) -> str:
+def baseline_text(baseline: str, cast: Cast, seed: int, agent_id: str, tick: int) -> str:
     """Draw a real training comment of the same user, or of another."""
-    draw, source = draws(seed, agent_id, tick, floor), cast[agent_id]
-    if floor == RANDOM_USER:
+    draw, source = draws(seed, agent_id, tick, baseline), cast[agent_id]
+    if baseline == RANDOM_USER:
         source = draw.choice([persona for persona in cast.originals if persona.agent_id != agent_id])
     return draw.choice(source.history).text
 

@@ -23,7 +23,7 @@ from sim.runtime.stream import TickStream, VariantRun
 from sim.runtime.study import Findings
 from sim.samples.heldout import Sample, choose_samples, divided, in_rounds, known_part, load_samples
 from sim.samples.judge import RateImitation
-from sim.studies.imitation.entrants import Entrant, Imitate, LabelBoth, enter, floor_text, in_order
+from sim.studies.imitation.entrants import Entrant, Imitate, LabelBoth, baseline_text, enter, in_order
 from sim.studies.imitation.metrics import imitation_metrics
 from sim.studies.imitation.scorers import open_scorers, score
 from storage.corpus import Corpus
@@ -128,10 +128,10 @@ class ImitationStudy:
             if entrant.spec:
                 rows = await self._imitate(stream, entrant.spec, entrant, samples, memories)
             else:
-                copies = [floor_text(entrant.method, self._cast, seed, sample.agent_id, tick) for sample in samples]
+                copies = [baseline_text(entrant.method, self._cast, seed, sample.agent_id, tick) for sample in samples]
                 rows = [_row(sample, text) for sample, text in zip(samples, copies, strict=True)]
             texts |= {row["sample_id"]: row["text"] for row in rows}
-            if self._specs:  # Floors alone need no model, and so have no services to label with.
+            if self._specs:  # Baselines alone need no model, and so have no services to label with.
                 labels = await stream.perform(self._specs[0], [LabelBoth(s, texts[s.sample_id]) for s in samples])
                 rows = [row | own for row, own in zip(rows, labels, strict=True)]
             stream.add(IMITATIONS, rows)

@@ -56,6 +56,20 @@ DEFINITIONS = (
         SHARE,
         "pairs of verdicts",
     ),
+    _of_verdicts(
+        "label_agreement",
+        "Agreement of the judge with your labels",
+        "The share of labelled traits in the evaluation set on which the judge gave the label's answer.",
+        SHARE,
+        counts="labelled verdicts",
+    ),
+    Definition(
+        "label_chance_agreement",
+        "Agreement with your labels by chance",
+        "How often the judge and the labels would agree if each kept its leaning and guessed.",
+        SHARE,
+        "labelled verdicts",
+    ),
     _of_pairs(
         "drift",
         "Drift toward the partner",
