@@ -52,7 +52,8 @@ def _foretold(past: pl.DataFrame, later: pl.DataFrame, sizes: Numbers) -> Number
     known, folds = signs[: len(past)], KFold(_FOLDS, shuffle=True, random_state=0)
     unseen = {penalty: cross_val_predict(Ridge(penalty), known, sizes, cv=folds) for penalty in _PENALTIES}
     best = min(unseen, key=lambda penalty: float(np.square(unseen[penalty] - sizes).mean()))
-    return np.exp(np.append(unseen[best], Ridge(best).fit(known, sizes).predict(signs)[len(past) :]).round(2))
+    foreseen = Ridge(best).fit(known, sizes).predict(signs)[len(past) :]
+    return np.asarray(np.exp(np.append(unseen[best], foreseen).round(2)))
 
 
 def _signs(post: Row, authors: dict[str | None, int]) -> dict[str, float]:
@@ -76,4 +77,4 @@ def _luck(counts: Numbers, foretold: Numbers, rng: np.random.Generator) -> Numbe
         posterior = likelihood * mixture
         posterior /= posterior.sum(axis=1, keepdims=True)
         mixture = posterior.mean(axis=0)
-    return _LUCK[(posterior.cumsum(axis=1)[:, :-1] < rng.random((len(counts), 1))).sum(axis=1)]
+    return np.asarray(_LUCK[(posterior.cumsum(axis=1)[:, :-1] < rng.random((len(counts), 1))).sum(axis=1)])

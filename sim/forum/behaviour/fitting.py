@@ -102,7 +102,8 @@ def _spread(replies: pl.DataFrame) -> float:
     """
     pairs = {name: (pl.sum(name) ** 2 - (pl.col(name) ** 2).sum()) / pl.len() ** 2 for name in ("answered", "chance")}
     people = replies.cast({"answered": pl.Float64}).group_by("addressee", maintain_order=True).agg(**pairs)
-    return round(max(0, (people["answered"].sum() + 1) / (people["chance"].sum() + 1) - 1), 3)  # type: ignore[operator]
+    seen, expected = (float(people[name].sum()) + 1 for name in ("answered", "chance"))
+    return round(max(0, seen / expected - 1), 3)
 
 
 def _quantiles(values: pl.Series) -> tuple[int, ...]:

@@ -159,7 +159,7 @@ class Pull:
             expected = by_hour * raised / usual[hours]
             due = np.bincount(periods, expected)
             fit = comments @ np.log(expected) - written @ np.log(due)
-            level = round(recency(len(due)) @ written / (recency(len(due)) @ due), 3)
+            level = round(float(recency(len(due)) @ written / (recency(len(due)) @ due)), 3)
             pulls.append((fit, cls(elasticity, usual, least, most, level)))
         return max(pulls, key=lambda pair: pair[0])[1]
 

@@ -13,7 +13,6 @@ import numpy as np
 from sim.forum.behaviour.habits import RECENT, Habits, position_bias, thread_features
 from sim.forum.platform.feeds import (
     SAME_FOR_ALL,
-    Interests,
     Positions,
     Ranking,
     Reader,
@@ -22,6 +21,7 @@ from sim.forum.platform.feeds import (
     interest,
     ranked,
 )
+from sim.forum.platform.interests import Interests
 from sim.forum.platform.ties import Ties
 from sim.forum.platform.world import Comment, Forum, Thread, leaning_of, wording
 

@@ -161,7 +161,10 @@ def shown(visit: Visit) -> list[Shown]:
     """Return the open post, and the comments that the agent has read there."""
     assert visit.thread
     named = [("post", as_one_text(shown_title(visit.thread), shown_text(visit.thread)), visit.thread)]
-    items = [*named, *((str(n), shown_text(c), c) for n, c in enumerate(_comments(visit), 1))]
+    items: list[tuple[str, str, Item]] = [
+        *named,
+        *((str(n), shown_text(c), c) for n, c in enumerate(_comments(visit), 1)),
+    ]
     return [
         Shown(name, text, i.score if visit.scores_shown else None, i in visit.inbox, shown_name(i, visit.agent_id))
         for name, text, i in items

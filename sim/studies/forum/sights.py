@@ -39,7 +39,8 @@ class Sight:
         """Take the sight of a visit, before anything else happens in the forum."""
         thread, agent, inbox = visit.thread, visit.agent_id, visit.inbox
         others = [Glimpse.of(c) for c in (*visit.comments, *visit.ancestors) if c.author_id != agent and c not in inbox]
-        sight = cls(visit.moment, thread, thread and Glimpse.of(thread), [Glimpse.of(c) for c in inbox], others)
+        post = Glimpse.of(thread) if thread else None
+        sight = cls(visit.moment, thread, post, [Glimpse.of(c) for c in inbox], others)
         if visit.writes:
             sight.stance = visit.stance
             if thread and visit.writes == "comment":
