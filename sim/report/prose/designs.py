@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
+from sim.report.prose.analysis import replication
 from sim.report.prose.facts import Keys, Sentences, percent, quoted
 from sim.report.reader import Reader
 from sim.report.wording import counted, listed
@@ -74,6 +75,7 @@ _DESIGNS: dict[str, Callable[[Keys], Sentences]] = {
     "dialogue": _dialogue,
     "backtest": _backtest,
     "character": _character,
+    "replication": replication,
 }
 
 

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from sim.metrics.definitions import DIFFERENCE
 from sim.metrics.intervals import LEAST_CLUSTERS
 from sim.report.estimates import Estimates, has_interval
-from sim.report.prose import designs, forum
+from sim.report.prose import analysis, designs, forum
 from sim.report.prose.coding import coding
 from sim.report.prose.facts import Keys, Sentences, agent_count, models, percent, quoted, spelled
 from sim.report.reader import Reader, grouped
@@ -37,6 +37,7 @@ def methods(estimates: Estimates) -> list[str]:
         _models(reader),
         coding(reader),
         _analysis(estimates),
+        analysis.choices(reader),
     )
     texts = (
         " ".join(sentence for sentence in sentences if isinstance(sentence, str) and sentence)
