@@ -19,6 +19,7 @@ from storage.errors import InputError, suggest
 from storage.scratch import scratch_folder
 
 _OTHERS = {lemmy.SIGN: lemmy.writings, bluesky.SIGN: bluesky.writings}
+_MOST_UNTITLED = 0.1
 
 
 def open_corpus(paths: Sequence[Path]) -> Corpus:
@@ -57,7 +58,21 @@ def import_files(
         for items in batches:
             assembly.add(items)
     _check_columns(reader)
-    return assembly.corpus(list(dict.fromkeys(reader.labels_read)) or [str(p) for p in places if isinstance(p, Path)])
+    corpus = assembly.corpus(list(dict.fromkeys(reader.labels_read)) or [str(p) for p in places if isinstance(p, Path)])
+    _doubt(corpus, tally)
+    return corpus
+
+
+def _doubt(corpus: Corpus, tally: Tally) -> None:
+    """Point out a result that is what comments give when they are taken for posts."""
+    mend = "If some of these rows are comments, add a column `type` that says `comment` or `post`."
+    untitled = corpus.posts.filter(title="")
+    if len(untitled) > _MOST_UNTITLED * len(corpus.posts):
+        tally.warn(f"Posts without a title: {len(untitled):,} of {len(corpus.posts):,}. {mend}")
+    elif corpus.comments.is_empty() and tally.left_out["no_post_id"]:
+        tally.warn("No comment names its thread, so none is kept. If a column does, add `--columns post_id=COLUMN`.")
+    elif corpus.comments.is_empty():
+        tally.warn(f"Found posts but no comments, so there are no samples. Import the comments' file too. {mend}")
 
 
 def _filtered(reader: FileReader, sources: list[SourceFile], filters: Filters) -> Iterator[pl.DataFrame]:

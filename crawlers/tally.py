@@ -14,6 +14,7 @@ Progress = Callable[[str, int, int], None]
 
 REASONS = {
     "broken_line": "broken lines",
+    "other_kind": "rows about an account or a community",
     "no_id": "rows without a usable id",
     "no_post_id": "comments that name no post",
     "bad_time": "rows without a readable time",
@@ -64,7 +65,7 @@ class Tally:
         self.left_out: Counter[str] = Counter()
         self.first_at: dict[str, str] = {}
         self.warnings: list[str] = []
-        self._quiet = quiet
+        self.quiet = quiet
 
     def fault(self, reason: str, source: str, line: int, count: int = 1) -> None:
         """Count rows that cannot be used, of which the first is at `line`."""
@@ -84,7 +85,7 @@ class Tally:
 
     def warn(self, message: str) -> None:
         """Log a warning, once."""
-        if message not in self.warnings and not self._quiet:
+        if message not in self.warnings and not self.quiet:
             self.warnings.append(message)
             log.warning(message)
 

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from crawlers.assembly.filters import Filters
+from crawlers.assembly.items import IMPLIED
 from crawlers.assembly.privacy import Pseudonyms
 from crawlers.assembly.trees import Forest, make_samples
 from crawlers.tally import Tally
@@ -71,7 +72,7 @@ class Assembly:
     def _tables(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         if not self._posts:
             return pl.DataFrame(), pl.DataFrame()
-        posts = _one_spelling(self._unique(_unpacked(self._posts)))
+        posts = _one_spelling(self._unique(self._without_needless(_unpacked(self._posts))))
         comments = self._placed(self._unique(_unpacked(self._comments)), posts).with_columns(wanted=True)
         if self._filters.subreddits:
             known = pl.col("placed") | pl.col("post_id").is_in(posts["id"].implode())
@@ -79,6 +80,19 @@ class Assembly:
         if self._filters.authors:
             posts, comments = self._of_authors(posts, comments)
         return _in_order(posts), _in_order(comments)
+
+    def _without_needless(self, posts: pl.DataFrame) -> pl.DataFrame:
+        """Keep an implied post only where no file has the post itself, and then at its first comment's time."""
+        is_implied = pl.col("retrieved").eq_missing(IMPLIED)
+        given = posts.filter(~is_implied)
+        implied = posts.filter(is_implied).join(given, on="id", how="anti").sort("created_at", "title", "score")
+        implied = implied.unique("id", keep="first")
+        if len(implied):
+            self._tally.warn(
+                f"Posts that stand beside their comments without a time of their own: {len(implied):,}. "
+                "Each takes the time of its first comment, so delays of replies to it are too short."
+            )
+        return pl.concat([given, implied])
 
     def _unique(self, items: pl.DataFrame) -> pl.DataFrame:
         """Of an item's copies, keep the one retrieved last, and else the fullest."""

@@ -28,6 +28,9 @@ ITEMS = pl.Schema(
     }
 )
 
+IMPLIED = -1
+"""The `retrieved` of a post that is known only from its comments' rows, and has the time of one of them."""
+
 
 @dataclass
 class Writing:

@@ -6,11 +6,15 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
 from storage.inputs.user_tables import MISSING, parse_number
 
 _GONE = ["", "[deleted]", "[removed]"]
+_NOBODY = r"(?i)^[\[<(]?(deleted|removed|unknown|unavailable)([ _](user|account))?[\]>)]?$"
+_LOW_BYTES = {ord(mark) & 0xFF: mark for mark in "–—‘’“”"}
+"""RedditExtractoR keeps only the low byte of each of these marks, which is a control character."""
 _ENTITY = re.compile(r"&(?:amp;)*(#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,30});")
 
 
@@ -34,10 +38,15 @@ def bare_id(cell: pl.Expr) -> pl.Expr:
     return pl.when(bare.str.contains(r"^[0-9A-Za-z_-]{1,64}$")).then(bare)
 
 
+def in_base_36(cells: pl.Series) -> pl.Series:
+    """Spell as Reddit does the ids that some dumps give as numbers, which are longer than any of its own."""
+    return changed_where(cells, r"^[0-9]{9,13}(\.0)?$", lambda cell: np.base_repr(int(float(cell)), 36).lower())
+
+
 def account(cell: pl.Expr) -> pl.Expr:
     """Return an account's name without `u/`; null if the account is gone."""
     name = stated(cell).str.strip_prefix("/").str.strip_prefix("u/")
-    return pl.when(~name.str.to_lowercase().is_in(_GONE)).then(name)
+    return pl.when((name != "") & ~name.str.contains(_NOBODY)).then(name)
 
 
 def subreddit(cell: pl.Expr) -> pl.Expr:
@@ -67,13 +76,13 @@ def unless_gone(text: pl.Expr) -> pl.Expr:
 
 
 def plain_texts(texts: pl.Series) -> pl.Series:
-    """Decode HTML entities, however often they were escaped, and give accents and line ends one form."""
-    return changed_where(texts, r"&#?[0-9A-Za-z]+;|[\r\x00\p{M}\x{1100}-\x{11ff}]", _plain)
+    """Decode HTML entities, however often they were escaped, and give accents, quotes and line ends one form."""
+    return changed_where(texts, r"&#?[0-9A-Za-z]+;|[\r\x00\x13\x14\x18\x19\x1c\x1d\p{M}\x{1100}-\x{11ff}]", _plain)
 
 
 def _plain(text: str) -> str:
     text = _ENTITY.sub(_character, text).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text.translate(_LOW_BYTES)).strip()
 
 
 def _character(entity: re.Match[str]) -> str:

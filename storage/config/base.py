@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
+from storage.config.slips import path_slip
 from storage.errors import suggest
 
 
@@ -26,7 +27,7 @@ def existing(path: Path, info: ValidationInfo) -> Path:
     if not found.exists():
         siblings = [sibling.name for sibling in found.parent.glob("[!.]*")]
         hint = suggest(found.name, siblings) if siblings else "Paths are relative to the scenario file."
-        raise ValueError(f"{found} does not exist. {hint}")
+        raise ValueError(f"{found} does not exist. {path_slip(path) or hint}")
     return found
 
 

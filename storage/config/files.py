@@ -10,6 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from storage.config.slips import quoting_slip, syntax_slip, value_slip
 from storage.config.yaml_limits import BoundedLoader
 from storage.errors import InputError, suggest
 from storage.files import check_format
@@ -50,8 +51,7 @@ def parse_yaml(source: str | bytes, name: str) -> Any:
         return yaml.load(source, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        raise InputError(f"{name}{line}: {error.problem}.{hint}") from None
+        raise InputError(f"{name}{line}: {error.problem}.{syntax_slip(error)}") from None
     except yaml.YAMLError:
         raise InputError(f"{name} is not text in UTF-8. Save it with that encoding.") from None
     except ValueError as error:
@@ -68,9 +68,8 @@ def validate(schema: type[Schema], data: Any, name: str, folder: Path) -> Schema
         return schema.model_validate(data, context={"folder": folder})
     except ValidationError as error:
         problems = [e for e in error.errors() if e["type"] != "too_short" or error.error_count() == 1]
-        raise InputError(
-            "\n".join(f"{name}: {_explained(schema, problem)}" for problem in problems[:_MOST_PROBLEMS])
-        ) from None
+        lines = (f"{name}: {_explained(schema, e)}{quoting_slip(e)}" for e in problems[:_MOST_PROBLEMS])
+        raise InputError("\n".join(lines)) from None
 
 
 def read_list(path: Path, schema: type[BaseModel], key: str, *, newest: int, entry: str) -> list[Any]:
@@ -112,6 +111,8 @@ def _explained(schema: type[BaseModel], problem: ErrorDetails) -> str:
     place = [part for part in problem["loc"] if part != "[key]"]
     key, given = ".".join(map(str, place)), problem["input"]
     prefix = f"{key}: " if key else ""
+    if slip := value_slip(problem):
+        return prefix + slip
     if problem["type"] == "extra_forbidden":
         if _SECRET.search(str(place[-1])):
             return f"{prefix}keys do not go in files. Put it in the environment, and name the variable in api_key_env."

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
@@ -31,6 +31,7 @@ _STATA = b"<stata_dta>"
 _DIALECTS = ((",", True), (";", True), ("\t", True), ("\t", False), ("|", True))
 """Each delimiter, and whether quotes enclose cells. Scripts often write TSV without."""
 
+Wanted = Callable[[str], bool]
 _Cells = tuple[int, list[str] | None]
 
 
@@ -56,7 +57,7 @@ def is_binary_table(head: bytes) -> bool:
 
 
 def read_sheets(
-    path: Path, stream: io.BufferedReader, expected: Collection[str], *, only_expected: bool = False
+    path: Path, stream: io.BufferedReader, expected: Collection[str], wanted: Wanted = lambda _: True
 ) -> Iterator[Sheet]:
     """Yield a file's tables: one, or a workbook's sheets.
 
@@ -64,10 +65,9 @@ def read_sheets(
         path: The file.
         stream: Its content, unpacked, with a buffer of `HEAD_BYTES`.
         expected: Column names. The header is the row that has most of them.
-        only_expected: Pass over the cells of all other columns.
+        wanted: Tells by its name whether a column's cells are needed.
     """
     known = {column_name(name) for name in expected}
-    wanted = known if only_expected else None
     head = stream.peek(HEAD_BYTES)
     if head.startswith(_PARQUET):
         yield _parquet(path, wanted)
@@ -79,7 +79,7 @@ def read_sheets(
         yield _below_header(str(path), _delimited(str(path), stream, known), known, wanted)
 
 
-def _below_header(name: str, rows: Iterator[_Cells], known: set[str], wanted: set[str] | None) -> Sheet:
+def _below_header(name: str, rows: Iterator[_Cells], known: set[str], wanted: Wanted) -> Sheet:
     rows = ((line, cells) for line, cells in rows if cells is None or any(map(str.strip, cells)))
     top = list(islice(rows, _HEADER_WITHIN_ROWS))
     if not top:
@@ -88,7 +88,7 @@ def _below_header(name: str, rows: Iterator[_Cells], known: set[str], wanted: se
     line, header = top[position][0], [column_name(cell) for cell in top[position][1] or []]
     if twice := [column for column, count in Counter(header).items() if count > 1 and column in known]:
         raise InputError(f"{name}, line {line}: the column '{twice[0]}' stands twice. Rename or remove one.")
-    places = {column: i for i, column in enumerate(header) if column and (wanted is None or column in wanted)}
+    places = {column: i for i, column in enumerate(header) if column and wanted(column)}
 
     def named(cells: list[str] | None) -> dict[str, str] | None:
         if cells is None or any(map(str.strip, cells[len(header) :])):
@@ -107,7 +107,8 @@ def _delimited(name: str, stream: io.BufferedReader, known: set[str]) -> Iterato
     encoding = detect_encoding(head, name)
     sample = head.decode(encoding, "replace")[: 2**17]
     newline = None if re.match(r"[^\r\n]*\r(?!\r?\n)", sample) else "\n"
-    if len(re.findall("[\x01-\x08\x0e-\x1a]", sample)) > 2 + len(sample) / 50:
+    # RedditExtractoR writes dashes and quotation marks as the control characters that are left out here.
+    if len(re.findall("[\x01-\x08\x0e-\x12\x15-\x17\x1a]", sample)) > 2 + len(sample) / 50:
         raise InputError(f"{name} is not a table. Save it as CSV, xlsx or parquet.")
     csv.field_size_limit(MAX_RECORD_BYTES)
     top = list(_lines(name, io.StringIO(sample, newline)))
@@ -182,7 +183,7 @@ def _workbook(path: Path) -> Iterator[tuple[str, Iterator[_Cells]]]:
         raise InputError(f"{path} is not a workbook, or is damaged. If it is a zip archive, unpack it.") from None
 
 
-def _parquet(path: Path, wanted: set[str] | None) -> Sheet:
+def _parquet(path: Path, wanted: Wanted) -> Sheet:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -195,7 +196,7 @@ def _parquet(path: Path, wanted: set[str] | None) -> Sheet:
         raise damaged(error) from None
     check_expansion(path, path.stat().st_size, rows=file.metadata.num_rows)
     plain = [column.name for column in file.schema_arrow if not pa.types.is_nested(column.type)]
-    names = {column_name(name): name for name in plain if wanted is None or column_name(name) in wanted}
+    names = {column_name(name): name for name in plain if wanted(column_name(name))}
 
     def rows() -> Iterator[dict[str, str] | None]:
         try:

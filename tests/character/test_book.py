@@ -51,9 +51,11 @@ def test_nor_does_its_encoding(tmp_path, encoding):
     assert read_paragraphs(tmp_path / "book.txt") == PARAGRAPHS
 
 
-@pytest.mark.parametrize("marks", ['""', "‘’", "''", "«»", "„“", "「」"])
+@pytest.mark.parametrize("marks", ['""', "‘’", "''", "`'", ("``", "''"), "«»", "„“", "「」"])
 def test_nor_do_its_quotation_marks(marks):
-    assert said(*(p.translate(str.maketrans("“”", marks)) for p in PARAGRAPHS)) == said(*PARAGRAPHS)
+    assert said(*(p.translate(str.maketrans(dict(zip("“”", marks, strict=True)))) for p in PARAGRAPHS)) == said(
+        *PARAGRAPHS
+    )
 
 
 @pytest.mark.parametrize(("content", "message"), [(b" \n", "holds no text"), (b"PK\x03\x04\x00", "not plain text")])
@@ -78,6 +80,18 @@ def test_two_people_take_turns_and_a_third_leaves_doubt():
     assert [speaker for speaker, _ in said(*two)] == ["Ann", "Bob", "Ann", "Bob"]
     assert said(*two[:2], '"Three," said a stranger.')[-1] == (None, "Three.")
     assert said(*two[:2], '"Go home, Ann."')[-1][0] is None
+
+
+def test_a_title_or_an_animal_with_its_article_is_a_speaker():
+    lines = said(
+        'A cat is a cat. "Who goes there?" said the Queen.',
+        '"Only me," the Old Hare replied.',
+        '"And me," said the Cat in a whisper.',
+        'They all stood still, and the Queen said, "Halt."',
+        "Nobody there spoke French.",
+        '"Pardon," said the French officer.',
+    )
+    assert [speaker for speaker, _ in lines] == ["Queen", "Old Hare", "Cat", "Queen", None]
 
 
 def test_a_speech_may_run_over_paragraphs_and_a_quoted_phrase_is_none():

@@ -49,6 +49,18 @@ _NAME = re.compile(
 _NO_NAMES = {*_TITLES, *calendar.day_name, "St"}
 _PRONOUN = re.compile(r"\b(?:(she|her|herself)|he|his|himself)\b|([她])|他", re.IGNORECASE)
 
+VERBS = (
+    "(?:said|says|replied|replies|cried|asked|asks|answered|added|continued|exclaimed|observed|returned|repeated|"
+    "whispered|shouted|called|muttered|murmured|began|resumed|rejoined|remarked|inquired|enquired|demanded|"
+    "interrupted|declared|protested|insisted|explained|agreed|admitted|snapped|sighed|laughed|thought|went on)"
+)
+_THE_NAME = rf"[Tt]he (?:old |young |poor |little )?({_WORD}(?: {_WORD})*)"
+_TITULAR_TAGS = (
+    # In "said the French officer", the name is not the speaker's.
+    re.compile(rf"^\W*(?:\w+ly )?{VERBS} {_THE_NAME}(?=[,.;:!?—]|--|$| (?:\w+ly|to|in|with|at|as|and|of)\b)"),
+    re.compile(rf"^\W*{_THE_NAME} (?:\w+ly )?{VERBS}\b"),
+)
+
 HAN_VERBS = "(?:说道|问道|答道|回答|[说說道问問答喊叫])"
 _HAN_MANNER = "(?:[又便也就才忙却笑叹冷低轻大摇点想接对向听见看抬放]|回头|连忙)"
 _HAN_TAG = re.compile(rf"(?:^|[。，！？])([{HAN}]{{2,4}}?)(?:{_HAN_MANNER}[{HAN}，]{{0,10}}?)?{HAN_VERBS}[：:，。]?$")
@@ -62,6 +74,8 @@ class Entity:
     aliases: tuple[str, ...] = ()
     sex: Sex | None = None
     """As titles and pronouns show it."""
+    titular: bool = False
+    """Whether it speaks under a name with "the", as the Queen and the Cat do."""
 
     @property
     def surname(self) -> str | None:
@@ -101,6 +115,9 @@ class Names:
 def find_names(paragraphs: Sequence[Paragraph]) -> Names:
     """Find the names of a book. Each entity goes by its most frequent one."""
     counts, forms = _english_names(paragraphs)
+    titular = _titular_names(paragraphs)
+    counts |= titular
+    forms |= {name: _Form(None, tuple(name.split())) for name in titular if name not in forms}
     tags = (_HAN_TAG.search(part) for p in paragraphs if p.speeches for part in p.narration)
     for name in (tag[1] for tag in tags if tag and tag[1][0] not in "他她我你"):
         counts[name] += 1
@@ -115,7 +132,16 @@ def find_names(paragraphs: Sequence[Paragraph]) -> Names:
     merger = _Merger(forms, counts, sexes, told, {pair for names in together for pair in permutations(set(names), 2)})
     for name, _ in counts.most_common():
         groups[merger.root(name)].append(name)
-    return Names([Entity(g[0], tuple(g[1:]), _sex_of(g, forms, sexes)) for g in groups.values()])
+    return Names(
+        [Entity(g[0], tuple(g[1:]), _sex_of(g, forms, sexes), any(map(titular.get, g))) for g in groups.values()]
+    )
+
+
+def _titular_names(paragraphs: Sequence[Paragraph]) -> Counter[str]:
+    """Count the mentions of those who speak as "the Queen" does. A title or a common noun is a name there."""
+    tags = (tag.match(part) for paragraph in paragraphs for part in paragraph.narration[1:] for tag in _TITULAR_TAGS)
+    pattern = name_pattern([tag[1] for tag in tags if tag])
+    return Counter(name for paragraph in paragraphs for name in pattern.findall(paragraph.text))
 
 
 def _english_names(paragraphs: Sequence[Paragraph]) -> tuple[Counter[str], dict[str, _Form]]:
@@ -158,7 +184,7 @@ def _sex_of(
     names: Sequence[str], forms: Mapping[str, _Form], votes: Mapping[str, Counter[Sex]], doubt: int = 0
 ) -> Sex | None:
     for name in names:
-        if sex := _TITLES.get(forms[name].title or ""):
+        if sex := _TITLES.get(forms[name].title or name):
             return sex
     total: Counter[Sex] = sum((votes[name] for name in names), Counter())
     return next((sex for sex, count in total.items() if count > 0.6 * total.total() + doubt), None)

@@ -15,7 +15,7 @@ _FOOTER = re.compile(r"^\W*END OF (?:THE |THIS )?PROJECT GUTENBERG", re.MULTILIN
 _CREDIT = re.compile(r"\A\s*(?:Produced|E-?text prepared) by .*?\n\s*\n", re.DOTALL)
 _ILLUSTRATION = re.compile(r"\[Illustration(?:[^\[\]]|\[[^\[\]]*\])*\]")
 _ENDED = re.compile(r"[.!?:…。！？：—\"'”’」』»_*)]$")
-_OPENS = re.compile(r"\s|[\"“‘「«]")
+_OPENS = re.compile(r"\s|[\"“‘`「«]")
 _HEADING = re.compile(
     r"(?i)(?:(?:chapter|book|part|volume)\s+\w+\b.{0,60}|[IVXLC\d]+\.?|第.{1,6}[章回节].{0,40}|[\W_]+)"
 )

@@ -7,25 +7,20 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal, Self, TypeAlias
 
-from agents.casting.book.names import HAN_VERBS, Entity, Names, Sex, find_names
+from agents.casting.book.names import HAN_VERBS, VERBS, Entity, Names, Sex, find_names
 from agents.casting.book.quotes import Paragraph, find_speech
 from agents.casting.book.reader import is_heading
 from agents.prose import joined, sentences
 
 Basis: TypeAlias = Literal["named", "pronoun", "turn", "model"]
 
-_VERBS = (
-    "(?:said|says|replied|replies|cried|asked|asks|answered|added|continued|exclaimed|observed|returned|repeated|"
-    "whispered|shouted|called|muttered|murmured|began|resumed|rejoined|remarked|inquired|enquired|demanded|"
-    "interrupted|declared|protested|insisted|explained|agreed|admitted|snapped|sighed|laughed|thought|went on)"
-)
 _WHO = (
     r"(?:(?P<name>@\d+@)(?!['’]s)|(?P<pronoun>[Hh]e|[Ss]he|他|她)(?![a-z])"
     r"|(?P<other>I\b|(?:[Hh]is|[Hh]er|[Tt]he|an?) \w+))"
 )
 _TAGS = (
-    re.compile(rf"^\W*(?:\w+ly )?{_VERBS} (?:old |young |poor |little )?{_WHO}"),
-    re.compile(rf"^\W*{_WHO},? (?:\w+ ){{0,2}}?{_VERBS}\b"),
+    re.compile(rf"^\W*(?:\w+ly )?{VERBS} (?:old |young |poor |little )?{_WHO}"),
+    re.compile(rf"^\W*{_WHO},? (?:\w+ ){{0,2}}?{VERBS}\b"),
     re.compile(rf"^\W*{_WHO}[^。@]{{0,12}}{HAN_VERBS}"),
 )
 _SUBJECT = re.compile(
@@ -38,6 +33,7 @@ _MEN = re.compile(r"(?i)\b(?:he|husband|lordship|father|uncle|brother|son|nephew
 _CALLED = re.compile(
     r"(?:(?:[,，] ?|\b[Dd]ear(?:est)? )(?=@\d+@[,.!?;，。！？])|(?:^|[.!?。！？] ?)(?=@\d+@[,，]))(@\d+@)"
 )
+_AFTER_THE = re.compile(r"\b[Tt]he (?:old |young |poor |little )?(@\d+@)")
 _KIN = {"wife": "Mrs.", "mother": "Mrs.", "husband": "Mr.", "father": "Mr."}
 
 
@@ -130,7 +126,7 @@ class _Listener:
         line = SpokenLine(number, paragraph.speech, paragraph.at, None if narrated else self._last, addressed=called)
         ending = before.narration[-1] if before and not is_heading(before.text) else ""
         lead = paragraph.narration[0] or (ending if _INTRODUCES.search(ending) else "")
-        tags = (tag.match(self._marked(part)) for part in paragraph.narration[1:] for tag in _TAGS)
+        tags = (tag.match(self._narrated(part)) for part in paragraph.narration[1:] for tag in _TAGS)
         subjects = self._subjects(paragraph.narration[0] or narrated or lead)
         if who := next(filter(None, tags), None) or (subjects[-1] if lead and subjects else None):
             self._identify(line, who, [self._entity(subject["name"]) for subject in subjects if subject["name"]])
@@ -162,8 +158,12 @@ class _Listener:
 
     def _subjects(self, text: str) -> list[re.Match[str]]:
         """Return the names and pronouns that seem to be the subjects of a text's clauses."""
-        found = (match for sentence in sentences(self._marked(text)) for match in _SUBJECT.finditer(sentence))
+        found = (match for sentence in sentences(self._narrated(text)) for match in _SUBJECT.finditer(sentence))
         return [match for match in found if not match["other"]]
+
+    def _narrated(self, text: str) -> str:
+        """Mark the names, with the article of "the Queen" as a part of hers."""
+        return _AFTER_THE.sub(lambda m: m[1] if self._entity(m[1]).titular else m[0], self._marked(text))
 
     def _marked(self, text: str) -> str:
         """Put `@number@` in place of each name, so that patterns need not know the names."""

@@ -16,7 +16,7 @@ import prawcore
 
 from crawlers.fetch.pauses import pause
 from crawlers.fetch.record import RESUME, CrawlRecord, recording
-from crawlers.platforms.reddit.json_records import Record, things_in
+from crawlers.platforms.reddit.nesting import Record, things_in
 from storage.errors import InputError, RunStoppedError
 
 _KEPT = frozenset(

@@ -1,6 +1,6 @@
-"""Gathers records into frames of text. Only the known columns are ever taken from a record."""
+"""Gathers records into frames of text. Only the wanted columns are ever taken from a record."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -17,8 +17,8 @@ BATCH_ROWS = 20_000
 class Batches:
     """Each record is let go as soon as its cells are taken: holding a batch of them costs three times the time."""
 
-    def __init__(self, known: Collection[str]) -> None:
-        self._known = known
+    def __init__(self, reads: Callable[[str], bool]) -> None:
+        self._reads = reads
         self._seen: set[str] = set()
         self._taken: list[str] = []
 
@@ -45,7 +45,7 @@ class Batches:
         cells = list[Any]()
         for line, record in records:
             if not seen.issuperset(record):
-                new = sorted(key for key in record.keys() - seen if column_name(key) in self._known)
+                new = sorted(key for key in record.keys() - seen if self._reads(column_name(key)))
                 cells = _widened(cells, len(taken) + 1, len(new)) if new else cells
                 taken += new
                 seen.update(record)

@@ -1,9 +1,13 @@
 """The names under which dumps, scripts and exports keep each field."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
+import polars as pl
+
+from crawlers.platforms.reddit.wording import could_be, field_of, owner_of
 from storage.errors import InputError, suggest
 from storage.inputs.sheets import column_name
 
@@ -22,6 +26,7 @@ _SHARED = {
     "subreddit": f"subreddit subreddit_name community {_of(_OF_POSTS, 'subreddit')} subreddit_name_prefixed",
     "url": f"permalink comment_permalink {_of(_OF_POSTS, 'url permalink')} url link",
     "retrieved": "retrieved_on retrieved_utc",
+    "kind": "data_type record_type item_type content_type entry_type type kind post_type",
 }
 _NAMES = {
     "comment": {
@@ -55,7 +60,7 @@ _SYNONYMS = {"comment_id": "id", "author_id": "author", "community": "subreddit"
 
 @dataclass(frozen=True)
 class Columns:
-    """Where to look for each field: first under the user's names, then under the usual ones."""
+    """Where to look for each field: under the user's names, the usual ones, and others that have its words."""
 
     chosen: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By field. An empty name says that the files have no such column."""
@@ -78,8 +83,12 @@ class Columns:
 
     @cached_property
     def known(self) -> frozenset[str]:
-        """All the names that are read. No other column is."""
+        """The user's names and the usual ones."""
         return frozenset(name for kind, fields in _NAMES.items() for key in fields for name in self.names(kind, key))
+
+    def reads(self, name: str) -> bool:
+        """Tell whether a column may hold a field. No other column is read."""
+        return name in self.known or self._usual(name) in self.known or field_of(name) is not None
 
     def names(self, kind: str, key: str) -> list[str]:
         """Return the names of a field of a `post` or a `comment`, best first."""
@@ -90,9 +99,39 @@ class Columns:
         usual = [] if "" in chosen else _NAMES[kind].get(key, "").split()
         return [*filter(None, chosen), *(name for name in usual if name not in taken)]
 
-    def find(self, kind: str, present: Collection[str]) -> dict[str, str]:
+    def find(self, kind: str, rows: pl.DataFrame) -> dict[str, str]:
         """Return the column of each field that has one."""
-        found = {key: next((n for n in self.names(kind, key) if n in present), None) for key in _NAMES[kind]}
-        if kind == "comment" and "comm_date" in present and "user" in present:
+        found = {key: self._best(kind, key, rows) for key in _NAMES[kind]}
+        if kind == "comment" and {"comm_date", "user"} <= set(rows.columns):
             found["author"] = "user"  # In RedditExtractoR 2, `author` is the post's.
+        if found["created_at"] == "date" and "time" in rows.columns and rows["time"].count():
+            found["clock"] = "time"
         return {key: name for key, name in found.items() if name}
+
+    def _best(self, kind: str, key: str, rows: pl.DataFrame) -> str | None:
+        """The user's choice holds. Else fitting values go before a better name, and any values before none."""
+        names = self.names(kind, key)
+        usual = {column: self._usual(column) for column in rows.columns}
+        named = [column for name in dict.fromkeys(names) for column in usual if usual[column] == name]
+        worded = [] if "" in self.chosen.get(key, ()) else self._worded(kind, key, rows.columns)
+        filled = [name for name in named + worded if rows[name].count()]
+        if filled and (filled[0] in self.chosen.get(key, ()) or filled == named[:1]):
+            return filled[0]
+        if key not in _SHARED:
+            filled.sort(key=lambda name: owner_of(name) != kind)
+        fitting = (name for name in filled if could_be(key, rows[name]))
+        return next(chain(fitting, (name for name in filled if name in named), named), None)
+
+    def _worded(self, kind: str, key: str, present: list[str]) -> list[str]:
+        unusual = (name for name in present if self._usual(name) not in self.known)
+        return [
+            name for name in unusual if field_of(name) == key and (key in _SHARED or owner_of(name) in (None, kind))
+        ]
+
+    def _usual(self, name: str) -> str:
+        """Return the known name that differs only in where its words part, as `parent_id` does from `parentid`."""
+        return name if name in self.known else self._unparted.get(name.replace("_", ""), name)
+
+    @cached_property
+    def _unparted(self) -> dict[str, str]:
+        return {name.replace("_", ""): name for name in sorted(self.known)}

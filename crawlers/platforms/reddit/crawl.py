@@ -13,7 +13,7 @@ from crawlers.assembly.filters import Filters
 from crawlers.platforms.reddit.api import Api, ApiPage, connected
 from crawlers.platforms.reddit.columns import Columns
 from crawlers.platforms.reddit.items import ItemReader
-from crawlers.platforms.reddit.json_records import Record
+from crawlers.platforms.reddit.nesting import Record
 from crawlers.tally import Progress, Tally, no_progress
 from storage.corpus import Corpus, check_destination, write_corpus
 from storage.errors import InputError

@@ -1,6 +1,7 @@
 """Tells a file's form by its content, and reads it as items."""
 
 import io
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -26,6 +27,11 @@ from storage.inputs.user_tables import read_table
 
 _FORMS = "Expected JSON Lines, Reddit's thread JSON, a ConvoKit folder, or a CSV, TSV, xlsx or parquet table."
 _AS_SENT = "Save the answers of Lemmy's or Bluesky's API as they were sent."
+_REDDITS_OWN = frozenset(
+    "id link_id parent_id author created_utc title selftext body score subreddit permalink url is_self domain".split()  # noqa: SIM905
+)
+
+log = logging.getLogger("threadsim")
 
 
 @dataclass
@@ -41,6 +47,7 @@ class FileReader:
     """How to read the JSON of other platforms, by what tells it."""
     columns_seen: set[str] = field(default_factory=set)
     labels_read: list[str] = field(default_factory=list)
+    _told: set[str] = field(default_factory=set)
 
     def read(self, sources: Iterable[SourceFile]) -> Iterator[pl.DataFrame]:
         """Yield batches of items. A file in a folder that holds something else is passed over, with a warning."""
@@ -63,7 +70,7 @@ class FileReader:
         if head[257:262] == b"ustar":
             raise NotRedditDataError(f"{path} is a tar archive. Unpack it, and import the folder.")
         if is_binary_table(head) or not is_json(head, path.name):
-            yield from self._sheets(path, list(read_sheets(path, stream, self.columns.known, only_expected=True)))
+            yield from self._sheets(path, list(read_sheets(path, stream, self.columns.known, self.columns.reads)))
         elif read := next((read for sign, read in self.others.items() if sign.search(head.replace(b"\0", b""))), None):
             yield self._of_another_platform(str(path), stream, read)
         else:
@@ -93,7 +100,7 @@ class FileReader:
                 self.tally.warn(f"Passed over: {error}")
 
     def _rows(self, sheet: Sheet, constants: dict[str, str]) -> Iterator[Numbered]:
-        width, short = len(self.columns.known.intersection(sheet.columns)), list[int]()
+        width, short = sum(map(self.columns.reads, sheet.columns)), list[int]()
         for line, cells in sheet.rows:
             if cells is None:
                 self.tally.fault("broken_line", sheet.name, line)
@@ -111,6 +118,16 @@ class FileReader:
         self.columns_seen |= reader.columns_seen
         if not reader.columns_seen and self.tally.left_out["other_subreddit"] == before:
             self.tally.warn(f"{name} holds no posts or comments. {_FORMS}")
+        for kind, taken in reader.taken.items():
+            self._tell(name, kind, taken)
+
+    def _tell(self, name: str, kind: str, taken: Mapping[str, str]) -> None:
+        """Say which column was taken for what, once for all files that are alike. A dump's names need no saying."""
+        pairs = {key: column for key, column in taken.items() if key != "retrieved"}
+        said = f"{kind} take {', '.join(f'{key}={column}' for key, column in pairs.items())}."
+        if not (said in self._told or self.tally.quiet or _REDDITS_OWN.issuperset(pairs.values())):
+            self._told.add(said)
+            log.info(f"{name}: {said}")
 
 
 def _is_convokit(path: Path, head: bytes) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import polars as pl
 
 from crawlers.assembly import values
-from crawlers.assembly.items import ITEMS
+from crawlers.assembly.items import IMPLIED, ITEMS
 from crawlers.assembly.times import DateOrder, ambiguous_date, parse_times, proven_order
 from crawlers.platforms.reddit.batches import Batches
 from crawlers.platforms.reddit.columns import Columns
@@ -29,18 +29,24 @@ class ItemReader:
         self._order = order
         self._tally = tally
         self.columns_seen: set[str] = set()
+        self.taken: dict[str, Mapping[str, str]] = {}
+        """For `posts` and for `comments`, the column of each field."""
 
     def read(self, records: Iterable[Numbered], header: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
         """Yield items. Batches whose dates can be read two ways wait for a later one that shows which."""
         waiting: list[pl.DataFrame] = []
         doubt: str | None = None
-        batches = Batches(self._columns.known)
-        for number, frame in enumerate(batches.of(records)):
+        batches = Batches(self._columns.reads)
+        for frame in batches.of(records):
             names = list(header or batches.names)
             self.columns_seen.update(names)
             layout = RecordLayout(frame, self._columns)
-            if number == 0:
+            self._tally.left_out["other_kind"] += len(frame) - len(layout.posts) - len(layout.comments)
+            if not (len(layout.posts) or len(layout.comments)):
+                continue
+            if not self.taken:
                 self._check(layout, names)
+            self.taken = layout.taken() | self.taken
             waiting.append(layout.fields())
             self._order = self._order or proven_order(waiting[-1]["created_at"])
             doubt = None if self._order else doubt or ambiguous_date(waiting[-1]["created_at"])
@@ -94,6 +100,16 @@ class ItemReader:
         ).with_columns(values.unless_gone(pl.col("text")))
         if (items["score_given"] & items["score"].is_null()).any():
             self._tally.warn(f"{self._name} has scores that are not whole numbers. They are left empty.")
+        items = _with_each_implied_post_once(items)
         for column, reason in (("id", "no_id"), ("created_at", "bad_time")):
             items = self._tally.keep(items, pl.col(column).is_not_null(), reason, self._name)
         return items.select(ITEMS.names())
+
+
+def _with_each_implied_post_once(items: pl.DataFrame) -> pl.DataFrame:
+    """A fault in such a post's id or time is its comment's, and is counted there."""
+    implied = items["retrieved"].eq_missing(IMPLIED)
+    if not implied.any():
+        return items
+    posts = items.filter(implied).drop_nulls(["id", "created_at"]).sort("created_at").unique("id", keep="first")
+    return pl.concat([items.filter(~implied), posts])

@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from crawlers.platforms.reddit.nesting import Record, is_plain, things_in
 from crawlers.tally import Tally
 from storage.errors import InputError
 from storage.inputs.encodings import detect_encoding
@@ -19,14 +20,12 @@ MAX_DOCUMENT_BYTES = 256 * 2**20
 MAX_NESTING = 1024
 """orjson's own limit. Reddit's thread JSON takes five levels for each level of replies."""
 
-Record = dict[str, Any]
 Numbered = tuple[int, Record]
 """A record, after its line's number."""
 
 _BLOCK_BYTES = 2**18
 _PREAMBLE = re.compile(r"(?:[\s\0\ufeff]|(?:```|//|#)[^\r\n]*[\r\n])*+")
 _WRAPPER = re.compile(rb'\[|\{\s*"(kind|data|json|posts|submissions|comments)"')
-_LISTS = ("children", "things", "posts", "submissions", "comments", "data", "json")
 
 
 def is_json(head: bytes, name: str) -> bool:
@@ -50,7 +49,7 @@ def read_records(
     for line, value in read_values(stream, name, tally, unwanted):
         if line is None:
             yield from enumerate(records_in(value, tally), 1)
-        elif type(value) is dict and "id" in value and not value.get("replies") and "comments" not in value:
+        elif is_plain(value):
             yield line, value
         else:
             yield from ((line, record) for record in records_in(value, tally))
@@ -162,35 +161,3 @@ def records_in(value: Any, tally: Tally) -> Iterator[Record]:
             tally.left_out["more_stub"] += 1
         elif kind in ("t1", "t3", None):
             yield record
-
-
-def things_in(value: Any) -> Iterator[tuple[str | None, Record]]:
-    """Yield the objects in listings, arrays and nested replies, in order, each with Reddit's `kind` if it has one."""
-    pending: list[tuple[Any, str | None, Record]] = [(value, None, {})]
-    while pending:
-        value, kind, inherited = pending.pop()
-        if isinstance(value, list):
-            pending += ((member, None, inherited) for member in reversed(value))
-        elif not isinstance(value, dict):
-            continue
-        elif "kind" in value and isinstance(value.get("data"), dict):
-            pending.append((value["data"], value["kind"], inherited))
-        elif kind in (None, "Listing") and (inner := _wrapped(value)):
-            pending.append((inner, None, inherited))
-        elif kind != "Listing":
-            record = {**inherited, **value}
-            yield kind, record
-            pending.append((value.get("replies") or value.get("comments"), None, _place_below(record)))
-
-
-def _wrapped(value: Record) -> list[Any]:
-    if not value.keys().isdisjoint(("id", "title", "body", "post_id", "comment_id")):
-        return []
-    return [value[key] for key in _LISTS if isinstance(value.get(key), dict | list)]
-
-
-def _place_below(record: Record) -> Record:
-    """Scripts that nest replies often leave out the ids that the nesting implies."""
-    if "title" in record:
-        return {"link_id": record.get("id") or record.get("post_id"), "parent_id": None}
-    return {"link_id": record.get("link_id"), "parent_id": record.get("id") or record.get("comment_id")}

@@ -1,30 +1,38 @@
-"""Tells posts from comments in a batch of rows, and finds each one's ids, parent and other fields."""
+"""Parts a batch of rows into posts and comments, and finds each one's ids, parent and other fields."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import polars as pl
 
 from crawlers.assembly import values
+from crawlers.assembly.items import IMPLIED
 from crawlers.platforms.reddit.columns import Columns
+from crawlers.platforms.reddit.kinds import cell, comment_in, kind_of_row, post_in
 from storage.tables import TEXT
-
-_NONE = pl.lit(None, TEXT)
-_OF_COMMENTS_ALONE = ("comment_id", "comment_body", "comment_text", "comment", "structure")
-_OF_A_POST = ("post_", "submission_", "thread_")
 
 
 class RecordLayout:
     """A batch's posts and comments, and the column of each of their fields."""
 
     def __init__(self, rows: pl.DataFrame, columns: Columns) -> None:
-        test = _is_post(_found(rows, columns, "post"), _found(rows, columns, "comment"), rows.columns)
-        is_post = rows.with_columns(is_post=test)["is_post"]
-        self._columns = columns
-        self.posts = rows.filter(is_post)
-        self.comments = rows.filter(~is_post)
-        self.of_posts = _found(self.posts, columns, "post")
-        self.of_comments = _found(self.comments, columns, "comment")
+        test = kind_of_row(columns.find("post", rows), columns.find("comment", rows), rows.columns)
+        kinds = rows.with_columns(kind=test)["kind"]
+        self.posts = rows.filter(kinds == "post")
+        self.comments = rows.filter(kinds == "comment")
+        self.of_posts = columns.find("post", self.posts)
+        self.of_comments = columns.find("comment", self.comments)
+        self._beside = _of_posts_beside(columns.find("post", self.comments), self.of_comments, self.comments)
+
+    def taken(self) -> dict[str, Mapping[str, str]]:
+        """Return the columns that have values, by field, for `posts` and for `comments` if there are any."""
+        posts = (self.posts, self.of_posts) if len(self.posts) else (self.comments, self._beside)
+        kinds = {"posts": posts, "comments": (self.comments, self.of_comments)}
+        return {
+            kind: {key: name for key, name in found.items() if rows[name].count()}
+            for kind, (rows, found) in kinds.items()
+            if len(rows) and found
+        }
 
     def is_flat(self) -> bool:
         """Return whether nothing says what the comments answer."""
@@ -35,68 +43,46 @@ class RecordLayout:
         parts = [_posts(self.posts, self.of_posts)] if len(self.posts) else []
         if len(self.comments):
             parts.append(_comments(self.comments, self.of_comments))
-            beside = _found(self.comments, self._columns, "post")
-            if "title" in beside and beside.get("created_at", "").startswith(_OF_A_POST):
-                parts.append(_posts_beside(self.comments, beside, self.of_comments))
+        if self._beside:
+            parts.append(_posts_beside(self.comments, self._beside, self.of_comments))
         return pl.concat(parts, how="diagonal")
 
 
-def _found(rows: pl.DataFrame, columns: Columns, kind: str) -> dict[str, str]:
-    """A column that has values goes before an empty one of a better name."""
-    filled = {column.name for column in rows if column.null_count() < len(rows)}
-    found = {**columns.find(kind, rows.columns), **columns.find(kind, filled)}
-    return {**found, "clock": "time"} if found.get("created_at") == "date" and "time" in filled else found
-
-
-def _cell(found: Mapping[str, str], key: str) -> pl.Expr:
-    return pl.col(found[key]) if key in found else _NONE
-
-
-def _is_post(post: Mapping[str, str], comment: Mapping[str, str], present: Sequence[str]) -> pl.Expr:
-    """Where there are titles, a row is a post, unless it is a comment that repeats its post's title."""
-    marks = [pl.col(name) for name in _OF_COMMENTS_ALONE if name in present] + [_cell(comment, "parent_id")]
-    own, thread = (values.bare_id(values.stated(_cell(comment, key))) for key in ("id", "post_id"))
-    row_number = own.str.contains(r"^\d{1,4}$")
-    in_another = ((own != thread) & ~row_number).fill_null(False)
-    unmarked = pl.all_horizontal(values.stated(mark).is_null() for mark in marks)
-    said_as_comment = _cell(comment, "text").is_not_null() & (comment.get("text") != post.get("text"))
-    titled = _cell(post, "title").is_not_null() | (~said_as_comment & ("title" in post or "selftext" in present))
-    return titled & unmarked & ~in_another
-
-
-def _post_in(url: pl.Expr) -> pl.Expr:
-    return url.str.extract(r"(?:/comments/|//redd\.it/)([0-9a-z]+)")
-
-
 def _common(found: Mapping[str, str]) -> dict[str, pl.Expr]:
-    community = pl.coalesce(
-        values.subreddit(_cell(found, "subreddit")), _cell(found, "url").str.extract(r"/r/([^/]+)/")
-    )
-    clock = _cell(found, "clock").str.extract(r"^(\d{1,2}:\d\d.*)")
-    plain = {key: _cell(found, key) for key in ("score", "retrieved")}
-    plain["created_at"] = pl.coalesce(_cell(found, "created_at") + " " + clock, _cell(found, "created_at"))
-    return {"line": pl.col("line"), "community": community, "author_id": _cell(found, "author"), **plain}
+    community = pl.coalesce(values.subreddit(cell(found, "subreddit")), cell(found, "url").str.extract(r"/r/([^/]+)/"))
+    clock = cell(found, "clock").str.extract(r"^(\d{1,2}:\d\d.*)")
+    plain = {key: cell(found, key) for key in ("score", "retrieved")}
+    plain["created_at"] = pl.coalesce(cell(found, "created_at") + " " + clock, cell(found, "created_at"))
+    return {"line": pl.col("line"), "community": community, "author_id": cell(found, "author"), **plain}
 
 
 def _posts(rows: pl.DataFrame, found: Mapping[str, str]) -> pl.DataFrame:
-    own = values.stated(_cell(found, "id"))
-    post_id = values.bare_id(pl.coalesce(_post_in(own), own) if "id" in found else _post_in(_cell(found, "url")))
-    is_text = pl.coalesce(_cell(found, "is_text"), _cell(found, "domain").str.starts_with("self.").cast(TEXT))
+    own = values.stated(cell(found, "id"))
+    post_id = values.bare_id(pl.coalesce(post_in(own), own, post_in(cell(found, "url"))))
+    is_text = pl.coalesce(cell(found, "is_text"), cell(found, "domain").str.starts_with("self.").cast(TEXT))
     content = {
-        "title": _cell(found, "title").fill_null(""),
-        "text": values.stated(_cell(found, "text")),
+        "title": cell(found, "title").fill_null(""),
+        "text": values.stated(cell(found, "text")),
         "is_text": is_text,
     }
     return rows.select(is_post=True, id=post_id, post_id=post_id, **content, **_common(found))
 
 
-def _posts_beside(rows: pl.DataFrame, post: Mapping[str, str], comment: Mapping[str, str]) -> pl.DataFrame:
-    """Take the posts out of a table that repeats a post's title and time beside each of its comments."""
+def _of_posts_beside(post: Mapping[str, str], comment: Mapping[str, str], rows: pl.DataFrame) -> dict[str, str]:
+    """Return the post's columns in a table that repeats a post's title beside each of its comments."""
+    if "title" not in post or not (rows[post["title"]].str.to_lowercase() != "comment").any():
+        return {}
     own = {key: name for key, name in post.items() if name != comment.get(key) or key in ("subreddit", "url")}
     own.pop("id", None)
-    if "post_id" in comment:
-        own["id"] = comment["post_id"]
-    return _posts(rows.drop_nulls(own["title"]), own).unique("id", maintain_order=True)
+    return own | ({"id": comment["post_id"]} if "post_id" in comment else {})
+
+
+def _posts_beside(rows: pl.DataFrame, post: Mapping[str, str], comment: Mapping[str, str]) -> pl.DataFrame:
+    rows = rows.filter(values.stated(pl.col(post["title"])).is_not_null())
+    if "created_at" in post and rows[post["created_at"]].count():
+        return _posts(rows, post).unique("id", maintain_order=True)
+    times = {key: name for key, name in comment.items() if key in ("created_at", "clock")}
+    return _posts(rows, {**post, **times}).with_columns(retrieved=pl.lit(str(IMPLIED)))
 
 
 def _has_positions(found: Mapping[str, str]) -> bool:
@@ -106,22 +92,24 @@ def _has_positions(found: Mapping[str, str]) -> bool:
 
 
 def _comments(rows: pl.DataFrame, found: Mapping[str, str]) -> pl.DataFrame:
-    own, thread, parent = (values.stated(_cell(found, key)) for key in ("id", "post_id", "parent_id"))
-    url = _cell(found, "url")
+    own, thread, parent = (values.stated(cell(found, key)) for key in ("id", "post_id", "parent_id"))
+    url = cell(found, "url")
+    numbered = parent.map_batches(values.in_base_36, TEXT) if "parent_id" in found else parent
+    parent = pl.when(own.str.contains(r"^(t1_)?[0-9a-z]{5,8}$")).then(numbered).otherwise(parent)
     under_post = parent.str.starts_with("t3_")
-    post_id = values.bare_id(pl.coalesce(_post_in(thread), thread, _post_in(url), pl.when(under_post).then(parent)))
+    post_id = values.bare_id(pl.coalesce(post_in(thread), thread, post_in(url), pl.when(under_post).then(parent)))
     if _has_positions(found):
         place = pl.col(found.get("position") or found["id"])
         own = pl.when(place.str.contains(r"^[\d_.]+$")).then(post_id + "_" + place).otherwise(place)
         parent = post_id + "_" + place.str.extract(r"^(.+)_\d+$")
     elif "id" not in found:
-        own = url.str.extract(r"/comments/[^/]+/[^/]*/([0-9a-z]+)")
+        own = comment_in(url)
         if "parent_id" not in found:
-            own = own.fill_null(_made_up_ids(rows, post_id, _cell(found, "created_at"), _cell(found, "text")))
+            own = own.fill_null(_made_up_ids(rows, post_id, cell(found, "created_at"), cell(found, "text")))
     # Posts and comments are numbered apart, so `t1_` marks a comment even if its id is the post's.
     top = parent.str.starts_with("t3_") | (parent == post_id).fill_null(False)
     parent_id = pl.when(~top).then(pl.coalesce(values.bare_id(parent), parent))
-    place_and_text = {"post_id": post_id, "parent_id": parent_id, "text": _cell(found, "text")}
+    place_and_text = {"post_id": post_id, "parent_id": parent_id, "text": cell(found, "text")}
     return rows.select(is_post=False, id=values.bare_id(own), **place_and_text, **_common(found))
 
 
