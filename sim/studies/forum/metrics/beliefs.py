@@ -128,9 +128,11 @@ def belief_notes(scenario: Scenario, beliefs: pl.LazyFrame) -> Iterator[str]:
             f"The results follow from the rule's assumed keys under forum.persuasion ({listed})."
         )
     moved = beliefs.filter(cause="read").select("claim").unique().collect()["claim"]
-    for name in scenario.claims:
-        if name not in moved:
-            yield f"Reading moved nobody on '{name}'. Give a topic or a planted post `claim: {name}`."
+    if unmoved := [name for name in scenario.claims if name not in moved]:
+        yield (
+            f"Reading moved nobody on {', '.join(map(repr, unmoved)):.200}. A claim needs a topic or a planted post "
+            "that names it under `claim`, and enough ticks for agents to read what argues a side."
+        )
 
 
 def _instrument(scenario: Scenario) -> str:
