@@ -119,7 +119,7 @@ def test_charts_have_clear_legends_lines_that_differ_whole_ticks_and_a_zero_line
     dashes = level.locator(".mark-line path").evaluate_all(
         "all => all.map(line => line.getAttribute('stroke-dasharray'))"
     )
-    assert len(set(dashes)) == 3
+    assert (len(set(dashes)), dashes[0]) == (3, "1,0")
     for axis in page.locator("figure .role-axis-label").all():
         assert len(labels := axis.locator("text").all_text_contents()) == len(set(labels))
     assert (level.locator(".zero_marks line").count(), difference.locator(".zero_marks line").count()) == (0, 1)

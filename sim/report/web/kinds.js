@@ -92,6 +92,9 @@ function lines({ points, x, y, zero, bands, domain, order, marks, steps }, width
     colour: own(COLOURS, point.label),
     shape: own(SHAPES, point.label),
   }));
+  // The solid line is drawn first, since it would hide the others.
+  const place = ({ label }) => look(COLOURS).domain.indexOf(label);
+  values.sort((one, other) => place(one) - place(other));
   const along = wholeAxis([...distinct(points, "x"), ...marks ?? []], x, width);
   const value = quantity("value", y, { scale: domain ? { domain } : { zero: false }, axis: { tickCount: 5 } });
   const band = {
