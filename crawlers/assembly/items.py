@@ -60,7 +60,7 @@ class Writing:
 
 def item_id(key: object, address: str) -> str:
     """Return an id that starts with the key in an item's link, is unique among servers, and names no account."""
-    return f"{key}-{hashlib.sha256(address.encode()).hexdigest()[:8]}"
+    return f"{str(key).removesuffix('.0')}-{hashlib.sha256(address.encode()).hexdigest()[:8]}"
 
 
 def framed(writings: Iterable[Writing], tally: Tally) -> pl.DataFrame:

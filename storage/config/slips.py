@@ -17,6 +17,8 @@ def syntax_slip(error: yaml.MarkedYAMLError) -> str:
     text = getattr(error.problem_mark, "buffer", None) or ""
     if "'\\t'" in str(error.problem):
         return " Indent with spaces, not tabs."
+    if "```" in text and "'`'" in str(error.problem):
+        return " Delete the lines of ``` that were pasted with it."
     if "escape" in str(error.problem):
         return " Within \"double quotes\" a backslash is special. Write a path with /, and other text in 'single' ones."
     if odd := _ODD_LAYOUT.search(text):

@@ -1,19 +1,20 @@
 """The one place where users' bytes become text."""
 
 import logging
+import unicodedata
 from pathlib import Path
 
 import chardet
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_CODE_PAGES = ("cp1252", "cp1251", "gb18030", "cp932", "cp949")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
+_GUESSES = ("utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "cp932", "cp949")
 
 log = logging.getLogger("threadsim")
 
 
 def detect_encoding(head: bytes, name: str) -> str:
-    """Return the encoding of a file that starts with `head`. A guess at an old code page is logged as a warning."""
-    found = chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_UNICODE + _CODE_PAGES)["encoding"]
+    """Return the encoding of a file that starts with `head`. One that is a guess is logged as a warning."""
+    found = chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_UNICODE + _GUESSES)["encoding"]
     encoding = (found or "utf-8").lower().replace("ascii", "utf-8")
     if encoding not in _UNICODE:
         log.warning(f"{name} is not in UTF-8, and was read as {encoding}. If its letters look wrong, save it as UTF-8.")
@@ -21,6 +22,6 @@ def detect_encoding(head: bytes, name: str) -> str:
 
 
 def read_text(path: Path) -> str:
-    """Return a text file's content."""
+    """Return a text file's content, with its accents in one form."""
     content = path.read_bytes()
-    return content.decode(detect_encoding(content, str(path)), "replace")
+    return unicodedata.normalize("NFC", content.decode(detect_encoding(content, str(path)), "replace"))

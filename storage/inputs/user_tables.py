@@ -1,6 +1,7 @@
 """The one reader of users' tables: CSV, TSV, Excel, parquet, SPSS and Stata, as people save them."""
 
 import io
+import logging
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
@@ -17,6 +18,9 @@ MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "-", "#n/a", "<na>"
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+([^\d{mark}]\d+)?") for mark in ",."}
 _FRACTION = re.compile(r"[+-]?(?:0([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,}))")
+_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average):?")
+
+log = logging.getLogger("threadsim")
 
 
 @dataclass(frozen=True)
@@ -110,9 +114,18 @@ def _whole(sheet: Sheet) -> UserTable:
         rows[line] = {name: unicodedata.normalize("NFC", cells.get(name, "")).strip() for name in sheet.columns}
     if not rows:
         raise InputError(f"{sheet.name} has a header and no rows.")
+    while len(rows) > 2 and _sums_up(rows[last := next(reversed(rows))].values()):
+        log.warning(f"{sheet.name}, line {last} sums up the rows above it, and is left out.")
+        del rows[last]
     mark = _decimal_mark(cell for cells in rows.values() for cell in cells.values())
     placed = (UserRow(sheet.name, line, cells, mark, sheet.labels) for line, cells in rows.items())
     return UserTable(sheet.name, sheet.columns, tuple(placed))
+
+
+def _sums_up(cells: Iterable[str]) -> bool:
+    """Tell a row that has a word such as `Total`, and then only numbers."""
+    first, *rest = [*filter(None, cells)] or [""]
+    return bool(_SUMMARY.fullmatch(first) and rest) and not any(map(str.isalpha, "".join(rest)))
 
 
 def _decimal_mark(cells: Iterable[str]) -> str | None:

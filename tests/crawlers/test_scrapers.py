@@ -86,6 +86,11 @@ FORMS = {
     "a usual name with other values": {
         "a.jsonl": [renamed(row, created_utc="posted_at") | {"date": "2 days ago"} for row in (POST, *COMMENTS)]
     },
+    "columns of one's own": {
+        "a.csv": as_csv(
+            [POST, *(row | {"reply_to": "ann", "reply_text": "Thanks", "comment": "Odd"} for row in COMMENTS)]
+        )
+    },
     "a parent as a number": {"a.jsonl": [POST, FIRST, SECOND | {"parent_id": int("kk1aaaa", 36)}]},
     "a post as a number": {"a.jsonl": [POST, FIRST | {"parent_id": int("aa11bb", 36)}, SECOND]},
     "wrappers": {

@@ -28,6 +28,8 @@ _SHARED = {
     "retrieved": "retrieved_on retrieved_utc",
     "kind": "data_type record_type item_type content_type entry_type type kind post_type",
 }
+_OF_EITHER = ("author", "created_at", "text", "score")
+"""Where a row has both `date` and `comment_posted_time`, the plain name is the other kind's."""
 _NAMES = {
     "comment": {
         "id": "comment_id id",
@@ -117,8 +119,8 @@ class Columns:
         filled = [name for name in named + worded if rows[name].count()]
         if filled and (filled[0] in self.chosen.get(key, ()) or filled == named[:1]):
             return filled[0]
-        if key not in _SHARED:
-            filled.sort(key=lambda name: owner_of(name) != kind)
+        if key in _OF_EITHER:
+            filled.sort(key=lambda name: not ("_" in name and owner_of(name) == kind))
         fitting = (name for name in filled if could_be(key, rows[name]))
         return next(chain(fitting, (name for name in filled if name in named), named), None)
 

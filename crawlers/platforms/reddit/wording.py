@@ -9,7 +9,7 @@ from crawlers.assembly import values
 from crawlers.assembly.times import parse_times, proven_order
 
 _OWNERS = {
-    **dict.fromkeys(("comment", "comm", "commenter", "reply"), "comment"),
+    **dict.fromkeys(("comment", "comm", "commenter"), "comment"),
     **dict.fromkeys(("post", "submission", "thread"), "post"),
 }
 _WORDS = {
