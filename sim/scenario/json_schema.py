@@ -8,13 +8,15 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from sim.scenario.schema import Scenario
 from sim.scenario.topics import Topics
-from storage.config.base import OneOrMore
+from storage.config.base import OneOrMore, Text
 
 _TEXT = {"type": "string"}
 _SHORT_FORMS: dict[str, list[JsonSchemaValue]] = {
     "ArmSettings": [{"type": "array", "items": {"$ref": "#/$defs/Intervention"}}, {"type": "null"}],
     "Method": [_TEXT],
     "Claim": [_TEXT],
+    "CodeSettings": [{"const": "toxicity"}],
+    "Lots": [{"enum": ["thread", "item", "agent"]}],
     "Start": [{"enum": ["unaware", "history"]}, {"type": "number"}],
 }
 """What may be written in place of a section."""
@@ -29,6 +31,8 @@ class _AsWritten(GenerateJsonSchema):
             return {"anyOf": [inner["items"], inner]}
         if schema["function"]["function"] is get_args(Topics)[1].func:
             return {"anyOf": [inner, {**_TEXT, "format": "path"}]}
+        if schema["function"]["function"] is get_args(Text)[1].func:
+            return {**inner, "type": ["string", "number"]}
         return inner
 
     def field_title_should_be_set(self, schema: Any) -> bool:
