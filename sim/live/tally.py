@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-_PARTS_AT_ONCE = 64
+_PARTS_AT_ONCE = 32
 _TICK = ("variant", "arm", "tick")
 _THREAD = ("variant", "seed", "post_id")
 

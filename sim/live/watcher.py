@@ -19,7 +19,7 @@ from storage.errors import InputError
 from storage.run import Run, load_run
 from storage.run_folder import MANIFEST
 
-_CATCH_UP_SECONDS = 0.4
+_CATCH_UP_SECONDS = 0.25
 _UNREADABLE = (OSError, pl.exceptions.PolarsError)
 
 
