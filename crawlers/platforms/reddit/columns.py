@@ -55,6 +55,11 @@ _NAMES = {
     },
 }
 
+REDDITS_OWN = frozenset(
+    {"id", "link_id", "parent_id", "author", "created_utc", "title", "selftext", "body", "score", "subreddit"}
+    | {"permalink", "url", "is_self", "domain"}
+)
+"""The names in Reddit's API and dumps. They leave no doubt, which spares a look at their values."""
 FIELDS = ("id", "post_id", "parent_id", "author", "created_at", "title", "text", "score", "subreddit", "is_text")
 """The fields that `--columns` can name."""
 _SYNONYMS = {"comment_id": "id", "author_id": "author", "community": "subreddit", "parent": "parent_id", "body": "text"}
@@ -121,7 +126,7 @@ class Columns:
             return filled[0]
         if key in _OF_EITHER:
             filled.sort(key=lambda name: not ("_" in name and owner_of(name) == kind))
-        fitting = (name for name in filled if could_be(key, rows[name]))
+        fitting = (name for name in filled if name in REDDITS_OWN or could_be(key, rows[name]))
         return next(chain(fitting, (name for name in filled if name in named), named), None)
 
     def _worded(self, kind: str, key: str, present: list[str]) -> list[str]:

@@ -16,7 +16,7 @@ from crawlers.assembly.items import framed
 from crawlers.assembly.times import DateOrder
 from crawlers.fetch.archives import unpacked
 from crawlers.fetch.sources import SourceFile
-from crawlers.platforms.reddit.columns import Columns
+from crawlers.platforms.reddit.columns import REDDITS_OWN, Columns
 from crawlers.platforms.reddit.items import ItemReader, NotRedditDataError
 from crawlers.platforms.reddit.json_records import Numbered, is_json, parse_document, read_records, read_values
 from crawlers.platforms.walk import Reading
@@ -27,9 +27,6 @@ from storage.inputs.user_tables import read_table
 
 _FORMS = "Expected JSON Lines, Reddit's thread JSON, a ConvoKit folder, or a CSV, TSV, xlsx or parquet table."
 _AS_SENT = "Save the answers of Lemmy's or Bluesky's API as they were sent."
-_REDDITS_OWN = frozenset(
-    "id link_id parent_id author created_utc title selftext body score subreddit permalink url is_self domain".split()  # noqa: SIM905
-)
 
 log = logging.getLogger("threadsim")
 
@@ -125,7 +122,7 @@ class FileReader:
         """Say which column was taken for what, once for all files that are alike. A dump's names need no saying."""
         pairs = {key: column for key, column in taken.items() if key != "retrieved"}
         said = f"{kind} take {', '.join(f'{key}={column}' for key, column in pairs.items())}."
-        if not (said in self._told or self.tally.quiet or _REDDITS_OWN.issuperset(pairs.values())):
+        if not (said in self._told or self.tally.quiet or REDDITS_OWN.issuperset(pairs.values())):
             self._told.add(said)
             log.info(f"{name}: {said}")
 
