@@ -94,7 +94,7 @@ class Classifier(Polarity):
         return self._likeliest(await asyncio.get_running_loop().run_in_executor(classifier_thread(), weigh))
 
 
-class Fitted(Polarity):
+class FittedPolarity(Polarity):
     """What `threadsim calibrate --fit` has learned from labels. It reads the text alone."""
 
     def check(self) -> None:
@@ -136,7 +136,12 @@ class Judge(Polarity):
         return found if isinstance(found, Failure) else self._likeliest(found["label"].weights)
 
 
-_INSTRUMENTS: dict[str, type[Polarity]] = {"vader": Vader, "classifier": Classifier, "judge": Judge, "fitted": Fitted}
+_INSTRUMENTS: dict[str, type[Polarity]] = {
+    "vader": Vader,
+    "classifier": Classifier,
+    "judge": Judge,
+    "fitted": FittedPolarity,
+}
 
 
 def open_instrument(settings: PolaritySettings) -> Polarity:

@@ -35,7 +35,7 @@ class Model:
 
 
 @dataclass
-class Ledger:
+class CallLedger:
     """The calls of one seed's tick that the journal may not hold yet. All arms on a shard share it."""
 
     answers: dict[str, asyncio.Task[Answer]] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Caller:
     tick: int
     models: Mapping[Role, Model]
     recorded: Mapping[str, Answer] = field(default_factory=dict)
-    ledger: Ledger = field(default_factory=Ledger)
+    ledger: CallLedger = field(default_factory=CallLedger)
     calls: list[Call] = field(default_factory=list)
     """Every call made so far, by this caller and by its forks."""
     prefix: str = ""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.instruments.polarity import open_instrument
-from agents.models.caller import Caller, Ledger, Model, fingerprint
+from agents.models.caller import Caller, CallLedger, Model, fingerprint
 from agents.models.chat import Chat, Request
 from agents.models.limits import TICK, Allowance, Grant, Pace, Slots
 from agents.models.served.openai import OpenAIChat
@@ -86,7 +86,7 @@ class Shard:
     def __init__(self, settings: ShardSettings) -> None:
         self._settings = settings
         self._specs: dict[int, tuple[Services, dict[Role, Model]]] = {}
-        self._ledgers: dict[int, Ledger] = {}
+        self._ledgers: dict[int, CallLedger] = {}
         self._allowance = Allowance(settings.grant)
         self._pools: dict[tuple[tuple[str, ...], str], Pool] = {}
         self._own_slots: dict[str, Slots] = {}
@@ -100,7 +100,7 @@ class Shard:
             mounted = await fetch_spec()
             self._specs[batch.spec_id] = self._specs.get(batch.spec_id) or self._open(mounted)
         services, models = self._specs[batch.spec_id]
-        ledger = self._ledgers.setdefault(batch.round_id, Ledger())
+        ledger = self._ledgers.setdefault(batch.round_id, CallLedger())
 
         async def run_one(job: Job[Any]) -> Done[Any]:
             TICK.set(batch.tick)
@@ -119,7 +119,7 @@ class Shard:
         """Hand over the calls answered since the last report, forget the rounds that have ended, and take a grant."""
         calls = [ledger.unsent.pop(key) for ledger in self._ledgers.values() for key in list(ledger.unsent)]
         for round_id in ended_rounds:
-            for task in self._ledgers.pop(round_id, Ledger()).answers.values():
+            for task in self._ledgers.pop(round_id, CallLedger()).answers.values():
                 task.cancel()
         self._allowance.renew(grant)
         notices = [notice for chat in self._chats.values() for notice in chat.dialect.notices]

@@ -31,7 +31,7 @@ class Task:
     _followers: list["Task"] = field(default_factory=list)
 
 
-class Schedule:
+class TaskSchedule:
     """Sends each task's job as soon as it can be made, the oldest ticks' first.
 
     Args:

@@ -17,7 +17,7 @@ from agents.draws import digest
 from sim.engine.engine import Engine
 from sim.engine.messages import Done, Job, Result, ServicesSpec
 from sim.runtime.pause import Pause
-from sim.runtime.schedule import Schedule, Task
+from sim.runtime.schedule import Task, TaskSchedule
 from storage.journal import Call
 from storage.plans import write_plan
 from storage.run_folder import RunFolder
@@ -99,7 +99,7 @@ class TickStream:
         self._begun = True
         self._tasks = 0
         self._count = 0
-        self._schedule = Schedule(self._send, self._note_done)
+        self._schedule = TaskSchedule(self._send, self._note_done)
         self._whole_rows: defaultdict[Table, list[Row]] = defaultdict(list)
         self._whole_columns: defaultdict[Table, Columns] = defaultdict(dict)
         variant_run.pause.join()

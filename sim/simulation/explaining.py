@@ -25,7 +25,7 @@ _PLACE = ("variant", "seed", "arm", "tick")
 
 
 @dataclass(frozen=True)
-class Exchange:
+class ExplainedCall:
     """One call of a model: the messages that it was sent, and its answer without any reasoning."""
 
     purpose: str
@@ -37,7 +37,7 @@ class Exchange:
 
 def explain(
     run: Run | str | Path, item_id: str, *, arm: str | None = None, seed: int | None = None, variant: str | None = None
-) -> list[Exchange]:
+) -> list[ExplainedCall]:
     """Return the calls that the author of a comment or post made in its tick, in order. No model is called.
 
     Args:
@@ -74,15 +74,15 @@ def find_item(run: Run, item_id: str, **place: str | int | None) -> dict[str, An
     raise InputError(f"There is no comment or post '{item_id}' in {run.path}{where}. {hint}".strip())
 
 
-def _overheard(run: Run, variant: str, tick: int, wanted: set[str]) -> list[Exchange]:
+def _overheard(run: Run, variant: str, tick: int, wanted: set[str]) -> list[ExplainedCall]:
     plan = RunPlan({variant: inputs_as_run(run)[variant]})
-    heard: dict[str, Exchange] = {}
+    heard: dict[str, ExplainedCall] = {}
     pause = Pause(before=tick + 1)
 
     def overhear(call: Call, request: Request) -> None:
         if call.call_id in wanted:
             answer = call.answer
-            heard[call.call_id] = Exchange(
+            heard[call.call_id] = ExplainedCall(
                 call.purpose, call.model, request.messages, answer.outcome.value, answer.text
             )
 

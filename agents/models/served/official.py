@@ -11,7 +11,7 @@ import httpx2
 import openai
 import orjson
 
-from agents.models.served.transport import CONNECT_SECONDS, Exchange, TransportError, capped, proxy_for, read_key
+from agents.models.served.transport import CONNECT_SECONDS, RawResponse, TransportError, capped, proxy_for, read_key
 from agents.settings.model import OPENAI_KEY, OPENAI_URL
 from storage.errors import InputError
 
@@ -38,7 +38,7 @@ class OfficialTransport:
             )
         self._client = self._azure() if azure else self._plain(self.base_url)
 
-    async def exchange(self, path: str, data: bytes | None) -> Exchange:
+    async def exchange(self, path: str, data: bytes | None) -> RawResponse:
         try:
             if data:
                 response = await self._client.post(path, cast_to=httpx2.Response, body=orjson.loads(data))
@@ -48,7 +48,7 @@ class OfficialTransport:
             response = error.response
         except (openai.APIError, httpx2.HTTPError) as error:
             raise TransportError.of(error) from None
-        return Exchange(response.status_code, response.headers, response.content)
+        return RawResponse(response.status_code, response.headers, response.content)
 
     async def close(self) -> None:
         await self._client.close()

@@ -18,7 +18,7 @@ LARGEST_RESPONSE = 8 * 2**20
 _AZURE = (".openai.azure.com", ".openai.azure.us", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
 
-class Exchange(NamedTuple):
+class RawResponse(NamedTuple):
     """A response as it arrived."""
 
     status: int
@@ -59,7 +59,7 @@ class Transport(Protocol):
     key_variable: str
     has_key: bool
 
-    async def exchange(self, path: str, data: bytes | None) -> Exchange:
+    async def exchange(self, path: str, data: bytes | None) -> RawResponse:
         """Post JSON, or without any get it. Raise `TransportError` if no whole response comes."""
 
     async def close(self) -> None:
@@ -85,7 +85,7 @@ class DirectTransport:
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
         )
 
-    async def exchange(self, path: str, data: bytes | None) -> Exchange:
+    async def exchange(self, path: str, data: bytes | None) -> RawResponse:
         try:
             async with self._session.request(
                 "POST" if data else "GET", self._urls[path], data=data, allow_redirects=False
@@ -93,7 +93,7 @@ class DirectTransport:
                 pieces = [piece async for piece in capped(response.content.iter_any())]
         except aiohttp.ClientError as error:
             raise TransportError.of(error) from None
-        return Exchange(response.status, response.headers, b"".join(pieces))
+        return RawResponse(response.status, response.headers, b"".join(pieces))
 
     async def close(self) -> None:
         await self._session.close()

@@ -21,7 +21,7 @@ from storage.tables import Row
 
 
 @dataclass(frozen=True)
-class Respond:
+class TakeMeasuredTurn:
     """A persona's turn, and the valence of what it says."""
 
     turn_input: TurnInput
@@ -85,7 +85,7 @@ class CoherenceArm:
         async for tick in self._stream.ticks(max(map(len, schedule.values()))):
             views = {agent: events[tick] for agent, events in schedule.items() if tick < len(events)}
             results = await self._stream.perform(
-                self._spec, [Respond(self._turn_input(a, v)) for a, v in views.items()]
+                self._spec, [TakeMeasuredTurn(self._turn_input(a, v)) for a, v in views.items()]
             )
             for turn, valence in results:
                 self._record(turn, views[turn.agent_id], valence)

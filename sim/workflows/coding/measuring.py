@@ -41,7 +41,7 @@ def _hashed(*parts: object) -> str:
 
 
 @dataclass(frozen=True)
-class Passage:
+class TextToCode:
     """A text with what its coder sees of the thread, and the job of coding it."""
 
     text: str
@@ -104,13 +104,13 @@ class Measurer:
     def _spec(self) -> ServicesSpec:
         return self._inputs.spec(Cast(()), NO_MIND)
 
-    def _passages(self, texts: Iterable[tuple[str, str | None]]) -> list[Passage]:
-        return [Passage(text.strip(), thread or None if self.coder.reads_thread else None) for text, thread in texts]
+    def _passages(self, texts: Iterable[tuple[str, str | None]]) -> list[TextToCode]:
+        return [TextToCode(text.strip(), thread or None if self.coder.reads_thread else None) for text, thread in texts]
 
-    def _missing(self, passages: Sequence[Passage], known: dict[str, Measurement]) -> list[Passage]:
+    def _missing(self, passages: Sequence[TextToCode], known: dict[str, Measurement]) -> list[TextToCode]:
         return [passage for passage in dict.fromkeys(passages) if passage.agent_id not in known]
 
-    def _ask(self, passages: Sequence[Passage], known: dict[str, Measurement]) -> None:
+    def _ask(self, passages: Sequence[TextToCode], known: dict[str, Measurement]) -> None:
         scenario = self._inputs.scenario
         guard = Guard(scenario.budget, [scenario.model])
         check_models([self._spec])
@@ -131,7 +131,7 @@ class Measurer:
                 journal.forget_failures()
             raise
 
-    async def _read(self, passages: Sequence[Passage], known: dict[str, Measurement]) -> None:
+    async def _read(self, passages: Sequence[TextToCode], known: dict[str, Measurement]) -> None:
         """Code without an engine, since no chat model is called."""
         nobody = Caller(0, "", 0, {})
         with progress_bars() as bars:
@@ -148,7 +148,7 @@ class Measurer:
             rows = store.execute("SELECT passage, label, score FROM coded WHERE coder = ?", (self._identity,))
             return {passage: Measurement(label, score) for passage, label, score in rows}
 
-    def _keep(self, passages: Sequence[Passage], found: Sequence[object], known: dict[str, Measurement]) -> None:
+    def _keep(self, passages: Sequence[TextToCode], found: Sequence[object], known: dict[str, Measurement]) -> None:
         new = {p.agent_id: given for p, given in zip(passages, found, strict=True) if isinstance(given, Measurement)}
         known |= new
         if self.coder.asks_model or self.coder.loads_model:  # The others are quick, and a function may be edited.
@@ -171,5 +171,5 @@ class Measurer:
             ) from None
 
 
-def _chunks(passages: Sequence[Passage], size: int) -> Iterator[Sequence[Passage]]:
+def _chunks(passages: Sequence[TextToCode], size: int) -> Iterator[Sequence[TextToCode]]:
     return (passages[start : start + size] for start in range(0, len(passages), size))
