@@ -1,7 +1,7 @@
 """A table is a name and typed, explained columns. Writers and the codebook both work from it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -24,13 +24,13 @@ class Column(NamedTuple):
     meaning: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Table:
-    """The schema of one parquet file."""
+    """The schema of one parquet file. A copy, such as one that has come from a shard, equals its original."""
 
     name: str
     meaning: str
-    columns: Mapping[str, Column]
+    columns: Mapping[str, Column] = field(hash=False)
 
     @cached_property
     def schema(self) -> pl.Schema:

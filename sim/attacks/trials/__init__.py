@@ -16,7 +16,7 @@ from storage.tables import Row, Table
 
 @dataclass(frozen=True)
 class TrialRows:
-    """What came of a trial. Tables are told apart by identity, so they are named only once this is on the driver."""
+    """What came of a trial. Its tables are named only on the driver, so that no schema travels with it."""
 
     trials: list[Row]
     rounds: list[Row]
