@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from agents.draws import digest, draws
+from agents.instruments.codes.words import any_of
 from agents.mind.beliefs import ask_position, in_words
 from agents.models.asking import Failure, Question, ask, sampling, write_anew
 from agents.models.caller import Caller
@@ -108,8 +109,8 @@ class OpinionForks(Forks):
 
 def claim_of(claims: Mapping[str, Claim], view: View, named: str | None = None) -> str | None:
     """Return the statement that a thread's trials are about: the one it names, or whose words it has, or any."""
-    post = f"{view.title} {view.text}".lower()
-    fitting = [claim for claim in claims.values() if any(word.lower() in post for word in claim.words)]
+    post = f"{view.title}\n{view.text}"
+    fitting = [claim for claim in claims.values() if claim.words and any_of(claim.words).search(post)]
     among = [claims[named]] if named else fitting or list(claims.values())
     return among[digest(str(view.title), "claim") % len(among)].statement if among else None
 
