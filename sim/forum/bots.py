@@ -1,6 +1,5 @@
 """Scripted accounts. A script chooses what an account does from items' declared facts, and the words come after."""
 
-import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
@@ -14,6 +13,7 @@ from sim.forum.platform.timeline import Clock
 from sim.forum.platform.views import as_post
 from sim.forum.platform.world import Comment, Forum, Item, Thread, leaning_of
 from sim.scenario.experiment import Intervention
+from sim.scenario.plugins import place_of
 from sim.scenario.treatments import Bots
 from storage.errors import InputError
 
@@ -137,10 +137,7 @@ def guarded_script(name: str, script: Script) -> Script:
         try:
             script(bot)
         except Exception as error:
-            where = "".join(
-                f" in {f.filename}, line {f.lineno}" for f in traceback.extract_tb(error.__traceback__)[1:2]
-            )
-            raise InputError(f"The bot '{name}' failed{where}. {type(error).__name__}: {error}") from None
+            raise InputError(f"The bot '{name}' failed{place_of(error)}. {type(error).__name__}: {error}") from None
 
     return run
 

@@ -1,7 +1,6 @@
 """Turns a scenario's `codes` into a codebook."""
 
 import json
-import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -17,7 +16,7 @@ from agents.models.asking import Failure, Question
 from agents.models.caller import Caller
 from agents.prompts import Prompts
 from agents.settings.codes import NO, STANCES, YES, CodeSettings
-from sim.scenario.plugins import Plugins
+from sim.scenario.plugins import Plugins, place_of
 from sim.scenario.schema import Scenario
 from storage.errors import InputError, suggest
 from storage.journal import Outcome
@@ -135,6 +134,5 @@ class FunctionCoder(Coder):
         try:
             return self._function(text)
         except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)[1:2]
-            place = "".join(f" in {frame.filename}, line {frame.lineno}" for frame in frames)
+            place = place_of(error)
             raise InputError(f"{self._key}: '{self._name}' failed{place}. {type(error).__name__}: {error}") from None

@@ -54,6 +54,11 @@ class Plugins:
         return parts[name]
 
 
+def place_of(error: Exception) -> str:
+    """Return " in FILE, line N" for an error caught around a plugin's function; nothing if the call itself failed."""
+    return "".join(f" in {f.filename}, line {f.lineno}" for f in traceback.extract_tb(error.__traceback__)[1:2])
+
+
 @cache
 def _module(path: str, source: bytes) -> ModuleType:
     module = ModuleType(f"threadsim_plugin_{digest(path, source.hex()):x}")

@@ -1,7 +1,6 @@
 """How threads are ranked. A ranking gives a thread a number, for one reader; the highest comes first."""
 
 import math
-import traceback
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import TypeAlias
 from agents.persona import Persona
 from sim.forum.platform.interests import Interests
 from sim.forum.platform.world import HOUR, Comment, Item, Thread, wording
+from sim.scenario.plugins import place_of
 from storage.errors import InputError
 
 HOT_DECADE = 12.5 * HOUR
@@ -175,10 +175,8 @@ def guarded(name: str, ranking: Ranking) -> Ranking:
             value = float(ranking(thread, reader))
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
-            for frame in traceback.extract_tb(error.__traceback__)[1:2]:
-                raise InputError(
-                    f"The feed '{name}' failed in {frame.filename}, line {frame.lineno}. {cause}"
-                ) from None
+            if place := place_of(error):
+                raise InputError(f"The feed '{name}' failed{place}. {cause}") from None
             raise InputError(f"The feed '{name}' must take (post, reader) and return a number. {cause}") from None
         if math.isnan(value):
             raise InputError(f"The feed '{name}' gave the post {thread.post_id} the rank NaN. It must be a number.")
