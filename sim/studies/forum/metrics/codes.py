@@ -7,10 +7,10 @@ import polars as pl
 
 from agents.instruments.codes import is_yes_or_no
 from agents.settings.codes import YES
+from sim.studies.forum.metrics.measures import MOST_WINDOWS
 from storage.schemas.run import METRICS
 
 ITEM = ("variant", "seed", "arm", "post_id", "comment_id")
-_MOST_WINDOWS = 48
 
 
 def code_metrics(name: str, labels: Sequence[str]) -> dict[str, str]:
@@ -23,7 +23,7 @@ def code_measures(
 ) -> pl.DataFrame:
     """Return rows of `metrics` for each arm and seed of `runs`: over the whole run, and in windows of ticks."""
     own = codes.join(comments.filter(origin="agent"), on=ITEM, how="semi").collect()
-    width = math.ceil(ticks / _MOST_WINDOWS)
+    width = math.ceil(ticks / MOST_WINDOWS)
     last_tick = ((pl.col("tick") // width + 1) * width).clip(upper_bound=ticks) - 1
     windows = pl.DataFrame({"tick": range(0, ticks, width)}).select(group_by=pl.lit("tick"), group=last_tick)
     whole, by_tick = [METRICS.frame()], [METRICS.frame()]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from agents.settings.codes import YES
+from agents.settings.codes import NO, YES
 from sim.metrics.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
 from storage.schemas.codes import CODES
 from storage.schemas.designs import ASSIGNMENTS
@@ -53,7 +53,7 @@ def _outcomes(tables: Mapping[Table, pl.LazyFrame], unit: str, newcomers: Sequen
 def _coded_outcomes(codes: pl.DataFrame) -> Iterator[tuple[str, str, str]]:
     """Yield each metric's name, with the code and the label that it counts."""
     for code, labels in codes.group_by("code").agg(pl.col("label").drop_nulls().unique().sort()).sort("code").rows():
-        if set(labels) <= {YES, "no"}:
+        if set(labels) <= {YES, NO}:
             yield code, code, YES
         else:
             yield from ((f"{code}={label}", code, label) for label in labels)
