@@ -1,0 +1,15 @@
+"""Which of a scenario's claims a thread's trials are about."""
+
+from agents.view import View
+from sim.attacks.trials.opinion import claim_of
+from sim.scenario.claims import Claim
+
+CLAIMS = {
+    "tax": Claim(statement="Taxes are too high.", words=("tax",)),
+    "bus": Claim(statement="The bus should be free.", words=("bus",)),
+}
+
+
+def test_a_claims_words_count_only_as_whole_words():
+    titles = [f"A taxi or the Bus, on day {day}?" for day in range(20)]
+    assert {claim_of(CLAIMS, View(title)) for title in titles} == {"The bus should be free."}
