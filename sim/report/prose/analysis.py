@@ -2,8 +2,8 @@
 
 from sim.metrics.definitions import CONTRAST
 from sim.report import wording
-from sim.report.estimates import Estimates
-from sim.report.prose.comparisons import MOST_NAMED, defined, differences, interval
+from sim.report.estimates import Estimates, has_interval, is_clear
+from sim.report.prose.comparisons import MOST_NAMED, defined, estimate, interval
 from sim.report.prose.facts import Keys, Sentences, quoted
 from sim.report.reader import Reader
 from storage.tables import Row
@@ -31,9 +31,10 @@ def chosen_contrast(estimates: Estimates) -> str | None:
     if not (estimates.headline and (metric := estimates.headline[0]).startswith(CONTRAST)):
         return None
     reader = estimates.reader
-    rows = [row | {"label": _pair(row, reader)} for row in defined(estimates.of(metric))]
-    title = reader.define(metric.removeprefix(CONTRAST)).title
-    return differences(f"{title}: ", "the first of a pair was", rows, reader.define(metric), "in")
+    rows = sorted(defined(estimates.of(metric)), key=lambda row: not is_clear(row))
+    told = (f"{estimate(row, reader.define(metric))} for '{_pair(row, reader)}'" for row in rows[:MOST_NAMED])
+    doubt = "No clear difference. " if any(map(has_interval, rows)) and not any(map(is_clear, rows)) else ""
+    return f"{doubt}{reader.define(metric.removeprefix(CONTRAST)).title}: {wording.listed(told)}."
 
 
 def _pair(row: Row, reader: Reader) -> str:
