@@ -52,6 +52,15 @@ def test_moderators_remove_what_has_a_code_before_anyone_reads_it(forum, tmp_pat
     assert run["exposures"].join(sour, on=ITEM).is_empty()
 
 
+def test_a_coder_does_not_see_the_note_that_agents_see(forum, tmp_path, server):
+    more = {"codes": {"sour": NEGATIVE | {"thread": True}}, "arms": {"noted": {"note": {"text": "Disputed."}}}}
+    simulate(forum | more, out=tmp_path / "run")
+    prompts = [prompt_of(body) for body in server.requests]
+    to_the_coder = [prompt for prompt in prompts if "The thread so far" in prompt]
+    assert any("Disputed." in prompt for prompt in prompts)
+    assert to_the_coder and not any("Disputed." in prompt for prompt in to_the_coder)
+
+
 def test_a_feed_ranks_by_a_code(forum, tmp_path):
     arms = {verb: {"feed": f"{verb} shed"} for verb in ("promote", "demote")}
     topics = {"forum.topics": ["The gate sticks", "The shed leaks", "The beans are up"]}

@@ -76,6 +76,11 @@ class ThreadSight(NamedTuple):
         title = shown_title(self.thread)
         return View(title, self.post.text, lines, parent, poster=poster, score=self._score(self.post))
 
+    def answered(self) -> str:
+        """Return the text that is answered, for instruments. A moderator's note would tell them the arm."""
+        text = (self.comments[-1] if self.answers_comment else self.post)._replace(notes=()).text
+        return text if self.answers_comment else f"{shown_title(self.thread)}\n{text}".strip()
+
     def _speaker(self, item: Item) -> str:
         name = shown_name(item, self.reader)
         return f"{name} (OP)" if item.author_id and self.reader != item.author_id == self.thread.author_id else name

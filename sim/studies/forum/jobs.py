@@ -25,7 +25,9 @@ class TakeTurn:
     """An agent's turn, and the polarity and codes of what it writes."""
 
     turn_input: TurnInput
-    defence: str = "none"
+    defence: str
+    answered: str | None
+    """What its comment answers, as instruments see that."""
 
     @property
     def agent_id(self) -> str:
@@ -37,9 +39,8 @@ class TakeTurn:
         turn, view = await take_defended_turn(self.defence, services, caller, self.turn_input), self.turn_input.view
         if not turn.text:
             return turn, None
-        answered = view.answered if view and view.template != "post" else None
-        measured = await Label(self.agent_id, turn.text, answered).run(services, caller)
-        thread = thread_of(view.title, answered) if view and answered else None
+        measured = await Label(self.agent_id, turn.text, self.answered).run(services, caller)
+        thread = thread_of(view.title, self.answered) if view and self.answered else None
         return turn, Said(turn.text, measured, await services.codebook.code(caller, turn.text, thread))
 
 

@@ -185,7 +185,8 @@ class Minds:
             taken.given = TurnInput(agent, mind.memory, felt, view, minute, borrowed=self._commons, read=read)
         else:
             taken.given = TurnInput(agent, mind.memory, felt, None, minute)
-        return TakeTurn(taken.given, self._noise.defence if self._noise else "none")
+        answered = sight.answering.answered() if sight and sight.answering else None
+        return TakeTurn(taken.given, self._noise.defence if self._noise else "none", answered)
 
     def _length(self, agent: str, tick: int) -> int:
         history, lengths = self._spec.cast[agent].history, self._setup.policy.habits.lengths
