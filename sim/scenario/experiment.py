@@ -81,6 +81,8 @@ class Intervention(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         kind = self.kind
+        if self.lots and self.bots and self.bots.kind == "poster":
+            raise ValueError("has lots, but a poster aims at no thread or agent. Compare it with an arm that lacks it")
         if self.lots and self.lots.by not in _UNITS.get(kind, (self.lots.by,)):
             mend = f"Write `by: {_UNITS[kind][0]}`" if _UNITS[kind] else "Compare it with an arm that lacks it"
             raise ValueError(f"has lots by {self.lots.by}, which {kind} cannot be given by. {mend}")

@@ -179,6 +179,7 @@ def test_a_model_writes_for_bots_and_readers_see_the_names(play, server):
     [
         ({"sticky": RULES, "lots": "agent"}, "Write `by: thread`"),
         ({"plant_post": NEWS, "lots": "item"}, "Compare it with an arm that lacks it"),
+        ({"bots": {"kind": "poster"}, "lots": "thread"}, "a poster aims at no thread"),
         ({"plant_comment": RULES | {"share": 0.5}, "until": 5}, "use `lots`"),
         ({"plant_post": NEWS | {"by": ["a99"]}}, r"plant_post.by.agents: there is no agent 'a99'"),
         ({"plant_post": NEWS | {"by": {"most_folowed": 2}}}, "Did you mean 'most_followed'"),
