@@ -45,7 +45,7 @@ def test_a_tenth_of_each_fault_changes_no_result(scenario, server, unbroken, tmp
     assert all(met[lot] for lot in range(len(FAULTS)))
 
 
-def test_with_few_retries_every_turn_ends_in_a_comment_or_a_counted_failure(scenario, server, tmp_path):
+def test_with_few_retries_every_turn_ends_in_a_text_or_a_counted_failure(scenario, server, tmp_path):
     tries = Counter()
 
     def flaky(body):
@@ -64,7 +64,8 @@ def test_with_few_retries_every_turn_ends_in_a_comment_or_a_counted_failure(scen
     outcomes = Counter(run["calls"]["outcome"])
     assert outcomes.keys() == {"ok", "error"}
     assert outcomes.total() == 20 * 6
-    assert outcomes["ok"] == len(run["comments"].filter(origin="agent"))
+    texts = run["comments"].filter(origin="agent")["text"]
+    assert (texts.count(), texts.null_count()) == (outcomes["ok"], outcomes["error"])
 
 
 @pytest.mark.parametrize("fault", [*FAULTS, lambda: error(400, "No"), lambda: "", lambda: "<think>Hm"])
