@@ -15,6 +15,8 @@ def pytest_configure():
 
     settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
     settings.load_profile("seeded")
+    # Workers inherit this. Each has one core, on which the idle threads of numerical libraries would only spin.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
