@@ -75,7 +75,7 @@ def find_item(run: Run, item_id: str, **place: str | int | None) -> dict[str, An
 
 
 def _overheard(run: Run, variant: str, tick: int, wanted: set[str]) -> list[ExplainedCall]:
-    plan = RunPlan({variant: inputs_as_run(run)[variant]})
+    plan = RunPlan(inputs_as_run(run), only=variant)
     heard: dict[str, ExplainedCall] = {}
     pause = Pause(before=tick + 1)
 

@@ -25,13 +25,18 @@ _TURNS_OF_AN_AGENT = 10
 
 
 class RunPlan:
-    """Prepares each variant's study, which refuses all bad input. The first variant sets `engine` and `budget`."""
+    """Prepares each variant's study, which refuses all bad input. The first variant sets `engine` and `budget`.
 
-    def __init__(self, inputs_by_variant: Mapping[str, StudyInputs]) -> None:
+    With `only`, that variant alone is prepared and run.
+    """
+
+    def __init__(self, inputs_by_variant: Mapping[str, StudyInputs], only: str | None = None) -> None:
         self.scenario = next(iter(inputs_by_variant.values())).scenario
         if self.scenario.study == "forum":
             variants = {variant: inputs.scenario for variant, inputs in inputs_by_variant.items()}
             check_analysis(variants, arms_of(self.scenario))
+        if only is not None:
+            inputs_by_variant = {only: inputs_by_variant[only]}
         self.studies = {variant: studies.prepare(inputs) for variant, inputs in inputs_by_variant.items()}
         self.tables = list(dict.fromkeys(table for study in self.studies.values() for table in (*study.tables, CALLS)))
         self.specs = [spec for inputs in inputs_by_variant.values() for spec in inputs.specs]

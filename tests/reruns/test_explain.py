@@ -21,3 +21,10 @@ def test_the_prompt_and_answer_behind_a_comment_are_those_of_the_server(scenario
         explain(run.path, "nothing")
     with pytest.raises(InputError, match=r"No model wrote .* its origin is `topic`"):
         explain(run.path, run["posts"]["post_id"][0])
+
+
+def test_one_variant_is_explained_though_the_analysis_names_others(scenario, tmp_path):
+    sweep = {"sweep": {"forum.feed": ["hot", "new"]}, "variants": ["hot", "new"]}
+    run = simulate(scenario | sweep | {"analysis": {"contrasts": [["new", "hot"]]}}, out=tmp_path / "run")
+    comment = run["comments"].filter(variant="new").row(0, named=True)
+    assert comment["text"] in [call.answer for call in explain(run, comment["comment_id"], variant="new")]
