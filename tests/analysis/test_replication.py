@@ -132,6 +132,19 @@ def test_the_true_effects_reach_the_ceiling_and_the_intervals_cover():
     assert np.mean(covered, axis=0).min() >= 0.88
 
 
+def test_a_label_that_repeats_another_makes_an_agreement_no_surer():
+    rng = np.random.default_rng(0)
+    people = experiment(rng, rng.normal(0, 10, 8))
+    agents = pl.DataFrame({"cell": np.arange(8), "gain": rng.normal(0, 10, 8)})
+
+    def found(labels):
+        named = pl.DataFrame({"label": labels, "family": labels})
+        return agreement(*(f.drop("family", strict=False).join(named, how="cross") for f in (people, agents)))[0]
+
+    once, twice = found(["party"]), found(["party", "vote"])
+    assert (twice.low, twice.high) == pytest.approx((once.low, once.high))
+
+
 @needs_real_data
 def test_the_peoples_effects_are_those_of_the_real_experiment(replicate):
     folder = SHARED_DATA / "people"

@@ -85,7 +85,9 @@ def agreement(people: pl.DataFrame, agents: pl.DataFrame) -> tuple[Estimate, Est
     people = people.join(agents, on=keys, how="semi", maintain_order="left")
     human, agent = (gains.group_by(keys).agg(pl.mean("gain")) for gains in (people, agents))
     cells = human.join(agent, on=keys).sort(keys).filter(pl.len().over("family") > 1)
-    freedom = len(cells) - cells["family"].n_unique()
+    # Each label divides the same participants again, and may divide them alike.
+    divisions = max(1, agents["label"].n_unique()) if "label" in agents.columns else 1
+    freedom = (len(cells) - cells["family"].n_unique()) // divisions
     if freedom + 1 < LEAST_CLUSTERS:
         return Estimate(None, n=len(cells)), Estimate(None, n=len(cells))
     gains = pl.col("gain", "gain_right")
