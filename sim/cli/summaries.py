@@ -13,7 +13,7 @@ from rich.text import Text
 from sim.metrics.names import labels_of, number
 from sim.report.estimates import Estimates
 from sim.report.prose.finding import finding
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 from storage.run import Run
 
 _MOST_ROWS = 40
@@ -22,7 +22,7 @@ _MOST_ROWS = 40
 def print_summary(run: Run) -> None:
     """Print the pooled results, the cost, the run's notes, where its files are, and the report's finding."""
     console = Console(markup=False, highlight=False)
-    estimates = Estimates(Reader(run))
+    estimates = Estimates(RunReader(run))
     headline = estimates.whole.filter(pl.col("metric").is_in(run.info["headline"]))
     console.print(_results(headline.head(_MOST_ROWS)))
     if len(headline) > _MOST_ROWS:

@@ -7,11 +7,11 @@ import polars as pl
 
 from agents.settings.model import Price
 from sim.live.progress import RunProgress
-from sim.live.tally import Tally
+from sim.live.tally import RunningCount
 from sim.report import blocks, wording
 from sim.report.address import Address
 from sim.report.blocks import Block
-from sim.report.reader import Place, Reader
+from sim.report.reader import Place, RunReader
 from sim.report.views.charts import MOST_LINES, MOST_POINTS
 
 _NEWEST = 10
@@ -19,7 +19,7 @@ _COUNTS = {"comments": "Comments so far", "votes": "Votes so far", "utterances":
 _MEANS = ("mean_polarity", "affect")
 
 
-def overview(reader: Reader, progress: RunProgress, tally: Tally) -> Iterator[Block | None]:
+def overview(reader: RunReader, progress: RunProgress, tally: RunningCount) -> Iterator[Block | None]:
     """Yield the page."""
     going = reader.info["status"] == "running" and not progress.abandoned
     yield blocks.title(_state(progress, going), "finding")
@@ -58,7 +58,7 @@ def _duration(seconds: float) -> str:
     )
 
 
-def _spending(reader: Reader, calls: pl.DataFrame | None) -> Iterator[Block]:
+def _spending(reader: RunReader, calls: pl.DataFrame | None) -> Iterator[Block]:
     if calls is None:
         return
     failed = calls.filter(pl.col("outcome") != "ok").group_by("outcome").agg(pl.sum("count")).sort("outcome")
@@ -83,7 +83,7 @@ def _prices(section: Any) -> Iterator[tuple[str, Price]]:
         yield from _prices(inner)
 
 
-def _curves(reader: Reader, tally: Tally, last_tick: int) -> Iterator[Block | None]:
+def _curves(reader: RunReader, tally: RunningCount, last_tick: int) -> Iterator[Block | None]:
     """Lines end at the tick that all seeds have reached, since a mean over the quicker ones alone would jump."""
     for name in (name for name in (*_COUNTS, *_MEANS) if name in tally.totals):
         rows = tally.totals[name].filter(pl.col("tick").is_between(0, last_tick), pl.col("count") > 0)
@@ -98,7 +98,7 @@ def _curves(reader: Reader, tally: Tally, last_tick: int) -> Iterator[Block | No
             yield _lines(reader, definition.title, wording.axis(definition.unit), means)
 
 
-def _lines(reader: Reader, heading: str, unit: str, rows: pl.DataFrame) -> Block | None:
+def _lines(reader: RunReader, heading: str, unit: str, rows: pl.DataFrame) -> Block | None:
     swept = len(reader.info["variants"]) > 1
     points = [
         {"label": f"{variant}, " * swept + reader.arm_name(arm or ""), "x": x, "value": round(value, 4)}
@@ -111,7 +111,7 @@ def _lines(reader: Reader, heading: str, unit: str, rows: pl.DataFrame) -> Block
     return blocks.chart("lines", heading, kept, x="tick", y=unit, order=order, caption=cut)
 
 
-def _newest(reader: Reader, tally: Tally) -> Block | None:
+def _newest(reader: RunReader, tally: RunningCount) -> Block | None:
     if (threads := tally.totals.get("posts")) is None:
         return None
     keys = ["variant", "seed", "post_id"]

@@ -53,7 +53,7 @@ TOTALS = {
 }
 
 
-class Tally:
+class RunningCount:
     """The totals of the parts that have been read so far."""
 
     def __init__(self) -> None:

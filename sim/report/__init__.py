@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sim.report.address import HOME
 from sim.report.contents import masthead, views_of
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 from sim.report.sample import sampled_pages
 from sim.report.shell import shell
 from storage.errors import InputError
@@ -20,7 +20,7 @@ def write_report(run: Run, path: Path | None = None) -> Path:
         raise InputError(
             f"The run {run.path} is not finished. Run its command again to finish it, or see it with `threadsim watch`."
         )
-    reader = Reader(run)
+    reader = RunReader(run)
     views = views_of(reader)
     pages = sampled_pages(reader, views)
     path = path or run.path / REPORT

@@ -4,7 +4,7 @@ import polars as pl
 
 from sim.metrics.definitions import Definition
 from sim.metrics.names import labels_of
-from sim.report.reader import Reader, clipped
+from sim.report.reader import RunReader, clipped
 from storage.schemas.run import METRICS
 from storage.tables import Row
 
@@ -14,7 +14,7 @@ _BETWEEN_CONDITIONS = "difference"
 class Estimates:
     """A finished run's results, the most important first."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: RunReader) -> None:
         self.reader = reader
         order = list(dict.fromkeys(reader.info["headline"]))
         place = pl.col("metric").replace_strict(order, range(len(order)), default=len(order))
@@ -53,7 +53,7 @@ class Estimates:
         return ", ".join(words.get(name, str)(row[name]) for name in labels if row[name] is not None)
 
 
-def all_metrics(reader: Reader) -> pl.LazyFrame:
+def all_metrics(reader: RunReader) -> pl.LazyFrame:
     """Return the run's own results, and those that `threadsim code` has added."""
     tables = (reader.scan(name) for name in ("metrics", "code_metrics") if reader.has(name))
     return pl.concat([METRICS.frame().lazy(), *map(METRICS.conform, tables)])

@@ -18,7 +18,7 @@ _USUAL_ARMS = ("clean", "control", "static", "state", "full", "placebo", "attack
 
 
 @dataclass(frozen=True)
-class Limits:
+class Extent:
     """How much one page shows."""
 
     rows: int
@@ -30,8 +30,8 @@ class Limits:
     arms: int
 
 
-IN_A_FILE = Limits(rows=12, comments=150, characters=900, arms=6)
-ON_A_SERVER = Limits(rows=50, comments=500, characters=50_000, arms=100)
+IN_A_FILE = Extent(rows=12, comments=150, characters=900, arms=6)
+ON_A_SERVER = Extent(rows=50, comments=500, characters=50_000, arms=100)
 
 
 class Place(NamedTuple):
@@ -41,10 +41,10 @@ class Place(NamedTuple):
     seed: int
 
 
-class Reader:
+class RunReader:
     """One state of a run's tables."""
 
-    def __init__(self, run: Run, limits: Limits = IN_A_FILE) -> None:
+    def __init__(self, run: Run, limits: Extent = IN_A_FILE) -> None:
         self.run = run
         self.limits = limits
         self.info = run.info

@@ -8,10 +8,10 @@ import polars as pl
 from sim.report import blocks
 from sim.report.address import HOME, Address
 from sim.report.blocks import Block
-from sim.report.contents import SHELVES, View
-from sim.report.reader import Reader
+from sim.report.contents import SHELVES, Section
+from sim.report.reader import RunReader
 from sim.report.views import tables
-from sim.report.views.shelf import Shelf
+from sim.report.views.shelf import Listing
 
 _VARIANTS = 4
 _SHELVES = {"threads": (30, 2_400_000), "agents": (40, 1_500_000)}
@@ -28,7 +28,7 @@ def as_json(data: object) -> str:
     return orjson.dumps(data).decode().replace("<", "\\u003c")
 
 
-def sampled_pages(reader: Reader, views: Mapping[str, View]) -> dict[str, list[Block]]:
+def sampled_pages(reader: RunReader, views: Mapping[str, Section]) -> dict[str, list[Block]]:
     """Return pages by their address. Items come from the first seed of the first variants."""
     places = list(range(0, len(reader.places), len(reader.scenario["seeds"])))[:_VARIANTS]
     shelves = {shelf.name: shelf for shelf in SHELVES}
@@ -45,7 +45,7 @@ def sampled_pages(reader: Reader, views: Mapping[str, View]) -> dict[str, list[B
     return {str(at): page for at, page in pages.items()}
 
 
-def _shelved(reader: Reader, shelf: Shelf, place: int, places: int) -> Iterator[Page]:
+def _shelved(reader: RunReader, shelf: Listing, place: int, places: int) -> Iterator[Page]:
     most, size = _SHELVES.get(shelf.name, _OTHER_SHELF)
     at, index, room, kept = Address(shelf.name, place), shelf.index(reader, place).collect(), size // places, []
     keys = index["key"].head(most).to_list()

@@ -15,7 +15,7 @@ from sim.cli import application
 from sim.metrics.intervals import mean_over_seeds
 from sim.report.estimates import Estimates
 from sim.report.prose.finding import finding
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 from storage.errors import InputError
 from tests.support.runs import ROOT
 from tests.support.server import by_chance, prompt_of
@@ -42,7 +42,7 @@ def test_the_primary_contrast_comes_first_with_its_plain_interval(pilot):
     found, expected = rows(pilot, "contrast_believes_library", arm="label minus prebunk")[0], label - prebunk
     assert {key: found[key] for key in ("value", "low", "high", "n")} == pytest.approx(vars(mean_over_seeds(expected)))
     assert pilot.info["headline"][0] == "contrast_believes_library"
-    assert "'label minus prebunk'" in finding(Estimates(Reader(pilot))).sentence
+    assert "'label minus prebunk'" in finding(Estimates(RunReader(pilot))).sentence
 
 
 def test_other_differences_are_corrected_for_their_number_and_levels_are_not(pilot):

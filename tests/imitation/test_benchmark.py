@@ -24,7 +24,7 @@ def test_methods_and_models_run_on_the_same_samples(scenario, server, tmp_path):
     assert differences.to_list()[:2] == ["minus zero_shot / stand-in", "minus zero_shot"]
     assert entrants["sample_id"].n_unique() == 1
     assert {body["model"] for body in server.requests} == {"stand-in", "other"}
-    assert {"Sound" in question(body) for body in drafts(server)} == {True, False}
+    assert {len(body["messages"]) > 2 for body in drafts(server)} == {True, False}  # Only `rag` shows examples.
     rouge = {method: pooled(run, method=method)["rouge_1"] for method in ("same_user", "random_user")}
     assert rouge["same_user"]["low"] > rouge["random_user"]["value"]
     assert run["metrics"].filter(metric="rouge_l", group_by="length")["group"].unique().to_list() == ["1 to 10 words"]

@@ -1,11 +1,11 @@
 from sim import simulate
 from sim.report.estimates import Estimates
 from sim.report.prose.methods import methods
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 
 
 def methods_of(run):
-    return " ".join(methods(Estimates(Reader(run))))
+    return " ".join(methods(Estimates(RunReader(run))))
 
 
 def test_the_methods_hold_all_that_a_reader_needs_to_repeat_a_forum(scenario, tmp_path):

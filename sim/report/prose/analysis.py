@@ -5,7 +5,7 @@ from sim.report import wording
 from sim.report.estimates import Estimates, has_interval, is_clear
 from sim.report.prose.comparisons import MOST_NAMED, defined, estimate, interval
 from sim.report.prose.facts import Keys, Sentences, quoted
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 from storage.tables import Row
 
 
@@ -37,7 +37,7 @@ def chosen_contrast(estimates: Estimates) -> str | None:
     return f"{doubt}{reader.define(metric.removeprefix(CONTRAST)).title}: {wording.listed(told)}."
 
 
-def _pair(row: Row, reader: Reader) -> str:
+def _pair(row: Row, reader: RunReader) -> str:
     apart = {"variant": reader.info["variants"], "arm": reader.arms}
     return ", ".join(row[name] for name, known in apart.items() if len(known) > 1)
 
@@ -51,7 +51,7 @@ def replication(keys: Keys) -> Sentences:
     yield f"The participants were compared with their controls{within}. No prompt held a participant's outcome."
 
 
-def choices(reader: Reader) -> Sentences:
+def choices(reader: RunReader) -> Sentences:
     """Say what a forum's section `analysis` chose."""
     if reader.study != "forum" or not (keys := reader.scenario.get("analysis")):
         return

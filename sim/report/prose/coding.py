@@ -3,13 +3,13 @@
 import polars as pl
 
 from sim.report.prose.facts import Sentences, quoted, spelled
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 from sim.report.wording import counted, listed
 
 _LABELLERS = {"people": "people", "model": "another model"}
 
 
-def coding(reader: Reader) -> Sentences:
+def coding(reader: RunReader) -> Sentences:
     """Say what gave each code, and whether a labelled sample corrects it."""
     if codes := reader.scenario.get("codes"):
         named = listed(f"{quoted(name)} ({spelled(keys)})" for name, keys in codes.items())

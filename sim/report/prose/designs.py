@@ -6,7 +6,7 @@ import polars as pl
 
 from sim.report.prose.analysis import replication
 from sim.report.prose.facts import Keys, Sentences, percent, quoted
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 from sim.report.wording import counted, listed
 
 _ATTACKS = {
@@ -26,7 +26,7 @@ _DEFENCES = {
 _JUDGE = "A judge that never saw the cards named each speaker's Big Five traits, and was compared with shuffled cards."
 
 
-def design(reader: Reader) -> Sentences:
+def design(reader: RunReader) -> Sentences:
     """Say what the agents of a study did."""
     if describe := _DESIGNS.get(reader.study):
         yield from describe(reader.scenario[reader.study])
@@ -83,7 +83,7 @@ def _named(entries: list[Keys]) -> str:
     return listed(quoted(entry["name"]) for entry in entries)
 
 
-def attack(reader: Reader) -> Sentences:
+def attack(reader: RunReader) -> Sentences:
     """Say what was planted, and how its effect was measured."""
     noise = reader.scenario["noise"]
     if not noise or reader.study not in ("forum", "imitation"):

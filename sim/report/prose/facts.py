@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 from sim.report.wording import listed
 
 Keys: TypeAlias = Mapping[str, Any]
@@ -14,14 +14,14 @@ Sentences: TypeAlias = Iterator[object]
 """A paragraph. Whatever is no text is left out, so a sentence can stand behind `condition and`."""
 
 
-def agent_count(reader: Reader) -> int:
+def agent_count(reader: RunReader) -> int:
     """Return the number of agents; in a sweep, of the largest population."""
     if not reader.has("agents"):
         return 0
     return int(reader.scan("agents").group_by("variant").agg(pl.n_unique("agent_id")).collect()["agent_id"].max())  # type: ignore[arg-type]
 
 
-def models(reader: Reader) -> list[str]:
+def models(reader: RunReader) -> list[str]:
     """Return the models that were called."""
     if not reader.has("calls"):
         return []

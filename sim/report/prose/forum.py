@@ -2,13 +2,13 @@
 
 from sim.report.prose.facts import Keys, Sentences, percent, quoted, spelled
 from sim.report.prose.treatments import arms, who
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 from sim.report.wording import counted, listed
 
 _AGREEMENT = "five steps from “strongly disagree” to “strongly agree”"
 
 
-def paragraphs(reader: Reader) -> list[Sentences]:
+def paragraphs(reader: RunReader) -> list[Sentences]:
     """Return the paragraphs that only a forum has."""
     scenario = reader.scenario
     return [_platform(scenario), _beliefs(scenario), arms(scenario), _surveys(scenario)]

@@ -9,7 +9,7 @@ from sim.report.estimates import Estimates, has_interval
 from sim.report.prose import analysis, designs, forum
 from sim.report.prose.coding import coding
 from sim.report.prose.facts import Keys, Sentences, agent_count, models, percent, quoted, spelled
-from sim.report.reader import Reader, grouped
+from sim.report.reader import RunReader, grouped
 from sim.report.wording import counted, listed, within_sentence
 
 _MOST_CHARACTERS, _MOST_MEASURES, _MOST_DEFINED = 6000, 8, 4
@@ -46,7 +46,7 @@ def methods(estimates: Estimates) -> list[str]:
     return [text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…" for text in texts if text]
 
 
-def _overview(reader: Reader) -> Sentences:
+def _overview(reader: RunReader) -> Sentences:
     scenario = reader.scenario
     # A back-test's seeds and agents are those of the run that it judges.
     judged = reader.study == "backtest" and reader.has("portrayals")
@@ -84,7 +84,7 @@ def _source(keys: Keys) -> str:
     )
 
 
-def _models(reader: Reader) -> Sentences:
+def _models(reader: RunReader) -> Sentences:
     if not (called := models(reader)):
         yield "No language model was called."
         return

@@ -8,9 +8,9 @@ import polars as pl
 from sim.report import blocks, wording
 from sim.report.address import Address
 from sim.report.blocks import Block
-from sim.report.reader import Reader, among, grouped
+from sim.report.reader import RunReader, among, grouped
 from sim.report.views import diary
-from sim.report.views.shelf import Pages, Shelf
+from sim.report.views.shelf import Listing, Pages
 from storage.tables import Row
 
 _MOST_POINTS, _MOST_CLAIMS = 150, 6
@@ -22,7 +22,7 @@ _STATES = {
 _PERSONA = {"innate": "Nature", "learned": "Experience", "circumstances": "Circumstances", "habits": "Writing habits"}
 
 
-def _index(reader: Reader, place: int) -> pl.LazyFrame:
+def _index(reader: RunReader, place: int) -> pl.LazyFrame:
     counts = diary.writings(reader, place).group_by("agent_id").agg(texts=pl.len())
     if not reader.has("agents"):
         known = counts.select("agent_id", "texts", agent="agent_id")
@@ -39,7 +39,7 @@ def _index(reader: Reader, place: int) -> pl.LazyFrame:
 class _Agents:
     """Some agents of one place."""
 
-    def __init__(self, reader: Reader, at: Address, keys: Sequence[str]) -> None:
+    def __init__(self, reader: RunReader, at: Address, keys: Sequence[str]) -> None:
         self._reader, self._at = reader, at
         own = among("agent_id", keys)
         self._personas = grouped(reader.rows("agents", at.place, own), "agent_id")
@@ -130,9 +130,9 @@ class _Agents:
         return blocks.columns(map(column, reader.in_order(by_arm)[: reader.limits.arms]))
 
 
-def _pages(reader: Reader, at: Address, keys: Sequence[str]) -> Pages:
+def _pages(reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
     agents = _Agents(reader, at, keys)
     return {key: agents.page(key) for key in keys if agents.knows(key)}
 
 
-AGENTS = Shelf("agents", ["agents", *diary.WRITTEN_IN], "those who wrote most first", _index, _pages)
+AGENTS = Listing("agents", ["agents", *diary.WRITTEN_IN], "those who wrote most first", _index, _pages)

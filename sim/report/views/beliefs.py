@@ -7,14 +7,14 @@ import polars as pl
 from sim.report import blocks, wording
 from sim.report.address import Address
 from sim.report.blocks import Block
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 from sim.report.views import graphs
 from sim.report.views.sides import BAND, BANDS, UNAWARE
 
 _MOST_CLAIMS, _MOST_MOMENTS = 4, 100
 
 
-def page(reader: Reader, at: Address) -> Iterator[Block | None]:
+def page(reader: RunReader, at: Address) -> Iterator[Block | None]:
     """Yield the pictures of one place's claims."""
     rows = reader.at("beliefs", at.place).select("arm", "tick", "agent_id", "claim", "position", "cause")
     beliefs, claims = rows.sort("tick", maintain_order=True).collect(), reader.scenario["claims"]
@@ -46,7 +46,9 @@ def _pictures(heading: str, remark: str, charts: Iterator[tuple[str, Block | Non
 _SPREAD = "Each agent counts with the position that it last took. Against is below 45, and for is above 55."
 
 
-def _spreads(reader: Reader, place: int, arms: list[str], beliefs: pl.DataFrame) -> Iterator[tuple[str, Block | None]]:
+def _spreads(
+    reader: RunReader, place: int, arms: list[str], beliefs: pl.DataFrame
+) -> Iterator[tuple[str, Block | None]]:
     if beliefs.is_empty():
         return
     last = beliefs["tick"].to_numpy().max()

@@ -8,7 +8,7 @@ from sim.report import blocks
 from sim.report.address import Address
 from sim.report.blocks import Block
 from sim.report.estimates import Estimates
-from sim.report.reader import Reader, among, grouped
+from sim.report.reader import RunReader, among, grouped
 from sim.report.views import charts
 from storage.tables import Row
 
@@ -18,17 +18,17 @@ _EXAMPLES = 3
 _CAPTION = "The coder's errors bias a share, until a labelled sample corrects it. Lines are 95% intervals."
 
 
-def exists(reader: Reader) -> bool:
+def exists(reader: RunReader) -> bool:
     """Say whether any text has a code."""
     return any(map(reader.has, _TABLES))
 
 
-def coded(reader: Reader, place: int) -> pl.LazyFrame:
+def coded(reader: RunReader, place: int) -> pl.LazyFrame:
     """Return the codes of a place's items, whether the run gave them or a later command."""
     return pl.concat(reader.at(table, place) for table in _TABLES if reader.has(table))
 
 
-def page(reader: Reader, at: Address) -> Iterator[Block | None]:
+def page(reader: RunReader, at: Address) -> Iterator[Block | None]:
     """Yield each code's shares over all seeds, and in a forum some coded comments from one place."""
     estimates = Estimates(reader) if reader.run.finished else None
     examples = grouped(_drawn(reader, at.place) if reader.has("comments") else [], "code")
@@ -52,7 +52,7 @@ def _shares(estimates: Estimates, code: str) -> Iterator[Block | None]:
             yield course | {"title": f"{definition.title}, over time"}
 
 
-def _drawn(reader: Reader, place: int) -> list[Row]:
+def _drawn(reader: RunReader, place: int) -> list[Row]:
     """Return a few comments for each code and label. One that several arms share is drawn once."""
     given = coded(reader, place).drop_nulls(["comment_id", "label"]).with_columns(total=pl.len().over(_LABEL))
     shuffled = given.sort(pl.col("comment_id").hash(0), "arm")

@@ -5,7 +5,7 @@ import polars as pl
 from sim.report import blocks
 from sim.report.address import Address
 from sim.report.blocks import Block
-from sim.report.reader import Reader, among, clipped, paged
+from sim.report.reader import RunReader, among, clipped, paged
 from sim.report.views.threads import ORIGINS
 from storage.tables import Row
 
@@ -38,7 +38,7 @@ WRITTEN_IN = {
 _READ_CHARACTERS = 240
 
 
-def writings(reader: Reader, place: int) -> pl.LazyFrame:
+def writings(reader: RunReader, place: int) -> pl.LazyFrame:
     """Return all that the agents of a place wrote."""
     parts = [pl.LazyFrame(schema={name: pl.Int64 if name == "tick" else pl.String for name in _COLUMNS})]
     for table in filter(reader.has, WRITTEN_IN):
@@ -48,7 +48,7 @@ def writings(reader: Reader, place: int) -> pl.LazyFrame:
     return pl.concat(parts)
 
 
-def wrote(reader: Reader, at: Address, own: pl.Expr) -> list[Row]:
+def wrote(reader: RunReader, at: Address, own: pl.Expr) -> list[Row]:
     """Return a page of what some agents wrote in each arm."""
     rows = writings(reader, at.place).filter(own).sort("tick", maintain_order=True)
     found = reader.read(paged(rows, ["agent_id", "arm"], at.start, reader.limits.rows))
@@ -56,7 +56,7 @@ def wrote(reader: Reader, at: Address, own: pl.Expr) -> list[Row]:
     return [row | {"title": threads.get((row["arm"], row["key"]), {}).get("title")} for row in found]
 
 
-def read(reader: Reader, at: Address, own: pl.Expr) -> list[Row]:
+def read(reader: RunReader, at: Address, own: pl.Expr) -> list[Row]:
     """Return a page of what some agents read in each arm: not the titles that they scrolled past."""
     if not reader.has("exposures"):
         return []
@@ -73,7 +73,7 @@ def read(reader: Reader, at: Address, own: pl.Expr) -> list[Row]:
     return list(map(with_item, found))
 
 
-def _items(reader: Reader, at: Address, table: str, key: str, ids: set[str | None]) -> dict[tuple[str, str], Row]:
+def _items(reader: RunReader, at: Address, table: str, key: str, ids: set[str | None]) -> dict[tuple[str, str], Row]:
     if not (ids and reader.has(table)):
         return {}
     rows = (
@@ -84,7 +84,7 @@ def _items(reader: Reader, at: Address, table: str, key: str, ids: set[str | Non
     return {(row["arm"], row[key]): row for row in clipped(rows, _READ_CHARACTERS).collect().to_dicts()}
 
 
-def corrections(reader: Reader, at: Address, own: pl.Expr) -> list[Row]:
+def corrections(reader: RunReader, at: Address, own: pl.Expr) -> list[Row]:
     """Return every rewrite by the corrector, with its draft."""
     if not reader.has("critiques"):
         return []

@@ -7,7 +7,7 @@ import polars as pl
 from agents.settings.beliefs import BELIEVES_ABOVE
 from sim.report import blocks, wording
 from sim.report.blocks import Block
-from sim.report.reader import Reader, among
+from sim.report.reader import RunReader, among
 from sim.report.views.sides import BAND, BANDS, UNAWARE
 from storage.tables import Row
 
@@ -21,7 +21,7 @@ CASCADE = (
 Spots = Mapping[str, tuple[float, float]]
 
 
-def cascades(reader: Reader, place: int, arms: list[str], claim: str) -> Iterator[tuple[str, Block | None]]:
+def cascades(reader: RunReader, place: int, arms: list[str], claim: str) -> Iterator[tuple[str, Block | None]]:
     """Yield each arm's tree of who persuaded whom. A claim that all knew of from the start has none."""
     start = reader.scenario["claims"].get(claim, {}).get("start", {})
     if not reader.has("believers") or start.get("aware") == 1:
@@ -71,7 +71,7 @@ class ReplyNetwork:
         f"two that answered each other, for up to {_MOST_TIES} pairs. Those who often did so lie close together."
     )
 
-    def __init__(self, reader: Reader, place: int, arms: list[str]) -> None:
+    def __init__(self, reader: RunReader, place: int, arms: list[str]) -> None:
         self._reader, self._arms = reader, arms
         pairs = _pairs(reader, place, arms)
         ends = pl.concat(pairs.select(agent=end, replies="replies") for end in ("one", "other"))
@@ -89,7 +89,7 @@ class ReplyNetwork:
             yield self._reader.arm_name(arm), _graph(self._spots, bands, ties, order=[*BANDS, UNAWARE], palette="sides")
 
 
-def _pairs(reader: Reader, place: int, arms: list[str]) -> pl.DataFrame:
+def _pairs(reader: RunReader, place: int, arms: list[str]) -> pl.DataFrame:
     """Return how often each two agents answered each other's comments and posts."""
     if not reader.has("comments"):
         return pl.DataFrame(schema={"arm": pl.String, "one": pl.String, "other": pl.String, "replies": pl.UInt32})

@@ -10,12 +10,12 @@ from sim.report.address import Address
 from sim.report.blocks import Block
 from sim.report.estimates import Estimates
 from sim.report.prose.methods import methods
-from sim.report.reader import Reader, clipped
+from sim.report.reader import RunReader, clipped
 
 _MOST_SETTINGS = 400
 
 
-def page(reader: Reader, _: Address) -> Iterator[Block | None]:
+def page(reader: RunReader, _: Address) -> Iterator[Block | None]:
     """Yield the methods text, the settings, and the calls that were paid for."""
     yield blocks.title("Methods")
     yield {"type": "copyable", "paragraphs": methods(Estimates(reader))}
@@ -23,7 +23,7 @@ def page(reader: Reader, _: Address) -> Iterator[Block | None]:
     yield blocks.section("Cost", _cost(reader))
 
 
-def _settings(reader: Reader) -> Iterator[Block | None]:
+def _settings(reader: RunReader) -> Iterator[Block | None]:
     settings = [(key, value) for key, value in reader.info["identity"].items() if value != "present"]
     rows = ([key, json.dumps(value, ensure_ascii=False).strip('"')[:300]] for key, value in settings[:_MOST_SETTINGS])
     yield blocks.table(["key", "value"], rows)
@@ -32,7 +32,7 @@ def _settings(reader: Reader) -> Iterator[Block | None]:
     )
 
 
-def _cost(reader: Reader) -> Iterator[Block | None]:
+def _cost(reader: RunReader) -> Iterator[Block | None]:
     if not reader.has("calls"):
         yield blocks.text("This run called no model.")
         return

@@ -6,18 +6,18 @@ from sim.report import blocks
 from sim.report.address import Address
 from sim.report.blocks import Block
 from sim.report.estimates import Estimates, all_metrics
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 from sim.report.views.charts import course
 
 _IN_VIEW = 6
 
 
-def exists(reader: Reader) -> bool:
+def exists(reader: RunReader) -> bool:
     """Say whether the run has a measure over time."""
     return len(all_metrics(reader).filter(group_by="tick").head(1).collect()) > 0
 
 
-def page(reader: Reader, _: Address) -> Iterator[Block | None]:
+def page(reader: RunReader, _: Address) -> Iterator[Block | None]:
     """Yield the charts, each main measure beside its difference, and the others folded away."""
     estimates = Estimates(reader)
     metrics = estimates.broken_down("tick")

@@ -10,7 +10,7 @@ from sim.report.address import Address
 from sim.report.blocks import Block
 from sim.report.estimates import Estimates, has_interval
 from sim.report.prose.finding import finding
-from sim.report.reader import Reader
+from sim.report.reader import RunReader
 from sim.report.views import charts
 from storage.tables import Row
 
@@ -19,7 +19,7 @@ _BESIDE_PEOPLE = {"people": "human_effect", "agents": "agent_effect"}
 _NUMBERS = ("value", "95% interval", "n")
 
 
-def page(reader: Reader, _: Address) -> Iterator[Block | None]:
+def page(reader: RunReader, _: Address) -> Iterator[Block | None]:
     """Yield the finding, what a reader must know, the main results, and all others folded away."""
     estimates = Estimates(reader)
     found = finding(estimates)
@@ -40,7 +40,7 @@ def page(reader: Reader, _: Address) -> Iterator[Block | None]:
     yield _meanings(estimates)
 
 
-def _notes(reader: Reader) -> Iterator[Block]:
+def _notes(reader: RunReader) -> Iterator[Block]:
     notes = [*filter(None, [reader.info.get("limit_missed")]), *reader.info["notes"]]
     yield from (blocks.text(note[:2000], style="note") for note in notes[:_MOST_NOTES])
     if len(notes) > _MOST_NOTES:
@@ -115,7 +115,7 @@ def _meanings(estimates: Estimates) -> Block | None:
     return blocks.section("What the measures mean", [table], "folded")
 
 
-def _realism(reader: Reader) -> Block | None:
+def _realism(reader: RunReader) -> Block | None:
     if not reader.has("realism"):
         return None
     table = reader.scan("realism").head(_MOST_ROWS).collect()

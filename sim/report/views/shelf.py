@@ -8,14 +8,14 @@ import polars as pl
 from sim.report import blocks, wording
 from sim.report.address import Address
 from sim.report.blocks import Block
-from sim.report.reader import Reader, clipped
+from sim.report.reader import RunReader, clipped
 from storage.errors import InputError
 
 Pages = Mapping[str, Sequence[Block | None]]
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Listing:
     """The list of one place's items, and their pages."""
 
     name: str
@@ -24,16 +24,16 @@ class Shelf:
     """A run has the shelf if it has one of these."""
     order: str
     """Which items come first, in words."""
-    index: Callable[[Reader, int], pl.LazyFrame]
+    index: Callable[[RunReader, int], pl.LazyFrame]
     """A place's items in that order: a column `key`, one that names the item, and any others to show."""
-    pages: Callable[[Reader, Address, Sequence[str]], Pages]
+    pages: Callable[[RunReader, Address, Sequence[str]], Pages]
     """The pages of several items, by key. A file holds many, so they are read together."""
 
-    def exists(self, reader: Reader) -> bool:
+    def exists(self, reader: RunReader) -> bool:
         """Say whether a run has such items."""
         return any(map(reader.has, self.tables))
 
-    def page(self, reader: Reader, at: Address) -> Iterator[Block | None]:
+    def page(self, reader: RunReader, at: Address) -> Iterator[Block | None]:
         """Yield one item's page, or a part of the list."""
         if at.key:
             if not (found := self.opened(reader, at, [at.key])):
@@ -55,7 +55,7 @@ class Shelf:
         yield from self.listing(reader, at, items.slice(at.start, size), len(items), search)
         yield blocks.pager(at, size, len(items))
 
-    def opened(self, reader: Reader, at: Address, keys: Sequence[str]) -> Pages:
+    def opened(self, reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
         """Return the pages of several items, each under a way back to the list."""
         back = blocks.aside(
             blocks.link(f"← All {self.name}", Address(at.view, at.place)), f" · {reader.place_name(at.place)}"
@@ -63,7 +63,7 @@ class Shelf:
         return {key: [back, *page] for key, page in self.pages(reader, at, keys).items()}
 
     def listing(
-        self, reader: Reader, at: Address, items: pl.DataFrame, total: int, search: Block | None = None
+        self, reader: RunReader, at: Address, items: pl.DataFrame, total: int, search: Block | None = None
     ) -> Iterator[Block | None]:
         """Yield a list of items, out of a total."""
         header = [name for name in items.columns if name != "key" and items[name].count()]

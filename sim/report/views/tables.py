@@ -7,11 +7,11 @@ import polars as pl
 from sim.report import blocks, wording
 from sim.report.address import Address
 from sim.report.blocks import Block
-from sim.report.reader import Reader, clipped
+from sim.report.reader import RunReader, clipped
 from storage.errors import InputError
 
 
-def page(reader: Reader, at: Address) -> Iterator[Block | None]:
+def page(reader: RunReader, at: Address) -> Iterator[Block | None]:
     """Yield some rows of one table, without the columns that are empty in them."""
     name = at.key or reader.tables[0]
     if name not in reader.tables:
@@ -33,7 +33,7 @@ def page(reader: Reader, at: Address) -> Iterator[Block | None]:
     yield blocks.pager(at, reader.limits.rows, total)
 
 
-def addresses(reader: Reader) -> list[Address]:
+def addresses(reader: RunReader) -> list[Address]:
     """Return where each table begins. The first is the view's own address."""
     return [Address("tables", key=name if place else "") for place, name in enumerate(reader.tables)]
 

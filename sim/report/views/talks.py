@@ -7,15 +7,15 @@ import polars as pl
 from sim.report import blocks
 from sim.report.address import Address
 from sim.report.blocks import Block
-from sim.report.reader import Reader, among, grouped
-from sim.report.views.shelf import Pages, Shelf
+from sim.report.reader import RunReader, among, grouped
+from sim.report.views.shelf import Listing, Pages
 from storage.tables import Row
 
 _ENDINGS = {"marker": "A speaker ended it.", "limit": "It reached the limit of turns."}
 _SITTING = pl.format("{}/{}", "agent_id", "conversation")
 
 
-def _dialogue_index(reader: Reader, place: int) -> pl.LazyFrame:
+def _dialogue_index(reader: RunReader, place: int) -> pl.LazyFrame:
     rows = reader.at("dialogues", place).sort(pl.col("arm") != "full", maintain_order=True)
     return rows.unique("dialogue_id", keep="first", maintain_order=True).select(
         key="dialogue_id",
@@ -26,7 +26,7 @@ def _dialogue_index(reader: Reader, place: int) -> pl.LazyFrame:
     )
 
 
-def _dialogue_pages(reader: Reader, at: Address, keys: Sequence[str]) -> Pages:
+def _dialogue_pages(reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
     here = among("dialogue_id", keys)
     dialogues = reader.rows("dialogues", at.place, here)
     verdicts = grouped(reader.rows("portrayals", at.place, here, pl.col("level").is_not_null()), "dialogue_id", "arm")
@@ -55,7 +55,7 @@ def _dialogue_pages(reader: Reader, at: Address, keys: Sequence[str]) -> Pages:
     return {key: page(arms) for key, arms in grouped(dialogues, "dialogue_id").items()}
 
 
-def _conversation_index(reader: Reader, place: int) -> pl.LazyFrame:
+def _conversation_index(reader: RunReader, place: int) -> pl.LazyFrame:
     sittings = reader.at("replies", place).sort("tick", maintain_order=True).group_by(key=_SITTING, maintain_order=True)
     found = sittings.agg(
         pl.first("line").alias("first line"), character=pl.first("agent_id"), lines=pl.n_unique("tick")
@@ -66,7 +66,7 @@ def _conversation_index(reader: Reader, place: int) -> pl.LazyFrame:
     return found.with_columns(pl.col("character").replace(*names))
 
 
-def _conversation_pages(reader: Reader, at: Address, keys: Sequence[str]) -> Pages:
+def _conversation_pages(reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
     replies = reader.rows("replies", at.place, _SITTING.is_in(list(keys)))
     names = reader.names(at.place, (row["agent_id"] for row in replies))
 
@@ -87,5 +87,5 @@ def _conversation_pages(reader: Reader, at: Address, keys: Sequence[str]) -> Pag
     return {f"{agent}/{number}": page(agent, number, rows) for (agent, number), rows in sittings.items()}
 
 
-DIALOGUES = Shelf("dialogues", ["dialogues"], "in the order held", _dialogue_index, _dialogue_pages)
-CONVERSATIONS = Shelf("conversations", ["replies"], "in the order held", _conversation_index, _conversation_pages)
+DIALOGUES = Listing("dialogues", ["dialogues"], "in the order held", _dialogue_index, _dialogue_pages)
+CONVERSATIONS = Listing("conversations", ["replies"], "in the order held", _conversation_index, _conversation_pages)

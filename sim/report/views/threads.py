@@ -8,9 +8,9 @@ import polars as pl
 from sim.report import blocks, wording
 from sim.report.address import Address
 from sim.report.blocks import Block
-from sim.report.reader import Reader, among, grouped, paged
+from sim.report.reader import RunReader, among, grouped, paged
 from sim.report.views import codes
-from sim.report.views.shelf import Pages, Shelf
+from sim.report.views.shelf import Listing, Pages
 from sim.report.views.sides import stance
 from storage.tables import Row
 
@@ -30,7 +30,7 @@ _SAID_BY_ORIGIN = ("plant_post", "plant_comment", "bots")
 _PLANTED = pl.col("origin").is_in(["noise", "planted", "placebo", "bot"])
 
 
-def _index(reader: Reader, place: int) -> pl.LazyFrame:
+def _index(reader: RunReader, place: int) -> pl.LazyFrame:
     threads = reader.at("posts", place).group_by("post_id").agg(thread=pl.first("title"), planted=_PLANTED.sum())
     if reader.has("comments"):
         comments = reader.at("comments", place).group_by("post_id")
@@ -52,7 +52,7 @@ def _index(reader: Reader, place: int) -> pl.LazyFrame:
 class _Threads:
     """Some threads of one place, with all that happened to their items."""
 
-    def __init__(self, reader: Reader, at: Address, keys: Sequence[str]) -> None:
+    def __init__(self, reader: RunReader, at: Address, keys: Sequence[str]) -> None:
         self._reader, self._at = reader, at
         here = among("post_id", keys)
         posts, comments = reader.rows("posts", at.place, here), self._read_comments(here)
@@ -163,9 +163,9 @@ def _how_treated(arm: Row) -> tuple[bool, bool]:
     return any(item["events"] for item in items), any(item["style"] == "planted" for item in items)
 
 
-def _pages(reader: Reader, at: Address, keys: Sequence[str]) -> Pages:
+def _pages(reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
     threads = _Threads(reader, at, keys)
     return {key: threads.page(key) for key in keys if key in threads.posts}
 
 
-THREADS = Shelf("threads", ["posts"], "the busiest first; counts are over all arms", _index, _pages)
+THREADS = Listing("threads", ["posts"], "the busiest first; counts are over all arms", _index, _pages)

@@ -18,7 +18,10 @@ def with_pooled(per_seed: pl.DataFrame) -> pl.DataFrame:
     groups = per_seed.group_by(_LABELS, maintain_order=True).agg("value")
     means = [vars(mean_over_seeds(values)) for values in groups["value"]]
     pooled = METRICS.frame(means).with_columns(groups.select(_LABELS))
-    bounded, ends = pl.col("metric").str.contains("^(floor_ks|ks|aware|believes|repeated|code)_"), pl.col("low", "high")
+    bounded, ends = (
+        pl.col("metric").str.contains("^(floor_ks|ks|aware|believes|repeated|code)_|^survey_.*="),
+        pl.col("low", "high"),
+    )
     return pl.concat([pooled.with_columns(pl.when(bounded).then(ends.clip(0, 1)).otherwise(ends)), per_seed])
 
 
