@@ -83,6 +83,8 @@ def _values(field: dict[str, Any], names: dict[str, str], definitions: dict[str,
         if isinstance(field.get(key), dict):
             return form.format(_values(field[key], names, definitions))
     kind = field.get("type", "anything")
+    if isinstance(kind, list):  # A text may be written as a number.
+        kind = kind[0]
     return {"path": "path", "date-time": "time"}.get(field.get("format", "")) or _TYPES.get(kind, kind)
 
 

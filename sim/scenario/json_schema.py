@@ -35,6 +35,13 @@ class _AsWritten(GenerateJsonSchema):
             return {**inner, "type": ["string", "number"]}
         return inner
 
+    def dict_schema(self, schema: Any) -> JsonSchemaValue:
+        """Describe all named entries in one way, whether or not their names must fit a pattern."""
+        found = super().dict_schema(schema)
+        for pattern, entries in found.pop("patternProperties", {}).items():
+            found |= {"propertyNames": {"pattern": pattern}, "additionalProperties": entries}
+        return found
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 

@@ -16,7 +16,7 @@ LISTED = Path(__file__).with_name("surface.txt")
 
 def surface():
     yield from (f"python {name}" for name in sim.__all__)
-    for function in (sim.simulate, sim.load_run):
+    for function in (sim.simulate, sim.load_run, sim.explain, sim.Simulation):
         yield from (f"python {function.__name__}({name})" for name in inspect.signature(function).parameters)
     for name, command in typer.main.get_command(application()).commands.items():
         yield f"command {name}"
