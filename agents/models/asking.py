@@ -29,6 +29,8 @@ _OUT_OF_ROLE = re.compile(
     re.IGNORECASE,
 )
 _COPIED_WORDS = 5
+_QUOTED = 0.5
+"""A comment may restate a title or a claim, as long as most of it is its own."""
 _FINAL = (Outcome.REFUSED, Outcome.OVERFLOW, Outcome.ERROR)
 
 
@@ -45,23 +47,36 @@ async def write(caller: Caller, role: Role, purpose: str, messages: list[Message
 
 
 async def write_anew(
-    caller: Caller, role: Role, purpose: str, messages: list[Message], *, unlike: str = "", **overrides: Any
+    caller: Caller,
+    role: Role,
+    purpose: str,
+    messages: list[Message],
+    *,
+    unlike: str = "",
+    quoted: float = 0,
+    **overrides: Any,
 ) -> str | Failure:
     """Ask for free text, `ATTEMPTS` times at most.
 
-    Given `unlike`, the text may copy no five words in a row from it, and may not act, narrate or announce itself.
+    Given `unlike`, no more than the share `quoted` of the text's runs of five words may come from it, and the text
+    may not act, narrate or announce itself.
     """
     taken = word_runs(unlike)
     for attempt in range(ATTEMPTS):
         answer = await caller.call(role, purpose, messages, attempt=attempt, **overrides)
         text = _usable(answer)
-        if isinstance(text, str) and unlike and (word_runs(text) & taken or _OUT_OF_ROLE.search(text)):
+        if isinstance(text, str) and unlike and (_copies(text, taken, quoted) or _OUT_OF_ROLE.search(text)):
             caller.reject(answer)
             text = Failure(Outcome.MALFORMED)
         # The journal holds a rejected answer as malformed, so a replay must go on after one too.
         if text not in (Failure(Outcome.TRUNCATED), Failure(Outcome.MALFORMED)):
             break
     return text
+
+
+def _copies(text: str, taken: set[tuple[str, ...]], quoted: float) -> bool:
+    runs = word_runs(text)
+    return len(runs & taken) > quoted * len(runs)
 
 
 def word_runs(text: str) -> set[tuple[str, ...]]:
@@ -200,5 +215,5 @@ async def write_own(caller: Caller, purpose: str, messages: list[Message], **ove
     """Ask the writer for an agent's own words. Small models echo their prompts, and may not; large ones quote."""
     if is_local(caller, "writer"):
         shown = " ".join(message["content"] for message in messages)
-        return await write_anew(caller, "writer", purpose, messages, unlike=shown, **overrides)
+        return await write_anew(caller, "writer", purpose, messages, unlike=shown, quoted=_QUOTED, **overrides)
     return await write(caller, "writer", purpose, messages, **overrides)

@@ -5,7 +5,7 @@ import itertools
 import pytest
 from aiohttp import web
 
-from agents.models.asking import Failure, write
+from agents.models.asking import Failure, write, write_anew
 from sim import simulate
 from storage.errors import RunStoppedError
 from storage.journal import Outcome
@@ -155,3 +155,17 @@ def test_a_run_says_that_markup_is_left_and_that_many_calls_failed(scenario, ser
     assert f"such as </mood>, is left in {counts['ok']} of the answers" in notes
     assert f"{counts['refused']} of {len(run['calls'])} for 'draft', mostly refused" in notes
     assert not run["comments"]["text"].str.contains("sorry").any()
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("I think slugs should be left alone, since the hedgehogs need something to eat.", True),
+        ("Yes, slugs should be left alone in the garden.", False),
+    ],
+)
+async def test_a_comment_may_restate_what_it_read_but_not_just_copy_it(server, connect, text, kept):
+    server.answer = lambda _: text
+    shown = "Slugs should be left alone in the garden."
+    said = await write_anew(connect(), "writer", "draft", CHAT, unlike=shown, quoted=0.5)
+    assert said == (text if kept else Failure(Outcome.MALFORMED))
