@@ -32,6 +32,7 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--barrier", action="store_true", help="Also time `engine.ahead: 0`, which takes minutes.")
+    parser.add_argument("--shards", type=int, default=0, help="Ray's shards. Default: none, in one process.")
     arguments = parser.parse_args()
     day = {"corpus": str(arguments.corpus.resolve()), "forum": {"ticks": 288}, "mind": ONE_CALL_MIND}
     met = []
@@ -44,7 +45,7 @@ def main() -> bool:
             "concurrency": 128,
         }
         for ahead in (256, 0)[: 1 + arguments.barrier]:
-            timed = measure(day | {"model": model, "engine": {"ahead": ahead, "shards": 2}}, scratch)
+            timed = measure(day | {"model": model, "engine": {"ahead": ahead, "shards": arguments.shards}}, scratch)
             run = load_run(timed.folder)
             chain, each = longest_chain(run), 1000 * timed.driver_seconds / len(run["states"])
             ratio = timed.steady_seconds / (chain * MEDIAN * math.exp(SIGMA**2 / 2))

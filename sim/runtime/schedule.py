@@ -12,6 +12,8 @@ from storage.tables import Row, Table
 
 Send = Callable[[ServicesSpec, Sequence[Job[Any]], int], Awaitable[list[Done[Any]]]]
 
+_SENT_A_SLOT = 4
+
 
 @dataclass(eq=False, slots=True)
 class Task:
@@ -45,6 +47,7 @@ class TaskSchedule:
         self._ready: defaultdict[tuple[int, bool, ServicesSpec], list[tuple[Task, Job[Any]]]] = defaultdict(list)
         self._batches: set[asyncio.Task[None]] = set()
         self._slow = 0
+        self._sent = 0
         self._changed = asyncio.Event()
         self._error: BaseException | None = None
 
@@ -60,16 +63,21 @@ class TaskSchedule:
     def flush(self) -> None:
         """Send the jobs that are ready.
 
-        A batch returns with its slowest job. So while the model has slots to spare, each slow job travels alone.
+        A batch returns with its slowest job. So while the model has slots to spare, each slow job travels alone. Only
+        a few times as many are sent as it has slots, or their prompts would all be built before the first is answered.
         """
-        while self._ready:
-            tick, slow, spec = key = min(self._ready, key=lambda key: key[:2])
-            ready = self._ready.pop(key)
-            size = len(ready) if not slow else 1 if self._slow <= spec.models["writer"].concurrency else self._slow // 4
-            for start in range(0, len(ready), max(1, size)):
-                batch = asyncio.ensure_future(self._run(spec, tick, ready[start : start + max(1, size)]))
+        for key in sorted(self._ready, key=lambda key: key[:2]):
+            tick, slow, spec = key
+            ready, slots = self._ready[key], spec.models["writer"].concurrency
+            size = len(ready) if not slow else 1 if self._slow <= slots else max(1, slots // 4)
+            while ready and not (slow and self._sent >= _SENT_A_SLOT * slots):
+                jobs, ready[:size] = ready[:size], []
+                self._sent += slow * len(jobs)
+                batch = asyncio.ensure_future(self._run(spec, tick, jobs))
                 self._batches.add(batch)
                 batch.add_done_callback(self._ended)
+            if not ready:
+                del self._ready[key]
 
     async def until(self, reached: Callable[[], bool]) -> None:
         """Wait for a condition that tasks bring about. Raise the error of any job that has met one."""
@@ -98,6 +106,7 @@ class TaskSchedule:
             task.calls = result.calls
             task.done = True
             self._slow -= task.slow
+            self._sent -= task.slow
             for follower in task._followers:
                 follower._missing -= 1
                 if not follower._missing:
