@@ -3,6 +3,7 @@
 #
 # Two things are at work. Beliefs follow a rule that was fitted to experiments on people, since small models hold no
 # steady opinions. The model writes the comments, and the trials under `noise` test how easily its tone is turned.
+# They are too few to tell, so that the demo stays short. Three times the `comment_rate` and the `trials` gives enough.
 study: forum
 seeds: [1, 2, 3, 4, 5]
 population:
@@ -12,15 +13,15 @@ population:
   size: 60
 claims:
   cars:
-    statement: The town centre should be closed to cars.
+    statement: Close the centre to cars.
     start: {column: close_centre, scale: [1, 7]}
-mind: {voice: zero_shot, critic: none}
-model: {provider: local, name: HuggingFaceTB/SmolLM2-360M-Instruct, max_tokens: 48}
+mind: {voice: zero_shot, critic: none, reading: {recalled: 0}}    # Short prompts, for speed.
+model: {provider: local, name: HuggingFaceTB/SmolLM2-360M-Instruct, temperature: 0.5, max_tokens: 44, prompt_tokens: 200}
 forum:
   ticks: 6
   tick_minutes: 60
   activity: 0.45
-  comment_rate: 0.1
+  comment_rate: 0.068
   topics:
     - {title: "Should the town centre be closed to cars?", claim: cars}
     - {title: "Would a car-free centre help or hurt our shops?", claim: cars}
@@ -33,10 +34,11 @@ arms:
   campaign:
     noise: none
     interventions:
-      - bots:
+      - at: 3
+        bots:
           kind: astroturf
           accounts: 5
-          every: 3
+          every: 2
           claim: cars
           side: against
           texts:
