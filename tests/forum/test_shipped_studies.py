@@ -34,7 +34,7 @@ def test_a_sticky_comment_cuts_insults_by_what_was_built_in(study):
         return "Only an idiot would." if dice(body).random() < chance else "That seems fine to me."
 
     idle = [{"lots": "thread", "sticky": {"text": "The shed is open on Sundays."}}]
-    run = study("sticky_rules", heeds_rules, {"seeds": [1, 2, 3], "arms.idle": idle})
+    run = study("sticky_rules", heeds_rules, {"seeds": [1, 2, 3, 4, 5, 6], "arms.idle": idle})
     found, nothing = (pooled(run, "effect_code_insult", arm) for arm in ("randomised", "idle"))
     assert found["low"] < -0.5 < found["high"] < 0
     assert nothing["low"] < 0 < nothing["high"]

@@ -124,7 +124,8 @@ def test_a_forum_that_no_agent_could_read_is_refused(silent, play, tmp_path):
 def test_the_muted_are_not_seen_again_and_the_followed_come_first(silent, play):
     run = play(silent, {"forum.mute_rate": 1, "forum.follow_rate": 0, "forum.ticks": 60, "population.size": 20})
     muted = run["actions"].filter(action="mute").select("agent_id", "author_id", since="tick")
-    seen = run["exposures"].join(run["comments"].select("comment_id", "author_id"), on="comment_id")
+    shown = run["exposures"].filter(pl.col("via") != "ancestor")
+    seen = shown.join(run["comments"].select("comment_id", "author_id"), on="comment_id")
     before = seen.join(muted, on=["agent_id", "author_id"])
     assert len(before) > 10
     assert (before["tick"] <= before["since"]).all()

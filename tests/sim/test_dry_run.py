@@ -17,7 +17,9 @@ def test_the_estimate_is_near_what_the_run_then_uses(scenario, server, tmp_path)
     assert server.requests == []
     run = simulate(scenario, out=tmp_path / "run")
     calls = run["calls"].unique("call_id")
-    used = (len(calls), calls["prompt_tokens"].sum(), calls["completion_tokens"].sum(), run.info["cost"])
+    # A real server also counts its chat template, which the stand-in does not.
+    read = calls["prompt_tokens"].sum() + sum(4 * len(body["messages"]) + 4 for body in server.requests)
+    used = (len(calls), read, calls["completion_tokens"].sum(), run.info["cost"])
     assert min(used) > 0
     assert usage.select("calls", "read", "written", "cost").sum().row(0) == pytest.approx(used, rel=0.1, abs=0)
 

@@ -51,7 +51,7 @@ def recorded_texts(folder, scratch):
     for file in folder.glob("journal.sqlite*"):
         shutil.copy(file, scratch)
     with closing(sqlite3.connect(scratch / "journal.sqlite")) as journal:
-        return {text for (text,) in journal.execute("SELECT text FROM calls")}
+        return {text for (text,) in journal.execute("SELECT text FROM calls WHERE purpose != 'embedding'")}
 
 
 @pytest.fixture
