@@ -11,8 +11,9 @@ from sim.scenario.topics import Topics
 from storage.config.base import OneOrMore, Text
 
 _TEXT = {"type": "string"}
+_INTERVENTION = {"$ref": "#/$defs/Intervention"}
 _SHORT_FORMS: dict[str, list[JsonSchemaValue]] = {
-    "ArmSettings": [{"type": "array", "items": {"$ref": "#/$defs/Intervention"}}, {"type": "null"}],
+    "ArmSettings": [{"type": "array", "items": _INTERVENTION}, _INTERVENTION, {"type": "null"}],
     "Method": [_TEXT],
     "Claim": [_TEXT],
     "CodeSettings": [{"const": "toxicity"}],
