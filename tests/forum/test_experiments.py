@@ -212,7 +212,8 @@ def test_the_manuals_examples_run(server, play, tmp_path):
 
     (plugin := tmp_path / "feeds.py").write_text(blocks("docs/forum.md", "python")[0])
     changes = {"forum.text": False, "forum.feed": "unanswered"}
-    run = play(yaml.safe_load(blocks("docs/forum.md", "yaml")[0]), changes, plugins=str(plugin), **sections)
+    example = next(block for block in blocks("docs/forum.md", "yaml") if "communities" in block)
+    run = play(yaml.safe_load(example), changes, plugins=str(plugin), **sections)
     assert set(run["posts"].filter(origin="agent")["community"]) == {"parents", "town"}
 
 
