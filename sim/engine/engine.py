@@ -5,7 +5,7 @@ import itertools
 import logging
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -77,8 +77,10 @@ class Engine:
             await asyncio.wait([ending := asyncio.gather(task, reporters, return_exceptions=True)], timeout=5)
             ending.cancel()
 
-    async def run(self, spec: ServicesSpec, jobs: Sequence[Job[Result]], *, seed: int, tick: int) -> list[Done[Result]]:
-        """Run one tick's jobs concurrently, and return their results in order."""
+    async def run(
+        self, spec: ServicesSpec, jobs: Sequence[Job[Result]], *, seed: int, tick: int, provisional: bool = False
+    ) -> list[Done[Result]]:
+        """Run one tick's jobs concurrently, and return their results in order. Provisional calls wait for `settle`."""
         if not jobs:
             return []
         parts = self._parts(spec, jobs)
@@ -90,9 +92,15 @@ class Engine:
         by_place = {
             p: done for (_, part), r in zip(parts, results, strict=True) for p, done in zip(part, r, strict=True)
         }
-        for call in (call for done in by_place.values() for call in done.calls):
+        results_in_order = [by_place[place] for place in range(len(jobs))]
+        if not provisional:
+            self.settle(call for done in results_in_order for call in done.calls)
+        return results_in_order
+
+    def settle(self, calls: Iterable[Call]) -> None:
+        """Note that a study has gone on from some calls, so that those which failed are never made again."""
+        for call in calls:
             self._unused.pop(call.call_id, None)
-        return [by_place[place] for place in range(len(jobs))]
 
     def _parts(self, spec: ServicesSpec, jobs: Sequence[Job[Any]]) -> list[tuple[int, list[int]]]:
         """Split the jobs' places into batches by shard, with every shard's first batch ahead of any second."""

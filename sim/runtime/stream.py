@@ -99,7 +99,7 @@ class TickStream:
         self._begun = True
         self._tasks = 0
         self._count = 0
-        self._schedule = TaskSchedule(self._send, self._note_done)
+        self._schedule = TaskSchedule(partial(self._send, provisional=True), self._note_done)
         self._whole_rows: defaultdict[Table, list[Row]] = defaultdict(list)
         self._whole_columns: defaultdict[Table, Columns] = defaultdict(dict)
         variant_run.pause.join()
@@ -199,8 +199,10 @@ class TickStream:
             self._uncommitted = range(ticks.stop, ticks.stop)
         self._committed_at = time.monotonic()
 
-    async def _send(self, spec: ServicesSpec, jobs: Sequence[Job[Result]], tick: int) -> list[Done[Result]]:
-        return await self._variant_run.engine.run(spec, jobs, seed=self.seed, tick=tick)
+    async def _send(
+        self, spec: ServicesSpec, jobs: Sequence[Job[Result]], tick: int, *, provisional: bool = False
+    ) -> list[Done[Result]]:
+        return await self._variant_run.engine.run(spec, jobs, seed=self.seed, tick=tick, provisional=provisional)
 
     def _note_done(self, tasks: Sequence[Task]) -> None:
         self._open[tasks[0].tick - self._open[0].number].unfinished -= len(tasks)
@@ -211,6 +213,7 @@ class TickStream:
         while len(self._open) > self._begun and not self._open[0].unfinished:
             tick = self._open.popleft()
             self._tasks -= len(tick.tasks)
+            self._variant_run.engine.settle(call for task in tick.tasks for call in task.calls)
             for table, rows in tick.whole().items():
                 self._whole_rows[table] += rows
             for table, columns in tick.columns.items():
