@@ -40,18 +40,24 @@ def _missing_parts(folder: Path, required: str) -> list[str]:
 
 
 def _snapshot(name: str, required: str, others: Sequence[str]) -> Path:
-    from huggingface_hub import constants, snapshot_download
-    from huggingface_hub.utils.tqdm import tqdm
-
-    class NoBar(tqdm):
-        def __init__(self, *given: Any, **options: Any) -> None:
-            super().__init__(*given, **options | {"disable": True})  # type: ignore[no-untyped-call]
+    from huggingface_hub import constants
 
     repository = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
     if (main := repository / "refs" / "main").is_file():
         cached = repository / "snapshots" / main.read_text().strip()
         if any(cached.glob(required)) and not _missing_parts(cached, required):
             return cached
+    return _download(name, required, others)
+
+
+def _download(name: str, required: str, others: Sequence[str]) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class NoBar(tqdm):
+        def __init__(self, *given: Any, **options: Any) -> None:
+            super().__init__(*given, **options | {"disable": True})  # type: ignore[no-untyped-call]
+
     log.info("Downloading %s from Hugging Face. That happens once, and may take minutes.", name)
     try:
         # The required file comes last, so that its presence shows that the rest is there.
