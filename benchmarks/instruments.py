@@ -68,9 +68,10 @@ def parts_of(folder, labelled):
         yield None, shuffled.head(len(rows) // 2), shuffled.tail(len(rows) // 2)
     else:
         rows = pl.read_parquet(folder / f"stance_{labelled}.parquet")
-        for target in rows.filter(split="test")["target"].unique().sort()[:TARGETS]:
+        held_out = "test" if labelled == "reddit" else "dev"
+        for target in rows.filter(split=held_out)["target"].unique().sort()[:TARGETS]:
             own = rows.filter(target=target)
-            yield target, own.filter(split="train").head(1000), own.filter(split="test")
+            yield target, own.filter(split="train").head(1000), own.filter(split=held_out)
 
 
 def score(line, target, train, test, most, scratch):

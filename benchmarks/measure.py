@@ -106,6 +106,7 @@ def _timed_run(scenario: dict[str, Any], folder: Path) -> None:
     moments, ticks = [], TickStream.ticks
 
     async def timed(stream: TickStream, *arguments: int) -> AsyncIterator[int]:
+        await stream.settled()  # The shards have started, and the opening threads are in place.
         async for tick in ticks(stream, *arguments):
             moments.append((time.time(), time.process_time()))
             yield tick
