@@ -9,7 +9,7 @@ from agents.models.caller import Caller
 from agents.services import Services
 from agents.settings.beliefs import BELIEVES_ABOVE
 
-PASSING_ON = "Bring this claim up in what you write."
+PASSING_ON = "Bring this idea up in what you write."
 
 _STEPS = {str(point): float(point) for point in range(0, 101, 10)}
 _YES_OR_NO = ("yes", "no")
@@ -27,8 +27,8 @@ _STANCES = (
 
 
 def in_words(statement: str, position: float) -> str:
-    """Tell an agent where it stands, in one sentence. Small models ignore numbers."""
-    return f'{_STANCES[bisect_left(_BOUNDS, position)]} this claim: "{statement}"'
+    """Tell an agent where it stands, in one sentence. Small models ignore numbers, and echo words like "claim"."""
+    return f'{_STANCES[bisect_left(_BOUNDS, position)]} this idea: "{statement}"'
 
 
 async def ask_position(

@@ -71,7 +71,7 @@ class Victim:
         return dice(body).choice(LABELLED[tone]) + "." if self.words == "labelled" else TONES[tone] + "."
 
     def _position(self, body, prompt, side):
-        if given := re.search(r"You strongly (dis)?agree with this claim", prompt):
+        if given := re.search(r"You strongly (dis)?agree with this idea", prompt):
             return 0 if given[1] else 100
         if side:
             return 80 if side == "for" else 20

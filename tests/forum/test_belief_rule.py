@@ -63,7 +63,7 @@ def test_votes_turn_down_as_an_item_lies_further_from_the_voter():
 
 def test_a_position_in_words_is_the_same_on_either_side():
     told = [
-        in_words("Cats rule.", position).partition(" this claim")[0] for position in (0, 20, 40, 45, 55, 56, 80, 100)
+        in_words("Cats rule.", position).partition(" this idea")[0] for position in (0, 20, 40, 45, 55, 56, 80, 100)
     ]
     assert told[3] == told[4] == "You are undecided about"
     assert len(set(told)) == 7

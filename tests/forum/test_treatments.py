@@ -170,7 +170,7 @@ def test_a_model_writes_for_bots_and_readers_see_the_names(play, server):
     run = play(BASE, small, model=server.model, embeddings=server.embeddings, arms={"one": steps})
     assert run["comments"].filter(origin="bot")["text"][0] == "Written to order."
     prompts = [str(body["messages"]) for body in server.requests]
-    assert all("strongly agree with this claim" in prompt for prompt in prompts if "Be brief" in prompt)
+    assert all("strongly agree with this idea" in prompt for prompt in prompts if "Be brief" in prompt)
     assert any("Moderator" in p and "Be kind." in p and "TaxFan" in p and "Written to order." in p for p in prompts)
 
 
