@@ -20,6 +20,7 @@ from sim.forum.beliefs.starts import starting_positions
 from sim.scenario.claims import Claims
 from storage.errors import InputError, suggest
 from storage.inputs.encodings import read_text
+from storage.inputs.headers import column_name
 from storage.inputs.user_tables import read_table
 from storage.tables import INTEGER, TEXT, TEXTS
 
@@ -100,7 +101,9 @@ class Network:
             kinds = np.nan_to_num(np.sign(starting_positions(by, self._claims[by], cast, seed) - 50)).tolist()
         else:
             labels = [dict(trait.split("=", 1) for trait in persona.traits) for persona in cast.originals]
-            if by not in (known := {name for own in labels for name in own}):
+            known = {name for own in labels for name in own}
+            by = next((name for name in (by, column_name(by)) if name in known), by)
+            if by not in known:
                 hint = suggest(by, known | self._claims.keys())
                 raise InputError(f"population.network.by: '{by}' is no label of the agents, and no claim. {hint}")
             kinds = [labels[number % len(labels)].get(by) for number in range(len(cast))]

@@ -91,10 +91,10 @@ def test_each_kind_of_network_has_its_mark(network):
 
 
 @pytest.mark.parametrize("strength", [0, 0.8])
-@pytest.mark.parametrize("by", ["party", "tax"])
+@pytest.mark.parametrize("by", ["party", "Party", "tax"])
 def test_homophily_has_its_strength(network, by, strength):
     follows = network({"kind": "homophily", "by": by, "strength": strength})[1]
-    kinds = np.arange(400) % 2 if by == "party" else starting_positions(by, CLAIMS[by], PARTIES, 1) > 50
+    kinds = starting_positions(by, CLAIMS[by], PARTIES, 1) > 50 if by in CLAIMS else np.arange(400) % 2
     alike = [kinds[int(one[1:])] == kinds[int(other[1:])] for one in follows for other in follows[one]]
     assert np.mean(alike) == pytest.approx(strength + (1 - strength) / 2, abs=0.03)
 
