@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import bm25s
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,6 +25,8 @@ class Shelf:
     """
 
     def __init__(self, passages: Sequence[Passage], keyword_weight: float) -> None:
+        import bm25s  # Few runs need it, and it is slow to import.
+
         self.texts = [passage.text for passage in passages]
         self._weight = keyword_weight
         self._owner = f"shelf-{digest(*self.texts):x}"
