@@ -58,7 +58,8 @@ def _download(name: str, required: str, others: Sequence[str]) -> Path:
         def __init__(self, *given: Any, **options: Any) -> None:
             super().__init__(*given, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
-    log.info("Downloading %s from Hugging Face. That happens once, and may take minutes.", name)
+    what = f"the vocabulary of {name}" if required == "tokenizer.json" else name
+    log.info("Downloading %s from Hugging Face. That happens once, and may take minutes.", what)
     try:
         # The required file comes last, so that its presence shows that the rest is there.
         if others:

@@ -46,8 +46,8 @@ def size_notes(size: Size, settings: NoiseSettings) -> list[str]:
     """Say what a planned size can detect, and what the gate needs."""
     measure, limit = settings.measure, settings.fail_above
     least = detectable(size, measure)
-    shown = f"a {_EFFECT[measure]} of about {least:.2f}" if least < 1 else f"no {_EFFECT[measure]}"
-    notes = [f"If the agents' answers are noisy, {_told(size)} can detect {shown}."]
+    shown = f"can detect a {_EFFECT[measure]} of about {least:.2f}" if least < 1 else "are too few to detect any effect"
+    notes = [f"If the agents' answers are noisy, {_told(size)} {shown}."]
     if limit == 0:
         notes.append("No sample can show that an effect is exactly 0, so no agent can pass `noise.fail_above: 0`.")
     elif limit and least > limit:

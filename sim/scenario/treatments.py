@@ -89,7 +89,10 @@ class Rule(Settings):
     reports: Count | None = None
     """At least this many agents have reported it, which needs `mind.policy: model`."""
     share: Share = 1
-    """The share of such items that moderators catch, by lot."""
+    """The share of such items that moderators catch, by a lot that all rules have in common.
+
+    So two rules with one share catch the same items. To make them independent, give them `lots` of different names.
+    """
     delay: Whole = 0
     """How many ticks they take. With 0, nobody sees a new item first."""
 
@@ -147,7 +150,7 @@ class FirstVote(Settings):
     post: Text | None = None
     """The id of one thread. Default: every thread."""
     share: Share = 1
-    """The share of those items, by a lot that is the same in every arm of a seed."""
+    """The share of those items, by a lot that is the same for every first vote and arm of a seed."""
 
 
 class Ban(Settings):
