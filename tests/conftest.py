@@ -8,6 +8,7 @@ from storage.files import cache_dir
 from tests.support.corpus import write_dump
 from tests.support.runs import ROOT
 from tests.support.server import StandIn
+from tests.support.small_model import small_chat_model
 
 
 def pytest_configure():
@@ -45,6 +46,11 @@ def ray_running():
 def server():
     with StandIn() as standing:
         yield standing
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    return small_chat_model(tmp_path_factory.mktemp("small_model"))
 
 
 @pytest.fixture(scope="session")

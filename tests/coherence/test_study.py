@@ -8,7 +8,7 @@ from sim import simulate
 from sim.studies.coherence.metrics import ablation
 from storage.errors import InputError
 from tests.coherence.conftest import is_rewrite
-from tests.support.runs import ROOT, SMALL_MODEL, assert_same_tables
+from tests.support.runs import ROOT, assert_same_tables
 from tests.support.server import TONES, by_chance, prompt_of
 
 ARMS = {"coherence.arms": ["static", "state", "full"]}
@@ -154,9 +154,9 @@ def test_the_shipped_schedule_rises_and_falls_and_repeats_on_shards(server, tmp_
     assert pooled(run, "state_effect")["low"].item() > 0
 
 
-def test_a_local_model_appraises_and_criticises_by_likelihood(study):
+def test_a_local_model_appraises_and_criticises_by_likelihood(study, small_model):
     pytest.importorskip("ctranslate2")
-    model = {"name": SMALL_MODEL, "max_tokens": 24, "temperature": 0}
+    model = {"name": small_model, "max_tokens": 24, "temperature": 0}
     overrides = {"model": model, "coherence.arms": "state"}
     run = study([{"text": "You win a prize.", "persona": "Ada", "traits": "shy"}], overrides)
     questions = run["calls"].filter(pl.col("purpose") != "draft")

@@ -7,7 +7,7 @@ import pytest
 from sim import simulate
 from sim.workflows.export import write_spreadsheet
 from storage.errors import InputError
-from tests.support.runs import SMALL_MODEL, assert_same_tables
+from tests.support.runs import assert_same_tables
 from tests.support.server import StandIn, by_chance, prompt_of
 
 TABLES = ["dialogues", "utterances", "portrayals", "drifts", "states", "metrics"]
@@ -240,12 +240,12 @@ def test_a_forums_comments_are_back_tested(server, scenario, tmp_path):
         simulate(backtest, out=tmp_path / "again", overrides={"backtest.run": str(run.path)})
 
 
-def test_a_real_small_model_talks_and_judges(tmp_path):
+def test_a_real_small_model_talks_and_judges(small_model, tmp_path):
     scenario = {
         "study": "dialogue",
         "population": {"source": "big_five", "size": 2, "traits_per_card": 1},
         "mind": {"voice": "persona", "appraiser": "none", "critic": "none"},
-        "model": {"name": SMALL_MODEL, "batch_size": 1, "prompt_tokens": 480},
+        "model": {"name": small_model, "batch_size": 1, "prompt_tokens": 480},
         "dialogue": {"pairs": 1, "turns": 1},
         "backtest": {"all_traits": False, "drift": False},
         "engine": {"shards": 0},

@@ -2,7 +2,6 @@ import pytest
 
 from agents.models.chat import Request
 from agents.settings.model import ModelSettings
-from tests.support.runs import SMALL_MODEL
 from tests.support.tiny_model import write_tiny_model
 
 pytest.importorskip("ctranslate2")
@@ -14,13 +13,13 @@ def generator(name):
     return Generator(ModelSettings(name=str(name)))
 
 
-def test_only_a_model_that_writes_nonsense_in_8_bits_is_run_in_32(tmp_path):
-    assert generator(SMALL_MODEL)._model.compute_type.startswith("int8")
+def test_only_a_model_that_writes_nonsense_in_8_bits_is_run_in_32(small_model, tmp_path):
+    assert generator(small_model)._model.compute_type.startswith("int8")
     assert generator(write_tiny_model(tmp_path / "random"))._model.compute_type == "float32"
 
 
-def test_questions_that_share_their_context_keep_their_own_answers():
-    model, context = generator(SMALL_MODEL), "Ada keeps bees on the plot by the gate, and sells the honey in May."
+def test_questions_that_share_their_context_keep_their_own_answers(small_model):
+    model, context = generator(small_model), "Ada keeps bees on the plot by the gate, and sells the honey in May."
     asked = [f"{context} Do you {verb} with it? Answer with one of: yes, no." for verb in ("agree", "disagree")]
     requests = [Request([{"role": "user", "content": text}], 1, 0, 1, 0, options=("yes", "no")) for text in asked]
     model._counts = lambda _: False  # In 8 bits, rounding alone moves a likelihood by some hundredths.

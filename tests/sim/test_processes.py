@@ -43,9 +43,9 @@ def test_ctrl_c_leaves_no_process_and_the_run_goes_on_later(scenario, server, tm
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_a_real_model_runs_without_a_connection_beyond_loopback(scenario, tmp_path):
+def test_a_real_model_runs_without_a_connection_beyond_loopback(scenario, small_model, tmp_path):
     del scenario["embeddings"]
-    scenario |= {"model": {"name": SMALL_MODEL, "max_tokens": 24}, "engine": {"shards": 1}}
+    scenario |= {"model": {"name": small_model, "max_tokens": 24}, "engine": {"shards": 1}}
     scenario["forum"] |= {"ticks": 2, "activity": 0.25}
     prepare(inputs := StudyInputs(load_scenario(scenario, None)))
     check_models(inputs.specs)
@@ -55,7 +55,7 @@ def test_a_real_model_runs_without_a_connection_beyond_loopback(scenario, tmp_pa
     line = command_line("run", saved(scenario, tmp_path), "--out", tmp_path / "run")
     done = subprocess.run([*watch, *line], env=environment(THREADSIM_TEST=mark), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "no basis for findings" in done.stdout
+    assert ("no basis for findings" in done.stdout) == (small_model == SMALL_MODEL)
     assert len(load_run(tmp_path / "run")["comments"].filter(origin="agent")) > 0
     addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', trace.read_text()))
     assert addresses
