@@ -164,7 +164,16 @@ def _opening(tokens: Sequence[str]) -> tuple[str, ...]:
 
 
 _GATHER_SECONDS = 0.02
-_LENGTH_SPREAD = 40  # Tokens beyond a batch's shortest prompt are read one step at a time, which is slow.
+_MOST_GAP, _GAP_BUDGET = 40, 120
+
+
+def _worth_joining(gap: int, members: int) -> bool:
+    """Tell whether a prompt should join a batch, from whose first it differs by `gap` tokens in length.
+
+    Tokens beyond a batch's shortest prompt are read one step at a time, at ten times the cost on a CPU. What a batch
+    saves there shrinks with each member, so a larger one is choosier. A GPU gains from any member.
+    """
+    return gap <= _MOST_GAP and (gap * members <= _GAP_BUDGET or ctranslate2.get_cuda_device_count() > 0)
 
 
 class LocalChat:
@@ -209,4 +218,4 @@ class LocalChat:
         oldest = next(iter(self._waiting.values()))
         gaps = {f: abs(len(p.tokens) - len(oldest.tokens)) for f, p in self._waiting.items() if p.kind == oldest.kind}
         nearest = sorted(gaps, key=gaps.__getitem__)[: self._batch_size]
-        return {future: self._waiting.pop(future) for future in nearest if gaps[future] <= _LENGTH_SPREAD}
+        return {f: self._waiting.pop(f) for members, f in enumerate(nearest) if _worth_joining(gaps[f], members)}
