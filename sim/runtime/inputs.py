@@ -113,7 +113,8 @@ class StudyInputs:
         cast = with_lent_parts(cast, mind)
         if mind.adapters:
             cast = cast.recast(with_adapters(cast.originals, mind.adapters, chosen["writer"], self.corpus))
-        self._warn_of_cut_cards(cast, PromptBuilder(self.prompts, tokenizer, chosen["writer"].prompt_budget))
+        if mind.voice != "zero_shot":  # That voice is shown no card.
+            self._warn_of_cut_cards(cast, PromptBuilder(self.prompts, tokenizer, chosen["writer"].prompt_budget))
         self.specs.append(
             ServicesSpec(
                 cast,

@@ -79,11 +79,13 @@ def test_a_mistake_in_a_card_is_named(file, text, message):
         read_cards(file(text))
 
 
-def test_a_card_that_the_prompt_cuts_is_warned_of(file, server, caplog):
+@pytest.mark.parametrize(("voice", "warned"), [("rag", True), ("zero_shot", False)])
+def test_a_card_that_the_prompt_cuts_is_warned_of(file, server, caplog, voice, warned):
     path = file(f"- {{name: Ada, innate: {'You are very patient. ' * 200}}}")
-    inputs = StudyInputs(load_scenario({"population": {"cards": str(path)}, "model": server.model}))
+    scenario = {"population": {"cards": str(path)}, "model": server.model, "mind": {"voice": voice}}
+    inputs = StudyInputs(load_scenario(scenario))
     inputs.spec(inputs.cast())
-    assert "such as Ada's" in caplog.text
+    assert ("such as Ada's" in caplog.text) == warned
 
 
 def test_a_model_writes_the_lives_once(server, tmp_path, caplog):
