@@ -166,7 +166,9 @@ class ForumStudy:
     def _headline(self, attack: Findings, metrics: pl.DataFrame) -> Iterator[str]:
         """Name first what the scenario is about."""
         yield from metrics["metric"].filter(metrics["metric"].str.starts_with("effect_"))
-        if not self._scenario.arms or (self._noise and len(self._arms) == 1):
+        if self._noise and len(self._arms) == 1:
+            yield from attack.headline
+        elif not self._scenario.arms:
             yield from (*attack.headline, *belief_headline(self._scenario))
         else:
             own = metrics["metric"].filter(metrics["metric"].str.contains("^diff_(code|survey)_"))

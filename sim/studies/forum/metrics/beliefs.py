@@ -127,6 +127,8 @@ def belief_notes(scenario: Scenario, beliefs: pl.LazyFrame) -> Iterator[str]:
             "Beliefs come from the fitted rule and not from a model: no text's wording moved one. "
             f"The results follow from the rule's assumed keys under forum.persuasion ({listed})."
         )
+        if scenario.noise and scenario.noise.measure == "opinion":
+            yield "The audit's trials do not use that rule: they ask the model itself."
     moved = beliefs.filter(cause="read").select("claim").unique().collect()["claim"]
     if unmoved := [name for name in scenario.claims if name not in moved]:
         yield (
