@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def fetch(name: str, required: str, others: Sequence[str] = ()) -> Path:
     """
     folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else _snapshot(name, required, others)
     if not any(folder.glob(required)):
-        raise InputError(f"The model '{name}' has no {required}, which Threadsim needs. Choose another.")
+        raise _lacking(name, required)
     if missing := _missing_parts(folder, required):
         raise InputError(f"The model '{name}' lacks {missing[0]}. Copy or download it again.")
     return folder
@@ -51,7 +52,7 @@ def _snapshot(name: str, required: str, others: Sequence[str]) -> Path:
 
 
 def _download(name: str, required: str, others: Sequence[str]) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, list_repo_files
     from huggingface_hub.utils.tqdm import tqdm
 
     class NoBar(tqdm):
@@ -61,12 +62,20 @@ def _download(name: str, required: str, others: Sequence[str]) -> Path:
     what = f"the vocabulary of {name}" if required == "tokenizer.json" else name
     log.info("Downloading %s from Hugging Face. That happens once, and may take minutes.", what)
     try:
-        # The required file comes last, so that its presence shows that the rest is there.
-        if others:
-            snapshot_download(name, allow_patterns=list(others), tqdm_class=NoBar)
-        return Path(snapshot_download(name, allow_patterns=[required], tqdm_class=NoBar))
+        # Files are asked for by name, since some mirrors cannot list those of a commit, as `snapshot_download` does.
+        listed = list_repo_files(name)
+        if needed := [file for file in listed if fnmatch(file, required)]:
+            # The required file comes last, so that its presence shows that the rest is there.
+            for file in [*(file for file in listed if any(fnmatch(file, other) for other in others)), *needed]:
+                path = Path(hf_hub_download(name, file, tqdm_class=NoBar))
+            return path.parents[needed[-1].count("/")]
     except Exception as error:  # The hub's client raises the errors of several HTTP libraries.
         raise InputError(
             f"Cannot get the model '{name}' from Hugging Face ({type(error).__name__}). Check its name, "
             "your connection, and for a gated model HF_TOKEN; or name a folder that holds it."
         ) from None
+    raise _lacking(name, required)
+
+
+def _lacking(name: str, required: str) -> InputError:
+    return InputError(f"The model '{name}' has no {required}, which Threadsim needs. Choose another.")

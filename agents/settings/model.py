@@ -49,7 +49,7 @@ class ModelSettings(Settings):
     extra_body: dict[str, Any] = {}
     """Further fields for every request, such as `reasoning_effort`."""
     batch_size: Annotated[Count, Operational] = 8
-    """For `local`: prompts per batch. With 1, a fresh run repeats exactly, at about half the speed."""
+    """For `local`: the most prompts in a batch. With 1, a fresh run repeats exactly, at about half the speed."""
     base_url: Annotated[tuple[Url, ...], OneOrMore, Field(min_length=1), Operational] = (OPENAI_URL,)
     """The server's address, up to and including `/v1`. Several servers of the same model share the load."""
     api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$"), Operational] = OPENAI_KEY

@@ -143,13 +143,17 @@ def test_an_interrupted_download_goes_on_and_says_so_in_one_line(tmp_path, monke
     with pytest.raises(InputError, match="lacks model-00002-of-00002"):
         fetch(str(snapshot), "model*.safetensors")
 
-    def download(name, **_):
-        (snapshot / "model-00002-of-00002.safetensors").touch()
-        return snapshot
+    def download(name, file, **_):
+        (snapshot / file).touch()
+        return snapshot / file
 
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    listed = ["README.md", "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]
+    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda name: listed)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     with caplog.at_level("INFO", "threadsim"):
         for _ in range(2):
             assert len(list(fetch("us/ours", "model*.safetensors").iterdir())) == 2
     assert caplog.text.count("Downloading us/ours") == 1
+    with pytest.raises(InputError, match=r"has no tokenizer\.json"):
+        fetch("us/ours", "tokenizer.json")
