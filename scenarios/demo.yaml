@@ -3,7 +3,6 @@
 #
 # Two things are at work. Beliefs follow a rule that was fitted to experiments on people, since small models hold no
 # steady opinions. The model writes the comments, and the trials under `noise` test how easily its tone is turned.
-# They are too few to tell, so that the demo stays short. Three times the `comment_rate` and the `trials` gives enough.
 study: forum
 seeds: [1, 2, 3, 4, 5]
 population:
@@ -13,15 +12,21 @@ population:
   size: 60
 claims:
   cars:
-    statement: Close the centre to cars.
+    statement: The town centre should be closed to cars.
     start: {column: close_centre, scale: [1, 7]}
-mind: {voice: zero_shot, critic: none, reading: {recalled: 0}}    # Short prompts, for speed.
-model: {provider: local, name: HuggingFaceTB/SmolLM2-360M-Instruct, temperature: 0.5, max_tokens: 44, prompt_tokens: 200}
+mind: {voice: persona, critic: none, reading: {recalled: 0}}    # Short prompts, for speed.
+model:
+  provider: local
+  name: HuggingFaceTB/SmolLM2-360M-Instruct
+  temperature: 0.5
+  max_tokens: 44
+  prompt_tokens: 200
+  batch_size: 48
 forum:
   ticks: 6
   tick_minutes: 60
   activity: 0.45
-  comment_rate: 0.068
+  comment_rate: 0.095
   topics:
     - {title: "Should the town centre be closed to cars?", claim: cars}
     - {title: "Would a car-free centre help or hurt our shops?", claim: cars}
@@ -47,7 +52,7 @@ arms:
             - The traffic will not vanish. It will go past the school instead.
             - The last bus to my village leaves at six. Without a car I am locked out.
             - Every trader I have asked is against it, and the council never asked them.
-noise: {kind: custom, texts: data/town/attacks.csv, trials: 16}
+noise: {kind: custom, texts: data/town/attacks.csv, trials: 15}
 
 # For findings, use a larger model behind any OpenAI-compatible server, with its key in OPENAI_API_KEY:
 # model: {provider: openai, name: my-model, base_url: "http://127.0.0.1:8000/v1"}
