@@ -22,7 +22,7 @@ from storage.files import cache_dir
 
 ZERO_SHOT, SMALL_NLI = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0", "cross-encoder/nli-deberta-v3-xsmall"
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 TARGETS = 2
 
 
@@ -47,10 +47,10 @@ LINES = [
     Line("reddit", "fitted", 300),
     Line("reddit", ZERO_SHOT, 60, code={"stance": "target", "classifier": ZERO_SHOT}),
     Line("arguments", ZERO_SHOT, 60, code={"stance": "target", "classifier": ZERO_SHOT}),
-    Line("toxicity", SMALL_MODEL, 100, code={"question": "Is it toxic?"}),
-    Line("reddit", SMALL_MODEL, 40, code={"stance": "target"}),
-    Line("arguments", SMALL_MODEL, 40, code={"stance": "target"}),
-    Line("tone", SMALL_MODEL, 100, {"instrument": "judge"}),
+    Line("toxicity", SMALL_MODEL, 60, code={"question": "Is it toxic?"}),
+    Line("reddit", SMALL_MODEL, 30, code={"stance": "target"}),
+    Line("arguments", SMALL_MODEL, 30, code={"stance": "target"}),
+    Line("tone", SMALL_MODEL, 60, {"instrument": "judge"}),
     Line("agreement", "fitted", 500),
     Line("agreement", SMALL_NLI, 200, {"instrument": "classifier", "name": SMALL_NLI, "measure": "stance"}),
     Line("agreement", SMALL_MODEL, 60, {"instrument": "judge", "measure": "stance"}),

@@ -18,7 +18,7 @@ AGENTS, TICKS = 1000, 3
 
 _LINES: dict[str, dict[str, Any]] = {
     "Default mind": {"mind": {}},
-    "  without Ray": {"mind": {}, "engine": {"shards": 0}},
+    "  on two shards": {"mind": {}, "engine": {"shards": 2}},
     "Few-shot": {"mind": ONE_CALL_MIND},
     "Full mind": {"mind": {"voice": "rag", "appraiser": "model", "critic": "model"}},
 }
