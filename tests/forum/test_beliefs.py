@@ -99,9 +99,7 @@ def test_an_agent_s_side_is_its_position_after_reading_and_text_changes_no_belie
     assert ends["side"].to_list() == pytest.approx(ends["position"].to_list())
     assert len(ends) > 0
     prompts = [prompt_of(body) for body in server.requests]
-    assert sum(f'this idea: "{HOMEWORK}"' in prompt for prompt in prompts) >= len(
-        spoken["comments"].drop_nulls("side")
-    )
+    assert sum(f'this idea: "{HOMEWORK}"' in prompt for prompt in prompts) >= len(spoken["comments"].drop_nulls("side"))
 
 
 def credulous(body):
