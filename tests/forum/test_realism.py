@@ -170,6 +170,8 @@ def test_detectability_is_chance_for_like_comments_and_names_a_planted_tell():
     auc, count, signs = told_apart(one.with_columns(pl.col("text") + tell), other)
     assert (auc, count) == (pytest.approx(0.75, abs=0.05), 2000)
     assert signs[0] == {"sign": 'says "delve"', "simulated": 0.5, "real": 0}
+    always = told_apart(one.with_columns(pl.col("text") + " delve"), other)[2]
+    assert always[0] == {"sign": 'says "delve"', "simulated": 1, "real": 0}
     assert told_apart(one.head(10), other)[0] is None
 
 

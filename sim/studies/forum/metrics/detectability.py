@@ -51,7 +51,7 @@ def told_apart(one: pl.DataFrame, other: pl.DataFrame) -> tuple[float | None, in
     odds = cross_val_predict(
         model, signs, sides, groups=texts["post_id"], cv=GroupKFold(_FOLDS), method="predict_proba"
     )
-    ours, theirs = (np.asarray(signs[side].mean(axis=0)).ravel() for side in (sides, ~sides))
+    ours, theirs = (np.asarray(signs[side].sum(axis=0)).ravel() / side.sum() for side in (sides, ~sides))
     gaps, names = np.arcsin(np.sqrt(ours)) - np.arcsin(np.sqrt(theirs)), vectorizer.get_feature_names_out()
     order = np.argsort(-gaps.round(6), kind="stable")
     telling = [*(n for n in order[:_SHOWN] if gaps[n] > 0), *(n for n in order[: -_SHOWN - 1 : -1] if gaps[n] < 0)]
