@@ -14,6 +14,7 @@ def main() -> bool:
     with scratch_folder() as scratch, stand_in() as server:
         for ticks in TICKS:
             scenario = forum(scratch, server, 1000, ticks=ticks, activity=0.1, live_hours=2)
+            scenario["engine"] = {"shards": 2}  # Left to choose, the short run alone would go without Ray.
             runs.append(run := measure(scenario, scratch, memory=True))
             sizes = f"{run.peak_memory(run.ticks[-1]) / 1e6:,.0f} MB, and {run.peak_memory() / 1e6:,.0f} MB in all"
             print(f"{ticks} ticks: {run.steady_seconds:.1f} s; peak during the ticks {sizes}", flush=True)
