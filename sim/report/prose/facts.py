@@ -14,11 +14,11 @@ Sentences: TypeAlias = Iterator[object]
 """A paragraph. Whatever is no text is left out, so a sentence can stand behind `condition and`."""
 
 
-def agent_count(reader: RunReader) -> int:
-    """Return the number of agents; in a sweep, of the largest population."""
-    if not reader.has("agents"):
+def agent_count(reader: RunReader, table: str = "agents") -> int:
+    """Return the number of agents in a table; in a sweep, that of the variant with the most."""
+    if not reader.has(table):
         return 0
-    return int(reader.scan("agents").group_by("variant").agg(pl.n_unique("agent_id")).collect()["agent_id"].max())  # type: ignore[arg-type]
+    return int(reader.scan(table).group_by("variant").agg(pl.n_unique("agent_id")).collect()["agent_id"].max())  # type: ignore[arg-type]
 
 
 def models(reader: RunReader) -> list[str]:

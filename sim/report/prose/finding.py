@@ -41,7 +41,8 @@ def finding(estimates: Estimates) -> Finding:
 
 def _basis(estimates: Estimates) -> str:
     reader = estimates.reader
-    size = f"This rests on {wording.counted(agent_count(reader), 'agents')}"
+    measured = agent_count(reader, "portrayals") or agent_count(reader)  # A judge sees only a sample of the agents.
+    size = f"This rests on {wording.counted(measured, 'agents')}"
     seeds = "" if reader.study == "backtest" else f" in {wording.counted(len(reader.scenario['seeds']), 'seeds')}"
     names = models(reader)
     called = f", and on the model{'s' * (len(names) > 1)} {wording.listed(names)}." if names else ", with no model."
