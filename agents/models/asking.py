@@ -143,8 +143,7 @@ async def _ask(
 async def _ask_alone(
     caller: Caller, role: Role, purpose: str, context: str, question: Question, overrides: dict[str, Any]
 ) -> Reply | Failure:
-    choices = f" Answer with one of: {', '.join(question.options)}." if question.options else ""
-    messages = [Message(role="user", content=f"{context}\n\n{question.text}{choices}")]
+    messages = [Message(role="user", content=f"{context}\n\n{question.text}{_choices(question.options)}")]
     if question.options:
         answer = await caller.call(role, purpose, messages, options=question.options)
         return Reply(answer.text, answer.weights) if answer.outcome is Outcome.OK else Failure(answer.outcome)
@@ -154,6 +153,13 @@ async def _ask_alone(
         if isinstance(text, str) or text.outcome in _FINAL:
             break
     return Reply(text) if isinstance(text, str) else text
+
+
+def _choices(options: tuple[str, ...]) -> str:
+    """Name the options. Offered "one of: yes, no", a small model takes the first whatever it was asked."""
+    if len(options) == 2:
+        return f" Answer {' or '.join(options)}."
+    return f" Answer with one of: {', '.join(options)}." if options else ""
 
 
 async def _ask_as_json(

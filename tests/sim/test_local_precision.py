@@ -20,7 +20,7 @@ def test_only_a_model_that_writes_nonsense_in_8_bits_is_run_in_32(small_model, t
 
 def test_questions_that_share_their_context_keep_their_own_answers(small_model):
     model, context = generator(small_model), "Ada keeps bees on the plot by the gate, and sells the honey in May."
-    asked = [f"{context} Do you {verb} with it? Answer with one of: yes, no." for verb in ("agree", "disagree")]
+    asked = [f"{context} Do you {verb} with it? Answer yes or no." for verb in ("agree", "disagree")]
     requests = [Request([{"role": "user", "content": text}], 1, 0, 1, 0, options=("yes", "no")) for text in asked]
     model._counts = lambda _: False  # In 8 bits, rounding alone moves a likelihood by some hundredths.
     prompts = [model.prompt(request) for request in requests]
