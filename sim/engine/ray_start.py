@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from sim.engine.interrupts import interrupts_held, own_handlers_kept
-from storage.errors import InputError
+from storage.errors import InputError, RunStoppedError
 from storage.files import cache_dir
 from storage.scratch import scratch_folder
 
@@ -67,7 +67,7 @@ def _cluster(address: str) -> Iterator[None]:
     try:
         with own_handlers_kept():
             ray.init(address, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+    except Exception as error:  # Ray's timeouts have no class of their own.
         raise InputError(f"engine.address: cannot join the Ray cluster at {address}: {error}") from None
     try:
         yield
@@ -102,14 +102,20 @@ def _embedded() -> Iterator[Path]:
         stack.callback(_stop, set(psutil.Process().children()))
         # Ray that is half started or half stopped leaves processes.
         with private_home(home), interrupts_held():
-            ray.init(
-                "local",
-                include_dashboard=False,
-                logging_level=logging.ERROR,
-                num_cpus=0,
-                object_store_memory=_OBJECT_STORE_BYTES,
-                _temp_dir=str(home),
-            )
+            try:
+                ray.init(
+                    "local",
+                    include_dashboard=False,
+                    logging_level=logging.ERROR,
+                    num_cpus=0,
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    _temp_dir=str(home),
+                )
+            except Exception as error:  # Ray's timeouts have no class of their own.
+                raise RunStoppedError(
+                    f"Ray did not start: {error}\nIf the machine was busy, run the same command again. "
+                    "With `--set engine.shards=0` it runs without Ray."
+                ) from None
         yield home
 
 
