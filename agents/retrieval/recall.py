@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
 from typing import Any, Self
 
 from agents.draws import digest
@@ -11,7 +11,7 @@ from agents.retrieval.embeddings import Embedder
 from storage.vectors import Point, VectorIndex
 
 _DECIMALS = 5  # Index builds differ in the last bits of a sum, which must not decide a ranking.
-_digest = lru_cache(maxsize=65536)(digest)
+_SPARE_POINTS = 8192
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,32 @@ class Document:
     text: str
     payload: Mapping[str, Any] = field(default_factory=dict)
 
+    @cached_property
+    def key(self) -> int:
+        """What tells it from its owner's other documents."""
+        return digest(self.id, self.text)
+
+
+@dataclass
+class _Filling:
+    """An index, and what has gone into it."""
+
+    index: VectorIndex
+    stored: set[int] = field(default_factory=set)
+    widest: dict[str, int] = field(default_factory=dict)
+    """The most documents that each owner has searched among."""
+    needed: int = 0
+    """The sum of those."""
+    searches: int = 0
+    """How many are under way."""
+
 
 class Recall:
     """The vector index as a cache: a document that it lacks, after a restart say, is added when it is needed.
 
     Callers name the documents to search among. Arms, trial forks and retried turns can therefore share one
-    index, and never see each other's documents.
+    index, and never see each other's documents. Once it holds far more than its owners search among, most of it is
+    of closed threads and dropped cases, and an empty index takes its place.
     """
 
     def __init__(self, embedder: Embedder, open_index: Callable[[int], VectorIndex], quick: Self | None = None) -> None:
@@ -35,32 +55,26 @@ class Recall:
         self.quick = quick or self
         """The search that every turn can afford. Measurements use this one's own embedder."""
         self._open_index = open_index
-        self._index: VectorIndex | None = None
-        self._stored: set[int] = set()
-        """A Qdrant server may hold points of an earlier run, whose vectors are not this run's."""
-
-    async def store(self, owner: str, documents: Sequence[Document]) -> None:
-        """Embed documents, and put them in the index."""
-        vectors = await self.embedder.embed_all([document.text for document in documents])
-        points = [
-            Point(self._point_id(owner, d), owner, v.tolist(), d.payload)
-            for d, v in zip(documents, vectors, strict=True)
-        ]
-        await self._opened(len(vectors[0])).put(points)
-        self._stored.update(point.id for point in points)
+        self._filling: _Filling | None = None
 
     async def similarities(self, owner: str, query: str, documents: Sequence[Document]) -> list[float]:
         """Return the cosine between the query and each document."""
         if not documents:
             return []
         vector = (await self.embedder.embed(query)).tolist()
-        index, ids = self._opened(len(vector)), [self._point_id(owner, document) for document in documents]
-        if new := [document for document, point in zip(documents, ids, strict=True) if point not in self._stored]:
-            await self.store(owner, new)
-        if len(scores := await index.scores(owner, vector, ids)) < len(set(ids)):
-            await self.store(owner, documents)
-            scores = await index.scores(owner, vector, ids)
-        return [round(scores[point], _DECIMALS) for point in ids]
+        filling = self._filling = self._filling or _Filling(self._open_index(len(vector)))
+        if (more := len(documents) - filling.widest.get(owner, 0)) > 0:
+            filling.widest[owner] = len(documents)
+            filling.needed += more
+        filling.searches += 1
+        try:
+            return await self._search(filling, owner, vector, documents)
+        finally:
+            filling.searches -= 1
+            if filling is self._filling and len(filling.stored) > 2 * filling.needed + _SPARE_POINTS:
+                self._filling = None
+            if filling is not self._filling and not filling.searches:
+                await filling.index.close()
 
     async def cosine(self, one: str, other: str) -> float:
         """Return the cosine between two texts. Neither enters the index."""
@@ -69,15 +83,30 @@ class Recall:
 
     async def close(self) -> None:
         """Close the index and the embedder."""
-        if self._index:
-            await self._index.close()
+        if filling := self._filling:
+            self._filling = None
+            if not filling.searches:
+                await filling.index.close()
         await self.embedder.close()
         if self.quick is not self:
             await self.quick.close()
 
-    def _opened(self, dimensions: int) -> VectorIndex:
-        self._index = self._index or self._open_index(dimensions)
-        return self._index
+    async def _search(
+        self, filling: _Filling, owner: str, vector: list[float], documents: Sequence[Document]
+    ) -> list[float]:
+        owner_key = digest(owner)
+        ids = [owner_key ^ document.key for document in documents]
+        by_id = dict(zip(ids, documents, strict=True))
 
-    def _point_id(self, owner: str, document: Document) -> int:
-        return _digest(self.embedder.name, owner, document.id, document.text)
+        async def store(points: Sequence[int]) -> None:
+            vectors = await self.embedder.embed_all([by_id[point].text for point in points])
+            embedded = zip(points, vectors, strict=True)
+            await filling.index.put([Point(p, owner, v.tolist(), by_id[p].payload) for p, v in embedded])
+            filling.stored.update(points)
+
+        if new := [point for point in by_id if point not in filling.stored]:
+            await store(new)
+        if len(scores := await filling.index.scores(owner, vector, ids)) < len(by_id):
+            await store(list(by_id))
+            scores = await filling.index.scores(owner, vector, ids)
+        return [round(scores[point], _DECIMALS) for point in ids]

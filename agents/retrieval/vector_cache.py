@@ -38,7 +38,7 @@ class VectorCache:
             return None
         except sqlite3.DatabaseError:
             self.close()
-            for suffix in ("", "-wal", "-shm"):
+            for suffix in ("", "-journal"):
                 with suppress(OSError):
                     self._path.with_name(CACHE_FILE + suffix).unlink()
             return None
@@ -46,8 +46,9 @@ class VectorCache:
     def _opened(self) -> sqlite3.Connection:
         if not self._db:
             self._db = sqlite3.connect(self._path, isolation_level=None, timeout=2)
+            # A cluster may share this folder, and a write-ahead log works on one host only.
             self._db.executescript(
-                "PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB);"
-                "PRAGMA journal_mode = WAL"
+                "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE;"
+                "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
             )
         return self._db

@@ -25,4 +25,4 @@ class VectorIndex(Protocol):
         """Return the inner product with each of the given points that is stored and is the owner's."""
 
     async def close(self) -> None:
-        """Let go of files and connections."""
+        """Delete the points, and let go of files and connections."""

@@ -1,14 +1,16 @@
-"""A Qdrant server: one collection, with each owner as a tenant."""
+"""A Qdrant server: a collection for each index, with each owner as a tenant."""
 
 import asyncio
 import os
+import uuid
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 from qdrant_client import AsyncQdrantClient, models
 from qdrant_client.common.client_exceptions import ResourceExhaustedResponse
-from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
+from qdrant_client.http.exceptions import ApiException
 
 from storage.errors import RunStoppedError
 from storage.vectors import Point
@@ -21,13 +23,14 @@ _BATCH = 128  # At 4,096 dimensions that is about 11 MB of JSON, and a server ta
 
 
 class ServerIndex:
-    """A collection that all shards share. It is created on first use."""
+    """A collection of this index alone, whose name starts as given. It lasts from its first use until it is closed."""
 
     def __init__(self, url: str, collection: str, dimensions: int) -> None:
         key = os.environ.get("QDRANT_API_KEY")
-        self._client = AsyncQdrantClient(url, api_key=key, timeout=_TIMEOUT, check_compatibility=False)
+        port = 443 if url.startswith("https:") else 6333  # For an address that names none.
+        self._client = AsyncQdrantClient(url, port=port, api_key=key, timeout=_TIMEOUT, check_compatibility=False)
         self._url = url
-        self._collection = collection
+        self._collection = f"{collection}_{uuid.uuid4().hex[:12]}"
         self._dimensions = dimensions
         self._created: asyncio.Task[None] | None = None
 
@@ -53,6 +56,9 @@ class ServerIndex:
         return {int(point.id): point.score for point in found.points}
 
     async def close(self) -> None:
+        if self._created:
+            with suppress(ApiException, ResourceExhaustedResponse):  # The server's failure may be why the run ends.
+                await self._client.delete_collection(self._collection)
         await self._client.close()
 
     async def _ready(self) -> None:
@@ -61,13 +67,9 @@ class ServerIndex:
 
     async def _create(self) -> None:
         vectors = models.VectorParams(size=self._dimensions, distance=models.Distance.DOT)
-        try:
-            if not await self._client.collection_exists(self._collection):
-                await self._client.create_collection(self._collection, vectors, hnsw_config=models.HnswConfigDiff(m=0))
-        except UnexpectedResponse:
-            if not await self._client.collection_exists(self._collection):  # Or else another shard came first.
-                raise
-        # Whoever made the collection may have died before its index, without which Qdrant Cloud refuses the filter.
+        if not await self._client.collection_exists(self._collection):
+            await self._client.create_collection(self._collection, vectors, hnsw_config=models.HnswConfigDiff(m=0))
+        # Without this index, Qdrant Cloud refuses the filter.
         tenant = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=True)
         await self._client.create_payload_index(self._collection, "owner", tenant)
 

@@ -17,6 +17,9 @@ async def qdrant(monkeypatch):
         what, body = request.path.rpartition("/")[2], await request.read()
         if served.faults:
             return web.json_response({"status": {"error": "Busy"}}, **served.faults.pop())
+        if request.method == "DELETE":
+            served.deleted.append(what)
+            return web.json_response({"result": True, "status": "ok", "time": 0})
         served.seen.append((what, len(body)))
         result = {"exists": True} if what == "exists" else {"operation_id": 1, "status": "completed"}
         return web.json_response({"result": result, "status": "ok", "time": 0})
@@ -25,7 +28,7 @@ async def qdrant(monkeypatch):
     app = web.Application()
     app.router.add_route("*", "/{path:.*}", handle)
     async with LoopbackServer(app, host="127.0.0.1") as served:
-        served.seen, served.faults = [], []
+        served.seen, served.faults, served.deleted = [], [], []
         served.index = ServerIndex(f"http://127.0.0.1:{served.port}", "test", 2)
         yield served
         await served.index.close()
@@ -46,3 +49,20 @@ async def test_a_refused_key_stops_the_run(qdrant):
     qdrant.faults = [{"status": 403}] * 2
     with pytest.raises(RunStoppedError, match=r"HTTP 403.*QDRANT_API_KEY"):
         await qdrant.index.put([Point(1, "a0", [1, 0], {})])
+
+
+async def test_each_index_has_a_collection_of_its_own_and_leaves_none_behind(qdrant):
+    for _ in range(2):
+        index = ServerIndex(f"http://127.0.0.1:{qdrant.port}", "test", 2)
+        await index.put([Point(1, "a0", [1, 0], {})])
+        await index.close()
+    assert len(set(qdrant.deleted)) == 2
+
+
+@pytest.mark.parametrize(
+    ("url", "port"), [("https://localhost", 443), ("http://localhost", 6333), ("https://localhost:6333", 6333)]
+)
+async def test_an_https_address_without_a_port_means_that_of_https(url, port):
+    index = ServerIndex(url, "test", 2)
+    assert index._client._client.rest_uri.endswith(f"localhost:{port}")
+    await index.close()
