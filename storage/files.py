@@ -7,11 +7,12 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import filelock
 
 from storage.errors import InputError
+from storage.inputs.sizes import read_bytes
 
 
 def cache_dir() -> Path:
@@ -78,6 +79,15 @@ def write_manifest(path: Path, manifest: Mapping[str, Any]) -> None:
         scratch.write_text(json.dumps(manifest, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
+class _Manifest(dict[str, Any]):
+    """Names the damaged file where a key that Threadsim writes is asked for in vain."""
+
+    path: Path
+
+    def __missing__(self, key: str) -> NoReturn:
+        raise InputError(f"{self.path} is damaged, or was not written by Threadsim: it has no `{key}`.")
+
+
 def read_manifest(path: Path, *, newest: int) -> dict[str, Any]:
     """Read a folder's JSON description.
 
@@ -85,9 +95,10 @@ def read_manifest(path: Path, *, newest: int) -> dict[str, Any]:
         InputError: It is damaged, or its `format_version` is above `newest`.
     """
     try:
-        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        manifest = _Manifest(json.loads(read_bytes(path)))
+        manifest.path = path
         version = int(manifest["format_version"])
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, TypeError, OverflowError, RecursionError):
         raise InputError(f"{path} is damaged, or was not written by Threadsim.") from None
     check_format(path, version, newest=newest)
     return manifest

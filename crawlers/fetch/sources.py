@@ -14,7 +14,7 @@ from crawlers.tally import Progress
 from storage.corpus import MANIFEST, is_corpus
 from storage.errors import InputError, suggest
 from storage.files import files_under
-from storage.inputs.expansion import check_expansion
+from storage.inputs.sizes import check_expansion
 
 _DATA = re.compile(
     r"(?i)(\.(ndjson|jsonl?|csv|tsv|xlsx?|ods|parquet|zst|gz|bz2|xz|zip)$)|^R[CS]_|_(comments|submissions)$"

@@ -4,6 +4,7 @@ import copy
 import itertools
 import json
 import logging
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -13,8 +14,16 @@ from typing import Any
 from sim.scenario.schema import Scenario
 from sim.scenario.servers import with_servers_apart
 from storage.config.files import parse_yaml, read_yaml, validate
+from storage.config.yaml_limits import MOST_LEVELS
 from storage.errors import InputError
 from storage.run_folder import MANIFEST, SCENARIO
+
+BASE_VARIANT = "base"
+_FIXED = ("study", "budget", "engine", "sweep", "variants")
+_MOST_BYTES = 2**20
+_MOST_VARIANTS = 1000
+_MOST_REPEATS = 20_000
+_TOO_MANY = f"seeds times arms times variants are more than {_MOST_REPEATS:,}. Split them over several runs."
 
 log = logging.getLogger("threadsim")
 
@@ -39,7 +48,7 @@ def read_keys(
         data, name, folder = dict(source), "scenario", Path.cwd()
     else:
         file = Path(source, SCENARIO) if Path(source, MANIFEST).is_file() else Path(source)
-        data, name, folder = read_yaml(file), str(file), file.parent
+        data, name, folder = read_yaml(file, _MOST_BYTES), str(file), file.parent
     if not isinstance(data, dict):
         raise InputError(f"{name}: expected keys and values, such as `corpus: my-data`.")
     overrides = overrides or {}
@@ -62,10 +71,11 @@ class ScenarioKeys:
     def variants(self, *, warn: bool = False) -> dict[str, Scenario]:
         """Return the checked scenario of each point of the sweep. With `warn`, point out what looks like a slip."""
         data, name = self.data, self.name
-        variants = {
-            variant: validate(Scenario, overridden(data, point), name, self.folder)
-            for variant, point in grid(data.get("sweep", {}), name).items()
-        }
+        variants, repeats = {}, 0
+        for variant, point in grid(data.get("sweep", {}), name).items():
+            variants[variant] = validate(Scenario, overridden(data, point), name, self.folder)
+            if (repeats := repeats + variants[variant].repeats) > _MOST_REPEATS:
+                raise InputError(f"{name}: {_TOO_MANY}")
         if names := next(iter(variants.values())).variants:
             if not len(set(names)) == len(names) == len(variants):
                 raise InputError(f"{name}: variants: needs {len(variants)} different names, one for each combination.")
@@ -105,6 +115,8 @@ def overridden(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[st
     changed = copy.deepcopy(dict(data))
     for key, value in overrides.items():
         *sections, last = key.split(".")
+        if len(sections) >= MOST_LEVELS:
+            raise InputError(f"Cannot set {key:.40}...: it is nested more than {MOST_LEVELS} levels deep.")
         section = changed
         for name in sections:
             if section.get(name) is None:
@@ -114,11 +126,6 @@ def overridden(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[st
                 raise InputError(f"Cannot set {key}: `{name}` is not a section with keys of its own.")
         section[last] = copy.deepcopy(value)
     return changed
-
-
-BASE_VARIANT = "base"
-_FIXED = ("study", "budget", "engine", "sweep", "variants")
-_MOST_VARIANTS = 1000
 
 
 def swept_keys(sweep: Any, name: str) -> dict[str, list[Any]]:
@@ -131,6 +138,8 @@ def swept_keys(sweep: Any, name: str) -> dict[str, list[Any]]:
             raise InputError(f"{name}: sweep.{key}: cannot be swept. Make a run for each value.")
         if not (isinstance(values, list | tuple) and values):
             raise InputError(f"{name}: sweep.{key}: should be a list of values, not {values!r:.60}.")
+        if len(values) > _MOST_REPEATS:
+            raise InputError(f"{name}: sweep.{key}: {_TOO_MANY}")
         if any(value in values[:place] for place, value in enumerate(values)):
             raise InputError(f"{name}: sweep.{key}: names a value twice.")
     return {key: list(values) for key, values in keys.items()}
@@ -138,16 +147,15 @@ def swept_keys(sweep: Any, name: str) -> dict[str, list[Any]]:
 
 def grid(keys: Mapping[str, list[Any]], name: str) -> dict[str, dict[str, Any]]:
     """Return every combination of values, by the variant's name."""
+    if math.prod(map(len, keys.values())) > _MOST_VARIANTS:
+        raise InputError(f"{name}: sweep: has more than {_MOST_VARIANTS:,} combinations. Split it over several runs.")
     axes = [
         [(f"{key}={label}", value) for label, value in zip(_labels(values), values, strict=True)]
         for key, values in keys.items()
     ]
-    points = list(itertools.islice(itertools.product(*axes), _MOST_VARIANTS + 1))
-    if len(points) > _MOST_VARIANTS:
-        raise InputError(f"{name}: sweep: has more than {_MOST_VARIANTS:,} combinations. Split it over several runs.")
     return {
         ", ".join(label for label, _ in point) or BASE_VARIANT: dict(zip(keys, (v for _, v in point), strict=True))
-        for point in points
+        for point in itertools.product(*axes)
     }
 
 

@@ -146,6 +146,17 @@ class Scenario(Settings):
         return [name for name in filled if self.study not in _READ_BY[name]]
 
     @property
+    def repeats(self) -> int:
+        """How many times the study is gone through: once for each seed and each arm or method."""
+        arms = {
+            "forum": len(self.arms) or (3 if self.noise else 1),
+            "imitation": len(self.imitation.methods) * max(1, len(self.imitation.models)),
+            "coherence": len(self.coherence.arms),
+            "character": len(self.character.methods),
+        }
+        return len(self.seeds) * arms.get(self.study, 1)
+
+    @property
     def models(self) -> dict[Role, ModelSettings]:
         """The model of every role."""
         return {role: self.roles.get(role, self.model) for role in get_args(Role)}

@@ -5,16 +5,30 @@ from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from storage.config.slips import path_slip
 from storage.errors import suggest
+
+_MOST = {int: 10**6, float: 10**9}
+_VAST = ("seed", "seeds", "size", "tokens")
+"""The keys that may pass the limit: seeds, which count nothing, a population's size, and a budget."""
 
 
 class Settings(BaseModel):
     """A section of a scenario. The docstring under each key is its entry in the reference."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @field_validator("*")
+    @classmethod
+    def _within_limit(cls, value: Any, info: ValidationInfo) -> Any:
+        """Give every number a limit, so that a key states one only where its own is lower."""
+        for number in value if isinstance(value, tuple) else (value,):
+            most = _MOST.get(type(number))
+            if most and abs(number) > (limit := 2**63 - 1 if info.field_name in _VAST else most):
+                raise ValueError(f"is past the limit of {limit:,}")
+        return value
 
 
 class Operational:
@@ -70,7 +84,7 @@ InputPath: TypeAlias = Annotated[Path, AfterValidator(existing)]
 
 Url: TypeAlias = Annotated[str, AfterValidator(_web_address)]
 Count: TypeAlias = Annotated[int, Field(ge=1), BeforeValidator(_not_a_flag)]
-Whole: TypeAlias = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_flag)]
+Whole: TypeAlias = Annotated[int, Field(ge=0), BeforeValidator(_not_a_flag)]
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_flag)]
 Positive: TypeAlias = Annotated[float, Field(gt=0), BeforeValidator(_not_a_flag)]
 

@@ -14,6 +14,7 @@ from storage.config.slips import quoting_slip, syntax_slip, value_slip
 from storage.config.yaml_limits import BoundedLoader
 from storage.errors import InputError, suggest
 from storage.files import check_format
+from storage.inputs.sizes import MOST_BYTES, read_bytes
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -34,10 +35,10 @@ class _Loader(BoundedLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_yaml(path: Path) -> Any:
-    """Read a YAML file in UTF-8 or UTF-16."""
+def read_yaml(path: Path, most: int = MOST_BYTES) -> Any:
+    """Read a YAML file in UTF-8 or UTF-16, of at most so many bytes."""
     try:
-        return parse_yaml(path.read_bytes(), str(path))
+        return parse_yaml(read_bytes(path, most), str(path))
     except OSError as error:
         siblings = [file.name for file in path.parent.glob("*.y*ml")]
         raise InputError(
@@ -94,7 +95,7 @@ def read_list(path: Path, schema: type[BaseModel], key: str, *, newest: int, ent
 def _read_json(path: Path) -> Any:
     """YAML reads most JSON, but no tab between its values, and it breaks up an escaped emoji."""
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(read_bytes(path))
     except (OSError, ValueError, RecursionError):
         return read_yaml(path)
 

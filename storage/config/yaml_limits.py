@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 import yaml
 
-_MOST_LEVELS = 50
+MOST_LEVELS = 50
 _FREE_VALUES, _MOST_TIMES = 20_000, 100
 _CHARACTERS_PER_VALUE = 100
 
@@ -52,8 +52,8 @@ class BoundedLoader(yaml.SafeLoader):
         return node
 
     def _check_levels(self, levels: int, event: Any) -> None:
-        if levels > _MOST_LEVELS:
-            _refuse(f"it is nested more than {_MOST_LEVELS} levels deep", event)
+        if levels > MOST_LEVELS:
+            _refuse(f"it is nested more than {MOST_LEVELS} levels deep", event)
 
 
 def _children(node: yaml.Node) -> list[yaml.Node]:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import chardet
 
+from storage.inputs.sizes import read_bytes
+
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
 _GUESSES = ("utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "cp932", "cp949")
 
@@ -23,5 +25,5 @@ def detect_encoding(head: bytes, name: str) -> str:
 
 def read_text(path: Path) -> str:
     """Return a text file's content, with its accents in one form."""
-    content = path.read_bytes()
+    content = read_bytes(path)
     return unicodedata.normalize("NFC", content.decode(detect_encoding(content, str(path)), "replace"))

@@ -15,9 +15,9 @@ import polars as pl
 
 from storage.errors import InputError
 from storage.inputs.encodings import detect_encoding
-from storage.inputs.expansion import check_expansion
 from storage.inputs.headers import column_name as column_name
 from storage.inputs.headers import further_headers, header_position, names_in
+from storage.inputs.sizes import check_expansion, read_bytes
 
 MAX_RECORD_BYTES = 16 * 2**20
 """The most that one line or cell may hold. Reddit's longest texts are a hundredth of it."""
@@ -174,7 +174,7 @@ def _workbook(path: Path) -> Iterator[tuple[str, Iterator[_Cells]]]:
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(path.read_bytes())
+        book = fastexcel.read_excel(read_bytes(path))
         for name in book.sheet_names:
             frame = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             rows = ((line, [cell or "" for cell in cells]) for line, cells in enumerate(frame.iter_rows(), 1))

@@ -7,10 +7,10 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 from storage.errors import InputError, suggest
 from storage.inputs.sheets import HEAD_BYTES, Sheet, column_name, read_sheets
+from storage.inputs.sizes import read_bytes
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "-", "#n/a", "<na>"})
 """How people and programs write that a number is missing, in lower case."""
@@ -94,13 +94,13 @@ def read_table(path: Path, expected: Collection[str] = ()) -> UserTable:
     """
     known = {column_name(name) for name in expected}
     try:
-        with cast(io.BufferedReader, path.open("rb", buffering=HEAD_BYTES)) as stream:
-            sheets = [sheet for sheet in read_sheets(path, stream, known) if sheet.columns]
-            if not sheets:
-                raise InputError(f"{path} is empty.")
-            return _whole(max(sheets, key=lambda sheet: len(known.intersection(sheet.columns))))
+        stream = io.BufferedReader(io.BytesIO(read_bytes(path)), HEAD_BYTES)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
+    sheets = [sheet for sheet in read_sheets(path, stream, known) if sheet.columns]
+    if not sheets:
+        raise InputError(f"{path} is empty.")
+    return _whole(max(sheets, key=lambda sheet: len(known.intersection(sheet.columns))))
 
 
 def _whole(sheet: Sheet) -> UserTable:

@@ -9,6 +9,7 @@ from pathlib import Path
 from agents.prose import joined
 from storage.errors import InputError
 from storage.inputs.encodings import read_text
+from storage.inputs.sizes import read_bytes
 
 _HEADER = re.compile(r"^\W*START OF (?:THE|THIS) PROJECT GUTENBERG[^*]*?(?:\*\*\*|$)", re.MULTILINE | re.IGNORECASE)
 _FOOTER = re.compile(r"^\W*END OF (?:THE |THIS )?PROJECT GUTENBERG", re.MULTILINE | re.IGNORECASE)
@@ -29,7 +30,7 @@ def read_paragraphs(path: Path) -> list[str]:
     Raises:
         InputError: The file is not plain text, or is empty.
     """
-    if path.read_bytes().startswith(_NOT_TEXT):
+    if read_bytes(path).startswith(_NOT_TEXT):
         raise InputError(f"{path} is not plain text. Save the book as a .txt file in UTF-8.")
     paragraphs = split_paragraphs(read_text(path).replace("\0", "").rstrip("\x1a"))
     if not paragraphs:

@@ -15,8 +15,8 @@ from crawlers.tally import Tally
 from storage.errors import InputError
 from storage.inputs.encodings import detect_encoding
 from storage.inputs.sheets import HEAD_BYTES, MAX_RECORD_BYTES
+from storage.inputs.sizes import MOST_BYTES
 
-MAX_DOCUMENT_BYTES = 256 * 2**20
 MAX_NESTING = 1024
 """orjson's own limit. Reddit's thread JSON takes five levels for each level of replies."""
 
@@ -90,9 +90,9 @@ def parse_document(blocks: Iterator[bytes], name: str) -> Any:
     content = bytearray()
     for block in blocks:
         content += block
-        if len(content) > MAX_DOCUMENT_BYTES:
+        if len(content) > MOST_BYTES:
             raise InputError(
-                f"{name} is one JSON document of more than {MAX_DOCUMENT_BYTES >> 20} MiB, the limit. "
+                f"{name} is one JSON document of more than {MOST_BYTES >> 20} MiB, the limit. "
                 "Save it with one record a line, which has none: jq -c '.[]' does that for an array."
             )
     try:

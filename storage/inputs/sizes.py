@@ -1,14 +1,23 @@
-"""The limit on how far a compressed file may expand."""
+"""The limits on a user's file: how large it may be to be read whole, and how far it may expand."""
 
 from pathlib import Path
 
 from storage.errors import InputError
 
+MOST_BYTES = 256 * 2**20
 _MOST_TIMES = 200
 """Far above Reddit's dumps, which expand about ten times."""
 _HARMLESS_BYTES = 32 * 2**20
 _BYTES_PER_ROW = 100
 """What a row costs at least, however short it is."""
+
+
+def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
+    """Return all of a user's file, unless it has more than `most` bytes. A pipe shows that only as it is read."""
+    with path.open("rb") as file:
+        if path.stat().st_size > most or len(content := file.read(most + 1)) > most:
+            raise InputError(f"{path} is larger than the limit of {most >> 20} MiB. Is it the file that you mean?")
+    return content
 
 
 def check_expansion(path: Path, packed: int, *, unpacked: int = 0, rows: int = 0) -> None:
