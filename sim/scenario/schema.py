@@ -27,7 +27,7 @@ from sim.scenario.studies import (
     ImitationSettings,
 )
 from sim.scenario.training import TrainingSettings
-from storage.config.base import InputPath, OneOrMore, Operational, Settings, Whole
+from storage.config.base import CorpusPath, InputPath, OneOrMore, Operational, Settings, Whole
 
 
 def with_inherited(scenario: Any) -> Any:
@@ -88,7 +88,7 @@ class Scenario(Settings):
     """The kind of experiment."""
     seeds: Annotated[tuple[Whole, ...], OneOrMore, Field(min_length=1)] = (7,)
     """Each seed is one repeat of the experiment."""
-    corpus: Annotated[tuple[InputPath, ...], OneOrMore] = ()
+    corpus: Annotated[tuple[CorpusPath, ...], OneOrMore] = ()
     """A corpus folder, or raw files that `import` reads."""
     population: PopulationSettings = PopulationSettings()
     claims: Claims = {}

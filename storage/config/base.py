@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from storage.config.slips import path_slip
 from storage.errors import suggest
+from storage.inputs.sizes import within_limit
 
 _MOST = {int: 10**6, float: 10**9}
 _VAST = ("seed", "seeds", "size", "tokens")
@@ -79,8 +80,10 @@ def _text(value: Any) -> Any:
 OneOrMore = BeforeValidator(_listed)
 """Lets a key that takes a list take one value as well."""
 
-InputPath: TypeAlias = Annotated[Path, AfterValidator(existing)]
+CorpusPath: TypeAlias = Annotated[Path, AfterValidator(existing)]
 """A file or folder that exists, relative to the scenario. Its content is part of the run's identity."""
+InputPath: TypeAlias = Annotated[CorpusPath, AfterValidator(lambda path: within_limit(path))]
+"""The same, for what is read whole. A file that is too large is refused before it is hashed."""
 
 Url: TypeAlias = Annotated[str, AfterValidator(_web_address)]
 Count: TypeAlias = Annotated[int, Field(ge=1), BeforeValidator(_not_a_flag)]

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 import yaml
 
 MOST_LEVELS = 50
+_LONGEST_LIST = 20_000
 _FREE_VALUES, _MOST_TIMES = 20_000, 100
 _CHARACTERS_PER_VALUE = 100
 
@@ -24,6 +25,8 @@ class BoundedLoader(yaml.SafeLoader):
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if isinstance(event, yaml.AliasEvent):
             return self._repeated(super().compose_node(parent, index), event)
+        if isinstance(event, yaml.ScalarEvent) and index == _LONGEST_LIST:
+            _refuse(f"a list has more than {_LONGEST_LIST:,} numbers or texts, which is the limit", event)
         self._check_levels(self._level + 1, event)
         self._level, before = self._level + 1, self._expanded
         node = super().compose_node(parent, index)

@@ -13,11 +13,18 @@ _BYTES_PER_ROW = 100
 
 
 def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
-    """Return all of a user's file, unless it has more than `most` bytes. A pipe shows that only as it is read."""
-    with path.open("rb") as file:
-        if path.stat().st_size > most or len(content := file.read(most + 1)) > most:
-            raise InputError(f"{path} is larger than the limit of {most >> 20} MiB. Is it the file that you mean?")
+    """Return all of a user's file, unless it has more than `most` bytes."""
+    with within_limit(path, most).open("rb") as file:
+        content = file.read(most + 1)
+    within_limit(path, most, read=len(content))
     return content
+
+
+def within_limit(path: Path, most: int = MOST_BYTES, *, read: int = 0) -> Path:
+    """Return a path, unless it is a file of more than `most` bytes. A pipe shows that only by what is `read`."""
+    if max(path.stat().st_size, read) > most:
+        raise InputError(f"{path} is larger than the limit of {most >> 20} MiB. Is it the file that you mean?")
+    return path
 
 
 def check_expansion(path: Path, packed: int, *, unpacked: int = 0, rows: int = 0) -> None:

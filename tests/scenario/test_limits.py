@@ -14,6 +14,7 @@ from sim import InputError, load_run
 from sim.scenario.loading import load_scenario
 from sim.scenario.schema import Scenario
 from storage.config.base import Settings
+from storage.config.files import parse_yaml
 from storage.inputs.encodings import read_text
 from storage.inputs.user_tables import read_table
 
@@ -82,12 +83,28 @@ def test_a_count_past_its_limit_is_refused(keys, message):
         load_scenario({}, keys)
 
 
-@pytest.mark.parametrize("read", [load_scenario, read_cards, read_table, read_text, read_paragraphs])
-def test_a_file_past_its_limit_is_refused(tmp_path, read):
+@pytest.fixture
+def vast(tmp_path):
     with (tmp_path / "vast").open("wb") as file:
         file.truncate(2**28 + 1)
+    return tmp_path / "vast"
+
+
+@pytest.mark.parametrize("read", [load_scenario, read_cards, read_table, read_text, read_paragraphs])
+def test_a_file_past_its_limit_is_refused(vast, read):
     with pytest.raises(InputError, match=r"vast is larger than the limit of \d+ MiB"):
-        read(tmp_path / "vast")
+        read(vast)
+
+
+def test_a_vast_file_is_refused_with_the_scenario_unless_it_is_a_corpus(vast):
+    assert load_scenario({"corpus": vast}).corpus == (vast,)
+    with pytest.raises(InputError, match="larger than the limit of 256 MiB"):
+        load_scenario({"population": {"source": "cards", "cards": vast}})
+
+
+def test_a_vast_list_is_refused_as_it_is_read():
+    with pytest.raises(InputError, match="a list has more than 20,000"):
+        parse_yaml("- 1\n" * 100_000, "seeds")
 
 
 def test_a_run_json_without_a_key_is_named_as_damaged(tmp_path):
