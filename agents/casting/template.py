@@ -4,10 +4,10 @@ import logging
 from collections import Counter
 
 import jinja2
-from jinja2 import meta
-from jinja2.sandbox import SandboxedEnvironment
+from jinja2.exceptions import SecurityError
 
 from agents.prose import sentences
+from agents.sandbox import Template
 from storage.errors import InputError
 from storage.inputs.user_tables import MISSING, UserRow
 
@@ -33,16 +33,14 @@ class PersonaTemplate:
     """The scenario's `population.persona`."""
 
     def __init__(self, source: str) -> None:
-        environment = SandboxedEnvironment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-        environment.globals.clear()
         try:
-            self._template = environment.from_string(source)
+            self._template = Template(source)
         except jinja2.TemplateSyntaxError as error:
             raise InputError(
                 f"population.persona, line {error.lineno}: {error.message.rstrip('.') if error.message else ''}. "
                 "Write a column as {{ party_id }}, with `_` in place of spaces and signs."
             ) from None
-        self.columns = sorted(meta.find_undeclared_variables(environment.parse(source)))
+        self.columns = self._template.variables
         if not self.columns:
             raise InputError("population.persona: names no column. Write each in two braces, as in {{ age }}.")
         self._gaps: Counter[str] = Counter()
@@ -53,7 +51,9 @@ class PersonaTemplate:
         cells = {c: _Empty(f"{c} is empty") if c in empty else " ".join(row[c].split()) for c in self.columns}
         try:
             text = self._template.render(cells)
-        except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
+        except SecurityError as error:
+            raise row.error(f"population.persona cannot be filled in: {str(error).rstrip('.')}.") from None
+        except jinja2.TemplateError as error:
             raise row.error(
                 f"population.persona cannot be filled in: {error}. A cell is text, so compare it as in "
                 "{% if age and age | int > 40 %}, which also passes over an empty one."

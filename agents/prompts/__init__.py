@@ -1,12 +1,14 @@
 """Prompt templates. Each is a Jinja file in this folder, and a scenario may replace any of them."""
 
 from collections.abc import Mapping
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from agents.sandbox import Template
 from storage.errors import InputError, suggest
 from storage.inputs.encodings import read_text
 
@@ -20,7 +22,7 @@ class Prompts:
         self.sources = dict(sources)
         self.used: set[str] = set()
         """The names of those that this process has filled in."""
-        self._compiled: dict[str, jinja2.Template] = {}
+        self._compiled: dict[str, Template] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Prompts, (self.sources,)
@@ -28,12 +30,12 @@ class Prompts:
     @classmethod
     def load(cls, replacements: Mapping[str, Path]) -> "Prompts":
         """Return the shipped templates, with the user's files in place of some."""
-        files = {file.stem: file for file in FOLDER.glob("*.j2")}
-        for name in replacements.keys() - files.keys():
-            hint = suggest(name, files, most=len(files))
+        shipped = _shipped()
+        for name in replacements.keys() - shipped.keys():
+            hint = suggest(name, shipped, most=len(shipped))
             raise InputError(f"prompts.{name}: there is no such prompt. {hint} Their files are in {FOLDER}.")
         own = {name: read_text(file).replace("\r\n", "\n") for name, file in replacements.items()}
-        prompts = cls({name: file.read_text("utf-8") for name, file in files.items()} | own)
+        prompts = cls(shipped | own)
         for name in replacements:
             prompts._template(name)
         return prompts
@@ -49,15 +51,18 @@ class Prompts:
             return self._template(name).render(values).strip()
         except jinja2.UndefinedError as error:
             raise InputError(f"prompts.{name}: {error}. It can use: {', '.join(values)}.") from None
+        except jinja2.TemplateError as error:
+            raise InputError(f"prompts.{name} cannot be filled in: {str(error).rstrip('.')}.") from None
 
-    def _template(self, name: str) -> jinja2.Template:
+    def _template(self, name: str) -> Template:
         if name not in self._compiled:
             try:
-                self._compiled[name] = jinja2.Template(
-                    self.sources[name], undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-                )
+                self._compiled[name] = Template(self.sources[name], shipped=self.sources[name] in _shipped().values())
             except jinja2.TemplateSyntaxError as error:
                 raise InputError(f"prompts.{name}, line {error.lineno}: {error.message}") from None
-            # Each render copies the globals, which is quicker from a plain dict.
-            self._compiled[name].globals = dict(self._compiled[name].globals)
         return self._compiled[name]
+
+
+@cache
+def _shipped() -> dict[str, str]:
+    return {file.stem: file.read_text("utf-8") for file in FOLDER.glob("*.j2")}

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import tokenizers
-from jinja2 import TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2 import TemplateError, Undefined
 
 from agents.models.chat import Message
+from agents.sandbox import Template
 from storage.errors import InputError
 
 
@@ -26,7 +26,7 @@ class ChatTemplate:
         self.tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._marks = {name: _content(config.get(name)) for name in ("bos_token", "eos_token")}
         self.end = self._marks["eos_token"]
-        self._template = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True).from_string(source)
+        self._template = Template(source, Undefined)
         special = {i: t.content for i, t in self.tokenizer.get_added_tokens_decoder().items() if t.special}
         self.end_ids = sorted(special)
         self._special = re.compile("|".join(map(re.escape, special.values())) or "(?!)")
@@ -36,7 +36,7 @@ class ChatTemplate:
         safe = [{**message, "content": self.as_text(message["content"])} for message in messages]
         try:
             return self._template.render(
-                messages=safe, add_generation_prompt=True, enable_thinking=False, **self._marks
+                {"messages": safe, "add_generation_prompt": True, "enable_thinking": False, **self._marks}
             )
         except TemplateError as error:
             raise InputError(f"The local model's chat template refuses Threadsim's prompts: {error}") from None
