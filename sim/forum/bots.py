@@ -36,7 +36,7 @@ class Bot:
     _forum: Forum
     _now: int
     _answered: dict[Item, set[str]]
-    _deeds: list[tuple[Action, Item | None]] = field(default_factory=list)
+    _deeds: list[tuple[Item | Vote, Item | None]] = field(default_factory=list)
 
     def post(self, text: str | None = None) -> None:
         """Start a thread, whose title is the text's first sentence. Without a text, the scenario's keys supply one."""
@@ -60,8 +60,7 @@ class Bot:
 
     def may_vote(self, item: Item) -> bool:
         """Say whether its vote on an item would count."""
-        acted = self._forum.threads[item.post_id].acted
-        return item.author_id != self.account and ("vote", self.account, item.comment_id) not in acted
+        return self._forum.allows("vote", self.account, item)
 
     def opposes(self, item: Item) -> bool:
         """Say whether an item argues for the other side. A bot without a side opposes everything."""
@@ -179,9 +178,9 @@ class Campaign:
         for action in actions:
             done = (action, action.author_id) if isinstance(action, Item) else (action.item, action.agent_id)
             self._ledger.log(self._place, *done)
-        return actions
+        return [*actions]
 
-    def _deeds(self, accounts: Iterable[str], tick: int, forum: Forum) -> Iterator[Action]:
+    def _deeds(self, accounts: Iterable[str], tick: int, forum: Forum) -> Iterator[Item | Vote]:
         rule, fellows = self._settings.target, set(self._accounts)
         self._answered = {item: names for item, names in self._answered.items() if item.post_id in forum.threads}
         items = sorted(filter(forum.shows, forum.items()), key=lambda item: -item.created_at)

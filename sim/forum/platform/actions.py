@@ -6,7 +6,7 @@ from sim.forum.platform.world import Forum, Item
 
 
 class Vote(NamedTuple):
-    """An upvote (1) or a downvote (-1)."""
+    """An upvote (1) or a downvote (-1). The experimenter's has no account, so that it counts on planted items too."""
 
     agent_id: str
     item: Item
@@ -21,7 +21,26 @@ class Act(NamedTuple):
     action: str
 
 
-Action: TypeAlias = Item | Vote | Act
+class Remove(NamedTuple):
+    """A moderator takes an item down."""
+
+    item: Item
+
+
+class Annotate(NamedTuple):
+    """A moderator puts a note on an item."""
+
+    item: Item
+    text: str
+
+
+class Banish(NamedTuple):
+    """A moderator takes away an account's further turns."""
+
+    author_id: str
+
+
+Action: TypeAlias = Item | Vote | Act | Remove | Annotate | Banish
 """A new post or comment stands for the action of writing it."""
 
 

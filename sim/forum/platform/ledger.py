@@ -40,17 +40,14 @@ class Ledger:
         key = lots.label, *unit.values()
         if key not in self._drawn:
             self._drawn[key] = treated = lot(self._seed, " ".join(key[1:]), f"lots {lots.label}") < lots.share
-            self.add(ASSIGNMENTS, {"lots": lots.label, "unit": lots.by, **unit, "treated": treated})
+            self._rows.append((ASSIGNMENTS, {"lots": lots.label, "unit": lots.by, **unit, "treated": treated}))
         return self._drawn[key]
 
     def log(self, place: int, item: Item | None, agent: str | None = None) -> None:
         """Note that an intervention has touched an item or an agent."""
         row: Row = {"kind": self._interventions[place].kind, "intervention": place, "agent_id": agent}
-        self.add(INTERVENTIONS, row | ({"post_id": item.post_id, "comment_id": item.comment_id} if item else {}))
-
-    def add(self, table: Table, row: Row) -> None:
-        """Keep a row until the tick ends."""
-        self._rows.append((table, row))
+        touched = {"post_id": item.post_id, "comment_id": item.comment_id} if item else {}
+        self._rows.append((INTERVENTIONS, row | touched))
 
     def take_rows(self) -> list[tuple[Table, Row]]:
         """Return the rows since the last call."""

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from agents.persona.cast import Cast
+from sim.forum.platform.actions import Action, Annotate, Banish, Remove, Vote
 from sim.forum.platform.groups import lot, members
 from sim.forum.platform.ledger import Ledger
-from sim.forum.platform.plantings import EXPERIMENTER, is_experimenter
+from sim.forum.platform.plantings import is_experimenter
 from sim.forum.platform.rules import catches
 from sim.forum.platform.world import Forum, Item
 from sim.scenario.experiment import Intervention
 from sim.scenario.forum import Group
 from sim.scenario.treatments import FirstVote, Prebunk, Rule
-from storage.schemas.forum import VOTES
 
 _EVERY_ITEM = Rule()
 
@@ -55,19 +55,21 @@ class Treatment:
             if prebunk := intervention.prebunk:
                 yield prebunk, self._treated(place, prebunk.group, "life event")
 
-    def enforce(self, tick: int) -> None:
-        """Cast first votes, and let the moderators act. What they caught before `until`, they deal with after it."""
-        added, judged = self._forum.take_news()
+    def enforce(self, tick: int, added: Sequence[Item], judged: Sequence[Item]) -> Iterator[Action]:
+        """Yield first votes and the moderators' acts. Each must be applied before the next is asked for.
+
+        What moderators caught before `until`, they deal with after it.
+        """
         for place, step in enumerate(self._interventions):
             if step.first_vote and step.in_force(tick):
-                self._vote_first(place, step.first_vote, added)
+                yield from self._vote_first(place, step.first_vote, added)
             elif step.ban and step.ban.group:
                 if tick == step.at:
-                    self._ban(place, self._treated(place, step.ban.group, "ban"))
+                    yield from self._ban(place, self._treated(place, step.ban.group, "ban"))
             elif step.remove or step.ban or step.note:
                 if step.in_force(tick):
                     self._catch(place, tick, self._forum.items() if tick == step.at else [*added, *judged])
-                self._moderate(place, self._caught.pop((place, tick), ()))
+                yield from self._moderate(place, self._caught.pop((place, tick), ()))
 
     def _beginning(self, tick: int) -> list[tuple[int, Intervention]]:
         return [(place, i) for place, i in enumerate(self._interventions) if i.at == tick]
@@ -75,7 +77,7 @@ class Treatment:
     def _treated(self, place: int, group: Group, purpose: str) -> list[str]:
         return [agent for agent in members(group, self._cast, self._seed, purpose) if self.ledger.treats(place, agent)]
 
-    def _vote_first(self, place: int, vote: FirstVote, added: Iterable[Item]) -> None:
+    def _vote_first(self, place: int, vote: FirstVote, added: Iterable[Item]) -> Iterator[Action]:
         for item in added:
             if (
                 vote.items in ("both", "comments" if item.comment_id else "posts")
@@ -83,11 +85,10 @@ class Treatment:
                 and lot(self._seed, item.comment_id or item.post_id, "first vote") < vote.share
                 and self._forum.shows(item)
                 and self.ledger.treats(place, item)
-                and self._forum.vote("", item, vote.value)
+                and self._forum.allows("vote", "", item)
             ):
                 self.ledger.log(place, item)
-                named = {"agent_id": EXPERIMENTER, "post_id": item.post_id, "comment_id": item.comment_id}
-                self.ledger.add(VOTES, named | {"value": vote.value})
+                yield Vote("", item, vote.value)
 
     def _catch(self, place: int, tick: int, items: Iterable[Item]) -> None:
         given = self._interventions[place].rule
@@ -95,20 +96,20 @@ class Treatment:
         caught = (item for item in items if (given or not item.comment_id) and catches(rule, item, self._seed))
         self._caught[place, tick + rule.delay] += [item for item in caught if self.ledger.treats(place, item)]
 
-    def _moderate(self, place: int, items: Iterable[Item]) -> None:
+    def _moderate(self, place: int, items: Iterable[Item]) -> Iterator[Action]:
         intervention = self._interventions[place]
         for item in items:
             if intervention.ban and item.author_id and not is_experimenter(item.author_id):
-                self._ban(place, [item.author_id], item)
+                yield from self._ban(place, [item.author_id], item)
             elif intervention.remove and self._forum.shows(item):
-                item.removed = True
+                yield Remove(item)
                 self.ledger.log(place, item)
             elif intervention.note and self._forum.shows(item) and intervention.note.text not in item.notes:
-                item.notes += (intervention.note.text,)
+                yield Annotate(item, intervention.note.text)
                 self.ledger.log(place, item)
 
-    def _ban(self, place: int, authors: Iterable[str], because: Item | None = None) -> None:
+    def _ban(self, place: int, authors: Iterable[str], because: Item | None = None) -> Iterator[Action]:
         for author in authors:
             if author not in self._forum.banned:
-                self._forum.banned.add(author)
+                yield Banish(author)
                 self.ledger.log(place, because, author)

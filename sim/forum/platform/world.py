@@ -190,6 +190,10 @@ class Forum:
         item.reports += counted
         return counted
 
+    def allows(self, act: str, agent_id: str, item: Item) -> bool:
+        """Say whether a `vote` or a `report` would count."""
+        return item.author_id != agent_id and (act, agent_id, item.comment_id) not in self.threads[item.post_id].acted
+
     def shows(self, item: Item) -> bool:
         """Say whether an item can still be read."""
         return not item.removed and item.post_id in self.threads and not self.threads[item.post_id].removed
@@ -219,9 +223,8 @@ class Forum:
                     self._inboxes.pop(addressee, None)
 
     def _first_time(self, act: str, agent_id: str, item: Item) -> bool:
-        acted, key = self.threads[item.post_id].acted, (act, agent_id, item.comment_id)
-        if key in acted or item.author_id == agent_id:
+        if not self.allows(act, agent_id, item):
             return False
-        acted.add(key)
+        self.threads[item.post_id].acted.add((act, agent_id, item.comment_id))
         self._judged.append(item)
         return True

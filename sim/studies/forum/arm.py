@@ -6,8 +6,8 @@ from sim.forum.behaviour.policy import Visitors
 from sim.forum.behaviour.screens import FeedDisplay, Screens
 from sim.forum.behaviour.visit import begin_writing, exposures, react
 from sim.forum.behaviour.votes import vote
-from sim.forum.platform.actions import Act, Action, Actor, Vote
-from sim.forum.platform.plantings import Planter
+from sim.forum.platform.actions import Act, Action, Actor, Annotate, Banish, Remove, Vote
+from sim.forum.platform.plantings import EXPERIMENTER, Planter
 from sim.forum.platform.ties import Ties
 from sim.forum.platform.treatment import Treatment
 from sim.forum.platform.world import Comment, Forum, Item, Thread
@@ -65,7 +65,7 @@ class ForumArm:
         self._forum.close_older_than(clock.time(tick) - clock.life)
         for actor in self._actors:
             await self._admit(await actor.act(tick, self._forum))
-        self._treatment.enforce(tick)
+        self.apply(self._treatment.enforce(tick, *self._forum.take_news()))
         self._minds.live(self._treatment.life_events(tick))
         self._beliefs.warn(self._treatment.warnings(tick))
         visits = await self._minds.decide(self._visitors.visits(tick, self._screens(tick)))
@@ -94,9 +94,15 @@ class ForumArm:
                 case Vote(agent, item, value) if self._forum.vote(
                     agent, item, value, self._beliefs.leaning(agent, item)
                 ):
-                    self._stream.add(VOTES, [_aimed(agent, item, value=value)])
+                    self._stream.add(VOTES, [_aimed(agent or EXPERIMENTER, item, value=value)])
                 case Act(agent, item, kind) if self._counts(action):
                     self._stream.add(ACTIONS, [_aimed(agent, item, action=kind, author_id=item.author_id)])
+                case Remove(item):
+                    item.removed = True
+                case Annotate(item, text):
+                    item.notes += (text,)
+                case Banish(author):
+                    self._forum.banned.add(author)
                 case Thread() if action.author_id not in self._forum.banned:
                     self._forum.open(action)
                     self._stream.record_later(self._rows(action))

@@ -107,7 +107,7 @@ class ArmBeliefs:
 
     def leaning(self, account: str, item: Item) -> str | None:
         """Return the side of an item's claim that a voter is on. Bots are on none."""
-        return leaning_of(self.position(account, item.claim)) if item.claim and account[0] == "a" else None
+        return leaning_of(self.position(account, item.claim)) if item.claim and account[:1] == "a" else None
 
     def vouch(self, actions: Iterable[Action]) -> None:
         """Let an agent from whose account a claim is planted hold it, if it had not met it."""
