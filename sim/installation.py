@@ -6,7 +6,7 @@ from pathlib import Path
 
 from storage.errors import InputError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def shipped_scenarios() -> Path:

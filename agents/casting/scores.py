@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from agents.draws import digest
 from agents.persona.traits import HIGHEST, LOWEST, TRAITS, Trait
 from storage.errors import InputError
 from storage.inputs.user_tables import UserRow, UserTable, read_table
@@ -51,7 +52,7 @@ class _Column:
 
 def sample_scores(count: int, seed: int) -> list[Scores]:
     """Draw people from a normal distribution that is clipped to the scale. A larger sample starts with a smaller."""
-    noise = np.random.default_rng(seed).standard_normal((count, len(TRAITS)))
+    noise = np.random.default_rng(digest(seed, "scores")).standard_normal((count, len(TRAITS)))
     scores = np.array(MEANS) + noise @ np.linalg.cholesky(np.array(CORRELATIONS)).T * np.array(DEVIATIONS)
     return [dict(zip(TRAITS, row, strict=True)) for row in scores.clip(LOWEST, HIGHEST).tolist()]
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from agents.draws import digest
 from agents.persona import Persona
 from storage.schemas.run import AGENTS
 
@@ -122,7 +123,7 @@ class Cast:
 
     @cached_property
     def _numbers(self) -> NDArray[Any]:
-        noise = np.random.default_rng(self._seed).standard_normal((self._size, 4))
+        noise = np.random.default_rng(digest(self._seed, "variation")).standard_normal((self._size, 4))
         noise[: len(self.originals)] = 0
         source = np.resize([(p.activity, p.reactivity, p.baseline.affect) for p in self.originals], (self._size, 3))
         columns = {

@@ -8,7 +8,6 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
-from random import Random
 from statistics import fmean
 from typing import Any
 
@@ -19,6 +18,7 @@ import tokenizers
 import transformers
 import trl
 
+from agents.draws import draws
 from agents.models.local.template import ChatTemplate
 from agents.settings.training import DpoSettings, GrpoSettings, SftSettings
 from agents.training.course import Course, Rate, Tell
@@ -92,7 +92,7 @@ def _recipe(course: Course, template: ChatTemplate, tell: Tell) -> _Recipe:
             return _Recipe(trl.DPOTrainer, trl.DPOConfig, rows, {"max_length": length, "beta": beta})
         case GrpoSettings(generations=generations, max_tokens=max_tokens):
             # TRL's own shuffle would start again on resuming, and drop each epoch's last samples.
-            draw, passes = Random(course.seed), ceil(course.steps * course.batch_size / len(prompts))
+            draw, passes = draws(course.seed, "", 0, "order"), ceil(course.steps * course.batch_size / len(prompts))
             order = [pair for _ in range(passes) for pair in draw.sample(prompts, len(prompts))]
             rows = [{"prompt": prompt, "sample_id": lesson.sample_id} for prompt, lesson in order]
             arguments = {

@@ -15,7 +15,7 @@ from storage.config.identity import differences, identity
 from storage.errors import InputError
 from storage.run_folder import MANIFEST, SCENARIO, mend
 
-BEHAVIOUR_VERSION = 2
+BEHAVIOUR_VERSION = 3
 """Goes up when a release would make other calls or draws for the same scenario."""
 
 Folder: TypeAlias = str | PathLike[str]
@@ -98,8 +98,11 @@ def check_behaviour(path: Path, earlier: Mapping[str, Any], consequence: str) ->
     if not {"behaviour_version", "versions", "identity", "templates", "scenario", "status"} <= earlier.keys():
         raise InputError(f"{path / MANIFEST} is damaged, or was not written by Threadsim.")
     if earlier["behaviour_version"] != BEHAVIOUR_VERSION:
-        made_by = f"Threadsim {earlier['versions']['threadsim']}, whose agents behave differently"
-        raise InputError(f"{path} was made by {made_by}, {consequence} Its tables can still be read.")
+        release = f"Threadsim {earlier['versions']['threadsim']}"
+        raise InputError(
+            f"{path} was made by {release}, whose agents behave differently, {consequence} "
+            f"To use its answers, install {release}. Its tables can be read with any later release."
+        )
 
 
 def check_same_run(path: Path, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:

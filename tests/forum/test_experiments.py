@@ -74,7 +74,7 @@ def test_a_contrast_is_paired_over_seeds(topical, play):
     gaps = (gini.filter(arm="mixed")["value"] - gini.filter(arm="control")["value"]).to_numpy()
     margin, row = 2.7764451052 * gaps.std(ddof=1) / np.sqrt(5), pooled(run, "diff_attention_gini", "mixed")
     assert (row["low"], row["high"], row["n"]) == pytest.approx((gaps.mean() - margin, gaps.mean() + margin, 5))
-    assert gaps.all()
+    assert gaps.std() > 0
 
 
 def test_what_is_removed_is_seen_only_during_the_delay(scenario, play):
@@ -211,7 +211,7 @@ def test_the_manuals_examples_run(server, play, tmp_path):
     assert run.info["headline"][0] == "diff_survey_trust"
 
     (plugin := tmp_path / "feeds.py").write_text(blocks("docs/forum.md", "python")[0])
-    changes = {"forum.text": False, "forum.feed": "unanswered"}
+    changes = {"forum.text": False, "forum.feed": "unanswered", "forum.post_rate": 0.5}
     example = next(block for block in blocks("docs/forum.md", "yaml") if "communities" in block)
     run = play(yaml.safe_load(example), changes, plugins=str(plugin), **sections)
     assert set(run["posts"].filter(origin="agent")["community"]) == {"parents", "town"}

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
+from agents.draws import digest
 from agents.prose import keywords
 from sim.forum.behaviour.habits import Numbers, recency
 from sim.forum.platform.groups import lot
@@ -33,7 +34,7 @@ def fit_appeals(past: pl.DataFrame, later: pl.DataFrame, seed: int) -> dict[str,
     counts, time = past["comments"].to_numpy(), past["time"].to_numpy()
     foretold = _foretold(past, later, np.log1p(counts / time))
     foretold *= counts.sum() / (foretold[: len(past)] @ time)
-    luck = _luck(counts, foretold[: len(past)] * time, np.random.default_rng(seed))
+    luck = _luck(counts, foretold[: len(past)] * time, np.random.default_rng(digest(seed, "past luck")))
     lots = [lot(seed, post_id, "luck") for post_id in later["post_id"]]
     lent = luck[np.searchsorted(recency(len(past)).cumsum()[:-1], lots)]
     appeals = np.log(foretold * np.append(luck, lent) * time.sum() / counts.sum())

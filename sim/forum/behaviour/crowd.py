@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from agents.draws import digest
 from agents.persona.cast import Cast, agent_id
 from sim.forum.behaviour.activity import Activity, DailyActivity, fit_hours, fit_rates
 from sim.forum.behaviour.habits import Habits, Numbers
@@ -49,7 +50,7 @@ class Crowd:
         counts = authors.replace_strict(*written.value_counts(), default=0, return_dtype=pl.Int64).to_numpy()
         if not counts.any():
             return self
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(digest(seed, "rates"))
         rates = np.append(*fit_rates(counts, rng))
         # What deleted accounts wrote was the work of further people like these, and not more work by the same.
         rates = np.append(rates, rng.choice(rates, round(len(rates) * (len(past.unprompted) / len(written) - 1))))
@@ -80,7 +81,8 @@ class Crowd:
         usual = level + slope * np.log1p(self._rates(habits) * past.days())
         # Of two values, nothing or more than usual, which have the fitted variance and a mean of 1.
         keen = 1 + habits.keenness_spread
-        return np.asarray(usual * keen * (np.random.default_rng([seed, 1]).random(len(usual)) < 1 / keen))
+        chances = np.random.default_rng(digest(seed, "keenness")).random(len(usual))
+        return np.asarray(usual * keen * (chances < 1 / keen))
 
     def table(self) -> pl.DataFrame:
         """Return the `agents` table."""
