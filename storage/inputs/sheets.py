@@ -14,7 +14,7 @@ from typing import TextIO
 import polars as pl
 
 from storage.errors import InputError
-from storage.inputs.encodings import detect_encoding
+from storage.inputs.encodings import HEAD_BYTES, open_text
 from storage.inputs.headers import column_name as column_name
 from storage.inputs.headers import further_headers, header_position, names_in
 from storage.inputs.sizes import check_expansion, read_bytes
@@ -22,7 +22,6 @@ from storage.inputs.sizes import check_expansion, read_bytes
 MAX_RECORD_BYTES = 16 * 2**20
 """The most that one line or cell may hold. Reddit's longest texts are a hundredth of it."""
 
-HEAD_BYTES = 2**20
 _HEADER_WITHIN_ROWS = 50
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET = b"PAR1"
@@ -103,9 +102,8 @@ def _below_header(name: str, rows: Iterator[_Cells], known: set[str], wanted: Wa
 
 
 def _delimited(name: str, stream: io.BufferedReader, known: set[str]) -> Iterator[_Cells]:
-    head = stream.peek(HEAD_BYTES)
-    encoding = detect_encoding(head, name)
-    sample = head.decode(encoding, "replace")[: 2**17]
+    head, text = open_text(stream, name)
+    sample = head[: 2**17]
     newline = None if re.match(r"[^\r\n]*\r(?!\r?\n)", sample) else "\n"
     # RedditExtractoR writes dashes and quotation marks as the control characters that are left out here.
     if len(re.findall("[\x01-\x08\x0e-\x12\x15-\x17\x1a]", sample)) > 2 + len(sample) / 50:
@@ -114,9 +112,9 @@ def _delimited(name: str, stream: io.BufferedReader, known: set[str]) -> Iterato
     top = list(_lines(name, io.StringIO(sample, newline)))
     delimiter, quoted = max(_DIALECTS, key=lambda dialect: _fit(top, dialect[0], dialect[1], known))
     one_column = _fit(top, delimiter, quoted, known)[1] < 2
-    lines = _lines(name, io.TextIOWrapper(stream, encoding, "replace", newline))
+    text.reconfigure(newline=newline)
     try:
-        for line, cells in _records(lines, delimiter, quoted, trim=not one_column):
+        for line, cells in _records(_lines(name, text), delimiter, quoted, trim=not one_column):
             yield line, [delimiter.join(cells).rstrip(delimiter)] if one_column and cells else cells
     except EOFError as error:
         raise InputError(f"{name}, line {error}: a quote opens and never closes. Is the file cut short?") from None

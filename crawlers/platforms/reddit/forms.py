@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,8 @@ from crawlers.platforms.reddit.json_records import Numbered, is_json, parse_docu
 from crawlers.platforms.walk import Reading
 from crawlers.tally import Progress, Tally, no_progress
 from storage.errors import InputError
-from storage.inputs.sheets import HEAD_BYTES, Sheet, is_binary_table, read_sheets
+from storage.inputs.encodings import HEAD_BYTES, as_text, open_text
+from storage.inputs.sheets import Sheet, is_binary_table, read_sheets
 from storage.inputs.user_tables import read_table
 
 _FORMS = "Expected JSON Lines, Reddit's thread JSON, a ConvoKit folder, or a CSV, TSV, xlsx or parquet table."
@@ -66,9 +66,9 @@ class FileReader:
             raise NotRedditDataError(f"{path} is a web page. {_FORMS}")
         if head[257:262] == b"ustar":
             raise NotRedditDataError(f"{path} is a tar archive. Unpack it, and import the folder.")
-        if is_binary_table(head) or not is_json(head, path.name):
+        if is_binary_table(head) or not is_json(start := as_text(head), path.name):
             yield from self._sheets(path, list(read_sheets(path, stream, self.columns.known, self.columns.reads)))
-        elif read := next((read for sign, read in self.others.items() if sign.search(head.replace(b"\0", b""))), None):
+        elif read := next((read for sign, read in self.others.items() if sign.search(start.encode())), None):
             yield self._of_another_platform(str(path), stream, read)
         else:
             records = read_records(stream, str(path), self.tally, self.unwanted)
@@ -135,8 +135,8 @@ def _utterances(path: Path, records: Iterator[Numbered]) -> Iterator[Numbered]:
     """ConvoKit keeps a post as its conversation's first utterance, and the post's title in another file."""
     conversations: Any = {}
     if (beside := path.with_name("conversations.json")).exists():
-        with beside.open("rb") as file:
-            conversations = parse_document(iter(partial(file.read, HEAD_BYTES), b""), str(beside))
+        with unpacked(beside) as stream:
+            conversations = parse_document(open_text(stream, str(beside))[1], str(beside))
     for line, utterance in records:
         meta = _meta(utterance)
         utterance |= {key: meta.get(key) for key in ("score", "subreddit", "retrieved_on")}

@@ -1,20 +1,19 @@
 """Reads JSON, as one record a line or as one document, and finds the posts and comments in it."""
 
-import codecs
 import io
 import json
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TextIO
 
 import orjson
 
 from crawlers.platforms.reddit.nesting import Record, is_plain, things_in
 from crawlers.tally import Tally
 from storage.errors import InputError
-from storage.inputs.encodings import detect_encoding
-from storage.inputs.sheets import HEAD_BYTES, MAX_RECORD_BYTES
+from storage.inputs.encodings import open_text
+from storage.inputs.sheets import MAX_RECORD_BYTES
 from storage.inputs.sizes import MOST_BYTES
 
 MAX_NESTING = 1024
@@ -23,15 +22,14 @@ MAX_NESTING = 1024
 Numbered = tuple[int, Record]
 """A record, after its line's number."""
 
-_BLOCK_BYTES = 2**18
+_BLOCK_LENGTH = 2**18
 _PREAMBLE = re.compile(r"(?:[\s\0\ufeff]|(?:```|//|#)[^\r\n]*[\r\n])*+")
 _WRAPPER = re.compile(rb'\[|\{\s*"(kind|data|json|posts|submissions|comments)"')
 
 
-def is_json(head: bytes, name: str) -> bool:
-    """Tell JSON from a table, by the first bytes or by the name."""
-    text = head[:4096].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin-1")
-    start = _PREAMBLE.sub("", text, count=1)
+def is_json(head: str, name: str) -> bool:
+    """Tell JSON from a table, by how it starts or by its name."""
+    start = _PREAMBLE.sub("", head, count=1)
     return bool(re.match(r'\{\s*["\'}]|\[\s*[\[{\]]', start) or re.search(r"(?i)\.(nd)?jsonl?(\.\w+)?$", name))
 
 
@@ -59,21 +57,19 @@ def read_values(
     stream: io.BufferedReader, name: str, tally: Tally, unwanted: Callable[[bytes], bool] | None = None
 ) -> Iterator[tuple[int | None, Any]]:
     """Yield the value of each line after its number, or a whole document after None."""
-    head = stream.peek(HEAD_BYTES)
-    encoding = detect_encoding(head, name)
-    text = _PREAMBLE.sub("", head.decode(encoding, "replace"), count=1)
-    blocks = _blocks(stream, encoding)
-    if _is_document(text.encode()):
-        yield None, parse_document(blocks, name)
+    head, text = open_text(stream, name)
+    start = _PREAMBLE.sub("", head, count=1)
+    if _is_document(start.encode()):
+        yield None, parse_document(text, name)
         return
-    end = b"\r" if "\r" in text and "\n" not in text.rstrip() and text.count("\r") > 1 else b"\n"
-    for first, lines in _lines(blocks, end, name):
+    end = b"\r" if "\n" not in start.rstrip() and start.count("\r") > 1 else b"\n"
+    for first, lines in _lines(_blocks(text), end, name):
         yield from _parsed(lines, first, name, tally, unwanted)
 
 
-def _blocks(stream: io.BufferedReader, encoding: str) -> Iterator[bytes]:
-    blocks = iter(partial(stream.read, _BLOCK_BYTES), b"")
-    return blocks if encoding == "utf-8" else map(str.encode, codecs.iterdecode(blocks, encoding, "replace"))
+def _blocks(text: TextIO) -> Iterator[bytes]:
+    """orjson and the filter of subreddits work on UTF-8."""
+    return map(str.encode, iter(partial(text.read, _BLOCK_LENGTH), ""))
 
 
 def _is_document(head: bytes) -> bool:
@@ -85,10 +81,10 @@ def _is_document(head: bytes) -> bool:
     return head.startswith((b"[", b"{")) and not any(_leniently(line) for line in candidates)
 
 
-def parse_document(blocks: Iterator[bytes], name: str) -> Any:
-    """Parse a whole JSON document, given as UTF-8."""
+def parse_document(text: TextIO, name: str) -> Any:
+    """Parse a whole JSON document."""
     content = bytearray()
-    for block in blocks:
+    for block in _blocks(text):
         content += block
         if len(content) > MOST_BYTES:
             raise InputError(
@@ -99,9 +95,8 @@ def parse_document(blocks: Iterator[bytes], name: str) -> Any:
         return orjson.loads(content)
     except orjson.JSONDecodeError as error:
         _refuse_if_too_deep(error, name)
-    text = re.sub(r"(?m)^(```|//).*", "", content.decode("utf-8-sig", "replace"))
     try:
-        return json.loads(text, strict=False)
+        return json.loads(re.sub(rb"(?m)^(```|//).*", b"", content), strict=False)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not whole JSON, and may be cut short. {error}.") from None
 
@@ -142,9 +137,9 @@ def _parsed(
 
 
 def _leniently(line: bytes) -> Any:
-    """Parse what orjson will not, and real dumps hold: NULs before a line, NaN, half an emoji, a stray byte."""
+    """Parse what orjson will not, and real dumps hold: NULs before a line, NaN, half an emoji."""
     try:
-        return json.loads(line.decode("utf-8", "replace").strip("\ufeff\0\r\t ,"), strict=False)
+        return json.loads(line.strip(b"\0\r\t ,"), strict=False)
     except (ValueError, RecursionError):
         return None
 
