@@ -121,8 +121,10 @@ class _CountingSandbox(_Sandbox):
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         given = [value for name, value in kwargs.items() if name not in ("_loop_vars", "_block_vars")]
-        if isinstance(method := getattr(function, "__wrapped__", function), BuiltinMethodType | MethodType):
-            _check_arguments(method.__self__, [*args, *given])
+        if isinstance(function, BuiltinMethodType | MethodType):
+            _check_arguments(function.__self__, [*args, *given])
+        elif str_format := getattr(function, "__wrapped__", None):
+            _check_arguments(str_format.__self__, [*map(str, [*args, *given])])
         return super().call(context, function, *args, **kwargs)
 
     def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
