@@ -173,3 +173,14 @@ def test_a_comment_that_addresses_the_coder_stays_inside_its_quotes(forum, codes
     prompt = next(prompt_of(body) for body in server.requests if "harmless" in (coded_text(body) or ""))
     assert prompt.count("\nThe comment to code:") == 1 and json.dumps("Lovely.") not in prompt
     assert filled_sheet(run, 2)["text"].str.starts_with("'=").all()
+
+
+def test_running_a_finished_run_again_keeps_its_added_codes(finished, codes_file):
+    code(finished.path, codes_file())
+    before, codebook = load_run(finished.path), (finished.path / "codebook.md").read_text()
+    after = simulate(finished.path, overrides={"model.concurrency": 3})
+    assert "code_metrics" in after.tables
+    for field in ("tables", "headline", "notes"):
+        assert sorted(after.info[field]) == sorted(before.info[field])
+    assert (after.path / "codebook.md").read_text() == codebook
+    assert "Comments coded sour" in (after.path / "report.html").read_text()

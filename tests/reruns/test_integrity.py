@@ -68,6 +68,8 @@ def test_a_replay_keeps_a_table_that_differs_and_mends_one_that_is_damaged(scena
     file.write_bytes(file.read_bytes()[:100])
     with pytest.raises(InputError, match=rf"{file} is damaged\. `threadsim run {run.path} --replay`"):
         run["comments"]
+    with pytest.raises(InputError, match="were not compared: comments"):
+        simulate(run.path, replay=True)
     assert simulate(run.path, replay=True)["comments"].equals(original)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import orjson
 import polars as pl
@@ -12,18 +11,14 @@ import polars as pl
 from crawlers.importer import open_corpus
 from sim.metrics.definitions import metrics_codebook
 from sim.runtime.codebook import RECORDS, CodeRecord
-from sim.studies.forum.metrics.codes import uncorrected_note
+from sim.studies.added_codes import CODING, FORMAT_VERSION, HEADING, read_coding, with_added_codes
 from sim.workflows.coding.texts import texts_of_corpus, texts_of_run
 from storage.errors import InputError
-from storage.files import read_manifest, replacing, write_manifest
+from storage.files import replacing, write_manifest
 from storage.run import load_run
 from storage.run_folder import MANIFEST, RunFolder, held
 from storage.schemas.codes import ADDED_CODES, CODE_METRICS, CODES
 from storage.tables import Table, codebook
-
-FORMAT_VERSION = 1
-CODING = "coding.json"
-_HEADING = "\n# Added by threadsim code\n"
 
 
 class CodingFolder:
@@ -40,7 +35,7 @@ class CodingFolder:
             raise InputError("--out is for a corpus. A run's codes go into its own folder.")
         coded_before = self.run or (source / CODING).is_file()
         self.path = source if coded_before else out or source.resolve().with_name(f"{source.resolve().stem}-codes")
-        self._manifest = self._read_manifest()
+        self._manifest = read_coding(self.path)
         self._corpus = None if self.run else Path(self._manifest["corpus"]) if coded_before else source.resolve()
         if self._corpus and self._manifest.get("corpus", str(self._corpus)) != str(self._corpus):
             raise InputError(f"{self.path} holds the codes of {self._manifest['corpus']}. Name another with --out.")
@@ -79,27 +74,23 @@ class CodingFolder:
             with replacing(self.path / f"{table.name}.parquet") as scratch:
                 table.conform(frame).write_parquet(scratch)
         self._explain(tables)
+        earlier = dict(self._manifest)
+        self._write_manifest(headline=list(headline), notes=list(notes))
         if self.run:
             folder = RunFolder(self.path)
-            outdated = {*self._manifest.get("notes", ()), *map(uncorrected_note, self.own)}
-            kept = [name for name in folder.manifest["headline"] if name not in self._manifest.get("headline", ())]
-            folder.describe(
-                tables=list(dict.fromkeys([*folder.manifest["tables"], *(table.name for table in tables)])),
-                headline=list(dict.fromkeys([*headline, *kept])),
-                notes=list(dict.fromkeys([*(n for n in folder.manifest["notes"] if n not in outdated), *notes])),
-            )
-        self._write_manifest(headline=list(headline), notes=list(notes))
+            kept = {
+                field: [value for value in folder.manifest[field] if value not in earlier.get(field, ())]
+                for field in ("tables", "headline", "notes")
+            }
+            folder.describe(**with_added_codes(self.path, self.own, **kept))
 
     def _explain(self, tables: Mapping[Table, pl.DataFrame]) -> None:
         page = self.path / "codebook.md"
-        before = page.read_text("utf-8").partition(_HEADING)[0] if page.is_file() else ""
+        before = page.read_text("utf-8").partition(HEADING)[0] if page.is_file() else ""
         study = self.run.info["scenario"]["study"] if self.run else "corpus"
         metrics = metrics_codebook(tables[CODE_METRICS]["metric"].unique(maintain_order=True), study)
         with replacing(page) as scratch:
-            scratch.write_text(before + _HEADING + codebook(tables).partition("\n")[2] + metrics, encoding="utf-8")
-
-    def _read_manifest(self) -> dict[str, Any]:
-        return read_manifest(self.path / CODING, newest=FORMAT_VERSION) if (self.path / CODING).is_file() else {}
+            scratch.write_text(before + HEADING + codebook(tables).partition("\n")[2] + metrics, encoding="utf-8")
 
     def _write_manifest(self, **fields: object) -> None:
         source = {"corpus": str(self._corpus)} if self._corpus else {}
