@@ -23,6 +23,21 @@ TextPostsOnly = Annotated[
 KeepNames = Annotated[bool, typer.Option("--keep-names", help="Keep account names, and give no pseudonyms.")]
 
 
+def _trust(context: typer.Context, given: bool) -> None:
+    from sim.scenario.trust import trusting
+
+    context.with_resource(trusting(given))
+
+
+Trust = Annotated[
+    bool,
+    typer.Option(
+        "--trust", callback=_trust, help="Allow the scenario's pairs of key and host, and a package's plugins."
+    ),
+]
+"""It takes effect by being declared, for as long as the command runs."""
+
+
 def listed(values: list[str] | None) -> list[str]:
     """Return a flag's values, with the lines of the file in place of each `@FILE`."""
     from storage.errors import InputError

@@ -27,6 +27,7 @@ from crawlers.tally import omissions, size_of
 from sim.engine.messages import ServicesSpec
 from sim.engine.own_agent import tied_to_source
 from sim.runtime.codebook import codebook_of
+from sim.scenario.keys import without_forbidden_key
 from sim.scenario.plugins import Plugins
 from sim.scenario.schema import Scenario
 from storage.corpus import Corpus
@@ -108,7 +109,7 @@ class StudyInputs:
         scenario = self.scenario
         named: dict[Role, ModelSettings] = {role: models.get(role, own) for role, own in scenario.models.items()}
         plugins = Plugins.load(scenario.plugins if any(model.provider == "plugin" for model in named.values()) else ())
-        chosen = {role: tied_to_source(model, plugins) for role, model in named.items()}
+        chosen = {role: without_forbidden_key(tied_to_source(model, plugins)) for role, model in named.items()}
         mind, tokenizer = mind or scenario.mind, self._tokenizer(chosen["writer"])
         cast = with_lent_parts(cast, mind)
         if mind.adapters:
@@ -122,7 +123,7 @@ class StudyInputs:
                 chosen,
                 tokenizer,
                 self.prompts,
-                scenario.embeddings,
+                without_forbidden_key(scenario.embeddings),
                 scenario.polarity,
                 self.codebook,
                 plugins,

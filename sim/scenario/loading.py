@@ -11,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from sim.scenario.keys import check_keys, hosts_in
 from sim.scenario.schema import Scenario
 from sim.scenario.servers import with_servers_apart
 from storage.config.files import parse_yaml, read_yaml, validate
@@ -57,7 +58,9 @@ def read_keys(
     if "seeds" in swept:  # Results pool over seeds, so they make no variants.
         data["seeds"] = swept.pop("seeds")
     data.pop("sweep", None)
-    return ScenarioKeys({**data, "sweep": swept} if swept else data, name, folder.resolve())
+    return ScenarioKeys(
+        {**data, "sweep": swept} if swept else data, name, folder.resolve(), frozenset(hosts_in(overrides))
+    )
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,14 @@ class ScenarioKeys:
     data: dict[str, Any]
     name: str
     folder: Path
+    typed_hosts: frozenset[str] = frozenset()
+    """The hosts that the user has named herself, with `--set`."""
 
     def variants(self, *, warn: bool = False) -> dict[str, Scenario]:
-        """Return the checked scenario of each point of the sweep. With `warn`, point out what looks like a slip."""
+        """Return the checked scenario of each point of the sweep.
+
+        `warn` is for a scenario that is about to be used: it points out slips, and asks where a key would stray.
+        """
         data, name = self.data, self.name
         variants, repeats = {}, 0
         for variant, point in grid(data.get("sweep", {}), name).items():
@@ -82,6 +90,7 @@ class ScenarioKeys:
             variants = dict(zip(names, variants.values(), strict=True))
         if warn:
             self._warn(next(iter(variants.values())))
+            check_keys(variants.values(), self.typed_hosts)
         return with_servers_apart(variants)
 
     def _warn(self, scenario: Scenario) -> None:

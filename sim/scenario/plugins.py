@@ -1,5 +1,6 @@
 """Users' own Python files, which add attacks or feeds by name."""
 
+import logging
 import sys
 import traceback
 from collections.abc import Iterable, Mapping
@@ -10,9 +11,13 @@ from types import ModuleType
 from typing import TypeVar
 
 from agents.draws import digest
+from sim.scenario.trust import require
 from storage.errors import InputError, suggest
+from storage.files import content_hash
 
 Part = TypeVar("Part")
+
+log = logging.getLogger("threadsim")
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,15 @@ class Plugins:
 
     @classmethod
     def load(cls, files: Iterable[Path]) -> "Plugins":
-        """Read the files and run each once, so that a mistake in one shows before any work is done."""
+        """Read the files, name them, and run each once, so that a mistake in one shows before any work is done."""
         try:
             plugins = cls(tuple((str(file), file.read_bytes()) for file in files))
         except OSError as error:
             raise InputError(f"plugins: each must be a Python file ({error.filename}: {error.strerror}).") from None
+        for path, _ in plugins.sources:
+            _check_if_packed(Path(path))
+        if plugins.sources:
+            _announce(plugins)
         for path, source in plugins.sources:
             _module(path, source)
         return plugins
@@ -57,6 +66,18 @@ class Plugins:
 def place_of(error: Exception) -> str:
     """Return " in FILE, line N" for an error caught around a plugin's function; nothing if the call itself failed."""
     return "".join(f" in {f.filename}, line {f.lineno}" for f in traceback.extract_tb(error.__traceback__)[1:2])
+
+
+def _check_if_packed(file: Path) -> None:
+    """A package is someone else's. The user's word holds for the plugin and the modules beside it, as they are now."""
+    if any((folder / "inputs").is_dir() and (folder / "run" / "run.json").is_file() for folder in file.parents):
+        code = digest(*(content_hash(own) for own in [file, *sorted(file.parent.rglob("*.py"))]))
+        require(f"run the package's plugin {str(file)!r} (content {code:x})")
+
+
+@cache
+def _announce(plugins: Plugins) -> None:
+    log.warning("Running the Python code of these plugins: %s.", ", ".join(repr(path) for path, _ in plugins.sources))
 
 
 @cache

@@ -22,7 +22,7 @@ AnyModel: TypeAlias = ModelSettings | EmbeddingSettings
 def with_servers_apart(variants: Mapping[str, Scenario]) -> dict[str, Scenario]:
     """Give a `label` to each model that is in a folder, or differs only in its address from another under its key."""
     addresses: defaultdict[tuple[object, ...], list[object]] = defaultdict(list)
-    for key, model in (found for scenario in variants.values() for found in _models_in(scenario)):
+    for key, model in (found for scenario in variants.values() for found in models_in(scenario)):
         if model.base_url not in (known := addresses[key, model.name, model.label]):
             known.append(model.base_url)
 
@@ -40,7 +40,7 @@ def with_servers_apart(variants: Mapping[str, Scenario]) -> dict[str, Scenario]:
     return {name: _mapped(scenario, "", labelled) for name, scenario in variants.items()}
 
 
-def _models_in(scenario: Scenario) -> list[tuple[str, AnyModel]]:
+def models_in(scenario: Scenario) -> list[tuple[str, AnyModel]]:
     """Return every model that a scenario names, with its dotted key. The entries of a list have the same key."""
     found: list[tuple[str, AnyModel]] = []
 

@@ -53,7 +53,7 @@ def test_a_package_makes_its_tables_again_in_another_home_without_a_server(study
     assert not [file for file in package.rglob("*.*") if file.is_file() and bytes(tmp_path) in file.read_bytes()]
     (command,) = blocks(package / "README.md", "sh")
     apart = {"HOME": str(home), "THREADSIM_HOME": str(home / "own"), "THREADSIM_CACHE": str(home / "cache")}
-    done = threadsim(*shlex.split(command)[1:], cwd=package, env=apart)
+    done = threadsim(*shlex.split(command)[1:], "--trust", cwd=package, env=apart)
     assert done.returncode == 0, done.stderr
     assert "The replay's tables agree" in done.stderr
     assert not server.requests
@@ -74,7 +74,7 @@ def test_without_its_corpus_a_package_says_how_to_rebuild_it_and_what_quotes_peo
     monkeypatch.setenv("THREADSIM_HOME", str(tmp_path / "another key"))
     write_corpus(import_files([study.parent / "dump"]), package / "corpus")
     caplog.set_level("INFO", "threadsim")
-    again = simulate(package / "scenario.yaml", out=package / "again", reuse=package / "run", replay=True)
+    again = simulate(package / "scenario.yaml", out=package / "again", reuse=package / "run", replay=True, trust=True)
     assert "The replay's tables agree" in caplog.text
     assert set(again["agents"]["source_author_id"]).isdisjoint(run["agents"]["source_author_id"])
 

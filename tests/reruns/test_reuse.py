@@ -53,7 +53,7 @@ def test_a_dry_run_and_the_budget_count_only_the_new_calls(scenario, tmp_path):
 def test_a_new_run_keeps_just_the_answers_that_it_uses(scenario, tmp_path):
     first = simulate(scenario, out=tmp_path / "first")
     late = first["comments"].filter(origin="agent")["text"][-1]
-    shorter = simulate(scenario, out=tmp_path / "shorter", overrides={"forum.ticks": 2}, reuse=first.path, replay=True)
+    shorter = simulate(scenario, out=tmp_path / "shorter", overrides={"forum.ticks": 2}, reuse=first.path)
     assert late.encode() not in (shorter.path / "journal.sqlite").read_bytes()
     shutil.rmtree(first.path)
     assert simulate(shorter.path, replay=True).info["cost"] is None

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sim.cli.flags import Set
+from sim.cli.flags import Set, Trust
 
 if TYPE_CHECKING:
     from sim.metrics.calibration import Calibration
@@ -27,6 +27,7 @@ def command(
         str | None, typer.Option(help="The column of labels. Default: the code's name, or label.")
     ] = None,
     fit: Annotated[Path | None, typer.Option(help="Learn an instrument from the rows, and write this file.")] = None,
+    _trust: Trust = False,
 ) -> None:
     """Score an instrument on your own labelled rows, by default VADER, or learn one from them.
 

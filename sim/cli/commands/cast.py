@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sim.cli.flags import Set
+from sim.cli.flags import Set, Trust
 
 
 def command(
@@ -27,6 +27,7 @@ def command(
     scenario: Annotated[Path | None, typer.Option(help="A scenario whose model and population to use.")] = None,
     set_: Set = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the input, and call and write nothing.")] = False,
+    _trust: Trust = False,
 ) -> None:
     """Write persona cards from Big Five scores, or a character's profile from a book.
 
@@ -36,6 +37,7 @@ def command(
 
     Example: threadsim cast novel.txt --character "Elizabeth Bennet"
     """
+    from sim.scenario.keys import calling_no_model
     from sim.workflows.calls import scenario_of
     from storage.errors import InputError
 
@@ -46,7 +48,8 @@ def command(
 
         if source is None:
             raise InputError("--character needs a book or a corpus, as in `cast novel.txt --character NAME`.")
-        settings = scenario_of(scenario, set_)
+        with calling_no_model(dry_run):
+            settings = scenario_of(scenario, set_)
         cast_character(source, character or "", settings, out=out, chunks=chunks, until=until, dry_run=dry_run)
     elif chunks is not None or until != 1:
         raise InputError("--chunks and --until are for a book. Name its character with --character.")
@@ -54,5 +57,6 @@ def command(
         from sim.workflows.cards import cast_scores
 
         scores = source and source.resolve()
-        settings = scenario_of(scenario, set_, source="big_five", cards=(), scores=scores, size=size, scale=scale)
+        with calling_no_model(dry_run):
+            settings = scenario_of(scenario, set_, source="big_five", cards=(), scores=scores, size=size, scale=scale)
         cast_scores(settings, out or Path("cards.yaml"), dry_run=dry_run)

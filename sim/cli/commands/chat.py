@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sim.cli.flags import Set
+from sim.cli.flags import Set, Trust
 
 
 def command(
@@ -19,6 +19,7 @@ def command(
     variant: Annotated[str | None, typer.Option(help="In a run: the point of its sweep. Default: the first.")] = None,
     scenario: Annotated[Path | None, typer.Option(help="A scenario whose model and mind a profile is to use.")] = None,
     set_: Set = None,
+    _trust: Trust = False,
 ) -> None:
     """Talk with a persona, or with an agent of a run as it was at a tick.
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from sim.cli.flags import Set, interruptible
+from sim.cli.flags import Set, Trust, interruptible
 from storage.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ def command(
     out: Annotated[Path | None, typer.Option(help="For a corpus, the folder to write. Default: NAME-codes.")] = None,
     set_: Set = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate calls, tokens and cost, and stop.")] = False,
+    _trust: Trust = False,
 ) -> None:
     """Give your own codes to the texts of a run or a corpus, and correct them by labels. The same command resumes.
 
@@ -34,11 +35,13 @@ def command(
         raise InputError("--sheet names the file that --sample writes. To read one that is filled in, use --labels.")
     with interruptible("" if dry_run else "The same command goes on from here."):
         from sim.cli.summaries import print_coding
+        from sim.scenario.keys import calling_no_model
         from sim.scenario.loading import parse_assignments
         from sim.workflows.coding.folder import CodingFolder
         from sim.workflows.coding.steps import Coding
 
-        coding = Coding(CodingFolder(run, out), codes, parse_assignments(set_ or ()), rows)
+        with calling_no_model(dry_run):
+            coding = Coding(CodingFolder(run, out), codes, parse_assignments(set_ or ()), rows)
         if dry_run:
             print(*coding.estimate(), "Dry run: no model was called.", sep="\n")
             return

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sim.cli.flags import interruptible
+from sim.cli.flags import Trust, interruptible
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -17,6 +17,7 @@ def command(
     arm: Annotated[str | None, typer.Option(help="The arm. Default: the first that has the item.")] = None,
     seed: Annotated[int | None, typer.Option(help="The seed. Default: the first that has the item.")] = None,
     variant: Annotated[str | None, typer.Option(help="The point of a sweep. Default: the first that has it.")] = None,
+    _trust: Trust = False,
 ) -> None:
     """Print the exact prompts and answers behind a comment. No model is called.
 

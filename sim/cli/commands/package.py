@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sim.cli.flags import interruptible
+from sim.cli.flags import Trust, interruptible
 
 
 def command(
@@ -14,6 +14,7 @@ def command(
     with_corpus: Annotated[
         bool, typer.Option("--with-corpus", help="Include the corpus, which is other people's text.")
     ] = False,
+    _trust: Trust = False,
 ) -> None:
     """Pack a run for a journal: its scenario, inputs, answers and tables, and a command that replays it.
 

@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
-from sim.cli.flags import Set
+from sim.cli.flags import Set, Trust
 
 
 def command(
     scenario: Annotated[Path, typer.Argument(help="A scenario whose agents come from a corpus.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")] = Path("profiles.csv"),
     set_: Set = None,
+    _trust: Trust = False,
 ) -> None:
     """Have a model sum up each real author's interests, expertise and stated opinions, for `population.profiles`.
 

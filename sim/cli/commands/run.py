@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sim.cli.flags import Port, Set, interruptible
+from sim.cli.flags import Port, Set, Trust, interruptible
 from storage.errors import InputError
 
 _ANSWER_TOKENS = 60
@@ -23,7 +23,7 @@ def command(
         typer.Option("--from", metavar="RUN", help="Take every answer that fits from an earlier run. May be repeated."),
     ] = None,
     replay: Annotated[
-        bool, typer.Option("--replay", help="Use only the journal. Fail if it lacks a call, or a table differs.")
+        bool, typer.Option("--replay", help="Use only the journal. Fail unless every table is compared and agrees.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Estimate calls, tokens and cost, without calling a model.")
@@ -33,6 +33,7 @@ def command(
     ] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Serve a live page of the run on this machine.")] = False,
     port: Port = 0,
+    _trust: Trust = False,
 ) -> None:
     """Run a scenario. The same command again resumes it.
 
@@ -51,9 +52,11 @@ def command(
 
         overrides = parse_assignments(set_ or ())
         if dry_run:
+            from sim.scenario.keys import calling_no_model
             from sim.simulation.dry_run import estimate, print_estimate
 
-            print_estimate(estimate(scenario, overrides, answer_tokens or _ANSWER_TOKENS, reuse or []))
+            with calling_no_model():
+                print_estimate(estimate(scenario, overrides, answer_tokens or _ANSWER_TOKENS, reuse or []))
             return
         with _watched(scenario, out, overrides, port) if watch else nullcontext():
             status = _run(scenario, out, overrides, replay, reuse or [])

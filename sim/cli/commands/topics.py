@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sim.cli.flags import Set
+from sim.cli.flags import Set, Trust
 
 
 def command(
@@ -18,6 +18,7 @@ def command(
     ] = 0.8,
     scenario: Annotated[Path | None, typer.Option(help="A scenario whose models to use. Default: local ones.")] = None,
     set_: Set = None,
+    _trust: Trust = False,
 ) -> None:
     """Have a model take general topics from posts, for dialogues and forums. The same command again resumes.
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sim.cli.flags import Set, interruptible
+from sim.cli.flags import Set, Trust, interruptible
 
 
 def command(
@@ -14,6 +14,7 @@ def command(
         Path | None, typer.Option(help="The adapters' folder. Default: adapters/ and the scenario's name.")
     ] = None,
     set_: Set = None,
+    _trust: Trust = False,
 ) -> None:
     """Train LoRA adapters on a corpus's users, by SFT, DPO or GRPO. The same command again resumes.
 

@@ -39,7 +39,7 @@ uses for embeddings or labels are downloaded on first use.
 
 It was run with {versions}.
 """
-_PLUGINS = "\nThe command runs the Python files in `inputs/plugins*`. Read them first.\n"
+_PLUGINS = "\nThe command runs the Python files in `inputs/plugins*`. Read them first, and then add `--trust`.\n"
 
 
 def readme(run: Run, packed: PackedInputs, quoting: Sequence[str]) -> str:
