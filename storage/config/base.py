@@ -82,7 +82,7 @@ OneOrMore = BeforeValidator(_listed)
 
 CorpusPath: TypeAlias = Annotated[Path, AfterValidator(existing)]
 """A file or folder that exists, relative to the scenario. Its content is part of the run's identity."""
-InputPath: TypeAlias = Annotated[CorpusPath, AfterValidator(lambda path: within_limit(path))]
+InputPath: TypeAlias = Annotated[CorpusPath, AfterValidator(within_limit)]
 """The same, for what is read whole. A file that is too large is refused before it is hashed."""
 
 Url: TypeAlias = Annotated[str, AfterValidator(_web_address)]
