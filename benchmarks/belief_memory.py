@@ -19,7 +19,7 @@ _TOPICS = [
 
 
 def main() -> bool:
-    """Run it, with every thread about a claim. Without text, shards would have no work."""
+    """Run it, with every thread about a claim."""
     with scratch_folder() as scratch:
         scenario = {
             "corpus": str(scratch / "corpus"),

@@ -1,4 +1,4 @@
-"""A day of a real community at its real activity: against a slow server, and as the driver's cost for each visit."""
+"""A day of a real community at its real activity: against a slow server, and as the engine's cost for each visit."""
 
 import argparse
 import math
@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.measure import ONE_CALL_MIND, measure, scratch_folder, verdict
-from benchmarks.server import MODEL, stand_in
+from benchmarks.measure import ONE_CALL_MIND, forum, measure, scratch_folder, verdict
+from benchmarks.server import stand_in
 from sim import Run, load_run
 
 MEDIAN, SIGMA = 0.3, 0.5
@@ -28,31 +28,24 @@ def longest_chain(run: Run) -> int:
 
 
 def main() -> bool:
-    """Print the day's time with and without running ahead, and the driver's CPU time for a visit."""
+    """Print the day's time with and without running ahead, and the CPU time for a visit."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--barrier", action="store_true", help="Also time `engine.ahead: 0`, which takes minutes.")
-    parser.add_argument("--shards", type=int, default=0, help="Ray's shards. Default: none, in one process.")
     arguments = parser.parse_args()
     day = {"corpus": str(arguments.corpus.resolve()), "forum": {"ticks": 288}, "mind": ONE_CALL_MIND}
     met = []
     with scratch_folder() as scratch, stand_in(median=MEDIAN, sigma=SIGMA) as server:
-        model = {
-            "provider": "openai",
-            "name": MODEL,
-            "base_url": server.url,
-            "tokenizer": "estimate",
-            "concurrency": 128,
-        }
+        model = forum(scratch, server, 0)["model"]
         for ahead in (256, 0)[: 1 + arguments.barrier]:
-            timed = measure(day | {"model": model, "engine": {"ahead": ahead, "shards": arguments.shards}}, scratch)
+            timed = measure(day | {"model": model, "engine": {"ahead": ahead, "shards": 0}}, scratch)
             run = load_run(timed.folder)
             chain, each = longest_chain(run), 1000 * timed.driver_seconds / len(run["states"])
             ratio = timed.steady_seconds / (chain * MEDIAN * math.exp(SIGMA**2 / 2))
             print(f"ahead {ahead}: {len(run['calls']):,} comments, a chain of {chain}, {timed.steady_seconds:.1f} s")
-            print(f"  {ratio:.2f} times the chain's time; the driver takes {each:.3f} ms a visit")
+            print(f"  {ratio:.2f} times the chain's time; the engine takes {each:.3f} ms a visit")
             met += [verdict(f"at most {MOST_CHAINS} times the chain", ratio <= MOST_CHAINS)] if ahead else []
-        timed = measure(day | {"forum": {"ticks": 288, "text": False}}, scratch)
+        timed = measure(day | {"forum": {"ticks": 288, "text": False}, "engine": {"shards": 0}}, scratch)
         each = 1000 * timed.driver_seconds / len(load_run(timed.folder)["exposures"].filter(via="opened"))
         met.append(verdict(f"without text, {each:.3f} ms a visit, of {MOST_MILLISECONDS}", each <= MOST_MILLISECONDS))
     return all(met)

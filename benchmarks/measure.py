@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,13 +27,15 @@ class Measured:
 
     folder: Path
     started: float
-    ticks: list[float]
-    """When each tick began, and then when the last was on disk."""
+    ticks: tuple[float, float]
+    """When the first tick began, and when the last was on disk."""
     ended: float
     memory: list[tuple[float, int]]
     """The bytes of all its processes together, at some moments."""
     driver_seconds: float
     """The CPU time of the driver's process during the ticks."""
+    all_seconds: float
+    """The same, with that of Ray and its actors."""
 
     @property
     def steady_seconds(self) -> float:
@@ -78,8 +80,10 @@ def measure(scenario: dict[str, Any], scratch: Path, *, memory: bool = False) ->
             time.sleep(0.2)
         if process.wait():
             raise subprocess.SubprocessError((folder / "log").read_text())
-    ticks, cpu = zip(*json.loads((folder / "ticks.json").read_text()), strict=True)
-    return Measured(folder / "run", started, list(ticks), time.time(), samples, cpu[-1] - cpu[0])
+    ticks, driver, everyone = zip(*json.loads((folder / "ticks.json").read_text()), strict=True)
+    return Measured(
+        folder / "run", started, ticks, time.time(), samples, driver[1] - driver[0], everyone[1] - everyone[0]
+    )
 
 
 def verdict(target: str, met: bool) -> bool:
@@ -99,22 +103,23 @@ def _memory(root: psutil.Process) -> int:
     return total
 
 
+def _clocks() -> tuple[float, float, float]:
+    """Return the time, this process's CPU time, and that with all its descendants', living or ended."""
+    total = 0.0
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return time.time(), time.process_time(), total
+
+
 def _timed_run(scenario: dict[str, Any], folder: Path) -> None:
-    from sim import simulate
-    from sim.runtime.stream import TickStream
+    from sim import Simulation
 
-    moments, ticks = [], TickStream.ticks
-
-    async def timed(stream: TickStream, *arguments: int) -> AsyncIterator[int]:
-        await stream.settled()  # The shards have started, and the opening threads are in place.
-        async for tick in ticks(stream, *arguments):
-            moments.append((time.time(), time.process_time()))
-            yield tick
-        moments.append((time.time(), time.process_time()))
-
-    TickStream.ticks = timed
-    simulate(scenario, out=folder / "run")
-    (folder / "ticks.json").write_text(json.dumps(moments))
+    with Simulation(scenario, out=folder / "run") as simulation:  # It starts up, and waits before the first tick.
+        before = _clocks()
+        simulation.step(scenario["forum"]["ticks"])
+        (folder / "ticks.json").write_text(json.dumps([before, _clocks()]))
+        simulation.finish()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The peak memory of large populations, over the driver, Ray and the shards."""
+"""The peak memory of large populations, over all processes of a run."""
 
 import sys
 

@@ -18,6 +18,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 import orjson
+import psutil
 
 from benchmarks.texts import prose
 
@@ -37,6 +38,11 @@ class StandIn:
     """A server that is running."""
 
     url: str
+    pid: int
+
+    def cpu_seconds(self) -> float:
+        """Return the CPU time that it has taken so far."""
+        return float(sum(psutil.Process(self.pid).cpu_times()[:2]))
 
     def served(self) -> list[Served]:
         """Return the requests since the last call, in the order of their answers."""
@@ -57,7 +63,7 @@ def stand_in(
         process = multiprocessing.get_context("spawn").Process(target=_serve, args=arguments)
         process.start()
         try:
-            (server := StandIn(f"http://127.0.0.1:{listener.getsockname()[1]}/v1")).served()
+            (server := StandIn(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", process.pid or 0)).served()
             yield server
         finally:
             process.kill()

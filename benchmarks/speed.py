@@ -18,11 +18,10 @@ AGENTS, TICKS = 1000, 3
 
 _LINES: dict[str, dict[str, Any]] = {
     "Default mind": {"mind": {}},
-    "  on two shards": {"mind": {}, "engine": {"shards": 2}},
     "Few-shot": {"mind": ONE_CALL_MIND},
     "Full mind": {"mind": {"voice": "rag", "appraiser": "model", "critic": "model"}},
 }
-_TIMES_OASIS = {"Default mind": 12, "Few-shot": 20}
+_TIMES_OASIS = {"Default mind": 15, "Few-shot": 20}
 # Nothing in the peer may download a model or report its use.
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "SCARF_NO_ANALYTICS": "true", "DO_NOT_TRACK": "true"}
 
@@ -47,7 +46,7 @@ def main() -> bool:
 
 
 def _threadsim(name: str, change: dict[str, Any], scratch: Path, server: StandIn) -> float:
-    run = measure(forum(scratch, server, AGENTS, ticks=TICKS) | change, scratch)
+    run = measure(forum(scratch, server, AGENTS, ticks=TICKS) | {"engine": {"shards": 0}} | change, scratch)
     comments = len(load_run(run.folder)["comments"].filter(origin="agent"))
     return _line(name, comments, [run.started, *run.ticks, run.ended], server.served())
 
@@ -63,7 +62,7 @@ def _oasis(python: Path, scratch: Path, server: StandIn) -> float:
 
 def _line(name: str, comments: int, moments: list[float], served: list[Served]) -> float:
     if comments != AGENTS * TICKS:
-        raise RuntimeError(f"{name.strip()} wrote {comments} comments, so it did not do the same work.")
+        raise RuntimeError(f"{name} wrote {comments} comments, so it did not do the same work.")
     started, *ticks, ended = moments
     rate = comments / (ticks[-1] - ticks[0])
     each = len(served) // TICKS

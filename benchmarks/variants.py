@@ -11,7 +11,12 @@ def main() -> bool:
     """Print whole runs' times, without text."""
     with scratch_folder() as scratch:
         forum = {"ticks": 48, "text": False, "activity": 0.1}
-        base = {"corpus": str(scratch / "corpus"), "population": {"size": 1000}, "forum": forum}
+        base = {
+            "corpus": str(scratch / "corpus"),
+            "population": {"size": 1000},
+            "forum": forum,
+            "engine": {"shards": 0},
+        }
         sweep = {"forum.social_influence": [number / 10 for number in range(10)]}
         seeds, variants = (measure(base | own, scratch) for own in ({"seeds": [*range(10)]}, {"sweep": sweep}))
         ratio = (variants.ended - variants.started) / (seeds.ended - seeds.started)
