@@ -48,8 +48,11 @@ def whole_sentences(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """Return a text's words in lower case. Chinese, which has no spaces, gives each pair of characters."""
+    terms = _TERM.findall(text.lower().replace("’", "'"))
+    if text.isascii():
+        return terms
     found: list[str] = []
-    for term in _TERM.findall(text.lower().replace("’", "'")):
+    for term in terms:
         found += [term[i : i + 2] for i in range(max(1, len(term) - 1))] if is_han(term) else [term]
     return found
 
@@ -61,7 +64,7 @@ def keywords(text: str) -> list[str]:
 
 def topic_words(text: str) -> set[str]:
     """Return the words that tell what a text is about."""
-    return set(words(text)).difference(FUNCTION_WORDS, COMMON_WORDS)
+    return set(words(text)) - FUNCTION_WORDS - COMMON_WORDS
 
 
 def passages(text: str, length: int) -> list[str]:

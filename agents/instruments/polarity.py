@@ -26,10 +26,11 @@ _SLIGHT = 0.25  # VADER's score for one word rated 1, "slightly", on its lexicon
 _QUOTATION = re.compile(r"^ *(?:>|&gt;)(?!!).*", re.MULTILINE)  # ">!" opens a spoiler.
 _NO_OPINION = re.compile(
     r"""
+    (?=[hiwytrndlaps])(?:                                                     # First letters, for speed.
     https?://\S+                                                              # A link.
     | (?P<verb>(?:\b(?:i|we|you|they|really|not|do)|n['’]?t)[ ]like\b) | \blike\b  # "Like" is praise only as a verb.
     | \bas[ ]well\b | \bwell, | \bpretty(?=[ ]\w) | \bsure\b | \bplease\b      # Fillers, which VADER takes for praise.
-    """,
+    )""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 

@@ -3,9 +3,10 @@
 The memory is a plain value. Only a recall embeds any of it, and Qdrant then ranks it.
 """
 
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from agents.prose import passages, topic_words
@@ -18,7 +19,7 @@ _OWNER = "readers"  # A text has one vector, however many have read it. A search
 _MINUTES_A_DAY = 1440
 _PASSAGE_WORDS, _MOST_PASSAGES = 40, 24
 _SHARED_WORDS, _SHORTLIST = 2, 4
-_CACHED = 16384
+_CACHED = 8192
 
 
 class Episode(NamedTuple):
@@ -59,14 +60,16 @@ def unforgotten(episodes: Sequence[Episode], minute: float, settings: ReadingSet
 async def reminded(services: Services, episodes: Sequence[Episode], view: View) -> tuple[Line, ...]:
     """Return what a view brings to mind. Shared words make a shortlist first, since every comment asks for this."""
     about = " ".join(view.stance) if view.template == "post" else view.subject
-    cue, count = _topics(about), services.mind.reading.recalled
+    cue, count = frozenset(_topics(about)), services.mind.reading.recalled
     if not (count and cue):
         return ()
     shown = {as_one_text(view.title, view.text), *(line.text for line in view.lines)}
     briefly = tuple(line.text for line in view.lines if line.speaker == EARLIER_YOU)
     least = min(_SHARED_WORDS, len(cue))
-    shared = {found: n for found in _traces(episodes, shown) if (n := len(cue & _topics(found[0]))) >= least}
-    ranked = (Trace(*found) for found in sorted(shared, key=shared.__getitem__, reverse=True))
+    found = list(_traces(episodes, shown))
+    shared = [len(cue.intersection(_topics(text))) for text, _, _ in found]
+    places = sorted(range(len(found)), key=shared.__getitem__, reverse=True)
+    ranked = (Trace(*found[place]) for place in takewhile(lambda place: shared[place] >= least, places))
     shortlist = list(islice((t for t in ranked if not t.text.startswith(briefly)), max(count, _SHORTLIST)))
     return tuple(t.line for t in await nearest(services, shortlist, [about], count))
 
@@ -123,9 +126,10 @@ def as_one_text(title: str, body: str) -> str:
     return joined_uncut(title, body, " " if title.endswith((".", "?", "!")) else ". ")
 
 
-@lru_cache(maxsize=_CACHED)
-def _topics(text: str) -> frozenset[str]:
-    return frozenset(topic_words(text))
+@lru_cache(maxsize=8 * _CACHED)
+def _topics(text: str) -> tuple[str, ...]:
+    """Every comment goes through these for a whole memory, so they are kept small."""
+    return tuple(map(sys.intern, topic_words(text)))
 
 
 @lru_cache(maxsize=_CACHED)

@@ -20,7 +20,7 @@ from storage.journal import Call
 _WEIGHTS, _LAYER = "model.safetensors", "word_embeddings.weight"
 _LENGTH_POWER = 4  # Chosen on the authors that benchmarks/retrieval.py does not report on.
 _MOST_WORDS = 100
-_CACHED_WORDS = 65536
+_CACHED_WORDS, _CACHED_TEXTS = 65536, 1024
 
 
 def fetch_static(name: str) -> tuple[Path, str]:
@@ -39,23 +39,21 @@ def fetch_static(name: str) -> tuple[Path, str]:
 
 
 class StaticEmbedder(Embedder):
-    """Embeds a text in less time than a cache would take to find it."""
+    """Embeds a text in less time than a cache on disk would take to find it."""
 
     def __init__(self, name: str) -> None:
         self.name = f"static {name}"
         self._source = name
         self._pieces = lru_cache(_CACHED_WORDS)(self._pieces_of)
+        self._vector = lru_cache(_CACHED_TEXTS)(self._vector_of)  # A turn asks with one query several times.
 
     async def embed(self, text: str) -> Vector:
         """Return a text's unit vector; zeros if it has no words. A piece counts once, however often it occurs."""
-        words = text[: _MOST_WORDS * 12].split()[:_MOST_WORDS]
-        pieces = sorted(set(chain.from_iterable(map(self._pieces, words))))
-        total = self._loaded[1].take(pieces, axis=0).sum(axis=0)
-        return np.asarray(total / (float(total @ total) ** 0.5 or 1), np.float32)
+        return self._vector(text)
 
     async def embed_all(self, texts: Sequence[str]) -> list[Vector]:
         """Return several texts' vectors. None is waited for, so tasks would only cost time."""
-        return [await self.embed(text) for text in texts]
+        return list(map(self._vector, texts))
 
     def new_calls(self) -> list[Call]:
         """No server is asked."""
@@ -63,6 +61,12 @@ class StaticEmbedder(Embedder):
 
     async def close(self) -> None:
         """There is nothing to let go of."""
+
+    def _vector_of(self, text: str) -> Vector:
+        words = text[: _MOST_WORDS * 12].split()[:_MOST_WORDS]
+        pieces = sorted(set(chain.from_iterable(map(self._pieces, words))))
+        total = self._loaded[1].take(pieces, axis=0).sum(axis=0)
+        return np.asarray(total / (float(total @ total) ** 0.5 or 1), np.float32)
 
     def _pieces_of(self, word: str) -> list[int]:
         return list(self._loaded[0].encode(word, add_special_tokens=False).ids)

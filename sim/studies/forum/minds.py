@@ -202,6 +202,7 @@ class Minds:
         mind.remember(taken.given, taken.turn, taken.episode, self._scenario)
         if mind.last is taken.task:
             mind.last = None
+        taken.task = None  # The two refer to each other, and would wait for the collector with all that they hold.
         if taken.item:
             del self._unwritten[taken.item]
             (said or Said()).fill(taken.item)
