@@ -95,7 +95,7 @@ def read_table(path: Path, expected: Collection[str] = ()) -> UserTable:
     """
     known = {column_name(name) for name in expected}
     try:
-        stream = io.BufferedReader(io.BytesIO(read_bytes(path)), HEAD_BYTES)
+        stream: io.BufferedReader = io.BufferedReader(io.BytesIO(read_bytes(path)), HEAD_BYTES)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     sheets = [sheet for sheet in read_sheets(path, stream, known) if sheet.columns]
