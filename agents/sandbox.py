@@ -13,8 +13,9 @@ from typing import Any
 
 import jinja2
 from jinja2 import meta, nodes
+from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context, LoopContext
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Cycler, Namespace
 from jinja2.visitor import NodeTransformer
 
@@ -119,7 +120,7 @@ class _CountingSandbox(_Sandbox):
             _require(_extent(left) * _extent(right) <= _LONGEST_TEXT, "makes too long a text or list")
         return super().call_binop(context, operator, left, right)
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         given = [value for name, value in kwargs.items() if name not in ("_loop_vars", "_block_vars")]
         if isinstance(function, BuiltinMethodType | MethodType):
             _check_arguments(function.__self__, [*args, *given])
