@@ -22,7 +22,7 @@ from playwright.sync_api import Browser, sync_playwright
 from benchmarks.measure import scratch_folder, verdict
 from sim import simulate
 from sim.report.shell import shell
-from storage.parts import part_files, write_part
+from storage.parts import Part, part_files
 from storage.plans import write_plan
 from storage.schemas.forum import COMMENTS, EXPOSURES, POSTS, VOTES
 from storage.schemas.mind import STATES
@@ -74,7 +74,7 @@ def large_run(folder: Path, comments: int) -> Iterator[str]:
     for arm in ARMS:
         write_plan(folder, arm, 2 * ticks, 0)
         for tick in range(ticks):
-            write_part(folder, arm, tick, part(arm, tick))
+            Part.of(arm, tick, part(arm, tick)).write(folder)
     (folder / "run.json").write_text(json.dumps({**info, "status": "running"}))
     yield "under way"
     for table in TABLES:

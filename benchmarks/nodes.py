@@ -83,8 +83,9 @@ def main(home: Path, stack: ExitStack) -> bool:
     write_dump(home / "corpus")
     model = {"provider": "openai", "name": MODEL, "base_url": f"http://127.0.0.1:{port}/v1", "tokenizer": "estimate"}
     scenario = {"corpus": str(home / "corpus"), "population": {"size": 100}, "mind": ONE_CALL_MIND, "model": model}
+    scenario["seeds"] = [1, 2, 3]
     (home / "study").mkdir()
-    (home / "study" / "s.yaml").write_text(yaml.safe_dump(scenario | {"forum": {"ticks": 8, "activity": 0.5}}))
+    (home / "study" / "s.yaml").write_text(yaml.safe_dump(scenario | {"forum": {"ticks": 4, "activity": 0.5}}))
     run = [sys.executable, "-m", "sim.run", "s.yaml", "--set"]
     lines = {
         "alone": [*run, "engine.shards=0"],

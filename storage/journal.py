@@ -114,25 +114,28 @@ class Journal:
             self._db.close()
             raise
 
-    def recorded(self, seed: int, tick: int, agent_ids: Collection[str]) -> dict[str, dict[str, Answer]]:
-        """Return some agents' answers of one tick, by agent and then by call."""
-        answers: dict[str, dict[str, Answer]] = {}
-        for agent_id, call_id, outcome, text, read, written, latency, weights in self._db.execute(
-            "SELECT agent_id, call_id, outcome, text, prompt_tokens, completion_tokens, latency, weights "
-            f"FROM calls WHERE seed = ? AND tick = ? AND agent_id IN ({','.join('?' * len(agent_ids))})",
-            (seed, tick, *agent_ids),
+    def ticks(self, seed: int) -> set[int]:
+        """Return the ticks of a seed that have answers."""
+        return {tick for (tick,) in self._db.execute("SELECT DISTINCT tick FROM calls WHERE seed = ?", (seed,))}
+
+    def recorded(self, seed: int, tick: int) -> dict[str, Answer]:
+        """Return the answers of one tick, by call."""
+        answers = {}
+        for call_id, outcome, text, read, written, latency, weights in self._db.execute(
+            "SELECT call_id, outcome, text, prompt_tokens, completion_tokens, latency, weights "
+            "FROM calls WHERE seed = ? AND tick = ?",
+            (seed, tick),
         ):
             try:
-                answer = Answer(Outcome(outcome), text, read, written, latency, tuple(orjson.loads(weights)))
+                answers[call_id] = Answer(Outcome(outcome), text, read, written, latency, tuple(orjson.loads(weights)))
             except (ValueError, TypeError):
                 raise sqlite3.DatabaseError("an answer cannot be read") from None
-            answers.setdefault(agent_id, {})[call_id] = answer
         return answers
 
     def embeddings(self) -> dict[str, Answer]:
         """Return the served embeddings, by key."""
-        seed, tick, agent_id = _NO_PLACE
-        return self.recorded(seed, tick, [agent_id]).get(agent_id, {})
+        seed, tick, _ = _NO_PLACE
+        return self.recorded(seed, tick)
 
     def texts_with(self, marks: str) -> Iterator[str]:
         """Yield the texts of the usable answers that hold any of some characters."""

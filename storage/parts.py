@@ -6,6 +6,8 @@ A part is written under another name and renamed once, so it is there whole or n
 import logging
 import shutil
 from collections.abc import Mapping
+from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 import polars as pl
@@ -39,14 +41,30 @@ def part_digests(folder: Path) -> pl.DataFrame:
     return pl.concat([SCHEMA.to_frame(), *map(read_table, part_files(folder, DIGESTS))])
 
 
-def write_part(folder: Path, stream: str, last_tick: int, frames: Mapping[str, pl.DataFrame]) -> None:
-    """Write a stream's rows up to and including a tick, all or nothing."""
-    scratch = folder / PARTS / stream / "writing"
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(parents=True)
-    for name, frame in frames.items():
-        frame.write_parquet(scratch / f"{name}.parquet", compression="lz4", statistics=False)
-    scratch.rename(scratch.with_name(f"{last_tick:09d}"))
+@dataclass(frozen=True)
+class Part:
+    """A stream's rows up to and including a tick, as the bytes of one parquet file for each table."""
+
+    stream: str
+    last_tick: int
+    files: Mapping[str, bytes]
+
+    @classmethod
+    def of(cls, stream: str, last_tick: int, frames: Mapping[str, pl.DataFrame]) -> "Part":
+        """Encode some tables."""
+        files = {name: BytesIO() for name in frames}
+        for name, frame in frames.items():
+            frame.write_parquet(files[name], compression="lz4", statistics=False)
+        return cls(stream, last_tick, {name: file.getvalue() for name, file in files.items()})
+
+    def write(self, folder: Path) -> None:
+        """Write it into a run folder, all or nothing."""
+        scratch = folder / PARTS / self.stream / "writing"
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir(parents=True)
+        for name, content in self.files.items():
+            (scratch / f"{name}.parquet").write_bytes(content)
+        scratch.rename(scratch.with_name(f"{self.last_tick:09d}"))
 
 
 def drop_parts(folder: Path) -> None:

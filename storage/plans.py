@@ -25,6 +25,9 @@ class Plan:
     """Seconds since 1970."""
     host: str
     pid: int
+    replicate: str = ""
+    replicates: int = 1
+    """How many the run has, with those that wait their turn."""
 
     @property
     def alive(self) -> bool:
@@ -37,9 +40,9 @@ class Plan:
             return False
 
 
-def write_plan(folder: Path, stream: str, ticks: int, committed: int) -> None:
+def write_plan(folder: Path, stream: str, ticks: int, committed: int, replicate: str, replicates: int) -> None:
     """Note that this process begins a stream."""
-    plan = Plan(ticks, committed, time.time(), socket.gethostname(), psutil.Process().pid)
+    plan = Plan(ticks, committed, time.time(), socket.gethostname(), psutil.Process().pid, replicate, replicates)
     (folder / PARTS / stream).mkdir(parents=True, exist_ok=True)
     with replacing(folder / PARTS / stream / _PLAN) as scratch:
         scratch.write_text(json.dumps(asdict(plan)), encoding="utf-8")

@@ -14,10 +14,10 @@ from typing import Any
 import filelock
 import polars as pl
 
-from storage.digests import DIGESTS, Difference, digests_of, first_difference
+from storage.digests import DIGESTS, SCHEMA, Difference
 from storage.errors import InputError, RunStoppedError
 from storage.files import read_manifest, register_run, replacing, write_manifest
-from storage.parts import drop_damaged_parts, drop_parts, empty_file, part_digests, part_files, parts_of, write_part
+from storage.parts import drop_damaged_parts, drop_parts, empty_file, part_digests, part_files, parts_of
 from storage.tables import Table, codebook, read_table
 
 FORMAT_VERSION = 1
@@ -78,20 +78,12 @@ class RunFolder:
         """Return the last tick that a stream has committed, or -1."""
         return max((int(part.name) for part in parts_of(self.path, stream)), default=-1)
 
-    def commit(self, stream: str, ticks: range, frames: Mapping[str, pl.DataFrame]) -> None:
-        """Take a stream's next whole ticks. Those that are recorded are compared, and the others are written.
-
-        Raises:
-            InputError: A tick has come out differently than before.
-        """
-        digests = digests_of(stream, ticks, frames)
-        expected = self._expected.get(stream, digests.clear()).filter(pl.col("tick").is_between(ticks[0], ticks[-1]))
-        if found := first_difference(expected, digests.join(expected, "tick", how="semi")):
-            raise InputError(_diverged(self.path, stream, found))
-        if ticks[-1] > (last := self.last_tick(stream)):
-            frames = {**frames, DIGESTS: digests}
-            new = {name: frame.filter(pl.col("tick") > last) for name, frame in frames.items()} if last >= 0 else frames
-            write_part(self.path, stream, ticks[-1], new)
+    def recorded_digests(self, stream: str) -> pl.DataFrame:
+        """Return the digests that a stream must repeat: those of the finished run, or else of its committed ticks."""
+        if self.finished:
+            return self._expected.get(stream, SCHEMA.to_frame())
+        files = [part / f"{DIGESTS}.parquet" for part in parts_of(self.path, stream)]
+        return pl.concat([SCHEMA.to_frame(), *map(read_table, files)])
 
     def committed(self, table: Table) -> pl.LazyFrame:
         """Return all committed rows of a table."""
@@ -123,9 +115,10 @@ def mend(original: Path) -> str:
     return f"add `--from {original}` and name a new folder with --out."
 
 
-def _diverged(original: Path, stream: str, found: Difference) -> str:
+def diverged(original: Path, stream: str, found: Difference) -> InputError:
+    """Return the error for a tick that has come out differently than before."""
     when = f"Tick {found.tick}" if found.tick >= 0 else "The start"
-    return (
+    return InputError(
         f"{when} of '{stream.rpartition('-')[0]}' has come out differently than {original} recorded it, in: "
         f"{', '.join(found.tables)}. Either the journal has lost answers, or something that the run uses has changed, "
         "such as a module that a plugin imports, or the pseudonym key. The recorded rows are untouched. Restore what "

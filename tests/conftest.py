@@ -38,7 +38,7 @@ def _apart_from_the_user(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ray_running():
     """One real Ray for a module's runs, which saves starting one for each."""
-    with connected(None):
+    with connected(None, cores=2):
         yield
 
 

@@ -1,7 +1,7 @@
 """The one way to call a model: through the journal."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from random import Random
@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from agents.draws import digest, draws
-from agents.models.answers import AnswerCleaner
+from agents.models.answers import cleaned
 from agents.models.chat import Chat, Message, Request
 from agents.settings.model import ModelSettings, Role
 from storage.errors import InputError
@@ -31,15 +31,47 @@ class Model:
     fingerprint: str
     chat: Chat | None
     """None in a replay, which may call nothing."""
-    cleaner: AnswerCleaner = field(default_factory=AnswerCleaner)
 
 
-@dataclass
 class CallLedger:
-    """The calls of one seed's tick that the journal may not hold yet. All arms on a shard share it."""
+    """The calls of one seed's tick. All its arms and variants share it, so an equal call is made once.
 
-    answers: dict[str, asyncio.Task[Answer]] = field(default_factory=dict)
-    unsent: dict[str, Call] = field(default_factory=dict)
+    Args:
+        recorded: Fetches what the journal holds of this tick.
+        on_answer: Is told each call that a model answers.
+    """
+
+    def __init__(
+        self,
+        recorded: Callable[[], Awaitable[Mapping[str, Answer]]] | None = None,
+        on_answer: Callable[[Call], None] = lambda call: None,
+    ) -> None:
+        self.on_answer = on_answer
+        self.users = 0
+        self.asked: dict[str, asyncio.Task[Answer]] = {}
+        self._fetch = recorded
+        self._fetching: asyncio.Future[Mapping[str, Answer]] | None = None
+        self._recorded: Mapping[str, Answer] = {}
+
+    def size(self) -> int:
+        """Return how many answers it holds."""
+        return len(self._recorded) + len(self.asked)
+
+    async def answer(self, call_id: str, pay: Callable[[], Coroutine[Any, Any, Answer]]) -> Answer:
+        """Return a call's answer from the journal, from the same call in flight, or else by paying for it."""
+        if self._fetch:
+            self._fetching = self._fetching or asyncio.ensure_future(self._fetch())
+            self._recorded = await self._fetching
+        if call_id in self._recorded:
+            return self._recorded[call_id]
+        if call_id not in self.asked:
+            self.asked[call_id] = asyncio.create_task(pay())
+        return await self.asked[call_id]
+
+    def was_rejected(self, call: Call) -> bool:
+        """Tell whether a job has changed the outcome of a call that it made."""
+        arrived = self._recorded.get(call.call_id) or self.asked[call.call_id].result()
+        return arrived.outcome is not call.answer.outcome
 
 
 @dataclass(frozen=True)
@@ -50,7 +82,6 @@ class Caller:
     agent_id: str
     tick: int
     models: Mapping[Role, Model]
-    recorded: Mapping[str, Answer] = field(default_factory=dict)
     ledger: CallLedger = field(default_factory=CallLedger)
     calls: list[Call] = field(default_factory=list)
     """Every call made so far, by this caller and by its forks."""
@@ -104,14 +135,11 @@ class Caller:
                     f"Cannot replay: the journal lacks the call '{purpose}' of agent {self.agent_id} in tick "
                     f"{self.tick} of seed {self.seed}. Run without --replay to make the missing calls."
                 )
-            answer = model.cleaner.cleaned(await model.chat.complete(request), request)
-            self.ledger.unsent[call_id] = record(answer)
+            answer = cleaned(await model.chat.complete(request), request)
+            self.ledger.on_answer(record(answer))
             return answer
 
-        if (answer := self.recorded.get(call_id)) is None:
-            if call_id not in self.ledger.answers:
-                self.ledger.answers[call_id] = asyncio.create_task(pay())
-            answer = await self.ledger.answers[call_id]
+        answer = await self.ledger.answer(call_id, pay)
         self.calls.append(record(answer))
         if self.overhear:
             self.overhear(self.calls[-1], request)

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agents.models.hub import fetch
-from agents.models.limits import Allowance, Grant, Slots
+from agents.models.limits import Allowance, Grant, Limits
 from agents.models.served.completions import tokens_used
 from agents.models.served.embeddings import request_embedding, vector_in
-from agents.models.served.pool import Limits, Pool
+from agents.models.served.pool import Pool
 from agents.models.tokens import typical_tokens
 from agents.retrieval.vector_cache import VectorCache
 from agents.settings.instruments import EmbeddingSettings
@@ -164,7 +164,7 @@ class _ServedModel:
         self._answers = dict(recorded)
         self._unsent = unsent
         self._replay = replay
-        self._limits = Limits(Slots(16), allowance=allowance)
+        self._limits = Limits(16, allowance=allowance)
         self._pool: Pool | None = None
 
     def identity(self) -> str:
@@ -183,7 +183,7 @@ class _ServedModel:
             response = await request_embedding(pool, self._settings.name, text, retries=8)
         vector = _unit(vector_in(response))
         read, price = tokens_used(response.body.get("usage"))[0] or typical_tokens(text), self._settings.price
-        pool.limits.allowance.spend(read, price.of(read, 0) if price else 0)
+        pool.limits.allowance.spend(read, 0, price)
         answer = self._answers[key.hex()] = Answer(
             Outcome.OK, b64encode(vector.tobytes()).decode(), read, 0, response.seconds
         )

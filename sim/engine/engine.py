@@ -1,204 +1,232 @@
-"""Sends jobs to shards, and is the journal's only writer."""
+"""Runs jobs in this process: it opens their models and indexes, and sees that no call is paid for twice."""
 
 import asyncio
-import itertools
-import logging
-import zlib
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from agents.models.asking import unusable
-from agents.models.caller import fingerprint
-from agents.models.chat import Chat
-from sim.engine.guard import Guard, TooManyFailuresError
-from sim.engine.hosts import Host, ShardLostError
-from sim.engine.messages import Batch, Done, Job, Mounted, Report, Result, ServicesSpec
-from sim.engine.tasks import together
-from storage.errors import RunStoppedError
-from storage.journal import EMBEDDING, Answer, Call, Journal
+from agents.instruments.polarity import open_instrument
+from agents.models.caller import Caller, CallLedger, Model, fingerprint
+from agents.models.chat import Chat, Request
+from agents.models.limits import TICK, Allowance, Grant, Limits
+from agents.models.served.openai import OpenAIChat
+from agents.models.served.pool import Pool
+from agents.prompts.builder import PromptBuilder
+from agents.retrieval.embeddings import Embedder
+from agents.retrieval.recall import Recall
+from agents.retrieval.static import StaticEmbedder
+from agents.services import Services
+from agents.settings.instruments import EmbeddingSettings, PolaritySettings
+from agents.settings.model import ModelSettings, Role
+from sim.engine.guard import FailureWatch
+from sim.engine.messages import Done, Job, Result, ServicesSpec
+from sim.engine.own_agent import OwnAgentChat, own_agent
+from sim.engine.records import Mailbox, Records
+from sim.engine.rehearsal import RehearsedChat, RehearsedEmbedder
+from sim.engine.tasks import JOBS_AT_ONCE, together
+from storage.journal import Answer, Call
+from storage.vectors import VectorIndex
 
-_BATCH_SIZE = 128
-_SHARD_TRIES = 8
-_REPORT_SECONDS = 0.25
-_GRANT_SECONDS = 0.75
-"""A shard that hears nothing for so long sends nothing more, so a driver's death loses at most a second's answers."""
+_ANSWERS_KEPT = 2000
+"""Beyond so many, an arm that lags behind another gets their common answers from the journal."""
 
-log = logging.getLogger("threadsim")
+
+@dataclass(frozen=True)
+class EngineOptions:
+    """What all engines of a run are told."""
+
+    qdrant_url: str | None = None
+    scratch: Path | None = None
+    folder: Path = Path()
+    """The run's folder, for messages. Only the driver can reach it."""
+    failures: float = 1
+    """The share of calls that may fail."""
+    embeddings: Mapping[str, Answer] = field(default_factory=dict)
+    """The served embeddings that the journal held at the start."""
+    local_chats: Mapping[str, Chat] = field(default_factory=dict)
+    """Local models that run in another process, by their fingerprints."""
+    replay: bool = False
+    """Whether to fail on a call that the journal lacks."""
+    overhear: Callable[[Call, Request], None] | None = None
+    """Is told each call, in a run without Ray."""
+    rehearsal: int | None = None
+    """In a dry run, the tokens of each answer."""
+    faithful: bool = False
+    """Whether a dry run measures and retrieves as a real one does, so that it meets the calls of an earlier run."""
+
+    @property
+    def skips_instruments(self) -> bool:
+        """Whether local instruments and embedding models are left out."""
+        return bool(self.rehearsal) and not self.faithful
+
+
+@dataclass(frozen=True)
+class _AllowedChat:
+    """Holds a local model, or a plugin's function, to the budget."""
+
+    chat: Chat
+    settings: ModelSettings
+    allowance: Allowance
+
+    async def complete(self, request: Request) -> Answer:
+        async with self.allowance:
+            answer = await self.chat.complete(request)
+        self.allowance.spend(answer.prompt_tokens or 0, answer.completion_tokens or 0, self.settings.price)
+        return answer
 
 
 class Engine:
-    """Runs jobs, so that no call which the journal holds, or which is in flight, is paid for again."""
+    """All that it holds is a cache, so a new one can take its place at any time."""
 
-    def __init__(
-        self, host: Host, journal: Journal, *, replay: bool, on_calls: Callable[[int], None], guard: Guard | None = None
-    ) -> None:
-        self.notices: list[str] = []
-        self.on_templates: Callable[[frozenset[str]], None] = lambda names: None
-        self._host = host
-        self._journal = journal
-        self._replay = replay
-        self._on_calls = on_calls
-        self._guard = guard or Guard.lenient()
-        self._specs: dict[ServicesSpec, int] = {}
-        self._local_chats: dict[str, Chat] = {}
-        self._round_ids = itertools.count()
-        self._rounds: dict[tuple[int, int], int] = {}
-        self._users: Counter[tuple[int, int]] = Counter()
-        self._ended: list[list[int]] = [[] for _ in range(host.shards)]
-        self._without_grant: dict[int, Report] = {}
-        self._unused: dict[str, Call] = {}
-        """The journal's new calls that no study has gone on from yet."""
+    def __init__(self, options: EngineOptions) -> None:
+        self.mailbox = Mailbox()
+        self.allowance = Allowance(Grant(tokens=0, share=0))
+        self.failures = FailureWatch(options.failures)
+        self.folder = options.folder
+        self._options = options
+        self._specs: dict[ServicesSpec, tuple[Services, dict[Role, Model]]] = {}
+        self._ledgers: dict[tuple[int, int], CallLedger] = {}
+        self._journaled: dict[int, asyncio.Future[set[int]]] = {}
+        """For each seed, the ticks of which the journal holds answers."""
+        self._new_calls: list[Call] = []
+        self._rejected: list[Call] = []
+        self._limits: dict[object, Limits] = {}
+        self._pools: dict[object, Pool] = {}
+        self._served_chats: dict[str, OpenAIChat] = {}
+        self._local_chats = dict(options.local_chats)
+        self._recalls: dict[EmbeddingSettings, Recall] = {}
+        self._opened = AsyncExitStack()
 
-    async def drive(self, work: Awaitable[Result]) -> Result:
-        """Wait for work that uses the engine. However it ends, journal all that was answered, and close the host."""
+    async def run(self, spec: ServicesSpec, jobs: Sequence[Job[Result]], *, seed: int, tick: int) -> list[Done[Result]]:
+        """Run one tick's jobs concurrently, and return their results in order."""
+        return await together((self.run_one(spec, job, seed, tick) for job in jobs), at_once=JOBS_AT_ONCE)
+
+    async def run_one(self, spec: ServicesSpec, job: Job[Result], seed: int, tick: int) -> Done[Result]:
+        """Run a job, in an asyncio task of its own."""
+        services, models = self._specs.get(spec) or self._open(spec)
+        if (seed, tick) not in self._ledgers:
+            self._ledgers[seed, tick] = CallLedger(lambda: self._recorded(seed, tick), self._new_calls.append)
+        ledger = self._ledgers[seed, tick]
+        caller = Caller(seed, job.agent_id, tick, models, ledger, overhear=self._options.overhear)
+        TICK.set(tick)
+        ledger.users += 1
         try:
-            return await self._reporting(work)
-        except TooManyFailuresError:
-            self._journal.forget(call for call in self._unused.values() if unusable(call.answer))
-            raise
+            value = await job.run(services, caller)
         finally:
-            await self._host.close()
+            ledger.users -= 1
+        calls = sorted(caller.calls, key=lambda call: (call.purpose, call.attempt, call.call_id))
+        if calls:
+            self._rejected += [call for call in calls if ledger.was_rejected(call)]
+            self.failures.note(calls, new=ledger.asked)
+        return Done(value, calls)
 
-    async def _reporting(self, work: Awaitable[Result]) -> Result:
-        task, done = asyncio.ensure_future(work), asyncio.Event()
-        reporters = asyncio.ensure_future(together(self._report(shard, done) for shard in range(self._host.shards)))
-        try:
-            await asyncio.wait([task, reporters], return_when=asyncio.FIRST_COMPLETED)
-            if not task.done():
-                reporters.result()
-            return task.result()
-        finally:
-            task.cancel()
-            done.set()
-            await asyncio.wait([ending := asyncio.gather(task, reporters, return_exceptions=True)], timeout=5)
-            ending.cancel()
+    def grant(self, grant: Grant) -> None:
+        """Take a new part of the budget, and of the models' limits."""
+        self.allowance.renew(grant)
+        for limits in self._limits.values():
+            limits.resize(grant.share)
 
-    async def run(
-        self, spec: ServicesSpec, jobs: Sequence[Job[Result]], *, seed: int, tick: int, provisional: bool = False
-    ) -> list[Done[Result]]:
-        """Run one tick's jobs concurrently, and return their results in order. Provisional calls wait for `settle`."""
-        if not jobs:
-            return []
-        parts = self._parts(spec, jobs)
-        with self._round(seed, tick) as round_id:
-            empty = Batch(self._mounted(spec), round_id, seed, tick, (), {})
-            results = await together(
-                self._send(shard, replace(empty, jobs=[jobs[place] for place in part])) for shard, part in parts
-            )
-        by_place = {
-            p: done for (_, part), r in zip(parts, results, strict=True) for p, done in zip(part, r, strict=True)
-        }
-        results_in_order = [by_place[place] for place in range(len(jobs))]
-        if not provisional:
-            self.settle(call for done in results_in_order for call in done.calls)
-        return results_in_order
+    @property
+    def share_in_use(self) -> float:
+        """The largest share of any model's slots that its requests in flight take."""
+        return max((limits.share_in_use for limits in self._limits.values()), default=0)
 
-    def settle(self, calls: Iterable[Call]) -> None:
-        """Note that a study has gone on from some calls, so that those which failed are never made again."""
-        for call in calls:
-            self._unused.pop(call.call_id, None)
+    def take_calls(self) -> tuple[list[Call], list[Call]]:
+        """Hand over the new calls for the journal, and the rejected ones. Forget those that it is to hold instead."""
+        calls = self._new_calls + [call for recall in self._recalls.values() for call in recall.embedder.new_calls()]
+        rejected, self._rejected = self._rejected, []
+        self._new_calls.clear()
+        kept = 0
+        for (seed, tick), ledger in reversed(list(self._ledgers.items())):
+            kept += ledger.size() + 1
+            if kept > _ANSWERS_KEPT and not ledger.users:
+                del self._ledgers[seed, tick]
+                if ledger.asked:
+                    self._journaled[seed].result().add(tick)
+        return calls, rejected
 
-    def _parts(self, spec: ServicesSpec, jobs: Sequence[Job[Any]]) -> list[tuple[int, list[int]]]:
-        """Split the jobs' places into batches by shard, with every shard's first batch ahead of any second."""
-        served = (model.concurrency for model in spec.models.values() if model.provider != "local")
-        shards = min([self._host.shards, *served])
-        places: defaultdict[int, list[int]] = defaultdict(list)
-        for place, job in enumerate(jobs):
-            places[zlib.crc32(job.agent_id.encode()) % shards].append(place)
-        starts = range(0, max(map(len, places.values())), _BATCH_SIZE)
-        return [(s, own[at : at + _BATCH_SIZE]) for at in starts for s, own in places.items() if at < len(own)]
+    def post_notices(self) -> None:
+        """Tell the driver what servers have refused or asked to wait for, and which templates were used."""
+        notices = [notice for chat in self._served_chats.values() for notice in chat.dialect.notices]
+        waits = [wait for pool in self._pools.values() for wait in pool.waits()]
+        templates = frozenset(name for spec in self._specs for name in spec.prompts.used)
+        self.mailbox.tell(Records.add_notices, notices, waits, templates)
 
-    async def _send(self, shard: int, batch: Batch) -> list[Done[Any]]:
-        for attempt in range(_SHARD_TRIES):
-            recorded = self._journal.recorded(batch.seed, batch.tick, {job.agent_id for job in batch.jobs})
-            try:
-                results = await self._host.run(shard, replace(batch, recorded=recorded))
-            except ShardLostError as error:
-                cause = error
-                await asyncio.sleep(attempt)
-                continue
-            new = [c for done in results for c in done.calls if recorded.get(c.agent_id, {}).get(c.call_id) != c.answer]
-            self._record(results[0].embeddings, final=False)
-            self._record(new, final=True)
-            for job, done in zip(batch.jobs, results, strict=True):
-                self._guard.judge(done.calls, recorded.get(job.agent_id, {}))
-            self._guard.check_failures()
-            return results
-        raise RunStoppedError(
-            f"A shard keeps dying. Mend the cause, then run the same command again. Ray says: {cause}"
-        )
+    def forget(self, seed: int) -> None:
+        """Let go of a seed that no job here uses. Another actor may now add to its answers."""
+        self._journaled.pop(seed, None)
+        self._ledgers = {place: ledger for place, ledger in self._ledgers.items() if place[0] != seed}
 
-    def _record(self, calls: Sequence[Call], *, final: bool) -> None:
-        """Journal calls. A job's own account of a call is final, since the job may have rejected the answer."""
-        added = self._journal.write(calls, replace=final)
-        self._guard.charge(added)
-        self._unused.update((call.call_id, call) for call in added if call.purpose != EMBEDDING)
-        if final:
-            self._unused.update((call.call_id, call) for call in calls if call.call_id in self._unused)
-        self._on_calls(len(added))
+    async def close(self) -> None:
+        """Close connections and indexes."""
+        await self._opened.aclose()
 
-    async def _report(self, shard: int, done: asyncio.Event) -> None:
-        while True:
-            last, exhausted = done.is_set(), self._guard.exhausted()
-            ended, self._ended[shard] = self._ended[shard], []
-            with suppress(ShardLostError):
-                report = await self._host.report(shard, ended, self._guard.grant(self._host.shards, _GRANT_SECONDS))
-                self._record(report.calls, final=False)
-                self._tell(report.notices)
-                self.on_templates(report.templates)
-                for wait in report.waits:
-                    log.warning(wait)
-                if exhausted and not last and self._drained(shard, report):
-                    raise self._guard.exhausted() or exhausted
-            if last:
-                return
-            with suppress(TimeoutError):
-                await asyncio.wait_for(done.wait(), _REPORT_SECONDS)
+    async def _recorded(self, seed: int, tick: int) -> Mapping[str, Answer]:
+        if seed not in self._journaled:
+            self._journaled[seed] = self.mailbox.ask(Records.answered_ticks, seed)
+        if tick not in await self._journaled[seed]:
+            return {}
+        return await self.mailbox.ask(Records.answers, seed, tick)
 
-    def _drained(self, shard: int, report: Report) -> bool:
-        """Tell whether the run needs more than its budget, and every call that was paid for has come back."""
-        self._without_grant[shard] = report
-        reports = self._without_grant.values()
-        waiting = any(r.held for r in reports) and not any(r.in_flight for r in reports)
-        return waiting and len(reports) == self._host.shards
-
-    def _tell(self, notices: Sequence[str]) -> None:
-        for notice in notices:
-            if notice not in self.notices:
-                self.notices.append(notice)
-                log.warning(notice)
-
-    @contextmanager
-    def _round(self, seed: int, tick: int) -> Iterator[int]:
-        """Join the round of a seed's tick. It ends with its last batch, when the journal holds all its calls."""
-        key = (seed, tick)
-        if not self._users[key]:
-            self._rounds[key] = next(self._round_ids)
-        self._users[key] += 1
-        try:
-            yield self._rounds[key]
-        finally:
-            self._users[key] -= 1
-            if not self._users[key]:
-                del self._users[key]
-                round_id = self._rounds.pop(key)
-                for ended in self._ended:
-                    ended.append(round_id)
-
-    def _mounted(self, spec: ServicesSpec) -> int:
-        if spec not in self._specs:
-            for settings in spec.models.values():
-                if settings.provider == "local" and not self._replay and fingerprint(settings) not in self._local_chats:
-                    self._local_chats[fingerprint(settings)] = self._host.start_model(settings)
-            self._specs[spec] = len(self._specs)
-            self._guard.add_embeddings(spec.embeddings)
-            self._host.mount(self._specs[spec], Mounted(spec, dict(self._local_chats), self._embeddings))
+    def _open(self, spec: ServicesSpec) -> tuple[Services, dict[Role, Model]]:
+        models = {role: Model(s, fingerprint(s), self._chat(s, spec)) for role, s in spec.models.items()}
+        builder = PromptBuilder(spec.prompts, spec.tokenizer, spec.models["writer"].prompt_budget)
+        skipped = self._options.skips_instruments and spec.polarity.instrument in ("classifier", "fitted")
+        polarity = open_instrument(PolaritySettings() if skipped else spec.polarity)
+        codebook = spec.codebook.rehearsed() if self._options.skips_instruments else spec.codebook
+        recall = self._recall(spec.embeddings)
+        self._specs[spec] = Services(spec.cast, spec.mind, spec.prompts, builder, recall, polarity, codebook), models
         return self._specs[spec]
 
-    @cached_property
-    def _embeddings(self) -> dict[str, Answer]:
-        return self._journal.embeddings()
+    def _chat(self, settings: ModelSettings, spec: ServicesSpec) -> Chat | None:
+        if self._options.rehearsal:
+            return RehearsedChat(spec.tokenizer, self._options.rehearsal)
+        if self._options.replay:
+            return None
+        if settings.provider == "local":
+            return _AllowedChat(self._local_chat(settings), settings, self.allowance)
+        if settings.provider == "plugin":
+            slots = self._limits_of(settings.name, settings).slots
+            chat = OwnAgentChat(own_agent(spec.plugins, settings.name), settings, slots)
+            return _AllowedChat(chat, settings, self.allowance)
+        address = (settings.base_url, settings.api_key_env)
+        if address not in self._pools:
+            self._pools[address] = Pool(*address, self._limits_of(address, settings), settings.client)
+            self._opened.push_async_callback(self._pools[address].close)
+        return self._served_chats.setdefault(settings.model_dump_json(), OpenAIChat(settings, self._pools[address]))
+
+    def _local_chat(self, settings: ModelSettings) -> Chat:
+        from agents.models.local.generator import LocalChat
+
+        if fingerprint(settings) not in self._local_chats:
+            self._local_chats[fingerprint(settings)] = LocalChat(settings)
+        return self._local_chats[fingerprint(settings)]
+
+    def _limits_of(self, server: object, model: ModelSettings) -> Limits:
+        if server not in self._limits:
+            rates = model.requests_per_minute, model.tokens_per_minute
+            self._limits[server] = Limits(model.concurrency, *rates, allowance=self.allowance)
+            self._limits[server].resize(self.allowance.share)
+        return self._limits[server]
+
+    def _recall(self, settings: EmbeddingSettings) -> Recall:
+        if settings not in self._recalls:
+            self.mailbox.ask(Records.add_embedder, settings)
+            options, skipped = self._options, self._options.skips_instruments
+            embedder = Embedder(settings, replay=options.replay, recorded=options.embeddings, allowance=self.allowance)
+            if options.rehearsal:
+                embedder = RehearsedEmbedder(None if skipped else embedder, options.embeddings)
+            quick = Recall(StaticEmbedder(settings.static), self._index) if settings.static and not skipped else None
+            self._recalls[settings] = Recall(embedder, self._index, quick)
+            self._opened.push_async_callback(self._recalls[settings].close)
+        return self._recalls[settings]
+
+    def _index(self, dimensions: int) -> VectorIndex:
+        if self._options.qdrant_url:
+            from storage.vectors.server import ServerIndex
+
+            return ServerIndex(self._options.qdrant_url, "threadsim", dimensions)
+        from storage.vectors.edge import EdgeIndex
+
+        return EdgeIndex(dimensions, self._options.scratch)

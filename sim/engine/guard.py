@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from agents.models.asking import unusable
 from agents.models.limits import Grant
@@ -46,15 +46,15 @@ class Guard:
     """
 
     def __init__(self, budget: BudgetSettings, models: Iterable[ModelSettings]) -> None:
+        self.failures = budget.failures
         self._budget = budget
         self._prices = prices_of(models)
         self._tokens = 0
         self._read: Counter[str] = Counter()
         self._written: Counter[str] = Counter()
         self._unpriced_embeddings: set[str] = set()
-        self._recent: deque[Answer | None] = deque(maxlen=_RECENT)
-        self._successes = 0
-        self._last_failures: deque[Answer] = deque(maxlen=_RECENT)
+        self._succeeded = False
+        self._last_failures: Sequence[Answer] = ()
         for name in (name for name, price in self._prices.items() if price is None and budget.cost):
             raise InputError(
                 f"budget.cost: needs the price of '{name}'. Give that model one for a million tokens, such as "
@@ -96,14 +96,14 @@ class Guard:
         for call in calls:
             self._charge(call.model, call.answer.prompt_tokens or 0, call.answer.completion_tokens or 0)
 
-    def grant(self, shards: int, seconds: float = math.inf) -> Grant:
-        """Return one shard's part of what is left."""
+    def grant(self, hosts: int = 1, share: float = 1, seconds: float = math.inf) -> Grant:
+        """Return one host's part of what is left."""
         tokens, cost = self._budget.tokens or math.inf, self._budget.cost or math.inf
-        return Grant((tokens - self._tokens) / shards, (cost - self._cost) / shards, seconds)
+        return Grant((tokens - self._tokens) / hosts, (cost - self._cost) / hosts, seconds, share)
 
     def exhausted(self) -> RunStoppedError | None:
         """Return the error that stops a run whose budget is used up, if it is."""
-        left, budget = self.grant(1), self._budget
+        left, budget = self.grant(), self._budget
         if left.tokens <= 0:
             used, key = f"{self._tokens:,} tokens of {budget.tokens:,}", "tokens"
         elif left.cost <= 0:
@@ -112,27 +112,15 @@ class Guard:
             return None
         return RunStoppedError(f"The budget is used up: {used}. Raise budget.{key}, then run the same command again.")
 
-    def judge(self, calls: Sequence[Call], recorded: Mapping[str, Answer]) -> None:
-        """Note how one job's calls ended. Of several attempts the last counts, and for the rate only a new one."""
-        for call in {call.purpose: call for call in calls}.values():
-            if failed := unusable(call.answer):
-                self._last_failures.append(call.answer)
-            else:
-                self._successes += 1
-            if call.call_id not in recorded:
-                self._recent.append(call.answer if failed else None)
-
-    def check_failures(self) -> None:
-        """Stop if the recent share of failures is three standard errors above the limit, so not by chance."""
-        count, limit = len(self._recent), self._budget.failures
-        failures = [answer for answer in self._recent if answer]
-        if count >= _FEWEST and len(failures) > count * limit + 3 * math.sqrt(count * limit * (1 - limit)):
-            raise _too_many(f"{len(failures)} of the last {count} model calls failed", failures)
+    def note_outcomes(self, succeeded: bool, failures: Sequence[Answer]) -> None:
+        """Note whether any of a host's calls has given a usable answer, and its latest failures."""
+        self._succeeded |= succeeded
+        self._last_failures = failures or self._last_failures
 
     @property
     def all_failed(self) -> bool:
         """Whether there were calls, none gave a usable answer, and the scenario does not allow that."""
-        return bool(self._last_failures) and not self._successes and self._budget.failures < 1
+        return bool(self._last_failures) and not self._succeeded and self._budget.failures < 1
 
     def check_any_success(self) -> None:
         """Stop a run that is too short for a rate, if it has nothing to show."""
@@ -146,6 +134,35 @@ class Guard:
         if model in self._unpriced_embeddings:
             self._unpriced_embeddings.remove(model)
             log.warning("budget.cost leaves out the embeddings. Give them a price, such as `price: {prompt: 0.02}`.")
+
+
+class FailureWatch:
+    """Stops a host at once, before its studies go on, when too many of its calls fail."""
+
+    def __init__(self, limit: float) -> None:
+        self.succeeded = False
+        self.latest: deque[Answer] = deque(maxlen=_RECENT)
+        self._limit = limit
+        self._recent: deque[Answer | None] = deque(maxlen=_RECENT)
+
+    def note(self, calls: Sequence[Call], new: Container[str]) -> None:
+        """Note how one job's calls ended. Of several attempts the last counts, and for the rate only a new one.
+
+        Raises:
+            TooManyFailuresError: The recent share of failures is three standard errors above the limit.
+        """
+        for call in {call.purpose: call for call in calls}.values():
+            failed = unusable(call.answer)
+            if failed:
+                self.latest.append(call.answer)
+            else:
+                self.succeeded = True
+            if call.call_id in new:
+                self._recent.append(call.answer if failed else None)
+        count, limit = len(self._recent), self._limit
+        failures = [answer for answer in self._recent if answer]
+        if count >= _FEWEST and len(failures) > count * limit + 3 * math.sqrt(count * limit * (1 - limit)):
+            raise _too_many(f"{len(failures)} of the last {count} model calls failed", failures)
 
 
 def _too_many(summary: str, failures: Sequence[Answer]) -> TooManyFailuresError:

@@ -27,7 +27,7 @@ _OBJECT_STORE_BYTES = 512 * 2**20
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[Path | None]:
+def connected(address: str | None, cores: int = 0) -> Iterator[Path | None]:
     """Make Ray usable for a while. A Ray that the program had already started is used, and left running.
 
     Yields:
@@ -43,7 +43,7 @@ def connected(address: str | None) -> Iterator[Path | None]:
         with _cluster(address):
             yield None
     else:
-        with _embedded() as scratch:
+        with _embedded(cores) as scratch:
             yield scratch
 
 
@@ -92,7 +92,7 @@ def _check_address(address: str) -> None:
 
 
 @contextmanager
-def _embedded() -> Iterator[Path]:
+def _embedded(cores: int) -> Iterator[Path]:
     import ray
 
     # Ray's sockets lie in this folder, and a socket's path is limited to about 100 bytes.
@@ -107,7 +107,7 @@ def _embedded() -> Iterator[Path]:
                     "local",
                     include_dashboard=False,
                     logging_level=logging.ERROR,
-                    num_cpus=0,
+                    num_cpus=cores,
                     object_store_memory=_OBJECT_STORE_BYTES,
                     _temp_dir=str(home),
                 )
@@ -127,7 +127,7 @@ def private_home(home: Path) -> Iterator[None]:
     (home / ".ray").mkdir(mode=0o700)
     (token := home / ".ray" / "auth_token").touch(mode=0o600)
     token.write_text(_token())
-    # Ray would lower its workers' priority so far that any other busy program starves the shards.
+    # Ray would lower its workers' priority so far that any other busy program starves the actors.
     with _environment({**_real_caches(), "HOME": str(home), "RAY_worker_niceness": "0"}):
         yield
 

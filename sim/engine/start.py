@@ -1,26 +1,28 @@
-"""Starts an engine for a piece of work."""
+"""Starts a driver and its hosts for a piece of work."""
 
 import sqlite3
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rich.progress import Progress
 
-from sim.engine.engine import Engine
+from sim.engine.driver import Driver
+from sim.engine.engine import Engine, EngineOptions
 from sim.engine.guard import Guard
-from sim.engine.hosts import Host, LocalHost
+from sim.engine.host import Host
 from sim.engine.messages import Result
 from sim.engine.progress import progress_bars
 from sim.engine.ray_start import connected
-from sim.engine.shard import ShardSettings, collect_seldom
-from sim.engine.tasks import run_to_end
+from sim.engine.records import Records
+from sim.engine.tasks import OwnLoop
+from sim.engine.workload import Workload
 from sim.scenario.operation import EngineSettings
 from storage.errors import InputError, RunStoppedError
 from storage.journal import Journal
+from storage.run_folder import JOURNAL, RunFolder
 
 
 @contextmanager
@@ -44,55 +46,69 @@ def open_journal(path: Path, known_as: Path | None = None) -> Iterator[Journal]:
 
 
 @dataclass(frozen=True)
-class EngineSite:
-    """All that an engine needs is running: its journal, its Ray, and its progress display, which is not shown yet."""
+class Session:
+    """A driver, and the event loop on which it works whenever it is called."""
 
-    journal: Journal
-    shard: ShardSettings
-    on_ray: bool
-    guard: Guard
-    bars: Progress
+    driver: Driver
+    loop: OwnLoop
 
-    async def drive(self, work: Callable[[Engine, Progress], Awaitable[Result]]) -> Result:
-        """Start an engine, and do the work with it."""
-        calls = self.bars.add_task("Calls counted" if self.shard.rehearsal else "Model calls", total=None)
-        host = _ray_host(self.shard) if self.on_ray else LocalHost(self.shard)
-        on_calls = partial(self.bars.advance, calls)
-        engine = Engine(host, self.journal, replay=self.shard.replay, on_calls=on_calls, guard=self.guard)
-        return await engine.drive(work(engine, self.bars))
+    def advance(self, before: float) -> None:
+        """Run all ticks before one, under a progress display, and commit them."""
+        bars = self.driver.records.bars
+        bars.live.transient = before != float("inf")
+        with bars:
+            self.loop.run(self.driver.advance(before))
 
 
 @contextmanager
-def engine_site(
-    settings: EngineSettings, journal_path: Path, *, guard: Guard | None = None, **options: Any
-) -> Iterator[EngineSite]:
-    """Start what an engine needs, and in the end stop all that was started.
-
-    Args:
-        settings: Where the shards run.
-        journal_path: The journal, which is created if it is not there.
-        guard: The limits at which to stop; by default, none.
-        options: Fields of the `ShardSettings`, such as `replay`.
-    """
-    guard, count = guard or Guard.lenient(), max(1, settings.shards)
+def running(
+    workload: Workload, settings: EngineSettings, folder: RunFolder, guard: Guard | None = None, **options: Any
+) -> Iterator[Session]:
+    """Start what a run needs, and in the end stop all that was started. The options are `EngineOptions`."""
     with ExitStack() as stack:
-        journal = stack.enter_context(open_journal(journal_path))
-        guard.recall(journal.usage())
-        scratch = stack.enter_context(connected(settings.address)) if settings.shards else None
-        shard = ShardSettings(0, count, settings.qdrant_url, scratch, guard.grant(count), **options)
-        stack.callback(collect_seldom())
-        yield EngineSite(journal, shard, bool(settings.shards), guard, progress_bars())
+        records, shared = stack.enter_context(_opened(settings, folder.path / JOURNAL, guard, options))
+        records.folder = folder
+        shared = replace(shared, folder=folder.path)
+        loop = stack.enter_context(closing(OwnLoop()))
+        count = workload.actors(settings, replay=shared.replay)
+        if count:
+            scratch = stack.enter_context(connected(settings.address, count))
+            from sim.engine.ray_actors import RayHosts
+
+            hosts = stack.enter_context(closing(RayHosts(replace(shared, scratch=scratch), workload)))
+            launch: Callable[[], Any] = hosts.launch
+            count = count if settings.shards else min(count, hosts.cores)
+        else:
+            launch = lambda: Host(shared, workload.runners)  # noqa: E731
+        driver = Driver(records, launch, count or 1, workload.replicates, with_models=bool(workload.specs))
+        stack.callback(lambda: loop.run(driver.close()))
+        yield Session(driver, loop)
 
 
 def with_engine(
-    work: Callable[[Engine, Progress], Awaitable[Result]], settings: EngineSettings, journal_path: Path, **options: Any
+    work: Callable[[Engine, Progress], Awaitable[Result]],
+    settings: EngineSettings,
+    journal_path: Path,
+    guard: Guard | None = None,
+    **options: Any,
 ) -> Result:
-    """Do some work with an engine, under a progress display. The options are those of `engine_site`."""
-    with engine_site(settings, journal_path, **options) as site, site.bars:
-        return run_to_end(site.drive(work))
+    """Do some work that is no run, in this process and under a progress display."""
+    with _opened(settings, journal_path, guard, options) as (records, shared), closing(OwnLoop()) as loop, records.bars:
+        host = Host(shared, {})
+        driver = Driver(records, lambda: host, 1)
+        try:
+            result: Result = loop.run(driver.wait_for(work(host.engine, records.bars)))
+        finally:
+            loop.run(driver.close())
+        return result
 
 
-def _ray_host(shard: ShardSettings) -> Host:
-    from sim.engine.ray_host import RayHost
-
-    return RayHost(shard)
+@contextmanager
+def _opened(
+    settings: EngineSettings, journal_path: Path, guard: Guard | None, options: Mapping[str, Any]
+) -> Iterator[tuple[Records, EngineOptions]]:
+    guard = guard or Guard.lenient()
+    with open_journal(journal_path) as journal:
+        guard.recall(journal.usage())
+        shared = EngineOptions(settings.qdrant_url, failures=guard.failures, embeddings=journal.embeddings(), **options)
+        yield Records(journal, guard, progress_bars()), shared

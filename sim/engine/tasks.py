@@ -10,6 +10,9 @@ from sim.engine.interrupts import interrupts_held
 
 Result = TypeVar("Result")
 
+JOBS_AT_ONCE = 8
+"""How many jobs start in one pass of the event loop, which serves its sockets in between."""
+
 
 async def together(awaitables: Iterable[Awaitable[Result]], *, at_once: int | None = None) -> list[Result]:
     """Wait for all. On the first error, cancel the rest and raise that error as it is, not in a group.
@@ -43,13 +46,9 @@ class OwnLoop:
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._loop = self._runner.get_loop()
 
-    def start(self, coroutine: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
-        """Add a task, which goes on whenever the loop runs."""
-        return self._loop.create_task(coroutine)
-
     def run(self, coroutine: Coroutine[Any, Any, Result]) -> Result:
         """Run the loop until a coroutine has ended. Ctrl-C cancels it first."""
-        task = self.start(coroutine)
+        task = self._loop.create_task(coroutine)
         with interrupts_held(lambda: self._loop.call_soon_threadsafe(task.cancel)):
             return _beside_any_loop(lambda: self._loop.run_until_complete(task))
 

@@ -37,6 +37,9 @@ class RunProgress:
         self.done = sum(stream.done for stream in self.streams)
         self.left = sum(stream.left for stream in self.streams)
         self.plans = [stream.plan for stream in self.streams if stream.plan]
+        if begun := len({plan.replicate for plan in self.plans}):
+            waiting = max(plan.replicates for plan in self.plans) - begun
+            self.left += max(0, waiting) * (self.done + self.left) // begun
 
     @property
     def abandoned(self) -> bool:

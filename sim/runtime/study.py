@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 import polars as pl
 
-from sim.runtime.stream import VariantRun
+from sim.engine.stream import Replicate
 from storage.tables import Table
 
 
@@ -85,8 +85,12 @@ class Study(Protocol):
     def tables(self) -> Sequence[Table]:
         """The tables that its streams write, apart from `calls`."""
 
-    async def run(self, variant_run: VariantRun) -> None:
-        """Run every seed and arm."""
+    @property
+    def seeds(self) -> Sequence[int]:
+        """The seeds of its replicates."""
+
+    async def run(self, replicate: Replicate) -> None:
+        """Run every arm of one seed, perhaps in another process."""
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Compute the results from the committed rows."""

@@ -10,17 +10,17 @@ from storage.config.base import Count, Positive, Settings, Share, Url, Whole
 class EngineSettings(Settings):
     """Where the agents run. None of it changes a result."""
 
-    shards: Annotated[Whole, Field(le=10_000)] = 2
-    """How many Ray actors host the agents. With 0 they run in this process, without Ray.
+    shards: Annotated[Whole, Field(le=10_000)] | None = None
+    """How many Ray actors host the replicates, each on a core of its own. With 0 they run in this process.
 
-    Left out, it is 0 wherever Ray cannot help: in a small run, a replay, without text, or with one local model.
+    Left out, it is whatever is fastest: one for each core, or 0 where Ray would take longer to start than it saves.
     """
     ahead: Whole = 256
     """How many ticks a forum may run ahead of its texts. With 0, each tick waits for all answers of the last."""
     address: str | None = None
     """A Ray cluster's address. Default: `RAY_ADDRESS`, or else a Ray of the run's own."""
     qdrant_url: Url | None = None
-    """A Qdrant server, with its key in `QDRANT_API_KEY`. Default: Qdrant Edge inside each shard."""
+    """A Qdrant server, with its key in `QDRANT_API_KEY`. Default: Qdrant Edge inside each actor."""
 
 
 class BudgetSettings(Settings):

@@ -22,7 +22,7 @@ log = logging.getLogger("threadsim")
 
 @dataclass(frozen=True)
 class Plugins:
-    """The files' source code. It travels with a job, so a shard on another machine needs no copy of them."""
+    """The files' source code. It travels with a run, so an actor on another machine needs no copy of them."""
 
     sources: tuple[tuple[str, bytes], ...] = ()
 
@@ -37,9 +37,13 @@ class Plugins:
             _check_if_packed(Path(path))
         if plugins.sources:
             _announce(plugins)
-        for path, source in plugins.sources:
-            _module(path, source)
+        plugins.run()
         return plugins
+
+    def run(self) -> None:
+        """Run each file, unless this process has done so."""
+        for path, source in self.sources:
+            _module(path, source)
 
     def choose(self, name: str, registry: str, shipped: Mapping[str, Part], *, key: str) -> Part:
         """Return a part by its name.

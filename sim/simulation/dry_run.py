@@ -1,5 +1,6 @@
 """Estimates a run by going through all of it with made-up answers. It calls no model, and keeps no file."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -13,9 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from sim.engine.guard import prices_of
-from sim.engine.start import open_journal, with_engine
+from sim.engine.start import open_journal, running
 from sim.runtime.inputs import inputs_of
-from sim.runtime.pause import Pause
 from sim.scenario.loading import load_variants
 from sim.scenario.operation import EngineSettings
 from sim.simulation.plan import RunPlan
@@ -49,14 +49,9 @@ def estimate(
     with scratch_folder() as scratch:
         folder = RunFolder(scratch)
         borrow(lenders, folder.path / JOURNAL)
-        with_engine(
-            lambda engine, bars: plan.run(engine, folder, bars, Pause()),
-            EngineSettings(shards=0),
-            folder.path / JOURNAL,
-            replay=True,
-            rehearsal=answer_tokens,
-            faithful=bool(lenders),
-        )
+        options = {"replay": True, "rehearsal": answer_tokens, "faithful": bool(lenders)}
+        with running(plan.workload, EngineSettings(shards=0), folder, None, **options) as session:
+            session.advance(math.inf)
         reused = settle(folder.path / JOURNAL, folder.committed(CALLS))
         with open_journal(folder.path / JOURNAL) as journal:
             used = journal.usage()

@@ -1,25 +1,18 @@
 """One start of a run: it goes through the ticks from the first, as far as it is told to, and can then finish."""
 
-import asyncio
 import math
-from collections.abc import Awaitable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rich.progress import Progress
-
-from agents.draws import digest
 from agents.models.served.http import UnreachableError
 from sim.engine.checks import check_models
-from sim.engine.engine import Engine
 from sim.engine.guard import Guard, TooManyFailuresError
-from sim.engine.messages import Result
-from sim.engine.start import EngineSite, engine_site, open_journal
-from sim.engine.tasks import OwnLoop
+from sim.engine.host import ReplicateId
+from sim.engine.start import open_journal, running
 from sim.runtime.inputs import inputs_of
-from sim.runtime.pause import Pause
 from sim.scenario.portable import as_yaml, with_paths
 from sim.simulation.finishing import finish, reported
 from sim.simulation.order import RunOrder, check_same_run, describe, same_experiment, template_of
@@ -56,8 +49,6 @@ class Execution:
         self._templates = {template_of(key) for key in self._earlier.get("templates", ())}
         self._description = describe(self._inputs)
         self._check_same_run(self._earlier)
-        self._pause = Pause(before=0)
-        self._over = asyncio.Event()
         self._engine = ExitStack()
 
     @property
@@ -68,7 +59,12 @@ class Execution:
     @property
     def over(self) -> bool:
         """Whether every stream has run its last tick."""
-        return self._over.is_set()
+        return self._session.driver.over
+
+    @property
+    def ticks_done(self) -> int:
+        """How far the furthest stream has come."""
+        return self._session.driver.records.furthest
 
     @cached_property
     def plan(self) -> RunPlan:
@@ -95,24 +91,12 @@ class Execution:
 
     def advance(self, before: float = math.inf) -> None:
         """Run all ticks before one, and commit them."""
-        self._pause.move(before)
-        self._site.bars.live.transient = before < math.inf
-        with self._site.bars:
-            self.wait_for(self._pause.reached(), self._over.wait())
+        self._session.advance(before)
 
-    def wait_for(self, *awaitables: Awaitable[Result]) -> Result:
-        """Let the engine work until the first of some things has happened, and return its result."""
-
-        async def first() -> Result:
-            waits = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
-            done, _ = await asyncio.wait([self._driving, *waits], return_when=asyncio.FIRST_COMPLETED)
-            for wait in waits:
-                wait.cancel()
-            if self._driving.done():
-                self._driving.result()
-            return next(wait for wait in waits if wait in done).result()
-
-        return self._loop.run(first())
+    def ask(self, question: object) -> dict[ReplicateId, Any]:
+        """Put a question to every replicate, between two ticks."""
+        answers = self._session.loop.run(self._session.driver.ask(question))
+        return {key: answers[key] for variant in self.plan.studies for key in sorted(answers) if key.variant == variant}
 
     def finish(self) -> Run:
         """Run the ticks that are left, stop the engine, and write the tables and the report."""
@@ -169,25 +153,13 @@ class Execution:
             scratch.write_text(as_yaml(with_paths(self.order.keys, lambda _, file: str(file))), encoding="utf-8")
 
     def _start_engine(self) -> None:
-        self._site: EngineSite = self._engine.enter_context(
-            engine_site(
-                self.plan.engine_settings(replay=self.order.replay),
-                self.order.path / JOURNAL,
-                replay=self.order.replay,
-                collection=f"threadsim_{digest(repr(self._description['identity'])):x}",
-                guard=self._guard,
-            )
+        workload, settings = self.plan.workload, self.plan.scenario.engine
+        self._session = self._engine.enter_context(
+            running(workload, settings, self.folder, self._guard, replay=self.order.replay)
         )
-        self._loop = self._engine.enter_context(closing(OwnLoop()))
-        self._driving = self._loop.start(self._site.drive(self._work))
-        self._engine.callback(lambda: self._loop.run(_ended(self._driving)))
-
-    async def _work(self, engine: Engine, bars: Progress) -> None:
-        engine.notices = self._notices
-        engine.on_templates = self._note_templates
-        await self.plan.run(engine, self.folder, bars, self._pause)
-        self._over.set()
-        await asyncio.Event().wait()  # Agents can be asked until the engine is closed.
+        records = self._session.driver.records
+        records.notices = self._notices
+        records.on_templates = self._note_templates
 
     @contextmanager
     def _noting_the_end(self) -> Iterator[None]:
@@ -213,8 +185,3 @@ class Execution:
         self.folder.drop_parts()
         with open_journal(self.order.path / JOURNAL) as journal:
             journal.forget_failures()
-
-
-async def _ended(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.gather(task, return_exceptions=True)

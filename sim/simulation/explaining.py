@@ -1,17 +1,14 @@
 """Finds the exact prompts behind a comment. The journal holds only their hashes, so the run is replayed up to it."""
 
-import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from rich.progress import Progress
 
 from agents.models.chat import Message, Request
-from sim.engine.engine import Engine
-from sim.engine.start import with_engine
-from sim.runtime.pause import Pause
+from sim.engine.host import ReplicateId
+from sim.engine.start import running
 from sim.scenario.operation import EngineSettings
 from sim.simulation.plan import RunPlan
 from sim.simulation.reuse import borrow, inputs_as_run
@@ -59,7 +56,7 @@ def explain(
     wanted = set(own.collect()["call_id"])
     if not wanted:
         raise InputError(f"No model wrote '{item_id}': its origin is `{item['origin']}`.")
-    return _overheard(run, item["variant"], item["tick"], wanted)
+    return _overheard(run, item["variant"], item["seed"], item["tick"], wanted)
 
 
 def find_item(run: Run, item_id: str, **place: str | int | None) -> dict[str, Any]:
@@ -74,10 +71,9 @@ def find_item(run: Run, item_id: str, **place: str | int | None) -> dict[str, An
     raise InputError(f"There is no comment or post '{item_id}' in {run.path}{where}. {hint}".strip())
 
 
-def _overheard(run: Run, variant: str, tick: int, wanted: set[str]) -> list[ExplainedCall]:
-    plan = RunPlan(inputs_as_run(run), only=variant)
+def _overheard(run: Run, variant: str, seed: int, tick: int, wanted: set[str]) -> list[ExplainedCall]:
+    workload = replace(RunPlan(inputs_as_run(run), only=variant).workload, replicates=[ReplicateId(variant, seed)])
     heard: dict[str, ExplainedCall] = {}
-    pause = Pause(before=tick + 1)
 
     def overhear(call: Call, request: Request) -> None:
         if call.call_id in wanted:
@@ -86,19 +82,8 @@ def _overheard(run: Run, variant: str, tick: int, wanted: set[str]) -> list[Expl
                 call.purpose, call.model, request.messages, answer.outcome.value, answer.text
             )
 
-    async def work(engine: Engine, bars: Progress) -> None:
-        bars.live.transient = True
-        tasks = [
-            asyncio.ensure_future(part) for part in (plan.run(engine, RunFolder(scratch), bars, pause), pause.reached())
-        ]
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-        for task in done:
-            task.result()
-
     with scratch_folder() as scratch:
         borrow([run], scratch / JOURNAL)
-        with_engine(work, EngineSettings(shards=0), scratch / JOURNAL, replay=True, overhear=overhear)
+        with running(workload, EngineSettings(shards=0), RunFolder(scratch), replay=True, overhear=overhear) as session:
+            session.advance(tick + 1)
     return list(heard.values())

@@ -9,8 +9,8 @@ from typing import Any, Self
 import polars as pl
 
 from sim.engine.interrupts import sigterm_interrupts
-from sim.engine.tasks import together
 from sim.scenario.experiment import Intervention, Survey
+from sim.scenario.trust import trusting
 from sim.simulation.execution import Execution
 from sim.simulation.order import Folder, RunOrder, ScenarioSource
 from sim.studies.forum.setup import arms_of
@@ -35,6 +35,7 @@ class Simulation:
         out: Folder | None = None,
         overrides: Mapping[str, Any] | None = None,
         reuse: Folder | Sequence[Folder] = (),
+        trust: bool = False,
     ) -> None:
         self._order = RunOrder.of(scenario, out, overrides, reuse=reuse)
         self._order = replace(self._order, path=self._order.path.resolve())
@@ -42,7 +43,8 @@ class Simulation:
         self._stack = ExitStack()
         self._execution: Execution | None = None
         weakref.finalize(self, self._stack.close)
-        self._open(Execution(self._order))
+        with trusting(trust):
+            self._open(Execution(self._order))
 
     def __enter__(self) -> Self:
         return self
@@ -120,8 +122,8 @@ class Simulation:
         for forum in forums.values():
             forum.check_askable(survey)
         with self._closing_on_error():
-            answers = execution.wait_for(together(forum.ask(survey) for forum in forums.values()))
-        return SURVEYS.frame([{"variant": v, **row} for v, rows in zip(forums, answers, strict=True) for row in rows])
+            answers = execution.ask(survey)
+        return SURVEYS.frame([key._asdict() | row for key, rows in answers.items() for row in rows])
 
     def finish(self) -> Run:
         """Run the ticks that are left, write the tables and the report, and close."""
@@ -130,7 +132,7 @@ class Simulation:
         execution = self._running()
         with self._closing_on_error():
             run = execution.finish()
-        self._tick = execution.plan.ticks_done
+        self._tick = execution.ticks_done
         self.close()
         return run
 
@@ -152,7 +154,7 @@ class Simulation:
     def _advance(self, execution: Execution, before: int) -> None:
         with self._closing_on_error():
             execution.advance(before)
-        self._tick = execution.plan.ticks_done if execution.over else before
+        self._tick = execution.ticks_done if execution.over else before
 
     @contextmanager
     def _closing_on_error(self) -> Iterator[None]:

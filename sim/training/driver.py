@@ -65,13 +65,13 @@ class _Thread:
 @contextmanager
 def open_workers(settings: EngineSettings) -> Iterator[Workers]:
     """Start the workers that `engine` asks for, and stop them afterwards."""
-    if not settings.shards:
+    if settings.shards == 0:
         yield _Thread()
         return
     with connected(settings.address):
         from sim.engine.ray_tasks import RayTasks
 
-        with closing(RayTasks(settings.shards)) as tasks:
+        with closing(RayTasks(settings.shards or 2)) as tasks:
             yield tasks
 
 
@@ -89,7 +89,6 @@ def train_all(curriculum: Curriculum, folder: TrainingFolder, jobs: Sequence[tup
             driver = _Driver(curriculum, folder, engine, workers, bars, min(workers.slots, len(jobs)))
             await driver.run(jobs)
 
-        # The calls are few beside the training, so they need no shards.
         with_engine(work, EngineSettings(shards=0), folder.path / JOURNAL, guard=guard)
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from agents.models.caller import Caller, Model
-from agents.models.limits import Slots
+from agents.models.limits import Limits
 from agents.models.served.openai import OpenAIChat
-from agents.models.served.pool import Limits, Pool
+from agents.models.served.pool import Pool
 from agents.settings.model import ModelSettings
 from tests.support.faults import quick_retries  # noqa: F401
 
@@ -16,7 +16,7 @@ async def connect(server):
     def connected(**keys):
         settings = ModelSettings(**server.model | keys)
         client = [keys["client"]] if "client" in keys else []
-        pools.append(Pool(settings.base_url, settings.api_key_env, Limits(Slots(4)), *client))
+        pools.append(Pool(settings.base_url, settings.api_key_env, Limits(4), *client))
         return Caller(7, "a0", 0, {"writer": Model(settings, "", OpenAIChat(settings, pools[-1]))})
 
     yield connected

@@ -90,9 +90,13 @@ async def test_reasoning_that_is_cut_off_is_no_comment(server, caller, text):
     assert await written(server, caller, choice("length", content=text)) == Failure(Outcome.THINKING)
 
 
-async def test_a_template_that_was_seen_to_open_the_reasoning_is_remembered(server, caller):
-    assert await written(server, caller, "Slugs, then.</think>Beer traps.") == "Beer traps."
-    assert await written(server, caller, choice("length", content="Slugs, then. So")) == Failure(Outcome.THINKING)
+async def test_a_thought_that_the_template_opened_is_no_comment_whatever_came_before(server, caller):
+    def answer(body):
+        thinks_it_through = body["max_tokens"] > 1000
+        return "Hm.</think>Yes." if thinks_it_through else choice("length", content="Slugs, then. So")
+
+    server.answer = answer
+    assert await write(caller, "writer", "draft", CHAT) == Failure(Outcome.THINKING)
 
 
 async def test_an_object_with_two_texts_is_not_guessed_at(server, caller):

@@ -45,10 +45,10 @@ def test_the_run_opens_whole_and_can_be_reported_and_exported(stored):
 
 def test_the_journal_holds_every_answer_of_the_run(stored):
     with closing(Journal(stored / "run" / "journal.sqlite")) as journal:
-        calls = load_run(stored / "run")["calls"].select("seed", "tick", "agent_id", "call_id", "completion_tokens")
+        calls = load_run(stored / "run")["calls"].select("seed", "tick", "call_id", "completion_tokens")
         assert len(calls) > 0
-        for seed, tick, agent, call_id, tokens in calls.rows():
-            answer = journal.recorded(seed, tick, {agent})[agent][call_id]
+        for seed, tick, call_id, tokens in calls.rows():
+            answer = journal.recorded(seed, tick)[call_id]
             assert (bool(answer.text), answer.completion_tokens) == (True, tokens)
 
 

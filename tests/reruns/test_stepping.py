@@ -95,7 +95,9 @@ def test_it_works_inside_a_running_loop_and_goes_on_after_a_stop(scenario, serve
 
 
 def test_a_paused_run_on_ray_equals_one_without(scenario, tmp_path):
-    with Simulation(scenario, out=tmp_path / "stepped", overrides={"engine.shards": 1}) as stepped:
+    scenario["seeds"] = [1, 2, 3]
+    with Simulation(scenario, out=tmp_path / "stepped", overrides={"engine.shards": 2}) as stepped:
         stepped.step(2)
-        assert len(stepped.ask(["a1", "a2"], "How are you?")) == 2
+        assert stepped.run["calls"].group_by("seed").max()["tick"].to_list() == [1, 1, 1]
+        assert stepped.ask(["a1", "a2"], "How are you?")["seed"].to_list() == [1, 1, 2, 2, 3, 3]
         assert_same_tables(simulate(scenario, out=tmp_path / "whole"), stepped.finish())

@@ -37,31 +37,29 @@ def server():
         yield standing
 
 
-def test_two_nodes_equal_one_even_when_a_shard_and_a_node_are_killed(scenario, server, tmp_path, monkeypatch):
-    scenario |= {"mind": {"voice": "rag", "critic": "none"}, "noise": {"rate": 0.5, "trials": 4}}
+def test_two_nodes_equal_one_even_when_an_actor_and_a_node_are_killed(scenario, server, tmp_path, monkeypatch):
+    scenario |= {"mind": {"voice": "rag", "critic": "none"}, "noise": {"rate": 0.5, "trials": 2}, "seeds": [1, 2]}
     alone, seen = simulate(scenario, out=tmp_path / "alone"), []
 
-    def look():
-        seen.append(shards_by_node(cluster))
-
-    def kill_shard():
-        look()
+    def kill_actor():
+        seen.append(actors_by_node(cluster))
         psutil.Process(seen[-1][worker.node_id][0]).kill()
 
     def kill_node():
-        look()
         cluster.remove_node(worker, allow_graceful=False)
 
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/only-the-nodes-have-this")
     with two_nodes() as (cluster, worker):
         monkeypatch.setenv("OPENAI_API_KEY", "sk-that-only-the-driver-has")
-        server.key, server.latency = os.environ["OPENAI_API_KEY"], 0.02
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        del scenario["model"]["base_url"]
+        server.key, server.latency = os.environ["OPENAI_API_KEY"], 0.05
         scenario["engine"] = {"shards": 2, "address": cluster.address}
-        for name, events in {"whole": {30: look}, "broken": {15: kill_shard, 60: kill_node}}.items():
-            server.answer = with_events(events)
-            assert_same_tables(alone, simulate(scenario, out=tmp_path / name))
+        server.answer = with_events({60: kill_actor, 160: kill_node})
+        assert_same_tables(alone, simulate(scenario, out=tmp_path / "broken"))
         assert not cluster.worker_nodes
-    assert [[len(pids) for pids in shards.values()] for shards in seen] == [[1, 1]] * 3
-    assert seen[1][worker.node_id] != seen[2][worker.node_id]
+
+    assert [len(pids) for pids in seen[0].values()] == [1, 1]
 
 
 def with_events(events):
@@ -74,7 +72,7 @@ def with_events(events):
     return answer
 
 
-def shards_by_node(cluster):
+def actors_by_node(cluster):
     pids = defaultdict(list)
     for actor in cluster.global_state.actor_table(None).values():
         if actor["State"] == "ALIVE":

@@ -7,9 +7,9 @@ from aiohttp import web
 
 from agents.models.asking import Failure, Question, ask, write
 from agents.models.caller import Caller, Model
-from agents.models.limits import Slots
+from agents.models.limits import Limits
 from agents.models.served.openai import OpenAIChat
-from agents.models.served.pool import Limits, Pool
+from agents.models.served.pool import Pool
 from agents.settings.model import ModelSettings
 from sim import simulate
 from storage.journal import Outcome
@@ -22,7 +22,7 @@ CHAT = [{"role": "system", "content": "You garden."}, {"role": "user", "content"
 @pytest.fixture
 async def caller(server):
     settings = ModelSettings(**server.model)
-    pool = Pool(settings.base_url, settings.api_key_env, Limits(Slots(4)))
+    pool = Pool(settings.base_url, settings.api_key_env, Limits(4))
     yield Caller(7, "a0", 0, {"writer": Model(settings, "", OpenAIChat(settings, pool))})
     await pool.close()
 
@@ -68,7 +68,7 @@ async def test_an_answer_is_a_text_or_a_typed_outcome(server, caller, answer, ex
     server.answer = lambda _: answer()
     found = await write(caller, "writer", "draft", CHAT)
     assert found == (Failure(expected) if isinstance(expected, Outcome) else expected)
-    assert len(server.requests) == 1
+    assert [body["messages"] for body in server.requests].count(CHAT) == 1
 
 
 async def test_tokens_are_estimated_where_the_server_counts_none(server, caller):
@@ -94,7 +94,19 @@ async def test_questions_are_asked_of_a_server_without_schemas(server, caller, r
     for purpose in ("first", "second"):
         replies = await ask(caller, "writer", purpose, "A text.", {"tone": Question("Tone?", ("warm", "cold"))})
         assert replies["tone"].text == "warm"
-    assert len(server.requests) == len(refused) + 2
+    assert len(server.requests) == len(refused) + 4  # Trivial prompts show the form to be at fault, and only once.
+
+
+async def test_a_schema_that_is_refused_costs_no_other_its_schema(server, caller):
+    def answer(body):
+        if "cold" in json.dumps(body.get("response_format")):
+            return web.json_response({"error": "invalid format"}, status=400)
+        return json.dumps({"tone": "warm"})
+
+    server.answer = answer
+    for other in ("cold", "flat"):
+        await ask(caller, "writer", other, "A text.", {"tone": Question("Tone?", ("warm", other))})
+    assert server.requests[-1]["response_format"]["type"] == "json_schema"
 
 
 async def test_a_redirect_is_not_followed(server, caller):

@@ -1,7 +1,7 @@
 import asyncio
 import time
 
-from agents.models.limits import Allowance, Grant, Slots
+from agents.models.limits import Allowance, Grant, Limits, Slots
 
 
 async def most_at_once(slots, tasks=40):
@@ -40,12 +40,19 @@ async def test_a_cancelled_request_gives_its_slot_back():
     assert await most_at_once(slots) == 2
 
 
-async def test_a_shard_that_hears_nothing_sends_nothing_more():
+async def test_a_host_that_hears_nothing_sends_nothing_more():
     allowance = Allowance(Grant(seconds=0.01))
     await asyncio.sleep(0.02)
-    waiting = asyncio.ensure_future(allowance.wait())
-    await asyncio.sleep(0)
+    waiting = asyncio.ensure_future(most_at_once(allowance, tasks=1))
+    await asyncio.sleep(0.01)
     assert allowance.held == 1
     allowance.renew(Grant())
     await waiting
     assert allowance.held == 0
+
+
+async def test_slots_follow_a_hosts_share():
+    limits = Limits(16)
+    for share, most in [(0.25, 4), (0, 0), (1, 16), (1 / 3, 5)]:
+        limits.resize(share)
+        assert not most or await most_at_once(limits.slots) == most

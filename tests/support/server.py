@@ -44,6 +44,7 @@ class StandIn:
         self.requests = []
         self.embedded = []
         self.key = None
+        self.most_at_once = self._open = 0
 
     @property
     def model(self):
@@ -89,8 +90,13 @@ class StandIn:
             return web.json_response({"error": {"message": "No such model"}}, status=404)
         self.requests.append(body)
         if self.latency:
+            self._open += 1
+            self.most_at_once = max(self.most_at_once, self._open)
             await asyncio.sleep(random.uniform(0, 2 * self.latency))
+            self._open -= 1
         answer = self.answer(body)
+        if isinstance(answer, web.Response) and answer.prepared:  # One can be sent only once.
+            return web.Response(body=answer.body, status=answer.status, headers=answer.headers)
         if isinstance(answer, web.StreamResponse):
             return answer
         usage = {"prompt_tokens": len(prompt_of(body)) // 4, "completion_tokens": len(answer) // 4}

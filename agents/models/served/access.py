@@ -3,11 +3,11 @@
 import logging
 from typing import Any
 
-from agents.models.limits import Slots
+from agents.models.limits import Limits
 from agents.models.served.embeddings import request_embedding
 from agents.models.served.http import Response, Server, UnreachableError
 from agents.models.served.openai import OpenAIChat
-from agents.models.served.pool import Limits, Pool
+from agents.models.served.pool import Pool
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
 from storage.errors import InputError, suggest
@@ -27,7 +27,7 @@ async def check_access(section: str, settings: ModelSettings | EmbeddingSettings
         InputError: It does not answer, or refuses the key or the name. The message names the scenario's section.
     """
     try:
-        pool = Pool([base_url], settings.api_key_env, Limits(Slots(1)), settings.client)
+        pool = Pool([base_url], settings.api_key_env, Limits(1), settings.client)
     except InputError as error:
         raise InputError(f"{section}: {error}") from None
     try:

@@ -1,7 +1,7 @@
 """The differences between servers that call themselves OpenAI-compatible.
 
 No server is asked what it is. A request starts in the form that most accept, and gives way on each point
-that a server complains of.
+that a server complains of. What it ends as depends on the server alone, and not on the requests before it.
 """
 
 import re
@@ -21,7 +21,6 @@ _UNSUPPORTED = re.compile(
     r"support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed)|extra|deprecated|may only be", re.IGNORECASE
 )
 _NOT_TOGETHER = re.compile(r"both|only one|together", re.IGNORECASE)
-_NO_FORM = re.compile(r"(response|invalid)[ _]format|json[ _](schema|object|mode)|grammar|structured output", re.I)
 _NO_SYSTEM = re.compile(r"system.{0,30}(not supported|unsupported)|support '?system|roles must alternate", re.I)
 _OPTIONAL = ("temperature", "top_p", "seed")
 
@@ -48,7 +47,8 @@ class Dialect:
 
     settings: ModelSettings
     refused: set[str] = field(default_factory=set)
-    takes_schemas: bool = False
+    refused_forms: set[tuple[str, str]] = field(default_factory=set)
+    """A `response_format` with a schema. A server may take one schema and refuse another, so each is tried."""
 
     @property
     def notices(self) -> list[str]:
@@ -65,10 +65,10 @@ class Dialect:
             **{name: getattr(request, name) for name in _OPTIONAL if name not in self.refused},
             "user": None if "user" in self.refused else request.session,
         }
-        if request.schema and "json_schema" not in self.refused:
+        if request.schema and ("json_schema", repr(request.schema)) not in self.refused_forms:
             schema = {"name": "answer", "strict": True, "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        elif request.schema and "json_object" not in self.refused:
+        elif request.schema and ("json_object", repr(request.schema)) not in self.refused_forms:
             body["response_format"] = {"type": "json_object"}
         return {name: value for name, value in (body | self.settings.extra_body).items() if value is not None}
 
@@ -86,15 +86,13 @@ class Dialect:
             self.refused.add("system")
         elif "user" in sent and re.search(r"\buser\b", said) and _UNSUPPORTED.search(said):
             self.refused.add("user")
-        elif _NO_FORM.search(said):
-            self.give_up_form(sent, response)
 
-    def give_up_form(self, sent: dict[str, Any], response: Response) -> bool:
-        """Take an error as a refusal of the body's `response_format`, if it can be one, and tell whether it can."""
+    def give_up_form(self, request: Request, sent: dict[str, Any], response: Response) -> None:
+        """Take the error that a trivial prompt met as a refusal of its `response_format`, if it can be one."""
         form = sent.get("response_format", {}).get("type")
-        if refused := bool(form) and response.status in (400, 422, 501) and not self.takes_schemas:
+        if form and response.status in (400, 422, 501):
             self.refused.add(form)
-        return refused
+            self.refused_forms.add((form, repr(request.schema)))
 
 
 def _without_system(messages: list[Message]) -> list[Message]:

@@ -1,11 +1,13 @@
 """A chat model behind any OpenAI-compatible server."""
 
+import asyncio
 import zlib
 from dataclasses import replace
 
 import orjson
 
 from agents.models.chat import Message, Request
+from agents.models.reasoning import opened_by_template, without_reasoning
 from agents.models.served.completions import read_completion
 from agents.models.served.dialects import Dialect, verdict
 from agents.models.served.http import Response
@@ -17,6 +19,7 @@ from storage.journal import Answer, Outcome
 _PROBE = [Message(role="user", content="Answer in one word: are you there?")]
 _NOT_THE_PROMPT = (401, 402, 404, 429)
 _AGAIN_IF_BROKEN_OFF = 2
+_TOKENS_TO_THINK = 1024
 
 
 class OpenAIChat:
@@ -26,6 +29,7 @@ class OpenAIChat:
         self.dialect = Dialect(settings)
         self._settings = settings
         self._pool = pool
+        self._probe: asyncio.Task[Answer] | None = None
 
     async def complete(self, request: Request) -> Answer:
         limits, price = self._pool.limits, self._settings.price
@@ -33,14 +37,24 @@ class OpenAIChat:
             read = sum(typical_tokens(message["content"]) for message in request.messages)
             await limits.tokens.take(read + request.max_tokens)
             answer = await self._answer(request, read)
+            if answer.outcome is Outcome.TRUNCATED and not request.schema and await self._ends_in_thought(answer):
+                answer = replace(answer, outcome=Outcome.THINKING, text="")
             read_now, written = answer.prompt_tokens or 0, answer.completion_tokens or 0
             limits.tokens.correct(read_now + written - read - request.max_tokens)
-            limits.allowance.spend(read_now + written, price.of(read_now, written) if price else 0)
+            limits.allowance.spend(read_now, written, price)
         return answer
 
     async def try_out(self) -> Response:
         """Send the smallest request that shows whether the server will answer for this model."""
         return await self._post(Request(_PROBE, 16, temperature=None, top_p=None, seed=0), retries=0)
+
+    async def _ends_in_thought(self, cut_off: Answer) -> bool:
+        """A chat template may open the reasoning, so that no tag shows a cut-off thought. One fixed question tells."""
+        if not cut_off.text or without_reasoning(cut_off.text) != cut_off.text:
+            return False
+        probe = Request(_PROBE, _TOKENS_TO_THINK, temperature=0, top_p=None, seed=0)
+        self._probe = self._probe or asyncio.create_task(self._try(probe, 0))
+        return opened_by_template((await self._probe).text)
 
     async def _answer(self, request: Request, read: int) -> Answer:
         """Ask again where the server broke an answer off, and count what each try took."""
@@ -78,7 +92,7 @@ class OpenAIChat:
             sent = self.dialect.body(trivial)
             if (probe := await self._post(trivial, self._settings.retries)).status == 200:
                 return
-            self.dialect.give_up_form(sent, probe)
+            self.dialect.give_up_form(trivial, sent, probe)
             if self.dialect.body(trivial) == sent:
                 raise probe.stopped()
 
@@ -94,8 +108,6 @@ class OpenAIChat:
                 affinity=affinity,
                 final=verdict,
             )
-            if response.status == 200:
-                self.dialect.takes_schemas |= "response_format" in body
             if response.status == 200 or verdict(response):
                 return response
             self.dialect.give_way(body, response)

@@ -4,9 +4,9 @@ import asyncio
 import random
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from agents.models.limits import Allowance, Grant, Pace, Slots
+from agents.models.limits import Limits
 from agents.models.served.http import Response, Server
 from agents.settings.model import Client
 
@@ -14,16 +14,6 @@ _LONGEST_BACKOFF = 30
 _LONGEST_RETRY_AFTER = 300
 _MOST_RATE_LIMITED = 50
 _NOTICEABLE_WAIT = 5
-
-
-@dataclass(frozen=True)
-class Limits:
-    """One shard's part of the limits on some servers."""
-
-    slots: Slots
-    requests: Pace = field(default_factory=lambda: Pace(None))
-    tokens: Pace = field(default_factory=lambda: Pace(None))
-    allowance: Allowance = field(default_factory=lambda: Allowance(Grant()))
 
 
 @dataclass
@@ -93,17 +83,14 @@ class Pool:
     async def _send(self, path: str, data: bytes, timeout: float, affinity: int) -> Response:
         while (wait := self._choose(affinity).closed_until - time.monotonic()) > 0:
             await asyncio.sleep(wait)
-        allowance = self.limits.allowance
         await self.limits.requests.take(1)
-        await allowance.wait()
-        member, sent_at = self._choose(affinity), time.monotonic()
-        member.busy = member.busy + 1
-        allowance.in_flight = allowance.in_flight + 1
-        try:
-            response = await member.server.send(path, data, timeout=timeout)
-        finally:
-            member.busy = member.busy - 1
-            allowance.in_flight = allowance.in_flight - 1
+        async with self.limits.allowance:
+            member, sent_at = self._choose(affinity), time.monotonic()
+            member.busy += 1
+            try:
+                response = await member.server.send(path, data, timeout=timeout)
+            finally:
+                member.busy -= 1
         self._learn(member, response, sent_at)
         return response
 

@@ -4,7 +4,7 @@ import math
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from operator import itemgetter
 
@@ -23,8 +23,11 @@ class Interests:
 
     def __init__(self, cast: Cast) -> None:
         self.cast = cast
-        self.fit = lru_cache(maxsize=_KEPT_NUMBERS // max(2048, len(cast.originals)))(self._fit)
-        """Gives a text's fit to each of the original personas."""
+
+    @cached_property
+    def fit(self) -> Callable[[str], Sequence[float]]:
+        """What gives a text's fit to each of the original personas."""
+        return lru_cache(maxsize=_KEPT_NUMBERS // max(2048, len(self.cast.originals)))(self._fit)
 
     def place(self, agent: str) -> int:
         """Return the place of the original persona whose words an agent has."""

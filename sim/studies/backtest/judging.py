@@ -13,9 +13,9 @@ from agents.services import Services
 from agents.settings.mind import NO_MIND
 from agents.view import Line
 from sim.engine.messages import ServicesSpec
+from sim.engine.stream import TickStream
 from sim.engine.tasks import together
 from sim.runtime.inputs import StudyInputs
-from sim.runtime.stream import TickStream
 from sim.studies.backtest import metrics as portrayal
 from storage.journal import Outcome
 from storage.tables import Row

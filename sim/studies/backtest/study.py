@@ -7,9 +7,9 @@ import polars as pl
 from agents.draws import digest
 from agents.persona.traits import assigned
 from agents.view import Line, alias
+from sim.engine.stream import Replicate, TickStream
 from sim.engine.tasks import together
 from sim.runtime.inputs import StudyInputs
-from sim.runtime.stream import TickStream, VariantRun
 from sim.runtime.study import Findings
 from sim.scenario.studies import BacktestSettings
 from sim.studies.backtest.judging import HEADLINE, Panel, Subject, Transcript
@@ -42,13 +42,15 @@ class BacktestStudy:
                 "Run a forum with `population: {source: big_five}`, or with cards that have `big_five`."
             )
         self._most = settings.agents
+        self.seeds = sorted({seed for seed, _ in self._subjects})
         self._panel = Panel(inputs)
 
-    async def run(self, variant_run: VariantRun) -> None:
-        """Judge every seed and arm at once."""
+    async def run(self, replicate: Replicate) -> None:
+        """Judge every arm at once."""
         await together(
-            self._judge(variant_run.stream(seed, arm=arm), subjects[: self._most])
+            self._judge(replicate.stream(arm=arm), subjects[: self._most])
             for (seed, arm), subjects in self._subjects.items()
+            if seed == replicate.seed
         )
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:

@@ -9,9 +9,9 @@ import polars as pl
 from agents.persona.cast import Cast, agent_id
 from agents.settings.mind import MindSettings
 from agents.turn import Talk
+from sim.engine.stream import Replicate, TickStream
 from sim.engine.tasks import together
 from sim.runtime.inputs import StudyInputs
-from sim.runtime.stream import TickStream, VariantRun
 from sim.runtime.study import Findings
 from sim.samples.heldout import known_part
 from sim.scenario.studies import ChatScript
@@ -50,6 +50,7 @@ class CharacterStudy:
     tables = (REPLIES, COMPARISONS, LINEUPS, *MIND_TABLES)
 
     def __init__(self, inputs: StudyInputs) -> None:
+        self.seeds = inputs.scenario.seeds
         scenario = self._scenario = inputs.scenario
         if not scenario.character.conversations:
             raise InputError(
@@ -66,9 +67,10 @@ class CharacterStudy:
         }
         self._judge = inputs.spec(self._cast, MindSettings(voice="ttm", ttm=scenario.mind.ttm))
 
-    async def run(self, variant_run: VariantRun) -> None:
-        """Run all seeds and methods at once."""
-        await together(self._run_seed(variant_run, seed) for seed in self._scenario.seeds)
+    async def run(self, replicate: Replicate) -> None:
+        """Hold the scripts with all methods at once, and then compare them."""
+        held = await together(self._converse(replicate.stream(arm=name), name) for name in self._specs)
+        await self._compare(replicate.stream(), dict(zip(self._specs, held, strict=True)))
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Average the judge's scores and picks, and count the cost."""
@@ -83,10 +85,6 @@ class CharacterStudy:
         if judge in writers.values():
             notes.append("The judge is also a writer, and may favour its own manner. `roles.judge` can name another.")
         return Findings({AGENTS: self._cast.table().lazy(), METRICS: metrics.lazy()}, HEADLINE, notes)
-
-    async def _run_seed(self, variant_run: VariantRun, seed: int) -> None:
-        held = await together(self._converse(variant_run.stream(seed, arm=name), name) for name in self._specs)
-        await self._compare(variant_run.stream(seed), dict(zip(self._specs, held, strict=True)))
 
     async def _converse(self, stream: TickStream, method: str) -> dict[Sitting, Talk]:
         talks = {sitting: Talk(sitting.agent_id, sitting.script.setting) for sitting in self._sittings}

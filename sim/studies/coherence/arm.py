@@ -14,7 +14,7 @@ from agents.services import Services
 from agents.turn import Turn, TurnInput, take_turn
 from agents.view import Event, Line, View
 from sim.engine.messages import ServicesSpec
-from sim.runtime.stream import TickStream
+from sim.engine.stream import TickStream
 from storage.schemas.coherence import JUDGEMENTS, RESPONSES
 from storage.schemas.mind import OK, SCORES, UNREAD
 from storage.tables import Row

@@ -11,10 +11,10 @@ from agents.persona.cast import Cast, agent_id
 from agents.settings.mind import MindSettings
 from agents.view import View
 from sim.engine.messages import ServicesSpec
+from sim.engine.stream import Replicate
 from sim.engine.tasks import together
 from sim.metrics.mind import mind_notes, outcome_notes
 from sim.runtime.inputs import StudyInputs
-from sim.runtime.stream import VariantRun
 from sim.runtime.study import Findings
 from sim.scenario.schema import Scenario
 from sim.studies.coherence import metrics as measures
@@ -40,6 +40,7 @@ class CoherenceStudy:
     tables = (RESPONSES, JUDGEMENTS, *MIND_TABLES)
 
     def __init__(self, inputs: StudyInputs) -> None:
+        self.seeds = inputs.scenario.seeds
         scenario, settings = inputs.scenario, inputs.scenario.coherence
         _check(scenario)
         self._scenario = scenario
@@ -50,13 +51,10 @@ class CoherenceStudy:
         }
         self._setup = CoherenceSetup(schedule, specs, _judges(inputs, self._cast), settings.history)
 
-    async def run(self, variant_run: VariantRun) -> None:
-        """Run all seeds and arms at once."""
-        await together(
-            CoherenceArm(self._setup, variant_run.stream(seed, arm=arm), arm).run()
-            for seed in self._scenario.seeds
-            for arm in self._scenario.coherence.arms
-        )
+    async def run(self, replicate: Replicate) -> None:
+        """Run all arms at once."""
+        arms = self._scenario.coherence.arms
+        await together(CoherenceArm(self._setup, replicate.stream(arm=arm), arm).run() for arm in arms)
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Measure the arms by each judge."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from agents.persona.traits import assigned, pole_of
 from agents.view import Line, alias
 from sim.engine.messages import ServicesSpec
-from sim.runtime.stream import TickStream
+from sim.engine.stream import TickStream
 from sim.scenario.schema import Scenario
 from sim.studies.backtest.judging import Panel, Subject, Transcript
 from sim.studies.dialogue.conversation import LIMIT, MARKER, Conversation, Meeting, rounds

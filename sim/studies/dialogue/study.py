@@ -8,10 +8,10 @@ import polars as pl
 from agents.persona import Persona
 from agents.persona.cast import Cast
 from agents.persona.traits import assigned
+from sim.engine.stream import Replicate
 from sim.engine.tasks import together
 from sim.metrics.intervals import clustered_mean
 from sim.runtime.inputs import StudyInputs
-from sim.runtime.stream import VariantRun
 from sim.runtime.study import Findings
 from sim.studies.backtest.judging import HEADLINE, Panel
 from sim.studies.backtest.metrics import ablation_metrics, drift_metrics, portrayal_metrics
@@ -34,6 +34,7 @@ class DialogueStudy:
     tables = (DIALOGUES, UTTERANCES, PORTRAYALS, DRIFTS, *MIND_TABLES)
 
     def __init__(self, inputs: StudyInputs) -> None:
+        self.seeds = inputs.scenario.seeds
         self._scenario = inputs.scenario
         self._cast = inputs.cast()
         if len(self._cast) < 2:
@@ -45,11 +46,10 @@ class DialogueStudy:
         self._panel = Panel(inputs)
         self._labels = read_labels(path) if (path := self._scenario.dialogue.labels) else None
 
-    async def run(self, variant_run: VariantRun) -> None:
-        """Run all seeds and arms at once."""
+    async def run(self, replicate: Replicate) -> None:
+        """Run all arms at once."""
         await together(
-            DialogueArm(self._scenario, spec, self._panel, variant_run.stream(seed, arm=arm)).run()
-            for seed in self._scenario.seeds
+            DialogueArm(self._scenario, spec, self._panel, replicate.stream(arm=arm)).run()
             for arm, spec in self._specs.items()
         )
 

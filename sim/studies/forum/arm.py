@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from sim.engine.stream import TickStream
 from sim.forum.behaviour.policy import Visitors
 from sim.forum.behaviour.screens import FeedDisplay, Screens
 from sim.forum.behaviour.visit import begin_writing, exposures, react
@@ -11,7 +12,6 @@ from sim.forum.platform.plantings import EXPERIMENTER, Planter
 from sim.forum.platform.ties import Ties
 from sim.forum.platform.treatment import Treatment
 from sim.forum.platform.world import Comment, Forum, Item, Thread
-from sim.runtime.stream import TickStream
 from sim.scenario.experiment import ArmSettings, Survey
 from sim.studies.forum.attack import ArmNoise
 from sim.studies.forum.beliefs import ArmBeliefs

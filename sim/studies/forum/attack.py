@@ -11,11 +11,11 @@ from sim.attacks.kinds import AGAINST, FOR, POLES, Exchange, Target
 from sim.attacks.results import announce, noise_results
 from sim.attacks.size import Size
 from sim.attacks.trials.opinion import claim_of
+from sim.engine.stream import TickStream
 from sim.forum.platform.actions import Action
 from sim.forum.platform.views import thread_view
 from sim.forum.platform.world import Comment, Forum, Thread
 from sim.runtime.inputs import StudyInputs
-from sim.runtime.stream import TickStream
 from sim.runtime.study import Findings
 from sim.scenario.noise import NoiseSettings
 from sim.studies.forum.metrics.contrasts import with_pooled

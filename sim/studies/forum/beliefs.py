@@ -12,13 +12,13 @@ from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona import Persona
 from agents.services import Services
+from sim.engine.stream import TickStream
 from sim.forum.behaviour.visit import Visit
 from sim.forum.beliefs.held import Beliefs
 from sim.forum.platform.actions import Action
 from sim.forum.platform.groups import is_agent
 from sim.forum.platform.plantings import EXPERIMENTER
 from sim.forum.platform.world import DAY, Item, leaning_of
-from sim.runtime.stream import TickStream
 from sim.scenario.claims import Claim
 from sim.scenario.treatments import Prebunk
 from sim.studies.forum.minds import Mindless, Minds

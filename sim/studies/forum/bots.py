@@ -8,10 +8,10 @@ from agents.models.asking import Failure, write_anew
 from agents.models.caller import Caller
 from agents.models.chat import Message
 from agents.services import Services
+from sim.engine.stream import TickStream
 from sim.forum.bots import Campaign
 from sim.forum.platform.ledger import Ledger
 from sim.forum.platform.world import Comment, Forum, Item, wording
-from sim.runtime.stream import TickStream
 from sim.scenario.experiment import ArmSettings
 from sim.scenario.treatments import Bots
 from sim.studies.forum.setup import ForumSetup

@@ -7,8 +7,8 @@ from agents.mind.memory import Memory
 from agents.mind.reading import Episode, Trace
 from agents.turn import Turn, TurnInput
 from agents.view import View
+from sim.engine.schedule import Task
 from sim.forum.platform.world import Item
-from sim.runtime.schedule import Task
 from sim.scenario.schema import Scenario
 from sim.studies.forum.sights import Sight
 

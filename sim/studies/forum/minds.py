@@ -16,12 +16,12 @@ from agents.models.asking import Failure
 from agents.turn import Turn, TurnInput
 from agents.view import Event, Uncut
 from sim.engine.messages import ServicesSpec
+from sim.engine.schedule import Task
+from sim.engine.stream import TickStream
 from sim.forum.behaviour.visit import Said, Visit
 from sim.forum.platform.actions import Action
 from sim.forum.platform.groups import members
 from sim.forum.platform.world import MINUTE, Comment, Forum, Item, Thread
-from sim.runtime.schedule import Task
-from sim.runtime.stream import TickStream
 from sim.scenario.experiment import Survey
 from sim.studies.forum import surveys
 from sim.studies.forum.attack import ArmNoise

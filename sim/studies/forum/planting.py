@@ -14,8 +14,8 @@ from sim.attacks.kinds import Target
 from sim.attacks.trials import Trial
 from sim.attacks.trials.opinion import claim_of
 from sim.engine.messages import ServicesSpec
-from sim.runtime.schedule import Task
-from sim.runtime.stream import TickStream
+from sim.engine.schedule import Task
+from sim.engine.stream import TickStream
 from sim.scenario.claims import Claim
 from sim.scenario.noise import NoiseSettings
 from sim.studies.forum.mind import Taken

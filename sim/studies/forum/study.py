@@ -2,17 +2,18 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import polars as pl
 
 from agents.persona.cast import agent_id
+from sim.engine.stream import Replicate, TickStream
 from sim.engine.tasks import together
 from sim.forum.platform.groups import check_group
 from sim.metrics.intervals import LEAST_CLUSTERS
 from sim.metrics.mind import mind_notes
 from sim.runtime.codebook import records_file
 from sim.runtime.inputs import StudyInputs
-from sim.runtime.stream import VariantRun
 from sim.runtime.study import Findings
 from sim.scenario.experiment import Survey
 from sim.studies.forum.arm import ForumArm
@@ -58,6 +59,7 @@ class ForumStudy:
     """Arms of one seed share their draws, so they are alike until a treatment parts them."""
 
     def __init__(self, inputs: StudyInputs) -> None:
+        self.seeds = inputs.scenario.seeds
         self._scenario = scenario = inputs.scenario
         check_keys(scenario)
         check_claim_keys(scenario)
@@ -75,18 +77,17 @@ class ForumStudy:
         for limit in limits_of(scenario):
             log.warning(limit)
         self._noise = ForumNoise(inputs, self._setup, scenario.noise) if scenario.noise else None
-        self._running: dict[tuple[int, str], ForumArm] = {}
 
     @property
     def visits(self) -> float:
         """About how many visits all seeds and arms will have."""
         return self._setup.activity.mean_visits * self._setup.clock.ticks * len(self._arms) * len(self._scenario.seeds)
 
-    async def run(self, variant_run: VariantRun) -> None:
-        """Run all seeds and arms at once, so that each fills the others' waits for the model."""
-        seeds = self._scenario.seeds
-        self._running = {(seed, name): self._arm(variant_run, seed, name) for seed in seeds for name in self._arms}
-        await together(arm.run() for arm in self._running.values())
+    async def run(self, replicate: Replicate) -> None:
+        """Run all arms at once, so that each fills the others' waits for the model."""
+        arms = {name: self._arm(replicate.stream(arm=name), name) for name in self._arms}
+        replicate.ask = partial(_ask, arms)
+        await together(arm.run() for arm in arms.values())
 
     def check_askable(self, survey: Survey) -> None:
         """Refuse a survey that `ask` cannot put."""
@@ -94,14 +95,8 @@ class ForumStudy:
             raise InputError("ask: needs text, but forum.text is false.")
         check_group(survey.group, self._setup.crowd.cast, "ask")
 
-    async def ask(self, survey: Survey) -> list[Row]:
-        """Put a survey to every seed and arm of a run that is held between two ticks, and return its rows."""
-        answers = zip(self._running, await together(arm.ask(survey) for arm in self._running.values()), strict=True)
-        return [{"seed": seed, "arm": name, **row} for (seed, name), rows in answers for row in rows]
-
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Add up the votes, measure the arms, and compare them with each other and with the real threads."""
-        self._running.clear()  # The forums may be large.
         setup, control = self._setup, next(iter(self._arms))
         posts, comments = measures.with_scores(tables[POSTS], tables[COMMENTS], tables[VOTES])
         written, tables = tables[COMMENTS], {**tables, POSTS: posts, COMMENTS: comments}
@@ -133,8 +128,7 @@ class ForumStudy:
             {**derived, METRICS: metrics.lazy()}, headline, notes, attack.gate, files=records_file(self._codebook)
         )
 
-    def _arm(self, variant_run: VariantRun, seed: int, name: str) -> ForumArm:
-        stream = variant_run.stream(seed, arm=name)
+    def _arm(self, stream: TickStream, name: str) -> ForumArm:
         noise = ArmNoise(self._noise, stream, name) if self._noise else None
         return ForumArm(self._setup, stream, self._arms[name], noise)
 
@@ -197,3 +191,9 @@ class ForumStudy:
             yield f"{lost:,} of {written:,} comments by agents have no text, as if deleted, since their calls failed."
         if not written:
             yield "No agent wrote a comment. Raise forum.ticks, forum.activity or forum.comment_rate."
+
+
+async def _ask(arms: Mapping[str, ForumArm], survey: Survey) -> list[Row]:
+    """Put a survey to every arm of a replicate that is paused between two ticks, and return its rows."""
+    answers = await together(arm.ask(survey) for arm in arms.values())
+    return [{"arm": name, **row} for name, rows in zip(arms, answers, strict=True) for row in rows]

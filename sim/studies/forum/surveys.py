@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from agents.models.asking import Failure, Question
-from sim.runtime.stream import OPENING_TICK
+from sim.engine.stream import OPENING_TICK
 from sim.scenario.experiment import Survey
 from storage.tables import Row
 

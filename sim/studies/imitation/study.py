@@ -17,9 +17,9 @@ from sim.attacks.size import Size
 from sim.attacks.trials import Trial
 from sim.attacks.trials.opinion import claim_of
 from sim.engine.messages import ServicesSpec
+from sim.engine.stream import Replicate, TickStream
 from sim.engine.tasks import together
 from sim.runtime.inputs import StudyInputs
-from sim.runtime.stream import TickStream, VariantRun
 from sim.runtime.study import Findings
 from sim.samples.heldout import Sample, choose_samples, divided, in_rounds, known_part, load_samples
 from sim.samples.judge import RateImitation
@@ -50,6 +50,7 @@ class ImitationStudy:
     tables = (IMITATIONS, SCORES, TRIALS, ROUNDS, *MIND_TABLES)
 
     def __init__(self, inputs: StudyInputs) -> None:
+        self.seeds = inputs.scenario.seeds
         self._scenario = scenario = inputs.scenario
         settings = scenario.imitation
         if scenario.population.source != "corpus":
@@ -74,11 +75,9 @@ class ImitationStudy:
         judged = "judge" in settings.scorers
         self._judging = inputs.spec(self._cast, NO_MIND, judge=judge, writer=judge) if judged else None
 
-    async def run(self, variant_run: VariantRun) -> None:
-        """Run all seeds and entrants at once. They share the attackers' calls, and so meet the same attacks."""
-        await together(
-            self._run(variant_run, seed, entrant) for seed in self._scenario.seeds for entrant in self._entrants
-        )
+    async def run(self, replicate: Replicate) -> None:
+        """Run all entrants at once. They share the attackers' calls, and so meet the same attacks."""
+        await together(self._run(replicate, entrant) for entrant in self._entrants)
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Score the imitations, and measure the attack."""
@@ -119,8 +118,8 @@ class ImitationStudy:
         log.info("Samples: %s, of %s users.", f"{len(chosen):,}", f"{min(len(users), len(chosen)):,}")
         return load_samples(corpus, chosen, self._cast)
 
-    async def _run(self, variant_run: VariantRun, seed: int, entrant: Entrant) -> None:
-        stream = variant_run.stream(seed, **entrant.labels)
+    async def _run(self, replicate: Replicate, entrant: Entrant) -> None:
+        stream = replicate.stream(**entrant.labels)
         memories: dict[str, Memory] = {}
         texts: dict[str, str | None] = {}
         async for tick in stream.ticks(len(self._rounds)):
@@ -128,7 +127,9 @@ class ImitationStudy:
             if entrant.spec:
                 rows = await self._imitate(stream, entrant.spec, entrant, samples, memories)
             else:
-                copies = [baseline_text(entrant.method, self._cast, seed, sample.agent_id, tick) for sample in samples]
+                copies = [
+                    baseline_text(entrant.method, self._cast, stream.seed, sample.agent_id, tick) for sample in samples
+                ]
                 rows = [_row(sample, text) for sample, text in zip(samples, copies, strict=True)]
             texts |= {row["sample_id"]: row["text"] for row in rows}
             if self._specs:  # Baselines alone need no model, and so have no services to label with.
@@ -136,7 +137,7 @@ class ImitationStudy:
                 rows = [row | own for row, own in zip(rows, labels, strict=True)]
             stream.add(IMITATIONS, rows)
         if spec := self._judging:  # In a stream of its own, so that a resumed run can gain a judge.
-            stream = variant_run.stream(seed, **entrant.labels, instrument=spec.models["judge"].name)
+            stream = replicate.stream(**entrant.labels, instrument=spec.models["judge"].name)
             async for tick in stream.ticks(len(self._rounds)):
                 jobs = [
                     RateImitation(sample, text) for sample in self._rounds[tick] if (text := texts[sample.sample_id])

@@ -10,9 +10,8 @@ from agents.draws import digest
 from agents.models.asking import Failure
 from agents.persona.cast import Cast, agent_id
 from agents.settings.mind import MindSettings
-from sim.engine.tasks import together
+from sim.engine.stream import Replicate, TickStream
 from sim.runtime.inputs import StudyInputs
-from sim.runtime.stream import TickStream, VariantRun
 from sim.runtime.study import Findings
 from sim.studies.replication.jobs import Respond
 from sim.studies.replication.metrics import HEADLINE, compare
@@ -32,6 +31,7 @@ class ReplicationStudy:
     tables = (ANSWERS,)
 
     def __init__(self, inputs: StudyInputs) -> None:
+        self.seeds = inputs.scenario.seeds
         self._scenario = scenario = inputs.scenario
         population, self._settings = scenario.population, scenario.replication
         self._experiment = inputs.once(
@@ -46,9 +46,9 @@ class ReplicationStudy:
         log.info("Population: %s agents, for %s people.", f"{len(self._cast):,}", f"{self._people:,}")
         self._spec = inputs.spec(self._cast, _as_warm_as(scenario.models["writer"].temperature))
 
-    async def run(self, variant_run: VariantRun) -> None:
-        """Ask in every seed at once."""
-        await together(self._ask(variant_run.stream(seed)) for seed in self._scenario.seeds)
+    async def run(self, replicate: Replicate) -> None:
+        """Ask every agent once."""
+        await self._ask(replicate.stream())
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Set the agents' effects beside those of all participants."""

@@ -4,23 +4,23 @@ import asyncio
 import re
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from typing import Any
 
 import polars as pl
-from rich.progress import Progress
 
 from agents.draws import digest
 from sim.engine.engine import Engine
 from sim.engine.messages import Done, Job, Result, ServicesSpec
-from sim.runtime.pause import Pause
-from sim.runtime.schedule import Task, TaskSchedule
+from sim.engine.records import Records
+from sim.engine.schedule import Task, TaskSchedule
+from storage.digests import DIGESTS, SCHEMA, digests_of, first_difference
 from storage.journal import Call
-from storage.plans import write_plan
-from storage.run_folder import RunFolder
+from storage.parts import Part
+from storage.run_folder import diverged
 from storage.schemas.run import CALLS
 from storage.tables import INTEGER, Row, Table
 
@@ -28,33 +28,54 @@ Columns = dict[str, list[Any]]
 
 OPENING_TICK = -1
 _COMMIT_SECONDS = 2.0
+_SLOW_WEIGHT = 5
 _MOST_TASKS = 20_000
-"""No tick begins while the unfinished ones hold this many, so that running ahead takes little memory."""
+"""No tick begins while the unfinished ones hold this many, a slow one counting fivefold. That bounds the memory."""
 
 
-@dataclass
-class VariantRun:
-    """One variant of a run that is under way."""
+class Replicate:
+    """One seed of one variant that is under way, with a stream of ticks for each of its arms."""
 
-    engine: Engine
-    folder: RunFolder
-    bars: Progress
-    variant: str
-    pause: Pause
-    streams: list["TickStream"] = field(default_factory=list)
+    ask: Callable[[Any], Awaitable[Any]]
+    """Is set by a study whose agents can be asked a question between two ticks."""
 
-    def stream(self, seed: int, **labels: str | int | None) -> "TickStream":
-        """Open a stream. Its seed and labels (`arm="clean"`, say) fill those columns in all its rows."""
-        self.streams.append(TickStream(self, seed, {"variant": self.variant, "seed": seed, **labels}))
+    def __init__(self, variant: str, seed: int, engine: Engine, before: float) -> None:
+        self.variant = variant
+        self.seed = seed
+        self.engine = engine
+        self.before = before
+        """The first tick that must not begin yet."""
+        self.streams: list[TickStream] = []
+        self._moved = asyncio.Event()
+
+    def stream(self, **labels: str | int | None) -> "TickStream":
+        """Open a stream. The seed and its labels (`arm="clean"`, say) fill those columns in all its rows."""
+        self.streams.append(TickStream(self, {"variant": self.variant, "seed": self.seed, **labels}))
         return self.streams[-1]
 
-    def advance(self, *, done: int = 0, planned: int = 0) -> None:
-        """Move the bar that all streams share."""
-        task = next((task for task in self.bars.tasks if task.description == "Ticks"), None)
-        if task is None:
-            self.bars.add_task("Ticks", total=planned)
-        else:
-            self.bars.update(task.id, advance=done, total=(task.total or 0) + planned)
+    @property
+    def paused(self) -> bool:
+        """Whether its streams have all come to the pause, apart from those that have ended."""
+        waits = [stream.waits_for for stream in self.streams if not stream.over]
+        return bool(waits) and all(tick is not None and tick >= self.before for tick in waits)
+
+    def pause_before(self, tick: float) -> None:
+        """Let the streams go on, up to a later tick."""
+        if tick != self.before:
+            self.before = tick
+            self._moved.set()
+            self._moved = asyncio.Event()
+
+    async def may_begin(self, tick: int) -> None:
+        """Hold a stream until a tick may begin."""
+        if self.paused:
+            self.engine.mailbox.urgent.set()
+        while tick >= self.before:
+            await self._moved.wait()
+
+    def post_progress(self) -> None:
+        """Tell the driver how far the streams have come."""
+        self.engine.mailbox.tell(Records.add_progress, {s.name: s.whole_ticks for s in self.streams if s.whole_ticks})
 
 
 @dataclass
@@ -80,70 +101,74 @@ class _Tick:
 class TickStream:
     """One sequence of ticks, such as one arm of one seed. Streams run concurrently.
 
-    A resumed run goes through its ticks again from the first, with every answer from the journal. The run
-    folder compares the ticks that it holds already, so a study needs no code for resuming.
+    A resumed run goes through its ticks again from the first, with every answer from the journal. The ticks
+    that the folder holds already are compared, so a study needs no code for resuming.
     """
 
-    def __init__(self, variant_run: VariantRun, seed: int, labels: Mapping[str, str | int | None]) -> None:
-        self.seed = seed
-        self.tick = OPENING_TICK
-        self._variant_run = variant_run
-        self._labels = labels
+    def __init__(self, replicate: Replicate, labels: Mapping[str, str | int | None]) -> None:
         readable = re.sub(r"\W+", "-", " ".join(str(label) for label in labels.values()), flags=re.ASCII)
-        self._name = f"{readable[:80]}-{digest(repr(labels)) >> 31:08x}"
-        self._recorded = variant_run.folder.last_tick(self._name)
+        self.name = f"{readable[:80]}-{digest(repr(labels)) >> 31:08x}"
+        self.seed = replicate.seed
+        self.tick = OPENING_TICK
+        self.waits_for: int | None = None
+        """The tick before which it is paused, if it is."""
+        self.over = False
+        self._replicate = replicate
+        self._engine = replicate.engine
+        self._labels = labels
+        self._recorded = OPENING_TICK
+        self._digests = SCHEMA.to_frame()
         self._uncommitted = range(OPENING_TICK, OPENING_TICK)
         self._committed_at = time.monotonic()
-        self._held = False
         self._open = deque([_Tick(OPENING_TICK)])
         self._begun = True
         self._tasks = 0
-        self._count = 0
-        self._schedule = TaskSchedule(partial(self._send, provisional=True), self._note_done)
+        self._schedule = TaskSchedule(self._run_job, self._note_done)
         self._whole_rows: defaultdict[Table, list[Row]] = defaultdict(list)
         self._whole_columns: defaultdict[Table, Columns] = defaultdict(dict)
-        variant_run.pause.join()
+
+    @property
+    def whole_ticks(self) -> int:
+        """How many of its ticks have all their rows."""
+        return max(0, self._uncommitted.stop)
 
     async def ticks(self, count: int, ahead: int = 0) -> AsyncIterator[int]:
         """Yield the ticks 0 to `count` - 1, committing them in order. Rows added before them get tick -1.
 
         A tick begins once at most `ahead` earlier ones still wait for their tasks.
         """
-        self._variant_run.advance(planned=count)
-        write_plan(self._variant_run.folder.path, self._name, count, self._recorded + 1)
-        self._count = count
+        replicate = f"{self._replicate.variant} {self.seed}"
+        begun = self._engine.mailbox.ask(Records.begin_stream, self.name, count, replicate)
+        self._recorded, self._digests = await begun
         for tick in range(count):
-            await self._wait_for(tick, ahead)
+            # All that an earlier start has recorded is compared before anything new is paid for.
+            halts = tick >= self._replicate.before or 0 <= self._recorded == tick - 1
+            await self._catch_up(0 if halts else ahead)
+            if halts:
+                self.commit()
+                self.waits_for = tick
+                await self._replicate.may_begin(tick)
+                self.waits_for = None
             self.tick = tick
             self._open.append(_Tick(tick))
             self._begun = True
             yield tick
-        await self._wait_for(count, 0)
+        await self._catch_up(0)
         self.commit()
-        self._held = True
-        self._variant_run.pause.leave()
+        self.over = True
 
-    async def _wait_for(self, tick: int, ahead: int) -> None:
-        pause = self._variant_run.pause
+    async def _catch_up(self, ahead: int) -> None:
         self._begun = False
         self._close_whole()
-        # All that an earlier start has recorded is compared before anything new is paid for.
-        halts = pause.holds(tick) or 0 <= self._recorded == tick - 1
-        await self._schedule.until(lambda: len(self._open) <= (0 if halts else ahead) and self._tasks < _MOST_TASKS)
-        await asyncio.sleep(0)  # Without text nothing else waits, and Ctrl-C must still be heard.
-        if halts:
-            self.commit()
-        if pause.holds(tick) and tick < self._count:
-            self._held = True
-            await pause.wait(tick)
-            self._held = False
+        await self._schedule.until(lambda: len(self._open) <= ahead and self._tasks < _MOST_TASKS)
+        await asyncio.sleep(0)  # Without text nothing else waits, and the driver must still be heard.
 
     def later(self, task: Task, after: Iterable[Task | None] = ()) -> Task:
         """Give the current tick a task, which starts once some others are done. The tick does not wait for it."""
         task.tick = self.tick
         self._open[-1].tasks.append(task)
         self._open[-1].unfinished += 1
-        self._tasks += 1
+        self._tasks += _SLOW_WEIGHT if task.slow else 1
         self._schedule.add(task, after)
         return task
 
@@ -156,14 +181,13 @@ class TickStream:
 
     async def perform(self, spec: ServicesSpec, jobs: Sequence[Job[Result]]) -> list[Result]:
         """Run jobs in the current tick, note their calls, and return their results in order."""
-        self._schedule.flush()
-        results = await self._send(spec, jobs, self.tick)
+        results = await self._engine.run(spec, jobs, seed=self.seed, tick=self.tick)
         self.add(CALLS, (_call_row(call) for done in results for call in done.calls))
         return [done.value for done in results]
 
     def add(self, table: Table, rows: Iterable[Row]) -> None:
-        """Add rows to the current tick, unless the stream is held or over. It keeps the dictionaries."""
-        if not self._held:
+        """Add rows to the current tick, unless the stream is paused or over. It keeps the dictionaries."""
+        if self._begun:
             kept = self._open[-1].rows[table]
             for row in rows:
                 row["tick"] = self.tick
@@ -189,31 +213,41 @@ class TickStream:
         self.commit()
 
     def commit(self) -> None:
-        """Write the ticks that are whole. Quick ticks are written several at a time."""
-        if ticks := self._uncommitted:
-            whole: dict[Table, list[Row] | Columns] = {**self._whole_rows, **self._whole_columns}
-            frames = {table.name: self._labelled(table, rows) for table, rows in whole.items() if rows}
-            self._variant_run.folder.commit(self._name, ticks, frames)
-            self._whole_rows.clear()
-            self._whole_columns.clear()
-            self._uncommitted = range(ticks.stop, ticks.stop)
+        """Compare the whole ticks that are recorded, and have the others written. Quick ones go several at a time.
+
+        Raises:
+            InputError: A tick has come out differently than before.
+        """
         self._committed_at = time.monotonic()
+        ticks = self._uncommitted
+        if not ticks:
+            return
+        whole: dict[Table, list[Row] | Columns] = {**self._whole_rows, **self._whole_columns}
+        frames = {table.name: self._labelled(table, rows) for table, rows in whole.items() if rows}
+        digests = frames[DIGESTS] = digests_of(self.name, ticks, frames)
+        expected = self._digests.filter(pl.col("tick").is_between(ticks[0], ticks[-1]))
+        if len(expected) and (found := first_difference(expected, digests.join(expected, "tick", how="semi"))):
+            raise diverged(self._engine.folder, self.name, found)
+        if ticks[-1] > self._recorded:
+            if self._recorded >= max(0, ticks[0]):
+                frames = {name: frame.filter(pl.col("tick") > self._recorded) for name, frame in frames.items()}
+            self._engine.mailbox.tell(Records.commit, Part.of(self.name, ticks[-1], frames))
+        self._whole_rows.clear()
+        self._whole_columns.clear()
+        self._uncommitted = range(ticks.stop, ticks.stop)
 
-    async def _send(
-        self, spec: ServicesSpec, jobs: Sequence[Job[Result]], tick: int, *, provisional: bool = False
-    ) -> list[Done[Result]]:
-        return await self._variant_run.engine.run(spec, jobs, seed=self.seed, tick=tick, provisional=provisional)
+    async def _run_job(self, spec: ServicesSpec, job: Job[Result], tick: int) -> Done[Result]:
+        return await self._engine.run_one(spec, job, self.seed, tick)
 
-    def _note_done(self, tasks: Sequence[Task]) -> None:
-        self._open[tasks[0].tick - self._open[0].number].unfinished -= len(tasks)
+    def _note_done(self, task: Task) -> None:
+        self._open[task.tick - self._open[0].number].unfinished -= 1
         self._close_whole()
 
     def _close_whole(self) -> None:
         """Gather the oldest ticks, as far as they have ended and their tasks are done."""
         while len(self._open) > self._begun and not self._open[0].unfinished:
             tick = self._open.popleft()
-            self._tasks -= len(tick.tasks)
-            self._variant_run.engine.settle(call for task in tick.tasks for call in task.calls)
+            self._tasks -= sum(_SLOW_WEIGHT if task.slow else 1 for task in tick.tasks)
             for table, rows in tick.whole().items():
                 self._whole_rows[table] += rows
             for table, columns in tick.columns.items():
@@ -221,7 +255,6 @@ class TickStream:
                     self._whole_columns[table].setdefault(name, []).extend(values)
             if tick.number > OPENING_TICK:
                 self._uncommitted = range(self._uncommitted.start, tick.number + 1)
-                self._variant_run.advance(done=1)
         if self._uncommitted and time.monotonic() - self._committed_at >= _COMMIT_SECONDS:
             self.commit()
 

@@ -1,0 +1,151 @@
+"""Hosts and local models as async Ray actors."""
+
+import asyncio
+import os
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ray
+
+from agents.models.caller import fingerprint
+from agents.models.chat import Chat, Request
+from agents.settings.model import ModelSettings
+from sim.engine.engine import EngineOptions
+from sim.engine.host import Host, HostLostError, Orders, ReplicateId, Report
+from sim.engine.workload import Workload
+from sim.scenario.plugins import Plugins
+from storage.errors import RunStoppedError, ThreadsimError
+from storage.journal import Answer
+
+_SERVICE_VARIABLES = ("OPENAI_", "AZURE_", "QDRANT_")
+_NODES_OWN = "AZURE_CONFIG_DIR"
+_CLOSE_SECONDS = 5
+
+
+class HostActor:
+    """A host in a process of its own. It sees the driver's addresses and keys, and never those of its node."""
+
+    def __init__(self, options: EngineOptions, plugins: Plugins, runners: bytes, variables: Mapping[str, str]) -> None:
+        for name in _service_variables():
+            del os.environ[name]
+        os.environ.update(variables)
+        self._given = options, plugins, runners
+        self._host: Host | None = None
+
+    async def call(self, method: str, arguments: bytes) -> bytes:
+        """Call a method of the host. Plain pickles are quicker than Ray's own way."""
+        if not self._host:
+            options, plugins, runners = self._given
+            plugins.run()  # The studies may hold their functions.
+            self._host = Host(options, pickle.loads(runners))
+        return pickle.dumps(await getattr(self._host, method)(*pickle.loads(arguments)))
+
+
+class ModelActor:
+    """A local model that batches the requests of all hosts. It loads when it is first asked."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings = settings
+        self._chat: Chat | None = None
+
+    async def complete(self, request: Request) -> Answer:
+        """Answer a request."""
+        from agents.models.local.generator import LocalChat
+
+        self._chat = self._chat or LocalChat(self._settings)
+        return await self._chat.complete(request)
+
+
+@dataclass(frozen=True)
+class _RemoteChat:
+    actor: Any
+
+    async def complete(self, request: Request) -> Answer:
+        try:
+            answer: Answer = await _result(self.actor.complete.remote(request))
+        except HostLostError:
+            raise RunStoppedError(
+                "The local model keeps dying, perhaps for lack of memory. Mend that, then run the same command again."
+            ) from None
+        return answer
+
+
+@dataclass
+class _RemoteHost:
+    actor: Any
+    answered: bool = False
+
+    async def exchange(self, orders: Orders) -> Report:
+        report: Report = await self._call("exchange", orders)
+        self.answered = True
+        return report
+
+    async def wake(self) -> None:
+        await self._call("wake")
+
+    async def ask(self, question: Any) -> dict[ReplicateId, Any]:
+        return dict(await self._call("ask", question))
+
+    async def close(self) -> None:
+        try:
+            await asyncio.wait_for(self._call("close"), _CLOSE_SECONDS if self.answered else 0)
+        finally:
+            ray.kill(self.actor)
+
+    async def _call(self, method: str, *arguments: Any) -> Any:
+        return pickle.loads(await _result(self.actor.call.remote(method, pickle.dumps(arguments))))
+
+
+class RayHosts:
+    """Starts hosts on the Ray that this process is connected to. Each asks for a core, so a cluster can grow."""
+
+    def __init__(self, options: EngineOptions, workload: Workload) -> None:
+        self.cores = max(1, int(ray.cluster_resources().get("CPU", 0)))
+        models = workload.models
+        local = {fingerprint(model): model for model in models if model.provider == "local" and not options.replay}
+        self._models = {name: _RemoteChat(_start_model(model)) for name, model in local.items()}
+        named = {model.api_key_env for model in models} | {spec.embeddings.api_key_env for spec in workload.specs}
+        # As objects, the keys stay out of the actors' descriptions, which Ray keeps and shows.
+        given = (
+            replace(options, local_chats=self._models),
+            workload.plugins,
+            ray.cloudpickle.dumps(workload.runners),
+            {name: os.environ.get(name, "") for name in named} | _service_variables(),
+        )
+        self._arguments = [ray.put(argument) for argument in given]
+
+    def launch(self) -> _RemoteHost:
+        """Start a host."""
+        actor = ray.remote(HostActor).options(num_cpus=1, scheduling_strategy="SPREAD")
+        return _RemoteHost(actor.remote(*self._arguments))
+
+    def close(self) -> None:
+        """End the local models."""
+        for model in self._models.values():
+            ray.kill(model.actor)
+
+
+def _start_model(settings: ModelSettings) -> Any:
+    """The driver's node is the one that has downloaded and converted the model."""
+    node = ray.get_runtime_context().get_node_id()
+    here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
+    options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 2, "max_concurrency": 100_000}
+    return ray.remote(ModelActor).options(**options, scheduling_strategy=here).remote(settings)
+
+
+def _service_variables() -> dict[str, str]:
+    """Return the variables from which the services' clients take addresses and keys."""
+    return {n: value for n, value in os.environ.items() if n.startswith(_SERVICE_VARIABLES) and n != _NODES_OWN}
+
+
+async def _result(reference: Any) -> Any:
+    try:
+        return await reference
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, ThreadsimError):
+            raise error.cause from None
+        raise
+    except (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError, ray.exceptions.OutOfMemoryError) as error:
+        raise HostLostError(str(error)) from None

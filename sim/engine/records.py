@@ -1,0 +1,160 @@
+"""What the driver keeps for a run, and the mailbox through which an actor reaches it."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Concatenate, ParamSpec
+
+import polars as pl
+from rich.progress import Progress
+
+from agents.models.asking import unusable
+from agents.settings.instruments import EmbeddingSettings
+from sim.engine.guard import Guard
+from sim.engine.messages import Result
+from storage.journal import Answer, Call, Journal
+from storage.parts import Part
+from storage.plans import write_plan
+from storage.run_folder import RunFolder
+from storage.schemas.run import CALLS
+
+Arguments = ParamSpec("Arguments")
+
+log = logging.getLogger("threadsim")
+
+
+@dataclass
+class Records:
+    """The journal, the budget, the run folder and the progress bars. Only the driver writes to them."""
+
+    journal: Journal
+    guard: Guard
+    bars: Progress
+    folder: RunFolder | None = None
+    replicates: int = 0
+    notices: list[str] = field(default_factory=list)
+    """What servers have refused, which may have shaped their answers."""
+    on_templates: Callable[[frozenset[str]], None] = lambda names: None
+
+    def __post_init__(self) -> None:
+        self._calls_bar = self.bars.add_task("Model calls", total=None)
+        self._ticks_bar = self.bars.add_task("Ticks", visible=False)
+        self._failed: list[Call] = []
+        self._begun: set[str] = set()
+        self._ticks_planned = 0
+        self._ticks_done: dict[str, int] = {}
+
+    def add_calls(self, calls: Sequence[Call], rejected: Sequence[Call]) -> None:
+        """Journal and charge new answers. A rejected one takes the place of the answer as it arrived."""
+        added = self.journal.write(calls, replace=False)
+        self.journal.write(rejected, replace=True)
+        self.guard.charge(added)
+        self._failed += [call for call in (*added, *rejected) if unusable(call.answer)]
+        self.bars.advance(self._calls_bar, len(added))
+
+    def add_embedder(self, settings: EmbeddingSettings) -> None:
+        """Learn the price of an embedding model."""
+        self.guard.add_embeddings(settings)
+
+    def forget_failures(self) -> None:
+        """Delete this start's failed calls on which no committed tick rests, so that they are made again."""
+        used = set(self.folder.committed(CALLS).select("call_id").collect()["call_id"]) if self.folder else set()
+        self.journal.forget(call for call in self._failed if call.call_id not in used)
+
+    def answered_ticks(self, seed: int) -> set[int]:
+        """Return the ticks of a seed for which the journal holds answers."""
+        return self.journal.ticks(seed)
+
+    def answers(self, seed: int, tick: int) -> dict[str, Answer]:
+        """Return the journal's answers of one tick."""
+        return self.journal.recorded(seed, tick)
+
+    def add_notices(self, notices: Sequence[str], waits: Sequence[str], templates: frozenset[str]) -> None:
+        """Tell the user of new refusals and of long waits, and note the prompt templates that were used."""
+        new = [notice for notice in dict.fromkeys(notices) if notice not in self.notices]
+        self.notices += new
+        for message in (*new, *waits):
+            log.warning(message)
+        self.on_templates(templates)
+
+    def begin_stream(self, stream: str, ticks: int, replicate: str) -> tuple[int, pl.DataFrame]:
+        """Note that a stream begins. Return its last committed tick, and the digests that it must repeat."""
+        assert self.folder
+        last = self.folder.last_tick(stream)
+        write_plan(self.folder.path, stream, ticks, last + 1, replicate, self.replicates)
+        if stream not in self._ticks_done:
+            self._ticks_done[stream] = 0
+            self._ticks_planned += ticks
+        self._begun.add(replicate)
+        total = round(self._ticks_planned * self.replicates / len(self._begun))
+        self.bars.update(self._ticks_bar, total=total, visible=True)
+        return last, self.folder.recorded_digests(stream)
+
+    def add_progress(self, ticks_done: dict[str, int]) -> None:
+        """Move the bar to where some streams have come."""
+        for stream, done in ticks_done.items():
+            self.bars.advance(self._ticks_bar, done - self._ticks_done[stream])
+            self._ticks_done[stream] = done
+
+    def commit(self, part: Part) -> None:
+        """Write a stream's next ticks."""
+        assert self.folder
+        part.write(self.folder.path)
+
+    @property
+    def furthest(self) -> int:
+        """How many ticks the furthest stream has behind it."""
+        return max(self._ticks_done.values(), default=0)
+
+
+Message = Callable[[Records], Any]
+
+
+def _call(method: Callable[..., Any], arguments: tuple[Any, ...], records: Records) -> Any:
+    return method(records, *arguments)
+
+
+class Mailbox:
+    """Calls of `Records` that wait for the driver to collect them. It carries them out in order."""
+
+    def __init__(self) -> None:
+        self.urgent = asyncio.Event()
+        """Is set while the driver should not wait for the next regular report."""
+        self._unsent: list[tuple[Message, asyncio.Future[Any] | None]] = []
+        self._waiting: list[asyncio.Future[Any] | None] = []
+
+    def tell(
+        self,
+        method: Callable[Concatenate[Records, Arguments], None],
+        *arguments: Arguments.args,
+        **_: Arguments.kwargs,
+    ) -> None:
+        """Have a method called, some time soon."""
+        self._unsent.append((partial(_call, method, arguments), None))
+
+    def ask(
+        self,
+        method: Callable[Concatenate[Records, Arguments], Result],
+        *arguments: Arguments.args,
+        **_: Arguments.kwargs,
+    ) -> asyncio.Future[Result]:
+        """Have a method called at once, for its result."""
+        reply: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._unsent.append((partial(_call, method, arguments), reply))
+        self.urgent.set()
+        return reply
+
+    def collect(self) -> list[Message]:
+        """Hand over the calls."""
+        unsent, self._unsent = self._unsent, []
+        self._waiting = [reply for _, reply in unsent]
+        self.urgent.clear()
+        return [message for message, _ in unsent]
+
+    def deliver(self, results: Sequence[Any]) -> None:
+        """Take the results of the calls that were collected last."""
+        for reply, result in zip(self._waiting, results, strict=False):
+            if reply and not reply.done():
+                reply.set_result(result)
