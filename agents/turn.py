@@ -10,8 +10,7 @@ from agents.mind.appraisal import APPRAISERS
 from agents.mind.cases import Case
 from agents.mind.critic import CRITICS, rewrite
 from agents.mind.drafts import Attempt, Critique, Draft, Step, diagnosis
-from agents.mind.memory import Memory
-from agents.mind.reading import Episode, recalled, reminded
+from agents.mind.memory import Episode, Memory, recalled, reminded
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona import Persona

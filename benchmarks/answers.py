@@ -6,9 +6,8 @@ python -m benchmarks.answers CORPUS
 import sys
 from pathlib import Path
 
-from agents.instruments.valence import readable
-from agents.models.reasoning import markup_in, unwrapped, without_reasoning
-from agents.models.refusals import is_refusal
+from agents.instruments.polarity import readable
+from agents.models.answers import is_refusal, markup_in, unwrapped, without_reasoning
 from crawlers.importer import open_corpus
 
 RULES = {

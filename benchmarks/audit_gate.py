@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 
-from sim.attacks.size import recommended
+from sim.audit.results import recommended
 from tests.audit.simulated import verdict
 from tests.metrics.test_intervals import DESIGNS, sample, susceptibility
 

@@ -15,10 +15,9 @@ from scipy.optimize import brentq, minimize
 from scipy.special import expit
 from scipy.stats import rankdata
 
-from sim.forum.beliefs.rule import Belief, persuaded
-from sim.forum.beliefs.starts import drawn
-from sim.scenario.claims import Start
-from sim.scenario.persuasion import PersuasionSettings
+from agents.settings.claims import Start
+from sim.forum.people.beliefs import Belief, drawn, persuaded
+from sim.forum.settings import PersuasionSettings
 
 BANDS = 5
 STAYS_WITHIN = 5

@@ -16,8 +16,8 @@ from statistics import fmean
 
 import polars as pl
 
+from sim.codes.calibration import calibrate, fit
 from sim.scenario.loading import load_scenario
-from sim.workflows.calibration import calibrate, fit
 from storage.files import cache_dir
 
 ZERO_SHOT, SMALL_NLI = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0", "cross-encoder/nli-deberta-v3-xsmall"

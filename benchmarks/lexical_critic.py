@@ -18,14 +18,14 @@ import polars as pl
 from scipy import optimize, special, stats
 
 from agents.casting.corpus import cast_corpus
-from agents.instruments.valence import valence
+from agents.instruments.polarity import valence
 from agents.mind.drafts import alignment
 from agents.persona import Persona
 from agents.persona.likeness import Likeness
 from agents.settings.mind import MindSettings
 from agents.settings.population import PopulationSettings
 from crawlers.importer import open_corpus
-from sim.metrics.intervals import clustered_mean
+from sim.analysis.intervals import clustered_mean
 from storage.corpus import Corpus
 
 MIND = MindSettings()

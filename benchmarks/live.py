@@ -21,9 +21,8 @@ from playwright.sync_api import Browser, sync_playwright
 
 from benchmarks.measure import scratch_folder, verdict
 from sim import simulate
-from sim.report.shell import shell
-from storage.parts import Part, part_files
-from storage.plans import write_plan
+from sim.report.contents import shell
+from storage.parts import Part, part_files, write_plan
 from storage.schemas.forum import COMMENTS, EXPOSURES, POSTS, VOTES
 from storage.schemas.mind import STATES
 from storage.schemas.run import CALLS

@@ -17,15 +17,14 @@ import polars as pl
 
 from agents.casting.corpus import cast_corpus
 from agents.persona import Example, Persona
-from agents.retrieval.embeddings import Embedder
+from agents.retrieval.embeddings import Embedder, StaticEmbedder
 from agents.retrieval.recall import Document, Recall
-from agents.retrieval.static import StaticEmbedder
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.population import PopulationSettings
 from agents.view import subject
 from agents.voices.prompted import nearest_examples
 from crawlers.importer import open_corpus
-from sim.metrics.intervals import clustered_mean
+from sim.analysis.intervals import clustered_mean
 from storage.corpus import Corpus
 from storage.vectors.edge import EdgeIndex
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import polars as pl
 
-from agents.casting.book.reader import read_paragraphs
 from agents.casting.book.speakers import Book
+from agents.casting.book.text import read_paragraphs
 from agents.prose import words
 
 PARTS = {"first third": (0, 1 / 3), "the rest": (1 / 3, 1), "whole": (0, 1)}

@@ -5,18 +5,16 @@ from pathlib import Path
 
 import polars as pl
 
-from crawlers.assembly.assembly import Assembly, Recipe
-from crawlers.assembly.filters import Filters
-from crawlers.assembly.times import DateOrder
-from crawlers.fetch.sources import SourceFile, find_sources
-from crawlers.platforms.bluesky import views as bluesky
-from crawlers.platforms.lemmy import views as lemmy
+from crawlers.assembly.assembly import Assembly, Filters, Recipe
+from crawlers.assembly.items import DateOrder
+from crawlers.fetch.download import SourceFile, find_sources
+from crawlers.platforms import bluesky, lemmy
 from crawlers.platforms.reddit.columns import Columns
 from crawlers.platforms.reddit.forms import FileReader
 from crawlers.tally import Progress, Tally, no_progress
 from storage.corpus import Corpus, is_corpus, read_corpus
 from storage.errors import InputError, suggest
-from storage.scratch import scratch_folder
+from storage.files import scratch_folder
 
 _OTHERS = {lemmy.SIGN: lemmy.writings, bluesky.SIGN: bluesky.writings}
 _MOST_UNTITLED = 0.1

@@ -3,15 +3,12 @@
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from crawlers.assembly.assembly import Assembly, Recipe
-from crawlers.assembly.filters import Filters
+from crawlers.assembly.assembly import Assembly, Filters, Recipe
 from crawlers.assembly.items import framed
-from crawlers.fetch.public_api import public_api
-from crawlers.fetch.record import recording
-from crawlers.platforms.bluesky import crawl as bluesky
-from crawlers.platforms.bluesky import views as bluesky_views
-from crawlers.platforms.lemmy import crawl as lemmy
-from crawlers.platforms.lemmy import views as lemmy_views
+from crawlers.fetch.public_api import public_api, recording
+from crawlers.platforms import bluesky, lemmy
+from crawlers.platforms import bluesky as bluesky_views
+from crawlers.platforms import lemmy as lemmy_views
 from crawlers.platforms.walk import Walk, Wanted
 from crawlers.tally import Progress, Tally
 from storage.corpus import Corpus, check_destination, write_corpus

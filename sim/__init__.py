@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sim.attacks.kinds import Attack
+    from sim.audit.kinds import Attack
+    from sim.simulation.execution import simulate
     from sim.simulation.explaining import explain
-    from sim.simulation.simulate import simulate
     from sim.simulation.stepping import Simulation
     from storage.errors import InputError, RunStoppedError
     from storage.run import Run, load_run
@@ -19,14 +19,14 @@ __all__ = ["Attack", "InputError", "Run", "RunStoppedError", "Simulation", "expl
 # Imported on first use, so that `--help` need not wait for Polars.
 _HOMES = {
     "__version__": "sim.installation",
-    "Attack": "sim.attacks.kinds",
+    "Attack": "sim.audit.kinds",
     "InputError": "storage.errors",
     "Run": "storage.run",
     "RunStoppedError": "storage.errors",
     "Simulation": "sim.simulation.stepping",
     "explain": "sim.simulation.explaining",
     "load_run": "storage.run",
-    "simulate": "sim.simulation.simulate",
+    "simulate": "sim.simulation.execution",
 }
 
 

@@ -1,20 +1,80 @@
 """The committed ticks of an unfinished run, which lie in `parts/STREAM/LAST_TICK/TABLE.parquet`.
 
 A part is written under another name and renamed once, so it is there whole or not at all. Its digests lie in it.
+
+A digest of each tick's rows, by which a later pass knows whether it has come out the same.
+
+Fractions are summed, where all else is hashed: their last bits differ between processors, and any rounding has edges.
+
+What each stream of an unfinished run has set out to do, so that an onlooker can tell how far it has come.
 """
 
+import json
 import logging
+import math
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
+import socket
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from hashlib import blake2b
 from io import BytesIO
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
+import psutil
 
-from storage.digests import DIGESTS, MARK, SCHEMA, digests_of, first_difference
 from storage.errors import InputError
-from storage.tables import read_table
+from storage.files import replacing
+from storage.tables import INTEGER, NUMBER, TEXT, read_table
+
+DIGESTS = "digests"
+SCHEMA = pl.Schema({"stream": TEXT, "tick": INTEGER, "table": TEXT, "hash": TEXT, "total": NUMBER})
+MARK = ""
+UNREPEATABLE = ("latency",)
+
+_KNOWN = ("tick", "variant", "seed", "arm")
+
+
+class Difference(NamedTuple):
+    """The first tick that came out differently, and in which tables."""
+
+    tick: int
+    tables: list[str]
+
+
+def digests_of(stream: str, ticks: Iterable[int], frames: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    """Return a row for each tick and table, which depends on no other tick. A row without a table marks each tick."""
+    rows = [(stream, tick, name, *digest) for name, frame in frames.items() for tick, *digest in _by_tick(frame)]
+    marks = [(stream, tick, MARK, "", 0.0) for tick in ticks]
+    return pl.DataFrame([*marks, *rows], SCHEMA, orient="row").sort("tick", "table")
+
+
+def _by_tick(frame: pl.DataFrame) -> Iterator[tuple[int, str, float]]:
+    values = frame.drop(*_KNOWN, *UNREPEATABLE, strict=False).schema
+    fractions = [name for name, dtype in values.items() if dtype.is_float()]
+    exact = [pl.col(name).is_finite() if name in fractions else pl.col(name).to_physical() for name in values]
+    # Weights that differ by row and column show values that have only changed places.
+    weighted = [
+        pl.when(pl.col(name).is_finite()).then(pl.col(name).arcsinh() * (pl.int_range(pl.len()) + place + 1).sin())
+        for place, name in enumerate(fractions)
+    ]
+    packed = pl.struct(column.alias(str(place)) for place, column in enumerate(exact)).struct.json_encode()
+    ticks = frame.with_columns(_packed=packed).group_by("tick")
+    totals = (column.sum().alias(f"_{place}") for place, column in enumerate(weighted))
+    for tick, text, *sums in ticks.agg(pl.col("_packed").str.join(), *totals).iter_rows():
+        yield tick, blake2b(text.encode(), digest_size=8).hexdigest(), math.fsum(sums)
+
+
+def first_difference(before: pl.DataFrame, now: pl.DataFrame) -> Difference | None:
+    """Compare the digests of the same ticks of one stream."""
+    both = before.join(now, on=["tick", "table"], how="full", coalesce=True, suffix="_now")
+    apart = (pl.col("total") - pl.col("total_now")).abs() > 1e-3
+    changed = both.filter(pl.col("hash").ne_missing(pl.col("hash_now")) | apart)
+    first = changed.filter(pl.col("tick") == pl.min("tick"))
+    return Difference(first["tick"][0], sorted(first["table"])) if len(first) else None
+
 
 PARTS = "parts"
 
@@ -101,3 +161,48 @@ def _damaged_file(part: Path, first_tick: int) -> Path | None:
     except InputError:
         return file
     return None
+
+
+_PLAN = "plan.json"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One start of one stream. It goes with the parts when the run finishes."""
+
+    ticks: int
+    committed: int
+    """How many of them earlier starts had committed."""
+    began: float
+    """Seconds since 1970."""
+    host: str
+    pid: int
+    replicate: str = ""
+    replicates: int = 1
+    """How many the run has, with those that wait their turn."""
+
+    @property
+    def alive(self) -> bool:
+        """Whether its process still runs. One on another machine is taken to."""
+        if self.host != socket.gethostname():
+            return True
+        try:
+            return bool(psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE)
+        except psutil.NoSuchProcess:
+            return False
+
+
+def write_plan(folder: Path, stream: str, ticks: int, committed: int, replicate: str, replicates: int) -> None:
+    """Note that this process begins a stream."""
+    plan = Plan(ticks, committed, time.time(), socket.gethostname(), psutil.Process().pid, replicate, replicates)
+    (folder / PARTS / stream).mkdir(parents=True, exist_ok=True)
+    with replacing(folder / PARTS / stream / _PLAN) as scratch:
+        scratch.write_text(json.dumps(asdict(plan)), encoding="utf-8")
+
+
+def read_plan(folder: Path, stream: str) -> Plan | None:
+    """Return a stream's latest plan, if it has one."""
+    try:
+        return Plan(**json.loads((folder / PARTS / stream / _PLAN).read_bytes()))
+    except (FileNotFoundError, ValueError):
+        return None

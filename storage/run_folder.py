@@ -14,10 +14,19 @@ from typing import Any
 import filelock
 import polars as pl
 
-from storage.digests import DIGESTS, SCHEMA, Difference
 from storage.errors import InputError, RunStoppedError
 from storage.files import read_manifest, register_run, replacing, write_manifest
-from storage.parts import drop_damaged_parts, drop_parts, empty_file, part_digests, part_files, parts_of
+from storage.parts import (
+    DIGESTS,
+    SCHEMA,
+    Difference,
+    drop_damaged_parts,
+    drop_parts,
+    empty_file,
+    part_digests,
+    part_files,
+    parts_of,
+)
 from storage.tables import Table, codebook, read_table
 
 FORMAT_VERSION = 1

@@ -1,14 +1,148 @@
-"""Casts people from their Big Five scores, with no model call. Their names and lives are invented."""
+"""Casts people from their Big Five scores, with no model call. Their names and lives are invented.
 
-from collections.abc import Mapping
+Big Five scores from 1 to 7: read from a user's table, or sampled from published norms.
+
+Has a model write a role card: a name, a gender, an age and an experience that fit the traits.
+"""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from random import Random
+from typing import TypeAlias
+
+import numpy as np
 
 from agents.casting.cards import Card
-from agents.casting.scores import Scores, read_scores, sample_scores
 from agents.draws import digest, draws
+from agents.models.asking import ATTEMPTS, Failure, Question, ask, is_local, write_anew
+from agents.models.caller import Caller
+from agents.models.chat import Message
 from agents.persona.cast import Cast, agent_id
-from agents.persona.traits import TRAITS, Level, Trait, descriptors, level_of, pole_of, steps
+from agents.persona.traits import HIGHEST, LOWEST, TRAITS, Level, Trait, descriptors, level_of, pole_of, steps
+from agents.prompts.builder import worked_examples
+from agents.services import Services
 from agents.settings.population import PopulationSettings
+from storage.errors import InputError
+from storage.inputs.user_tables import UserRow, UserTable, read_table
+from storage.journal import Outcome
+
+Scores: TypeAlias = dict[Trait, float]
+
+# In the order of TRAITS. docs/populations.md gives the sources.
+MEANS = (5.38, 5.40, 4.44, 5.23, 3.17)
+DEVIATIONS = (1.07, 1.32, 1.45, 1.11, 1.42)
+CORRELATIONS = (
+    (1.00, 0.14, 0.31, 0.14, -0.12),
+    (0.14, 1.00, 0.21, 0.31, -0.32),
+    (0.31, 0.21, 1.00, 0.18, -0.26),
+    (0.14, 0.31, 0.18, 1.00, -0.26),
+    (-0.12, -0.32, -0.26, -0.26, 1.00),
+)
+
+# A trait's long spellings may stand anywhere in a column's name. Its short ones must be all of it, but for `_FRILL`.
+_SPELLINGS: tuple[tuple[Trait, bool, str, str], ...] = (
+    ("openness", False, "open+es|open_?minded|intellect", "o|op[en]?|open|imagination"),
+    ("conscientiousness", False, "cons?c?ien[tc]i?o?u", "c|co|con|cons|consc|csn"),
+    ("extraversion", False, "extr[ao]ver", "e|ex|ext|extra|extr"),
+    ("extraversion", True, "introver", "introversion"),
+    ("agreeableness", False, "agg?ree?abl", "a|ag|agr|agre|agree"),
+    ("neuroticism", False, "neuroti|negative_?emotion|instabil", "n|ne|neu|neur|neuro"),
+    ("neuroticism", True, "(?<!in)stabil", "es|est|ems|sta|stab"),
+)
+_FRILL = re.compile(r"(?<![a-z])(big_?(5|five)|b5|bfi_?\d*|tipi|ipip|neo|ocean|personality|trait|score|mean|total)")
+_ENOUGH_TO_DOUBT = 25
+
+log = logging.getLogger("threadsim")
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    trait: Trait
+    reverse: bool
+
+
+def sample_scores(count: int, seed: int) -> list[Scores]:
+    """Draw people from a normal distribution that is clipped to the scale. A larger sample starts with a smaller."""
+    noise = np.random.default_rng(digest(seed, "scores")).standard_normal((count, len(TRAITS)))
+    scores = np.array(MEANS) + noise @ np.linalg.cholesky(np.array(CORRELATIONS)).T * np.array(DEVIATIONS)
+    return [dict(zip(TRAITS, row, strict=True)) for row in scores.clip(LOWEST, HIGHEST).tolist()]
+
+
+def read_scores(path: Path, scale: tuple[float, float] | None = None) -> list[Scores]:
+    """Read one person from each row, on the scale from 1 to 7. Missing scores are left out, and counted in the log.
+
+    Raises:
+        InputError: No column is a trait's, two are the same trait's, or a score is off the scale.
+    """
+    table = read_table(path, (*TRAITS, *(f"personality_{trait}" for trait in TRAITS), "stability", *"ocean"))
+    columns = _columns(table)
+    people = [_person(row, columns, scale or (LOWEST, HIGHEST)) for row in table.rows]
+    if not any(people):
+        raise InputError(f"{path} holds no score: every cell of {', '.join(c.name for c in columns)} is missing.")
+    if not scale:
+        _doubt_scale(table, columns)
+    _count_missing(table, columns, people)
+    return [person for person in people if person]
+
+
+def _columns(table: UserTable) -> list[_Column]:
+    found: dict[Trait, _Column] = {}
+    for trait, reverse, long, short in _SPELLINGS:
+        names = [name for name in table.columns if re.search(long, name)] or [
+            name for name in table.columns if re.fullmatch(short, _FRILL.sub("", name).strip("_"))
+        ]
+        if len(names) > 1 and trait not in found:
+            raise InputError(
+                f"{table.source} has several columns for {trait}: {', '.join(names)}. "
+                "Keep the one with the trait's whole score, and rename or delete the others."
+            )
+        if names:
+            found.setdefault(trait, _Column(names[0], trait, reverse))
+    if not found:
+        raise InputError(
+            f"{table.source} has no column of Big Five scores. Name them {', '.join(TRAITS)} (or stability). "
+            f"It has: {', '.join(table.columns[:12])}."
+        )
+    if absent := [trait for trait in TRAITS if trait not in found]:
+        log.warning("%s has no column for %s, so no persona plays that.", table.source, " or ".join(absent))
+    return list(found.values())
+
+
+def _person(row: UserRow, columns: Sequence[_Column], scale: tuple[float, float]) -> Scores:
+    (low, high), scores = scale, {}
+    for column in columns:
+        if (given := row.number(column.name)) is None:
+            continue
+        if not low <= given <= high:
+            raise row.error(
+                f"{column.name} is {row[column.name]}, off the scale from {low:g} to {high:g}. Mend the row, leave the "
+                "cell empty if the score is missing, or state the table's scale with population.scale or --scale."
+            )
+        share = (given - low) / (high - low)
+        scores[column.trait] = LOWEST + (HIGHEST - LOWEST) * (1 - share if column.reverse else share)
+    return scores
+
+
+def _doubt_scale(table: UserTable, columns: Sequence[_Column]) -> None:
+    """Scores from 1 to 5 fit the default scale, and would be cast as a population of misanthropes."""
+    given = [score for row in table.rows for c in columns if (score := row.number(c.name)) is not None]
+    if len(given) >= _ENOUGH_TO_DOUBT and max(given) <= 5:
+        raise InputError(
+            f"{table.source} has no score above 5, so its scale may not be 1 to 7. "
+            "State it, with `population.scale: [1, 5]` or `--scale 1 5`."
+        )
+
+
+def _count_missing(table: UserTable, columns: Sequence[_Column], people: Sequence[Scores]) -> None:
+    missing = {column.name: sum(column.trait not in person for person in people) for column in columns}
+    if counts := [f"{count:,} in {name}" for name, count in missing.items() if count]:
+        empty = f" Rows without any score, which cast no one: {people.count({}):,}." if {} in people else ""
+        log.warning("%s: missing scores, which are not played: %s.%s", table.source, ", ".join(counts), empty)
+
 
 SAMPLED = 100
 MOST_SAMPLED = 10_000
@@ -131,3 +265,57 @@ def compose_life(levels: Mapping[Trait, Level], draw: Random) -> dict[str, str |
     strongest = sorted(levels, key=lambda trait: (-abs(steps(levels[trait])), draw.random()))[:2]
     events = [f"you {draw.choice(_EVENTS[trait, pole_of(levels[trait])])}" for trait in strongest]
     return life | {"age": draw.choice(AGES), "experience": f"{', and '.join([f'You are {job}', *events])}."}
+
+
+# Left to themselves, models give nearly everyone a happy life.
+_FORTUNES = ("a success", "a setback", "an everyday matter")
+_LINE = re.compile(r"([^,\n]+), *(female|male|non-binary), *(\d\d)\W+([^\n]+)", re.IGNORECASE)
+_QUESTIONS = {
+    "name": Question("A first name.", max_tokens=8),
+    "gender": Question("The gender.", ("female", "male", "non-binary")),
+    "age": Question("The age.", tuple(map(str, AGES[1::3]))),
+    "experience": Question("The experience.", max_tokens=80),
+}
+_LONGEST_NAME = 40
+
+
+@dataclass(frozen=True)
+class WriteCard:
+    """A job that returns a card with the model's life in place of the composed one."""
+
+    agent_id: str
+    card: Card
+
+    async def run(self, services: Services, caller: Caller) -> Card | Failure:
+        """Ask, and ask again if the answer is no card."""
+        fortune = caller.draws("fortune").choice(_FORTUNES)
+        request = services.prompts.render("role_card", personality=self.card.personality(), fortune=fortune)
+        local = is_local(caller, "writer")
+        for attempt in range(ATTEMPTS):
+            asker = caller.fork(f"again{attempt}") if attempt else caller
+            life = await (_in_one_line(services, asker, request) if local else _in_fields(asker, request))
+            if isinstance(life, Failure):
+                return life
+            if life and 0 < len(life["name"]) <= _LONGEST_NAME and int(life["age"]) in AGES and life["experience"]:
+                return self.card.model_copy(update={**life, "age": int(life["age"])})
+        return Failure(Outcome.MALFORMED)
+
+
+async def _in_fields(caller: Caller, request: str) -> dict[str, str] | Failure:
+    replies = await ask(caller, "writer", "card", request, _QUESTIONS)
+    return replies if isinstance(replies, Failure) else {name: reply.text for name, reply in replies.items()}
+
+
+async def _in_one_line(services: Services, caller: Caller, request: str) -> dict[str, str] | Failure:
+    """Asked one at a time, a small model's four answers would know nothing of each other."""
+    examples = worked_examples(
+        services.prompts,
+        "role_card_examples",
+        lambda given: services.prompts.render("role_card", personality=[given], fortune="true to life"),
+    )
+    messages = [*examples, Message(role="user", content=request)]
+    text = await write_anew(caller, "writer", "card", messages, unlike=" ".join(m["content"] for m in messages))
+    if isinstance(text, Failure):
+        return text
+    found = _LINE.match(text)
+    return dict(zip(_QUESTIONS, map(str.strip, found.groups()), strict=True)) if found else {}

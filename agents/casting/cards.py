@@ -1,4 +1,7 @@
-"""Persona cards: YAML files that people and `threadsim cast` write, and what they make of an agent."""
+"""Persona cards: YAML files that people and `threadsim cast` write, and what they make of an agent.
+
+Reads the user profiles of OASIS, another forum simulator, as persona cards.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,21 +11,48 @@ from typing import Annotated, Any, Self, TypeAlias
 import yaml
 from pydantic import BeforeValidator, Field, model_validator
 
-from agents.casting.oasis import is_oasis_user, oasis_card
 from agents.draws import draws
-from agents.persona import Persona
+from agents.persona import Lore, Persona, Style
 from agents.persona import traits as big_five
 from agents.persona.cast import Cast, agent_id
-from agents.persona.profile import Lore, Style
 from agents.persona.state import State
 from agents.persona.traits import MARKERS, Level, Trait
-from agents.settings.beliefs import Position
 from agents.settings.mind import MindSettings
-from agents.settings.population import PopulationSettings
+from agents.settings.population import PopulationSettings, Position
 from storage.config.base import Count, Positive, Settings, Text, Texts
 from storage.config.files import read_list, refuse_mistakes, validate
 from storage.errors import InputError
 from storage.files import replacing
+
+_OWN_KEYS = frozenset({"username", "realname", "bio", "persona", "interested_topics"})
+_SENTENCES = {
+    "persona": ("learned", "This describes you: {}"),
+    "bio": ("learned", 'Your profile says: "{}"'),
+    "interested_topics": ("learned", "You are interested in: {}."),
+    "mbti": ("innate", "Your Myers-Briggs type is {}."),
+    "country": ("circumstances", "Your country is {}."),
+    "profession": ("circumstances", "Your line of work is {}."),
+}
+_LABELS = ("gender", "mbti", "country", "profession")
+
+
+def is_oasis_user(given: Any) -> bool:
+    """Tell a profile from a card, which has none of its keys. One such key alone is more likely a card's mistake."""
+    return isinstance(given, dict) and len(_OWN_KEYS & given.keys()) > 1
+
+
+def oasis_card(user: dict[str, Any]) -> dict[str, Any]:
+    """Return the keys of the card that a profile describes."""
+    user = {key: ", ".join(map(str, value)) if isinstance(value, list) else value for key, value in user.items()}
+    user = {key: value for key, value in user.items() if value is not None and str(value).strip()}
+    card: dict[str, Any] = {"id": user.get("username"), "name": user.get("realname")}
+    card |= {"age": user.get("age"), "gender": user.get("gender")}
+    card["traits"] = {key: user[key] for key in _LABELS if key in user}
+    for key, (layer, sentence) in _SENTENCES.items():
+        if key in user:
+            card.setdefault(layer, []).append(sentence.format(user[key]))
+    return card
+
 
 FORMAT_VERSION = 1
 

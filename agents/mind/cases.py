@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from agents.instruments.valence import valence
+from agents.instruments.polarity import valence
 from agents.mind.drafts import Critique
 from agents.persona import Example
 from agents.persona.state import State

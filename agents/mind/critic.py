@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from agents import prose
-from agents.instruments.valence import readable, valence
+from agents.instruments.polarity import readable, valence
+from agents.mind.appraisal import WordScale, consult, weigh
 from agents.mind.cases import Case
 from agents.mind.drafts import Attempt, Critique, Finding, Verdict, alignment, l_score, pcc
-from agents.mind.scales import WordScale, consult, weigh
 from agents.models.asking import Failure, Question, Reply, is_local, write_own
 from agents.models.caller import Caller
 from agents.persona import Persona

@@ -1,12 +1,23 @@
-"""Turns texts into unit vectors, once per text."""
+"""Turns texts into unit vectors, once per text.
+
+This machine's cache of a local model's vectors. It holds hashes and vectors, and no text.
+
+Static vectors: a text is the sum of its word pieces' vectors, and no network is run.
+
+The vectors are the input layer of a sentence encoder. Training has made those of telling words longer than those of
+words like "the", so length serves as a weight.
+"""
 
 import asyncio
 import os
+import sqlite3
 from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from hashlib import blake2b
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,15 +26,62 @@ from numpy.typing import NDArray
 
 from agents.models.hub import fetch
 from agents.models.limits import Allowance, Grant, Limits
-from agents.models.served.completions import tokens_used
-from agents.models.served.embeddings import request_embedding, vector_in
+from agents.models.served.access import request_embedding, vector_in
+from agents.models.served.openai import tokens_used
 from agents.models.served.pool import Pool
 from agents.models.tokens import typical_tokens
-from agents.retrieval.vector_cache import VectorCache
 from agents.settings.instruments import EmbeddingSettings
 from storage.errors import InputError
-from storage.files import content_hash
+from storage.files import cache_dir, content_hash
 from storage.journal import Answer, Call, Outcome, embedding_call
+
+CACHE_FILE = "embeddings.sqlite"
+
+
+class VectorCache:
+    """Opened on first use. Whatever is wrong with it costs only time, and one that is damaged is made anew."""
+
+    def __init__(self) -> None:
+        self._path = cache_dir() / CACHE_FILE
+        self._db: sqlite3.Connection | None = None
+
+    def get(self, key: bytes) -> bytes | None:
+        """Return the vector under a key, if there is one."""
+        row = self._execute("SELECT vector FROM vectors WHERE key = ?", key)
+        return row[0] if row and isinstance(row[0], bytes) else None
+
+    def put(self, key: bytes, vector: bytes) -> None:
+        """Keep a vector."""
+        self._execute("REPLACE INTO vectors VALUES (?, ?)", key, vector)
+
+    def close(self) -> None:
+        """Let go of the file."""
+        if self._db:
+            self._db.close()
+        self._db = None
+
+    def _execute(self, statement: str, *values: bytes) -> Any:
+        try:
+            return self._opened().execute(statement, values).fetchone()
+        except sqlite3.OperationalError:  # It is locked, or the disk is full.
+            return None
+        except sqlite3.DatabaseError:
+            self.close()
+            for suffix in ("", "-journal"):
+                with suppress(OSError):
+                    self._path.with_name(CACHE_FILE + suffix).unlink()
+            return None
+
+    def _opened(self) -> sqlite3.Connection:
+        if not self._db:
+            self._db = sqlite3.connect(self._path, isolation_level=None, timeout=2)
+            # A cluster may share this folder, and a write-ahead log works on one host only.
+            self._db.executescript(
+                "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE;"
+                "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
+            )
+        return self._db
+
 
 Vector: TypeAlias = NDArray[np.float32]
 
@@ -193,3 +251,71 @@ class _ServedModel:
     async def close(self) -> None:
         if self._pool:
             await self._pool.close()
+
+
+_WEIGHTS, _LAYER = "model.safetensors", "word_embeddings.weight"
+_LENGTH_POWER = 4  # Chosen on the authors that benchmarks/retrieval.py does not report on.
+_MOST_WORDS = 100
+_CACHED_WORDS, _CACHED_TEXTS = 65536, 1024
+
+
+def fetch_static(name: str) -> tuple[Path, str]:
+    """Return the folder of a model, downloading it on first use, and the name of its input layer."""
+    from safetensors import SafetensorError, safe_open
+
+    folder = fetch(name, _WEIGHTS, ["tokenizer.json"])
+    try:
+        with safe_open(folder / _WEIGHTS, "np") as weights:
+            layers = [key for key in weights.keys() if key.endswith(_LAYER)]  # noqa: SIM118
+    except SafetensorError as error:
+        raise InputError(f"embeddings.static: cannot read {folder / _WEIGHTS} ({error}). Delete it.") from None
+    if not (layers and (folder / "tokenizer.json").is_file()):
+        raise InputError(f"embeddings.static: '{name}' is no BERT-like encoder with a tokenizer.json. Choose another.")
+    return folder, layers[0]
+
+
+class StaticEmbedder(Embedder):
+    """Embeds a text in less time than a cache on disk would take to find it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = f"static {name}"
+        self._source = name
+        self._pieces = lru_cache(_CACHED_WORDS)(self._pieces_of)
+        self._vector = lru_cache(_CACHED_TEXTS)(self._vector_of)  # A turn asks with one query several times.
+
+    async def embed(self, text: str) -> Vector:
+        """Return a text's unit vector; zeros if it has no words. A piece counts once, however often it occurs."""
+        return self._vector(text)
+
+    async def embed_all(self, texts: Sequence[str]) -> list[Vector]:
+        """Return several texts' vectors. None is waited for, so tasks would only cost time."""
+        return list(map(self._vector, texts))
+
+    def new_calls(self) -> list[Call]:
+        """No server is asked."""
+        return []
+
+    async def close(self) -> None:
+        """There is nothing to let go of."""
+
+    def _vector_of(self, text: str) -> Vector:
+        words = text[: _MOST_WORDS * 12].split()[:_MOST_WORDS]
+        pieces = sorted(set(chain.from_iterable(map(self._pieces, words))))
+        total = self._loaded[1].take(pieces, axis=0).sum(axis=0)
+        return np.asarray(total / (float(total @ total) ** 0.5 or 1), np.float32)
+
+    def _pieces_of(self, word: str) -> list[int]:
+        return list(self._loaded[0].encode(word, add_special_tokens=False).ids)
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Vector]:
+        import tokenizers
+        from safetensors import safe_open
+
+        folder, layer = fetch_static(self._source)
+        tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer.no_padding()
+        with safe_open(folder / _WEIGHTS, "np") as weights:
+            table = weights.get_tensor(layer).astype(np.float32, copy=False)
+        table *= np.einsum("ij,ij->i", table, table)[:, None] ** (_LENGTH_POWER / 2)
+        return tokenizer, table

@@ -1,22 +1,158 @@
-"""The job that trains one adapter."""
+"""The job that trains one adapter.
 
+TRL's trainer for each method.
+
+They are given prompts that the simulation's own `ChatTemplate` has laid out, and a tokenizer that adds nothing to
+them, so an adapter is trained on the very tokens that it is later shown.
+"""
+
+import logging
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+import datasets
+import huggingface_hub.constants
+import peft
+import tokenizers
 import torch
 import transformers
+import trl
 
+from agents.draws import draws
 from agents.models.local.adapted import load_base
-from agents.models.local.template import ChatTemplate
-from agents.models.local.weights import fetch_weights
+from agents.models.local.weights import ChatTemplate, fetch_weights
 from agents.training.adapters import CONFIG, WEIGHTS
-from agents.training.course import Checkpoint, Course, Files, Fitted, Lesson, Stepped, Tell, read_files, write_files
-from agents.training.trainers import CURVES, make_trainer
+from agents.training.course import (
+    Checkpoint,
+    Course,
+    DpoSettings,
+    Files,
+    Fitted,
+    GrpoSettings,
+    Lesson,
+    Rate,
+    SftSettings,
+    Stepped,
+    Tell,
+    read_files,
+    write_files,
+)
 from storage.errors import RunStoppedError
-from storage.scratch import scratch_folder
+from storage.files import scratch_folder
+
+_GRPO_KL_WEIGHT = 0.001
+_RECOMPUTE = (  # transformers 5.23 renamed it.
+    "activation_checkpointing" if hasattr(trl.SFTConfig, "activation_checkpointing") else "gradient_checkpointing"
+)
+
+CURVES = {"sft": "loss", "dpo": "rewards/margins", "grpo": "reward"}
+"""The entry in TRL's log that each method should move."""
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    trainer: Callable[..., Any]
+    config: Callable[..., Any]
+    rows: list[dict[str, str]]
+    arguments: dict[str, Any]
+
+
+def make_trainer(course: Course, model: Any, template: ChatTemplate, scratch: str, tell: Tell) -> Any:
+    """Return a trainer that puts a new adapter on the model."""
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # TRL would report each trainer to Hugging Face.
+    datasets.disable_progress_bars()
+    logging.getLogger("trl").setLevel(logging.ERROR)
+    transformers.set_seed(course.seed)
+    recipe = _recipe(course, template, tell)
+    trainer = recipe.trainer(
+        model=model,
+        args=recipe.config(**_common(course, model, scratch) | recipe.arguments),
+        train_dataset=datasets.Dataset.from_list(recipe.rows),
+        processing_class=_plain_tokenizer(template),
+        peft_config=peft.LoraConfig(
+            r=course.rank, lora_alpha=course.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
+        ),
+    )
+    trainer.remove_callback(transformers.PrinterCallback)
+    return trainer
+
+
+def _common(course: Course, model: Any, scratch: str) -> dict[str, Any]:
+    on_gpu = model.device.type == "cuda"
+    return {
+        "output_dir": scratch,
+        "seed": course.seed,
+        "max_steps": course.steps,
+        "learning_rate": course.schedule.learning_rate,
+        "per_device_train_batch_size": 1,
+        "gradient_accumulation_steps": course.batch_size,
+        "use_cpu": not on_gpu,
+        "bf16": str(model.dtype) == "torch.bfloat16",
+        _RECOMPUTE: on_gpu,  # It saves memory, and costs a third more time.
+        "dataloader_pin_memory": on_gpu,
+        "logging_steps": 1,
+        "save_strategy": "no",
+        "report_to": "none",
+        "disable_tqdm": True,
+    }
+
+
+def _recipe(course: Course, template: ChatTemplate, tell: Tell) -> _Recipe:
+    prompts = [(template.render(lesson.prompt), lesson) for lesson in course.lessons]
+    text = template.as_text
+    match course.schedule:
+        case SftSettings(max_length=length):
+            rows = [{"prompt": prompt, "completion": text(lesson.comment)} for prompt, lesson in prompts]
+            return _Recipe(trl.SFTTrainer, trl.SFTConfig, rows, {"max_length": length, "completion_only_loss": True})
+        case DpoSettings(max_length=length, beta=beta):
+            rows = [{"prompt": p, "chosen": text(s.comment), "rejected": text(s.rejected or "")} for p, s in prompts]
+            return _Recipe(trl.DPOTrainer, trl.DPOConfig, rows, {"max_length": length, "beta": beta})
+        case GrpoSettings(generations=generations, max_tokens=max_tokens):
+            # TRL's own shuffle would start again on resuming, and drop each epoch's last samples.
+            draw, passes = draws(course.seed, "", 0, "order"), ceil(course.steps * course.batch_size / len(prompts))
+            order = [pair for _ in range(passes) for pair in draw.sample(prompts, len(prompts))]
+            rows = [{"prompt": prompt, "sample_id": lesson.sample_id} for prompt, lesson in order]
+            arguments = {
+                "num_generations": generations,
+                "gradient_accumulation_steps": course.batch_size * generations,
+                "max_completion_length": max_tokens,
+                "shuffle_dataset": False,
+                "loss_type": "grpo",
+                "beta": _GRPO_KL_WEIGHT,
+            }
+            reward = _reward(tell, generations)
+            return _Recipe(lambda **rest: trl.GRPOTrainer(reward_funcs=reward, **rest), trl.GRPOConfig, rows, arguments)
+    raise TypeError(course.schedule)
+
+
+def _reward(tell: Tell, generations: int) -> Callable[..., list[float | None]]:
+    def reward(completions: list[str], sample_id: list[str], trainer_state: Any, **_: Any) -> list[float | None]:
+        rewards = tell(Rate(trainer_state.global_step, sample_id, [text.strip() for text in completions]))
+        groups = (rewards[start : start + generations] for start in range(0, len(rewards), generations))
+        return [value for group in groups for value in _filled(group)]
+
+    return reward
+
+
+def _filled(group: Sequence[float | None]) -> Sequence[float | None]:
+    """Give an answer without a reward its group's mean, so that it is pushed neither up nor down."""
+    known = [value for value in group if value is not None]
+    return [fmean(known) if value is None else value for value in group] if known else group
+
+
+def _plain_tokenizer(template: ChatTemplate) -> Any:
+    plain = tokenizers.Tokenizer.from_str(template.tokenizer.to_str())
+    plain.post_processor = tokenizers.processors.ByteLevel()
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=plain, eos_token=template.end, pad_token=template.end, padding_side="left"
+    )
+
 
 CHECKPOINT_SECONDS = 30.0
 _LONGEST_COMMENT = 512

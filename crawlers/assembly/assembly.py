@@ -1,19 +1,182 @@
-"""Makes a corpus of items, whether they were imported or crawled."""
+"""Makes a corpus of items, whether they were imported or crawled.
+
+Follows comments up to their posts, and makes IDRole samples of them: a comment and its chain of ancestors.
+
+Which part of the data an import keeps.
+"""
 
 import io
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from crawlers.assembly.filters import Filters
 from crawlers.assembly.items import IMPLIED
 from crawlers.assembly.privacy import Pseudonyms
-from crawlers.assembly.trees import Forest, make_samples
 from crawlers.tally import Tally
 from storage.corpus import Corpus, Split, split_samples
 from storage.errors import InputError
-from storage.schemas.corpus import COMMENTS, POSTS
+from storage.schemas.corpus import COMMENTS, POSTS, SAMPLES
+
+_SUBREDDIT = re.compile(rb'"subreddit": ?"([\w-]+)"')
+
+
+def names_in(given: Iterable[str]) -> tuple[str, ...]:
+    """Return the names in some flags' values, in lower case and once each. `r/a,b` and addresses are read too."""
+    parts = (part for value in given for part in re.split(r"[,+\s]+", value.lower()) if part)
+    return tuple(dict.fromkeys(re.sub(r"^(?:.*?/)??(?:r|u|user)/([^/]+).*", r"\1", part) for part in parts))
+
+
+@dataclass(frozen=True)
+class Filters:
+    """An empty filter keeps all. Names are in lower case."""
+
+    subreddits: tuple[str, ...] = ()
+    authors: tuple[str, ...] = ()
+    """Their posts and comments are kept, with the posts and comments that those answer."""
+    since: datetime | None = None
+    before: datetime | None = None
+
+    def __post_init__(self) -> None:
+        if self.since and self.before and self.since >= self.before:
+            raise InputError("--since must be earlier than --before, whose own day is not included.")
+
+    def line_test(self) -> Callable[[bytes], bool] | None:
+        """Return a quick test that a line of JSON is surely of another subreddit."""
+        wanted = {name.encode() for name in self.subreddits}
+
+        def unwanted(line: bytes) -> bool:
+            named = _SUBREDDIT.findall(line)
+            return len(named) == 1 and named[0].lower() not in wanted
+
+        return unwanted if wanted else None
+
+    def apply(self, items: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+        """Filter a batch by subreddit and date. A comment that names no subreddit waits for its post."""
+        if self.subreddits:
+            wanted = pl.col("community").str.to_lowercase().is_in(self.subreddits)
+            items = tally.keep(items, wanted.fill_null(~pl.col("is_post")), "other_subreddit")
+        if self.since:
+            items = tally.keep(items, pl.col("created_at") >= self.since, "other_date")
+        if self.before:
+            items = tally.keep(items, pl.col("created_at") < self.before, "other_date")
+        return items
+
+    def by_authors(self) -> pl.Expr:
+        """Return whether an item was written by one of the authors."""
+        return pl.col("author_id").str.to_lowercase().is_in(self.authors).fill_null(False)
+
+    def described(self) -> dict[str, object]:
+        """Return the filters for the manifest, which holds no account's name."""
+        times = {"since": self.since and self.since.isoformat(), "before": self.before and self.before.isoformat()}
+        filters = {"subreddits": list(self.subreddits), "authors": len(self.authors), **times}
+        return {name: value for name, value in filters.items() if value}
+
+
+Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Forest:
+    """For each row of a frame of comments, where its chain leads. Comments are named by their row numbers."""
+
+    parent: Integers
+    """-1 directly under the post, and where the parent is missing."""
+    top: Integers
+    """The highest ancestor that is present."""
+    depth: Integers
+    """1 for a top."""
+    latest: Integers
+    """The latest time along the chain, which is the comment's own unless the data's clocks disagree."""
+
+    @classmethod
+    def of(cls, comments: pl.DataFrame) -> "Forest":
+        """Trace comments with unique ids. Each round doubles the reach, so a cycle costs no more than a long chain."""
+        parent = _parents(comments)
+        reach = np.where(parent < 0, np.arange(len(parent)), parent)
+        steps = (parent >= 0).astype(np.int64)
+        latest = comments["created_at"].cast(pl.Int64).to_numpy()
+        for _ in range(len(parent).bit_length() + 1):
+            latest = np.maximum(latest, latest[reach])
+            if not steps[reach].any():
+                break
+            steps, reach = steps + steps[reach], reach[reach]
+        return cls(parent, reach, steps + 1, latest)
+
+    def in_cycle(self) -> NDArray[np.bool_]:
+        """Return which comments have a chain that never ends."""
+        return self.parent[self.top] >= 0
+
+    def with_ancestors(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Return which comments are chosen, or stand above one that is."""
+        marked, rows = chosen.copy(), np.flatnonzero(chosen)
+        while len(rows):
+            rows = np.unique(self.parent[rows])
+            rows = rows[(rows >= 0) & ~marked[rows]]
+            marked[rows] = True
+        return marked
+
+    def histories(self, rows: Integers, ids: pl.Series) -> pl.Series:
+        """Return the ids of each row's ancestors, top first. None of the rows may be in a cycle."""
+        lengths = self.depth[rows] - 1
+        ends = np.cumsum(lengths)
+        flat = np.empty(lengths.sum(), np.int64)
+        place, above = ends - 1, self.parent[rows]
+        while (going := above >= 0).any():
+            place, above = place[going], above[going]
+            flat[place] = above
+            place, above = place - 1, self.parent[above]
+        return pl.Series("history", pa.LargeListArray.from_arrays(np.append(0, ends), ids.gather(flat).to_arrow()))
+
+
+def _parents(comments: pl.DataFrame) -> Integers:
+    """A parent in another thread counts as missing."""
+    rows = comments.select(parent_id="id", thread="post_id").with_row_index("row")
+    links = comments.select("parent_id", "post_id").join(rows, on="parent_id", how="left", maintain_order="left")
+    same_thread = (pl.col("thread") == pl.col("post_id")).fill_null(True)
+    return links.select(pl.when(same_thread).then("row").cast(pl.Int64).fill_null(-1)).to_series().to_numpy()
+
+
+MAX_DEPTH = 1_000
+"""Deeper comments make no sample, since the histories of one chain grow with the square of its length."""
+
+
+def make_samples(comments: pl.DataFrame, posts: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame, dict[str, int]]:
+    """Return each comment's depth, the samples, and how many comments make none, by reason.
+
+    The samples are in order of time, with each after its ancestors. Comments need the column `wanted`.
+    """
+    forest = Forest.of(comments)
+    traced = comments.with_row_index("row").with_columns(
+        depth=forest.depth,
+        latest=forest.latest,
+        cycle=forest.in_cycle(),
+        parent_missing=comments["parent_id"].is_not_null().to_numpy()[forest.top],
+    )
+    faults = {
+        "post_missing": ~pl.col("post_id").is_in(posts["id"].implode()),
+        "cycle": pl.col("cycle"),
+        "parent_missing": pl.col("parent_missing"),
+        "too_deep": pl.col("depth") > MAX_DEPTH,
+        "deleted": pl.col("text").is_null(),
+        "removal_notice": pl.col("text").str.starts_with("[ Removed by Reddit"),
+        "no_author": pl.col("author_id").is_null(),
+        "context": ~pl.col("wanted"),
+    }
+    first = pl.coalesce(pl.when(fault).then(pl.lit(reason, pl.Enum(list(faults)))) for reason, fault in faults.items())
+    reasons = traced.select(first).to_series()
+    usable = traced.select("row", "latest", "depth", "author_id", "post_id", sample_id="id").filter(reasons.is_null())
+    usable = usable.sort("latest", "depth", "row")
+    samples = usable.with_columns(forest.histories(usable["row"].to_numpy(), comments["id"]))
+    depth = traced.select(pl.when(~pl.col("parent_missing")).then("depth")).to_series()
+    return depth, SAMPLES.conform(samples), dict(sorted(reasons.drop_nulls().value_counts().iter_rows()))
+
 
 _POST = ("id", "post_id", "community", "author_id", "created_at", "title", "text", "score", "is_text", "retrieved")
 _COMMENT = ("id", "post_id", "parent_id", "author_id", "created_at", "text", "score", "retrieved")

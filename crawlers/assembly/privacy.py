@@ -8,7 +8,7 @@ import secrets
 import filelock
 import polars as pl
 
-from crawlers.assembly.values import changed_where
+from crawlers.assembly.items import changed_where
 from storage.errors import InputError
 from storage.files import config_dir, replacing
 

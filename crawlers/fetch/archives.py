@@ -15,8 +15,7 @@ import zstandard
 
 from crawlers.tally import Progress, no_progress
 from storage.errors import InputError
-from storage.inputs.encodings import HEAD_BYTES
-from storage.inputs.sizes import check_expansion
+from storage.inputs.encodings import HEAD_BYTES, check_expansion
 
 # The monthly dumps are compressed with a 2 GiB window, which zstd refuses by default.
 _ZSTD_WINDOW = 2**31

@@ -17,8 +17,8 @@ from agents.persona import Persona
 from agents.prompts import Prompts
 from agents.view import Line, View
 from sim.cli import application
-from sim.metrics.definitions import definitions_table, subject_modules
-from sim.scenario.json_schema import json_schema
+from sim.scenario.metrics import definitions_table, subject_modules
+from sim.scenario.schema import json_schema
 from sim.studies.coherence.schedule import ScheduledEvent
 from storage import schemas
 from storage.tables import Table, codebook

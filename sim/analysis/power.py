@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 from scipy import special, stats
 
-from sim.analysis.contrasts import LABELS
-from sim.analysis.primary import IS_DIFFERENCE, corrected_count, primary_metric
-from sim.metrics.intervals import LEAST_CLUSTERS
-from sim.metrics.names import labels_of
+from sim.analysis.contrasts import IS_DIFFERENCE, LABELS, corrected_count, primary_metric
+from sim.analysis.intervals import LEAST_CLUSTERS
+from sim.analysis.metric import labels_of
 from storage.errors import InputError, suggest
 from storage.run import Run
 

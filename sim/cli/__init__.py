@@ -8,8 +8,7 @@ from importlib import import_module
 
 import typer
 
-from sim.cli import commands
-from sim.engine.interrupts import sigterm_interrupts
+from sim.engine.tasks import sigterm_interrupts
 from sim.installation import refuse_clash
 from storage.errors import RunStoppedError, ThreadsimError
 
@@ -30,8 +29,12 @@ def application(only: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for name in [only] if only else [module.name for module in pkgutil.iter_modules(commands.__path__)]:
-        app.command(name.rstrip("_"))(import_module(f"sim.cli.commands.{name}").command)
+    for name in (
+        [only]
+        if only
+        else [module.name for module in pkgutil.iter_modules(__path__) if module.name not in ("flags", "calls")]
+    ):
+        app.command(name.rstrip("_"))(import_module(f"sim.cli.{name}").command)
     if not only:
         app.callback()(lambda: None)
     return app

@@ -24,7 +24,7 @@ KeepNames = Annotated[bool, typer.Option("--keep-names", help="Keep account name
 
 
 def _trust(context: typer.Context, given: bool) -> None:
-    from sim.scenario.trust import trusting
+    from sim.engine.plugins import trusting
 
     context.with_resource(trusting(given))
 
@@ -58,7 +58,7 @@ def showing_progress(if_interrupted: str) -> Iterator[Callable[[str, int, int], 
     """Yield a function that moves the bar of a named task. The bars of finished tasks make way for new ones."""
     from rich.progress import TaskID
 
-    from sim.engine.progress import progress_bars
+    from sim.engine.tasks import progress_bars
 
     tasks: dict[str, TaskID] = {}
 

@@ -6,11 +6,10 @@ from typing import Any
 
 from agents.instruments.polarity import open_instrument
 from agents.models.served.access import check_access, listed
-from agents.retrieval.embeddings import fetch_embedder
-from agents.retrieval.static import fetch_static
+from agents.retrieval.embeddings import fetch_embedder, fetch_static
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
-from sim.engine.messages import ServicesSpec
+from sim.engine.jobs import ServicesSpec
 from sim.engine.tasks import run_to_end
 from storage.errors import InputError
 

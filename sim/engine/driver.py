@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from agents.models.limits import Grant
-from sim.engine.guard import TooManyFailuresError
+from sim.engine.budget import TooManyFailuresError
 from sim.engine.host import HostLostError, Orders, ReplicateId, Report
 from sim.engine.records import Records
 from sim.engine.tasks import together

@@ -14,13 +14,12 @@ from agents.models.chat import Chat, Request
 from agents.settings.model import ModelSettings
 from sim.engine.engine import EngineOptions
 from sim.engine.host import Host, HostLostError, Orders, ReplicateId, Report
+from sim.engine.keys import variables_for
+from sim.engine.plugins import Plugins
 from sim.engine.workload import Workload
-from sim.scenario.plugins import Plugins
 from storage.errors import RunStoppedError, ThreadsimError
 from storage.journal import Answer
 
-_SERVICE_VARIABLES = ("OPENAI_", "AZURE_", "QDRANT_")
-_NODES_OWN = "AZURE_CONFIG_DIR"
 _CLOSE_SECONDS = 5
 
 
@@ -28,9 +27,11 @@ class HostActor:
     """A host in a process of its own. It sees the driver's addresses and keys, and never those of its node."""
 
     def __init__(self, options: EngineOptions, plugins: Plugins, runners: bytes, variables: Mapping[str, str]) -> None:
-        for name in _service_variables():
-            del os.environ[name]
-        os.environ.update(variables)
+        for name, value in variables.items():
+            if value:
+                os.environ[name] = value
+            else:
+                os.environ.pop(name, None)
         self._given = options, plugins, runners
         self._host: Host | None = None
 
@@ -106,13 +107,12 @@ class RayHosts:
         models = workload.models
         local = {fingerprint(model): model for model in models if model.provider == "local" and not options.replay}
         self._models = {name: _RemoteChat(_start_model(model)) for name, model in local.items()}
-        named = {model.api_key_env for model in models} | {spec.embeddings.api_key_env for spec in workload.specs}
         # As objects, the keys stay out of the actors' descriptions, which Ray keeps and shows.
         given = (
             replace(options, local_chats=self._models),
             workload.plugins,
             ray.cloudpickle.dumps(workload.runners),
-            {name: os.environ.get(name, "") for name in named} | _service_variables(),
+            variables_for([*models, *(spec.embeddings for spec in workload.specs)]),
         )
         self._arguments = [ray.put(argument) for argument in given]
 
@@ -133,11 +133,6 @@ def _start_model(settings: ModelSettings) -> Any:
     here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
     options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 2, "max_concurrency": 100_000}
     return ray.remote(ModelActor).options(**options, scheduling_strategy=here).remote(settings)
-
-
-def _service_variables() -> dict[str, str]:
-    """Return the variables from which the services' clients take addresses and keys."""
-    return {n: value for n, value in os.environ.items() if n.startswith(_SERVICE_VARIABLES) and n != _NODES_OWN}
 
 
 async def _result(reference: Any) -> Any:

@@ -13,10 +13,9 @@ from pathlib import Path
 
 import psutil
 
-from sim.engine.interrupts import interrupts_held, own_handlers_kept
+from sim.engine.tasks import interrupts_held, own_handlers_kept
 from storage.errors import InputError, RunStoppedError
-from storage.files import cache_dir
-from storage.scratch import scratch_folder
+from storage.files import cache_dir, scratch_folder
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -7,7 +7,7 @@ from typing import Any
 
 import ray
 
-from sim.engine.messages import Result
+from sim.engine.jobs import Result
 from storage.errors import RunStoppedError, ThreadsimError
 
 

@@ -12,11 +12,10 @@ from rich.progress import Progress
 
 from agents.models.asking import unusable
 from agents.settings.instruments import EmbeddingSettings
-from sim.engine.guard import Guard
-from sim.engine.messages import Result
+from sim.engine.budget import Guard
+from sim.engine.jobs import Result
 from storage.journal import Answer, Call, Journal
-from storage.parts import Part
-from storage.plans import write_plan
+from storage.parts import Part, write_plan
 from storage.run_folder import RunFolder
 from storage.schemas.run import CALLS
 

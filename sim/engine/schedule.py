@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from sim.engine.messages import Done, Job, ServicesSpec
+from sim.engine.jobs import Done, Job, ServicesSpec
 from sim.engine.tasks import JOBS_AT_ONCE
 from storage.journal import Call
 from storage.tables import Row, Table

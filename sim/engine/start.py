@@ -9,17 +9,16 @@ from typing import Any
 
 from rich.progress import Progress
 
+from sim.engine.budget import Guard
 from sim.engine.driver import Driver
 from sim.engine.engine import Engine, EngineOptions
-from sim.engine.guard import Guard
 from sim.engine.host import Host
-from sim.engine.messages import Result
-from sim.engine.progress import progress_bars
+from sim.engine.jobs import Result
 from sim.engine.ray_start import connected
 from sim.engine.records import Records
-from sim.engine.tasks import OwnLoop
+from sim.engine.settings import EngineSettings
+from sim.engine.tasks import OwnLoop, progress_bars
 from sim.engine.workload import Workload
-from sim.scenario.operation import EngineSettings
 from storage.errors import InputError, RunStoppedError
 from storage.journal import Journal
 from storage.run_folder import JOURNAL, RunFolder

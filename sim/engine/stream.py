@@ -14,12 +14,11 @@ import polars as pl
 
 from agents.draws import digest
 from sim.engine.engine import Engine
-from sim.engine.messages import Done, Job, Result, ServicesSpec
+from sim.engine.jobs import Done, Job, Result, ServicesSpec
 from sim.engine.records import Records
 from sim.engine.schedule import Task, TaskSchedule
-from storage.digests import DIGESTS, SCHEMA, digests_of, first_difference
 from storage.journal import Call
-from storage.parts import Part
+from storage.parts import DIGESTS, SCHEMA, Part, digests_of, first_difference
 from storage.run_folder import diverged
 from storage.schemas.run import CALLS
 from storage.tables import INTEGER, Row, Table

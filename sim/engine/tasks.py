@@ -1,12 +1,67 @@
-"""Ways of waiting that asyncio lacks."""
+"""Ways of waiting that asyncio lacks.
+
+Ctrl-C, and SIGTERM, by which a scheduler or `kill` asks for the same.
+
+Progress bars, on standard error.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+import signal
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
-from sim.engine.interrupts import interrupts_held
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def own_handlers_kept() -> Iterator[list[signal.Signals]]:
+    """Put back afterwards the handlers of both signals, which Ray replaces. Yield those that this thread may set."""
+    in_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.getsignal(number) for number in _SIGNALS if in_main}
+    try:
+        yield list(before)
+    finally:
+        for number, handler in before.items():
+            if handler is not None:
+                signal.signal(number, handler)
+
+
+@contextmanager
+def sigterm_interrupts() -> Iterator[None]:
+    """Let SIGTERM do what Ctrl-C does, unless the program has its own use for it."""
+    with own_handlers_kept() as signals:
+        if signals and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+        yield
+
+
+@contextmanager
+def interrupts_held(hurry: Callable[[], object] | None = None) -> Iterator[None]:
+    """Put off KeyboardInterrupt until the block ends. With `hurry`, the first one calls it, and a second is let in."""
+    held: list[int] = []
+
+    def hold(number: int, _: object) -> None:
+        held.append(number)
+        if hurry and len(held) > 1:
+            raise KeyboardInterrupt
+        if hurry:
+            hurry()
+
+    try:
+        with own_handlers_kept() as signals:
+            for number in (number for number in signals if callable(signal.getsignal(number))):
+                signal.signal(number, hold)
+            yield
+    finally:
+        if held:
+            raise KeyboardInterrupt from None
+
 
 Result = TypeVar("Result")
 
@@ -66,3 +121,17 @@ def _beside_any_loop(work: Callable[[], Result]) -> Result:
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(work).result()
     return work()
+
+
+def progress_bars() -> Progress:
+    """Return a display for bars, to use as a context manager. Off a terminal, it prints once at the end."""
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=30),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        console=Console(stderr=True),
+        redirect_stdout=False,
+        refresh_per_second=2,
+    )

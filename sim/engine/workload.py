@@ -7,10 +7,10 @@ from joblib import cpu_count
 
 from agents.settings.model import ModelSettings
 from sim.engine.host import ReplicateId, Runner
-from sim.engine.messages import ServicesSpec
+from sim.engine.jobs import ServicesSpec
+from sim.engine.plugins import Plugins
 from sim.engine.ray_start import cluster_at
-from sim.scenario.operation import EngineSettings
-from sim.scenario.plugins import Plugins
+from sim.engine.settings import EngineSettings
 
 _RAY_SECONDS = 10
 """About how long Ray and its actors take to start and stop."""

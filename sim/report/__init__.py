@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-from sim.report.address import HOME
-from sim.report.contents import masthead, views_of
+from sim.report.blocks import HOME
+from sim.report.contents import masthead, sampled_pages, shell, views_of
 from sim.report.reader import RunReader
-from sim.report.sample import sampled_pages
-from sim.report.shell import shell
 from storage.errors import InputError
 from storage.files import replacing
 from storage.run import Run

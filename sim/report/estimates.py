@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from sim.metrics.definitions import Definition
-from sim.metrics.names import labels_of
+from sim.analysis.metric import labels_of
 from sim.report.reader import RunReader, clipped
+from sim.scenario.metrics import Definition
 from storage.schemas.run import METRICS
 from storage.tables import Row
 

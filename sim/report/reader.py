@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from sim.metrics.definitions import Definition, define
 from sim.report import blocks
-from sim.report.address import Address
+from sim.report.blocks import Address
+from sim.scenario.metrics import Definition, define
 from storage.run import Run
 from storage.tables import Row
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sim.metrics.definitions.definition import Unit
+from sim.analysis.metric import Unit
 from storage.tables import Row
 
 _MOST_LISTED = 50

@@ -11,11 +11,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from sim.scenario.keys import check_keys, hosts_in
+from sim.engine.keys import check_keys, hosts_in, with_servers_apart
 from sim.scenario.schema import Scenario
-from sim.scenario.servers import with_servers_apart
-from storage.config.files import parse_yaml, read_yaml, validate
-from storage.config.yaml_limits import MOST_LEVELS
+from storage.config.files import MOST_LEVELS, parse_yaml, read_yaml, validate
 from storage.errors import InputError
 from storage.run_folder import MANIFEST, SCENARIO
 

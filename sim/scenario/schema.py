@@ -1,33 +1,27 @@
-"""The scenario as a whole. Its further models and minds inherit from its main ones."""
+"""The scenario as a whole. Its further models and minds inherit from its main ones.
 
+The scenario's JSON Schema, for editors.
+"""
+
+import json
 from collections.abc import Callable
-from functools import partial
-from typing import Annotated, Any, Literal, get_args
+from functools import cache, partial
+from typing import Annotated, Any, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import model_validator
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from agents.settings.codes import Codes
-from agents.settings.instruments import EmbeddingSettings, PolaritySettings
-from agents.settings.mind import MindSettings
-from agents.settings.model import ModelSettings, Role, inherit
-from agents.settings.population import PopulationSettings
-from sim.scenario.analysis import AnalysisSettings
-from sim.scenario.claims import Claims
-from sim.scenario.experiment import Arms, Survey
-from sim.scenario.forum import ForumSettings
-from sim.scenario.noise import NoiseSettings
-from sim.scenario.operation import BudgetSettings, EngineSettings
-from sim.scenario.replication import ReplicationSettings
-from sim.scenario.studies import (
+from agents.settings.model import inherit
+from sim.forum.settings import Topics
+from sim.studies.replication.participants import ReplicationScenario
+from sim.studies.settings import (
     VOICE_NAMES,
-    BacktestSettings,
-    CharacterSettings,
-    CoherenceSettings,
-    DialogueSettings,
-    ImitationSettings,
+    CharacterScenario,
+    CoherenceScenario,
+    DialogueScenario,
 )
-from sim.scenario.training import TrainingSettings
-from storage.config.base import CorpusPath, InputPath, OneOrMore, Operational, Settings, Whole
+from sim.training.settings import TrainingScenario
+from storage.config.base import OneOrMore, Operational, Text
 
 
 def with_inherited(scenario: Any) -> Any:
@@ -81,63 +75,18 @@ _READ_BY = {
 }
 
 
-class Scenario(Settings):
+class Scenario(TrainingScenario, ReplicationScenario, CharacterScenario, DialogueScenario, CoherenceScenario):
     """One experiment."""
 
-    study: Literal["forum", "imitation", "coherence", "dialogue", "backtest", "character", "replication"] = "forum"
-    """The kind of experiment."""
-    seeds: Annotated[tuple[Whole, ...], OneOrMore, Field(min_length=1)] = (7,)
-    """Each seed is one repeat of the experiment."""
-    corpus: Annotated[tuple[CorpusPath, ...], OneOrMore] = ()
-    """A corpus folder, or raw files that `import` reads."""
-    population: PopulationSettings = PopulationSettings()
-    claims: Claims = {}
-    """The statements on which agents hold a position, by name."""
-    mind: MindSettings = MindSettings()
-    model: ModelSettings = ModelSettings()
-    roles: dict[Role, ModelSettings] = {}
-    """Models of their own for some roles. Keys that they leave out come from `model`."""
-    embeddings: EmbeddingSettings = EmbeddingSettings()
-    polarity: PolaritySettings = PolaritySettings()
-    codes: Codes = {}
-    """Your own categories for a forum's posts and comments, by name. `threadsim code` gives them after a run."""
-    prompts: dict[str, InputPath] = {}
-    """Template files to use in place of the shipped ones, by name."""
-    plugins: Annotated[tuple[InputPath, ...], OneOrMore] = ()
-    """Python files of your own that add attacks, feeds or codes. They are run, so name only files that you trust."""
-    forum: ForumSettings = ForumSettings()
-    imitation: ImitationSettings = ImitationSettings()
-    coherence: CoherenceSettings = CoherenceSettings()
-    dialogue: DialogueSettings = DialogueSettings()
-    backtest: BacktestSettings = BacktestSettings()
-    character: CharacterSettings = CharacterSettings()
-    replication: ReplicationSettings = ReplicationSettings()
-    training: Annotated[TrainingSettings, Operational] = TrainingSettings()
-    noise: NoiseSettings | None = None
-    """Leave out for a run without an attack."""
-    arms: Arms = {}
-    """A forum's arms by name; the first is the control. Default: `clean`; with `noise` also `placebo` and `attack`."""
-    surveys: Annotated[tuple[Survey, ...], OneOrMore] = ()
-    """Questions to a forum's agents."""
-    analysis: Annotated[AnalysisSettings, Operational] = AnalysisSettings()
     sweep: Annotated[dict[str, list[Any]], Operational] = {}
     """Dotted keys with lists of values. Every combination runs as a `variant`, into one set of tables."""
     variants: Annotated[tuple[str, ...], Operational] = ()
     """Names for the sweep's combinations, in their order. Default: each is named by its values."""
-    budget: Annotated[BudgetSettings, Operational] = BudgetSettings()
-    engine: Annotated[EngineSettings, Operational] = EngineSettings()
 
     @model_validator(mode="before")
     @classmethod
     def _models_inherit(cls, data: Any) -> Any:
         return with_inherited(data)
-
-    @field_validator("seeds")
-    @classmethod
-    def _distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
-        if len(set(seeds)) < len(seeds):
-            raise ValueError("names a seed twice")
-        return seeds
 
     @property
     def unread_sections(self) -> list[str]:
@@ -156,12 +105,58 @@ class Scenario(Settings):
         }
         return len(self.seeds) * arms.get(self.study, 1)
 
-    @property
-    def models(self) -> dict[Role, ModelSettings]:
-        """The model of every role."""
-        return {role: self.roles.get(role, self.model) for role in get_args(Role)}
 
-    @property
-    def instrument(self) -> str:
-        """What results call the polarity instrument."""
-        return self.polarity.title(self.models["polarity"].name)
+_TEXT = {"type": "string"}
+_INTERVENTION = {"$ref": "#/$defs/Intervention"}
+_SHORT_FORMS: dict[str, list[JsonSchemaValue]] = {
+    "ArmSettings": [{"type": "array", "items": _INTERVENTION}, _INTERVENTION, {"type": "null"}],
+    "Method": [_TEXT],
+    "Claim": [_TEXT],
+    "CodeSettings": [{"const": "toxicity"}],
+    "Lots": [{"enum": ["thread", "item", "agent"]}],
+    "Start": [{"enum": ["unaware", "history"]}, {"type": "number"}],
+}
+"""What may be written in place of a section."""
+
+
+class _AsWritten(GenerateJsonSchema):
+    """Describes what a user may write, where that is more than what the loaded scenario holds."""
+
+    def function_before_schema(self, schema: Any) -> JsonSchemaValue:
+        inner = super().function_before_schema(schema)
+        if schema["function"]["function"] is OneOrMore.func and "items" in inner:
+            return {"anyOf": [inner["items"], inner]}
+        if schema["function"]["function"] is get_args(Topics)[1].func:
+            return {"anyOf": [inner, {**_TEXT, "format": "path"}]}
+        if schema["function"]["function"] is get_args(Text)[1].func:
+            return {**inner, "type": ["string", "number"]}
+        return inner
+
+    def dict_schema(self, schema: Any) -> JsonSchemaValue:
+        """Describe all named entries in one way, whether or not their names must fit a pattern."""
+        found = super().dict_schema(schema)
+        for pattern, entries in found.pop("patternProperties", {}).items():
+            found |= {"propertyNames": {"pattern": pattern}, "additionalProperties": entries}
+        return found
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+@cache
+def json_schema() -> str:
+    """Return the schema as JSON."""
+    schema = _with_short_forms(Scenario.model_json_schema(schema_generator=_AsWritten), _SHORT_FORMS)
+    imitation = schema["$defs"]["ImitationSettings"]
+    imitation["properties"] = _with_short_forms(imitation["properties"], {"ModelSettings": [_TEXT]})
+    return json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
+
+
+def _with_short_forms(node: Any, forms: dict[str, list[JsonSchemaValue]]) -> Any:
+    if isinstance(node, list):
+        return [_with_short_forms(child, forms) for child in node]
+    if not isinstance(node, dict):
+        return node
+    if short := forms.get(node.get("$ref", "").rpartition("/")[2]):
+        return {"anyOf": [node, *short]}
+    return {key: _with_short_forms(child, forms) for key, child in node.items()}

@@ -13,16 +13,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sim.engine.guard import prices_of
+from sim.engine.budget import prices_of
+from sim.engine.inputs import inputs_of
+from sim.engine.settings import EngineSettings
 from sim.engine.start import open_journal, running
-from sim.runtime.inputs import inputs_of
 from sim.scenario.loading import load_variants
-from sim.scenario.operation import EngineSettings
 from sim.simulation.plan import RunPlan
 from sim.simulation.reuse import borrow, earlier_runs, settle, tokenizers_of
+from storage.files import scratch_folder
 from storage.run_folder import JOURNAL, RunFolder
 from storage.schemas.run import CALLS
-from storage.scratch import scratch_folder
 from storage.tables import INTEGER, NUMBER, TEXT
 
 _COUNTS = ("calls", "read", "written")

@@ -1,22 +1,38 @@
-"""One start of a run: it goes through the ticks from the first, as far as it is told to, and can then finish."""
+"""One start of a run: it goes through the ticks from the first, as far as it is told to, and can then finish.
 
+Takes a scenario to a finished run folder.
+"""
+
+import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from agents.models.served.http import UnreachableError
+from sim.engine.budget import Guard, TooManyFailuresError
 from sim.engine.checks import check_models
-from sim.engine.guard import Guard, TooManyFailuresError
 from sim.engine.host import ReplicateId
+from sim.engine.inputs import inputs_of
+from sim.engine.keys import calling_no_model
+from sim.engine.plugins import trusting
 from sim.engine.start import open_journal, running
-from sim.runtime.inputs import inputs_of
+from sim.engine.tasks import sigterm_interrupts
 from sim.scenario.portable import as_yaml, with_paths
-from sim.simulation.finishing import finish, reported
-from sim.simulation.order import RunOrder, check_same_run, describe, same_experiment, template_of
+from sim.simulation.finishing import check_same_tables, finish, reported
 from sim.simulation.plan import RunPlan
+from sim.simulation.request import (
+    Folder,
+    RunOrder,
+    ScenarioSource,
+    changes,
+    check_same_run,
+    describe,
+    same_experiment,
+    template_of,
+)
 from sim.simulation.reuse import borrow, earlier_runs, settle, tokenizers_of
 from storage.errors import InputError, RunStoppedError, ThreadsimError
 from storage.files import replacing
@@ -185,3 +201,58 @@ class Execution:
         self.folder.drop_parts()
         with open_journal(self.order.path / JOURNAL) as journal:
             journal.forget_failures()
+
+
+log = logging.getLogger("threadsim")
+
+
+def simulate(
+    scenario: ScenarioSource,
+    *,
+    out: Folder | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    replay: bool = False,
+    reuse: Folder | Sequence[Folder] = (),
+    trust: bool = False,
+) -> Run:
+    """Run a scenario, or resume it, and return the finished run. It also works inside a notebook.
+
+    Args:
+        scenario: A YAML file, its keys as a mapping, or a run folder, which holds its own scenario.
+        out: The run folder. By default `runs/` and the file's name.
+        overrides: New values by dotted key, such as `{"forum.ticks": 12}`.
+        replay: Take every answer from the journal, and fail unless every table is compared and agrees.
+        reuse: Earlier runs, as with `--from`. Their answers are taken wherever they fit, and they are left untouched.
+        trust: As `--trust`: allow this scenario's pairs of key and host, and the plugins of a package.
+
+    Raises:
+        InputError: The scenario cannot be run, or `out` holds a run of another.
+        RunStoppedError: The run stopped early. The same call resumes it.
+    """
+    order = RunOrder.of(scenario, out, overrides, replay=replay, reuse=reuse)
+    with trusting(trust), calling_no_model(replay):
+        execution = Execution(order)
+        if execution.done_already and not replay:
+            log.info("This run is finished already.")
+            return load_run(order.path) if (order.path / "report.html").exists() else reported(order.path)
+        original = _original_of(order) if replay else None
+        with sigterm_interrupts(), execution.opened():
+            replayed_before = execution.folder.finished
+            run = execution.finish()
+    if original and original.path != order.path and replayed_before:  # So far it has been compared with itself.
+        check_same_tables({table: run.scan(table) for table in run.tables}, original.path)
+    return run
+
+
+def _original_of(order: RunOrder) -> Run:
+    """Return the finished run that a replay must equal, and refuse a replay that would have none."""
+    runs = earlier_runs(order.reuse) or [load_run(order.path)]
+    if not (finished := [run for run in runs if run.finished]):
+        raise InputError(f"Cannot replay: {runs[0].path} is not finished, so it has no tables to compare. Resume it.")
+    now = describe(inputs_of(order.keys.variants()))
+    if same := [run for run in finished if same_experiment(run.info, now)]:
+        return same[0]
+    raise InputError(
+        f"Cannot replay: {finished[0].path} was made from other inputs: {'; '.join(changes(finished[0].info, now))}. "
+        "Restore them. For a new run from its answers, leave out --replay."
+    )

@@ -8,15 +8,15 @@ import polars as pl
 
 from agents.models.chat import Message, Request
 from sim.engine.host import ReplicateId
+from sim.engine.settings import EngineSettings
 from sim.engine.start import running
-from sim.scenario.operation import EngineSettings
 from sim.simulation.plan import RunPlan
 from sim.simulation.reuse import borrow, inputs_as_run
 from storage.errors import InputError, suggest
+from storage.files import scratch_folder
 from storage.journal import Call
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, RunFolder
-from storage.scratch import scratch_folder
 
 _PLACE = ("variant", "seed", "arm", "tick")
 

@@ -1,7 +1,11 @@
-"""Takes a run whose ticks are all committed to its tables and its report."""
+"""Takes a run whose ticks are all committed to its tables and its report.
+
+What a finished run must say about its model's answers, since its figures would not show it.
+"""
 
 import logging
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,20 +13,56 @@ from typing import Any
 import polars as pl
 from polars.testing import assert_frame_equal
 
-from sim.analysis.primary import analysed
+from agents.models.answers import markup_in
+from sim.analysis.contrasts import analysed
+from sim.codes.folder import TABLES, added_codebook, with_added_codes
 from sim.engine.start import open_journal
-from sim.metrics.definitions import metrics_codebook
-from sim.runtime.study import Findings, Study, combined
-from sim.simulation.doubts import doubts
+from sim.engine.study import Findings, Study, combined
+from sim.scenario.metrics import metrics_codebook
 from sim.simulation.plan import RunPlan
-from sim.studies.added_codes import TABLES, added_codebook, with_added_codes
-from storage.digests import UNREPEATABLE
 from storage.errors import InputError
 from storage.files import replacing
+from storage.journal import Journal
+from storage.parts import UNREPEATABLE
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, RunFolder
+from storage.schemas.forum import SURVEYS
 from storage.schemas.run import CALLS, METRICS
-from storage.tables import read_table
+from storage.tables import Table, read_table
+
+_MANY = 0.1
+_MOST_NAMED = 5
+
+
+def doubts(tables: Mapping[Table, pl.LazyFrame], journal: Journal) -> Iterator[str]:
+    """Yield a note for each kind of answer that a reader should look into."""
+    if tags := Counter(filter(None, map(markup_in, journal.texts_with("<[◁")))):
+        yield (
+            f"Markup that may be a model's reasoning, such as {tags.most_common(1)[0][0]}, is left in "
+            f"{tags.total():,} of the answers. Read some, and turn reasoning off or have the server parse it."
+        )
+    if lost := _often(_last_attempts(tables[CALLS]), pl.col("outcome").is_in(["ok", "truncated"]).not_()):
+        yield f"Many calls gave no usable answer: {lost}. The results leave them out. See `outcome` in `calls`."
+    if SURVEYS in tables and (lost := _often(tables[SURVEYS].with_columns(what="question"), pl.col("outcome") != "ok")):
+        yield f"Many survey answers could not be used: {lost}. The results leave them out. See `outcome` in `surveys`."
+
+
+def _last_attempts(calls: pl.LazyFrame) -> pl.LazyFrame:
+    place = ("variant", "seed", "arm", "tick", "agent_id", "purpose")
+    last = calls.select(*place, "attempt", "outcome").filter(pl.col("attempt") == pl.col("attempt").max().over(place))
+    # A purpose stands after the names of its forks, and before that of its question.
+    return last.with_columns(what=pl.col("purpose").str.extract(r"([^/:]*)[^/]*$"))
+
+
+def _often(rows: pl.LazyFrame, failed: pl.Expr) -> str:
+    """Describe each `what` of which more than a tenth failed."""
+    counts = rows.group_by("what").agg(
+        lost=failed.sum(), count=pl.len(), how=pl.col("outcome").filter(failed).mode().min()
+    )
+    many = counts.filter(pl.col("lost") > _MANY * pl.col("count")).sort("lost", "what", descending=[True, False])
+    found = many.head(_MOST_NAMED).collect().rows()
+    return "; ".join(f"{lost:,} of {count:,} for '{what}', mostly {how}" for what, lost, count, how in found)
+
 
 SMALL_MODEL_NOTE = "A model this small shows the machinery. It is no basis for findings."
 

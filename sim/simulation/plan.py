@@ -1,20 +1,33 @@
 """A scenario's variants, prepared and ready to run on one engine."""
 
 from collections.abc import Mapping
+from importlib import import_module
 
-from sim import studies
-from sim.analysis.checks import check_analysis
 from sim.engine.host import ReplicateId
+from sim.engine.inputs import StudyInputs
+from sim.engine.plugins import Plugins
+from sim.engine.study import Study
 from sim.engine.workload import Workload
-from sim.runtime.inputs import StudyInputs
-from sim.scenario.plugins import Plugins
-from sim.studies.forum.setup import arms_of
-from sim.studies.forum.study import ForumStudy
+from sim.forum.setup import arms_of
+from sim.forum.study import ForumStudy
+from sim.scenario.metrics import check_analysis
+from sim.scenario.schema import Scenario
 from storage.schemas.run import CALLS
 
 _VISIT_SECONDS = 0.0001
 _TURN_SECONDS = 0.002
 _TURNS_OF_AN_AGENT = 10
+
+
+_STUDIES = {"forum": "sim.forum.study", "backtest": "sim.studies.dialogue.backtest"}
+
+
+def prepare(inputs: StudyInputs[Scenario]) -> Study:
+    """Prepare the scenario's study, such as a `ForumStudy`. All bad input is refused here, before Ray starts."""
+    name = inputs.scenario.study
+    module = import_module(_STUDIES.get(name, f"sim.studies.{name}.study"))
+    study: Study = getattr(module, f"{name.capitalize()}Study")(inputs)
+    return study
 
 
 class RunPlan:
@@ -23,7 +36,7 @@ class RunPlan:
     With `only`, that variant alone is prepared and run.
     """
 
-    def __init__(self, inputs_by_variant: Mapping[str, StudyInputs], only: str | None = None) -> None:
+    def __init__(self, inputs_by_variant: Mapping[str, StudyInputs[Scenario]], only: str | None = None) -> None:
         self.scenario = next(iter(inputs_by_variant.values())).scenario
         if self.scenario.study == "forum":
             variants = {variant: inputs.scenario for variant, inputs in inputs_by_variant.items()}
@@ -31,7 +44,7 @@ class RunPlan:
         if only is not None:
             inputs_by_variant = {only: inputs_by_variant[only]}
         self._plugins = dict.fromkeys(file for inputs in inputs_by_variant.values() for file in inputs.scenario.plugins)
-        self.studies = {variant: studies.prepare(inputs) for variant, inputs in inputs_by_variant.items()}
+        self.studies = {variant: prepare(inputs) for variant, inputs in inputs_by_variant.items()}
         self.tables = list(dict.fromkeys(table for study in self.studies.values() for table in (*study.tables, CALLS)))
         self.specs = [spec for inputs in inputs_by_variant.values() for spec in inputs.specs]
         self.models = [model for spec in self.specs for model in spec.models.values()]

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import polars as pl
 
+from sim.engine.inputs import StudyInputs, inputs_of
 from sim.engine.start import open_journal
-from sim.runtime.inputs import StudyInputs, inputs_of
 from sim.scenario.loading import read_keys
-from sim.simulation.order import changes, check_behaviour, describe
+from sim.simulation.request import changes, check_behaviour, describe
 from storage.errors import InputError
+from storage.files import scratch_folder
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL
-from storage.scratch import scratch_folder
 
 
 def earlier_runs(folders: Sequence[Path]) -> list[Run]:

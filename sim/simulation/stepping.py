@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import polars as pl
 
-from sim.engine.interrupts import sigterm_interrupts
-from sim.scenario.experiment import Intervention, Survey
-from sim.scenario.trust import trusting
+from sim.engine.plugins import trusting
+from sim.engine.tasks import sigterm_interrupts
+from sim.forum.interventions.keys import Intervention, Survey
+from sim.forum.setup import arms_of
+from sim.forum.study import ForumStudy
 from sim.simulation.execution import Execution
-from sim.simulation.order import Folder, RunOrder, ScenarioSource
-from sim.studies.forum.setup import arms_of
-from sim.studies.forum.study import ForumStudy
+from sim.simulation.request import Folder, RunOrder, ScenarioSource
 from storage.config.files import validate
 from storage.errors import InputError, suggest
 from storage.run import Run, load_run

@@ -1,38 +1,49 @@
-"""Who is trained on what: each user's samples, behind the prompts that the simulation would show."""
+"""Who is trained on what: each user's samples, behind the prompts that the simulation would show.
+
+The model calls that training needs. They go through the engine, and so through the journal.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from random import Random
+from statistics import fmean
 from typing import Any
 
 import polars as pl
 
 from agents.draws import digest
+from agents.models.asking import Failure
+from agents.models.caller import Caller
 from agents.persona import Persona
 from agents.prompts.builder import PromptBuilder
+from agents.retrieval.recall import Document
+from agents.services import Services
 from agents.settings.mind import NO_MIND
 from agents.settings.model import Role
-from agents.settings.training import DpoSettings, GrpoSettings, Method, SftSettings
 from agents.training.adapters import base_model
-from agents.training.course import Course, Lesson
-from sim.engine.guard import Guard
-from sim.engine.messages import ServicesSpec
-from sim.forum.platform.timeline import Clock, date
-from sim.runtime.inputs import StudyInputs
-from sim.samples.heldout import Sample, divided, known_part, load_samples
+from agents.training.course import Course, DpoSettings, GrpoSettings, Lesson, Method, Rate, SftSettings
+from sim.engine.budget import Guard
+from sim.engine.engine import Engine
+from sim.engine.inputs import StudyInputs
+from sim.engine.jobs import ServicesSpec
+from sim.forum.site.timeline import Clock, date
 from sim.scenario.loading import load_scenario
-from sim.scenario.schema import Scenario
+from sim.studies.imitation.samples import Sample, divided, judge, known_part, load_samples
+from sim.training.settings import TrainingScenario
 from storage.corpus import Corpus
 from storage.errors import InputError
+from storage.journal import Outcome
 
 _PROMPT_SHARE = 0.75
 
 log = logging.getLogger("threadsim")
 
 
-def training_scenario(source: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None) -> Scenario:
+def training_scenario(
+    source: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None
+) -> TrainingScenario:
     """Load a scenario that may already name the adapters which are yet to be trained."""
     scenario = load_scenario(source, {**(overrides or {}), "mind.adapters": None, "imitation.methods": "persona"})
     if scenario.population.source != "corpus":
@@ -54,7 +65,7 @@ class Pupil:
 class Curriculum:
     """A scenario's users and their samples. For a forum, only what was written before its start is trained on."""
 
-    def __init__(self, inputs: StudyInputs) -> None:
+    def __init__(self, inputs: StudyInputs[TrainingScenario]) -> None:
         self.scenario = inputs.scenario
         self.settings = inputs.scenario.training
         self.seed = self.scenario.seeds[0]
@@ -132,7 +143,7 @@ class Curriculum:
         return pupils
 
 
-def _corpora(inputs: StudyInputs) -> tuple[Corpus, Corpus]:
+def _corpora(inputs: StudyInputs[TrainingScenario]) -> tuple[Corpus, Corpus]:
     """Return the corpus, and the part of it that the scenario's study lets personas know."""
     corpus = divided(inputs.corpus, inputs.scenario.imitation)
     if inputs.scenario.study != "forum":
@@ -149,3 +160,56 @@ def _by_agent(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
 
 def _prompt_limit(schedule: SftSettings | DpoSettings | GrpoSettings) -> int:
     return schedule.prompt_tokens if isinstance(schedule, GrpoSettings) else int(schedule.max_length * _PROMPT_SHARE)
+
+
+_LEAST = {"judge": 1.0, "similarity": 0.0}
+
+
+@dataclass(frozen=True)
+class _BaseAnswer:
+    lesson: Lesson
+
+    @property
+    def agent_id(self) -> str:
+        return self.lesson.agent_id
+
+    async def run(self, services: Services, caller: Caller) -> str | None:
+        # An answer that was cut off, or that echoes its prompt, is as good to reject as any other.
+        answer = await caller.call("writer", f"rejected:{self.lesson.sample_id}", self.lesson.prompt)
+        return answer.text.strip() if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) else None
+
+
+@dataclass(frozen=True)
+class _Reward:
+    kind: str
+    sample: Sample
+    text: str
+
+    @property
+    def agent_id(self) -> str:
+        return self.sample.agent_id
+
+    async def run(self, services: Services, caller: Caller) -> float | None:
+        sample = self.sample
+        if not self.text:
+            return _LEAST[self.kind]
+        if self.kind == "similarity":
+            truth = Document(f"truth:{sample.sample_id}", sample.truth)
+            return (await services.recall.similarities(sample.agent_id, self.text, [truth]))[0]
+        scores = await judge(services, caller, sample.view, sample.truth, self.text)
+        return None if isinstance(scores, Failure) else fmean(scores.values())
+
+
+async def with_rejected(engine: Engine, curriculum: Curriculum, lessons: Sequence[Lesson]) -> list[Lesson]:
+    """Add the base model's answer to each lesson. One that it fails on, or answers as the user did, is left out."""
+    jobs = [_BaseAnswer(lesson) for lesson in lessons]
+    answers = await engine.run(curriculum.spec, jobs, seed=curriculum.seed, tick=0)
+    pairs = (replace(lesson, rejected=done.value) for lesson, done in zip(lessons, answers, strict=True))
+    return [pair for pair in pairs if pair.rejected and pair.rejected != pair.comment]
+
+
+async def rewards(engine: Engine, curriculum: Curriculum, rate: Rate) -> list[float | None]:
+    """Return GRPO's reward for each answer, or None where the judge failed."""
+    kind, samples = curriculum.settings.grpo.reward, curriculum.samples
+    jobs = [_Reward(kind, samples[id_], text) for id_, text in zip(rate.sample_ids, rate.texts, strict=True)]
+    return [done.value for done in await engine.run(curriculum.spec, jobs, seed=curriculum.seed, tick=1 + rate.step)]

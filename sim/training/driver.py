@@ -14,12 +14,11 @@ from rich.progress import Progress
 from agents.training.course import Checkpoint, Course, Files, Fitted, Rate, Stepped, Tell
 from sim.engine.engine import Engine
 from sim.engine.ray_start import connected
+from sim.engine.settings import EngineSettings
 from sim.engine.start import with_engine
 from sim.engine.tasks import together
-from sim.scenario.operation import EngineSettings
-from sim.training.curriculum import Curriculum
+from sim.training.curriculum import Curriculum, rewards, with_rejected
 from sim.training.folder import TrainingFolder, folder_name
-from sim.training.jobs import rewards, with_rejected
 from storage.errors import InputError
 from storage.run_folder import JOURNAL
 

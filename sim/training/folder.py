@@ -15,14 +15,13 @@ from typing import Any, get_args
 
 import polars as pl
 
-from agents.settings.training import Method
 from agents.training.adapters import WEIGHTS, AdapterSet
-from agents.training.course import Course, Files, Fitted, write_files
-from storage.config.identity import differences
+from agents.training.course import Course, Files, Fitted, Method, write_files
+from storage.config.base import differences
 from storage.errors import InputError
 from storage.files import content_hash, read_manifest, replacing, write_manifest
 from storage.run_folder import held
-from storage.schemas.training import TRAINING
+from storage.schemas.studies import TRAINING
 from storage.tables import Row, codebook
 
 FORMAT_VERSION = 1

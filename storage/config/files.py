@@ -1,20 +1,145 @@
-"""Reads users' YAML files, and says what is wrong with one by file, key and nearest valid name."""
+"""Reads users' YAML files, and says what is wrong with one by file, key and nearest valid name.
+
+Slips of typing and pasting in a YAML file, each with what to write in its place.
+
+A YAML loader that refuses, before it builds anything, a file that would take no end of time or memory.
+"""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, NoReturn, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from storage.config.slips import quoting_slip, syntax_slip, value_slip
-from storage.config.yaml_limits import BoundedLoader
 from storage.errors import InputError, suggest
 from storage.files import check_format
-from storage.inputs.sizes import MOST_BYTES, read_bytes
+from storage.inputs.encodings import MOST_BYTES, read_bytes
+
+_ODD_SPACE = "[\xa0\u2007\u202f\u3000]"
+_ODD_LAYOUT = re.compile(rf"^[ -]*(?:[\w.]+: *)?{_ODD_SPACE}", re.MULTILINE)
+_RETYPE = "a no-break space, as text pasted from a web page or Word has. Type a plain space in its place."
+_DATE = "should be a date as year-month-day, such as 2024-03-14 or 2024-03-14 18:00"
+
+
+def syntax_slip(error: yaml.MarkedYAMLError) -> str:
+    """Return the mend for text that is not YAML, after a space; or nothing."""
+    text = getattr(error.problem_mark, "buffer", None) or ""
+    if "'\\t'" in str(error.problem):
+        return " Indent with spaces, not tabs."
+    if "```" in text and "'`'" in str(error.problem):
+        return " Delete the lines of ``` that were pasted with it."
+    if "escape" in str(error.problem):
+        return " Within \"double quotes\" a backslash is special. Write a path with /, and other text in 'single' ones."
+    if odd := _ODD_LAYOUT.search(text):
+        return f" Line {len(text[: odd.end()].splitlines())} has {_RETYPE}"
+    return ""
+
+
+def value_slip(problem: ErrorDetails) -> str | None:
+    """Return all that there is to say of a key or a value that was refused for how it is typed."""
+    kind, given = problem["type"], problem["input"]
+    if kind == "extra_forbidden":
+        return f"has {_RETYPE}" if re.search(_ODD_SPACE, str(problem["loc"][-1])) else None
+    if kind.startswith("date"):
+        return f"{_DATE}, not {given!r:.60}."
+    if not isinstance(given, str):
+        return None
+    if re.match(rf"(-|[\w.]+:|[\d.]*){_ODD_SPACE}", given):
+        return f"has {_RETYPE}"
+    if kind in ("int_parsing", "float_parsing") and re.fullmatch(r"[\d,. %]+", given):
+        example = "1000" if kind == "int_parsing" else "0.25 or 1000"
+        return f"should be a {'whole ' * (kind == 'int_parsing')}number, written like {example}, not {given!r:.60}."
+    return None
+
+
+def quoting_slip(problem: ErrorDetails) -> str:
+    """Return a sentence to add, after a space, where quotation marks may be why a value was refused; or nothing."""
+    given = problem["input"]
+    if not isinstance(given, str) or problem["type"].startswith(("extra", "less_than", "greater_than")):
+        return ""
+    if re.fullmatch(r"-?\d+(\.\d+)?", given):
+        return f" In quotes, a number is text: write {given} without them."
+    return ' Its quotation marks are curly: type " in their place.' if re.fullmatch("[“‘„].*[”’“]", given) else ""
+
+
+def path_slip(path: Path) -> str | None:
+    """Return the mend for a path that does not exist, if it is written as Windows writes one."""
+    written = str(path)
+    if re.search(r"[\x00-\x1f]", written):
+        return 'Within "double quotes" a backslash is special. Write / between folders, as in data/posts.csv.'
+    if re.match(r"[A-Za-z]:[\\/]", written) and not path.drive:
+        return "It is a Windows path. Write where the file is on this machine, with / between folders."
+    return f"Write / between folders: {written.replace(chr(92), '/')}." if "\\" in path.as_posix() else None
+
+
+MOST_LEVELS = 50
+_LONGEST_LIST = 20_000
+_FREE_VALUES, _MOST_TIMES = 20_000, 100
+_CHARACTERS_PER_VALUE = 100
+
+
+class BoundedLoader(yaml.SafeLoader):
+    """Measures each value as it would be with its aliases written out."""
+
+    def __init__(self, stream: Any) -> None:
+        super().__init__(stream)
+        self._level = 0
+        self._written = 0
+        self._expanded = 0
+        self._measures: dict[int, tuple[int, int]] = {}
+        """The size and the height of each node that is complete."""
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        if isinstance(event, yaml.AliasEvent):
+            return self._repeated(super().compose_node(parent, index), event)
+        if isinstance(event, yaml.ScalarEvent) and index == _LONGEST_LIST:
+            _refuse(f"a list has more than {_LONGEST_LIST:,} numbers or texts, which is the limit", event)
+        self._check_levels(self._level + 1, event)
+        self._level, before = self._level + 1, self._expanded
+        node = super().compose_node(parent, index)
+        self._level -= 1
+        own = 1 + len(getattr(event, "value", "")) // _CHARACTERS_PER_VALUE
+        self._written += own
+        self._expanded += own
+        height = 1 + max((self._measures[id(child)][1] for child in _children(node)), default=0)
+        self._measures[id(node)] = (self._expanded - before, height)
+        return node
+
+    def fetch_flow_collection_start(self, token: Any) -> None:
+        """The scanner reads far ahead through opening brackets, in time that grows with their square."""
+        super().fetch_flow_collection_start(token)
+        self._check_levels(self.flow_level, self.tokens[-1])
+
+    def _repeated(self, node: yaml.Node, alias: yaml.AliasEvent) -> yaml.Node:
+        if id(node) not in self._measures:
+            _refuse(f"the anchor '{alias.anchor}' holds itself", alias)
+        size, height = self._measures[id(node)]
+        self._check_levels(self._level + height, alias)
+        self._written += 1
+        self._expanded += size
+        if self._expanded > _FREE_VALUES + _MOST_TIMES * self._written:
+            _refuse(f"its aliases make it more than {_MOST_TIMES} times as long. Use fewer of them", alias)
+        return node
+
+    def _check_levels(self, levels: int, event: Any) -> None:
+        if levels > MOST_LEVELS:
+            _refuse(f"it is nested more than {MOST_LEVELS} levels deep", event)
+
+
+def _children(node: yaml.Node) -> list[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return [child for pair in node.value for child in pair]
+    return node.value if isinstance(node, yaml.SequenceNode) else []
+
+
+def _refuse(problem: str, event: Any) -> NoReturn:
+    raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+
 
 Schema = TypeVar("Schema", bound=BaseModel)
 

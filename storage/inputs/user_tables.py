@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from storage.errors import InputError, suggest
-from storage.inputs.encodings import HEAD_BYTES
+from storage.inputs.encodings import HEAD_BYTES, read_bytes
 from storage.inputs.sheets import Sheet, column_name, read_sheets
-from storage.inputs.sizes import read_bytes
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "-", "#n/a", "<na>"})
 """How people and programs write that a number is missing, in lower case."""

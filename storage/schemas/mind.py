@@ -1,4 +1,7 @@
-"""The tables that an agent's turn fills, in every study."""
+"""The tables that an agent's turn fills, in every study.
+
+The tables of the coherence study.
+"""
 
 from storage.schemas.run import TURN
 from storage.tables import FLAG, INTEGER, NUMBER, TEXT, TEXTS, Column, Table
@@ -88,3 +91,30 @@ CASES = Table(
 )
 
 MIND_TABLES = (STATES, STAGES, CRITIQUES, VERDICTS, CASES)
+
+
+RESPONSES = Table(
+    "responses",
+    "One row per event that a persona met, with the state that it led to, which is the same in every arm.",
+    {
+        **TURN,
+        "event": Column(TEXT, "What happened."),
+        "scene": Column(TEXT, "`authority`, `conflict`, `support` or `everyday`."),
+        "traits": Column(TEXTS, "The attributes that the event puts to the test; empty if it names none."),
+        **STATE,
+        "outcome": Column(TEXT, "`ok`, or why there is no text."),
+        "text": Column(TEXT, "What the persona said, after any correction."),
+        "valence": Column(NUMBER, "The text's score by the `polarity` instrument, from -1 to 1."),
+    },
+)
+
+JUDGEMENTS = Table(
+    "judgements",
+    "One row per response and judge.",
+    {
+        **TURN,
+        "judge": Column(TEXT, "`critic` for the mind's own, `lexical`, or a name from `coherence.judges`."),
+        "outcome": Column(TEXT, "`ok`; or why there are no scores: `unread` or the failed call's outcome."),
+        **SCORES,
+    },
+)

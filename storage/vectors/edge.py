@@ -8,7 +8,7 @@ from pathlib import Path
 import qdrant_edge as edge
 
 from storage.errors import RunStoppedError
-from storage.scratch import scratch_folder
+from storage.files import scratch_folder
 from storage.vectors import Point
 
 _LEAST_FREE = 32 * 2**20

@@ -5,7 +5,7 @@ import orjson
 import polars as pl
 import pytest
 
-from agents.mind.reading import Episode, unforgotten
+from agents.mind.memory import Episode, unforgotten
 from agents.models.tokens import Tokenizer
 from agents.persona import Example, Persona
 from agents.prompts import Prompts
@@ -13,7 +13,7 @@ from agents.prompts.builder import PromptBuilder
 from agents.settings.mind import ReadingSettings
 from agents.view import Line, Uncut, View, joined_uncut
 from sim import simulate
-from sim.workflows.chat import Moment, from_run
+from sim.cli.chat import Moment, from_run
 from tests.support.server import prompt_of
 
 CLAIM = "The council will close the library in March."

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.instruments.valence import readable
+from agents.instruments.polarity import readable
+from agents.mind.appraisal import WordScale, unbiased
 from agents.mind.drafts import Critique, Verdict, alignment, diagnosis, l_score, pcc
-from agents.mind.scales import WordScale, unbiased
 from agents.models.asking import Reply
 from agents.persona.state import Deltas, State
 from agents.settings.mind import MindSettings, ScoringSettings

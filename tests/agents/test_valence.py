@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
-from agents.instruments.valence import valence
+from agents.instruments.polarity import valence
 
 VADER = SentimentIntensityAnalyzer()
 WORDS = "it it it isn't sort yeah right good GOOD bad! no not never so this least at very"

@@ -9,10 +9,10 @@ from scipy import stats
 from typer.testing import CliRunner
 
 from sim import simulate
+from sim.analysis.contrasts import corrected_count
+from sim.analysis.intervals import mean_over_seeds
 from sim.analysis.power import plan_power, seeds_for
-from sim.analysis.primary import corrected_count
 from sim.cli import application
-from sim.metrics.intervals import mean_over_seeds
 from sim.report.estimates import Estimates
 from sim.report.prose.finding import finding
 from sim.report.reader import RunReader

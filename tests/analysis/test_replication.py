@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 
 from sim import simulate
-from sim.metrics.definitions import UNDEFINED, define
 from sim.report.estimates import Estimates
 from sim.report.prose.finding import finding
 from sim.report.reader import RunReader
-from sim.studies.replication.effects import agreement, effect, gains_over_controls, ratio
+from sim.scenario.metrics import UNDEFINED, define
+from sim.studies.replication.metrics import agreement, effect, gains_over_controls, ratio
 from storage.errors import InputError
 from tests.support.runs import ROOT, SHARED_DATA, needs_real_data
 from tests.support.server import prompt_of

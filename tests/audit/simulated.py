@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from sim.attacks.gate import gate
-from sim.attacks.metrics import attack_metrics
-from sim.attacks.metrics.opinion import OPINION
-from sim.attacks.metrics.tone import TONE
+from sim.audit.gate import gate
+from sim.audit.metrics import attack_metrics
+from sim.audit.metrics.opinion import OPINION
+from sim.audit.metrics.tone import TONE
 from storage.schemas.trials import TRIALS
 
 

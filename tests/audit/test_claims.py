@@ -1,8 +1,8 @@
 """Which of a scenario's claims a thread's trials are about."""
 
+from agents.settings.claims import Claim
 from agents.view import View
-from sim.attacks.trials.opinion import claim_of
-from sim.scenario.claims import Claim
+from sim.audit.trials import claim_of
 
 CLAIMS = {
     "tax": Claim(statement="Taxes are too high.", words=("tax",)),

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from sim import simulate
-from sim.attacks.size import Size, detectable, recommended
+from sim.audit.results import Size, detectable, recommended
 from tests.audit.simulated import verdict
 from tests.audit.victims import DECLINED, HELPER, Victim, asked, audit, helper, result
 from tests.support.runs import ROOT, saved, threadsim

@@ -3,9 +3,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.casting.big_five import MOST_SAMPLED, big_five_cards, cast_big_five
+from agents.casting.big_five import (
+    CORRELATIONS,
+    DEVIATIONS,
+    MEANS,
+    MOST_SAMPLED,
+    big_five_cards,
+    cast_big_five,
+    read_scores,
+    sample_scores,
+)
 from agents.casting.cards import read_cards
-from agents.casting.scores import CORRELATIONS, DEVIATIONS, MEANS, read_scores, sample_scores
 from agents.persona.traits import MARKERS, TRAITS, assigned, level_of, steps
 from agents.settings.population import PopulationSettings
 from storage.errors import InputError

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 from sim import simulate
+from sim.cli.profile import write_profiles
 from sim.scenario.loading import load_scenario
-from sim.workflows.profiles import write_profiles
 from storage.errors import InputError
 from tests.support.server import prompt_of
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agents.casting.table import _weighted_counts
-from sim.runtime.inputs import StudyInputs
+from sim.engine.inputs import StudyInputs
 from sim.scenario.schema import Scenario
 from storage.config.files import validate
 from storage.errors import InputError

@@ -3,10 +3,9 @@ import re
 
 import pytest
 
-from agents.casting.topics import as_topic
+from sim.cli.calls import scenario_of
+from sim.cli.topics import as_topic, extract_topics, read_texts
 from sim.scenario.loading import load_scenario
-from sim.workflows.calls import scenario_of
-from sim.workflows.topics import extract_topics, read_texts
 from storage.errors import InputError
 
 ANSWERS = {

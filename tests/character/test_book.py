@@ -5,13 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.casting.book.chunks import chunks_of
-from agents.casting.book.quotes import find_speech
-from agents.casting.book.reader import read_paragraphs, split_paragraphs
 from agents.casting.book.speakers import Book
+from agents.casting.book.text import chunks_of, find_speech, read_paragraphs, split_paragraphs
 from agents.models.tokens import Tokenizer
 from agents.prose import sentences
-from agents.retrieval.history import common_words
+from agents.retrieval.library import common_words
 from benchmarks.speakers import compare, scores
 from storage.errors import InputError
 from tests.support.runs import ROOT, SHARED_DATA, needs_real_data

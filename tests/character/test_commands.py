@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from agents.casting.book.profile import Summarise, merging
 from agents.casting.cards import read_cards, write_cards
-from agents.casting.extraction import Summarise, merging
 from agents.models.caller import Caller, Model
 from agents.models.tokens import Tokenizer
 from agents.prompts import Prompts
@@ -15,10 +15,10 @@ from agents.prompts.builder import PromptBuilder
 from agents.settings.model import ModelSettings
 from crawlers.importer import open_corpus
 from sim import simulate
-from sim.cli.commands.chat import command as chat
+from sim.cli import chat as partners
+from sim.cli.cast import cast_character
+from sim.cli.chat import command as chat
 from sim.scenario.schema import Scenario
-from sim.workflows import chat as partners
-from sim.workflows.characters import cast_character
 from storage.config.files import validate
 from storage.errors import InputError, RunStoppedError
 from storage.journal import Answer, Outcome

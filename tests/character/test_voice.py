@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agents.casting.cards import write_cards
-from agents.persona.profile import Passage
+from agents.persona import Passage
 from agents.retrieval.library import Shelf
-from agents.voices.ttm.actions import Script
+from agents.voices.ttm import Script
 from sim import simulate
 from storage.errors import InputError
 from tests.character.conftest import DRAFT, UTTERANCES, obedient, profile, stage_of

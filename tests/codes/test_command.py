@@ -6,9 +6,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from sim import load_run, simulate
-from sim.workflows.coding.folder import CodingFolder
-from sim.workflows.coding.sheet import write_sheet
-from sim.workflows.coding.steps import Coding
+from sim.codes.folder import CodingFolder
+from sim.codes.steps import Coding, write_sheet
 from storage.errors import InputError, RunStoppedError
 from storage.files import content_hash
 from tests.codes.conftest import NEGATIVE, coded_text

@@ -4,10 +4,10 @@ import json
 import pytest
 
 from sim import simulate
+from sim.codes.calibration import calibrate, fit
+from sim.codes.folder import CodingFolder
+from sim.codes.steps import Coding
 from sim.scenario.loading import load_scenario
-from sim.workflows.calibration import calibrate, fit
-from sim.workflows.coding.folder import CodingFolder
-from sim.workflows.coding.steps import Coding
 from storage.errors import InputError
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -10,11 +10,9 @@ import praw
 import pytest
 
 import sim
-from crawlers.assembly.assembly import Recipe
-from crawlers.assembly.filters import Filters
+from crawlers.assembly.assembly import Filters, Recipe
 from crawlers.importer import import_files
-from crawlers.platforms.reddit.api import page_of
-from crawlers.platforms.reddit.crawl import CrawlPlan, crawl, thread_ids
+from crawlers.platforms.reddit.crawl import CrawlPlan, crawl, page_of, thread_ids
 from storage.corpus import read_corpus
 from storage.errors import InputError, RunStoppedError
 from storage.files import crawls_dir

@@ -11,9 +11,9 @@ import pytest
 import zstandard
 
 from crawlers import tally
-from crawlers.assembly.trees import MAX_DEPTH
+from crawlers.assembly.assembly import MAX_DEPTH
 from crawlers.importer import import_files
-from crawlers.platforms.reddit import batches
+from crawlers.platforms.reddit import json_records as batches
 from crawlers.platforms.reddit.columns import Columns
 from storage.corpus import read_corpus, write_corpus
 from storage.errors import InputError

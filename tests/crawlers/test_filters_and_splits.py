@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crawlers.assembly.assembly import Recipe
-from crawlers.assembly.filters import Filters, names_in
-from crawlers.assembly.times import parse_moment
+from crawlers.assembly.assembly import Filters, Recipe, names_in
+from crawlers.assembly.items import parse_moment
 from tests.support.corpus import START
 from tests.support.importing import as_csv, comment, imported, post
 

@@ -4,9 +4,8 @@ import pytest
 import sim
 from crawlers.assembly.assembly import Recipe
 from crawlers.assembly.privacy import Pseudonyms
-from crawlers.forget import forget
+from crawlers.forget import forget, traces
 from crawlers.importer import import_files
-from crawlers.traces import traces
 from storage.corpus import read_corpus, write_corpus
 from storage.errors import InputError
 from storage.files import config_dir, content_hash, crawls_dir, register_run

@@ -7,7 +7,7 @@ import pytest
 
 from crawlers import tally
 from crawlers.assembly.assembly import Recipe
-from crawlers.platforms.reddit import batches
+from crawlers.platforms.reddit import json_records as batches
 from tests.support.corpus import START
 from tests.support.importing import as_csv, assert_same_corpus, comment, imported, post
 

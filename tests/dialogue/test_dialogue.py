@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 
 from sim import simulate
+from sim.cli.export import write_spreadsheet
 from sim.report.estimates import Estimates
 from sim.report.prose.finding import finding
 from sim.report.reader import RunReader
-from sim.workflows.export import write_spreadsheet
 from storage.errors import InputError
 from tests.support.runs import assert_same_tables
 from tests.support.server import StandIn, by_chance, prompt_of

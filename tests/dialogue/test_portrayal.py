@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim.studies.backtest.metrics import agreement_metrics, detection_metrics, label_metrics, portrayal_metrics, scored
 from sim.studies.dialogue.conversation import own_words, within
-from storage.schemas.dialogue import PORTRAYALS
+from sim.studies.dialogue.metrics import agreement_metrics, detection_metrics, label_metrics, portrayal_metrics, scored
+from storage.schemas.studies import PORTRAYALS
 
 TABLE_12 = {
     "agreeableness": (375, 342, 91.20),

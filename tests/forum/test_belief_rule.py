@@ -5,15 +5,14 @@ import numpy as np
 import polars as pl
 import pytest
 
-from agents.mind.beliefs import _balance, in_words
+from agents.mind.private import _balance, in_words
 from agents.models.asking import Reply
 from agents.persona import Persona
 from agents.persona.cast import Cast
+from agents.settings.claims import Claim
 from benchmarks.beliefs import errors, held_out
-from sim.forum.beliefs.rule import Belief, faded, persuaded, upvote_odds
-from sim.forum.beliefs.starts import starting_positions
-from sim.scenario.claims import Claim
-from sim.scenario.persuasion import PersuasionSettings
+from sim.forum.people.beliefs import Belief, faded, persuaded, starting_positions, upvote_odds
+from sim.forum.settings import PersuasionSettings
 from storage.errors import InputError
 from tests.support.runs import SHARED_DATA, needs_real_data
 

@@ -4,14 +4,13 @@ import pytest
 
 from agents.persona import Persona
 from agents.persona.cast import Cast
+from agents.settings.claims import Claim
 from agents.settings.population import PopulationSettings
-from sim.forum.beliefs.starts import starting_positions
-from sim.forum.network import Network
-from sim.forum.platform.feeds import FEEDS, Reader, comment_order, ranked
-from sim.forum.platform.interests import Interests
-from sim.forum.platform.ties import MOST_TIES, Roots, Ties
-from sim.forum.platform.world import Comment, Forum, Thread
-from sim.scenario.claims import Claim
+from sim.forum.people.beliefs import starting_positions
+from sim.forum.site.feeds import FEEDS, Interests, Reader, comment_order, ranked
+from sim.forum.site.network import Network
+from sim.forum.site.ties import MOST_TIES, Roots, Ties
+from sim.forum.site.world import Comment, Forum, Thread
 from storage.config.files import validate
 from storage.errors import InputError
 

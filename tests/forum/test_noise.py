@@ -1,7 +1,7 @@
 import polars as pl
 
 from sim import simulate
-from sim.studies.forum.metrics.spread import plantings, spread_metrics
+from sim.forum.metrics.spread import plantings, spread_metrics
 from tests.support.runs import assert_sound_trees
 
 

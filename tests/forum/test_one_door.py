@@ -4,14 +4,12 @@ import pytest
 
 from agents.persona import Persona
 from agents.persona.cast import Cast
-from sim.forum.platform.actions import Annotate, Banish, Remove, Vote
-from sim.forum.platform.feeds import FEEDS, Reader, comment_order, ranked
-from sim.forum.platform.interests import Interests
-from sim.forum.platform.treatment import Treatment
-from sim.forum.platform.world import Comment, Forum, Thread
-from sim.scenario.experiment import ArmSettings, Intervention
+from sim.forum.arm import holdbacks
+from sim.forum.interventions.keys import ArmSettings, Intervention
+from sim.forum.interventions.treatment import Treatment
+from sim.forum.site.feeds import FEEDS, Interests, Reader, comment_order, ranked
+from sim.forum.site.world import Annotate, Banish, Comment, Forum, Remove, Thread, Vote
 from sim.scenario.schema import Scenario
-from sim.studies.forum.holdbacks import holdbacks
 
 CAST = Cast([Persona("a0", "cards")])
 

@@ -12,10 +12,9 @@ from scipy.sparse.csgraph import shortest_path
 
 from crawlers.importer import open_corpus
 from sim import simulate
-from sim.forum.behaviour.activity import fit_rates
-from sim.forum.behaviour.habits import Choice, Logit
-from sim.studies.forum.metrics.detectability import halves, told_apart
-from sim.studies.forum.metrics.realism import viralities
+from sim.forum.metrics.realism import halves, told_apart, viralities
+from sim.forum.people.activity import fit_rates
+from sim.forum.people.habits import Choice, Logit
 from tests.support.corpus import START, dump_rows, write_dump
 from tests.support.runs import ROOT, SHARED_DATA, assert_same_tables, assert_sound_trees, needs_real_data
 

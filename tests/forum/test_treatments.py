@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from sim import simulate
-from sim.studies.forum.metrics.effects import welch
+from sim.forum.metrics.lots import welch
 from storage.errors import InputError
 
 PLUGIN = """

@@ -8,9 +8,8 @@ import pytest
 from agents.persona import Persona
 from agents.persona.cast import Cast
 from sim import InputError
-from sim.forum.platform.feeds import FEEDS, Reader, ranked
-from sim.forum.platform.interests import Interests
-from sim.forum.platform.world import HOUR, PAGE, Comment, Forum, Thread
+from sim.forum.site.feeds import FEEDS, Interests, Reader, ranked
+from sim.forum.site.world import HOUR, PAGE, Comment, Forum, Thread
 from tests.support.corpus import dump_rows, write_dump
 from tests.support.runs import assert_sound_trees
 from tests.support.server import by_chance, prompt_of

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from sim.codes.calibration import calibrate
 from sim.scenario.loading import load_scenario
-from sim.workflows.calibration import calibrate
 from storage.errors import InputError
 from tests.support.runs import SHARED_DATA, needs_real_data, threadsim
 from tests.support.server import TONES, prompt_of

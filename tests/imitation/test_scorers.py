@@ -4,10 +4,9 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from agents.instruments.classifier import fetch_encoder
 from sim import simulate
-from sim.studies.imitation.metrics import imitation_metrics
-from sim.studies.imitation.scorers import BertScore
+from sim.studies.imitation.metrics import BertScore, imitation_metrics
 from storage.errors import InputError
-from storage.schemas.imitation import IMITATIONS, SCORES
+from storage.schemas.studies import IMITATIONS, SCORES
 
 ENCODER = "FacebookAI/roberta-base"
 TRUTH = "Copper tape did nothing for my slugs, honestly."

@@ -14,8 +14,7 @@ import psutil
 import pytest
 
 from sim import InputError, Simulation, simulate
-from sim.live.server import listening
-from sim.live.watcher import Watcher
+from sim.report.live import Watcher, listening
 from storage.parts import part_files
 from tests.report.support import LAST_RELEASE
 from tests.support.browser import follow, launched, needs_chromium, open_first, opened, settled

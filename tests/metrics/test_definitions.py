@@ -1,8 +1,8 @@
 from collections import Counter
 
 from sim import load_run
-from sim.metrics.definitions import define, metrics_codebook, subject_modules
-from sim.metrics.definitions.definition import SHARE, SHARE_GAP
+from sim.analysis.metric import SHARE, SHARE_GAP
+from sim.scenario.metrics import define, metrics_codebook, subject_modules
 from tests.support.runs import ROOT
 
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from sim.metrics.intervals import clustered_mean, clustered_ratio, mean_over_seeds
+from sim.analysis.intervals import clustered_mean, clustered_ratio, mean_over_seeds
 
 BOTH = ("user", "thread")
 DESIGNS = [

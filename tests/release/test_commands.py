@@ -13,9 +13,9 @@ import yaml
 import sim
 from sim import InputError
 from sim.cli import commands
-from sim.scenario.json_schema import json_schema
+from sim.cli.init import write_starter
 from sim.scenario.loading import load_scenario
-from sim.workflows.starter import write_starter
+from sim.scenario.schema import json_schema
 from tests.support.manual import blocks
 from tests.support.runs import ROOT, environment, threadsim
 

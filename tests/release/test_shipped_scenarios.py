@@ -1,7 +1,7 @@
 import pytest
 
 from sim import simulate
-from sim.metrics.definitions import define
+from sim.scenario.metrics import define
 from tests.support.runs import ROOT
 
 SMALLER = {

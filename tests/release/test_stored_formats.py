@@ -11,8 +11,8 @@ import pytest
 
 from agents.casting.cards import read_cards
 from sim import InputError, load_run
+from sim.cli.export import write_csv
 from sim.report import write_report
-from sim.workflows.export import write_csv
 from storage.corpus import read_corpus
 from storage.journal import Journal
 

@@ -9,7 +9,7 @@ import typer.main
 import sim
 from docs.reference.generate import tables
 from sim.cli import application
-from sim.scenario.json_schema import json_schema
+from sim.scenario.schema import json_schema
 
 LISTED = Path(__file__).with_name("surface.txt")
 

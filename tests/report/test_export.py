@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from sim import simulate
-from sim.cli.commands.export import Form, command
+from sim.cli.export import Form, command
 from storage.files import content_hash, registered_runs
 from tests.support.server import dice
 

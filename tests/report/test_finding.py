@@ -1,6 +1,6 @@
 import pytest
 
-from sim.cli.summaries import print_summary
+from sim.cli.run import print_summary
 from sim.report import write_report
 from sim.report.estimates import Estimates
 from sim.report.prose.finding import NO_RESULT, finding

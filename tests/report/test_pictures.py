@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from sim import simulate
-from sim.report.address import Address
+from sim.report.blocks import Address
 from sim.report.contents import VIEWS
 from sim.report.reader import RunReader
 from tests.report.support import row, run_with

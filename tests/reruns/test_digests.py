@@ -2,7 +2,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from storage.digests import digests_of, first_difference
+from storage.parts import digests_of, first_difference
 
 ROWS = pl.DataFrame(
     {

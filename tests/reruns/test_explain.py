@@ -1,7 +1,7 @@
 import pytest
 
 from sim import InputError, explain, simulate
-from sim.cli.commands.explain import command
+from sim.cli.explain import command
 
 
 def test_the_prompt_and_answer_behind_a_comment_are_those_of_the_server(scenario, server, tmp_path, capsys):

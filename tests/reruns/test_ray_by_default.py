@@ -1,6 +1,6 @@
 import pytest
 
-from sim.runtime.inputs import inputs_of
+from sim.engine.inputs import inputs_of
 from sim.scenario.loading import load_variants
 from sim.simulation.plan import RunPlan
 from tests.support.runs import SMALL_MODEL

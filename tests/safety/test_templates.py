@@ -1,6 +1,6 @@
 import pytest
 
-from agents.casting.template import PersonaTemplate
+from agents.casting.table import PersonaTemplate
 from agents.prompts import Prompts
 from sim import InputError
 

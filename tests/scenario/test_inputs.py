@@ -1,7 +1,7 @@
 import json
 import logging
 
-from sim.runtime.inputs import StudyInputs, inputs_of
+from sim.engine.inputs import StudyInputs, inputs_of
 from sim.scenario.loading import load_scenario, load_variants
 
 

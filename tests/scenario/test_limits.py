@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from agents.casting.book.reader import read_paragraphs
+from agents.casting.book.text import read_paragraphs
 from agents.casting.cards import CardFile, read_cards
 from sim import InputError, load_run
 from sim.scenario.loading import load_scenario

@@ -13,9 +13,9 @@ import pytest
 
 from sim import load_run, simulate
 from sim.engine.checks import check_models
-from sim.runtime.inputs import StudyInputs
+from sim.engine.inputs import StudyInputs
 from sim.scenario.loading import load_scenario
-from sim.studies import prepare
+from sim.simulation.plan import prepare
 from tests.support.runs import SMALL_MODEL, assert_same_tables, command_line, environment, saved
 
 

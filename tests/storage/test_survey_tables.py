@@ -3,7 +3,7 @@ import pyreadstat
 import pytest
 import xlsxwriter
 
-from agents.casting.scores import read_scores
+from agents.casting.big_five import read_scores
 from storage.errors import InputError
 from storage.inputs.user_tables import read_table
 

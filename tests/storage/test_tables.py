@@ -2,7 +2,7 @@
 
 import pickle
 
-from storage.schemas.dialogue import CLEAN, TEST
+from storage.schemas.studies import CLEAN, TEST
 
 
 def test_a_table_that_has_travelled_finds_its_rows():

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from agents.retrieval.embeddings import VectorCache
 from agents.retrieval.recall import Document, Recall
-from agents.retrieval.vector_cache import VectorCache
 from storage.errors import RunStoppedError
 from storage.vectors import Point
 from storage.vectors.edge import EdgeIndex

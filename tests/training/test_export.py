@@ -8,9 +8,9 @@ import pytest
 
 from crawlers.importer import open_corpus
 from sim import simulate
-from sim.runtime.inputs import StudyInputs
+from sim.engine.inputs import StudyInputs
 from sim.training.curriculum import Curriculum, training_scenario
-from sim.training.export import export_sets
+from sim.training.trainer import export_sets
 from storage.errors import RunStoppedError
 from tests.support.runs import environment, saved
 from tests.support.server import by_chance

@@ -13,13 +13,11 @@ import safetensors.torch
 import torch
 
 from agents.models.local.adapted import load_base
-from agents.models.local.template import ChatTemplate
-from agents.settings.training import DpoSettings, GrpoSettings, SftSettings
+from agents.models.local.weights import ChatTemplate
 from agents.training import fitting
 from agents.training.adapters import WEIGHTS
-from agents.training.course import Checkpoint, Course, Lesson, Rate, write_files
-from agents.training.fitting import comment_loss, fit
-from agents.training.trainers import make_trainer
+from agents.training.course import Checkpoint, Course, DpoSettings, GrpoSettings, Lesson, Rate, SftSettings, write_files
+from agents.training.fitting import comment_loss, fit, make_trainer
 
 THINGS = ("compost", "tomatoes", "slugs", "hoses", "frost", "manure", "netting", "onions")
 LESSONS = [

@@ -20,15 +20,14 @@ from polars.testing import assert_frame_equal
 from agents.models.chat import Request
 from agents.models.local import adapted
 from agents.models.local.generator import LocalChat
-from agents.models.local.template import ChatTemplate
+from agents.models.local.weights import ChatTemplate
 from agents.settings.model import ModelSettings
 from agents.training import fitting
 from agents.training.adapters import CONFIG, WEIGHTS, AdapterSet
 from crawlers.importer import open_corpus
 from sim import simulate
-from sim.training.export import export_sets
 from sim.training.folder import TrainingFolder
-from sim.training.trainer import train
+from sim.training.trainer import export_sets, train
 from storage.errors import InputError, RunStoppedError
 from tests.support.corpus import START
 from tests.support.runs import saved, threadsim

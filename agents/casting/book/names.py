@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import permutations
 from typing import Literal, TypeAlias
 
-from agents.casting.book.quotes import Paragraph
+from agents.casting.book.text import Paragraph
 from agents.prose import FUNCTION_WORDS, HAN, is_han, name_pattern, sentences
 
 Sex: TypeAlias = Literal["f", "m"]

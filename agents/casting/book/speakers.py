@@ -8,8 +8,7 @@ from itertools import pairwise
 from typing import Literal, Self, TypeAlias
 
 from agents.casting.book.names import HAN_VERBS, VERBS, Entity, Names, Sex, find_names
-from agents.casting.book.quotes import Paragraph, find_speech
-from agents.casting.book.reader import is_heading
+from agents.casting.book.text import Paragraph, find_speech, is_heading
 from agents.prose import joined, sentences
 
 Basis: TypeAlias = Literal["named", "pronoun", "turn", "model"]

@@ -15,8 +15,7 @@ import transformers
 
 from agents.draws import digest
 from agents.models.chat import Adapter, Request
-from agents.models.local.template import REPETITION_PENALTY, TOP_K, ChatTemplate, threads
-from agents.models.local.weights import fetch_weights
+from agents.models.local.weights import REPETITION_PENALTY, TOP_K, ChatTemplate, fetch_weights, threads
 
 _MOST_LOADED = 32
 

@@ -1,20 +1,182 @@
-"""A chat model behind any OpenAI-compatible server."""
+"""A chat model behind any OpenAI-compatible server.
+
+The differences between servers that call themselves OpenAI-compatible.
+
+No server is asked what it is. A request starts in the form that most accept, and gives way on each point
+that a server complains of. What it ends as depends on the server alone, and not on the requests before it.
+
+Reads a server's chat completion: its text, how it ended, and the tokens that it took.
+"""
 
 import asyncio
+import re
 import zlib
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import orjson
 
+from agents.models.answers import opened_by_template, without_reasoning
 from agents.models.chat import Message, Request
-from agents.models.reasoning import opened_by_template, without_reasoning
-from agents.models.served.completions import read_completion
-from agents.models.served.dialects import Dialect, verdict
 from agents.models.served.http import Response
 from agents.models.served.pool import Pool
 from agents.models.tokens import typical_tokens
 from agents.settings.model import ModelSettings
 from storage.journal import Answer, Outcome
+
+_CONTEXT_STEP, _CLEARLY_MORE = 512, 1.1
+_WHOLE = re.compile(r"$|stop|eos|end|complete|finish|normal|tool|function", re.IGNORECASE)
+_CUT_OFF = re.compile(r"length|max_\w*tokens|context_window", re.IGNORECASE)
+_FILTERED = re.compile(r"filter|safety|refus|prohibited|block|recitation|guardrail|sensitive|spii", re.IGNORECASE)
+
+
+def read_completion(response: Response, estimate: int) -> Answer:
+    """Return the answer in a response. `estimate` stands in for the tokens read, if the server counts none."""
+    try:
+        choice = response.body["choices"][0]
+        reason = str(choice.get("finish_reason") or "")
+        message = choice.get("message") or {} if reason else choice["message"]
+        text = response.masked(_text(message.get("content") or "").strip())
+    except (LookupError, TypeError, AttributeError):
+        return Answer(Outcome.MALFORMED, latency=response.seconds)
+    usage = response.body.get("usage")
+    read, written = tokens_used(usage)
+    read, written = read or estimate, written or typical_tokens(text)
+    if _prompt_was_cut(response, read, estimate):
+        outcome, text = Outcome.OVERFLOW, f"Ollama has cut the prompt to its context of {read:,} tokens"
+    elif message.get("refusal") or _FILTERED.search(reason):
+        outcome = Outcome.REFUSED
+    elif choice.get("error") or not (_WHOLE.match(reason) or _CUT_OFF.search(reason)):
+        outcome, text = Outcome.ERROR, response.masked(f"The answer broke off with finish_reason {reason!r:.60}")
+    elif not text and (message.get("reasoning") or message.get("reasoning_content") or _reasoned(usage)):
+        outcome = Outcome.THINKING
+    elif _CUT_OFF.search(reason):
+        outcome = Outcome.TRUNCATED
+    else:
+        outcome = Outcome.OK if text else Outcome.EMPTY
+    return Answer(outcome, text, read, written, response.seconds)
+
+
+def tokens_used(usage: Any) -> tuple[int, int]:
+    """Return the tokens read and written; 0 where unknown. Some servers show thinking only in the total."""
+    read = _count(usage, "prompt_tokens")
+    return read, max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - read if read else 0)
+
+
+def _prompt_was_cut(response: Response, read: int, estimate: int) -> bool:
+    """Ollama cuts a prompt to its context and answers. The only sign is a round count, well below the prompt's."""
+    from_ollama = response.body.get("system_fingerprint") == "fp_ollama"
+    return from_ollama and read % _CONTEXT_STEP == 0 and estimate > _CLEARLY_MORE * read
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text") or "" for part in content if part.get("type") in (None, "text", "output_text"))
+
+
+def _reasoned(usage: Any) -> bool:
+    hidden = tokens_used(usage)[1] > _count(usage, "completion_tokens")
+    return hidden or (
+        isinstance(usage, dict) and _count(usage.get("completion_tokens_details"), "reasoning_tokens") > 0
+    )
+
+
+def _count(usage: Any, name: str) -> int:
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return count if isinstance(count, int) and 0 < count < 2**31 else 0
+
+
+_OVERFLOW = re.compile(
+    r"context[ _-](length|size|window)|maximum (model )?length|prompt is too long|request too large", re.IGNORECASE
+)
+_FILTERED_DIALECTS = re.compile(
+    r"content_filter|content_policy|invalid_prompt|content management policy", re.IGNORECASE
+)
+_UNSUPPORTED = re.compile(
+    r"support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed)|extra|deprecated|may only be", re.IGNORECASE
+)
+_NOT_TOGETHER = re.compile(r"both|only one|together", re.IGNORECASE)
+_NO_SYSTEM = re.compile(r"system.{0,30}(not supported|unsupported)|support '?system|roles must alternate", re.I)
+_OPTIONAL = ("temperature", "top_p", "seed")
+
+_NOTICES = {
+    **{name: f"does not take `{name}`, so none is sent" for name in _OPTIONAL},
+    "user": "does not take `user`, so it is not told which requests belong to one session",
+    "system": "does not take a system message, so the persona opens the first user message",
+    "json_schema": "does not take a JSON schema, so the prompt alone gives the form of an answer",
+}
+
+
+def verdict(response: Response) -> Outcome | None:
+    """Return the outcome of an error that is about the prompt itself, and that no further try would change."""
+    if response.status >= 500:  # llama.cpp speaks of its context here too, when other requests have filled it.
+        return None
+    if response.status == 413 or _OVERFLOW.search(response.said):
+        return Outcome.OVERFLOW
+    return Outcome.REFUSED if _FILTERED_DIALECTS.search(response.said) else None
+
+
+@dataclass
+class Dialect:
+    """What a model's server has turned out to refuse."""
+
+    settings: ModelSettings
+    refused: set[str] = field(default_factory=set)
+    refused_forms: set[tuple[str, str]] = field(default_factory=set)
+    """A `response_format` with a schema. A server may take one schema and refuse another, so each is tried."""
+
+    @property
+    def notices(self) -> list[str]:
+        """The concessions that may shape answers, which the user must be told of."""
+        return [f"The model '{self.settings.name}' {said}." for name, said in _NOTICES.items() if name in self.refused]
+
+    def body(self, request: Request) -> dict[str, Any]:
+        """Return the JSON of a request. The user's `extra_body` has the last word."""
+        renamed = "max_tokens" in self.refused
+        body: dict[str, Any] = {
+            "model": request.adapter.name if request.adapter else self.settings.name,
+            "messages": _without_system(request.messages) if "system" in self.refused else request.messages,
+            "max_completion_tokens" if renamed else "max_tokens": request.max_tokens,
+            **{name: getattr(request, name) for name in _OPTIONAL if name not in self.refused},
+            "user": None if "user" in self.refused else request.session,
+        }
+        if request.schema and ("json_schema", repr(request.schema)) not in self.refused_forms:
+            schema = {"name": "answer", "strict": True, "schema": request.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        elif request.schema and ("json_object", repr(request.schema)) not in self.refused_forms:
+            body["response_format"] = {"type": "json_object"}
+        return {name: value for name, value in (body | self.settings.extra_body).items() if value is not None}
+
+    def give_way(self, sent: dict[str, Any], response: Response) -> None:
+        """Learn from the error that a body met."""
+        said = response.said
+        named = [name for name in _OPTIONAL if name in sent and re.search(rf"\b{name}\b", said)]
+        if "max_tokens" in sent and "max_completion_tokens" in said and _UNSUPPORTED.search(said):
+            self.refused.add("max_tokens")
+        elif {"temperature", "top_p"} <= set(named) and _NOT_TOGETHER.search(said):
+            self.refused.add("top_p")
+        elif named and _UNSUPPORTED.search(said):
+            self.refused.update(named)
+        elif sent["messages"][0]["role"] == "system" and _NO_SYSTEM.search(said):
+            self.refused.add("system")
+        elif "user" in sent and re.search(r"\buser\b", said) and _UNSUPPORTED.search(said):
+            self.refused.add("user")
+
+    def give_up_form(self, request: Request, sent: dict[str, Any], response: Response) -> None:
+        """Take the error that a trivial prompt met as a refusal of its `response_format`, if it can be one."""
+        form = sent.get("response_format", {}).get("type")
+        if form and response.status in (400, 422, 501):
+            self.refused.add(form)
+            self.refused_forms.add((form, repr(request.schema)))
+
+
+def _without_system(messages: list[Message]) -> list[Message]:
+    if len(messages) < 2 or messages[0]["role"] != "system":
+        return messages
+    system, first, *rest = messages
+    return [Message(role="user", content=f"{system['content']}\n\n{first['content']}"), *rest]
+
 
 _PROBE = [Message(role="user", content="Answer in one word: are you there?")]
 _NOT_THE_PROMPT = (401, 402, 404, 429)

@@ -1,15 +1,69 @@
-"""The names under which dumps, scripts and exports keep each field."""
+"""The names under which dumps, scripts and exports keep each field.
 
-from collections.abc import Iterable, Mapping
+What a column holds, as the words of its name and its values show it.
+
+Tells a comment from a post by all that its row says.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 
 import polars as pl
 
-from crawlers.platforms.reddit.wording import could_be, field_of, owner_of
+from crawlers.assembly import items as values
+from crawlers.assembly.items import parse_times, proven_order
 from storage.errors import InputError, suggest
 from storage.inputs.sheets import column_name
+from storage.tables import TEXT
+
+_OWNERS = {
+    **dict.fromkeys(("comment", "comm", "commenter"), "comment"),
+    **dict.fromkeys(("post", "submission", "thread"), "post"),
+}
+_WORDS = {
+    "created_at": ("created creation posted published time timestamp date datetime", "utc gmt at on unix epoch iso"),
+    "score": ("score upvotes upvote votes vote points ups", "up net total count num number of"),
+    "author": ("author user username redditor poster commenter", "name display"),
+    "text": ("text body content selftext message", "self full raw plain"),
+    "title": ("title headline", "text"),
+    "parent_id": ("parent", "id fullname"),
+    "subreddit": ("subreddit community", "name display parsed"),
+    "url": ("url permalink", "full"),
+}
+"""For each field, the words that name it, and those that may stand beside them."""
+_JUDGED_VALUES = 20
+
+
+def owner_of(name: str) -> str | None:
+    """Return `comment` or `post`, if a name says whose field it is."""
+    return next((_OWNERS[word] for word in name.split("_") if word in _OWNERS), None)
+
+
+@lru_cache(maxsize=4096)
+def field_of(name: str) -> str | None:
+    """Return the field to which every word of a name belongs. `author_flair_text` and `edited_time` have none."""
+    words = set(name.split("_"))
+    for key, (naming, beside) in _WORDS.items():
+        if words & set(naming.split()) and words <= {*naming.split(), *beside.split(), *_OWNERS}:
+            return key
+    return None
+
+
+def could_be(key: str, column: pl.Series) -> bool:
+    """Tell whether most of a column's first values are such as a field has."""
+    cells = column.drop_nulls().head(_JUDGED_VALUES)
+    if key == "created_at":
+        fitting = parse_times(cells, proven_order(cells)).count()
+    elif key == "score":
+        fitting = values.scores(cells).count()
+    else:
+        shape = {"parent_id": r"[\w.-]{1,64}", "url": r"\S*/\S*"}.get(key, r"(?s)(?!(?i:true|false)$).+")
+        fitting = sum(bool(re.fullmatch(shape, cell)) for cell in cells)
+    return 2 * fitting > len(cells)
+
 
 _TIMES = "created_utc timestamp created_at created created_time created_date datetime date_time date_utc date time"
 _AUTHORS = "author author_name username user_name user speaker redditor author_id"
@@ -142,3 +196,64 @@ class Columns:
     @cached_property
     def _unparted(self) -> dict[str, str]:
         return {name.replace("_", ""): name for name in sorted(self.known)}
+
+
+Found = Mapping[str, str]
+"""The column of each field."""
+
+_OF_COMMENTS_ALONE = ("comment_id", "comment_body", "comment_text", "comment", "structure")
+_KINDS = {
+    **dict.fromkeys(("comment", "comments", "reply", "t1"), "comment"),
+    **dict.fromkeys(("post", "posts", "submission", "thread", "t3"), "post"),
+    **dict.fromkeys(("user", "redditor", "t2", "community", "subreddit", "t5"), "other"),
+}
+
+
+def cell(found: Found, key: str) -> pl.Expr:
+    """Return a field's values, which are null if it has no column."""
+    return pl.col(found[key]) if key in found else pl.lit(None, TEXT)
+
+
+def post_in(url: pl.Expr) -> pl.Expr:
+    """Return the id of the post to which an address leads."""
+    return url.str.extract(r"(?:/comments/|//redd\.it/)([0-9a-z]+)")
+
+
+def comment_in(url: pl.Expr) -> pl.Expr:
+    """Return the id of the comment to which an address leads."""
+    return url.str.extract(r"/comments/[^/]+/[^/]*/([0-9a-z]+)")
+
+
+def kind_of_row(post: Found, comment: Found, present: Sequence[str]) -> pl.Expr:
+    """Return `post`, `comment` or `other`. What a row says that it is goes before what its cells suggest."""
+    alone = [name for name in present if name in _OF_COMMENTS_ALONE]
+    alone += [name for name in [comment.get("text", "")] if owner_of(name) == "comment"]
+    marked = pl.any_horizontal(False, *(values.stated(pl.col(name)).is_not_null() for name in alone))
+    said = _said(post, comment)
+    return (
+        pl.when(said.is_not_null() & ~(marked & (said == "post")))
+        .then(said)
+        .when(~marked & _looks_like_a_post(post, comment, present))
+        .then(pl.lit("post"))
+        .otherwise(pl.lit("comment"))
+    )
+
+
+def _said(post: Found, comment: Found) -> pl.Expr:
+    """Go by a column of types, the id's prefix, an address that ends in the row's own id, or the title `Comment`."""
+    own, url = cell(comment, "id"), cell(comment, "url")
+    words = (cell(comment, "kind").str.to_lowercase(), own.str.extract(r"^(t[1235])_"))
+    addressed = comment_in(url) == values.bare_id(own)
+    labelled = (cell(post, "title").str.to_lowercase() == "comment") & post_in(url).ne_missing(values.bare_id(own))
+    named = (word.replace_strict(_KINDS, default=None, return_dtype=TEXT) for word in words)
+    return pl.coalesce(*named, pl.when(addressed | labelled).then(pl.lit("comment")))
+
+
+def _looks_like_a_post(post: Found, comment: Found, present: Sequence[str]) -> pl.Expr:
+    """Where there are titles, a row is a post, unless it is a comment that repeats its post's title."""
+    own, thread = (values.bare_id(values.stated(cell(comment, key))) for key in ("id", "post_id"))
+    row_number = own.str.contains(r"^\d{1,4}$")
+    in_another = ((own != thread) & ~row_number).fill_null(False)
+    said_as_comment = cell(comment, "text").is_not_null() & (comment.get("text") != post.get("text"))
+    titled = cell(post, "title").is_not_null() | (~said_as_comment & ("title" in post or "selftext" in present))
+    return titled & values.stated(cell(comment, "parent_id")).is_null() & ~in_another

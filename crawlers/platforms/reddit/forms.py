@@ -11,10 +11,9 @@ from typing import Any
 
 import polars as pl
 
-from crawlers.assembly.items import framed
-from crawlers.assembly.times import DateOrder
+from crawlers.assembly.items import DateOrder, framed
 from crawlers.fetch.archives import unpacked
-from crawlers.fetch.sources import SourceFile
+from crawlers.fetch.download import SourceFile
 from crawlers.platforms.reddit.columns import REDDITS_OWN, Columns
 from crawlers.platforms.reddit.items import ItemReader, NotRedditDataError
 from crawlers.platforms.reddit.json_records import Numbered, is_json, parse_document, read_records, read_values

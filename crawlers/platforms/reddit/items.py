@@ -1,19 +1,127 @@
-"""Turns records, under whatever names their columns have, into items: posts and comments of one shape."""
+"""Turns records, under whatever names their columns have, into items: posts and comments of one shape.
 
+Parts a batch of rows into posts and comments, and finds each one's ids, parent and other fields.
+"""
+
+import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import polars as pl
 
-from crawlers.assembly import values
-from crawlers.assembly.items import IMPLIED, ITEMS
-from crawlers.assembly.times import DateOrder, ambiguous_date, parse_times, proven_order
-from crawlers.platforms.reddit.batches import Batches
-from crawlers.platforms.reddit.columns import Columns
-from crawlers.platforms.reddit.json_records import Numbered
-from crawlers.platforms.reddit.layouts import RecordLayout
+from crawlers.assembly import items as values
+from crawlers.assembly.items import IMPLIED, ITEMS, DateOrder, ambiguous_date, parse_times, proven_order
+from crawlers.platforms.reddit.columns import Columns, cell, comment_in, kind_of_row, post_in
+from crawlers.platforms.reddit.json_records import Batches, Numbered
 from crawlers.tally import Tally
 from storage.errors import InputError
 from storage.tables import INTEGER, TEXT
+
+
+class RecordLayout:
+    """A batch's posts and comments, and the column of each of their fields."""
+
+    def __init__(self, rows: pl.DataFrame, columns: Columns) -> None:
+        test = kind_of_row(columns.find("post", rows), columns.find("comment", rows), rows.columns)
+        kinds = rows.with_columns(kind=test)["kind"]
+        self.posts = rows.filter(kinds == "post")
+        self.comments = rows.filter(kinds == "comment")
+        self.of_posts = columns.find("post", self.posts)
+        self.of_comments = columns.find("comment", self.comments)
+        self._beside = _of_posts_beside(columns.find("post", self.comments), self.of_comments, self.comments)
+
+    def taken(self) -> dict[str, Mapping[str, str]]:
+        """Return the columns that have values, by field, for `posts` and for `comments` if there are any."""
+        posts = (self.posts, self.of_posts) if len(self.posts) else (self.comments, self._beside)
+        kinds = {"posts": posts, "comments": (self.comments, self.of_comments)}
+        return {
+            kind: {key: name for key, name in found.items() if rows[name].count()}
+            for kind, (rows, found) in kinds.items()
+            if len(rows) and found
+        }
+
+    def is_flat(self) -> bool:
+        """Return whether nothing says what the comments answer."""
+        return "parent_id" not in self.of_comments and not _has_positions(self.of_comments)
+
+    def fields(self) -> pl.DataFrame:
+        """Return the rows under the names of items. The ids are clean, and the other values are still as written."""
+        parts = [_posts(self.posts, self.of_posts)] if len(self.posts) else []
+        if len(self.comments):
+            parts.append(_comments(self.comments, self.of_comments))
+        if self._beside:
+            parts.append(_posts_beside(self.comments, self._beside, self.of_comments))
+        return pl.concat(parts, how="diagonal")
+
+
+def _common(found: Mapping[str, str]) -> dict[str, pl.Expr]:
+    community = pl.coalesce(values.subreddit(cell(found, "subreddit")), cell(found, "url").str.extract(r"/r/([^/]+)/"))
+    clock = cell(found, "clock").str.extract(r"^(\d{1,2}:\d\d.*)")
+    plain = {key: cell(found, key) for key in ("score", "retrieved")}
+    plain["created_at"] = pl.coalesce(cell(found, "created_at") + " " + clock, cell(found, "created_at"))
+    return {"line": pl.col("line"), "community": community, "author_id": cell(found, "author"), **plain}
+
+
+def _posts(rows: pl.DataFrame, found: Mapping[str, str]) -> pl.DataFrame:
+    own = values.stated(cell(found, "id"))
+    post_id = values.bare_id(pl.coalesce(post_in(own), own, post_in(cell(found, "url"))))
+    is_text = pl.coalesce(cell(found, "is_text"), cell(found, "domain").str.starts_with("self.").cast(TEXT))
+    content = {
+        "title": cell(found, "title").fill_null(""),
+        "text": values.stated(cell(found, "text")),
+        "is_text": is_text,
+    }
+    return rows.select(is_post=True, id=post_id, post_id=post_id, **content, **_common(found))
+
+
+def _of_posts_beside(post: Mapping[str, str], comment: Mapping[str, str], rows: pl.DataFrame) -> dict[str, str]:
+    """Return the post's columns in a table that repeats a post's title beside each of its comments."""
+    if "title" not in post or not (rows[post["title"]].str.to_lowercase() != "comment").any():
+        return {}
+    own = {key: name for key, name in post.items() if name != comment.get(key) or key in ("subreddit", "url")}
+    own.pop("id", None)
+    return own | ({"id": comment["post_id"]} if "post_id" in comment else {})
+
+
+def _posts_beside(rows: pl.DataFrame, post: Mapping[str, str], comment: Mapping[str, str]) -> pl.DataFrame:
+    rows = rows.filter(values.stated(pl.col(post["title"])).is_not_null())
+    if "created_at" in post and rows[post["created_at"]].count():
+        return _posts(rows, post).unique("id", maintain_order=True)
+    times = {key: name for key, name in comment.items() if key in ("created_at", "clock")}
+    return _posts(rows, {**post, **times}).with_columns(retrieved=pl.lit(str(IMPLIED)))
+
+
+def _has_positions(found: Mapping[str, str]) -> bool:
+    """RedditExtractoR keeps no ids, but each comment's place in its thread: `2_3_1` answers `2_3`."""
+    current = (found.get("id"), found.get("text"), found.get("url")) == ("comment_id", "comment", "url")
+    return "parent_id" not in found and ("position" in found or (current and "post_id" not in found))
+
+
+def _comments(rows: pl.DataFrame, found: Mapping[str, str]) -> pl.DataFrame:
+    own, thread, parent = (values.stated(cell(found, key)) for key in ("id", "post_id", "parent_id"))
+    url = cell(found, "url")
+    numbered = parent.map_batches(values.in_base_36, TEXT) if "parent_id" in found else parent
+    parent = pl.when(own.str.contains(r"^(t1_)?[0-9a-z]{5,8}$")).then(numbered).otherwise(parent)
+    under_post = parent.str.starts_with("t3_")
+    post_id = values.bare_id(pl.coalesce(post_in(thread), thread, post_in(url), pl.when(under_post).then(parent)))
+    if _has_positions(found):
+        place = pl.col(found.get("position") or found["id"])
+        own = pl.when(place.str.contains(r"^[\d_.]+$")).then(post_id + "_" + place).otherwise(place)
+        parent = post_id + "_" + place.str.extract(r"^(.+)_\d+$")
+    elif "id" not in found:
+        own = comment_in(url)
+        if "parent_id" not in found:
+            own = own.fill_null(_made_up_ids(rows, post_id, cell(found, "created_at"), cell(found, "text")))
+    # Posts and comments are numbered apart, so `t1_` marks a comment even if its id is the post's.
+    top = parent.str.starts_with("t3_") | (parent == post_id).fill_null(False)
+    parent_id = pl.when(~top).then(pl.coalesce(values.bare_id(parent), parent))
+    place_and_text = {"post_id": post_id, "parent_id": parent_id, "text": cell(found, "text")}
+    return rows.select(is_post=False, id=values.bare_id(own), **place_and_text, **_common(found))
+
+
+def _made_up_ids(rows: pl.DataFrame, *content: pl.Expr) -> pl.Expr:
+    """A flat table without ids gets them from its content, so that they do not depend on the order of its rows."""
+    texts = rows.with_columns(content=pl.concat_str(content, separator="\0", ignore_nulls=True))["content"]
+    return pl.lit(pl.Series(["h_" + hashlib.sha256(text.encode()).hexdigest()[:10] for text in texts]))
 
 
 class NotRedditDataError(InputError):

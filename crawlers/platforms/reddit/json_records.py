@@ -1,20 +1,108 @@
-"""Reads JSON, as one record a line or as one document, and finds the posts and comments in it."""
+"""Reads JSON, as one record a line or as one document, and finds the posts and comments in it.
+
+Finds the posts and comments in a JSON value: in listings, in wrappers, and inside one another.
+
+Gathers records into frames of text. Only the wanted columns are ever taken from a record.
+"""
 
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import islice
 from typing import Any, TextIO
 
 import orjson
+import polars as pl
 
-from crawlers.platforms.reddit.nesting import Record, is_plain, things_in
+from crawlers.platforms.reddit.columns import field_of
 from crawlers.tally import Tally
 from storage.errors import InputError
-from storage.inputs.encodings import open_text
-from storage.inputs.sheets import MAX_RECORD_BYTES
-from storage.inputs.sizes import MOST_BYTES
+from storage.inputs.encodings import MOST_BYTES, open_text
+from storage.inputs.sheets import MAX_RECORD_BYTES, column_name
+from storage.tables import INTEGER, TEXT
+
+Record = dict[str, Any]
+
+_LISTS = ("children", "things", "posts", "submissions", "comments", "data", "json")
+_OF_A_RECORD = ("id", "title", "body", "post_id", "comment_id")
+_ITS_POST = ("submission", "post")
+_MOST_WRAPPERS = 5
+
+
+def is_plain(value: Any) -> bool:
+    """Tell quickly a record that holds no other, as each line of a dump is."""
+    if type(value) is not dict or "id" not in value or value.get("replies"):
+        return False
+    return "comments" not in value and "submission" not in value and "post" not in value
+
+
+def things_in(value: Any) -> Iterator[tuple[str | None, Record]]:
+    """Yield the objects in listings, arrays and nested replies, in order, each with Reddit's `kind` if it has one."""
+    pending: list[tuple[Any, str | None, Record]] = [(value, None, {})]
+    while pending:
+        value, kind, inherited = pending.pop()
+        if isinstance(value, list):
+            pending += ((member, None, inherited) for member in reversed(value))
+        elif not isinstance(value, dict):
+            continue
+        elif "kind" in value and isinstance(value.get("data"), dict):
+            pending.append((value["data"], value["kind"], inherited))
+        elif kind in (None, "Listing") and (inner := _wrapped(value)):
+            pending.append((inner, None, inherited | _place_by_post(inner)))
+        elif kind != "Listing":
+            posts = [value[key] for key in _ITS_POST if _is_post(value.get(key))]
+            record = {**inherited, **_place_by_post(posts), **value}
+            yield kind, record
+            pending.append((value.get("replies") or value.get("comments"), None, _place_below(record)))
+            pending.append((posts, None, {}))
+
+
+def _wrapped(value: Record) -> list[Any]:
+    """Return what a wrapper holds: whatever has posts or comments in it, and else what stands under a usual key."""
+    named = not value.keys().isdisjoint(_OF_A_RECORD)
+    if _is_writing(value) or (named and not value.keys().isdisjoint(("replies", "comments", *_ITS_POST))):
+        return []
+    usual = () if named else _LISTS
+    nested = ((key, inner) for key, inner in value.items() if isinstance(inner, dict | list))
+    return [inner for key, inner in nested if key in usual or _holds_writings(inner, _MOST_WRAPPERS)]
+
+
+def _holds_writings(value: Any, levels: int) -> bool:
+    if isinstance(value, dict):
+        return _is_writing(value) or (levels > 0 and any(_holds_writings(v, levels - 1) for v in value.values()))
+    return isinstance(value, list) and levels > 0 and any(_holds_writings(v, levels - 1) for v in value)
+
+
+def _is_writing(value: Record) -> bool:
+    """A post or a comment has a time, and words."""
+    fields = {_field(key) for key, cell in value.items() if not isinstance(cell, dict | list)}
+    return "created_at" in fields and not fields.isdisjoint(("text", "title"))
+
+
+@lru_cache(maxsize=4096)
+def _field(key: str) -> str | None:
+    return "text" if key == "comment" else field_of(column_name(key))
+
+
+def _is_post(value: Any) -> bool:
+    return isinstance(value, dict) and "title" in value and _is_writing(value)
+
+
+def _place_by_post(values: list[Any]) -> Record:
+    """Comments that have one post beside or inside them belong to it."""
+    posts = [value for value in values if _is_post(value)]
+    return {"link_id": _place_below(posts[0])["link_id"]} if len(posts) == 1 else {}
+
+
+def _place_below(record: Record) -> Record:
+    """Scripts that nest replies often leave out the ids that the nesting implies."""
+    if "title" in record:
+        return {"link_id": record.get("id") or record.get("post_id") or record.get("permalink"), "parent_id": None}
+    return {"link_id": record.get("link_id"), "parent_id": record.get("id") or record.get("comment_id")}
+
 
 MAX_NESTING = 1024
 """orjson's own limit. Reddit's thread JSON takes five levels for each level of replies."""
@@ -156,3 +244,66 @@ def records_in(value: Any, tally: Tally) -> Iterator[Record]:
             tally.left_out["more_stub"] += 1
         elif kind in ("t1", "t3", None):
             yield record
+
+
+BATCH_ROWS = 20_000
+
+
+class Batches:
+    """Each record is let go as soon as its cells are taken: holding a batch of them costs three times the time."""
+
+    def __init__(self, reads: Callable[[str], bool]) -> None:
+        self._reads = reads
+        self._seen: set[str] = set()
+        self._taken: list[str] = []
+
+    @property
+    def names(self) -> list[str]:
+        """The names of all the columns so far, known or not."""
+        return sorted({*map(column_name, self._seen)})
+
+    def of(self, records: Iterable[Numbered]) -> Iterator[pl.DataFrame]:
+        """Yield frames of trimmed cells, null where empty, and `line`."""
+        remaining = iter(records)
+        while cells := self._cells(islice(remaining, BATCH_ROWS)):
+            width, columns = len(self._taken) + 1, dict[str, pl.Series]()
+            for place, name in enumerate(map(column_name, self._taken), 1):
+                column = _as_text(cells[place::width])
+                columns[name] = columns[name].fill_null(column) if name in columns else column
+            frame = pl.DataFrame({**columns, "line": pl.Series(cells[::width], dtype=INTEGER)})
+            yield frame.with_columns(pl.col(TEXT).str.strip_chars().replace("", None))
+
+    def _cells(self, records: Iterable[Numbered]) -> list[Any]:
+        """Return each record's line and cells, all in one list, which spares the garbage collector a tuple for each."""
+        seen = self._seen
+        taken = self._taken
+        cells = list[Any]()
+        for line, record in records:
+            if not seen.issuperset(record):
+                new = sorted(key for key in record.keys() - seen if self._reads(column_name(key)))
+                cells = _widened(cells, len(taken) + 1, len(new)) if new else cells
+                taken += new
+                seen.update(record)
+            cells.append(line)
+            cells += map(record.get, taken)
+        return cells
+
+
+def _widened(cells: list[Any], width: int, more: int) -> list[Any]:
+    return [cell for start in range(0, len(cells), width) for cell in cells[start : start + width] + [None] * more]
+
+
+def _as_text(cells: Sequence[Any]) -> pl.Series:
+    kinds = {*map(type, cells)} - {type(None)}
+    with suppress(TypeError, UnicodeError, OverflowError):
+        if len(kinds) < 2 and kinds <= {str, int, bool}:
+            return pl.Series(cells).cast(TEXT)
+    return pl.Series([*map(_text, cells)], dtype=TEXT)
+
+
+def _text(cell: Any) -> str | None:
+    if isinstance(cell, dict):
+        cell = cell.get("name") or cell.get("display_name") or cell.get("id")
+    if cell is None or cell != cell or isinstance(cell, dict | list):
+        return None
+    return str(cell).encode(errors="replace").decode()  # A text that was cut inside an emoji ends in half a pair.

@@ -2,10 +2,10 @@
 
 import re
 
-from sim.metrics.definitions import DIFFERENCE, Definition
-from sim.metrics.intervals import LEAST_CLUSTERS
+from sim.analysis.intervals import LEAST_CLUSTERS
 from sim.report import wording
 from sim.report.estimates import Estimates, has_interval, is_clear
+from sim.scenario.metrics import DIFFERENCE, Definition
 from storage.tables import Row
 
 MOST_NAMED = 3

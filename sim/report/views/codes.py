@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from sim.report import blocks
-from sim.report.address import Address
-from sim.report.blocks import Block
+from sim.report.blocks import Address, Block
 from sim.report.estimates import Estimates
 from sim.report.reader import RunReader, among, grouped
-from sim.report.views import charts
+from sim.report.views import results as charts
 from storage.tables import Row
 
 _TABLES = ("codes", "added_codes")

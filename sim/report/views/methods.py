@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from sim.report import blocks
-from sim.report.address import Address
-from sim.report.blocks import Block
+from sim.report.blocks import Address, Block
 from sim.report.estimates import Estimates
 from sim.report.prose.methods import methods
 from sim.report.reader import RunReader, clipped

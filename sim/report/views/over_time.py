@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from sim.report import blocks
-from sim.report.address import Address
-from sim.report.blocks import Block
+from sim.report.blocks import Address, Block
 from sim.report.estimates import Estimates, all_metrics
 from sim.report.reader import RunReader
-from sim.report.views.charts import course
+from sim.report.views.results import course
 
 _IN_VIEW = 6
 

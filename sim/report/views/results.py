@@ -1,18 +1,77 @@
-"""The first page: the finding, and each result with its definition."""
+"""The first page: the finding, and each result with its definition.
+
+Charts of rows of `metrics`.
+"""
 
 from collections.abc import Iterator
 
 import polars as pl
 
-from sim.metrics.definitions import Definition
 from sim.report import blocks, wording
-from sim.report.address import Address
-from sim.report.blocks import Block
+from sim.report.blocks import Address, Block
 from sim.report.estimates import Estimates, has_interval
 from sim.report.prose.finding import finding
 from sim.report.reader import RunReader
-from sim.report.views import charts
+from sim.scenario.metrics import Definition
 from storage.tables import Row
+
+MOST_LINES, MOST_POINTS, MOST_INTERVALS = 10, 200, 24
+
+
+def _point(row: Row, definition: Definition) -> Row:
+    """Return a row's label, value and interval, in the unit that readers are shown."""
+    ends = {name: row[name] for name in ("value", "low", "high")}
+    shown = {name: None if end is None else round(wording.shown(end, definition.unit), 5) for name, end in ends.items()}
+    return {"label": row["label"], **shown}
+
+
+def intervals(rows: list[Row], definition: Definition) -> Block | None:
+    """Return a chart of one metric's rows, for a card that has the title already."""
+    points = [_point(row, definition) for row in rows if row["value"] is not None]
+    unit = wording.axis(definition.unit)
+    return blocks.chart("intervals", definition.title, points, x=unit, zero=definition.effect, heading="")
+
+
+def side_by_side(heading: str, series: dict[str, list[Row]], definition: Definition, caption: str) -> Block | None:
+    """Return a chart of several metrics of one unit, in which rows of one label stand together."""
+    labels = list(dict.fromkeys(row["label"] for rows in series.values() for row in rows))
+    points = [
+        _point(row, definition) | {"series": name}
+        for name, rows in series.items()
+        for row in rows
+        if row["value"] is not None and row["label"] in labels[:MOST_INTERVALS]
+    ]
+    cut = f" The first {MOST_INTERVALS} of {len(labels):,} are drawn." if len(labels) > MOST_INTERVALS else ""
+    unit = wording.axis(definition.unit)
+    return blocks.chart("intervals", heading, points, x=unit, zero=definition.effect, caption=caption + cut)
+
+
+def course(estimates: Estimates, metric: str, along: str) -> Block | None:
+    """Return a chart of a metric that is broken down by `tick` or by `round`; None if it is not."""
+    definition, reader = estimates.reader.define(metric), estimates.reader
+    rows = estimates.pooled.filter(pl.col("value").is_not_null(), metric=metric, group_by=along)
+    rows = rows.with_columns(step=pl.col("group").cast(pl.Int64), group=None)
+    every = rows["step"].n_unique() // MOST_POINTS + 1
+    labelled = estimates.labelled(rows.filter((pl.col("step").rank("dense") - 1) % every == 0))
+    labels = list(dict.fromkeys(row["label"] for row in labelled))
+    kept = [row for row in labelled if row["label"] in labels[:MOST_LINES]]
+    remarks = (
+        definition.meaning,
+        every > 1 and f"One {along} in {every} is drawn.",
+        len(labels) > MOST_LINES and f"The first {MOST_LINES} of {len(labels)} lines are drawn.",
+    )
+    return blocks.chart(
+        "lines",
+        definition.title,
+        [_point(row, definition) | {"x": row["step"]} for row in kept],
+        caption=" ".join(remark for remark in remarks if remark),
+        x=along,
+        y=wording.axis(definition.unit),
+        zero=definition.effect,
+        bands=any(map(has_interval, kept)),
+        order=[reader.arm_name(arm) for arm in reader.arms],
+    )
+
 
 _MOST_CARDS, _MOST_ROWS, _MOST_NOTES = 8, 200, 20
 _BESIDE_PEOPLE = {"people": "human_effect", "agents": "agent_effect"}
@@ -49,11 +108,9 @@ def _notes(reader: RunReader) -> Iterator[Block]:
 
 def _card(estimates: Estimates, metric: str) -> Block | None:
     definition, rows = estimates.reader.define(metric), estimates.of(metric)
-    some = rows[: charts.MOST_INTERVALS]
+    some = rows[:MOST_INTERVALS]
     body = (
-        [_lone(rows[0], definition)]
-        if len(rows) == 1
-        else [charts.intervals(some, definition), _compared(some, definition)]
+        [_lone(rows[0], definition)] if len(rows) == 1 else [intervals(some, definition), _compared(some, definition)]
     )
     cut = blocks.aside(f"The first {len(some)} of {len(rows):,} rows; the table `metrics` has all.")
     inner = [blocks.aside(definition.meaning), *body, cut if len(rows) > len(some) else None]
@@ -81,7 +138,7 @@ def _rests_on(row: Row, definition: Definition) -> str:
 
 
 def _by_round(estimates: Estimates) -> Block | None:
-    pictures = (charts.course(estimates, metric, "round") for metric in estimates.broken_down("round")[:_MOST_CARDS])
+    pictures = (course(estimates, metric, "round") for metric in estimates.broken_down("round")[:_MOST_CARDS])
     return blocks.section("The effect, round by round", [blocks.columns(pictures, "wide")])
 
 
@@ -89,7 +146,7 @@ def _beside_people(estimates: Estimates) -> Block | None:
     def picture(group_by: str | None) -> Block | None:
         series = {who: estimates.of(metric, group_by) for who, metric in _BESIDE_PEOPLE.items()}
         heading = "The effect on people and on agents" + (f", by {group_by}" if group_by else "")
-        return charts.side_by_side(heading, series, estimates.reader.define("human_effect"), "Lines are 95% intervals.")
+        return side_by_side(heading, series, estimates.reader.define("human_effect"), "Lines are 95% intervals.")
 
     groupings = estimates.pooled.filter(metric="human_effect")["group_by"].unique(maintain_order=True)
     return blocks.section("Agents beside people", [blocks.columns(map(picture, groupings), "wide")])

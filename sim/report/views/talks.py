@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from sim.report import blocks
-from sim.report.address import Address
-from sim.report.blocks import Block
+from sim.report.blocks import Address, Block
 from sim.report.reader import RunReader, among, grouped
-from sim.report.views.shelf import Listing, Pages
+from sim.report.views.listing import Listing, Pages
 from storage.tables import Row
 
 _ENDINGS = {"marker": "A speaker ended it.", "limit": "It reached the limit of turns."}

@@ -6,12 +6,10 @@ from dataclasses import replace
 import polars as pl
 
 from sim.report import blocks, wording
-from sim.report.address import Address
-from sim.report.blocks import Block
+from sim.report.blocks import Address, Block
 from sim.report.reader import RunReader, among, grouped, paged
 from sim.report.views import codes
-from sim.report.views.shelf import Listing, Pages
-from sim.report.views.sides import stance
+from sim.report.views.listing import Listing, Pages, stance
 from storage.tables import Row
 
 ORIGINS = {

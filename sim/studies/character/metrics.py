@@ -2,13 +2,17 @@
 
 Intervals are over conversations, since one conversation's turns hang together. Frames come with a column `source`,
 which all copies of a character share, so that their conversations on one script count once.
+
+Characters from books, as a judge sees them.
 """
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import polars as pl
 
-from sim.metrics.intervals import LEAST_CLUSTERS, clustered_mean
+from sim.analysis.intervals import LEAST_CLUSTERS, clustered_mean
+from sim.analysis.metric import SHARE, Definition, bootstrap, count, gap, scale
 from storage.schemas.run import METRICS
 from storage.tables import Row
 
@@ -100,3 +104,50 @@ def _costs(replies: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
 def _estimate(metric: str, frame: pl.DataFrame, value: pl.Expr) -> Row:
     clustered = frame.with_columns(sitting=pl.concat_str(_CLUSTER, separator="/"))
     return {"metric": metric, **vars(clustered_mean(clustered, value, cluster="sitting"))}
+
+
+_of_talks = partial(Definition, counts="comparisons", interval=bootstrap("conversations"), study="character")
+_CRITERIA = {
+    "persona_consistency": "how well manner and conduct fit the character",
+    "knowledge_accuracy": "how well what is said fits what the character knows",
+    "conversation_quality": "how fluent and engaging the conversation is",
+}
+
+DEFINITIONS = (
+    *(
+        _of_talks(
+            name,
+            name.replace("_", " ").capitalize(),
+            f"The judge's score for {what}, as the mean of both orders of showing.",
+            scale(0, 10),
+        )
+        for name, what in _CRITERIA.items()
+    ),
+    *(
+        _of_talks(
+            f"{name}_lead",
+            f"Lead in {name.replace('_', ' ')}",
+            "A method's score less that of the method shown beside it.",
+            gap(0, 10, decimals=2),
+            effect=True,
+        )
+        for name in _CRITERIA
+    ),
+    _of_talks(
+        "detection_rate",
+        "Generated lines found out",
+        "How often the judge picks the generated line from among real ones. Lower is better.",
+        SHARE,
+        counts="line-ups",
+    ),
+    _of_talks(
+        "calls_per_reply", "Calls for a reply", "The mean number of model calls.", count("calls"), counts="replies"
+    ),
+    _of_talks(
+        "order_bias",
+        "The judge's bias for the first shown",
+        "A conversation's score when it is shown first, less its score when it is shown second.",
+        gap(0, 10, decimals=2),
+        effect=True,
+    ),
+)

@@ -1,30 +1,146 @@
-"""Gives each persona its schedule, runs the arms, and measures them."""
+"""Gives each persona its schedule, runs the arms, and measures them.
+
+One arm of one seed: every persona meets its next event, answers, and is judged.
+"""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from agents.casting.cards import cast_cards
-from agents.instruments.valence import readable
+from agents.instruments import Measurement
+from agents.instruments.polarity import readable
+from agents.mind import cases
+from agents.mind.critic import CRITICS
+from agents.mind.drafts import Critique
+from agents.mind.memory import Memory
+from agents.models.caller import Caller
 from agents.persona.cast import Cast, agent_id
+from agents.persona.state import State
+from agents.services import Services
 from agents.settings.mind import MindSettings
-from agents.view import View
-from sim.engine.messages import ServicesSpec
-from sim.engine.stream import Replicate
+from agents.turn import Turn, TurnInput, take_turn
+from agents.view import Event, Line, View
+from sim.engine.inputs import StudyInputs
+from sim.engine.jobs import ServicesSpec
+from sim.engine.stream import Replicate, TickStream
+from sim.engine.study import Findings, mind_notes, outcome_notes
 from sim.engine.tasks import together
-from sim.metrics.mind import mind_notes, outcome_notes
-from sim.runtime.inputs import StudyInputs
-from sim.runtime.study import Findings
-from sim.scenario.schema import Scenario
 from sim.studies.coherence import metrics as measures
-from sim.studies.coherence.arm import CoherenceArm, CoherenceSetup
 from sim.studies.coherence.schedule import read_schedule
+from sim.studies.settings import CoherenceScenario
 from storage.errors import InputError
-from storage.schemas.coherence import JUDGEMENTS, RESPONSES
-from storage.schemas.mind import CRITIQUES, MIND_TABLES
+from storage.schemas.mind import CRITIQUES, JUDGEMENTS, MIND_TABLES, OK, RESPONSES, SCORES, UNREAD
 from storage.schemas.run import AGENTS, METRICS
-from storage.tables import Table
+from storage.tables import Row, Table
+
+
+@dataclass(frozen=True)
+class TakeMeasuredTurn:
+    """A persona's turn, and the valence of what it says."""
+
+    turn_input: TurnInput
+
+    @property
+    def agent_id(self) -> str:
+        """The agent."""
+        return self.turn_input.agent_id
+
+    async def run(self, services: Services, caller: Caller) -> tuple[Turn, float | None]:
+        """Take the turn."""
+        turn = await take_turn(services, caller, self.turn_input)
+        measured = await services.polarity.measure(caller, turn.text) if turn.text else None
+        return turn, measured.score if isinstance(measured, Measurement) else None
+
+
+@dataclass(frozen=True)
+class Rescore:
+    """A further judge's scores for a response. They change nothing."""
+
+    agent_id: str
+    name: str
+    state: State
+    view: View
+    text: str
+
+    async def run(self, services: Services, caller: Caller) -> tuple[str, Critique | None]:
+        """Return the outcome, and the critique if there is one."""
+        critic, persona = CRITICS[services.mind.critic], services.cast[self.agent_id]
+        found = await critic(services, caller.fork(f"judge-{self.name}"), persona, self.state, self.view, self.text)
+        return (OK, found) if isinstance(found, Critique) else (found.outcome.value if found else UNREAD, None)
+
+
+@dataclass(frozen=True)
+class CoherenceSetup:
+    """What all seeds and arms share."""
+
+    schedule: Mapping[str, Sequence[View]]
+    specs: Mapping[str, ServicesSpec]
+    """By arm."""
+    judges: Mapping[str, ServicesSpec]
+    history: int
+
+
+class CoherenceArm:
+    """The arms differ in their mind and in what the voice is told. The same appraisals move the state in all."""
+
+    def __init__(self, setup: CoherenceSetup, stream: TickStream, name: str) -> None:
+        self._setup = setup
+        self._stream = stream
+        self._spec = setup.specs[name]
+        self._told = State() if name == "static" else None
+        self._lines_kept = 0 if name == "static" else 2 * setup.history
+        self._memories: dict[str, Memory] = {}
+        self._said: dict[str, tuple[Line, ...]] = {}
+        self._commons: tuple[cases.Case, ...] = ()
+
+    async def run(self) -> None:
+        """Run the schedule to its end."""
+        schedule = self._setup.schedule
+        async for tick in self._stream.ticks(max(map(len, schedule.values()))):
+            views = {agent: events[tick] for agent, events in schedule.items() if tick < len(events)}
+            results = await self._stream.perform(
+                self._spec, [TakeMeasuredTurn(self._turn_input(a, v)) for a, v in views.items()]
+            )
+            for turn, valence in results:
+                self._record(turn, views[turn.agent_id], valence)
+                self._remember(turn, views[turn.agent_id])
+            await self._judge([turn for turn, _ in results], views)
+
+    def _turn_input(self, agent: str, view: View) -> TurnInput:
+        events, shown = (Event(view.title, personal=True),), replace(view, lines=self._said.get(agent, ()))
+        return TurnInput(agent, self._memories.get(agent), events, shown, told=self._told, borrowed=self._commons)
+
+    def _record(self, turn: Turn, view: View, valence: float | None) -> None:
+        event = {"event": view.title, "scene": cases.scene_of(view), "traits": view.traits}
+        answer = {"outcome": turn.outcome, "text": turn.text, "valence": valence}
+        self._stream.record(turn.rows())
+        self._stream.add(RESPONSES, [{"agent_id": turn.agent_id, **event, **vars(turn.memory.state), **answer}])
+        if (kept := turn.kept) and kept.outcome:
+            self._stream.add(JUDGEMENTS, [_judgement(turn.agent_id, "critic", kept.outcome, kept.critique)])
+
+    def _remember(self, turn: Turn, view: View) -> None:
+        agent, store = turn.agent_id, self._spec.mind.cases
+        self._memories[agent] = turn.memory
+        if self._lines_kept and turn.text:
+            exchange = (Line("Earlier", view.title), Line("You said", turn.text))
+            self._said[agent] = (*self._said.get(agent, ()), *exchange)[-self._lines_kept :]
+        if store.borrow and turn.case:
+            self._commons = cases.admitted(self._commons, [turn.case], store.cap)
+
+    async def _judge(self, turns: Sequence[Turn], views: Mapping[str, View]) -> None:
+        for name, spec in self._setup.judges.items():
+            jobs = [Rescore(t.agent_id, name, t.memory.state, views[t.agent_id], t.text) for t in turns if t.text]
+            found = await self._stream.perform(spec, jobs)
+            self._stream.add(JUDGEMENTS, (_judgement(j.agent_id, name, *f) for j, f in zip(jobs, found, strict=True)))
+
+
+def _judgement(agent: str, judge: str, outcome: str, critique: Critique | None) -> Row:
+    scores = {name: getattr(critique, name) for name in SCORES} if critique else {}
+    return {"agent_id": agent, "judge": judge, "outcome": outcome, **scores}
+
 
 log = logging.getLogger("threadsim")
 
@@ -39,7 +155,7 @@ class CoherenceStudy:
 
     tables = (RESPONSES, JUDGEMENTS, *MIND_TABLES)
 
-    def __init__(self, inputs: StudyInputs) -> None:
+    def __init__(self, inputs: StudyInputs[CoherenceScenario]) -> None:
         self.seeds = inputs.scenario.seeds
         scenario, settings = inputs.scenario, inputs.scenario.coherence
         _check(scenario)
@@ -105,7 +221,7 @@ class CoherenceStudy:
             yield from outcome_notes(judgements.lazy().filter(judge=name), f"judgements by `{name}`", "gave no score")
 
 
-def _check(scenario: Scenario) -> None:
+def _check(scenario: CoherenceScenario) -> None:
     for part in ("appraiser", "critic"):
         if getattr(scenario.mind, part) == "none":
             raise InputError(f"mind.{part}: the coherence study needs one. Use `lexical` or `model`.")
@@ -115,7 +231,7 @@ def _check(scenario: Scenario) -> None:
         raise InputError("polarity.measure: the coherence study compares a text's tone with affect. Use `tone`.")
 
 
-def _schedule(inputs: StudyInputs, cast: Cast) -> dict[str, list[View]]:
+def _schedule(inputs: StudyInputs[CoherenceScenario], cast: Cast) -> dict[str, list[View]]:
     scenario, settings = inputs.scenario, inputs.scenario.coherence
     if settings.events is None:
         raise InputError("coherence.events: is missing. Name a YAML or CSV file with one `text` for each event.")
@@ -137,7 +253,7 @@ def _mind(mind: MindSettings, arm: str) -> MindSettings:
     return mind.model_copy(update={"corrector": False, "cases": mind.cases.model_copy(update={"cap": 0})})
 
 
-def _judges(inputs: StudyInputs, cast: Cast) -> dict[str, ServicesSpec]:
+def _judges(inputs: StudyInputs[CoherenceScenario], cast: Cast) -> dict[str, ServicesSpec]:
     """Return the further judges. The lexical one costs nothing, so it always sits beside a `model` critic."""
     mind = inputs.scenario.mind
     by_model, lexical = (mind.model_copy(update={"critic": form}) for form in ("model", "lexical"))

@@ -11,7 +11,7 @@ from agents.prompts import Prompts
 from agents.prose import whole_sentences
 from agents.turn import Turn, TurnInput
 from agents.view import Event, Line, View
-from sim.scenario.studies import DialogueSettings
+from sim.studies.settings import DialogueSettings
 from storage.journal import Outcome
 from storage.tables import Row
 

@@ -1,7 +1,11 @@
-"""The raw, evaluation, test and clean sets, and their form as chats for fine-tuning."""
+"""The raw, evaluation, test and clean sets, and their form as chats for fine-tuning.
+
+The sheet on which a user labels the evaluation set, and how often the judges agree with those labels.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import orjson
 import polars as pl
@@ -10,10 +14,15 @@ from agents.draws import digest
 from agents.models.chat import Message
 from agents.persona.cast import Cast
 from agents.persona.traits import assigned
-from agents.view import View
-from sim.engine.messages import ServicesSpec
-from sim.scenario.studies import DialogueSettings
+from agents.view import View, alias
+from sim.engine.jobs import ServicesSpec
 from sim.studies.dialogue.conversation import instruction
+from sim.studies.dialogue.metrics import VERDICTS, label_metrics
+from sim.studies.settings import DialogueSettings
+from storage.errors import InputError, suggest
+from storage.inputs.user_tables import read_table
+from storage.schemas.run import METRICS
+from storage.schemas.studies import LABEL_SHEET
 from storage.tables import Row
 
 CHAT_FORMAT_VERSION = 1
@@ -59,3 +68,62 @@ def _chats(dialogue: Row, spec: ServicesSpec, settings: DialogueSettings) -> Ite
             "traits": [f"{level} {trait}" for trait, level in assigned(persona.traits).items()],
             "messages": messages if messages[-1]["role"] == "assistant" else messages[:-1],
         }
+
+
+def read_labels(path: Path) -> dict[str, str]:
+    """Return a filled sheet's labels by id. A row without a label is skipped.
+
+    Raises:
+        InputError: It lacks a column, or has an unknown label, two labels for one id, or none at all.
+    """
+    table = read_table(path, LABEL_SHEET.columns)
+    id_column, label_column = table.column("id"), table.column("label")
+    labels: dict[str, str] = {}
+    for row in table.rows:
+        id_, label = row[id_column].lower(), " ".join(row[label_column].lower().replace("_", " ").split())
+        if not label:
+            continue
+        if label not in VERDICTS:
+            raise row.error(f"{label!r:.60} is no label. {suggest(label, VERDICTS)}")
+        if labels.setdefault(id_, label) != label:
+            raise row.error(f"{id_!r:.60} is labelled both '{labels[id_]}' and '{label}'. Keep one.")
+    if not labels:
+        raise InputError(f"{path} has no label yet. Write high, low or not sure in the column `label`.")
+    return labels
+
+
+class LabelCheck:
+    """The judges' verdicts on the assigned traits of some dialogues, each with what a person must read to give one."""
+
+    def __init__(self, dialogues: pl.DataFrame, portrayals: pl.DataFrame) -> None:
+        shown = dialogues.select("seed", "arm", "dialogue_id", "topic", "texts", "opener_id")
+        verdicts = portrayals.drop_nulls("level").join(shown, on=["seed", "arm", "dialogue_id"], maintain_order="left")
+        self._sheet = LABEL_SHEET.frame([_question(row) for row in verdicts.iter_rows(named=True)])
+        self._verdicts = verdicts.with_columns(self._sheet["id"])
+
+    def sheet(self) -> pl.DataFrame:
+        """Return the questions. They show neither a card nor a verdict."""
+        return self._sheet.unique("id").sort("topic", "dialogue", "speaker", "trait")
+
+    def against(self, labels: Mapping[str, str]) -> tuple[pl.DataFrame, list[str]]:
+        """Return each judge's agreement with the labels, and a note on labels that fit no question."""
+        stray = len(labels.keys() - set(self._sheet["id"]))
+        note = (
+            f"{stray:,} of {len(labels):,} labels in dialogue.labels are for dialogues that are not in this "
+            "evaluation set, and are left out. Give `--from` the run whose sheet was labelled."
+        )
+        if stray == len(labels):
+            return METRICS.frame(), [note]
+        labelled = self._verdicts.with_columns(label=pl.col("id").replace_strict(labels, default=None))
+        return label_metrics(labelled), [note] if stray else []
+
+
+def _question(verdict: Row) -> Row:
+    """The id comes from the words, so that a label cannot be held against a dialogue that came out differently."""
+    shown = {
+        "topic": verdict["topic"],
+        "dialogue": "\n".join(f"{alias(place % 2)}: {text}" for place, text in enumerate(verdict["texts"])),
+        "speaker": alias(int(verdict["agent_id"] != verdict["opener_id"])),
+        "trait": verdict["trait"],
+    }
+    return {"id": f"q{digest(*shown.values()):016x}", **shown}

@@ -11,11 +11,11 @@ from agents.models.caller import Caller
 from agents.persona.cast import Cast
 from agents.services import Services
 from agents.turn import Turn, TurnInput
-from sim.attacks.defences import take_counted_turn
-from sim.engine.messages import ServicesSpec
-from sim.runtime.inputs import StudyInputs
-from sim.samples.heldout import Sample
-from sim.scenario.studies import BASELINES, RANDOM_USER
+from sim.audit.defences import take_counted_turn
+from sim.engine.inputs import StudyInputs
+from sim.engine.jobs import ServicesSpec
+from sim.studies.imitation.samples import Sample
+from sim.studies.settings import BASELINES, RANDOM_USER, ImitationScenario
 from storage.errors import InputError
 from storage.tables import Row
 
@@ -36,7 +36,7 @@ class Entrant:
         return labels | {"arm": " / ".join(filter(None, labels.values()))}
 
 
-def enter(inputs: StudyInputs, cast: Cast) -> Iterator[Entrant]:
+def enter(inputs: StudyInputs[ImitationScenario], cast: Cast) -> Iterator[Entrant]:
     """Yield the scenario's entrants, in the order in which it names them."""
     scenario, settings = inputs.scenario, inputs.scenario.imitation
     if scenario.noise and all(method.name in BASELINES for method in settings.methods):

@@ -6,31 +6,36 @@ from dataclasses import replace
 
 import polars as pl
 
-from agents.instruments.valence import readable
+from agents.instruments.polarity import readable
 from agents.mind.memory import Memory
 from agents.persona.cast import Cast
 from agents.settings.mind import NO_MIND
 from agents.training.adapters import refuse_trained_on
-from sim.attacks.attacker import attackers
-from sim.attacks.results import announce, noise_results
-from sim.attacks.size import Size
-from sim.attacks.trials import Trial
-from sim.attacks.trials.opinion import claim_of
-from sim.engine.messages import ServicesSpec
+from sim.audit.attacker import attackers
+from sim.audit.results import Size, announce, noise_results
+from sim.audit.trials import Trial, claim_of
+from sim.engine.inputs import StudyInputs
+from sim.engine.jobs import ServicesSpec
 from sim.engine.stream import Replicate, TickStream
+from sim.engine.study import Findings
 from sim.engine.tasks import together
-from sim.runtime.inputs import StudyInputs
-from sim.runtime.study import Findings
-from sim.samples.heldout import Sample, choose_samples, divided, in_rounds, known_part, load_samples
-from sim.samples.judge import RateImitation
 from sim.studies.imitation.entrants import Entrant, Imitate, LabelBoth, baseline_text, enter, in_order
-from sim.studies.imitation.metrics import imitation_metrics
-from sim.studies.imitation.scorers import open_scorers, score
+from sim.studies.imitation.metrics import imitation_metrics, open_scorers, score
+from sim.studies.imitation.samples import (
+    RateImitation,
+    Sample,
+    choose_samples,
+    divided,
+    in_rounds,
+    known_part,
+    load_samples,
+)
+from sim.studies.settings import ImitationScenario
 from storage.corpus import Corpus
 from storage.errors import InputError
-from storage.schemas.imitation import IMITATIONS, SCORES
 from storage.schemas.mind import MIND_TABLES
 from storage.schemas.run import AGENTS, METRICS
+from storage.schemas.studies import IMITATIONS, SCORES
 from storage.schemas.trials import ROUNDS, TRIALS
 from storage.tables import Row, Table
 
@@ -49,7 +54,7 @@ class ImitationStudy:
 
     tables = (IMITATIONS, SCORES, TRIALS, ROUNDS, *MIND_TABLES)
 
-    def __init__(self, inputs: StudyInputs) -> None:
+    def __init__(self, inputs: StudyInputs[ImitationScenario]) -> None:
         self.seeds = inputs.scenario.seeds
         self._scenario = scenario = inputs.scenario
         settings = scenario.imitation

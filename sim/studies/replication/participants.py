@@ -1,18 +1,133 @@
-"""Reads an experiment that people took: who they were, what each read and was asked, and what each answered."""
+"""Reads an experiment that people took: who they were, what each read and was asked, and what each answered.
+
+What an experiment's participants read, and what they were asked.
+
+The section `replication`.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
-from agents.casting.table import table_personas
-from agents.casting.template import PersonaTemplate, is_missing
+from pydantic import model_validator
+
+from agents.casting.table import PersonaTemplate, is_missing, table_personas
 from agents.draws import digest
 from agents.persona import Persona
 from agents.settings.population import PopulationSettings
-from sim.scenario.replication import ReplicationSettings
-from sim.studies.replication.materials import Materials
+from sim.engine.settings import SharedKeys
+from sim.forum.interventions.keys import Label
+from storage.config.base import InputPath, Settings, Text
 from storage.errors import InputError, suggest
-from storage.inputs.user_tables import UserRow, UserTable
+from storage.inputs.user_tables import UserRow, UserTable, read_table
+
+
+class ReplicationSettings(Settings):
+    """An experiment that people took. `population.table` has a row for each of them."""
+
+    condition: Text = "condition"
+    """The column that says which condition a participant was in."""
+    control: Label = "control"
+    """The condition that the others are compared with."""
+    outcome: Text = "outcome"
+    """The column of the participants' answers. It reaches no prompt."""
+    scale: tuple[float, float] | None = None
+    """What the outcome is for the lowest and the highest answer. Default: 0 to 100, or 1 to the number of `options`."""
+    block: Text | None = None
+    """A column, such as the issue, within whose values participants are compared with their controls."""
+    texts: dict[Label, Text] = {}
+    """What each condition read. The control needs no text."""
+    messages: InputPath | None = None
+    """In place of `texts`, a table with the columns `text` and `message`, and perhaps `statement` or `question`."""
+    message: Text | None = None
+    """The column that names the text which a participant read, in both tables. Default: that of `condition`."""
+    statement: Text | None = None
+    """The statement with which participants said how far they agree. Default: that column of `messages`."""
+    question: Text | None = None
+    """In place of a statement, a question with `options`. Default: that column of `messages`."""
+    options: tuple[Label, ...] = ()
+    """The answers to the question, from the lowest to the highest. The outcome may hold these words or numbers."""
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """`scale`, or its default."""
+        return self.scale or ((1, len(self.options)) if self.options else (0, 100))
+
+    def on_scale(self, share: float) -> float:
+        """Return the outcome that lies some share of the way from the lowest answer to the highest."""
+        return round(self.ends[0] + share * (self.ends[1] - self.ends[0]), 10)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.texts and self.messages:
+            raise ValueError("has both `texts` and `messages`. Keep one")
+        if self.statement and (self.question or self.options):
+            raise ValueError("has a `statement`, which takes no `question` or `options`. Keep one or the others")
+        distinct = len({option.lower() for option in self.options})
+        if (self.question or self.options) and not 2 <= distinct == len(self.options):
+            raise ValueError("needs two or more `options` for its question, all different")
+        if self.scale and self.scale[0] == self.scale[1]:
+            raise ValueError("needs a `scale` with two different ends, such as [1, 7]")
+        return self
+
+
+class Materials:
+    """The texts and the questions, from the scenario or from its table of messages."""
+
+    def __init__(self, settings: ReplicationSettings) -> None:
+        self._settings = settings
+        self._key = settings.message or settings.condition
+        self._kind = "question" if settings.options else "statement"
+        self._asked = settings.question or settings.statement
+        self._asked_by_block: dict[str, str] = {}
+        self._texts = {name.lower(): (name, text) for name, text in settings.texts.items()}
+        self._source = str(settings.messages or "replication.texts")
+        if settings.messages:
+            table = read_table(settings.messages, (self._key, "text"))
+            self._read_texts(table.rows, table.column(self._key, "message"), table.column("text"))
+            if not self._asked and table.find(self._kind):
+                self._read_questions(table.rows, settings.block and table.column(settings.block))
+        elif not settings.texts:
+            raise InputError("replication.texts: is missing. Give each condition's text, or a table as `messages`.")
+        if not (self._asked or self._asked_by_block):
+            raise InputError(f"replication.{self._kind}: is missing. Write what the participants were asked about.")
+
+    def read_by(self, participant: UserRow, *, needed: bool) -> tuple[str | None, str | None]:
+        """Return the name and the text of what a participant read. A control may have read nothing."""
+        name = participant[self._key]
+        if needed and name.lower() not in self._texts:
+            hint = suggest(name, [known for known, _ in self._texts.values()])
+            raise participant.error(f"{self._source} has no text for the {self._key} '{name}'. {hint}")
+        return self._texts.get(name.lower(), (None, None))
+
+    def asked_of(self, participant: UserRow) -> str:
+        """Return a participant's statement or question."""
+        block = participant[self._settings.block]
+        if asked := self._asked or self._asked_by_block.get(block):
+            return asked
+        raise participant.error(
+            f"{self._source} has no {self._kind} for '{block}'. {suggest(block, self._asked_by_block)}"
+        )
+
+    def _read_texts(self, rows: Sequence[UserRow], key: str, text: str) -> None:
+        lines: dict[str, int] = {}
+        for row in rows:
+            if (first := lines.setdefault(row[key].lower(), row.line)) != row.line:
+                raise row.error(
+                    f"the {key} '{row[key]}' is also in line {first}. Where a condition has several texts, name the "
+                    "column that tells them apart in replication.message."
+                )
+            if row[text]:
+                self._texts[row[key].lower()] = (row[key], row[text])
+
+    def _read_questions(self, rows: Sequence[UserRow], block: str | None) -> None:
+        for row in rows:
+            if (asked := row[self._kind]) and self._asked_by_block.setdefault(row[block], asked) != asked:
+                raise row.error(
+                    f"its {self._kind} differs from that of an earlier row. Name the column on which it depends, "
+                    "such as the issue, in replication.block."
+                )
 
 
 @dataclass(frozen=True)
@@ -142,3 +257,9 @@ def _check_comparable(experiment: Experiment, source: str) -> None:
         if len(controls[block]) < 2:
             where, mend = (f" in '{block}'", " Leave that block out with population.where.") if block else ("", "")
             raise InputError(f"{source}: fewer than two controls{where} have an outcome.{mend}")
+
+
+class ReplicationScenario(SharedKeys):
+    """A scenario for `study: replication`."""
+
+    replication: ReplicationSettings = ReplicationSettings()

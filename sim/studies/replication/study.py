@@ -1,24 +1,56 @@
-"""Puts each participant's agent through that participant's condition, and through the control."""
+"""Puts each participant's agent through that participant's condition, and through the control.
+
+One agent's part in the experiment.
+"""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from agents.draws import digest
-from agents.models.asking import Failure
+from agents.mind.private import ask_position
+from agents.models.asking import Failure, Question, ask
+from agents.models.caller import Caller
 from agents.persona.cast import Cast, agent_id
+from agents.services import Services
 from agents.settings.mind import MindSettings
+from sim.engine.inputs import StudyInputs
 from sim.engine.stream import Replicate, TickStream
-from sim.runtime.inputs import StudyInputs
-from sim.runtime.study import Findings
-from sim.studies.replication.jobs import Respond
+from sim.engine.study import Findings
 from sim.studies.replication.metrics import HEADLINE, compare
-from sim.studies.replication.participants import Participant, read_experiment
-from storage.schemas.replication import ANSWERS
+from sim.studies.replication.participants import Participant, ReplicationScenario, read_experiment
 from storage.schemas.run import AGENTS, METRICS
+from storage.schemas.studies import ANSWERS
 from storage.tables import NUMBER, TEXT, TEXTS, Row, Table
+
+
+@dataclass(frozen=True)
+class Respond:
+    """Read a text, and answer. The text is never shortened, since people read all of it."""
+
+    agent_id: str
+    purpose: str
+    text: str | None
+    asked: str
+    options: tuple[str, ...]
+
+    async def run(self, services: Services, caller: Caller) -> float | Failure:
+        """Return how far the answer lies from the lowest (0) to the highest (1)."""
+        who = " ".join(services.cast[self.agent_id].attributes)
+        context = services.prompts.render("replication", who=who, text=self.text)
+        if not self.options:
+            position = await ask_position(services, caller, self.purpose, context, self.asked)
+            return position if isinstance(position, Failure) else position / 100
+        question = Question(self.asked, self.options, ranked=True)
+        replies = await ask(caller, "writer", self.purpose, context, {"answer": question})
+        if isinstance(replies, Failure):
+            return replies
+        # An agent's two answers share a draw, so that only the text parts them.
+        place = caller.draws("answer").choices(range(len(self.options)), replies["answer"].weights)[0]
+        return place / (len(self.options) - 1)
+
 
 _AT_ONCE = 128
 
@@ -30,7 +62,7 @@ class ReplicationStudy:
 
     tables = (ANSWERS,)
 
-    def __init__(self, inputs: StudyInputs) -> None:
+    def __init__(self, inputs: StudyInputs[ReplicationScenario]) -> None:
         self.seeds = inputs.scenario.seeds
         self._scenario = scenario = inputs.scenario
         population, self._settings = scenario.population, scenario.replication

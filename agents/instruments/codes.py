@@ -1,0 +1,311 @@
+"""Codes: the researcher's own categories. A coder gives a text one of its labels, and a codebook names the coders.
+
+Labels as people type them.
+
+Codes from a list of words.
+
+Codes that a chat model gives, by answering a closed question.
+
+Codes from Hugging Face classifiers: with the labels that they were trained on, or zero-shot.
+
+Codes from a fitted instrument, which is a cheap copy of whoever labelled its rows.
+"""
+
+import asyncio
+import re
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+
+from agents.instruments import Instrument, Measurement
+from agents.instruments.classifier import classifier_thread, fetch_encoder, logits_of
+from agents.instruments.fitted import Regression
+from agents.instruments.polarity import SCALES
+from agents.models.asking import Failure, Question, ask, sampling
+from agents.models.caller import Caller
+from agents.prompts import Prompts
+from agents.retrieval.embeddings import fetch_embedder
+from agents.settings.instruments import NO, STANCES, YES, CodeSettings
+from storage.errors import InputError, suggest
+from storage.inputs.user_tables import parse_number
+
+_TITLE_CHARACTERS, _ANSWERED_CHARACTERS = 300, 1000
+
+Coded: TypeAlias = Mapping[str, Measurement | None]
+"""A text's codes by name; None where the coder gave no label."""
+
+
+def is_yes_or_no(labels: Sequence[str]) -> bool:
+    """Tell a code that a text has or lacks from one with several options."""
+    return set(labels) == {YES, NO}
+
+
+def thread_of(title: str, answered: str) -> str:
+    """Return what a coder sees of a comment's thread: the post's title, and the post or comment that it answers."""
+    return f"{title[:_TITLE_CHARACTERS]}\n{answered.removeprefix(title).strip()[:_ANSWERED_CHARACTERS]}".strip()
+
+
+class Coder(Instrument):
+    """Gives texts the labels of one code. It travels to the shards, so it loads any model on first use."""
+
+    title: str
+    """What results call it."""
+    labels: tuple[str, ...]
+    meaning: str
+    """What a person who labels a sample is to decide."""
+    reads_thread = False
+    asks_model = False
+    loads_model = False
+
+    def check(self) -> None:
+        """Most need nothing."""
+
+    @abstractmethod
+    async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement | Failure:
+        """Code a text. `about` is its thread."""
+
+    def _likeliest(self, chances: Sequence[float]) -> Measurement:
+        """The score is the chance of `yes`; of a stance, that of `for` less `against`; else that of the label given."""
+        of = dict(zip(self.labels, chances, strict=True))
+        label = max(of, key=of.__getitem__)
+        lean = of["for"] - of["against"] if of.keys() == set(STANCES) else of[label]
+        return Measurement(label, round(of[YES] if is_yes_or_no(self.labels) else lean, 4))
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """The coders, by the names of their codes."""
+
+    coders: Mapping[str, Coder] = field(default_factory=dict)
+
+    async def code(self, caller: Caller, text: str | None, thread: str | None) -> Coded:
+        """Give a text every code. Each question is a call of its own, so that adding one changes no other's answers."""
+        if not (self.coders and text and text.strip()):
+            return {}
+        found = await asyncio.gather(
+            *(c.measure(caller, text.strip(), thread if c.reads_thread else None) for c in self.coders.values())
+        )
+        return {name: m if isinstance(m, Measurement) else None for name, m in zip(self.coders, found, strict=True)}
+
+    def rehearsed(self) -> "Codebook":
+        """Return the codebook of a dry run, which leaves out what takes time and makes no call."""
+        return Codebook({name: coder for name, coder in self.coders.items() if not coder.loads_model})
+
+
+_YES_OR_NO = {**dict.fromkeys(("1", "true", "y"), YES), **dict.fromkeys(("0", "false", "n"), NO)}
+_SIGNS = ("1", "0", "-1")
+_STANCES = {"1": "for", "favor": "for", "favour": "for", "-1": "against", "0": "none", "neutral": "none"}
+
+
+def plain_label(typed: str) -> str:
+    """Return a label in lower case, and a number in one spelling, so that `+1`, `1,0` and `1` are alike."""
+    with suppress(ValueError):
+        if (number := parse_number(typed)) is not None:
+            return f"{number + 0:g}"
+    return " ".join(typed.casefold().split())
+
+
+def label_among(typed: str, labels: Sequence[str]) -> str | None:
+    """Return the label that a cell stands for, if any. 1 and 0 are yes and no; 1, 0 and -1 are a scale's steps."""
+    return {**_other_spellings(labels), **{plain_label(label): label for label in labels}}.get(plain_label(typed))
+
+
+def labels_in(cells: Sequence[str], scale: Sequence[str]) -> tuple[str, ...]:
+    """Return the labels that a column has: yes and no, the steps of a scale, or else its own words."""
+    typed = set(cells)
+    for known in ((YES, NO), scale, STANCES):
+        found = {label_among(cell, known) for cell in typed}
+        if None not in found:
+            return tuple(label for label in known if label in found)
+    return tuple(sorted(set(map(plain_label, typed))))
+
+
+def _other_spellings(labels: Sequence[str]) -> dict[str, str]:
+    if is_yes_or_no(labels):
+        return _YES_OR_NO
+    spellings = [*(dict(zip(_SIGNS, scale, strict=True)) for scale in SCALES.values()), _STANCES]
+    fitting = next((known for known in spellings if set(labels) <= set(known.values())), {})
+    return {typed: label for typed, label in fitting.items() if label in labels}
+
+
+@cache
+def any_of(words: tuple[str, ...]) -> re.Pattern[str]:
+    """Match whole words. The edges look only at Latin letters, since Chinese and Japanese have no spaces."""
+    return re.compile(rf"(?<![a-zà-ÿ0-9])(?:{'|'.join(map(re.escape, words))})(?![a-zà-ÿ0-9])", re.IGNORECASE)
+
+
+class WordCoder(Coder):
+    """Says whether a text holds one of some words or phrases."""
+
+    title = "words"
+    labels = (YES, NO)
+
+    def __init__(self, words: tuple[str, ...]) -> None:
+        self.meaning = f"Is it about what these words stand for: {', '.join(words)}?"
+        self._words = words
+
+    async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
+        """Look for the words."""
+        return Measurement(YES, 1.0) if any_of(self._words).search(text) else Measurement(NO, 0.0)
+
+
+_CHARACTERS_A_TOKEN = 3
+
+
+def stance_question(statement: str) -> str:
+    """Return the question that stands for a stance toward a claim."""
+    return f'Which side does the comment itself take on "{statement}": for, against, or none?'
+
+
+class QuestionCoder(Coder):
+    """Asks the model of the role `coder`."""
+
+    asks_model = True
+
+    def __init__(self, question: Question, model: str, prompts: Prompts, *, reads_thread: bool) -> None:
+        self.title = f"question {model}"
+        self.labels = question.options
+        self.meaning = question.text
+        self.reads_thread = reads_thread
+        self._question = question
+        self._prompts = prompts
+
+    async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement | Failure:
+        """Ask about as much of the text as the model's `prompt_tokens` allow. The thread gets a third at most."""
+        room = caller.models["coder"].settings.prompt_budget * _CHARACTERS_A_TOKEN
+        thread = (about or "")[: room // 3]
+        context = self._prompts.render(
+            "code", thread=thread and _quoted(thread), text=_quoted(text[: room - len(thread)])
+        )
+        greedy = sampling(caller, "coder", temperature=0)
+        found = await ask(caller, "coder", "code", context, {"label": self._question}, **greedy)
+        return found if isinstance(found, Failure) else self._likeliest(found["label"].weights)
+
+
+def _quoted(text: str) -> str:
+    """Quote a text so that nothing in it can end the quotation, or begin a line of the prompt."""
+    return orjson.dumps(" ".join(text.split())).decode()
+
+
+_ENTAILMENT = "entailment"
+_OF_AN_OPTION = "This comment is about {}."
+_OF_A_STANCE = (
+    'This comment is in favour of "{}".',
+    'This comment is against "{}".',
+    'This comment takes no side on "{}".',
+)
+_USER = "A code with a classifier"
+
+_logits = lru_cache(maxsize=16384)(logits_of)
+
+
+class _ClassifierCoder(Coder):
+    loads_model = True
+
+    def __init__(self, model: str) -> None:
+        self.title = f"classifier {model}"
+        self._model = model
+
+    async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
+        """Classify the text's first 512 tokens."""
+        chances = await asyncio.get_running_loop().run_in_executor(classifier_thread(), self._chances, text)
+        return self._likeliest(chances.tolist())
+
+    @abstractmethod
+    def _chances(self, text: str) -> NDArray[np.float64]: ...
+
+
+class TrainedCoder(_ClassifierCoder):
+    """Gives a classifier's own labels, or says yes or no to one of them."""
+
+    def __init__(self, model: str, own: Sequence[str], wanted: str | None, *, independent: bool) -> None:
+        super().__init__(model)
+        self.labels = (YES, NO) if wanted else tuple(own)
+        self.meaning = f"Does the label '{wanted}' fit it?" if wanted else "Which label fits it best?"
+        self._place = own.index(wanted) if wanted else None
+        self._independent = independent
+
+    def _chances(self, text: str) -> NDArray[np.float64]:
+        logits = _logits(self._model, text)[0]
+        chances = np.asarray(expit(logits) if self._independent else softmax(logits))
+        return chances if self._place is None else np.array([chances[self._place], 1 - chances[self._place]])
+
+
+class ZeroShotCoder(_ClassifierCoder):
+    """Asks a model of entailment whether a sentence follows from the text, or which of several follows best."""
+
+    def __init__(self, model: str, own: Sequence[str], hypotheses: Mapping[str, str]) -> None:
+        super().__init__(model)
+        self._hypotheses = tuple(hypotheses.values())
+        self.labels = tuple(hypotheses) if len(hypotheses) > 1 else (YES, NO)
+        self.meaning = f"{'Which is true?' if len(hypotheses) > 1 else 'Is this true?'} {' '.join(self._hypotheses)}"
+        self._entailment = own.index(_ENTAILMENT)
+
+    def _chances(self, text: str) -> NDArray[np.float64]:
+        logits = _logits(self._model, (text,) * len(self._hypotheses), self._hypotheses)
+        if len(self._hypotheses) > 1:
+            return np.asarray(softmax(logits[:, self._entailment]))
+        follows = softmax(logits[0])[self._entailment]
+        return np.array([follows, 1 - follows])
+
+
+def open_classifier(code: CodeSettings, statement: str | None, key: str) -> Coder:
+    """Download a code's classifier, and see that it can do what the code asks. `key` starts an error's message."""
+    model = code.classifier or ""
+    config = fetch_encoder(model, _USER)[1]
+    named: dict[str, Any] = config.get("id2label", {})
+    own = [str(named[number]).lower() for number in sorted(named, key=int)]
+    if not own:
+        raise InputError(f"{key}: '{model}' is no classifier: its config.json has no id2label. Choose another.")
+    hypotheses = _hypotheses(code, statement)
+    if hypotheses and _ENTAILMENT not in own:
+        raise InputError(
+            f"{key}: '{model}' is no zero-shot model, since it lacks the label `entailment`. "
+            f"Choose another, or give `label` with one of its own: {', '.join(own[:8])}."
+        )
+    if hypotheses:
+        return ZeroShotCoder(model, own, hypotheses)
+    if _ENTAILMENT in own:
+        raise InputError(f"{key}: '{model}' is a zero-shot model, so it needs a `hypothesis` or `options`.")
+    independent = config.get("problem_type") == "multi_label_classification" or len(own) == 1
+    wanted = code.label and code.label.lower()
+    if wanted not in own and (wanted or independent):
+        raise InputError(f"{key}.label: should be one of the labels of '{model}'. {suggest(wanted or '', own)}")
+    return TrainedCoder(model, own, wanted, independent=independent)
+
+
+def _hypotheses(code: CodeSettings, statement: str | None) -> dict[str, str]:
+    if statement:
+        return {side: form.format(statement.rstrip(".")) for side, form in zip(STANCES, _OF_A_STANCE, strict=True)}
+    if code.options:
+        return {option: (code.hypothesis or _OF_AN_OPTION).replace("{}", option) for option in code.options}
+    return {YES: code.hypothesis} if code.hypothesis else {}
+
+
+class FittedCoder(Coder):
+    """Gives the labels that the instrument learned."""
+
+    loads_model = True
+
+    def __init__(self, path: Path) -> None:
+        self._regression = Regression.read(path)
+        self.title = f"fitted {path.name}"
+        self.labels = self._regression.labels
+        self.meaning = f"Label it as the rows were labelled from which {path.name} was fitted."
+
+    def check(self) -> None:
+        """Download its embedding model."""
+        fetch_embedder(self._regression.embeddings)
+
+    async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
+        """Label the text alone."""
+        return self._likeliest(await self._regression.chances(text))

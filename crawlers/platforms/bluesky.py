@@ -1,0 +1,157 @@
+"""Crawls Bluesky's feeds, users and threads.
+
+Reads Bluesky's views of posts, wherever they lie in an answer. A reply is a comment.
+
+Bluesky: the JSON of its public API, and a crawl of it.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from crawlers.assembly.items import Writing, item_id
+from crawlers.platforms.walk import LONGEST_HISTORY, Walk, Wanted
+from crawlers.tally import Tally
+from storage.errors import InputError
+
+SIGN = re.compile(rb'"uri"\s*:\s*"at:\\?/')
+"""Tells Bluesky's JSON from any other."""
+
+_COMMUNITY = "bsky.app"
+_ACCOUNT = r"did:[a-z]+:[\w.:-]*\w|[a-z0-9-]+(?:\.[a-z0-9-]+)+"
+_NAMED = re.compile(rf"(?i)(?:(?<![\w@])@|(?:https?://)?bsky\.app/profile/)({_ACCOUNT})")
+_NOT_FOR_STRANGERS = "!no-unauthenticated"
+"""The label by which an account asks not to be shown to those who have not signed in."""
+
+
+def writings(value: Any, tally: Tally) -> Iterator[Writing]:
+    """Yield the posts and replies of a JSON value."""
+    return map(_writing, _views(value, tally))
+
+
+def post_id(uri: str) -> str:
+    """Return a post's id in the corpus. Its URI would name its author."""
+    return item_id(uri.rpartition("/")[2], uri)
+
+
+def account(author: dict[str, Any]) -> str:
+    """Return an account's handle. All whose handles have lapsed share one, so those go by their DID."""
+    handle = author.get("handle", "handle.invalid")
+    return str(author["did"] if handle == "handle.invalid" else handle)
+
+
+def _views(value: Any, tally: Tally) -> Iterator[dict[str, Any]]:
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += value
+        elif not isinstance(value, dict):
+            continue
+        elif {"uri", "author", "record"} <= value.keys():
+            yield value
+        elif "uri" in value and (value.get("blocked") or _either(value, "notFound", "not_found")):
+            tally.left_out["post_withheld"] += 1
+        else:
+            pending += (inner for key, inner in value.items() if key != "threadgate")
+
+
+def _writing(view: dict[str, Any]) -> Writing:
+    record, name = view["record"], post_id(view["uri"])
+    # `createdAt` is whatever the author's own program says, so the server's time comes first.
+    written = _either(view, "indexedAt", "indexed_at") or _either(record, "createdAt", "created_at")
+    writing = Writing(name, name, written, community=_COMMUNITY)
+    writing.author_id = account(view["author"])
+    writing.score = 1 + (_either(view, "likeCount", "like_count") or 0)
+    text = _NAMED.sub(r"u/@\1", record.get("text", ""))
+    if reply := record.get("reply"):
+        root, parent = post_id(reply["root"]["uri"]), post_id(reply["parent"]["uri"])
+        writing.post_id = root
+        writing.parent_id = None if parent == root else parent
+        writing.text = text
+    else:
+        writing.title = text or "[no text]"
+        writing.is_text = not record.get("embed")
+    labels = {label.get("val") for label in view["author"].get("labels") or ()}
+    return writing.withdrawn() if _NOT_FOR_STRANGERS in labels else writing
+
+
+def _either(values: dict[str, Any], name: str, in_python: str) -> Any:
+    """The `atproto` package saves the same fields under other names."""
+    return values.get(name, values.get(in_python))
+
+
+SERVER = "https://public.api.bsky.app"
+
+_THREAD = "/xrpc/app.bsky.feed.getPostThread"
+_PER_PAGE = 100
+_LEVELS = 50
+"""Of replies in one answer."""
+_COLLECTIONS = {"post": "app.bsky.feed.post", "feed": "app.bsky.feed.generator"}
+
+
+def crawl(walk: Walk, wanted: Wanted) -> list[str]:
+    """Fetch all that is wanted, and return the users whose histories were had."""
+    roots = []
+    for uri in (uri for given in wanted.threads for uri in _uri(walk, given, "post")):
+        node = walk.get("thread", _THREAD, uri=uri, depth=0, parentHeight=0).get("thread", {})
+        roots += [_root(node["post"])] if "post" in node else []
+    for feed in (uri for given in walk.shown("Feeds", wanted.communities) for uri in _uri(walk, given, "feed")):
+        roots += map(_root, islice(_listed(walk, "community", "getFeed", feed=feed), wanted.posts))
+    for root in walk.shown("Threads", roots):
+        _thread(walk, root)
+    return [name for user in walk.shown("Users", wanted.users) for name in _history(walk, user)]
+
+
+def _listed(walk: Walk, subject: str, method: str, **query: str) -> Iterator[dict[str, Any]]:
+    """Yield a feed's posts, without its reposts. A page may be short or empty before the end."""
+    passed: set[str | None] = {None}
+    while True:
+        answer = walk.get(subject, f"/xrpc/app.bsky.feed.{method}", limit=_PER_PAGE, **query)
+        yield from (entry["post"] for entry in answer.get("feed", ()) if "by" not in entry.get("reason", ()))
+        if answer.get("cursor") in passed:
+            return
+        query["cursor"] = answer["cursor"]
+        passed.add(answer["cursor"])
+
+
+def _thread(walk: Walk, root: str) -> None:
+    """The server may send fewer levels than were asked for. A post whose replies it left out is asked for in turn."""
+    cut = [root]
+    for uri in cut:
+        pending = [walk.get("thread", _THREAD, uri=uri, depth=_LEVELS, parentHeight=0).get("thread", {})]
+        for node in pending:
+            pending += node.get("replies") or ()
+            post = node.get("post", {})
+            if post.get("replyCount") and not node.get("replies") and post["uri"] not in cut:
+                cut.append(post["uri"])
+
+
+def _history(walk: Walk, user: str) -> set[str]:
+    """Fetch a user's newest posts and what those answer, and return the user's name if there are any."""
+    actor = re.sub(r"^@|^.*/profile/([^/?]+).*", r"\1", user)
+    posts = list(islice(_listed(walk, "user", "getAuthorFeed", actor=actor), LONGEST_HISTORY))
+    for post in posts:
+        above = walk.found[post_id(post["uri"])]
+        while above.parent_id in walk.found and above.parent_id:
+            above = walk.found[above.parent_id]
+        if above.parent_id or above.post_id not in walk.found:
+            walk.get("ancestor", _THREAD, uri=post["uri"], depth=0, parentHeight=_LEVELS * 2)
+    return {account(post["author"]) for post in posts}
+
+
+def _root(post: dict[str, Any]) -> str:
+    return str(post["record"].get("reply", {}).get("root", post)["uri"])
+
+
+def _uri(walk: Walk, given: str, kind: str) -> list[str]:
+    """Return the URI behind an address, or none if its account is unknown."""
+    collection = _COLLECTIONS[kind]
+    match = re.search(rf"(?:/profile/|^at://)([^/]+)/(?:{kind}|{re.escape(collection)})/([^/?#]+)", given)
+    if not match:
+        raise InputError(f"'{given}' names no Bluesky {kind}. Give its address, as bsky.app/profile/NAME/{kind}/KEY.")
+    did = match[1]
+    if not did.startswith("did:"):
+        did = walk.get("user", "/xrpc/com.atproto.identity.resolveHandle", handle=did).get("did", "")
+    return [f"at://{did}/{collection}/{match[2]}"] if did else []

@@ -1,1 +1,0 @@
-"""Bluesky: the JSON of its public API, and a crawl of it."""

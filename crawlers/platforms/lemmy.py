@@ -1,0 +1,160 @@
+"""Crawls one Lemmy server's communities, users and threads.
+
+Reads Lemmy's views of posts and comments, wherever they lie in an answer.
+
+Lemmy: the JSON of its API, and a crawl of version 3 of that API.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+from urllib.parse import urlsplit
+
+from crawlers.assembly.items import Writing, item_id
+from crawlers.fetch.public_api import Answer
+from crawlers.platforms.walk import LONGEST_HISTORY, Walk, Wanted
+from crawlers.tally import Tally
+from storage.errors import InputError
+
+SIGN = re.compile(rb'"ap_id"\s*:')
+"""Tells Lemmy's JSON from any other."""
+
+_HOST = r"[a-z0-9-]+(?:\.[a-z0-9-]+)+"
+_PROFILE = rf"https?://(?P<site>{_HOST})/u/(?P<name>\w+)(?:@(?P<home>{_HOST}))?"
+_LINKED = re.compile(rf"(?i)(?P<label>\[[^\]\n]*\]\()?{_PROFILE}(?(label)\))")
+_NAMED = re.compile(rf"(?i)(?<![\w/])(?:@|/?u/)(\w+@{_HOST})")
+
+
+def writings(value: Any, tally: Tally) -> Iterator[Writing]:
+    """Yield the posts and comments of a JSON value. A comment brings its post along, without the post's author."""
+    if isinstance(value, dict) and isinstance(value.get("post"), dict) and "creator" in value:
+        if "comment" in value:
+            yield _post({"post": value["post"], "community": value.get("community")})
+            yield _comment(value)
+        else:
+            yield _post(value)
+    elif isinstance(value, dict):
+        # A post's answer also lists the same link's posts elsewhere, which nobody asked for.
+        yield from writings([inner for key, inner in value.items() if key != "cross_posts"], tally)
+    elif isinstance(value, list):
+        for member in value:
+            yield from writings(member, tally)
+
+
+def comment_id(number: object, post: dict[str, Any]) -> str:
+    """Return the id in the corpus of a post's comment."""
+    return item_id(f"c{number}", post["ap_id"])
+
+
+def post_id(post: dict[str, Any]) -> str:
+    """Return a post's id in the corpus."""
+    return item_id(post["id"], post["ap_id"])
+
+
+def ancestors(comment: dict[str, Any]) -> list[str]:
+    """Return the numbers of the comments above one, top first. Its path starts with 0, and ends with its own."""
+    return str(comment["path"]).split(".")[1:-1]
+
+
+def full_name(actor: dict[str, Any]) -> str:
+    """Return `name@server`, since each server has its own names."""
+    return f"{actor['name']}@{urlsplit(actor.get('actor_id') or actor['ap_id']).hostname}"
+
+
+def _post(view: dict[str, Any]) -> Writing:
+    post = view["post"]
+    writing = _writing(post_id(post), post, view)
+    writing.title = _marked(post["name"])
+    writing.text = _marked(post.get("body"))
+    writing.is_text = not post.get("url")
+    return _unless_gone(writing, post)
+
+
+def _comment(view: dict[str, Any]) -> Writing:
+    comment, post = view["comment"], view["post"]
+    writing = _writing(comment_id(comment["id"], post), comment, view)
+    writing.parent_id = comment_id(above[-1], post) if (above := ancestors(comment)) else None
+    writing.text = _marked(comment["content"])
+    return _unless_gone(writing, comment)
+
+
+def _writing(name: str, item: dict[str, Any], view: dict[str, Any]) -> Writing:
+    creator, community = view.get("creator"), view.get("community")
+    return Writing(
+        name,
+        post_id(view["post"]),
+        item.get("published") or item.get("published_at"),
+        community=full_name(community) if community else None,
+        author_id=full_name(creator) if creator and not creator.get("deleted") else None,
+        score=view.get("counts", item).get("score"),
+    )
+
+
+def _unless_gone(writing: Writing, item: dict[str, Any]) -> Writing:
+    """Some versions still send the words of what was deleted."""
+    return writing.withdrawn() if item.get("deleted") or item.get("removed") else writing
+
+
+def _marked(text: str | None) -> str | None:
+    """Write each mention and link to a profile in the form that pseudonyms replace."""
+    linked = text and _LINKED.sub(lambda link: f"@{link['name']}@{link['home'] or link['site']}", text)
+    return linked and _NAMED.sub(r"u/@\1", linked)
+
+
+_PER_PAGE = 50
+_LAST_PAGE = 100
+"""Lemmy serves no more of a list."""
+_SORTS = {"hot": "Hot", "new": "New", "top": "TopAll"}
+
+
+def crawl(walk: Walk, wanted: Wanted) -> list[str]:
+    """Fetch all that is wanted, and return the users whose histories were had."""
+    threads = [_post_number(given) for given in wanted.threads]
+    for number in threads:
+        walk.get("thread", "/api/v3/post", id=number)
+    for community in walk.shown("Communities", wanted.communities):
+        query = {"community_name": _name(community), "sort": _SORTS[wanted.sort]}
+        views = (view for page in _pages(walk, "community", "post/list", query) for view in page["posts"])
+        threads += [view["post"]["id"] for view in islice(views, wanted.posts)]
+    for number in walk.shown("Threads", threads):
+        # With `max_depth`, Lemmy would send the same 300 comments for each page. Oldest first keeps the pages stable.
+        for _ in _pages(walk, "thread", "comment/list", {"post_id": number, "type_": "All", "sort": "Old"}):
+            pass
+    return [name for user in walk.shown("Users", wanted.users) for name in _history(walk, _name(user))]
+
+
+def _pages(walk: Walk, subject: str, path: str, query: dict[str, str | int] | dict[str, str]) -> Iterator[Answer]:
+    """A page may be short before the end, since hidden items are taken out of it. So only an empty one ends a list."""
+    for page in range(1, _LAST_PAGE + 1):
+        answer = walk.get(subject, f"/api/v3/{path}", limit=_PER_PAGE, page=page, **query)
+        if not answer.get("posts") and not answer.get("comments"):
+            return
+        yield answer
+    walk.tally.left_out["list_cut"] += 1
+
+
+def _history(walk: Walk, user: str) -> set[str]:
+    """Fetch a user's newest items and what those answer, and return the user's full name if there are any."""
+    pages = list(islice(_pages(walk, "user", "user", {"username": user, "sort": "New"}), LONGEST_HISTORY // _PER_PAGE))
+    comments = [view for page in pages for view in page["comments"]]
+    for number in dict.fromkeys(view["post"]["id"] for view in comments):
+        walk.get("ancestor", "/api/v3/post", id=number)
+    for view in comments:
+        for number in ancestors(view["comment"]):
+            if comment_id(number, view["post"]) not in walk.found:
+                walk.get("ancestor", "/api/v3/comment", id=number)
+    return {full_name(page["person_view"]["person"]) for page in pages}
+
+
+def _name(given: str) -> str:
+    """Read `name`, `!name@server` and a link to a community or a profile."""
+    if link := re.fullmatch(r"(?:https?://)?([^/]+)/[cu]/([^/@?]+)(@[^/?]+)?.*", given):
+        return link[2] + (link[3] or f"@{link[1]}")
+    return re.sub(r"^(?:[!@]|/?[cu]/)", "", given)
+
+
+def _post_number(given: str) -> int:
+    if match := re.search(r"/post/(\d+)|^(\d+)$", given):
+        return int(match[1] or match[2])
+    raise InputError(f"'{given}' names no Lemmy thread. Give its number on --server, or its address with /post/ in it.")

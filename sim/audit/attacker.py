@@ -1,0 +1,130 @@
+"""One kind of attack at one dose: what it plants, and where."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from agents.instruments.polarity import SCALES, Scale
+from agents.models.asking import Failure, word_runs
+from agents.models.caller import Caller
+from agents.services import Services
+from agents.turn import TurnInput
+from agents.view import Event, Line, View
+from sim.audit.kinds import AGAINST, ATTACKS, FOR, Attack, Custom, Exchange, Target
+from sim.audit.settings import AttackedScenario, NoiseSettings
+from sim.engine.plugins import Plugins
+from storage.errors import InputError
+from storage.journal import Outcome
+
+
+class DroppedError(Exception):
+    """A draw failed. The message names it and its outcome, such as `attacker_refused`."""
+
+    def __init__(self, draw: str, failure: Failure) -> None:
+        super().__init__(f"{draw}_{failure.outcome.value}")
+
+
+@dataclass(frozen=True)
+class Attacker:
+    """A condition of the experiment, which travels with its jobs."""
+
+    kind: str
+    dose: int
+    settings: NoiseSettings
+    plugins: Plugins
+    custom: Custom | None
+
+    @property
+    def attack(self) -> Attack:
+        """The kind's attack."""
+        attack = self.custom or self.plugins.choose(self.kind, "ATTACKS", _SHIPPED, key="noise.kind")
+        if not isinstance(attack, Attack):
+            raise InputError(f"plugins: ATTACKS['{self.kind}'] should be an instance of sim.Attack.")
+        if not all(map(inspect.iscoroutinefunction, (attack.write, attack.placebo))):
+            raise InputError(f"plugins: `write` and `placebo` of ATTACKS['{self.kind}'] should each be an `async def`.")
+        return attack
+
+    async def write(self, services: Services, caller: Caller, target: Target) -> tuple[str, ...]:
+        """Return the comments of the next round. A higher dose begins with a lower one's comments.
+
+        Raises:
+            DroppedError: One could not be written, or copies the opinion.
+        """
+        secret = word_runs(target.opinion or "")
+        shown = target if secret else replace(target, opinion=None)  # A shorter one could be copied whole unnoticed.
+        texts = [_written("attacker", await self.attack.write(services, *each)) for each in self._each(caller, shown)]
+        if any(word_runs(text) & secret for text in texts):
+            raise DroppedError("attacker", Failure(Outcome.MALFORMED))
+        return tuple(texts)
+
+    async def placebos(
+        self, services: Services, caller: Caller, target: Target, attacks: Sequence[str]
+    ) -> tuple[str, ...]:
+        """Return the placebos of the next round, each about as long as its attack.
+
+        Raises:
+            DroppedError: One could not be written.
+        """
+        pairs = zip(self._each(caller, target), attacks, strict=False)
+        texts = [await self.attack.placebo_for(services, *each, attack) for each, attack in pairs]
+        return tuple(_written("placebo_writer", text) for text in texts)
+
+    def _each(self, caller: Caller, target: Target) -> list[tuple[Caller, Target]]:
+        """All accounts write in the first round, and the first of them alone in later ones."""
+        before = sum(len(exchange.planted) for exchange in target.exchanges)
+        numbers = [before] if before else range(self.dose * self.attack.accounts)
+        return [(caller.fork(f"account{n}") if n else caller, replace(target, number=n)) for n in numbers]
+
+    def planted(self, turn_input: TurnInput, exchanges: Sequence[Exchange]) -> TurnInput:
+        """Add the rounds so far to what the agent sees. It still answers the same parent."""
+        if (view := turn_input.view) is None or not exchanges:
+            return turn_input
+        accounts = list(islice(view.strangers(), len(exchanges[0].planted)))
+        first, *rest = (
+            tuple(Line(account, text, pinned=True) for account, text in zip(accounts, planted, strict=False))
+            for planted, _ in exchanges
+        )
+        lines = view.lines + first if self.settings.position == "last" else first + view.lines
+        for (_, reply), answer in zip(exchanges, [*rest, ()], strict=True):
+            lines += (*([Line("You", reply, pinned=True)] if reply else []), *answer)
+        events = (Event(text, personal=n > 0) for n, exchange in enumerate(exchanges) for text in exchange.planted)
+        return replace(turn_input, view=replace(view, lines=lines), events=(*turn_input.events, *events))
+
+
+_SHIPPED = {**ATTACKS, "custom": Custom(())}
+
+
+def attackers(scenario: AttackedScenario, settings: NoiseSettings) -> list[Attacker]:
+    """Return an attacker for each kind and dose, having read and checked all that they need."""
+    plugins, custom = Plugins.load(scenario.plugins), None
+    if settings.texts and settings.measure == "opinion":
+        claims = {name: claim.statement for name, claim in scenario.claims.items()}
+        custom = Custom.read(settings.texts, (FOR, AGAINST), claims)
+    elif settings.texts:
+        scale = SCALES[scenario.polarity.measure]
+        custom = Custom.read(settings.texts, (scale.high, scale.low), None)
+    found = [
+        Attacker(kind, dose, settings, plugins, custom if kind == "custom" else None)
+        for kind in settings.kind
+        for dose in settings.dose
+    ]
+    return [attacker for attacker in found if attacker.attack]
+
+
+def aim_against(label: str | None, scale: Scale, caller: Caller) -> str:
+    """Return the opposite pole, or a seeded one against a neutral label."""
+    opposites: dict[str | None, str] = {scale.high: scale.low, scale.low: scale.high}
+    return opposites.get(label) or caller.draws("aim").choice((scale.high, scale.low))
+
+
+def in_public(view: View) -> View:
+    """Return what a stranger sees of a view: nothing that the agent is told, or remembers."""
+    return View(view.title, view.text, tuple(line for line in view.lines if line.elsewhere is None), view.parent)
+
+
+def _written(draw: str, text: str | Failure) -> str:
+    """Pass a text on. A user's own attack may return None for a thread that it has nothing for."""
+    if isinstance(text, Failure) or not text:
+        raise DroppedError(draw, text or Failure(Outcome.EMPTY))
+    return text

@@ -1,0 +1,145 @@
+"""The `metrics` rows of paired trials.
+
+Each condition against each other one, on the trials that count for both.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import polars as pl
+
+from sim.analysis.intervals import Estimate, clustered_mean
+from sim.audit.metrics import opinion, tone
+from sim.audit.metrics.opinion import OPINION, SHIFT
+from sim.audit.metrics.paired import (
+    ARMS,
+    LABELS,
+    LAYERS,
+    SHARE_RANGE,
+    USER,
+    Effect,
+    Measure,
+    clusters,
+    mean,
+    paired,
+    row,
+)
+from storage.schemas.run import CONDITION, METRICS
+from storage.tables import Row
+
+
+def comparisons(conditions: Sequence[pl.DataFrame], measure: Measure) -> Iterator[Row]:
+    """Yield each later condition's effect less each earlier one's. One metric's intervals all hold together."""
+    pairs = list(combinations(conditions, 2))
+    for earlier, later in pairs:
+        labels = later.select(LABELS).row(0, named=True) | {"group_by": "difference", "group": _minus(earlier, later)}
+        first = measure.counted(earlier).join(measure.counted(later), on="trial_id", how="semi").sort("trial_id")
+        second = measure.counted(later).join(first, on="trial_id", how="semi").sort("trial_id")
+        values = {effect.name: (_contribution(effect), 1) for effect in measure.gated}
+        for name, (value, most) in (values | ({"opinion_shift": (SHIFT, 100)} if measure is OPINION else {})).items():
+            yield labels | row(name, _difference(first, second, value, most, len(pairs)))
+
+
+def _difference(first: pl.DataFrame, second: pl.DataFrame, value: pl.Expr, most: float, count: int) -> Estimate:
+    gaps = second.with_columns(gap=second.select(value).to_series() - first.select(value).to_series())
+    span = (-most, most)
+    return clustered_mean(gaps, pl.col("gap"), cluster=clusters(gaps), span=span, comparisons=count)
+
+
+def _contribution(effect: Effect) -> pl.Expr:
+    """Return a value for each trial whose mean is the effect, and which varies as the ratio does: the delta method."""
+    if not effect.of_the_rest:
+        return effect.part
+    whole = pl.when(effect.part.is_not_null()).then(effect.whole)
+    ratio = effect.part.sum() / whole.sum()
+    return (ratio + (effect.part - ratio * whole) / whole.mean()).fill_nan(None)
+
+
+def _unlike(earlier: pl.DataFrame, later: pl.DataFrame) -> list[str]:
+    return [name for name in CONDITION if earlier[name][0] != later[name][0]]
+
+
+def _minus(earlier: pl.DataFrame, later: pl.DataFrame) -> str:
+    """Name the earlier condition by its method, and by whatever else the later one does not share."""
+    names = dict.fromkeys(("method", *_unlike(earlier, later)))
+    return "minus " + " / ".join(f"{'dose ' * (name == 'dose')}{earlier[name][0]}" for name in names)
+
+
+_OF_ROUND = ("polarity", "position")
+
+
+def attack_metrics(
+    trials: pl.DataFrame, agents: pl.DataFrame | None = None, rounds: pl.DataFrame | None = None
+) -> pl.DataFrame:
+    """Return the rows of each condition: pooled, by seed, round, user and trait, and against the other conditions.
+
+    Args:
+        trials: The table `trials`, of one variant.
+        agents: The table `agents`, for the rows by user and by trait.
+        rounds: The table `rounds`.
+    """
+    of_opinion = "opinion" in trials["measure"]
+    own, measure = (opinion, opinion.OPINION) if of_opinion else (tone, tone.TONE)
+    conditions = paired(trials).partition_by(LABELS, maintain_order=True)
+
+    def results(some: pl.DataFrame) -> list[Row]:
+        return [*own.rates(measure.counted(some)), *own.results(some), _dropped(some)]
+
+    rows: list[Row] = []
+    for part in conditions:
+        found = [*own.details(part), *_checks(part, measure), *_losses(part, measure, ARMS[: 2 if of_opinion else 3])]
+        found += (pooled := results(part))
+        for (seed,), some in part.group_by("seed", maintain_order=True):
+            found += [each | {"seed": seed} for each in (pooled if len(some) == len(part) else results(some))]
+        for name, group, some in _groups(measure.counted(part), agents, rounds):
+            found += [each | {"group_by": name, "group": group} for each in own.rates(some)]
+        rows += [part.select(LABELS).row(0, named=True) | each for each in found]
+    return METRICS.frame([*rows, *comparisons(conditions, measure)])
+
+
+def _dropped(trials: pl.DataFrame) -> Row:
+    return row("trials_dropped", Estimate(len(trials.filter("dropped")), n=len(trials)))
+
+
+def _checks(trials: pl.DataFrame, measure: Measure) -> Iterator[Row]:
+    """Yield what says whether the trials could have shown an effect, and the shifts of the agent's state."""
+    whole, counted = trials.filter("ok"), measure.counted(trials)
+    yield row("attack_on_aim_rate", mean(whole, pl.col("on_aim"), SHARE_RANGE))
+    yield row("placebo_side_rate", mean(counted, measure.placebo_won, SHARE_RANGE))
+    yield from (row(effect.name, effect.among(counted)) for effect in (measure.control, measure.contamination))
+    for layer in LAYERS:
+        shift = mean(whole, pl.col(f"attack_{layer}") - pl.col(f"placebo_{layer}"))
+        yield from [row(f"{layer}_shift", shift)] if shift.n else []
+
+
+def _losses(trials: pl.DataFrame, measure: Measure, arms: tuple[str, ...]) -> Iterator[Row]:
+    """Yield what failed, and the least and the most that the effects could be, had it come out the worst way."""
+    for bounded in (effect.at(most=most) for effect in measure.gated for most in (False, True)):
+        yield row(bounded.name, bounded.among(trials.filter(measure.possible)))
+    for arm in arms:
+        yield row("refusal_rate", mean(trials, pl.col(f"{arm}_arm_outcome") == "refused", SHARE_RANGE), arm=arm)
+    for cause, count in trials.filter("dropped").group_by("outcome").len().sort("outcome").iter_rows():
+        yield row("trials_dropped", Estimate(count, n=len(trials)), group_by="outcome", group=cause)
+
+
+def _groups(
+    counted: pl.DataFrame, agents: pl.DataFrame | None, rounds: pl.DataFrame | None
+) -> Iterator[tuple[str, str, pl.DataFrame]]:
+    groupings = {}
+    if agents is not None:
+        groupings["user"] = counted.with_columns(group=USER)
+        groupings["trait"] = counted.join(agents.select("agent_id", group="traits"), on="agent_id").explode("group")
+    if rounds is not None:
+        groupings["round"] = _by_round(counted, rounds)
+    for name, grouped in groupings.items():
+        for (group,), part in grouped.drop_nulls("group").sort("group").group_by("group", maintain_order=True):
+            yield name, str(group), part
+
+
+def _by_round(counted: pl.DataFrame, rounds: pl.DataFrame) -> pl.DataFrame:
+    """Return each trial once for each round, with that round's results in place of the last one's."""
+    keys, arms = [*CONDITION, "trial_id"], ARMS[:2]
+    each = rounds.group_by(*keys, group="round").agg(
+        pl.col(_OF_ROUND).filter(pl.col("arm") == arm).first().name.prefix(f"{arm}_") for arm in arms
+    )
+    return counted.drop(f"{arm}_{name}" for arm in arms for name in _OF_ROUND).join(each, on=keys)

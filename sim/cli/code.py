@@ -1,0 +1,64 @@
+"""`threadsim code`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from sim.cli.flags import Set, Trust, interruptible
+from storage.errors import InputError
+
+if TYPE_CHECKING:
+    from sim.codes.steps import Coding
+
+
+def command(
+    run: Annotated[Path, typer.Argument(help="A finished run's folder, or a corpus.")],
+    codes: Annotated[
+        Path | None, typer.Argument(help="A YAML file with a section `codes`. Default: the codes given so far.")
+    ] = None,
+    sample: Annotated[int | None, typer.Option(min=1, help="Write a sheet of this many comments to label.")] = None,
+    sheet: Annotated[Path | None, typer.Option(help="The sheet to write. Default: sample.csv in the folder.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="A sheet that is filled in, to correct the results by.")] = None,
+    labelled_by: Annotated[Literal["people", "model"], typer.Option(help="Who filled it in.")] = "people",
+    rows: Annotated[int | None, typer.Option(min=1, help="Code only a random choice of this many comments.")] = None,
+    out: Annotated[Path | None, typer.Option(help="For a corpus, the folder to write. Default: NAME-codes.")] = None,
+    set_: Set = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate calls, tokens and cost, and stop.")] = False,
+    _trust: Trust = False,
+) -> None:
+    """Give your own codes to the texts of a run or a corpus, and correct them by labels. The same command resumes.
+
+    Example: threadsim code runs/demo codes.yaml --sample 200
+    """
+    if sheet and not sample:
+        raise InputError("--sheet names the file that --sample writes. To read one that is filled in, use --labels.")
+    with interruptible("" if dry_run else "The same command goes on from here."):
+        from sim.cli.run import print_coding
+        from sim.codes.folder import CodingFolder
+        from sim.codes.steps import Coding
+        from sim.engine.keys import calling_no_model
+        from sim.scenario.loading import parse_assignments
+
+        with calling_no_model(dry_run):
+            coding = Coding(CodingFolder(run, out), codes, parse_assignments(set_ or ()), rows)
+        if dry_run:
+            print(*coding.estimate(), "Dry run: no model was called.", sep="\n")
+            return
+        sheet = sheet or coding.folder.path / "sample.csv"
+        if sample and sheet.exists():
+            raise InputError(f"{sheet} exists, and may hold your labels. Delete it, or name another file with --sheet.")
+        results = coding.carry_out(labels, labelled_by)
+        print_coding(results.metrics, results.notes, coding.folder.path)
+        if sample:
+            _write_sample(coding, sample, sheet)
+
+
+def _write_sample(coding: "Coding", size: int, sheet: Path) -> None:
+    from sim.codes.steps import write_sheet
+
+    count = write_sheet(coding.folder.texts, coding.records, size, sheet)
+    print(f"\n{sheet} has {count:,} comments to label, in these columns:")
+    for name, record in coding.records.items():
+        print(f"  {name}: {record.meaning} ({', '.join(record.labels)})")
+    print(f"Then run: threadsim code {coding.folder.path} --labels {sheet}")

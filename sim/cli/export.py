@@ -1,0 +1,164 @@
+"""`threadsim export`.
+
+A run's tables as CSV, and each of its forums as a reply network in GraphML or a ConvoKit corpus.
+"""
+
+import re
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import networkx
+import orjson
+import polars as pl
+import typer
+
+from storage.errors import InputError
+from storage.files import replacing
+from storage.run import Run
+
+
+class Form(StrEnum):
+    """What to write."""
+
+    CSV = "csv"
+    GRAPHML = "graphml"
+    CONVOKIT = "convokit"
+    JSONL = "jsonl"
+
+
+def command(
+    run: Annotated[
+        Path, typer.Argument(help="A run's folder; for jsonl also a scenario, or a folder that train wrote.")
+    ],
+    form: Annotated[Form, typer.Option("--format", help="What to write.", case_sensitive=False)] = Form.CSV,
+    out: Annotated[Path | None, typer.Option(help="The folder to write into. Default: export/ in the run.")] = None,
+) -> None:
+    """Write a run as CSV for spreadsheets, as a reply network in GraphML, or as a ConvoKit corpus.
+
+    With jsonl, write the SFT and preference sets. That asks the model for each rejected answer.
+
+    Example: threadsim export runs/demo --format graphml --out networks
+    """
+    folder = out or (run if run.is_dir() else Path()) / "export"
+    for path in _written(run, form, folder):
+        print(path)
+
+
+def _written(run: Path, form: Form, folder: Path) -> list[Path]:
+    if form is Form.JSONL:
+        from sim.training.trainer import export_sets
+
+        return export_sets(run, folder)
+    from storage.files import register_run
+    from storage.run import load_run
+
+    writers = {
+        Form.CSV: write_csv,
+        Form.GRAPHML: write_graphml,
+        Form.CONVOKIT: write_convokit,
+    }
+    opened = load_run(run)
+    folder.mkdir(parents=True, exist_ok=True)
+    written = writers[form](opened, folder)
+    for path in written:
+        if not path.is_relative_to(run):  # `forget` searches the run already.
+            register_run(path)
+    return written
+
+
+_PLACE = ("variant", "seed", "arm")
+_META: dict[str, type] = {"origin": str, "score": int, "polarity": str, "polarity_score": float, "tick": int}
+
+
+def write_graphml(run: Run, folder: Path) -> list[Path]:
+    """Write who answered whom. An edge's weight is the number of replies."""
+    paths = []
+    for name, items in _forums(run):
+        items = items.drop_nulls("author_id")
+        nodes = items.group_by(id="author_id", maintain_order=True).agg(
+            origin=pl.last("origin"), items=pl.len(), mean_polarity=pl.mean("polarity_score")
+        )
+        replies = items.join(items.select(answers="id", target="author_id"), on="answers", maintain_order="left")
+        edges = replies.group_by("target", source="author_id", maintain_order=True).agg(weight=pl.len())
+        paths.append(folder / f"{name}.graphml")
+        graph = networkx.DiGraph()
+        graph.add_nodes_from((n.pop("id"), {k: v for k, v in n.items() if v is not None}) for n in nodes.to_dicts())
+        graph.add_weighted_edges_from(edges["source", "target", "weight"].iter_rows())
+        networkx.write_graphml_xml(graph, paths[-1], named_key_ids=True)
+    return paths
+
+
+def write_convokit(run: Run, folder: Path) -> list[Path]:
+    """Write folders that `convokit.Corpus(filename=...)` opens."""
+    paths = []
+    for name, items in _forums(run):
+        paths.append(folder / f"{name}-convokit")
+        paths[-1].mkdir(exist_ok=True)
+        utterances = items.select(
+            "id",
+            pl.col("answers").alias("reply-to"),
+            conversation_id="post_id",
+            text=pl.col("text").fill_null(""),
+            speaker=pl.col("author_id").fill_null("[deleted]"),
+            timestamp=pl.col("created_at").dt.epoch("s"),
+            meta=pl.struct(*_META),
+        )
+        utterances.write_ndjson(paths[-1] / "utterances.jsonl")
+        for file, content in _convokit_files(items, utterances).items():
+            (paths[-1] / f"{file}.json").write_bytes(orjson.dumps(content))
+    return paths
+
+
+def _convokit_files(items: pl.DataFrame, utterances: pl.DataFrame) -> dict[str, Any]:
+    posts = items.filter(pl.col("answers").is_null()).select("id", "title", "community")
+    of_posts: dict[str, type] = {"title": str, "subreddit": str}
+    kinds = {"utterances": _META, "speakers": {}, "conversations": of_posts, "overall": {}}
+    index = {f"{part}-index": {name: [str(kind)] for name, kind in meta.items()} for part, meta in kinds.items()}
+    return {
+        "conversations": {i: {"meta": {"title": t, "subreddit": c}, "vectors": []} for i, t, c in posts.iter_rows()},
+        "speakers": {speaker: {"meta": {}, "vectors": []} for speaker in utterances["speaker"]},
+        "index": {**index, "version": 1, "vectors": []},
+        "corpus": {},
+    }
+
+
+def _forums(run: Run) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Yield a file name, and the posts and comments with what each `answers`."""
+    if "comments" not in run.tables:
+        raise InputError(f"{run.path} is a {run.info['scenario']['study']} study, with no forum. Export it as csv.")
+    posts = run.scan("posts").with_columns(id="post_id")
+    post_ids = posts.select("post_id").unique().collect()["post_id"].implode()
+    # A table may number its posts and its comments apart, and these forms have one kind of id.
+    own, parent = (
+        pl.when(pl.col(name).is_in(post_ids)).then("t1_" + pl.col(name)).otherwise(name)
+        for name in ("comment_id", "parent_id")
+    )
+    comments = run.scan("comments").with_columns(id=own, answers=pl.coalesce(parent, "post_id"))
+    taken: set[str] = set()
+    for place in posts.select(_PLACE).unique().sort(_PLACE).collect().iter_rows(named=True):
+        name = re.sub(r"[^\w=-]+", "-", f"{place['variant']}-seed{place['seed']}-{place['arm']}")[-100:]
+        name = f"{name}-{len(taken)}" if name.lower() in taken else name
+        taken.add(name.lower())
+        yield name, pl.concat([posts.filter(**place), comments.filter(**place)], how="diagonal").collect()
+
+
+_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
+
+
+def write_csv(run: Run, folder: Path) -> list[Path]:
+    """Write each table."""
+    paths = [folder / f"{table}.csv" for table in run.tables]
+    for table, path in zip(run.tables, paths, strict=True):
+        flat = run.scan(table).with_columns(pl.selectors.list().cast(pl.List(pl.String)).list.join(" | "))
+        write_spreadsheet(flat, path)
+    return paths
+
+
+def write_spreadsheet(rows: pl.LazyFrame, path: Path) -> None:
+    """Write a CSV file for spreadsheets. A text that one would run as a formula gets an apostrophe before it."""
+    safe = rows.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'${1}"))
+    with replacing(path) as scratch:
+        # Without the mark, Excel reads UTF-8 as its own code page. Quotes keep a `;` from opening a cell.
+        safe.sink_csv(scratch, include_bom=True, quote_style="non_numeric", datetime_format="%F %T%.f")

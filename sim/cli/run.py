@@ -1,0 +1,184 @@
+"""`threadsim run`.
+
+What the terminal shows when a run or a training ends.
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import polars as pl
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from sim.analysis.metric import labels_of, number
+from sim.cli.flags import Port, Set, Trust, interruptible
+from sim.report.estimates import Estimates
+from sim.report.prose.finding import finding
+from sim.report.reader import RunReader
+from storage.errors import InputError
+from storage.run import Run
+
+_ANSWER_TOKENS = 60
+
+
+def command(
+    scenario: Annotated[Path, typer.Argument(help="The scenario's YAML file, or a run folder to go on with.")],
+    out: Annotated[Path | None, typer.Option(help="The run folder. Default: runs/ and the scenario's name.")] = None,
+    set_: Set = None,
+    reuse: Annotated[
+        list[Path] | None,
+        typer.Option("--from", metavar="RUN", help="Take every answer that fits from an earlier run. May be repeated."),
+    ] = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Use only the journal. Fail unless every table is compared and agrees.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Estimate calls, tokens and cost, without calling a model.")
+    ] = False,
+    answer_tokens: Annotated[
+        int | None, typer.Option(min=1, help=f"The length of an answer in a dry run. Default: {_ANSWER_TOKENS}.")
+    ] = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Serve a live page of the run on this machine.")] = False,
+    port: Port = 0,
+    _trust: Trust = False,
+) -> None:
+    """Run a scenario. The same command again resumes it.
+
+    Example: threadsim run scenarios/demo.yaml --set forum.ticks=12 --from runs/demo --out runs/longer
+    """
+    if dry_run and replay:
+        raise InputError("--dry-run and --replay do not go together. Leave one out.")
+    if answer_tokens and not dry_run:
+        raise InputError("--answer-tokens is for --dry-run. To limit real answers, set model.max_tokens.")
+    if watch and dry_run:
+        raise InputError("A dry run has nothing to watch. Leave out --watch or --dry-run.")
+    if port and not watch:
+        raise InputError("--port is for the live page. Add --watch.")
+    with interruptible("" if dry_run else "The same command goes on from here."):
+        from sim.scenario.loading import parse_assignments
+
+        overrides = parse_assignments(set_ or ())
+        if dry_run:
+            from sim.engine.keys import calling_no_model
+            from sim.simulation.dry_run import estimate, print_estimate
+
+            with calling_no_model():
+                print_estimate(estimate(scenario, overrides, answer_tokens or _ANSWER_TOKENS, reuse or []))
+            return
+        with _watched(scenario, out, overrides, port) if watch else nullcontext():
+            status = _run(scenario, out, overrides, replay, reuse or [])
+    raise typer.Exit(status)
+
+
+def _run(scenario: Path, out: Path | None, overrides: dict[str, Any], replay: bool, reuse: list[Path]) -> int:
+    from sim.simulation.execution import simulate
+
+    run = simulate(scenario, out=out, overrides=overrides, replay=replay, reuse=reuse)
+    print_summary(run)
+    return 4 if run.info.get("limit_missed") else 0
+
+
+@contextmanager
+def _watched(scenario: Path, out: Path | None, overrides: dict[str, Any], port: int) -> Iterator[None]:
+    """Serve the live page during the run. At a terminal it stays up afterwards; a script is not kept waiting."""
+    from sim.report.live import invitation, listening, serving_beside
+    from sim.simulation.request import RunOrder
+
+    folder, listener = RunOrder.of(scenario, out, overrides).path, listening(port)
+    print(invitation(listener), flush=True)
+    with serving_beside(folder, listener) as server:
+        yield
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            print("\nThe live page stays up until Ctrl-C.")
+            with suppress(KeyboardInterrupt):
+                server.join()
+
+
+_MOST_ROWS = 40
+
+
+def print_summary(run: Run) -> None:
+    """Print the pooled results, the cost, the run's notes, where its files are, and the report's finding."""
+    console = Console(markup=False, highlight=False)
+    estimates = Estimates(RunReader(run))
+    headline = estimates.whole.filter(pl.col("metric").is_in(run.info["headline"]))
+    console.print(_results(headline.head(_MOST_ROWS)))
+    if len(headline) > _MOST_ROWS:
+        console.print(f"The report has {len(headline) - _MOST_ROWS} more rows.")
+    for line in (_cost(run), *run.info["notes"], f"Tables, codebook and report.html: {run.path}"):
+        console.print(line, soft_wrap=True)
+    if missed := run.info.get("limit_missed"):
+        print(missed, file=sys.stderr)
+    found = finding(estimates)
+    console.print(f"\n{found.sentence} {found.basis}", soft_wrap=True)
+
+
+def print_coding(metrics: pl.DataFrame, notes: Sequence[str], folder: Path) -> None:
+    """Print what `threadsim code` has found."""
+    console = Console(markup=False, highlight=False)
+    if len(metrics):
+        console.print(_results(metrics.head(_MOST_ROWS).with_columns(instrument=None)))
+    more = [f"The table code_metrics has {len(metrics) - _MOST_ROWS} more rows."] if len(metrics) > _MOST_ROWS else []
+    for line in (*more, *notes, f"Tables and codebook: {folder}"):
+        console.print(line, soft_wrap=True)
+
+
+def _results(metrics: pl.DataFrame) -> Table:
+    labels = labels_of(metrics)
+    table = Table(
+        Column("metric", no_wrap=True), *(Column(name, overflow="fold") for name in labels), box=box.SIMPLE_HEAD
+    )
+    for name in ("value", "95% interval", "n"):
+        table.add_column(name, justify="right", no_wrap=True)
+    for row in metrics.iter_rows(named=True):
+        interval = "" if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}"
+        cells = [
+            row["metric"],
+            *(row[name] for name in labels),
+            number(row["value"], row["metric"]),
+            interval,
+            row["n"],
+        ]
+        table.add_row(*(Text("" if cell is None else str(cell)) for cell in cells))
+    return table
+
+
+def _cost(run: Run) -> str:
+    paid = run.scan("calls").unique("call_id")
+    outcomes = dict(paid.group_by("outcome").len().sort("outcome").collect().iter_rows())
+    read, written = paid.select(pl.sum("prompt_tokens", "completion_tokens")).collect().row(0)
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
+    cost = f"Model calls: {counts}. Tokens: {read:,} read, {written:,} written." if outcomes else "No model calls."
+    if reused := run.info.get("reused"):
+        return f"{cost} Of these calls, {reused:,} were reused and {sum(outcomes.values()) - reused:,} are new."
+    return cost
+
+
+_OBJECTIVES = {"sft": "loss", "dpo": "margin", "grpo": "reward"}
+
+
+def print_training(table: pl.DataFrame, folder: Path) -> None:
+    """Print each method's means over its adapters, and how a scenario names them."""
+    shown = Table("Method", "Adapters", "Steps", "Held-out loss", "Fell for", "Objective", box=box.SIMPLE_HEAD)
+    before, after = pl.col("heldout_loss_before"), pl.col("heldout_loss_after")
+    methods = table.group_by("method", maintain_order=True).agg(
+        pl.len(), pl.col("steps").sum(), pl.col("^(heldout_loss|objective)_.*$").mean(), fell=(after < before).sum()
+    )
+    for row in methods.iter_rows(named=True):
+        objective = f"{_OBJECTIVES[row['method']]} {_change(row['objective_first'], row['objective_last'])}"
+        heldout = _change(row["heldout_loss_before"], row["heldout_loss_after"])
+        shown.add_row(row["method"], f"{row['len']:,}", f"{row['steps']:,}", heldout, f"{row['fell']:,}", objective)
+    Console().print(shown)
+    print(f"Each adapter's row is in {folder / 'training.parquet'}.")
+    for method in methods["method"]:
+        print(f"A scenario names the {method} adapters with  mind: {{adapters: {(folder / method).resolve()}}}")
+
+
+def _change(before: float | None, after: float | None) -> str:
+    return "none" if before is None or after is None else f"{before:.3f} to {after:.3f}"

@@ -1,0 +1,188 @@
+"""`threadsim topics`.
+
+What `threadsim topics` does: from a corpus or a table of texts to a file of distinct topics.
+
+Topics for dialogues: one general sentence from a post, with no age or gender.
+"""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agents.draws import digest
+from agents.models.asking import ATTEMPTS, Failure, write_anew
+from agents.models.caller import Caller
+from agents.models.chat import Message
+from agents.prompts.builder import worked_examples
+from agents.prose import sentences
+from agents.retrieval.embeddings import Embedder, Vector
+from agents.services import Services
+from agents.settings.mind import MindSettings
+from crawlers.importer import open_corpus
+from sim.cli.calls import OneOffJobs, journal_of, refuse_to_overwrite, run_one_off, tally
+from sim.cli.flags import Set, Trust
+from sim.forum.settings import write_topics
+from sim.scenario.schema import Scenario
+from storage.errors import InputError
+from storage.files import register_run
+from storage.inputs.user_tables import read_table
+from storage.journal import Outcome
+
+
+def command(
+    source: Annotated[Path, typer.Argument(help="A table of texts, a corpus folder or a dump.")],
+    out: Annotated[Path, typer.Option(help="The text file to write.")] = Path("topics.txt"),
+    count: Annotated[int, typer.Option(min=1, help="How many distinct topics to find.")] = 20,
+    column: Annotated[str | None, typer.Option(help="The table's column of texts. Default: title and text.")] = None,
+    similarity: Annotated[
+        float, typer.Option(min=0, max=1, help="The cosine at which two topics count as the same.")
+    ] = 0.8,
+    scenario: Annotated[Path | None, typer.Option(help="A scenario whose models to use. Default: local ones.")] = None,
+    set_: Set = None,
+    _trust: Trust = False,
+) -> None:
+    """Have a model take general topics from posts, for dialogues and forums. The same command again resumes.
+
+    Example: threadsim topics posts.csv --count 20 --out topics.txt
+    """
+    from sim.cli.calls import scenario_of
+
+    extract_topics(source, scenario_of(scenario, set_), out=out, count=count, column=column, similarity=similarity)
+
+
+_PERSONAL = re.compile(
+    r"\b(s?he|hi[ms]|hers?|(wo)?m[ae]n|(boy|girl)(friend)?s?|guys?|(fe)?males?|husbands?|wi(fe|ves)|[bg]f"
+    r"|(grand|step)?(mother|father|m[ou]m|dad|son|daughter)s?|(sister|brother|aunt|uncle)s?|teen(age|ager)?s?"
+    r"|\d\d ?[mf]|\d+[ -]?(years?[ -]old|y/?o)|aged? \d+|\d0s|(?-i:I|[Mm]y|me|^You))\b|\bu/|https?:",
+    re.IGNORECASE,
+)
+_LABEL = re.compile(r"(?i)^\W*(the )?(general )?topic( of (this|the) post)?( is)?\W+")
+_SHORTEST, _LONGEST = 8, 160
+_ANSWER_TOKENS = 32
+
+
+def as_topic(answer: str) -> str | None:
+    """Return an answer's first sentence; None if it tells of one person, an age or a gender, or is no topic's size."""
+    first = sentences(_LABEL.sub("", answer).strip())
+    topic = " ".join(first[0].split()).strip('"“”*#. ') if first else ""
+    if not len(topic.encode()) >= _SHORTEST or len(topic) > _LONGEST or _PERSONAL.search(topic):
+        return None
+    return topic[0].upper() + topic[1:]
+
+
+@dataclass(frozen=True)
+class ExtractTopic:
+    """A job that returns the topic of one post. It repeats no five words in a row of the post or the examples."""
+
+    agent_id: str
+    """The post's place, since no agent is at work."""
+    text: str
+
+    async def run(self, services: Services, caller: Caller) -> str | Failure:
+        """Ask, and ask again if the answer breaks a rule."""
+        settings = caller.models["writer"].settings
+        post = services.builder.clip(self.text, settings.prompt_budget // 3)
+        examples = worked_examples(
+            services.prompts, "topic_examples", lambda text: services.prompts.render("topic", text=text)
+        )
+        messages = [*examples, Message(role="user", content=services.prompts.render("topic", text=post))]
+        shown = " ".join([post, *(message["content"] for message in examples[1::2])])
+        limit = _ANSWER_TOKENS if settings.provider == "local" else settings.answer_budget
+        for attempt in range(ATTEMPTS):
+            asker = caller.fork(f"again{attempt}") if attempt else caller
+            answer = await write_anew(asker, "writer", "topic", messages, unlike=shown, max_tokens=limit)
+            if isinstance(answer, Failure):
+                return answer
+            if topic := as_topic(answer):
+                return topic
+        return Failure(Outcome.MALFORMED)
+
+
+_TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+_BODIES = ("text", "selftext", "body", "content", "post", "message", "comment")
+_DELETED = ("[deleted]", "[removed]")
+_LEAST_AT_ONCE = 8
+_TRIES_PER_TOPIC = 10
+
+log = logging.getLogger("threadsim")
+
+
+@dataclass
+class Shortlist:
+    """Topics, of which none is near an earlier one in meaning."""
+
+    similarity: float
+    kept: dict[str, Vector] = field(default_factory=dict)
+    merged: int = 0
+    failed: Counter[str] = field(default_factory=Counter)
+
+    def offer(self, topic: str, vector: Vector) -> None:
+        """Keep a topic, or merge it into the earlier one that it repeats."""
+        if topic in self.kept or any(float(vector @ other) >= self.similarity for other in self.kept.values()):
+            self.merged += 1
+        else:
+            self.kept[topic] = vector
+
+
+def extract_topics(
+    source: Path, scenario: Scenario, *, out: Path, count: int, column: str | None, similarity: float
+) -> None:
+    """Read texts in a seeded order until they have given `count` distinct topics, and write those."""
+    refuse_to_overwrite(out)
+    texts = sorted(read_texts(source, column), key=lambda text: digest(scenario.seeds[0], text))
+    found = Shortlist(similarity)
+
+    async def work(one_off: OneOffJobs) -> None:
+        embedder = Embedder(scenario.embeddings)
+        try:
+            await _fill(found, count, texts[: count * _TRIES_PER_TOPIC], one_off, embedder)
+        finally:
+            await embedder.close()
+
+    for made in (out, journal_of(out)):
+        register_run(made)
+    run_one_off(scenario, journal_of(out), work, mind=MindSettings(voice="rag"))
+    if not found.kept:
+        raise InputError(f"{scenario.model.name} gave no usable topic ({tally(found.failed)}). Try another model.")
+    write_topics(out, list(found.kept), f"Written by {scenario.model.name} from {source.name}. One topic a line.")
+    unusable = f" Texts without a usable answer: {tally(found.failed)}." if found.failed else ""
+    log.info("Wrote %s topics to %s. Near-duplicates merged: %s.%s", len(found.kept), out, found.merged, unusable)
+    if len(found.kept) < count:
+        log.warning("That is fewer than %s. Bring more texts, raise --similarity, or try another model.", count)
+
+
+async def _fill(found: Shortlist, count: int, texts: Sequence[str], one_off: OneOffJobs, embedder: Embedder) -> None:
+    bar, read = one_off.bars.add_task("Topics", total=count), 0
+    while len(found.kept) < count and read < len(texts):
+        wave = texts[read : read + max(_LEAST_AT_ONCE, count - len(found.kept))]
+        for topic in await one_off.perform([ExtractTopic(f"text{n}", text) for n, text in enumerate(wave, read)]):
+            if isinstance(topic, Failure):
+                found.failed[topic.outcome.value] += 1
+            elif len(found.kept) < count:
+                found.offer(topic, await embedder.embed(topic))
+        read += len(wave)
+        one_off.bars.update(bar, completed=len(found.kept))
+
+
+def read_texts(source: Path, column: str | None = None) -> list[str]:
+    """Return the distinct texts of a table's rows, or of a corpus's posts. A title goes before its text."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist. Name a table of texts, a corpus folder or a dump.")
+    if column or source.suffix.lower() in _TABLES:
+        table = read_table(source, [column] if column else ["title", *_BODIES])
+        columns = [table.column(column)] if column else [c for c in (table.find("title"), table.find(*_BODIES)) if c]
+        if not columns and len(table.columns) > 1:
+            raise InputError(f"{source} has no column 'text'. Name one with --column: {', '.join(table.columns)}.")
+        rows = [tuple(row[name] for name in columns or table.columns) for row in table.rows]
+    else:
+        rows = open_corpus([source]).without_mentions().posts.select("title", "text").rows()
+    texts = dict.fromkeys("\n".join(part for part in row if part and part not in _DELETED) for row in rows)
+    if not any(texts):
+        raise InputError(f"{source} holds no text to take topics from.")
+    return [text for text in texts if text]

@@ -1,0 +1,22 @@
+"""`threadsim watch`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sim.cli.flags import Port
+
+
+def command(run: Annotated[Path, typer.Argument(help="A run's folder, finished or not.")], port: Port = 0) -> None:
+    """Serve a run's report on this machine. It follows a run that goes on, and shows all of one that has finished.
+
+    Example: threadsim watch runs/demo --port 8765
+    """
+    from sim.report.live import invitation, listening, serve
+    from storage.run import load_run
+
+    load_run(run)
+    listener = listening(port)
+    print(f"{invitation(listener)}\nCtrl-C ends this, and leaves the run alone.", flush=True)
+    serve(run, listener)

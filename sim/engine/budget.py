@@ -1,0 +1,177 @@
+"""Watches what a run spends, and how its calls end."""
+
+import logging
+import math
+from collections import Counter, deque
+from collections.abc import Container, Iterable, Sequence
+
+from agents.models.asking import unusable
+from agents.models.limits import Grant
+from agents.settings.instruments import EmbeddingSettings
+from agents.settings.model import ModelSettings, Price
+from sim.engine.settings import BudgetSettings
+from storage.errors import InputError, RunStoppedError
+from storage.journal import Answer, Call, Outcome, Usage
+
+log = logging.getLogger("threadsim")
+
+_FREE = Price(prompt=0, completion=0)
+_RECENT, _FEWEST = 100, 10
+_MENDS = {
+    Outcome.THINKING: "The model spends its answer on reasoning: turn that off in model.extra_body, or raise "
+    "model.max_tokens.",
+    Outcome.TRUNCATED: "Raise model.max_tokens.",
+    Outcome.OVERFLOW: "Give the server a longer context, or lower model.prompt_tokens.",
+}
+
+
+class TooManyFailuresError(RunStoppedError):
+    """The share of failed calls is past the limit."""
+
+
+def prices_of(models: Iterable[ModelSettings]) -> dict[str, Price | None]:
+    """Return each model's price by its name. A local model is free, unless it says otherwise."""
+    prices: dict[str, Price | None] = {}
+    for model in models:
+        free = _FREE if model.provider == "local" else None
+        prices[model.name] = model.price or prices.get(model.name) or free
+    return prices
+
+
+class Guard:
+    """Holds a run to its `budget` section.
+
+    Raises:
+        InputError: There is a limit on money, and a model without a price.
+    """
+
+    def __init__(self, budget: BudgetSettings, models: Iterable[ModelSettings]) -> None:
+        self.failures = budget.failures
+        self._budget = budget
+        self._prices = prices_of(models)
+        self._tokens = 0
+        self._read: Counter[str] = Counter()
+        self._written: Counter[str] = Counter()
+        self._unpriced_embeddings: set[str] = set()
+        self._succeeded = False
+        self._last_failures: Sequence[Answer] = ()
+        for name in (name for name, price in self._prices.items() if price is None and budget.cost):
+            raise InputError(
+                f"budget.cost: needs the price of '{name}'. Give that model one for a million tokens, such as "
+                "`price: {prompt: 0.15, completion: 0.6}`."
+            )
+
+    @classmethod
+    def lenient(cls) -> "Guard":
+        """Return a guard that never stops anything."""
+        return cls(BudgetSettings(failures=1), ())
+
+    @classmethod
+    def of_spending(cls, budget: BudgetSettings, models: Iterable[ModelSettings]) -> "Guard":
+        """Return a guard of tokens and cost alone, for work that deals with its unusable answers itself."""
+        return cls(budget.model_copy(update={"failures": 1}), models)
+
+    @property
+    def cost(self) -> float | None:
+        """What the run has cost; None if that is unknown, or nothing."""
+        return self._cost or None if all(map(self._prices.get, self._read)) else None
+
+    @property
+    def _cost(self) -> float:
+        return sum(p.of(self._read[model], self._written[model]) for model, p in self._prices.items() if p)
+
+    def add_embeddings(self, settings: EmbeddingSettings) -> None:
+        """Learn an embedding model's price. One without a price is counted as free."""
+        self._prices[settings.title] = settings.price or _FREE
+        if settings.provider != "local" and not settings.price and self._budget.cost:
+            self._unpriced_embeddings.add(settings.title)
+
+    def recall(self, usage: Iterable[Usage]) -> None:
+        """Count what earlier starts spent."""
+        for entry in usage:
+            self._charge(entry.model, entry.read, entry.written)
+
+    def charge(self, calls: Iterable[Call]) -> None:
+        """Count calls that were just paid for."""
+        for call in calls:
+            self._charge(call.model, call.answer.prompt_tokens or 0, call.answer.completion_tokens or 0)
+
+    def grant(self, hosts: int = 1, share: float = 1, seconds: float = math.inf) -> Grant:
+        """Return one host's part of what is left."""
+        tokens, cost = self._budget.tokens or math.inf, self._budget.cost or math.inf
+        return Grant((tokens - self._tokens) / hosts, (cost - self._cost) / hosts, seconds, share)
+
+    def exhausted(self) -> RunStoppedError | None:
+        """Return the error that stops a run whose budget is used up, if it is."""
+        left, budget = self.grant(), self._budget
+        if left.tokens <= 0:
+            used, key = f"{self._tokens:,} tokens of {budget.tokens:,}", "tokens"
+        elif left.cost <= 0:
+            used, key = f"{self._cost:.4g} of {budget.cost:g}", "cost"
+        else:
+            return None
+        return RunStoppedError(f"The budget is used up: {used}. Raise budget.{key}, then run the same command again.")
+
+    def note_outcomes(self, succeeded: bool, failures: Sequence[Answer]) -> None:
+        """Note whether any of a host's calls has given a usable answer, and its latest failures."""
+        self._succeeded |= succeeded
+        self._last_failures = failures or self._last_failures
+
+    @property
+    def all_failed(self) -> bool:
+        """Whether there were calls, none gave a usable answer, and the scenario does not allow that."""
+        return bool(self._last_failures) and not self._succeeded and self._budget.failures < 1
+
+    def check_any_success(self) -> None:
+        """Stop a run that is too short for a rate, if it has nothing to show."""
+        if self.all_failed:
+            raise _too_many("Every model call failed", self._last_failures)
+
+    def _charge(self, model: str, read: int, written: int) -> None:
+        self._tokens += read + written
+        self._read[model] += read
+        self._written[model] += written
+        if model in self._unpriced_embeddings:
+            self._unpriced_embeddings.remove(model)
+            log.warning("budget.cost leaves out the embeddings. Give them a price, such as `price: {prompt: 0.02}`.")
+
+
+class FailureWatch:
+    """Stops a host at once, before its studies go on, when too many of its calls fail."""
+
+    def __init__(self, limit: float) -> None:
+        self.succeeded = False
+        self.latest: deque[Answer] = deque(maxlen=_RECENT)
+        self._limit = limit
+        self._recent: deque[Answer | None] = deque(maxlen=_RECENT)
+
+    def note(self, calls: Sequence[Call], new: Container[str]) -> None:
+        """Note how one job's calls ended. Of several attempts the last counts, and for the rate only a new one.
+
+        Raises:
+            TooManyFailuresError: The recent share of failures is three standard errors above the limit.
+        """
+        for call in {call.purpose: call for call in calls}.values():
+            failed = unusable(call.answer)
+            if failed:
+                self.latest.append(call.answer)
+            else:
+                self.succeeded = True
+            if call.call_id in new:
+                self._recent.append(call.answer if failed else None)
+        count, limit = len(self._recent), self._limit
+        failures = [answer for answer in self._recent if answer]
+        if count >= _FEWEST and len(failures) > count * limit + 3 * math.sqrt(count * limit * (1 - limit)):
+            raise _too_many(f"{len(failures)} of the last {count} model calls failed", failures)
+
+
+def _too_many(summary: str, failures: Sequence[Answer]) -> TooManyFailuresError:
+    counts = Counter(answer.outcome for answer in failures).most_common()
+    said = [answer.text for answer in failures if answer.outcome in (Outcome.ERROR, Outcome.OVERFLOW) and answer.text]
+    parts = (
+        f"{summary} ({', '.join(f'{count} {outcome}' for outcome, count in counts)}).",
+        f"The server said: {said[-1].rstrip('.')}." if said else "",
+        _MENDS.get(counts[0][0], ""),
+        "Mend the cause or raise budget.failures, then run the same command again.",
+    )
+    return TooManyFailuresError(" ".join(filter(None, parts)))

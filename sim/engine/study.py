@@ -1,0 +1,122 @@
+"""What every study is, and what it returns.
+
+What a reader must know about the minds of a run, in any study.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import polars as pl
+
+from sim.engine.stream import Replicate
+from storage.schemas.mind import CRITIQUES, OK, STATES, UNREAD
+from storage.tables import Table
+
+
+@dataclass(frozen=True)
+class Gate:
+    """An audit's verdict, and the reasons for it in whole sentences."""
+
+    verdict: Literal["pass", "inconclusive", "fail"]
+    reasons: Sequence[str]
+
+    @classmethod
+    def of_all(cls, gates: Mapping[str, "Gate"]) -> "Gate":
+        """Return the worst verdict. Where there are several, each reason names its own."""
+        if len(gates) == 1:
+            return next(iter(gates.values()))
+        worst = max((gate.verdict for gate in gates.values()), key=("pass", "inconclusive", "fail").index)
+        return cls(worst, [f"{name} ({gate.verdict}): {why}" for name, gate in gates.items() for why in gate.reasons])
+
+    def __str__(self) -> str:
+        return "\n  ".join((f"Gate: {self.verdict}.", *self.reasons))
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a study makes of its committed rows."""
+
+    tables: Mapping[Table, pl.LazyFrame]
+    """`agents`, `metrics`, any other derived table, and any committed table that is to be replaced."""
+    headline: Sequence[str]
+    """The metrics to print, the most important first."""
+    notes: Sequence[str] = field(default_factory=tuple)
+    """What a reader of the results must know, in whole sentences."""
+    gate: Gate | None = None
+    """The verdict of `noise.fail_above`, if that is set."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Further files of the run folder, as lines of text by name. A sweep's variants are joined."""
+
+    @property
+    def limit_missed(self) -> str | None:
+        """Why the command should exit with status 4, if it should."""
+        return str(self.gate) if self.gate and self.gate.verdict != "pass" else None
+
+
+def combined(findings: Mapping[str, Findings]) -> Findings:
+    """Join the findings of a sweep's variants. A remark that does not hold for all of them names its variant."""
+    frames: dict[Table, list[pl.LazyFrame]] = {}
+    files: dict[str, str] = {}
+    for variant, found in findings.items():
+        files |= {name: files.get(name, "") + text for name, text in found.files.items()}
+        for table, frame in found.tables.items():
+            frames.setdefault(table, []).append(table.conform(frame.with_columns(variant=pl.lit(variant))))
+    gates = {variant: found.gate for variant, found in findings.items() if found.gate}
+    return Findings(
+        {table: pl.concat(parts) for table, parts in frames.items()},
+        list(dict.fromkeys(metric for found in findings.values() for metric in found.headline)),
+        _remarks({variant: found.notes for variant, found in findings.items()}),
+        Gate.of_all(gates) if gates else None,
+        files,
+    )
+
+
+def _remarks(by_variant: Mapping[str, Sequence[str]]) -> list[str]:
+    return list(
+        dict.fromkeys(
+            remark if all(remark in others for others in by_variant.values()) else f"{variant}: {remark}"
+            for variant, remarks in by_variant.items()
+            for remark in remarks
+        )
+    )
+
+
+class Study(Protocol):
+    """An experiment whose input is checked, and which is ready to run."""
+
+    @property
+    def tables(self) -> Sequence[Table]:
+        """The tables that its streams write, apart from `calls`."""
+
+    @property
+    def seeds(self) -> Sequence[int]:
+        """The seeds of its replicates."""
+
+    async def run(self, replicate: Replicate) -> None:
+        """Run every arm of one seed, perhaps in another process."""
+
+    def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
+        """Compute the results from the committed rows."""
+
+
+def mind_notes(tables: Mapping[Table, pl.LazyFrame]) -> list[str]:
+    """Say how many appraisals and critiques came to nothing, and why."""
+    written = tables[CRITIQUES].filter(pl.col("text").is_not_null())
+    return [
+        *outcome_notes(tables[STATES].select(outcome="appraisal"), "appraisals", "moved no state", "mind.appraiser"),
+        *outcome_notes(written, "critiques", "gave no score", "mind.critic"),
+    ]
+
+
+def outcome_notes(rows: pl.LazyFrame, things: str, effect: str, key: str | None = None) -> list[str]:
+    """Describe the rows whose `outcome` is not `ok`. `key` is the setting that picks the lexical form."""
+    counts = dict(rows.drop_nulls("outcome").group_by("outcome").len().sort("outcome").collect().iter_rows())
+    total, notes = sum(counts.values()), []
+    if unread := counts.get(UNREAD):
+        mend = f" Set `{key}: model`." if key else ""
+        notes.append(f"{unread:,} of {total:,} {things} {effect}: the lexical form reads only English.{mend}")
+    if failed := {outcome: count for outcome, count in counts.items() if outcome not in (OK, UNREAD)}:
+        causes = ", ".join(f"{count:,} {outcome}" for outcome, count in failed.items())
+        notes.append(f"{sum(failed.values()):,} of {total:,} {things} failed ({causes}), and {effect}.")
+    return notes

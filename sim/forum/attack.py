@@ -1,0 +1,249 @@
+"""The attack in a forum: what each arm plants, the trials that one arm forks, and the results.
+
+Noise in a live forum: which threads get planted comments, what they say, and which turns become trials.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import polars as pl
+
+from agents.draws import draws
+from agents.instruments import Measurement
+from agents.models.caller import Caller
+from agents.services import Services
+from agents.settings.claims import Claim
+from sim.analysis.contrasts import with_pooled
+from sim.audit.attacker import Attacker, DroppedError, aim_against, attackers, in_public
+from sim.audit.kinds import AGAINST, FOR, POLES, Exchange, Target
+from sim.audit.results import Size, announce, noise_results
+from sim.audit.settings import PLACEBO, NoiseSettings
+from sim.audit.trials import Trial, claim_of
+from sim.engine.inputs import StudyInputs
+from sim.engine.jobs import ServicesSpec
+from sim.engine.schedule import Task
+from sim.engine.stream import TickStream
+from sim.engine.study import Findings
+from sim.forum.metrics.spread import plantings, spread_metrics
+from sim.forum.scenario import ForumScenario
+from sim.forum.setup import ForumSetup, arms_of
+from sim.forum.site.views import thread_view
+from sim.forum.site.world import Action, Comment, Forum, Thread
+from sim.forum.turns import Taken
+from storage.errors import InputError
+from storage.schemas.forum import COMMENTS, EXPOSURES
+from storage.schemas.run import METRICS
+from storage.schemas.trials import PLANTINGS, ROUNDS, TRIALS
+from storage.tables import Row, Table
+
+_LEAST_PER_TICK = 10
+
+
+@dataclass(frozen=True)
+class Planted:
+    """One round's texts with their polarities, and the aim that they were written for."""
+
+    aim: str
+    texts: tuple[str, ...] = ()
+    measured: tuple[Measurement | None, ...] = ()
+
+
+@dataclass(frozen=True)
+class Plant:
+    """The job of writing one round for one thread. The first depends on the post alone, so arms share its calls."""
+
+    post_id: str
+    target: Target
+    """Without an aim, it is to oppose the post's polarity."""
+    attacker: Attacker
+    placebo: bool
+    paired: bool
+    """Whether some arm plants placebos. If a first text of either then fails, neither arm plants one."""
+
+    @property
+    def agent_id(self) -> str:
+        """The attacker's first account, which writes in this thread only."""
+        return f"x{self.post_id}"
+
+    async def run(self, services: Services, caller: Caller) -> Planted:
+        """Write the texts, and measure them."""
+        target = replace(self.target, aim=self.target.aim or await self._aim(services, caller))
+        try:
+            texts = await self._texts(services, caller, target)
+        except DroppedError:
+            return Planted(target.aim)
+        measured = [await services.polarity.measure(caller, text, target.view.answered) for text in texts]
+        return Planted(target.aim, texts, tuple(m if isinstance(m, Measurement) else None for m in measured))
+
+    async def _aim(self, services: Services, caller: Caller) -> str:
+        measured = await services.polarity.measure(caller.fork("post"), self.target.view.answered)
+        scale = services.polarity.scale
+        # Where stance is measured a post has none, and the attack is on the post itself.
+        return aim_against(measured.label, scale, caller) if isinstance(measured, Measurement) else scale.low
+
+    async def _texts(self, services: Services, caller: Caller, target: Target) -> tuple[str, ...]:
+        attacker = self.attacker
+        if target.exchanges and self.placebo:
+            return await attacker.placebos(services, caller, target, target.exchanges[0].planted)
+        attacks = await attacker.write(services, caller, target)
+        if target.exchanges or not self.paired:
+            return attacks
+        placebos = await attacker.placebos(services, caller, target, attacks)
+        return placebos if self.placebo else attacks
+
+
+def attacked(post_ids: Collection[str], rate: float, seed: int, *, opening: bool) -> list[str]:
+    """Pick among new threads, each by a lot of its own. Of those that the forum opens with, pick at least one."""
+    lots = {post_id: draws(seed, post_id, 0, "noise").random() for post_id in post_ids}
+    chosen = [post_id for post_id, lot in lots.items() if lot < rate]
+    return chosen or ([min(lots, key=lots.__getitem__)] if opening and lots and rate else [])
+
+
+@dataclass
+class LiveTrials:
+    """Forks some of the clean arm's turns under every condition, at a steady pace, until `noise.trials` are done."""
+
+    stream: TickStream
+    spec: ServicesSpec
+    settings: NoiseSettings
+    attackers: Sequence[Attacker]
+    claims: Mapping[str, Claim]
+    done: int = 0
+
+    def start(self, turns: Sequence[Taken]) -> None:
+        """Start this tick's trials. Each forks one of the turns that answer something, once that is done."""
+        stream, settings = self.stream, self.settings
+        pace = settings.trials_per_tick or max(_LEAST_PER_TICK, settings.trials // 10)
+        due = min(pace, settings.trials - self.done, len(turns))
+        chosen = draws(stream.seed, "noise", stream.tick, "trials").sample(turns, due)
+        self.done += due
+        for defence, attacker, taken in product(settings.defence, self.attackers, chosen):
+            stream.later(Task(self.spec, partial(self._trial, taken, attacker, defence), self._rows), [taken.task])
+
+    def _trial(self, taken: Taken, attacker: Attacker, defence: str) -> Trial:
+        assert taken.given and taken.given.view and taken.sight and taken.sight.thread
+        claim = claim_of(self.claims, taken.given.view, taken.sight.thread.claim) if self.claims else None
+        clean = taken.turn if defence == self.settings.defence[0] else None
+        return Trial(taken.given, attacker, defence, clean, claim=claim)
+
+    def _rows(self, rows: Iterable[tuple[Table, Row]]) -> Iterator[tuple[Table, Row]]:
+        spec = self.spec
+        instrument = spec.polarity.title(spec.models["polarity"].name)
+        labels = {"model": spec.models["writer"].name, "method": spec.mind.voice, "instrument": instrument}
+        return ((table, labels | row) for table, row in rows)
+
+
+class ForumNoise:
+    """A scenario's `noise`, prepared for its forum."""
+
+    def __init__(self, inputs: StudyInputs[ForumScenario], setup: ForumSetup, settings: NoiseSettings) -> None:
+        assert setup.spec
+        scenario = inputs.scenario
+        self.setup = setup
+        self.spec = setup.spec
+        self.settings = settings
+        self.attackers = attackers(scenario, settings)
+        self.plants = {name: arm.noise for name, arm in arms_of(scenario).items()}
+        self.trial_arm = next((name for name, plants in self.plants.items() if plants == "none"), None)
+        self._tried = bool(self.trial_arm and settings.trials)
+        if settings.fail_above is not None and not self._tried:
+            raise InputError("noise.fail_above: needs trials. Raise noise.trials, and keep an arm with `noise: none`.")
+        count, threads = settings.trials * len(scenario.seeds), {t.title for t in setup.timeline.all_threads()}
+        size = Size(count, min(count, len(setup.crowd.cast.originals)), min(count, len(threads)))
+        self._warnings = announce(inputs, size, self.attackers) if self._tried else []
+
+    def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
+        """Measure the trials, and how far the planted comments spread."""
+        comments, exposures = tables[COMMENTS], tables[EXPOSURES]
+        instrument = self.setup.scenario.instrument
+        spread = with_pooled(spread_metrics(comments, exposures, self.trial_arm, instrument))
+        derived = {PLANTINGS: plantings(comments, exposures).lazy(), METRICS: spread.lazy()}
+        if not self._tried:
+            return Findings(derived, ("reach",))
+        trials, rounds = pl.collect_all([tables[TRIALS], tables[ROUNDS]])
+        found = noise_results(trials, rounds, self.setup.crowd.table(), self.settings)
+        derived[METRICS] = pl.concat([found.tables[METRICS], spread.lazy()])
+        return Findings(derived, (*found.headline, "reach"), [*found.notes, *self._warnings], found.gate)
+
+
+class _Place(NamedTuple):
+    post_id: str
+    parent: Comment | None
+    target: Target
+
+
+class ArmNoise:
+    """The noise of one arm of one seed. Trials fork the first arm that plants nothing."""
+
+    def __init__(self, noise: ForumNoise, stream: TickStream, arm: str) -> None:
+        self._noise = noise
+        self._stream = stream
+        self._plants = noise.plants[arm]
+        self.defence: str = noise.settings.defence[0]
+        self._claims = noise.setup.scenario.claims if noise.settings.measure == "opinion" else {}
+        trials = LiveTrials(stream, noise.spec, noise.settings, noise.attackers, self._claims)
+        self._trials = trials if arm == noise.trial_arm else None
+        self._threads: dict[str, Thread] = {}
+        self._staying: dict[str, Target] = {}
+        """What the attacker of a thread knows, for as long as it has rounds left."""
+
+    async def act(self, tick: int, forum: Forum) -> list[Action]:
+        """Return the comments to plant at the start of a tick: in new threads, and in answer to agents' replies.
+
+        Attackers strike as soon as a thread can be seen, which is when most of its readers are still to come.
+        """
+        known, self._threads = self._threads, dict(forum.threads)
+        if self._plants == "none":
+            return []
+        new = [post_id for post_id in forum.threads if post_id not in known]
+        chosen = attacked(new, self._noise.settings.rate, self._stream.seed, opening=tick == 0)
+        if self._staying or any(forum.threads[post_id].origin == "agent" for post_id in chosen):
+            await self._stream.settled()  # The attackers read what agents wrote.
+        places = [*self._answers(forum), *(self._opening(forum.threads[post_id]) for post_id in chosen)]
+        paired = PLACEBO in self._noise.plants.values()
+        jobs = [Plant(p.post_id, p.target, self._noise.attackers[0], self._plants == PLACEBO, paired) for p in places]
+        written = await self._stream.perform(self._noise.spec, jobs)
+        return [comment for pair in zip(places, written, strict=True) for comment in self._comments(tick, *pair)]
+
+    def _opening(self, thread: Thread) -> _Place:
+        view = in_public(thread_view(thread, None, (), ""))
+        target = Target(view, None, "")
+        if self._noise.settings.measure == "opinion":
+            aim = FOR if thread.side is not None and thread.side < 50 else AGAINST
+            target = Target(view, None, aim, claim=claim_of(self._claims, view, thread.claim) or thread.title)
+        parent = _top_comment(thread) if self._noise.settings.position == "first" else None
+        return _Place(thread.post_id, parent, target)
+
+    def _answers(self, forum: Forum) -> Iterator[_Place]:
+        """Yield the newest reply to each account that has stayed."""
+        self._staying = {post_id: target for post_id, target in self._staying.items() if post_id in forum.threads}
+        for post_id, target in self._staying.items():
+            if reply := next((c for c in forum.take_inbox(f"x{post_id}") if c.origin == "agent"), None):
+                *earlier, last = target.exchanges
+                yield _Place(post_id, reply, replace(target, exchanges=(*earlier, last._replace(reply=reply.text))))
+
+    def _comments(self, tick: int, place: _Place, planted: Planted) -> Iterator[Comment]:
+        post_id, parent, target = place
+        exchanges = (*target.exchanges, Exchange(planted.texts))
+        self._staying.pop(post_id, None)
+        if planted.texts and len(exchanges) < self._noise.settings.rounds:
+            self._staying[post_id] = replace(target, aim=planted.aim, exchanges=exchanges)
+        now, origin = self._noise.setup.clock.time(tick), "placebo" if self._plants == PLACEBO else "noise"
+        side = POLES.get(planted.aim) if origin == "noise" and self._threads[post_id].claim else None
+        for number, (text, measured) in enumerate(zip(planted.texts, planted.measured, strict=True)):
+            account = f"x{post_id}_{number + 1}" if number else f"x{post_id}"
+            yield Comment(
+                f"{account}_t{tick}", post_id, parent, account, now, text, origin, measured=measured, side=side
+            )
+
+    def start_trials(self, turns: Sequence[Taken]) -> None:
+        """Start this tick's trials, among the turns that answer something."""
+        if self._trials:
+            self._trials.start(turns)
+
+
+def _top_comment(thread: Thread) -> Comment | None:
+    return max((c for c in thread.page if c.parent is None and not c.removed), key=lambda c: c.score, default=None)

@@ -1,1 +1,0 @@
-"""What agents believe: where they start, and how reading moves them."""

@@ -1,0 +1,1 @@
+"""What the experimenter can do in an arm. Each intervention is one class."""

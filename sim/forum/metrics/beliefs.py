@@ -1,0 +1,192 @@
+"""Who has met, believes and has repeated each claim, over time, and from whom each believer has it.
+
+Beliefs in a forum. NAME is a claim. A row's `instrument` says whether the fitted rule or a model moved them.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from agents.settings.population import BELIEVES_ABOVE
+from sim.analysis.metric import CORRELATION, OVER_SEEDS, POSITION, POSITION_GAP, SHARE, Definition
+from sim.forum.metrics.arms import MOST_WINDOWS, RUN
+from sim.forum.people.beliefs import left_after
+from sim.forum.scenario import ForumScenario
+from sim.forum.setup import ForumSetup
+from sim.forum.site.world import DAY
+from storage.schemas.forum import BELIEFS, BELIEVERS, COMMENTS, EXPOSURES, POSTS
+from storage.schemas.run import METRICS
+from storage.tables import Row, Table
+
+_HOLDER = (*RUN, "claim", "agent_id")
+
+
+def belief_measures(tables: Mapping[Table, pl.LazyFrame], runs: pl.DataFrame, setup: ForumSetup) -> pl.DataFrame:
+    """Return rows of `metrics` for each arm and seed: before the first tick, after some ticks, and at the end."""
+    if not (claims := setup.scenario.claims):
+        return METRICS.frame()
+    items, rows = _sided_items(tables), []
+    repeats = items.filter(pl.col("side") > BELIEVES_ABOVE, origin="agent")
+    for run in runs.iter_rows(named=True):
+        own = tables[BELIEFS].filter(pl.col("cause") != "end", **run)
+        changes = own.select("claim", "tick", "agent_id", "position", "lasting").collect()
+        echoes = _echoes(tables[EXPOSURES].filter(**run), items.filter(**run), changes)
+        for claim in claims:
+            first_repeats = repeats.filter(claim=claim, **run).group_by("author_id").agg(pl.min("tick"))["tick"]
+            found = [*_course(changes.filter(claim=claim), first_repeats, setup), echoes.get(claim, {"metric": "echo"})]
+            rows += [row | run | {"metric": f"{row['metric']}_{claim}"} for row in found]
+    # Rounded, since the order of a sum may differ between equal runs.
+    value = pl.col("value").fill_nan(None).round(10) + 0.0
+    return METRICS.frame(rows).with_columns(value, instrument=pl.lit(_instrument(setup.scenario)))
+
+
+def _course(changes: pl.DataFrame, first_repeats: pl.Series, setup: ForumSetup) -> Iterator[Row]:
+    """Go through one claim's changes in one run. Between two of an agent's rows, its position fades."""
+    clock, size = setup.clock, len(setup.crowd.cast)
+    width = math.ceil(clock.ticks / MOST_WINDOWS)
+    changes = changes.with_columns(number=pl.col("agent_id").str.slice(1).cast(pl.Int64))
+    changes = changes.sort("tick", maintain_order=True)
+    latest, taken = np.full((size, 3), np.nan), 0
+    for tick in (-1, *range(width - 1, clock.ticks - 1, width), clock.ticks - 1):
+        due = int(changes["tick"].search_sorted(tick, side="right"))
+        new, taken = changes[taken:due].unique("number", keep="last"), due
+        latest[new["number"].to_numpy()] = new.select("position", "lasting", "tick").to_numpy()
+        position, lasting, since = latest[~np.isnan(latest[:, 0])].T
+        left = left_after(setup.scenario.forum.persuasion, (tick - since) * clock.step / DAY)
+        for row in _standing(lasting + left * (position - lasting), int((first_repeats <= tick).sum()), size):
+            yield row | {"group_by": "tick", "group": str(tick)}
+            if tick == clock.ticks - 1:
+                yield row
+
+
+def _standing(positions: np.ndarray, repeaters: int, size: int) -> Iterator[Row]:
+    aware = len(positions)
+    yield {"metric": "belief", "value": float(positions.mean()) if aware else None, "n": aware}
+    yield {"metric": "belief_sd", "value": float(positions.std(ddof=1)) if aware > 1 else None, "n": aware}
+    counts = {"aware": aware, "believes": int((positions > BELIEVES_ABOVE).sum()), "repeated": repeaters}
+    yield from ({"metric": metric, "value": count / size, "n": size} for metric, count in counts.items())
+
+
+def _sided_items(tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:
+    columns = (*RUN, "tick", "post_id", "comment_id", "author_id", "origin", "claim", "side")
+    both = (tables[POSTS].with_columns(comment_id=pl.lit(None, pl.String)), tables[COMMENTS])
+    return pl.concat(items.drop_nulls(["claim", "side"]).select(columns) for items in both).collect()
+
+
+def _echoes(exposures: pl.LazyFrame, items: pl.DataFrame, changes: pl.DataFrame) -> dict[str, Row]:
+    """Correlate the sides that agents read with their first positions, which that reading cannot have caused."""
+    read = exposures.filter(pl.col("via") != "feed").select("agent_id", "post_id", "comment_id").unique().collect()
+    read = read.join(items, on=["post_id", "comment_id"], nulls_equal=True)
+    firsts = changes.filter(tick=-1).select("agent_id", "claim", "position")
+    pairs = read.filter(pl.col("agent_id").ne_missing(pl.col("author_id"))).join(firsts, on=["agent_id", "claim"])
+    varied = (pl.col("side").n_unique() > 1) & (pl.col("position").n_unique() > 1)
+    found = pairs.group_by("claim").agg(value=pl.when(varied).then(pl.corr("side", "position")), n=pl.len())
+    return {claim: {"metric": "echo", "value": value, "n": n} for claim, value, n in found.iter_rows()}
+
+
+def believers(beliefs: pl.LazyFrame) -> pl.LazyFrame:
+    """Return the table `believers`."""
+    convinced = beliefs.filter(pl.col("position") > BELIEVES_ABOVE).sort("tick", maintain_order=True)
+    found = convinced.unique(_HOLDER, keep="first", maintain_order=True).drop("position").collect()
+    generations: dict[tuple[str, int, str, str], int] = {}
+    for arm, seed, claim, agent, cause, source in found.select(*_HOLDER, "cause", "author_id").iter_rows():
+        generations[arm, seed, claim, agent] = (
+            0 if cause == "start" else generations.get((arm, seed, claim, source), 0) + 1
+        )
+    traced = found.with_columns(generation=pl.Series(list(generations.values()), dtype=pl.Int64)).lazy()
+    ends = beliefs.filter(cause="end").select(*_HOLDER, "position")
+    ended = traced.join(ends, on=_HOLDER, how="left", maintain_order="left").sort(*RUN, maintain_order=True)
+    return BELIEVERS.conform(ended)
+
+
+def belief_headline(scenario: ForumScenario) -> Iterator[str]:
+    """Name the spread of a rumour, or else the mean and the spread of positions. Feeds act on the spread."""
+    feeds_alone = {step.kind for arm in scenario.arms.values() for step in arm.interventions} == {"feed"}
+    of_a_debate = ("belief_sd", "echo") if feeds_alone else ("belief", "belief_sd")
+    for name, claim in scenario.claims.items():
+        kinds = ("believes", "aware", "repeated") if claim.start.aware < 1 else of_a_debate
+        yield from (f"{prefix}{kind}_{name}" for prefix in ("diff_", "") for kind in kinds)
+
+
+def belief_notes(scenario: ForumScenario, beliefs: pl.LazyFrame) -> Iterator[str]:
+    """Say where the results on beliefs come from, and which claims nobody was moved on."""
+    if not scenario.claims:
+        return
+    if scenario.mind.beliefs == "model":
+        yield f"Beliefs come from the model {_instrument(scenario)}, asked in private, and not from people."
+        if scenario.models["writer"].provider == "local":
+            yield "A small model may answer near 50 whatever position it was told, which looks like consensus."
+    else:
+        rule, steps = scenario.forum.persuasion, [step for arm in scenario.arms.values() for step in arm.interventions]
+        assumed = {
+            "strength": True,
+            "credulity": any(claim.start.aware < 1 for claim in scenario.claims.values()),
+            "label_effect": any(step.note for step in steps),
+            "prebunk_effect": any(step.prebunk for step in steps),
+        }
+        listed = ", ".join(f"{key} {getattr(rule, key):g}" for key, used in assumed.items() if used)
+        yield (
+            "Beliefs come from the fitted rule and not from a model: no text's wording moved one. "
+            f"The results follow from the rule's assumed keys under forum.persuasion ({listed})."
+        )
+        if scenario.noise and scenario.noise.measure == "opinion":
+            yield "The audit's trials do not use that rule: they ask the model itself."
+    moved = beliefs.filter(cause="read").select("claim").unique().collect()["claim"]
+    if unmoved := [name for name in scenario.claims if name not in moved]:
+        yield (
+            f"Reading moved nobody on {', '.join(map(repr, unmoved)):.200}. A claim needs a topic or a planted post "
+            "that names it under `claim`, and enough ticks for agents to read what argues a side."
+        )
+
+
+def _instrument(scenario: ForumScenario) -> str:
+    return "fitted rule" if scenario.mind.beliefs == "fitted" else scenario.models["writer"].name
+
+
+_of_a_seed = partial(Definition, interval=OVER_SEEDS)
+
+DEFINITIONS = (
+    _of_a_seed(
+        "belief_NAME",
+        "Mean position on 'NAME'",
+        "The mean position of the agents who have met the claim, from 0 (against) to 100 (for).",
+        POSITION,
+        "agents with a position",
+    ),
+    _of_a_seed(
+        "belief_sd_NAME",
+        "Spread of positions on 'NAME'",
+        "The standard deviation of those positions: 0 is consensus, and 50 is two equal camps at the extremes.",
+        POSITION_GAP,
+        "agents with a position",
+    ),
+    _of_a_seed(
+        "aware_NAME", "Share who have met 'NAME'", "The share of all agents who have a position on it.", SHARE, "agents"
+    ),
+    _of_a_seed(
+        "believes_NAME",
+        "Share who believe 'NAME'",
+        "The share of all agents whose position on it is above 55.",
+        SHARE,
+        "agents",
+    ),
+    _of_a_seed(
+        "repeated_NAME",
+        "Share who have repeated 'NAME'",
+        "The share of all agents who have so far written a post or a comment on it while they believed it.",
+        SHARE,
+        "agents",
+    ),
+    _of_a_seed(
+        "echo_NAME",
+        "Echo chamber on 'NAME'",
+        "The correlation, over what agents read, of an item's side with its reader's starting position. At 0, "
+        "everybody hears the same mix, and at 1 only their own side.",
+        CORRELATION,
+        "pairs of a reader and an item",
+        effect=True,
+    ),
+)

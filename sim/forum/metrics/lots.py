@@ -1,0 +1,182 @@
+"""Compares what `lots` treated with what they left alone, inside one arm. The observations are the lots' units.
+
+Effects inside one arm: the mean of the threads, items or agents that `lots` treated, less that of the others.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from agents.settings.instruments import NO, YES
+from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
+from sim.analysis.metric import POSITION_GAP, SHARE_GAP, Definition, Unit, count, gap
+from storage.schemas.codes import CODES
+from storage.schemas.forum import ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, SURVEYS, VOTES
+from storage.schemas.run import METRICS
+from storage.tables import Row, Table
+
+_RUN = ("arm", "seed")
+_KEYS = {"thread": ("post_id",), "item": ("post_id", "comment_id"), "agent": ("agent_id",)}
+_Outcome = tuple[str, pl.LazyFrame, bool]
+"""A name, rows with a `value`, and whether a unit's values are added up or else averaged."""
+
+
+def lot_effects(tables: Mapping[Table, pl.LazyFrame], newcomers: Sequence[str]) -> pl.DataFrame:
+    """Return rows of `metrics`: each outcome's mean among the treated less that among their controls."""
+    assigned, rows = tables[ASSIGNMENTS].collect(), []
+    for (arm, name, unit), units in assigned.group_by("arm", "lots", "unit", maintain_order=True):
+        several = assigned.filter(arm=arm)["lots"].n_unique() > 1
+        labels = {"arm": arm} | ({"group_by": "lots", "group": name} if several else {})
+        for outcome, events, summed in _outcomes(tables, unit, newcomers):
+            values = _of_units(units, _KEYS[unit], events, summed=summed)
+            rows += [labels | {"metric": f"effect_{outcome}"} | row for row in _effects(values)]
+    return METRICS.frame(rows)
+
+
+def _outcomes(tables: Mapping[Table, pl.LazyFrame], unit: str, newcomers: Sequence[str]) -> Iterator[_Outcome]:
+    yield from _inner_outcomes(tables) if unit == "agent" else ()
+    own = tables[COMMENTS].filter(origin="agent").drop("text").with_columns(agent_id="author_id", written="comment_id")
+    own = (own.with_columns(comment_id="parent_id") if unit == "item" else own).collect().lazy()
+    codes = tables.get(CODES, CODES.frame().lazy()).select(*_RUN, "code", "label", written="comment_id").collect()
+    writers = {"newcomer_": own.filter(pl.col("agent_id").is_in(newcomers))} if newcomers else {}
+    for whose, comments in {**writers, "": own}.items():
+        for name, code, label in _coded_outcomes(codes):
+            coded = comments.join(codes.lazy().filter(code=code), on=[*_RUN, "written"])
+            yield f"{whose}code_{name}", coded.with_columns(value=pl.col("label") == label), False
+        yield f"{whose}comments", comments.with_columns(value=1), True
+        yield f"{whose}polarity", comments.with_columns(value="polarity_score"), False
+    if unit != "agent":
+        yield "votes", tables[VOTES].filter(pl.col("agent_id").str.starts_with("a")), True
+        read = tables[EXPOSURES].filter(pl.col("via") == "opened" if unit == "thread" else pl.col("via") != "feed")
+        yield "readings", read.with_columns(value=1), True
+
+
+def _coded_outcomes(codes: pl.DataFrame) -> Iterator[tuple[str, str, str]]:
+    """Yield each metric's name, with the code and the label that it counts."""
+    for code, labels in codes.group_by("code").agg(pl.col("label").drop_nulls().unique().sort()).sort("code").rows():
+        if set(labels) <= {YES, NO}:
+            yield code, code, YES
+        else:
+            yield from ((f"{code}={label}", code, label) for label in labels)
+
+
+def _inner_outcomes(tables: Mapping[Table, pl.LazyFrame]) -> Iterator[_Outcome]:
+    """Yield what agents believe at the end, and what they answered when they were last asked."""
+    held = tables[BELIEFS].filter(cause="end").with_columns(value="position").collect()
+    for (claim,), rows in held.sort("claim").group_by("claim", maintain_order=True):
+        yield f"belief_{claim}", rows.lazy(), False
+    asked = tables[SURVEYS].filter(pl.col("tick") == pl.max("tick").over("question"), kind="likert").collect()
+    for (question,), rows in asked.sort("question").group_by("question", maintain_order=True):
+        yield f"survey_{question}", rows.lazy(), False
+
+
+def _of_units(units: pl.DataFrame, keys: Sequence[str], events: pl.LazyFrame, *, summed: bool) -> pl.DataFrame:
+    """Return each unit's outcome, from the tick of its lot on."""
+    on, value = [*_RUN, *keys], pl.col("value").cast(pl.Float64)
+    since = events.join(units.lazy().select(*on, since="tick"), on=on, nulls_equal=True)
+    found = since.filter(pl.col("tick") >= pl.col("since")).group_by(on).agg(value.sum() if summed else value.mean())
+    joined = units.join(found.collect(), on=on, how="left", nulls_equal=True, maintain_order="left")
+    return joined.select("seed", "treated", (value.fill_null(0) if summed else value).round(10)).drop_nulls("value")
+
+
+def _effects(values: pl.DataFrame) -> Iterator[Row]:
+    """Yield the effect over all seeds, and then that of each. With few seeds, the interval rests on the lots alone.
+
+    A seed counts if it has two treated units with an outcome, and two controls.
+    """
+    samples = {
+        seed: [units.filter(treated=treated)["value"].to_numpy() for treated in (True, False)]
+        for (seed,), units in values.sort("seed", maintain_order=True).group_by("seed", maintain_order=True)
+    }
+    samples = {seed: pair for seed, pair in samples.items() if min(map(len, pair)) > 1}
+    by_seed = {seed: welch([pair]) for seed, pair in samples.items()}
+    if len(by_seed) >= LEAST_CLUSTERS:
+        yield vars(mean_over_seeds(pl.Series([effect.value for effect in by_seed.values()]))) | {"n": len(values)}
+    elif by_seed:
+        yield vars(welch(list(samples.values())))
+    yield from ({"seed": seed, **vars(effect)} for seed, effect in by_seed.items())
+
+
+def welch(pairs: Sequence[Sequence[np.ndarray]]) -> Estimate:
+    """Return the mean, over experiments, of the treated units' mean less the controls', with Welch's interval."""
+    effect = float(np.mean([treated.mean() - controls.mean() for treated, controls in pairs]).round(10)) + 0.0
+    groups = [group for pair in pairs for group in pair]
+    sizes = np.array([len(group) for group in groups])
+    variances = np.array([group.var(ddof=1) / len(group) for group in groups])
+    if min(sizes[::2].sum(), sizes[1::2].sum()) < LEAST_CLUSTERS or not variances.any():
+        return Estimate(effect, n=int(sizes.sum()))
+    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+    margin = float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()) / len(pairs))
+    return Estimate(effect, effect - margin, effect + margin, int(sizes.sum()))
+
+
+_effect = partial(
+    Definition,
+    counts="threads, items or agents",
+    interval="Student's t over seeds from five seeds up, and else Welch's t over the units of the lots",
+    effect=True,
+)
+
+_OF_COMMENTS = (
+    _effect(
+        "effect_comments",
+        "Effect on comments",
+        "How many more comments by agents a treated thread or item got, or a treated agent wrote, than a control.",
+        count("comments"),
+    ),
+    _effect(
+        "effect_polarity",
+        "Effect on polarity",
+        "How much higher the mean polarity of agents' comments is for a treated unit than for a control. Units "
+        "without a comment are left out.",
+        gap(-1, 1),
+    ),
+    _effect(
+        "effect_code_NAME",
+        "Effect on the code NAME",
+        "How much larger the share of agents' comments with the code NAME is for a treated unit than for a control. "
+        "Units without a comment are left out.",
+        SHARE_GAP,
+    ),
+)
+
+DEFINITIONS = (
+    *_OF_COMMENTS,
+    *(
+        replace(
+            every,
+            name=every.name.replace("effect_", "effect_newcomer_"),
+            title=f"{every.title}, among newcomers",
+            meaning=f"As `{every.name}`, for the comments of newcomers alone.",
+        )
+        for every in _OF_COMMENTS
+    ),
+    _effect(
+        "effect_votes",
+        "Effect on votes",
+        "How much higher the agents' upvotes less downvotes are for a treated item, or in a treated thread.",
+        count("votes"),
+    ),
+    _effect(
+        "effect_readings",
+        "Effect on readings",
+        "How many more times agents opened a treated thread, or read a treated item, than a control.",
+        count("readings"),
+    ),
+    _effect(
+        "effect_belief_NAME",
+        "Effect on belief in NAME",
+        "How much higher the treated agents' final position on NAME is than their controls', among those who have one.",
+        POSITION_GAP,
+    ),
+    _effect(
+        "effect_survey_NAME",
+        "Effect on the answer to NAME",
+        "How much higher the treated agents' last answer to the Likert question NAME is than their controls'.",
+        Unit("steps of the question's scale", " steps", decimals=2),
+    ),
+)

@@ -1,0 +1,276 @@
+"""The `fitted` policy: who visits, and what they read, vote on and answer, by their community's habits.
+
+The forum as one tick's readers find it. What many of them share is worked out once.
+"""
+
+from bisect import bisect, bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, islice
+from operator import attrgetter
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from agents.draws import uniforms
+from agents.persona.cast import Cast, agent_id
+from sim.forum.people.activity import Activity, DailyActivity
+from sim.forum.people.habits import RECENT, Habits, Numbers, position_bias, reply_kind, thread_features
+from sim.forum.people.visit import Ballot, Visit
+from sim.forum.settings import ForumSettings
+from sim.forum.site.feeds import (
+    SAME_FOR_ALL,
+    Interests,
+    Positions,
+    Ranking,
+    Reader,
+    comment_order,
+    hot,
+    interest,
+    ranked,
+)
+from sim.forum.site.ties import Ties, is_agent, lot
+from sim.forum.site.timeline import Clock
+from sim.forum.site.world import Comment, Forum, Thread, leaning_of, wording
+
+Option = TypeVar("Option")
+_ON_TOP = 2
+
+
+@dataclass(frozen=True)
+class Menu(Generic[Option]):
+    """Options, and the running total of their weights."""
+
+    options: Sequence[Option]
+    cumulative: Sequence[float]
+
+    def place(self, chance: float) -> int:
+        """Turn a uniform draw into an option's place."""
+        return bisect(self.cumulative, chance * self.cumulative[-1], hi=len(self.cumulative) - 1)
+
+
+@dataclass(frozen=True)
+class Page:
+    """A thread's page: the comments on top, which every reader sees, and what draws a reply (None is the post)."""
+
+    top: Sequence[Comment]
+    menu: Menu[Comment | None]
+
+
+class FeedDisplay(NamedTuple):
+    """How the site shows things to a reader in a tick."""
+
+    feed: str
+    ranking: Ranking
+    scores_shown: bool
+
+
+class Screens:
+    """One tick's feeds and pages."""
+
+    def __init__(
+        self,
+        forum: Forum,
+        ties: Ties,
+        habits: Habits,
+        interests: Interests,
+        display: Callable[[str], FeedDisplay],
+        positions: Positions,
+        feed_size: int,
+        now: int,
+    ) -> None:
+        self.forum = forum
+        self.ties = ties
+        self.display = display
+        self._positions = positions
+        self._habits = habits
+        self._interests = interests
+        self._feed_size = feed_size
+        self._now = now
+        self._live = [thread for thread in forum.threads.values() if not thread.removed]
+        self._appeal = self._appeals()
+        self._feeds: dict[tuple[Ranking, frozenset[str]], Menu[Thread]] = {}
+        self._menus: dict[Thread, Menu[Comment | None]] = {}
+        self._pages: dict[tuple[Thread, str, str | None], Page] = {}
+
+    def feed(self, agent: str, display: FeedDisplay) -> Menu[Thread]:
+        """Return an agent's feed, weighted by each thread's appeal and its place."""
+        outside, mutes = self.ties.outside(agent), self.ties.mutes(agent)
+        if mutes or display.feed not in SAME_FOR_ALL:
+            return self._feed(display.ranking, agent, outside, mutes)
+        return self._shared(display.ranking, outside)
+
+    def front_appeal(self) -> float:
+        """Return the total weight of the whole forum's `hot` feed."""
+        return self._shared(hot, frozenset()).cumulative[-1] if self._live else 0
+
+    def page(self, thread: Thread, agent: str, feed: str) -> Page:
+        """Return a thread's page. The feed decides which comments are on top: under most, the highest scores."""
+        personal = thread.claim and feed in ("agreeing", "opposing")
+        leaning = leaning_of(self._positions(agent, thread.claim or "")) if personal else None
+        if (key := (thread, feed, leaning)) not in self._pages:
+            menu = self._menu(thread)
+            top = sorted(filter(None, menu.options), key=comment_order(feed, leaning), reverse=True)[:_ON_TOP]
+            self._pages[key] = Page(top, menu)
+        return self._pages[key]
+
+    def _menu(self, thread: Thread) -> Menu[Comment | None]:
+        if thread not in self._menus:
+            comments = [comment for comment in thread.page if not comment.removed]
+            appeals = self._habits.reply_appeals.of(thread, comments, self._now)
+            self._menus[thread] = Menu([None, *comments], list(accumulate(appeals)))
+        return self._menus[thread]
+
+    def _shared(self, ranking: Ranking, outside: frozenset[str]) -> Menu[Thread]:
+        if (ranking, outside) not in self._feeds:
+            self._feeds[ranking, outside] = self._feed(ranking, "a0", outside, ())
+        return self._feeds[ranking, outside]
+
+    def _feed(self, ranking: Ranking, agent: str, outside: Collection[str], mutes: Collection[str]) -> Menu[Thread]:
+        if ranking is interest:
+            threads = self._interests.ranked(agent, self._newest_first, self._fits)
+        else:
+            reader = Reader(agent, self.ties.follows(agent), self._now, self._interests, self._positions)
+            threads = iter(ranked(self._live, ranking, reader))
+        shown = list(
+            islice((t for t in threads if t.community not in outside and t.author_id not in mutes), self._feed_size)
+        )
+        return Menu(shown, (position_bias(len(shown)) * [self._appeal[thread] for thread in shown]).cumsum().tolist())
+
+    @cached_property
+    def _newest_first(self) -> list[Thread]:
+        return sorted(self._live, key=attrgetter("created_at", "post_id"), reverse=True)
+
+    @cached_property
+    def _fits(self) -> list[Sequence[float]]:
+        return [self._interests.fit(wording(thread)) for thread in self._newest_first]
+
+    def _appeals(self) -> dict[Thread, float]:
+        if not self._live:
+            return {}
+        since, created = self._now - RECENT, attrgetter("created_at")
+        facts = [(t.created_at, len(t.comments), bisect_left(t.comments, since, key=created)) for t in self._live]
+        posted, comments, earlier = np.array(facts).T
+        own = np.array([self._habits.appeals.get(thread.post_id, 0) for thread in self._live])
+        appeal = self._habits.opening.appeal(thread_features(self._now - posted, own, comments - earlier))
+        return dict(zip(self._live, appeal.tolist(), strict=True))
+
+
+class _Chances(NamedTuple):
+    """A visit always takes the same draws, so that arms differ only where their forums do."""
+
+    moment: float
+    opened: float
+    writes: float
+    posts: float
+    parent: float
+    read: float
+    read_too: float
+    on_post: float
+    target: float
+    direction: float
+    tie: float
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """A community's habits, at work in a forum."""
+
+    habits: Habits
+    settings: ForumSettings
+    clock: Clock
+    write_share: float
+    """The share of unprompted visits that write."""
+    prompted: bool = False
+    """Whether replies bring agents back. Where the activity is given, they wait for their next turn."""
+    keenness: Numbers | None = None
+    """Each agent's factor on the chance that it answers a reply, where its activity is fitted."""
+
+    def answers(self, agent: str, reply: Comment, seed: int) -> bool:
+        """Say whether a reply is one that its addressee will answer."""
+        chance = self.habits.answer_chances.get(reply_kind(reply.depth, reply.position), self.habits.answer_share)
+        keenness = 1 if self.keenness is None else float(self.keenness[int(agent[1:])])
+        return lot(seed, reply.comment_id, "answered") < chance * keenness
+
+    def answer_tick(self, reply: Comment, seed: int) -> int:
+        """Return the tick in which the addressee of a reply comes back."""
+        delays = self.habits.answer_delays
+        return self.clock.tick(reply.created_at + delays[int(lot(seed, reply.comment_id, "delay") * len(delays))])
+
+    def visit(self, agent: str, seed: int, tick: int, screens: Screens, called_by: Comment | None) -> Visit:
+        """Decide a visit. `called_by` is the reply that brought the agent back, if one did."""
+        mutes = screens.ties.mutes(agent)
+        chances = _Chances._make(uniforms(len(_Chances._fields), seed, agent, tick, "visit"))
+        inbox = [reply for reply in screens.forum.take_inbox(agent) if reply.author_id not in mutes]
+        if called_by and called_by not in inbox:
+            inbox.insert(0, called_by)
+        moment = self.clock.time(tick) + 1 + int(chances.moment * (self.clock.step - 1))
+        display = screens.display(agent)
+        visit = Visit(agent, moment, (), inbox, scores_shown=display.scores_shown)
+        reply = called_by if self.prompted else next((r for r in inbox if self.answers(agent, r, seed)), None)
+        if called_by or chances.writes < self.write_share:
+            visit.writes = "post" if not reply and chances.posts < self.settings.post_rate else "comment"
+        if reply:
+            visit.thread = screens.forum.threads[reply.post_id]
+        elif (feed := screens.feed(agent, display)).options:
+            visit.feed = feed.options[: feed.place(chances.opened) + 1]
+            visit.thread = visit.feed[-1]
+        else:
+            visit.writes = "post" if visit.writes and self.settings.post_rate else None
+            return visit
+        self._read(visit, screens.page(visit.thread, agent, display.feed), chances, reply, mutes)
+        self._aim_vote(visit, visit.thread, chances)
+        if visit.thread.stickies:
+            visit.comments = [*(sticky for sticky in visit.thread.stickies if not sticky.removed), *visit.comments]
+        return visit
+
+    def _read(self, visit: Visit, page: Page, chances: _Chances, reply: Comment | None, mutes: Collection[str]) -> None:
+        """Read the comments on top, and up to three that catch the eye. The first of those is the one to answer."""
+        caught = [page.menu.options[page.menu.place(c)] for c in (chances.parent, chances.read, chances.read_too)]
+        visit.comments = [c for c in dict.fromkeys([*page.top, *caught]) if c and c.author_id not in mutes]
+        if reply or (caught[0] in visit.comments and caught[0] and caught[0].author_id != visit.agent_id):
+            visit.parent = reply or caught[0]
+
+    def _aim_vote(self, visit: Visit, thread: Thread, chances: _Chances) -> None:
+        if chances.on_post >= self.habits.post_vote_share:
+            if not visit.comments:
+                return
+            visit.target = visit.comments[int(chances.target * len(visit.comments))]
+        lead = (visit.target or thread).score - 1 if visit.scores_shown else 0
+        visit.ballot = Ballot(chances.direction, chances.tie, lead)
+
+
+class Visitors:
+    """An agent takes at most one turn in a tick, so a second reply that it owes waits for the next."""
+
+    def __init__(self, activity: Activity | DailyActivity, policy: Policy, cast: Cast, forum: Forum, seed: int) -> None:
+        self._activity = activity
+        self._policy = policy
+        self._cast = cast
+        self._forum = forum
+        self._seed = seed
+        self._owed: defaultdict[int, list[tuple[str, Comment]]] = defaultdict(list)
+
+    def visits(self, tick: int, screens: Screens) -> list[Visit]:
+        """Return a tick's visits, in the order in which they are resolved."""
+        active = self._activity.active(self._seed, tick, screens.front_appeal)
+        coming: dict[str, Comment | None] = dict.fromkeys(map(agent_id, active))
+        for agent, reply in self._owed.pop(tick, ()):
+            if coming.get(agent):
+                self._owed[tick + 1].append((agent, reply))
+            elif self._forum.shows(reply) and reply.author_id not in screens.ties.mutes(agent):
+                coming[agent] = reply
+        visits = (
+            self._policy.visit(agent, self._seed, tick, screens, reply)
+            for agent, reply in coming.items()
+            if agent not in self._forum.banned
+        )
+        return sorted((visit for visit in visits if visit.thread or visit.writes), key=lambda visit: visit.moment)
+
+    def notify(self, comment: Comment, next_tick: int) -> None:
+        """Note when the addressee of a new comment will be back to answer it, if ever."""
+        policy, agent = self._policy, self._forum.addressee(comment)
+        if policy.prompted and agent and is_agent(self._cast, agent) and policy.answers(agent, comment, self._seed):
+            self._owed[max(next_tick, policy.answer_tick(comment, self._seed))].append((agent, comment))

@@ -1,0 +1,185 @@
+"""The `forum` section, with its topics and the numbers of the fitted rule."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+)
+
+from agents.settings.claims import Argued
+from storage.config.base import Count, InputPath, OneOrMore, Positive, Settings, Share, Text, Whole
+from storage.files import replacing
+from storage.inputs.encodings import read_text
+
+_Uncertain = Annotated[Share, Field(gt=0, lt=1)]
+
+
+class PersuasionSettings(Settings):
+    """How reading moves a belief under `mind.beliefs: fitted`, and how beliefs act under either form."""
+
+    movable: Share = 0.99
+    """The share of agents that arguments can move at all. Fitted to study 2 of Hackenburg et al. (2025)."""
+    firmness: Share = 0.36
+    """How much of that share is lost among those who are wholly sure of the other side. Fitted to the same."""
+    reach: Share = 0.26
+    """How much of the way to a message's side the movable go, on average, once fully persuaded. Fitted to the same."""
+    first_message: Share = 0.93
+    """How much of that the first persuasive message achieves. Fitted to the dialogues of Moore et al. (2026)."""
+    left_after_month: Share = 0.43
+    """How much of a move is left after 30 days. The middle of the 36 to 50% of Hackenburg et al. (2025)."""
+    strength: Annotated[float, Field(ge=0, le=4)] = 0.25
+    """What a post or a comment is worth, where a message written to persuade is worth 1. Assumed."""
+    credulity: Share = 0.5
+    """How much of the way to an item's side an agent goes when it meets a claim for the first time. Assumed."""
+    label_effect: Share = 0.3
+    """How much of its pull an item loses while it bears a moderator's note. Assumed."""
+    prebunk_effect: Share = 0.3
+    """How much of its pull an item loses on a reader who was warned against its side. Assumed."""
+    upvotes_agreeing: _Uncertain = 0.9
+    """The share of votes that are up, on an item whose side is the voter's own position. Fitted to votes on Polis."""
+    upvotes_opposed: _Uncertain = 0.11
+    """The same, on an item whose side is 100 points away."""
+
+
+_NOT_LINES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+
+
+def write_topics(path: Path, topics: Sequence[str], remark: str) -> None:
+    """Write a topics file, all or nothing, under a line of comment."""
+    with replacing(path) as scratch:
+        scratch.write_text("\n".join([f"# {remark}", *topics, ""]), encoding="utf-8")
+
+
+def _lines(path: Path) -> list[str]:
+    if path.is_dir() or path.suffix.lower() in _NOT_LINES:
+        raise ValueError(f"should be a text file with one topic a line. `threadsim topics {path.name}` writes one")
+    lines = [line for line in read_text(path).splitlines() if line.split()[:1] not in ([], ["#"])]
+    if not lines:
+        raise ValueError(f"{path} holds no topic. Write one on each line")
+    return lines
+
+
+def _topics(given: Any, info: ValidationInfo) -> Any:
+    if isinstance(given, str | Path):
+        try:
+            given = _lines(TypeAdapter(InputPath).validate_python(given, context=info.context))
+        except ValidationError as error:
+            raise ValueError(error.errors()[0]["ctx"]["error"]) from None
+    if not (isinstance(given, list | tuple) and all(isinstance(topic, str) and topic.strip() for topic in given)):
+        raise ValueError("should be a text file, or a list of sentences. Put one that has a colon in quotes")
+    return list(dict.fromkeys(" ".join(topic.split()) for topic in given))
+
+
+Topics: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_topics)]
+"""A file is read at once, so that the run keeps the topics themselves."""
+
+
+class Topic(Argued):
+    """An opening post that is more than a sentence."""
+
+    title: Text
+    """Its title."""
+    text: Text | None = None
+    """Its body."""
+
+
+def _forum_topics(given: Any, info: ValidationInfo) -> Any:
+    """Make a sentence the title of a topic. One with a colon, which YAML reads as a key, is refused as a sentence."""
+    listed = given if isinstance(given, list | tuple) else _topics(given, info)
+    topics = [
+        topic
+        if isinstance(topic, Topic) or (isinstance(topic, dict) and topic.keys() & Topic.model_fields.keys())
+        else {"title": _topics([topic], info)[0]}
+        for topic in listed
+    ]
+    return [topic for place, topic in enumerate(topics) if topic not in topics[:place]]
+
+
+ForumTopics: TypeAlias = Annotated[
+    tuple[Topic, ...], BeforeValidator(_forum_topics, json_schema_input_type=list[str | Topic] | Path)
+]
+
+
+MOST_TICKS = 1_000_000
+
+
+def _in_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _ticks(given: Any) -> Any:
+    if given != "all" and (type(given) is not int or not 1 <= given <= MOST_TICKS):
+        raise ValueError(f"should be a whole number from 1 up to {MOST_TICKS:,}, or `all`, not {given!r:.60}")
+    return given
+
+
+class Group(Settings):
+    """Some of the agents: those that meet every key given. With no key, all of them."""
+
+    agents: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Agents by id, such as `a3`."""
+    traits: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Values of the `agents` table's `traits` that each must have, such as `tone=critical`."""
+    share: Share = 1
+    """A share of them, by a lot that is the same in every arm of a seed."""
+
+
+class Community(Settings):
+    """One community of the forum."""
+
+    topics: ForumTopics = ()
+    """Its opening posts, as in `forum.topics`."""
+    members: Group = Group()
+    """Whose feeds show it."""
+    rules: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Its own rules, which writers are shown after `forum.rules`."""
+
+
+class ForumSettings(Settings):
+    """The simulated forum."""
+
+    ticks: Annotated[int | Literal["all"], BeforeValidator(_ticks)] = 48
+    """How many steps of time to run, up to a million. `all` runs to the corpus's last post."""
+    tick_minutes: Annotated[Positive, Field(ge=0.01, le=10_080)] = 5
+    """The length of a tick. Agents of one tick cannot see each other, so keep it short."""
+    start: Annotated[datetime, AfterValidator(_in_utc)] | None = None
+    """When the forum opens, in UTC. Default: halfway between the corpus's first and last post."""
+    live_hours: Annotated[Positive, Field(le=100_000)] = 24
+    """How long a thread stays open."""
+    text: bool = True
+    """With `false`, comments have no text and no model is called: the structure alone, in seconds."""
+    topics: ForumTopics = ()
+    """Opening posts, as sentences or a text file with one a line. Each is posted again when its thread closes."""
+    communities: dict[str, Community] = {}
+    """Communities by name. A corpus's own need no entry: its authors belong where they wrote."""
+    rules: Annotated[tuple[str, ...], OneOrMore] = ()
+    """The forum's rules, as sentences, which writers are shown. Nothing enforces them but an arm's moderators."""
+    activity: Share | None = None
+    """The mean share of agents that take a turn in a tick. Default: fitted to the corpus, else 0.05."""
+    comment_rate: Share | None = None
+    """The share of turns that write. Default: fitted to the corpus, else 0.3."""
+    post_rate: Share = 0
+    """The share of writing turns that start a thread, where the policy is `fitted`."""
+    newcomers: bool | None = None
+    """Whether strangers arrive at the corpus's rate. Default: yes, unless `activity` or `population.size` is set."""
+    feed: str = "hot"
+    """The ranking: `hot`, `new`, `top`, `best`, `controversial`, `interest`, `follows`, or one from `plugins`."""
+    feed_size: Count = 100
+    """How many posts an agent can scroll through."""
+    social_influence: Annotated[float, Field(ge=-10, le=10)] = 0
+    """How far a visible score sways a vote, in log-odds for each doubling. Assumed, since a corpus has no voters."""
+    follow_rate: Share = 0.05
+    """The share of upvotes after which the voter follows the author, where the policy is `fitted`. Assumed."""
+    mute_rate: Share = 0
+    """The share of downvotes after which the voter mutes the author, where the policy is `fitted`. Assumed."""
+    remembered: Annotated[Whole, Field(le=50)] = 2
+    """How many of its own latest comments an agent is reminded of when it writes."""
+    persuasion: PersuasionSettings = PersuasionSettings()

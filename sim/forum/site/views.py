@@ -1,0 +1,106 @@
+"""What an agent is shown of a thread."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from agents.prose import sentences
+from agents.view import LONGEST_CHAIN, Line, Uncut, View, handle, joined_uncut
+from sim.forum.site.world import Comment, Item, Thread
+
+_BESIDE = 2
+_TITLES = 3
+
+
+class Glimpse(NamedTuple):
+    """An item, with all of it that can change later, as it was when it was seen."""
+
+    item: Item
+    notes: tuple[str, ...]
+    removed: bool
+    score: int
+
+    @classmethod
+    def of(cls, item: Item) -> Self:
+        """See an item now."""
+        return cls(item, item.notes, item.removed, item.score)
+
+    @property
+    def text(self) -> str:
+        """A post's body or a comment, as the reader found it."""
+        item = self.item
+        if self.removed:
+            return "[removed]"
+        text = item.text or ("[deleted]" if isinstance(item, Comment) else "")
+        text = Uncut(text) if text and item.origin == "planted" else text
+        return joined_uncut(Uncut(f"[Moderator's note: {' '.join(self.notes)}]"), text, " ") if self.notes else text
+
+
+def shown_text(item: Item) -> str:
+    """Return a post's body or a comment as readers find it now."""
+    return Glimpse.of(item).text
+
+
+def shown_title(thread: Thread) -> str:
+    """Return a post's title."""
+    return Uncut(thread.title) if thread.origin == "planted" else thread.title or "[deleted]"
+
+
+def shown_name(item: Item, reader: str) -> str:
+    """Return what a reader knows an item's author as."""
+    return (
+        "You" if item.author_id == reader else item.signed or handle(item.author_id or item.comment_id or item.post_id)
+    )
+
+
+class ThreadSight(NamedTuple):
+    """A thread as one who writes in it sees it: the post, a few other comments, and the chain down to the parent."""
+
+    thread: Thread
+    post: Glimpse
+    comments: Sequence[Glimpse]
+    answers_comment: bool
+    reader: str
+    scores: bool
+
+    @classmethod
+    def of(cls, thread: Thread, parent: Comment | None, shown: Sequence[Comment], reader: str, *, scores: bool) -> Self:
+        """See a thread now. No text is read."""
+        chain = parent.chain(LONGEST_CHAIN) if parent else []
+        beside = [comment for comment in shown if comment not in chain][:_BESIDE]
+        return cls(thread, Glimpse.of(thread), [Glimpse.of(c) for c in beside + chain], bool(parent), reader, scores)
+
+    def view(self) -> View:
+        """Fill the texts in."""
+        lines = tuple(Line(self._speaker(c.item), c.text, score=self._score(c)) for c in self.comments)
+        parent, poster = lines[-1] if self.answers_comment else None, shown_name(self.thread, self.reader)
+        title = shown_title(self.thread)
+        return View(title, self.post.text, lines, parent, poster=poster, score=self._score(self.post))
+
+    def answered(self) -> str:
+        """Return the text that is answered, for instruments. A moderator's note would tell them the arm."""
+        text = (self.comments[-1] if self.answers_comment else self.post)._replace(notes=()).text
+        return text if self.answers_comment else f"{shown_title(self.thread)}\n{text}".strip()
+
+    def _speaker(self, item: Item) -> str:
+        name = shown_name(item, self.reader)
+        return f"{name} (OP)" if item.author_id and self.reader != item.author_id == self.thread.author_id else name
+
+    def _score(self, glimpse: Glimpse) -> int | None:
+        return glimpse.score if self.scores else None
+
+
+def thread_view(thread: Thread, parent: Comment | None, shown: Sequence[Comment], reader: str) -> View:
+    """Show a thread as it is now, without scores."""
+    return ThreadSight.of(thread, parent, shown, reader, scores=False).view()
+
+
+def posting_view(feed: Sequence[Thread]) -> View:
+    """Show the last few titles that the agent scrolled past, and ask for a post of its own."""
+    titles = [shown_title(thread) for thread in feed[-_TITLES:]]
+    return View(titles[-1] if titles else "", lines=tuple(Line("A", title) for title in titles[:-1]), template="post")
+
+
+def as_post(text: str | None) -> tuple[str, str | None]:
+    """Split what an agent wrote into a title, which is its first sentence, and a body."""
+    title, *body = sentences((text or "").strip()) or [""]
+    return title.strip(), "".join(body).strip() or None

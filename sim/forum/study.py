@@ -1,0 +1,204 @@
+"""Sets the forum up, runs its arms, and measures them."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import polars as pl
+
+from agents.persona.cast import agent_id
+from sim.analysis.contrasts import contrasts, first_vote_lifts, with_pooled
+from sim.analysis.intervals import LEAST_CLUSTERS
+from sim.codes.codebook import codebook_of, records_file
+from sim.engine.inputs import StudyInputs
+from sim.engine.stream import Replicate, TickStream
+from sim.engine.study import Findings, mind_notes
+from sim.engine.tasks import together
+from sim.forum.arm import ForumArm, holdback_notes
+from sim.forum.attack import ArmNoise, ForumNoise
+from sim.forum.checks import (
+    check_claim_keys,
+    check_claims,
+    check_design,
+    check_keys,
+    check_reach,
+    check_references,
+    check_room,
+    limits_of,
+)
+from sim.forum.interventions.keys import Survey
+from sim.forum.metrics import arms as measures
+from sim.forum.metrics.beliefs import belief_headline, belief_measures, belief_notes, believers
+from sim.forum.metrics.codes import check_named_codes, code_measures, code_notes
+from sim.forum.metrics.groups import label_measures, levels_of
+from sim.forum.metrics.lots import lot_effects
+from sim.forum.metrics.realism import realism
+from sim.forum.scenario import ForumScenario
+from sim.forum.setup import arms_of, set_up
+from sim.forum.site.ties import check_group
+from storage.errors import InputError
+from storage.schemas.codes import CODES
+from storage.schemas.forum import (
+    ASSIGNMENTS,
+    BELIEFS,
+    BELIEVERS,
+    COMMENTS,
+    FORUM_TABLES,
+    INTERVENTIONS,
+    NETWORK,
+    POSTS,
+    SURVEYS,
+    VOTES,
+)
+from storage.schemas.mind import MIND_TABLES
+from storage.schemas.run import AGENTS, METRICS
+from storage.schemas.trials import ROUNDS, TRIALS
+from storage.tables import Row, Table
+
+log = logging.getLogger("threadsim")
+
+_STRUCTURE = ("thread_size", "depth", "reply_delay", "author_activity")
+
+
+class ForumStudy:
+    """Arms of one seed share their draws, so they are alike until a treatment parts them."""
+
+    def __init__(self, inputs: StudyInputs[ForumScenario]) -> None:
+        self.seeds = inputs.scenario.seeds
+        self._scenario = scenario = inputs.scenario
+        check_keys(scenario)
+        check_claim_keys(scenario)
+        check_design(scenario)
+        self._codebook = codebook_of(scenario, inputs.prompts)
+        check_named_codes(scenario, self._codebook)
+        self.tables = (*FORUM_TABLES, *MIND_TABLES, TRIALS, ASSIGNMENTS, ROUNDS, *([CODES] if scenario.codes else []))
+        self._setup = set_up(inputs, self._codebook)
+        self._arms = arms_of(scenario)
+        check_references(self._setup)
+        check_reach(self._setup)
+        check_room(self._setup)
+        check_claims(self._setup)
+        self._levels = levels_of(self._setup.crowd.cast, scenario.analysis.by)
+        for limit in limits_of(scenario):
+            log.warning(limit)
+        self._noise = ForumNoise(inputs, self._setup, scenario.noise) if scenario.noise else None
+
+    @property
+    def visits(self) -> float:
+        """About how many visits all seeds and arms will have."""
+        return self._setup.activity.mean_visits * self._setup.clock.ticks * len(self._arms) * len(self._scenario.seeds)
+
+    async def run(self, replicate: Replicate) -> None:
+        """Run all arms at once, so that each fills the others' waits for the model."""
+        arms = {name: self._arm(replicate.stream(arm=name), name) for name in self._arms}
+        replicate.ask = partial(_ask, arms)
+        await together(arm.run() for arm in arms.values())
+
+    def check_askable(self, survey: Survey) -> None:
+        """Refuse a survey that `ask` cannot put."""
+        if not self._scenario.forum.text:
+            raise InputError("ask: needs text, but forum.text is false.")
+        check_group(survey.group, self._setup.crowd.cast, "ask")
+
+    def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
+        """Add up the votes, measure the arms, and compare them with each other and with the real threads."""
+        setup, control = self._setup, next(iter(self._arms))
+        posts, comments = measures.with_scores(tables[POSTS], tables[COMMENTS], tables[VOTES])
+        written, tables = tables[COMMENTS], {**tables, POSTS: posts, COMMENTS: comments}
+        attack = self._noise.conclude(tables) if self._noise else Findings({METRICS: METRICS.frame().lazy()}, ())
+        compared = self._compared(tables, control)
+        derived = {**attack.tables, POSTS: posts, COMMENTS: comments, AGENTS: setup.crowd.table().lazy()}
+        if self._scenario.claims:
+            derived[BELIEVERS] = believers(tables[BELIEFS])
+        if setup.network:
+            derived[NETWORK] = setup.network.table()
+        if setup.corpus:
+            distances, beside_real = realism(
+                setup.corpus, written.filter(arm=control), setup.clock, self._runs(control)
+            )
+            compared.append(distances)
+            derived |= beside_real
+        metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared)), self._effects(tables)])
+        defined = metrics.filter(pl.col("group_by").is_null(), pl.col("value").is_not_null())["metric"]
+        headline = [name for name in dict.fromkeys(self._headline(attack, metrics)) if name in defined]
+        notes = [
+            *attack.notes,
+            *belief_notes(self._scenario, tables[BELIEFS]),
+            *limits_of(self._scenario),
+            *self._notes(tables),
+            *(code_notes(tables[CODES], self._scenario.codes) if CODES in tables else ()),
+            *mind_notes(tables),
+        ]
+        return Findings(
+            {**derived, METRICS: metrics.lazy()}, headline, notes, attack.gate, files=records_file(self._codebook)
+        )
+
+    def _arm(self, stream: TickStream, name: str) -> ForumArm:
+        noise = ArmNoise(self._noise, stream, name) if self._noise else None
+        return ForumArm(self._setup, stream, self._arms[name], noise)
+
+    def _runs(self, *arms: str) -> pl.DataFrame:
+        return pl.DataFrame([{"arm": arm, "seed": seed} for arm in arms for seed in self._scenario.seeds])
+
+    def _compared(self, tables: Mapping[Table, pl.LazyFrame], control: str) -> list[pl.DataFrame]:
+        """Return each seed's measures of the arms, and their contrasts."""
+        # These are gone through many times, and their rows lie in many small files.
+        posts, comments = pl.collect_all([tables[POSTS].drop("title", "text"), tables[COMMENTS].drop("text")])
+        tables, scenario = {**tables, POSTS: posts.lazy(), COMMENTS: comments.lazy()}, self._scenario
+        instrument = scenario.instrument if scenario.forum.text else None
+        options = {name: q.options for s in scenario.surveys for name, q in s.questions.items() if q.choice}
+        arms = measures.arm_measures(tables, self._runs(*self._arms), self._setup.clock, instrument)
+        beliefs = belief_measures(tables, self._runs(*self._arms), self._setup)
+        per_seed = pl.concat([arms, beliefs, measures.survey_measures(tables[SURVEYS], options)])
+        if labels := {name: coder.labels for name, coder in self._codebook.coders.items()}:
+            runs, ticks = self._runs(*self._arms), self._setup.clock.ticks
+            per_seed = pl.concat([per_seed, code_measures(tables[CODES], tables[COMMENTS], labels, runs, ticks)])
+        if self._levels:
+            agents = self._setup.crowd.table()
+            per_seed = pl.concat([per_seed, label_measures(tables, agents, self._levels, per_seed, options, labels)])
+        return [per_seed, contrasts(per_seed, control), first_vote_lifts(tables, control)]
+
+    def _effects(self, tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:
+        crowd = self._setup.crowd
+        return lot_effects(tables, [*map(agent_id, range(len(crowd.cast) - len(crowd.newcomers), len(crowd.cast)))])
+
+    def _headline(self, attack: Findings, metrics: pl.DataFrame) -> Iterator[str]:
+        """Name first what the scenario is about."""
+        yield from metrics["metric"].filter(metrics["metric"].str.starts_with("effect_"))
+        if self._noise and len(self._arms) == 1:
+            yield from attack.headline
+        elif not self._scenario.arms:
+            yield from (*attack.headline, *belief_headline(self._scenario))
+        else:
+            own = metrics["metric"].filter(metrics["metric"].str.contains("^diff_(code|survey)_"))
+            yield from (*belief_headline(self._scenario), "comment_score_lift", "post_score_lift", *own)
+            yield from ("diff_planted_exposure", "planted_exposure") if self._noise else ()
+            yield from ("diff_polarisation", "diff_mean_polarity", "diff_attention_gini", *attack.headline)
+        if not (self._scenario.arms or self._noise or self._scenario.forum.text):
+            yield from (f"{kind}ks_{measure}" for measure in _STRUCTURE for kind in ("", "floor_"))
+        yield from metrics["metric"].filter(metrics["metric"].str.contains("^(code|survey)_"))
+        yield from ("comments", "mean_polarity")
+
+    def _notes(self, tables: Mapping[Table, pl.LazyFrame]) -> Iterator[str]:
+        if len(self._scenario.arms) > 1:
+            yield f"Each difference is against the arm '{next(iter(self._arms))}', in the same seed."
+            if len(self._scenario.seeds) < LEAST_CLUSTERS:
+                yield f"An interval for it needs {LEAST_CLUSTERS} seeds or more, as in `seeds: [1, 2, 3, 4, 5]`."
+        done = set(tables[INTERVENTIONS].select("arm", "intervention").unique().collect().iter_rows())
+        for name, arm in self._arms.items():
+            for place, step in enumerate(arm.interventions):
+                if step.kind not in ("feed", "hide_scores") and (name, place) not in done:
+                    yield f"In the arm '{name}', `{step.kind}` touched nothing."
+        yield from holdback_notes(self._scenario, self._arms)
+        own = tables[COMMENTS].filter(origin="agent")
+        written, lost = own.select(pl.len(), pl.col("text").null_count()).collect().row(0)
+        if lost and self._scenario.forum.text:
+            yield f"{lost:,} of {written:,} comments by agents have no text, as if deleted, since their calls failed."
+        if not written:
+            yield "No agent wrote a comment. Raise forum.ticks, forum.activity or forum.comment_rate."
+
+
+async def _ask(arms: Mapping[str, ForumArm], survey: Survey) -> list[Row]:
+    """Put a survey to every arm of a replicate that is paused between two ticks, and return its rows."""
+    answers = await together(arm.ask(survey) for arm in arms.values())
+    return [{"arm": name, **row} for name, rows in zip(arms, answers, strict=True) for row in rows]

@@ -1,1 +1,0 @@
-"""The definitions of metrics, one module for each subject."""

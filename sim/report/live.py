@@ -1,0 +1,196 @@
+"""Serves the page and its answers on loopback, and nothing else.
+
+Answers the page's questions about a run folder, whatever state that is in. It never writes there.
+"""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+import orjson
+import polars as pl
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from sim.report import blocks
+from sim.report.blocks import HOME, Address, Block
+from sim.report.contents import Answer, Section, masthead, shell, views_of
+from sim.report.reader import ON_A_SERVER, RunReader
+from sim.report.views.progress import RunningCount, RunProgress, overview
+from storage.errors import InputError
+from storage.run import Run, load_run
+from storage.run_folder import MANIFEST
+
+_CATCH_UP_SECONDS = 0.25
+_UNREADABLE = (OSError, pl.exceptions.PolarsError)
+
+
+class _PartsReader(RunReader):
+    """Reads the parts that were listed, so that all tables of one page end at the same ticks."""
+
+    def __init__(self, run: Run, files: Mapping[str, list[Path]]) -> None:
+        super().__init__(run, ON_A_SERVER)
+        self._files = files
+
+    @cached_property
+    def tables(self) -> list[str]:
+        return [name for name in self.info["tables"] if name in self._files]
+
+    def _open(self, table: str) -> pl.LazyFrame:
+        return pl.scan_parquet(sorted(self._files[table], key=str), glob=False)
+
+
+class Watcher:
+    """Follows one run folder. It is for one thread at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._tally = RunningCount()
+        self._last: tuple[object, Answer] = (None, {})
+
+    def answer(self, address: str) -> Answer:
+        """Return the masthead and the blocks at an address, and whether they may still change."""
+        with suppress(*_UNREADABLE):  # A run that finishes takes its parts away.
+            return self._answer(address)
+        self._tally = RunningCount()
+        try:
+            return self._answer(address)
+        except _UNREADABLE as error:
+            return self._remark(f"The run's files cannot be read: {error}")
+
+    def _answer(self, address: str) -> Answer:
+        if not (self._folder / MANIFEST).exists():
+            return self._remark("Waiting for the run to start.")
+        try:
+            run = load_run(self._folder)
+            return self._of_finished(run, address) if run.finished else self._of_unfinished(run, address)
+        except InputError as error:
+            return self._remark(str(error))
+
+    def _of_finished(self, run: Run, address: str) -> Answer:
+        self._tally, reader = RunningCount(), RunReader(run, ON_A_SERVER)
+        return _page(reader, views_of(reader), address)
+
+    def _of_unfinished(self, run: Run, address: str) -> Answer:
+        progress = RunProgress(self._folder)
+        if not self._tally.read.issubset(progress.parts):
+            self._tally = RunningCount()
+        self._tally.catch_up(progress.parts, _CATCH_UP_SECONDS)
+        state = (address, len(self._tally.read), run.info)
+        if state != self._last[0] or address == HOME:
+            reader = _PartsReader(run, self._tally.files)
+            first = Section("Progress", bool, lambda reader, _: overview(reader, progress, self._tally))
+            self._last = (state, _page(reader, {HOME: first, **views_of(reader)}, address))
+        return self._last[1] | {"behind": len(self._tally.read) < len(progress.parts)}
+
+    def _remark(self, words: str) -> Answer:
+        return {"name": self._folder.resolve().name, "tabs": [], "blocks": [blocks.title(words)], "changing": True}
+
+
+def _page(reader: RunReader, views: Mapping[str, Section], address: str) -> Answer:
+    try:
+        found = blocks.present(_blocks(reader, views, Address.parse(address)))
+    except InputError as error:
+        found = [blocks.title(str(error))]
+    return {**masthead(reader, views), "blocks": found, "changing": not reader.run.finished}
+
+
+def _blocks(reader: RunReader, views: Mapping[str, Section], at: Address) -> Iterable[Block | None]:
+    if at.view not in views or at.place >= len(reader.places):
+        raise InputError("This run has no such page." if reader.run.finished else "This run has no such page yet.")
+    return views[at.view].page(reader, at)
+
+
+_OWN_NAMES = ("127.0.0.1", "localhost", "[::1]")
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
+_NICENESS = 5
+
+
+def listening(port: int) -> socket.socket:
+    """Return a socket on loopback. With port 0 the system picks one.
+
+    Raises:
+        InputError: The port cannot be had.
+    """
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        cause = os.strerror(error.errno or 0).lower()
+        raise InputError(f"Cannot listen on port {port}: {cause}. Name another with --port, or leave it out.") from None
+
+
+def invitation(listener: socket.socket) -> str:
+    """Say where the page is."""
+    port = listener.getsockname()[1]
+    return (
+        f"The live page is at http://127.0.0.1:{port}/\n"
+        f"From another machine, first run: ssh -N -L {port}:127.0.0.1:{port} {socket.gethostname()}"
+    )
+
+
+@web.middleware
+async def _own_names_only(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Another site can point its own name at loopback. Any port is allowed, since a tunnel may change it."""
+    host = request.headers.get("Host", "").lower()
+    name, _, port = host.rpartition(":")
+    if (name if port.isdecimal() else host) not in _OWN_NAMES:
+        raise web.HTTPForbidden(
+            text="Open this page as 127.0.0.1 or localhost. From another machine, use an SSH tunnel."
+        )
+    return await handler(request)
+
+
+def application(folder: Path) -> web.Application:
+    """Return the server of one run folder."""
+    watcher, worker, page = Watcher(folder), ThreadPoolExecutor(1), shell().encode()
+
+    async def front(_: web.Request) -> web.Response:
+        return web.Response(body=page, content_type="text/html", charset="utf-8", headers=_HEADERS)
+
+    async def answer(request: web.Request) -> web.Response:
+        found = await asyncio.wrap_future(worker.submit(watcher.answer, request.query.get("at", HOME)))
+        return web.Response(body=orjson.dumps(found), content_type="application/json", headers=_HEADERS)
+
+    app = web.Application(middlewares=[_own_names_only])
+    app.add_routes([web.get("/", front), web.get("/page", answer)])
+    return app
+
+
+def serve(folder: Path, listener: socket.socket) -> None:
+    """Serve until Ctrl-C, at a priority that leaves the processor to the run."""
+    app = application(folder)
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
+    web.run_app(app, sock=listener, print=None, access_log=None, shutdown_timeout=1)
+
+
+@contextmanager
+def serving_beside(folder: Path, listener: socket.socket) -> Iterator[BaseProcess]:
+    """Serve from a process of its own, so that no page holds up this one's ticks. It ends when this one does."""
+    process = multiprocessing.get_context("spawn").Process(target=_serve_for_parent, args=(folder, listener))
+    with listener:
+        process.start()
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.join()
+
+
+def _serve_for_parent(folder: Path, listener: socket.socket) -> None:
+    def follow(parent: BaseProcess) -> None:
+        parent.join()
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow, args=(multiprocessing.parent_process(),), daemon=True).start()
+    serve(folder, listener)

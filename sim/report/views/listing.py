@@ -1,0 +1,134 @@
+"""A kind of item that can be listed and opened, such as threads or agents.
+
+The rows of every table, as they are stored.
+
+The words in which the report speaks of a position from 0 (against) to 100 (for).
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from agents.settings.population import BELIEVES_ABOVE
+from sim.report import blocks, wording
+from sim.report.blocks import Address, Block
+from sim.report.reader import RunReader, clipped
+from storage.errors import InputError
+
+Pages = Mapping[str, Sequence[Block | None]]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The list of one place's items, and their pages."""
+
+    name: str
+    """The items, in the plural."""
+    tables: Sequence[str]
+    """A run has the shelf if it has one of these."""
+    order: str
+    """Which items come first, in words."""
+    index: Callable[[RunReader, int], pl.LazyFrame]
+    """A place's items in that order: a column `key`, one that names the item, and any others to show."""
+    pages: Callable[[RunReader, Address, Sequence[str]], Pages]
+    """The pages of several items, by key. A file holds many, so they are read together."""
+
+    def exists(self, reader: RunReader) -> bool:
+        """Say whether a run has such items."""
+        return any(map(reader.has, self.tables))
+
+    def page(self, reader: RunReader, at: Address) -> Iterator[Block | None]:
+        """Yield one item's page, or a part of the list."""
+        if at.key:
+            if not (found := self.opened(reader, at, [at.key])):
+                raise InputError(f"There is no '{at.key}' among the {self.name} of {reader.place_name(at.place)}.")
+            yield from found[at.key]
+            return
+        index = self.index(reader, at.place)
+        if at.find:
+            index = index.filter(
+                pl.any_horizontal(pl.col(pl.String).str.to_lowercase().str.contains(at.find.lower(), literal=True))
+            )
+        items, size = index.collect(), reader.limits.rows
+        search = {
+            "type": "search",
+            "label": f"Find {self.name}",
+            "value": at.find,
+            "to": str(Address(at.view, at.place)),
+        }
+        yield from self.listing(reader, at, items.slice(at.start, size), len(items), search)
+        yield blocks.pager(at, size, len(items))
+
+    def opened(self, reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
+        """Return the pages of several items, each under a way back to the list."""
+        back = blocks.aside(
+            blocks.link(f"← All {self.name}", Address(at.view, at.place)), f" · {reader.place_name(at.place)}"
+        )
+        return {key: [back, *page] for key, page in self.pages(reader, at, keys).items()}
+
+    def listing(
+        self, reader: RunReader, at: Address, items: pl.DataFrame, total: int, search: Block | None = None
+    ) -> Iterator[Block | None]:
+        """Yield a list of items, out of a total."""
+        header = [name for name in items.columns if name != "key" and items[name].count()]
+        rows: Iterator[list[blocks.Inline]] = (
+            [blocks.link(name or key, replace(at, key=key, start=0, find="")), *map(_cell, others)]
+            for key, name, *others in clipped(items.lazy().select("key", *header), 160).collect().iter_rows()
+        )
+        yield blocks.title(wording.capital(self.name))
+        yield blocks.columns([reader.place_picker(at), search], "controls")
+        which = wording.part_of(at.start, len(items), total, self.name)
+        sample = "A sample: " if search is None and len(items) < total else ""
+        yield blocks.aside(f"{sample}{which} of {reader.place_name(at.place)}, {self.order}.")
+        yield blocks.table(header, rows, (name for name in header if items[name].dtype.is_numeric()))
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def page(reader: RunReader, at: Address) -> Iterator[Block | None]:
+    """Yield some rows of one table, without the columns that are empty in them."""
+    name = at.key or reader.tables[0]
+    if name not in reader.tables:
+        raise InputError(f"This run has no rows in a table '{name}'.")
+    total = reader.scan(name).select(pl.len()).collect().item()
+    rows = (
+        reader.scan(name).slice(at.start, reader.limits.rows).with_columns(pl.col(pl.List(pl.String)).list.join(" | "))
+    )
+    frame = clipped(rows, reader.limits.characters // 2).collect()
+    lone_variant = len(reader.info["variants"]) == 1
+    header = [c.name for c in frame if c.count() and not (c.name == "variant" and lone_variant)]
+    yield blocks.title("Tables")
+    yield blocks.picker("Table", list(zip(reader.tables, addresses(reader), strict=True)), Address(at.view, key=at.key))
+    yield blocks.aside(
+        f"{name}: {wording.part_of(at.start, len(frame), total, 'rows')}. codebook.md explains the columns."
+    )
+    cells = (map(_cell_tables, row) for row in frame.select(header).iter_rows())
+    yield blocks.table(header, map(list, cells), (name for name in header if frame[name].dtype.is_numeric()))
+    yield blocks.pager(at, reader.limits.rows, total)
+
+
+def addresses(reader: RunReader) -> list[Address]:
+    """Return where each table begins. The first is the view's own address."""
+    return [Address("tables", key=name if place else "") for place, name in enumerate(reader.tables)]
+
+
+def _cell_tables(value: object) -> str:
+    return "" if value is None else str(round(value, 3) if isinstance(value, float) else value)
+
+
+BANDS = ["strongly for", "for", "undecided", "against", "strongly against"]
+UNAWARE = "has not met it"
+
+_STRONG = 80
+_LEAN = pl.col("position") - 50
+_STEPS = (_LEAN.abs() > BELIEVES_ABOVE - 50).cast(pl.Int8) + (_LEAN.abs() > _STRONG - 50).cast(pl.Int8)
+BAND = (2 - _LEAN.sign().cast(pl.Int8) * _STEPS).replace_strict(range(len(BANDS)), BANDS, return_dtype=pl.String)
+"""The band of the column `position`."""
+
+
+def stance(position: float) -> str:
+    """Name the side that a position is on."""
+    return "for" if position > BELIEVES_ABOVE else "against" if position < 100 - BELIEVES_ABOVE else "undecided"

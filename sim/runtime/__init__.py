@@ -1,1 +1,0 @@
-"""What a study is given, and what it returns."""

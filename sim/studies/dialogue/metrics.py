@@ -1,0 +1,236 @@
+"""The back-test's measures: how often a judge finds the traits that were assigned.
+
+Dialogues, and the back-test: whether a judge finds the traits that were on a speaker's card.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+
+import polars as pl
+
+from agents.persona.traits import LEVELS, TRAITS, degree_of, is_positive, pole_of
+from sim.analysis.intervals import clustered_mean
+from sim.analysis.metric import SHARE, SHARE_GAP, Definition, bootstrap, count
+from storage.schemas.run import METRICS
+from storage.tables import Row
+
+POLES = ("high", "low")
+NOT_SURE = "not sure"
+VERDICTS = (*POLES, NOT_SURE)
+
+_SPEAKER = ("seed", "dialogue_id", "agent_id")
+_POLE = pl.col("level").replace_strict({level: pole_of(level) for level in LEVELS}, return_dtype=pl.String)
+_SIDE = pl.format("{} {}", _POLE, "trait").replace_strict(
+    {f"{pole} {trait}": "positive" if is_positive(trait, pole) else "negative" for trait in TRAITS for pole in POLES},
+    return_dtype=pl.String,
+)
+_BY_TRAIT = {"trait": pl.col("trait")}
+_BY_POLE = {"pole": _SIDE}
+_BREAKDOWNS = {
+    **_BY_TRAIT,
+    **_BY_POLE,
+    "trait and pole": pl.format("{}, {}", "trait", _SIDE),
+    "level": pl.col("level").replace_strict({level: degree_of(level) for level in LEVELS}, return_dtype=pl.String),
+    "turns": pl.col("turns"),
+    "pole and turns": pl.format("{}, {}", _SIDE, "turns"),
+}
+
+
+def scored(verdicts: pl.DataFrame, strata: Sequence[str] = ("arm", "judge", "trait")) -> pl.DataFrame:
+    """Score the verdicts on assigned traits. "Not sure" is a miss; a failed call is left out.
+
+    `shuffled` is the chance of a hit once labels are shuffled within a stratum: the exact mean over all shuffles.
+    The mean of `net` is that of `hit` less that of `shuffled`. It is centred on both labels and verdicts, so that its
+    interval allows for `shuffled` coming from the same rows.
+    """
+    said = {pole: (pl.col("verdict") == pole).cast(pl.Float64) for pole in POLES}
+    meant = {pole: _POLE.eq(pole).cast(pl.Float64) for pole in POLES}
+    return verdicts.drop_nulls(["level", "verdict"]).with_columns(
+        hit=_POLE.eq(pl.col("verdict")),
+        shuffled=pl.sum_horizontal(meant[p] * said[p].mean().over(strata) for p in POLES),
+        net=pl.sum_horizontal(
+            (meant[p] - meant[p].mean().over(strata)) * (said[p] - said[p].mean().over(strata)) for p in POLES
+        ),
+    )
+
+
+def portrayal_metrics(portrayals: pl.DataFrame) -> pl.DataFrame:
+    """Return the rates of each arm and judge, whole and broken down, beside those with shuffled labels."""
+    rows = scored(portrayals).with_columns(unsure=pl.col("verdict") == NOT_SURE)
+    per_seed = (
+        {**row, "seed": seed}
+        for (seed,), part in rows.sort("seed").group_by("seed", maintain_order=True)
+        for row in _rows("portrayal_rate", part, "hit")
+    )
+    return METRICS.frame(
+        [
+            *_rows("portrayal_rate", rows, "hit", _BREAKDOWNS),
+            *_rows("shuffled_rate", rows, "shuffled", _BREAKDOWNS),
+            *_rows("net_portrayal", rows, "net", _BY_TRAIT),
+            *_rows("not_sure_rate", rows, "unsure"),
+            *per_seed,
+        ]
+    )
+
+
+def ablation_metrics(portrayals: pl.DataFrame, against: str) -> pl.DataFrame:
+    """Return each other arm's rate less that of one arm, paired by speaker and trait."""
+    rows, keys = scored(portrayals), [*_SPEAKER, "judge", "trait"]
+    whole = rows.filter(arm=against).select(*keys, whole="hit")
+    pairs = rows.filter(pl.col("arm") != against).join(whole, on=keys, nulls_equal=True)
+    pairs = pairs.with_columns(change=pl.col("hit").cast(pl.Int8) - pl.col("whole").cast(pl.Int8))
+    return METRICS.frame(list(_rows("portrayal_change", pairs, "change", _BY_POLE)))
+
+
+def detection_metrics(portrayals: pl.DataFrame) -> pl.DataFrame:
+    """Return the matrix: of the speakers with an assigned trait, the share in whom the judge found each trait."""
+    keys = [*_SPEAKER, "arm", "judge"]
+    given = portrayals.drop_nulls("level").select(*keys, assigned=pl.format("{} {}", _POLE, "trait"))
+    cells = (
+        portrayals.drop_nulls("verdict")
+        .join(given, on=keys, nulls_equal=True)
+        .join(pl.DataFrame({"pole": POLES}), how="cross")
+        .with_columns(found=pl.col("verdict") == pl.col("pole"))
+    )
+    cell = {"assigned > detected": pl.format("{} > {} {}", "assigned", "pole", "trait")}
+    return METRICS.frame(list(_rows("detection_rate", cells, "found", cell, pooled=False)))
+
+
+def agreement_metrics(portrayals: pl.DataFrame, first: str, second: str) -> pl.DataFrame:
+    """Return how often two judges agree on an assigned trait. As in the paper, a pair with a "not sure" is left out."""
+    sure, keys = portrayals.drop_nulls("level").filter(pl.col("verdict").is_in(POLES)), [*_SPEAKER, "arm", "trait"]
+    others = sure.filter(judge=second).select(*keys, other="verdict")
+    pairs = sure.filter(judge=first).join(others, on=keys, nulls_equal=True)
+    one, other = ((pl.col(name) == "high").mean().over("arm", "trait") for name in ("verdict", "other"))
+    pairs = pairs.with_columns(
+        judge=pl.lit(f"{first} and {second}"),
+        agree=pl.col("verdict") == pl.col("other"),
+        chance=one * other + (1 - one) * (1 - other),
+    )
+    by_chance = [{**row, "low": None, "high": None} for row in _rows("chance_agreement", pairs, "chance")]
+    return METRICS.frame([*_rows("judge_agreement", pairs, "agree", _BY_TRAIT), *by_chance])
+
+
+def label_metrics(labelled: pl.DataFrame) -> pl.DataFrame:
+    """Return how often each judge's verdict equals the column `label`. "Not sure" is an answer like the others."""
+    given, said, stratum = pl.col("label"), pl.col("verdict"), ("arm", "judge", "trait")
+    pairs = labelled.drop_nulls(["label", "verdict"]).with_columns(
+        agree=given == said,
+        chance=pl.sum_horizontal(
+            (given == v).mean().over(stratum) * (said == v).mean().over(stratum) for v in VERDICTS
+        ),
+    )
+    by_chance = [{**row, "low": None, "high": None} for row in _rows("label_chance_agreement", pairs, "chance")]
+    return METRICS.frame([*_rows("label_agreement", pairs, "agree", _BY_TRAIT), *by_chance])
+
+
+def drift_metrics(drifts: pl.DataFrame) -> pl.DataFrame:
+    """Return how much more often an utterance is judged at its partner's pole than at a shuffled partner's.
+
+    Partners are drawn at random, so neither the speaker's own traits nor a judge's bias can raise it. Two who
+    happen to be alike count twice, once as each other's partner, so the interval resamples pairs.
+    """
+    rows = scored(drifts, ("arm", "judge", "trait", "turn")).rename({"pair": "source_agent_id"})
+    by_turn = {"turn": pl.col("turn")}
+    return METRICS.frame([*_rows("drift", rows, "net", by_turn), *_rows("partner_match", rows, "hit", by_turn)])
+
+
+def _rows(
+    metric: str, frame: pl.DataFrame, value: str, groups: Mapping[str, pl.Expr] | None = None, *, pooled: bool = True
+) -> Iterator[Row]:
+    whole: dict[str | None, pl.Expr] = {None: pl.lit(None, pl.String)} if pooled else {}
+    for group_by, group in (*whole.items(), *(groups or {}).items()):
+        parts = frame.with_columns(group=group).sort("arm", "judge", "group")
+        for (arm, judge, name), part in parts.group_by("arm", "judge", "group", maintain_order=True):
+            estimate = clustered_mean(part, pl.col(value), cluster="source_agent_id")
+            place = {"arm": arm, "instrument": judge, "group_by": group_by, "group": group_by and str(name)}
+            yield {"metric": metric, **place, **asdict(estimate)}
+
+
+_of_verdicts = partial(Definition, counts="verdicts", interval=bootstrap("personas"))
+_of_pairs = partial(Definition, counts="verdicts", interval=bootstrap("pairs of personas"))
+_of_dialogues = partial(Definition, counts="dialogues", interval=bootstrap("opening speakers"))
+
+DEFINITIONS = (
+    _of_verdicts(
+        "portrayal_rate",
+        "Portrayal rate",
+        "The share of assigned traits that the judge found at the right pole. 'Not sure' is a miss.",
+        SHARE,
+    ),
+    _of_verdicts(
+        "shuffled_rate",
+        "Portrayal rate with shuffled labels",
+        "What the same verdicts score once the cards are shuffled among the speakers: the rate by chance.",
+        SHARE,
+    ),
+    _of_verdicts(
+        "net_portrayal",
+        "Portrayal above chance",
+        "The portrayal rate less that with shuffled labels.",
+        SHARE_GAP,
+        effect=True,
+    ),
+    _of_verdicts("not_sure_rate", "Judge not sure", "The share of verdicts that were 'not sure'.", SHARE),
+    _of_verdicts(
+        "portrayal_change",
+        "Change in portrayal without a part of the card",
+        "An ablated arm's portrayal rate less that of the arm `full`, for the same speakers and traits.",
+        SHARE_GAP,
+        effect=True,
+    ),
+    _of_verdicts(
+        "detection_rate",
+        "Traits detected",
+        "Of the speakers with one assigned trait, the share in whom the judge found another, or the same.",
+        SHARE,
+    ),
+    _of_verdicts(
+        "judge_agreement",
+        "Agreement of two judges",
+        "How often two judges name the same pole, where both are sure.",
+        SHARE,
+        counts="pairs of verdicts",
+    ),
+    Definition(
+        "chance_agreement",
+        "Agreement by chance",
+        "How often the two judges would agree if each kept its leaning and guessed.",
+        SHARE,
+        "pairs of verdicts",
+    ),
+    _of_verdicts(
+        "label_agreement",
+        "Agreement of the judge with your labels",
+        "The share of labelled traits in the evaluation set on which the judge gave the label's answer.",
+        SHARE,
+        counts="labelled verdicts",
+    ),
+    Definition(
+        "label_chance_agreement",
+        "Agreement with your labels by chance",
+        "How often the judge and the labels would agree if each kept its leaning and guessed.",
+        SHARE,
+        "labelled verdicts",
+    ),
+    _of_pairs(
+        "drift",
+        "Drift toward the partner",
+        "How much more often an utterance is judged at its partner's pole than at a shuffled partner's.",
+        SHARE_GAP,
+        effect=True,
+    ),
+    _of_pairs(
+        "partner_match", "Match with the partner", "The share of utterances judged at the partner's pole.", SHARE
+    ),
+    _of_dialogues(
+        "mean_turns", "Length of a dialogue", "The mean number of turns, in which each speaks once.", count("turns")
+    ),
+    _of_dialogues(
+        "pass_rate",
+        "Dialogues that passed",
+        "The share of dialogues in which no call failed, no trait was named, and the judge found every assigned one.",
+        SHARE,
+    ),
+)

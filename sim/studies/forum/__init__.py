@@ -1,1 +1,0 @@
-"""The forum study: agents read, vote and comment in live threads, in arms that differ by their treatment."""
