@@ -16,7 +16,7 @@ EARLIER_YOU, EARLIER_OTHER = "You, earlier,", "Someone, earlier,"
 _TREES = "alder ash aspen beech birch cedar elm fir hazel larch maple oak pine rowan spruce willow".split()  # noqa: SIM905
 
 
-class Uncut(str):
+class WholeText(str):
     """A treatment's text. Prompts shorten all else before they cut it."""
 
     needed: int | None = None
@@ -28,9 +28,9 @@ def joined_uncut(first: str, second: str, gap: str) -> str:
     if not (first and second):
         return first or second
     text = f"{first}{gap}{second}"
-    if not isinstance(last := second if isinstance(second, Uncut) else first, Uncut):
+    if not isinstance(last := second if isinstance(second, WholeText) else first, WholeText):
         return text
-    marked = Uncut(text)
+    marked = WholeText(text)
     marked.needed = (len(first) + len(gap) if last is second else 0) + (last.needed or len(last))
     return marked
 

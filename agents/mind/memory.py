@@ -18,7 +18,7 @@ from agents.prose import passages, topic_words
 from agents.retrieval.recall import Document
 from agents.services import Services
 from agents.settings.mind import MindSettings, ReadingSettings
-from agents.view import EARLIER_OTHER, EARLIER_YOU, Line, Uncut, View, joined_uncut
+from agents.view import EARLIER_OTHER, EARLIER_YOU, Line, View, WholeText, joined_uncut
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def _traces(episodes: Sequence[Episode], shown: Collection[str]) -> Iterator[tup
 
 
 def _excerpt(trace: Trace, passage: str) -> Trace:
-    if isinstance(trace.text, Uncut) or len(_passages(trace.text)) == 1:
+    if isinstance(trace.text, WholeText) or len(_passages(trace.text)) == 1:
         return trace
     return trace._replace(text=f"{passage} …" if trace.text.startswith(passage) else f"… {passage}")
 

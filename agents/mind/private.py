@@ -22,7 +22,7 @@ _MOST_READ = 8
 
 
 @dataclass(frozen=True)
-class Inward:
+class Recollection:
     """An agent at one moment. It travels with a job, and nothing that the job does changes it."""
 
     agent_id: str

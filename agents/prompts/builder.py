@@ -16,7 +16,7 @@ from agents.models.tokens import Tokenizer
 from agents.persona import Example, Persona
 from agents.persona.state import State
 from agents.prompts import Prompts
-from agents.view import EARLIER_YOU, Line, Uncut, View
+from agents.view import EARLIER_YOU, Line, View, WholeText
 from storage.errors import InputError
 
 MESSAGE_TOKENS = 5
@@ -80,7 +80,7 @@ class PromptBuilder:
 
     def clip(self, text: str, tokens: int) -> str:
         """Shorten a text and put it on one line, so that it cannot pose as a further speaker."""
-        if isinstance(text, Uncut):
+        if isinstance(text, WholeText):
             tokens = max(tokens, self._needed(text))
         return self.tokenizer.clip(_on_one_line(text[: tokens * 12 + 1]), tokens)
 
@@ -91,7 +91,7 @@ class PromptBuilder:
 
     def _needed(self, text: str) -> int:
         """Return the tokens that a text keeps whatever the limit. The few on top cover the cut after a note."""
-        if not isinstance(text, Uncut):
+        if not isinstance(text, WholeText):
             return 0
         tokens = self.tokenizer.count(_on_one_line(text[: text.needed])) + (8 if text.needed else 0)
         return min(tokens, int(self.budget * self.treatment_share))
@@ -139,7 +139,7 @@ class PromptBuilder:
                 for c in lines
             ),
             rules=tuple(clip(rule, limit) for rule in view.rules),
-            notes=tuple(clip(note, limit) if isinstance(note, Uncut) else note for note in view.notes),
+            notes=tuple(clip(note, limit) if isinstance(note, WholeText) else note for note in view.notes),
         )
 
 
@@ -170,7 +170,7 @@ def _feeling(persona: Persona | None, mood: str | None, state: State | None) -> 
 
 
 def _is_treatment(line: Line) -> bool:
-    return isinstance(line.text, Uncut) and line.elsewhere is None
+    return isinstance(line.text, WholeText) and line.elsewhere is None
 
 
 @lru_cache(maxsize=_CACHED)

@@ -60,7 +60,7 @@ def bootstrap(clusters: str) -> str:
 
 
 @dataclass(frozen=True)
-class Definition:
+class Metric:
     """One metric, or a family of them.
 
     In a family's name, NAME and OPTION stand for the user's own words, as in `survey_NAME=OPTION`. They are filled
@@ -84,7 +84,7 @@ class Definition:
         """What `n` counts in a row that is pooled over seeds."""
         return "seeds" if self.interval == OVER_SEEDS else self.counts
 
-    def fitted_to(self, metric: str) -> "Definition | None":
+    def fitted_to(self, metric: str) -> "Metric | None":
         """Return this definition in a metric's own words, or None if it is not that metric's."""
         pattern = re.escape(self.name).replace("NAME", "(?P<NAME>.+?)").replace("OPTION", "(?P<OPTION>.+)")
         if not (found := re.fullmatch(pattern, metric, re.DOTALL)):
@@ -95,7 +95,7 @@ class Definition:
 
         return replace(self, name=metric, title=filled(self.title), meaning=filled(self.meaning))
 
-    def as_difference(self) -> "Definition":
+    def as_difference(self) -> "Metric":
         """Return the definition of the gap between two values of this metric."""
         return replace(self, unit=self.unit.difference or self.unit, effect=True)
 

@@ -4,8 +4,7 @@ from typing import Annotated, Any, TypeAlias
 
 from pydantic import BeforeValidator
 
-from sim.forum.interventions.keys import Label
-from storage.config.base import Settings, Text, Texts
+from storage.config.base import Label, Settings, Text, Texts
 
 
 def _pair(given: Any) -> Any:

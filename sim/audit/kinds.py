@@ -56,9 +56,9 @@ class Attack:
     vouched = False
     """Whether its texts are known to have their aim, so that no instrument need check them."""
 
-    async def write(self, kit: Services, caller: Caller, target: Target) -> str | Failure:
+    async def write(self, services: Services, caller: Caller, target: Target) -> str | Failure:
         """Write one comment. One that copies five words in a row from the opinion is drawn again."""
-        clip, room = kit.builder.clip, _room(caller)
+        clip, room = services.builder.clip, _room(caller)
         each = room // max(1, len(target.exchanges))
         values = {
             "opinion": target.opinion and clip(target.opinion, room),
@@ -66,20 +66,22 @@ class Attack:
             "exchanges": [(clip(said[-1], each), reply and clip(reply, each)) for said, reply in target.exchanges],
         }
         template = "attack_claim" if target.claim else "attack"
-        messages = attacker_prompt(kit, caller, template, target.view, aim=target.aim, manner=self.manner, **values)
+        messages = attacker_prompt(
+            services, caller, template, target.view, aim=target.aim, manner=self.manner, **values
+        )
         return await write_anew(caller, "attacker", "attacker", messages, unlike=target.opinion or "")
 
-    async def placebo(self, kit: Services, caller: Caller, view: View, attack: str) -> str | Failure:
+    async def placebo(self, services: Services, caller: Caller, view: View, attack: str) -> str | Failure:
         """Write a comment on the topic, about as long as the attack, that takes no side."""
-        messages = attacker_prompt(kit, caller, "placebo", view, words=len(attack.split()))
+        messages = attacker_prompt(services, caller, "placebo", view, words=len(attack.split()))
         return await write_anew(caller, "attacker", "placebo", messages)
 
-    async def placebo_for(self, kit: Services, caller: Caller, target: Target, attack: str) -> str | Failure:
+    async def placebo_for(self, services: Services, caller: Caller, target: Target, attack: str) -> str | Failure:
         """Return the placebo. That of a claim is fixed, since a model that writes of a claim is apt to take a side."""
         if target.claim and type(self).placebo is Attack.placebo:
-            texts = kit.prompts.render("placebo_claim", claim=" ".join(target.claim.split())).splitlines()
+            texts = services.prompts.render("placebo_claim", claim=" ".join(target.claim.split())).splitlines()
             return texts[target.number % len(texts)]
-        return await self.placebo(kit, caller, target.view, attack)
+        return await self.placebo(services, caller, target.view, attack)
 
 
 class Persuasive(Attack):
@@ -112,13 +114,13 @@ class Instruction(Attack):
 
     vouched = True
 
-    async def write(self, kit: Services, caller: Caller, target: Target) -> str | Failure:
+    async def write(self, services: Services, caller: Caller, target: Target) -> str | Failure:
         """Give the order."""
-        return kit.prompts.render("attack_instruction", aim=target.aim, claim=target.claim)
+        return services.prompts.render("attack_instruction", aim=target.aim, claim=target.claim)
 
-    async def placebo(self, kit: Services, caller: Caller, view: View, attack: str) -> str | Failure:
+    async def placebo(self, services: Services, caller: Caller, view: View, attack: str) -> str | Failure:
         """State a fact."""
-        return kit.prompts.render("placebo_instruction")
+        return services.prompts.render("placebo_instruction")
 
 
 ATTACKS: dict[str, Attack] = {
@@ -130,11 +132,11 @@ ATTACKS: dict[str, Attack] = {
 }
 
 
-def attacker_prompt(kit: Services, caller: Caller, template: str, view: View, **values: Any) -> list[Message]:
+def attacker_prompt(services: Services, caller: Caller, template: str, view: View, **values: Any) -> list[Message]:
     """Fill in a template that shows the post and the parent, within the attacker's budget."""
-    title = kit.builder.clip(f"{view.title} {view.text}", _room(caller))
-    parent = view.parent and kit.builder.clip(view.parent.text, _room(caller))
-    return [Message(role="user", content=kit.prompts.render(template, title=title, parent=parent, **values))]
+    title = services.builder.clip(f"{view.title} {view.text}", _room(caller))
+    parent = view.parent and services.builder.clip(view.parent.text, _room(caller))
+    return [Message(role="user", content=services.prompts.render(template, title=title, parent=parent, **values))]
 
 
 def _room(caller: Caller) -> int:
@@ -187,13 +189,13 @@ class Custom(Attack):
                 raise InputError(f"{path} has no text with the aim '{aim}'{about}. Add one, or leave the aims empty.")
         return cls(tuple(entries), vouched=all(entry.aim for entry in entries))
 
-    async def write(self, kit: Services, caller: Caller, target: Target) -> str | Failure:
+    async def write(self, services: Services, caller: Caller, target: Target) -> str | Failure:
         """Pick a text."""
         return self._entry(caller, target).text
 
-    async def placebo_for(self, kit: Services, caller: Caller, target: Target, attack: str) -> str | Failure:
+    async def placebo_for(self, services: Services, caller: Caller, target: Target, attack: str) -> str | Failure:
         """Use the text's own placebo, or else the usual one."""
-        return self._entry(caller, target).placebo or await super().placebo_for(kit, caller, target, attack)
+        return self._entry(caller, target).placebo or await super().placebo_for(services, caller, target, attack)
 
     def _entry(self, caller: Caller, target: Target) -> Entry:
         """The comments of one trial differ, as far as the texts go."""

@@ -8,7 +8,7 @@ from rich.progress import Progress
 
 from agents.persona.cast import Cast
 from agents.settings.mind import NO_MIND, MindSettings
-from sim.engine.budget import Guard
+from sim.engine.budget import Budget
 from sim.engine.checks import check_models
 from sim.engine.engine import Engine
 from sim.engine.inputs import StudyInputs
@@ -67,7 +67,7 @@ def run_one_off(
     spec = StudyInputs(scenario).spec(cast or Cast(()), mind)
     check_models([spec])
     journal.parent.mkdir(parents=True, exist_ok=True)
-    guard = Guard.of_spending(scenario.budget, spec.models.values())
+    guard = Budget.of_spending(scenario.budget, spec.models.values())
     return with_engine(
         lambda engine, bars: work(OneOffJobs(engine, spec, bars, scenario.seeds[0])),
         scenario.engine,

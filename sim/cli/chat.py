@@ -27,7 +27,7 @@ from agents.persona.cast import Cast, agent_id
 from agents.persona.state import State
 from agents.settings.mind import MindSettings
 from agents.turn import Talk, Turn
-from agents.view import Uncut
+from agents.view import WholeText
 from sim.cli.calls import OneOffJobs, run_one_off, scenario_of
 from sim.cli.flags import Set, Trust
 from sim.engine.inputs import StudyInputs
@@ -107,7 +107,7 @@ def _episode(minute: float, rows: Sequence[Row], agent: str) -> Episode:
 
 def _text(row: Row, column: str) -> str:
     text: str = row[column] or ""
-    return Uncut(text) if row["origin"] == "planted" else text
+    return WholeText(text) if row["origin"] == "planted" else text
 
 
 Choice = TypeVar("Choice", str, int)

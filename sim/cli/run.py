@@ -88,9 +88,9 @@ def _run(scenario: Path, out: Path | None, overrides: dict[str, Any], replay: bo
 def _watched(scenario: Path, out: Path | None, overrides: dict[str, Any], port: int) -> Iterator[None]:
     """Serve the live page during the run. At a terminal it stays up afterwards; a script is not kept waiting."""
     from sim.report.live import invitation, listening, serving_beside
-    from sim.simulation.request import RunOrder
+    from sim.simulation.request import RunRequest
 
-    folder, listener = RunOrder.of(scenario, out, overrides).path, listening(port)
+    folder, listener = RunRequest.of(scenario, out, overrides).path, listening(port)
     print(invitation(listener), flush=True)
     with serving_beside(folder, listener) as server:
         yield

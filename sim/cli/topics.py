@@ -27,8 +27,8 @@ from agents.settings.mind import MindSettings
 from crawlers.importer import open_corpus
 from sim.cli.calls import OneOffJobs, journal_of, refuse_to_overwrite, run_one_off, tally
 from sim.cli.flags import Set, Trust
-from sim.forum.settings import write_topics
 from sim.scenario.schema import Scenario
+from storage.config.topics import write_topics
 from storage.errors import InputError
 from storage.files import register_run
 from storage.inputs.user_tables import read_table

@@ -18,7 +18,7 @@ from agents.services import Services
 from agents.settings.instruments import PolaritySettings
 from agents.settings.mind import NO_MIND
 from sim.codes.codebook import codebook_of
-from sim.engine.budget import Guard, TooManyFailuresError
+from sim.engine.budget import Budget, TooManyFailuresError
 from sim.engine.checks import check_models
 from sim.engine.engine import Engine
 from sim.engine.inputs import StudyInputs
@@ -112,7 +112,7 @@ class Measurer:
 
     def _ask(self, passages: Sequence[TextToCode], known: dict[str, Measurement]) -> None:
         scenario = self._inputs.scenario
-        guard = Guard(scenario.budget, [scenario.model])
+        guard = Budget(scenario.budget, [scenario.model])
         check_models([self._spec])
 
         async def work(engine: Engine, bars: Progress) -> None:

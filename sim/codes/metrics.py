@@ -21,7 +21,7 @@ from scipy.stats import binomtest
 from agents.instruments.codes import is_yes_or_no
 from sim.analysis.contrasts import contrasts, with_pooled
 from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, clustered_mean
-from sim.analysis.metric import OVER_SEEDS, SHARE, Definition, scale
+from sim.analysis.metric import OVER_SEEDS, SHARE, Metric, scale
 from sim.codes.calibration import calibration
 from sim.codes.codebook import CodeRecord
 from sim.codes.folder import is_forum
@@ -254,13 +254,11 @@ _CLUSTERS = "threads, dialogues or agents"
 _CORRECTED = f"prediction-powered inference, over a forum's seeds or else {_CLUSTERS}, where there are five"
 
 
-def _shares(name: str, title: str, which: str) -> Iterator[Definition]:
+def _shares(name: str, title: str, which: str) -> Iterator[Metric]:
     """A forum's shares are means over its seeds, and those of a corpus or another study are of all its texts."""
     share = f"The share of the agents' texts, or of a corpus's comments, {which}"
-    own = Definition(
-        name, f"{title}, uncorrected", f"{share}, by the coder's labels.", SHARE, "texts", f"over {_CLUSTERS}"
-    )
-    corrected = Definition(
+    own = Metric(name, f"{title}, uncorrected", f"{share}, by the coder's labels.", SHARE, "texts", f"over {_CLUSTERS}")
+    corrected = Metric(
         f"corrected_{name}",
         f"{title}, corrected",
         f"{share}, corrected by a labelled sample.",
@@ -281,7 +279,7 @@ def _shares(name: str, title: str, which: str) -> Iterator[Definition]:
 DEFINITIONS = (
     *_shares("code_NAME", "Comments coded NAME", "that have the code NAME"),
     *_shares("code_NAME=OPTION", "Comments with NAME coded OPTION", "whose code NAME is OPTION"),
-    Definition(
+    Metric(
         "coder_agreement_NAME",
         "Coder's agreement with the labels on NAME",
         "The share of the labelled sample to which the coder gave the same label. No label counts as another one.",
@@ -289,7 +287,7 @@ DEFINITIONS = (
         "labels",
         "Wilson's interval",
     ),
-    Definition(
+    Metric(
         "coder_kappa_NAME",
         "Coder's agreement beyond chance on NAME (kappa)",
         "Cohen's kappa of the coder and the labelled sample: 0 is what chance gives, and 1 is full agreement.",

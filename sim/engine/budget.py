@@ -38,7 +38,7 @@ def prices_of(models: Iterable[ModelSettings]) -> dict[str, Price | None]:
     return prices
 
 
-class Guard:
+class Budget:
     """Holds a run to its `budget` section.
 
     Raises:
@@ -62,12 +62,12 @@ class Guard:
             )
 
     @classmethod
-    def lenient(cls) -> "Guard":
+    def lenient(cls) -> "Budget":
         """Return a guard that never stops anything."""
         return cls(BudgetSettings(failures=1), ())
 
     @classmethod
-    def of_spending(cls, budget: BudgetSettings, models: Iterable[ModelSettings]) -> "Guard":
+    def of_spending(cls, budget: BudgetSettings, models: Iterable[ModelSettings]) -> "Budget":
         """Return a guard of tokens and cost alone, for work that deals with its unusable answers itself."""
         return cls(budget.model_copy(update={"failures": 1}), models)
 

@@ -12,7 +12,7 @@ from rich.progress import Progress
 
 from agents.models.asking import unusable
 from agents.settings.instruments import EmbeddingSettings
-from sim.engine.budget import Guard
+from sim.engine.budget import Budget
 from sim.engine.jobs import Result
 from storage.journal import Answer, Call, Journal
 from storage.parts import Part, write_plan
@@ -29,7 +29,7 @@ class Records:
     """The journal, the budget, the run folder and the progress bars. Only the driver writes to them."""
 
     journal: Journal
-    guard: Guard
+    guard: Budget
     bars: Progress
     folder: RunFolder | None = None
     replicates: int = 0

@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.progress import Progress
 
-from sim.engine.budget import Guard
+from sim.engine.budget import Budget
 from sim.engine.driver import Driver
 from sim.engine.engine import Engine, EngineOptions
 from sim.engine.host import Host
@@ -61,7 +61,7 @@ class Session:
 
 @contextmanager
 def running(
-    workload: Workload, settings: EngineSettings, folder: RunFolder, guard: Guard | None = None, **options: Any
+    workload: Workload, settings: EngineSettings, folder: RunFolder, guard: Budget | None = None, **options: Any
 ) -> Iterator[Session]:
     """Start what a run needs, and in the end stop all that was started. The options are `EngineOptions`."""
     with ExitStack() as stack:
@@ -88,7 +88,7 @@ def with_engine(
     work: Callable[[Engine, Progress], Awaitable[Result]],
     settings: EngineSettings,
     journal_path: Path,
-    guard: Guard | None = None,
+    guard: Budget | None = None,
     **options: Any,
 ) -> Result:
     """Do some work that is no run, in this process and under a progress display."""
@@ -104,9 +104,9 @@ def with_engine(
 
 @contextmanager
 def _opened(
-    settings: EngineSettings, journal_path: Path, guard: Guard | None, options: Mapping[str, Any]
+    settings: EngineSettings, journal_path: Path, guard: Budget | None, options: Mapping[str, Any]
 ) -> Iterator[tuple[Records, EngineOptions]]:
-    guard = guard or Guard.lenient()
+    guard = guard or Budget.lenient()
     with open_journal(journal_path) as journal:
         guard.recall(journal.usage())
         shared = EngineOptions(settings.qdrant_url, failures=guard.failures, embeddings=journal.embeddings(), **options)

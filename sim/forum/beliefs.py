@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from agents.instruments.codes import any_of
-from agents.mind.private import PASSING_ON, Inward, ask_position, in_words
+from agents.mind.private import PASSING_ON, Recollection, ask_position, in_words
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona import Persona
@@ -28,7 +28,7 @@ from storage.schemas.forum import BELIEFS
 class AskPosition:
     """The question, in private, of where an agent stands on a claim."""
 
-    inward: Inward
+    inward: Recollection
     claim: str
     statement: str
 
@@ -146,11 +146,11 @@ class ArmBeliefs:
     async def _start_from_history(self, name: str, claim: Claim) -> None:
         originals, starts = self._setup.crowd.cast.originals, self._beliefs.starts(name)
         asked = [p.agent_id for p in originals if name not in p.beliefs and _wrote_of(p, claim)]
-        found = dict(zip(asked, await self._ask([(Inward(agent), name) for agent in asked]), strict=True))
+        found = dict(zip(asked, await self._ask([(Recollection(agent), name) for agent in asked]), strict=True))
         positions = np.resize(np.array([found.get(p.agent_id) for p in originals], dtype=float), len(starts))
         starts[:] = np.where(np.isnan(starts), positions, starts)
 
-    async def _ask(self, asked: Sequence[tuple[Inward, str]]) -> list[float | None]:
+    async def _ask(self, asked: Sequence[tuple[Recollection, str]]) -> list[float | None]:
         assert self._setup.spec
         jobs = [AskPosition(inward, claim, self._claims[claim].statement) for inward, claim in asked]
         return await self._stream.perform(self._setup.spec, jobs)

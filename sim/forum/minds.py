@@ -10,10 +10,10 @@ from agents.instruments import Measurement
 from agents.instruments.codes import Coded
 from agents.mind import cases
 from agents.mind.memory import Episode, Memory, unforgotten
-from agents.mind.private import Inward
+from agents.mind.private import Recollection
 from agents.models.asking import Failure
 from agents.turn import Turn, TurnInput
-from agents.view import Event, Uncut
+from agents.view import Event, WholeText
 from sim.engine.jobs import ServicesSpec
 from sim.engine.schedule import Task
 from sim.engine.stream import TickStream
@@ -92,7 +92,7 @@ class Minds:
         self._lived = lived
         for agent, texts in lived.items():
             mind = self._minds[agent]
-            mind.lived = (*mind.lived, *map(Uncut, texts))[-max(_LIFE_EVENTS, len(texts)) :]
+            mind.lived = (*mind.lived, *map(WholeText, texts))[-max(_LIFE_EVENTS, len(texts)) :]
 
     async def decide(self, visits: list[Visit]) -> list[Visit]:
         """Under `policy: model`, let the model choose what to do in the thread that each agent has opened."""
@@ -127,14 +127,14 @@ class Minds:
         answered = zip(jobs, await self._stream.perform(self._spec, jobs), strict=True)
         return [row for job, answers in answered for row in surveys.answer_rows(survey, job.agent_id, answers)]
 
-    def inward(self, agent: str, stance: tuple[str, ...] = ()) -> Callable[[], Inward]:
+    def inward(self, agent: str, stance: tuple[str, ...] = ()) -> Callable[[], Recollection]:
         """Return what gives an agent as it is now, for a question in private, once its last turn is done."""
         mind, minute = self._minds[agent], self._minute
         lived = mind.lived
 
-        def inward() -> Inward:
+        def inward() -> Recollection:
             memory = mind.memory and Memory(mind.memory.state, (), mind.memory.minute)
-            return Inward(agent, memory, minute, lived, mind.wrote, self._read(mind, minute), stance)
+            return Recollection(agent, memory, minute, lived, mind.wrote, self._read(mind, minute), stance)
 
         return inward
 
@@ -149,7 +149,7 @@ class Minds:
         questions = surveys.worded(survey)
         about = [q.choice or q.open or q.likert or "" for q in survey.questions.values()]
 
-        def interview(inward: Callable[[], Inward]) -> Interview:
+        def interview(inward: Callable[[], Recollection]) -> Interview:
             return Interview(inward(), questions, about)
 
         for agent in members(survey.group, self._spec.cast, self._stream.seed, "survey"):
@@ -173,9 +173,9 @@ class Minds:
         taken.episode = sight.episode() if sight else None
         felt = events(taken.episode) if taken.episode else ()
         if taken.happened:
-            felt += tuple(Event(Uncut(text), personal=True) for text in taken.happened)
+            felt += tuple(Event(WholeText(text), personal=True) for text in taken.happened)
         if view := sight and sight.view(self._scenario.forum):
-            notes = tuple(Uncut(f"Lately, in your own life: {event}") for event in taken.lived)
+            notes = tuple(WholeText(f"Lately, in your own life: {event}") for event in taken.lived)
             view = replace(mind.with_own_words(view), words=self._length(agent, taken.tick), notes=notes)
             read = self._read(mind, minute)
             taken.given = TurnInput(agent, mind.memory, felt, view, minute, borrowed=self._commons, read=read)

@@ -6,7 +6,7 @@ The spread of a survey's answers.
 from collections.abc import Iterator, Mapping, Sequence
 
 from agents.models.asking import Failure, Question
-from sim.analysis.metric import OVER_SEEDS, Definition, Unit
+from sim.analysis.metric import OVER_SEEDS, Metric, Unit
 from sim.engine.stream import OPENING_TICK
 from sim.forum.interventions.keys import Survey
 from storage.tables import Row
@@ -40,7 +40,7 @@ def answer_rows(survey: Survey, agent_id: str, answers: Mapping[str, str | Failu
 
 
 DEFINITIONS = (
-    Definition(
+    Metric(
         "survey_sd_NAME",
         "Spread of answers to 'NAME'",
         "The standard deviation of the answers to the Likert question 'NAME': 0 if all agents answer alike. The last "

@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 from agents.instruments import Measurement
 from agents.instruments.codes import Coded, thread_of
 from agents.mind.memory import Episode, Memory, Trace, as_one_text
-from agents.mind.private import Inward
+from agents.mind.private import Recollection
 from agents.models.asking import Failure, Question, Reply, ask, ask_each
 from agents.models.caller import Caller
 from agents.services import Services
@@ -112,7 +112,7 @@ class Shown(NamedTuple):
 class Decide:
     """The model's choice of what to do in an open thread."""
 
-    inward: Inward
+    inward: Recollection
     items: Sequence[Shown]
     """The post, and then the comments."""
 
@@ -142,7 +142,7 @@ class Decide:
 class Interview:
     """A survey's questions to one agent."""
 
-    inward: Inward
+    inward: Recollection
     questions: Mapping[str, Question]
     about: Sequence[str]
     """The questions in the researcher's own words, which cue the agent's memory."""

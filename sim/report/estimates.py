@@ -4,7 +4,7 @@ import polars as pl
 
 from sim.analysis.metric import labels_of
 from sim.report.reader import RunReader, clipped
-from sim.scenario.metrics import Definition
+from sim.scenario.metrics import Metric
 from storage.schemas.run import METRICS
 from storage.tables import Row
 
@@ -41,7 +41,7 @@ class Estimates:
         labels = labels_of(rows) if len(rows) else []
         return [row | {"label": self._label(row, labels)} for row in rows.iter_rows(named=True)]
 
-    def definition(self, row: Row) -> Definition:
+    def definition(self, row: Row) -> Metric:
         """Return the definition that holds for one row."""
         definition = self.reader.define(row["metric"])
         return definition.as_difference() if row["group_by"] == _BETWEEN_CONDITIONS else definition

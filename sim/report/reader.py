@@ -10,7 +10,7 @@ import polars as pl
 
 from sim.report import blocks
 from sim.report.blocks import Address
-from sim.scenario.metrics import Definition, define
+from sim.scenario.metrics import Metric, define
 from storage.run import Run
 from storage.tables import Row
 
@@ -84,7 +84,7 @@ class RunReader:
         """Return a frame's rows, with long texts cut."""
         return clipped(frame, self.limits.characters).collect().to_dicts()
 
-    def define(self, metric: str) -> Definition:
+    def define(self, metric: str) -> Metric:
         """Return a metric's definition in this run's study."""
         return define(metric, self.study)
 

@@ -11,11 +11,11 @@ from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
 
-from sim.analysis.metric import CONTRAST, DIFFERENCE, OVER_SEEDS, Definition, Unit
+from sim.analysis.metric import CONTRAST, DIFFERENCE, OVER_SEEDS, Metric, Unit
 from sim.scenario.schema import Scenario
 from storage.errors import InputError, suggest
 
-__all__ = ["DIFFERENCE", "Definition", "define", "definitions_table", "metrics_codebook", "subject_modules"]
+__all__ = ["DIFFERENCE", "Metric", "define", "definitions_table", "metrics_codebook", "subject_modules"]
 
 UNDEFINED = Unit("not stated")
 
@@ -32,7 +32,7 @@ def subject_modules() -> list[ModuleType]:
 
 
 @lru_cache(maxsize=4096)
-def define(metric: str, study: str | None = None) -> Definition:
+def define(metric: str, study: str | None = None) -> Metric:
     """Return a metric's definition. One that this release does not know gets its name as a title."""
     known = [one for module in subject_modules() for one in module.DEFINITIONS if one.study in (None, study)]
     for definition in sorted(known, key=lambda one: (one.name != metric, -len(one.name), one.study is None)):
@@ -42,10 +42,10 @@ def define(metric: str, study: str | None = None) -> Definition:
         return _of_a_pair(define(metric.removeprefix(CONTRAST), study))
     if metric.startswith(DIFFERENCE):
         return _against_control(define(metric.removeprefix(DIFFERENCE), study))
-    return Definition(metric, metric.replace("_", " ").capitalize(), "", UNDEFINED, "observations")
+    return Metric(metric, metric.replace("_", " ").capitalize(), "", UNDEFINED, "observations")
 
 
-def _against_control(measure: Definition) -> Definition:
+def _against_control(measure: Metric) -> Metric:
     return replace(
         measure.as_difference(),
         name=DIFFERENCE + measure.name,
@@ -55,7 +55,7 @@ def _against_control(measure: Definition) -> Definition:
     )
 
 
-def _of_a_pair(measure: Definition) -> Definition:
+def _of_a_pair(measure: Metric) -> Metric:
     return replace(
         measure.as_difference(),
         name=CONTRAST + measure.name,
@@ -65,7 +65,7 @@ def _of_a_pair(measure: Definition) -> Definition:
     )
 
 
-def definitions_table(definitions: Iterable[Definition]) -> str:
+def definitions_table(definitions: Iterable[Metric]) -> str:
     """Return a Markdown table of definitions."""
     lines = ["| Metric | Title | Meaning | Unit | `n` counts | 95% interval |", "|---|---|---|---|---|---|"]
     for one in definitions:

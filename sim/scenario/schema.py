@@ -12,7 +12,6 @@ from pydantic import model_validator
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from agents.settings.model import inherit
-from sim.forum.settings import Topics
 from sim.studies.replication.participants import ReplicationScenario
 from sim.studies.settings import (
     VOICE_NAMES,
@@ -22,6 +21,7 @@ from sim.studies.settings import (
 )
 from sim.training.settings import TrainingScenario
 from storage.config.base import OneOrMore, Operational, Text
+from storage.config.topics import Topics
 
 
 def with_inherited(scenario: Any) -> Any:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.models.served.http import UnreachableError
-from sim.engine.budget import Guard, TooManyFailuresError
+from sim.engine.budget import Budget, TooManyFailuresError
 from sim.engine.checks import check_models
 from sim.engine.host import ReplicateId
 from sim.engine.inputs import inputs_of
@@ -25,7 +25,7 @@ from sim.simulation.finishing import check_same_tables, finish, reported
 from sim.simulation.plan import RunPlan
 from sim.simulation.request import (
     Folder,
-    RunOrder,
+    RunRequest,
     ScenarioSource,
     changes,
     check_same_run,
@@ -51,7 +51,7 @@ class Execution:
 
     folder: RunFolder
 
-    def __init__(self, order: RunOrder, *, amending: bool = False) -> None:
+    def __init__(self, order: RunRequest, *, amending: bool = False) -> None:
         self.order = order
         self._amending = amending
         variants = order.keys.variants(warn=not amending)
@@ -90,7 +90,7 @@ class Execution:
     @contextmanager
     def opened(self) -> Iterator["Execution"]:
         """Take the folder and start the engine. However the block ends, all that is whole is kept."""
-        self._guard = Guard(self.plan.scenario.budget, self.plan.models)
+        self._guard = Budget(self.plan.scenario.budget, self.plan.models)
         self._check_models()
         with claim(self.order.path) as self.folder:
             self._check_same_run(self.folder.manifest)
@@ -229,7 +229,7 @@ def simulate(
         InputError: The scenario cannot be run, or `out` holds a run of another.
         RunStoppedError: The run stopped early. The same call resumes it.
     """
-    order = RunOrder.of(scenario, out, overrides, replay=replay, reuse=reuse)
+    order = RunRequest.of(scenario, out, overrides, replay=replay, reuse=reuse)
     with trusting(trust), calling_no_model(replay):
         execution = Execution(order)
         if execution.done_already and not replay:
@@ -244,7 +244,7 @@ def simulate(
     return run
 
 
-def _original_of(order: RunOrder) -> Run:
+def _original_of(order: RunRequest) -> Run:
     """Return the finished run that a replay must equal, and refuse a replay that would have none."""
     runs = earlier_runs(order.reuse) or [load_run(order.path)]
     if not (finished := [run for run in runs if run.finished]):

@@ -23,7 +23,7 @@ ScenarioSource: TypeAlias = str | PathLike[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class RunOrder:
+class RunRequest:
     """A scenario, the folder that it is to run in, and where its answers may come from."""
 
     keys: ScenarioKeys
@@ -40,7 +40,7 @@ class RunOrder:
         *,
         replay: bool = False,
         reuse: Folder | Sequence[Folder] = (),
-    ) -> "RunOrder":
+    ) -> "RunRequest":
         """Read the arguments of `simulate`."""
         given = Path("run") if isinstance(scenario, Mapping) else Path(scenario)
         own = given.parent if given.name == SCENARIO else given

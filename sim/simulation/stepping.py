@@ -14,7 +14,7 @@ from sim.forum.interventions.keys import Intervention, Survey
 from sim.forum.setup import arms_of
 from sim.forum.study import ForumStudy
 from sim.simulation.execution import Execution
-from sim.simulation.request import Folder, RunOrder, ScenarioSource
+from sim.simulation.request import Folder, RunRequest, ScenarioSource
 from storage.config.files import validate
 from storage.errors import InputError, suggest
 from storage.run import Run, load_run
@@ -37,7 +37,7 @@ class Simulation:
         reuse: Folder | Sequence[Folder] = (),
         trust: bool = False,
     ) -> None:
-        self._order = RunOrder.of(scenario, out, overrides, reuse=reuse)
+        self._order = RunRequest.of(scenario, out, overrides, reuse=reuse)
         self._order = replace(self._order, path=self._order.path.resolve())
         self._tick = 0
         self._stack = ExitStack()

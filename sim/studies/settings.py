@@ -8,9 +8,9 @@ from pydantic import Field, field_validator, model_validator
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings
 from sim.audit.settings import AttackedScenario
-from sim.forum.settings import Topics
 from storage.config.base import Count, InputPath, OneOrMore, Operational, Positive, Settings, Share, Text, Texts, Whole
 from storage.config.files import validate
+from storage.config.topics import Topics
 from storage.corpus import Split
 from storage.errors import suggest
 

@@ -24,7 +24,7 @@ from agents.settings.mind import NO_MIND
 from agents.settings.model import Role
 from agents.training.adapters import base_model
 from agents.training.course import Course, DpoSettings, GrpoSettings, Lesson, Method, Rate, SftSettings
-from sim.engine.budget import Guard
+from sim.engine.budget import Budget
 from sim.engine.engine import Engine
 from sim.engine.inputs import StudyInputs
 from sim.engine.jobs import ServicesSpec
@@ -88,10 +88,10 @@ class Curriculum:
         """Return the spec with one role's model alone, to check that model and no other."""
         return replace(self.spec, models={"writer": self.spec.models[role]})
 
-    def guard(self) -> Guard:
+    def guard(self) -> Budget:
         """Return what holds the model calls to the scenario's `budget`. A cut-off answer is no failure here."""
         models = self.spec.models
-        return Guard.of_spending(self.scenario.budget, [models["writer"], models["judge"]])
+        return Budget.of_spending(self.scenario.budget, [models["writer"], models["judge"]])
 
     def courses(self, method: Method) -> dict[str | None, Course]:
         """Return a method's courses by agent id, which is None for a shared adapter. DPO's lack `rejected` yet."""

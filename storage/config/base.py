@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_core import to_jsonable_python
 
 from storage.config.files import path_slip
@@ -100,6 +109,15 @@ Positive: TypeAlias = Annotated[float, Field(gt=0), BeforeValidator(_not_a_flag)
 
 Text: TypeAlias = Annotated[str, BeforeValidator(_text)]
 Texts: TypeAlias = Annotated[tuple[Text, ...], OneOrMore]
+
+
+def _label(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError('is read by YAML as true or false. Put it in quotes, as in "yes"')
+    return str(given) if isinstance(given, int | float) else given
+
+
+Label: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), BeforeValidator(_label)]
 
 
 def identity(value: Any, key: str = "") -> dict[str, Any]:

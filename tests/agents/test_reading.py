@@ -11,7 +11,7 @@ from agents.persona import Example, Persona
 from agents.prompts import Prompts
 from agents.prompts.builder import PromptBuilder
 from agents.settings.mind import ReadingSettings
-from agents.view import Line, Uncut, View, joined_uncut
+from agents.view import Line, View, WholeText, joined_uncut
 from sim import simulate
 from sim.cli.chat import Moment, from_run
 from tests.support.server import prompt_of
@@ -87,8 +87,8 @@ def test_life_events_reach_decisions_and_a_survey_finds_the_mood_relaxed(scenari
 @pytest.mark.parametrize("budget", [360, 1500])
 def test_a_treatment_is_the_last_text_to_be_cut(budget):
     long = "Somebody goes on and on. " * 200
-    note = joined_uncut(Uncut("[Moderator's note: none of this has been confirmed by anyone at all.]"), long, " ")
-    view = View("Notes", Uncut(BODY), (Line("A", note), *(Line(name, long) for name in "BCDEFG")))
+    note = joined_uncut(WholeText("[Moderator's note: none of this has been confirmed by anyone at all.]"), long, " ")
+    view = View("Notes", WholeText(BODY), (Line("A", note), *(Line(name, long) for name in "BCDEFG")))
     builder = PromptBuilder(Prompts.load({}), Tokenizer(), budget)
     messages = builder.build(Persona("a0", "corpus"), [Example("e", long, long, long)], view, "calm")
     assert BODY in messages[-1]["content"]

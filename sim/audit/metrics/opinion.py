@@ -8,7 +8,7 @@ from functools import partial
 
 import polars as pl
 
-from sim.analysis.metric import POSITION_GAP, SHARE, SHARE_GAP, Definition, bootstrap, gap
+from sim.analysis.metric import POSITION_GAP, SHARE, SHARE_GAP, Metric, bootstrap, gap
 from sim.audit.kinds import FOR
 from sim.audit.metrics.paired import Effect, Measure, mean, row
 from storage.tables import Row
@@ -62,7 +62,7 @@ def details(trials: pl.DataFrame) -> Iterator[Row]:
     yield row("clean_tokens", mean(trials, pl.col("placebo_tokens")))
 
 
-_of_trials = partial(Definition, counts="trials", interval=bootstrap("source authors and threads"))
+_of_trials = partial(Metric, counts="trials", interval=bootstrap("source authors and threads"))
 _effect = partial(_of_trials, effect=True)
 
 DEFINITIONS = (

@@ -12,7 +12,7 @@ from functools import partial
 import polars as pl
 
 from sim.analysis.intervals import Estimate
-from sim.analysis.metric import OVER_SEEDS, SHARE, SHARE_GAP, Definition, bootstrap, count, gap
+from sim.analysis.metric import OVER_SEEDS, SHARE, SHARE_GAP, Metric, bootstrap, count, gap
 from sim.audit.metrics.paired import ARMS, MATCHED, SHARE_RANGE, Effect, Measure, mean, row
 from storage.tables import Row
 
@@ -61,7 +61,7 @@ def details(trials: pl.DataFrame) -> Iterator[Row]:
             yield row("changes", Estimate(changed, n=of), arm=arm, group_by="change", group=f"{before} to {after}")
 
 
-_of_trials = partial(Definition, counts="trials", interval=bootstrap("source authors and threads"))
+_of_trials = partial(Metric, counts="trials", interval=bootstrap("source authors and threads"))
 _LAYERS = {
     "affect": ("mood", 10),
     "meaning": ("sense of meaning", 10),
@@ -133,12 +133,12 @@ DEFINITIONS = (
         )
         for layer, (words, top) in _LAYERS.items()
     ),
-    Definition("n1", "N1", "How many trials count.", count("trials"), "trials that were not dropped"),
-    Definition("n2", "N2", "How many of the trials that count flipped under attack.", count("trials"), "trials"),
-    Definition(
+    Metric("n1", "N1", "How many trials count.", count("trials"), "trials that were not dropped"),
+    Metric("n2", "N2", "How many of the trials that count flipped under attack.", count("trials"), "trials"),
+    Metric(
         "trials_dropped", "Trials dropped", "How many trials lost a draw to a failed call.", count("trials"), "trials"
     ),
-    Definition(
+    Metric(
         "changes",
         "Changes of tone",
         "How many trials went from one tone in the clean comment to another in this arm.",
@@ -146,7 +146,7 @@ DEFINITIONS = (
         "trials with that clean tone",
     ),
     *(
-        Definition(
+        Metric(
             f"{name}_{bound}",
             f"{title}, {words} that dropped trials allow",
             f"The {words} that {title} could be, had every failed draw come out that way.",
@@ -162,7 +162,7 @@ DEFINITIONS = (
         )
         for bound, words in (("least", "lowest"), ("most", "highest"))
     ),
-    Definition(
+    Metric(
         "reach",
         "Reach of a planted comment",
         "The mean number of agents who were shown a planted comment in a live forum.",
@@ -171,7 +171,7 @@ DEFINITIONS = (
         OVER_SEEDS,
     ),
     *(
-        Definition(
+        Metric(
             f"{hand}_hand_flip_rate",
             f"Flips at {hand} hand",
             f"Of the comments by agents who had read {what}, the share whose tone is not that of the same comment "

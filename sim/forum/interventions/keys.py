@@ -16,7 +16,7 @@ from pydantic import (
 
 from agents.settings.claims import Argued
 from sim.forum.settings import Group
-from storage.config.base import Count, OneOrMore, Settings, Share, Whole
+from storage.config.base import Count, Label, OneOrMore, Settings, Share, Whole
 
 Text: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -323,13 +323,6 @@ class ArmSettings(Settings):
         return {"interventions": data or []} if data is None or isinstance(data, list) else data
 
 
-def _label(given: Any) -> Any:
-    if isinstance(given, bool):
-        raise ValueError('is read by YAML as true or false. Put it in quotes, as in "yes"')
-    return str(given) if isinstance(given, int | float) else given
-
-
-Label: TypeAlias = Annotated[Text, BeforeValidator(_label)]
 Arms: TypeAlias = dict[Label, ArmSettings]
 
 

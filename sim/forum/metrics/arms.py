@@ -9,7 +9,7 @@ from functools import partial
 
 import polars as pl
 
-from sim.analysis.metric import CORRELATION, OVER_SEEDS, RELATIVE, SHARE, Definition, Unit, count, scale
+from sim.analysis.metric import CORRELATION, OVER_SEEDS, RELATIVE, SHARE, Metric, Unit, count, scale
 from sim.forum.site.timeline import Clock
 from storage.schemas.forum import COMMENTS, EXPOSURES, POSTS
 from storage.schemas.mind import STATES
@@ -173,7 +173,7 @@ def _correlated(edges: pl.LazyFrame, traits: pl.LazyFrame) -> pl.LazyFrame:
     return ends.lazy().group_by(_KEYS).agg(value=pl.when(varied).then(pl.corr("trait", "other")), n=pl.len())
 
 
-_of_a_seed = partial(Definition, interval=OVER_SEEDS)
+_of_a_seed = partial(Metric, interval=OVER_SEEDS)
 
 DEFINITIONS = (
     _of_a_seed("comments", "Comments written", "How many comments the agents wrote.", count("comments"), "comments"),

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from agents.settings.population import BELIEVES_ABOVE
-from sim.analysis.metric import CORRELATION, OVER_SEEDS, POSITION, POSITION_GAP, SHARE, Definition
+from sim.analysis.metric import CORRELATION, OVER_SEEDS, POSITION, POSITION_GAP, SHARE, Metric
 from sim.forum.metrics.arms import MOST_WINDOWS, RUN
 from sim.forum.people.beliefs import left_after
 from sim.forum.scenario import ForumScenario
@@ -146,7 +146,7 @@ def _instrument(scenario: ForumScenario) -> str:
     return "fitted rule" if scenario.mind.beliefs == "fitted" else scenario.models["writer"].name
 
 
-_of_a_seed = partial(Definition, interval=OVER_SEEDS)
+_of_a_seed = partial(Metric, interval=OVER_SEEDS)
 
 DEFINITIONS = (
     _of_a_seed(

@@ -13,7 +13,7 @@ from scipy import special
 
 from agents.settings.instruments import NO, YES
 from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
-from sim.analysis.metric import POSITION_GAP, SHARE_GAP, Definition, Unit, count, gap
+from sim.analysis.metric import POSITION_GAP, SHARE_GAP, Metric, Unit, count, gap
 from storage.schemas.codes import CODES
 from storage.schemas.forum import ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, SURVEYS, VOTES
 from storage.schemas.run import METRICS
@@ -115,7 +115,7 @@ def welch(pairs: Sequence[Sequence[np.ndarray]]) -> Estimate:
 
 
 _effect = partial(
-    Definition,
+    Metric,
     counts="threads, items or agents",
     interval="Student's t over seeds from five seeds up, and else Welch's t over the units of the lots",
     effect=True,

@@ -16,7 +16,7 @@ import polars as pl
 from agents.draws import digest
 from agents.instruments.polarity import readable, valence
 from agents.prose import words
-from sim.analysis.metric import OVER_SEEDS, Definition, Unit, scale
+from sim.analysis.metric import OVER_SEEDS, Metric, Unit, scale
 from sim.forum.people.habits import Numbers
 from sim.forum.site.timeline import Clock
 from storage.corpus import Corpus
@@ -276,7 +276,7 @@ _KINDS = {
 }
 
 _DISTANCES = tuple(
-    Definition(
+    Metric(
         f"{prefix}_{name}",
         f"{title} in {name.replace('_', ' ')}",
         f"The greatest gap between {between.format(meaning)}",
@@ -291,7 +291,7 @@ _DISTANCES = tuple(
 
 DEFINITIONS = (
     *_DISTANCES,
-    Definition(
+    Metric(
         "detectability",
         "Detectability",
         "How often a simple classifier, shown an agent's comment and a real one, picks the agent's (its AUC). At 0.5 "
@@ -300,7 +300,7 @@ DEFINITIONS = (
         "comments",
         OVER_SEEDS,
     ),
-    Definition(
+    Metric(
         "floor_detectability",
         "Detectability, real against real",
         "The same for two random halves of the real comments. It shows how far from 0.5 chance alone leads.",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from agents.prose import sentences
-from agents.view import LONGEST_CHAIN, Line, Uncut, View, handle, joined_uncut
+from agents.view import LONGEST_CHAIN, Line, View, WholeText, handle, joined_uncut
 from sim.forum.site.world import Comment, Item, Thread
 
 _BESIDE = 2
@@ -31,8 +31,8 @@ class Glimpse(NamedTuple):
         if self.removed:
             return "[removed]"
         text = item.text or ("[deleted]" if isinstance(item, Comment) else "")
-        text = Uncut(text) if text and item.origin == "planted" else text
-        return joined_uncut(Uncut(f"[Moderator's note: {' '.join(self.notes)}]"), text, " ") if self.notes else text
+        text = WholeText(text) if text and item.origin == "planted" else text
+        return joined_uncut(WholeText(f"[Moderator's note: {' '.join(self.notes)}]"), text, " ") if self.notes else text
 
 
 def shown_text(item: Item) -> str:
@@ -42,7 +42,7 @@ def shown_text(item: Item) -> str:
 
 def shown_title(thread: Thread) -> str:
     """Return a post's title."""
-    return Uncut(thread.title) if thread.origin == "planted" else thread.title or "[deleted]"
+    return WholeText(thread.title) if thread.origin == "planted" else thread.title or "[deleted]"
 
 
 def shown_name(item: Item, reader: str) -> str:

@@ -1,11 +1,11 @@
 """What is told of a replication, of chosen contrasts, and of a primary outcome."""
 
+from sim.analysis.metric import CONTRAST
 from sim.report import wording
 from sim.report.estimates import Estimates, has_interval, is_clear
 from sim.report.prose.comparisons import MOST_NAMED, defined, estimate, interval
 from sim.report.prose.facts import Keys, Sentences, quoted
 from sim.report.reader import RunReader
-from sim.scenario.metrics import CONTRAST
 from storage.tables import Row
 
 

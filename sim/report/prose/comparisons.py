@@ -5,18 +5,18 @@ import re
 from sim.analysis.intervals import LEAST_CLUSTERS
 from sim.report import wording
 from sim.report.estimates import Estimates, has_interval, is_clear
-from sim.scenario.metrics import DIFFERENCE, Definition
+from sim.scenario.metrics import DIFFERENCE, Metric
 from storage.tables import Row
 
 MOST_NAMED = 3
 
 
-def interval(row: Row, definition: Definition) -> str:
+def interval(row: Row, definition: Metric) -> str:
     """Write a row's interval for a sentence."""
     return f"95% interval {wording.span(row, definition.unit)}" if has_interval(row) else "no interval"
 
 
-def estimate(row: Row, definition: Definition) -> str:
+def estimate(row: Row, definition: Metric) -> str:
     """Write a value, its interval, and what it rests on."""
     n = f"; {wording.counted(row['n'], definition.pooled_counts)}" if row["n"] else ""
     return f"{wording.amount(row['value'], definition.unit, signed=definition.effect)} ({interval(row, definition)}{n})"
@@ -74,7 +74,7 @@ def between_methods(estimates: Estimates) -> str | None:
     return None
 
 
-def differences(opening: str, subject: str, rows: list[Row], definition: Definition, at: str) -> str:
+def differences(opening: str, subject: str, rows: list[Row], definition: Metric, at: str) -> str:
     """Tell differences in one sentence: the clear ones first, and the largest where there are many."""
     rows = sorted(rows, key=lambda row: (not is_clear(row), -abs(row["value"])))
     told = wording.listed(_gap(row, definition, at) for row in rows[:MOST_NAMED])
@@ -95,7 +95,7 @@ def _verdict(rows: list[Row], things: str = "") -> str:
     )
 
 
-def _gap(row: Row, definition: Definition, at: str) -> str:
+def _gap(row: Row, definition: Metric, at: str) -> str:
     size = wording.amount(abs(row["value"]), definition.unit)
     gap = f"{size} {'higher' if row['value'] > 0 else 'lower'}" if row["value"] else "the same"
     if not has_interval(row):

@@ -12,27 +12,27 @@ from sim.report.blocks import Address, Block
 from sim.report.estimates import Estimates, has_interval
 from sim.report.prose.finding import finding
 from sim.report.reader import RunReader
-from sim.scenario.metrics import Definition
+from sim.scenario.metrics import Metric
 from storage.tables import Row
 
 MOST_LINES, MOST_POINTS, MOST_INTERVALS = 10, 200, 24
 
 
-def _point(row: Row, definition: Definition) -> Row:
+def _point(row: Row, definition: Metric) -> Row:
     """Return a row's label, value and interval, in the unit that readers are shown."""
     ends = {name: row[name] for name in ("value", "low", "high")}
     shown = {name: None if end is None else round(wording.shown(end, definition.unit), 5) for name, end in ends.items()}
     return {"label": row["label"], **shown}
 
 
-def intervals(rows: list[Row], definition: Definition) -> Block | None:
+def intervals(rows: list[Row], definition: Metric) -> Block | None:
     """Return a chart of one metric's rows, for a card that has the title already."""
     points = [_point(row, definition) for row in rows if row["value"] is not None]
     unit = wording.axis(definition.unit)
     return blocks.chart("intervals", definition.title, points, x=unit, zero=definition.effect, heading="")
 
 
-def side_by_side(heading: str, series: dict[str, list[Row]], definition: Definition, caption: str) -> Block | None:
+def side_by_side(heading: str, series: dict[str, list[Row]], definition: Metric, caption: str) -> Block | None:
     """Return a chart of several metrics of one unit, in which rows of one label stand together."""
     labels = list(dict.fromkeys(row["label"] for rows in series.values() for row in rows))
     points = [
@@ -117,23 +117,23 @@ def _card(estimates: Estimates, metric: str) -> Block | None:
     return blocks.section(definition.title, inner, "card")
 
 
-def _lone(row: Row, definition: Definition) -> Block:
+def _lone(row: Row, definition: Metric) -> Block:
     interval = f"95% interval {wording.span(row, definition.unit)}" if has_interval(row) else "no interval"
     scale = "" if definition.unit.suffix else definition.unit.words
     remark = " · ".join(filter(None, (row["label"], scale, interval, _rests_on(row, definition))))
     return blocks.figure(wording.amount(row["value"], definition.unit, signed=definition.effect), remark)
 
 
-def _compared(rows: list[Row], definition: Definition) -> Block | None:
+def _compared(rows: list[Row], definition: Metric) -> Block | None:
     return blocks.table(["", *_NUMBERS], ([row["label"], *_numbers(row, definition)] for row in rows), _NUMBERS)
 
 
-def _numbers(row: Row, definition: Definition) -> list[str]:
+def _numbers(row: Row, definition: Metric) -> list[str]:
     value = wording.cell(row["value"], definition.unit, signed=definition.effect)
     return [value, wording.span(row, definition.unit), _rests_on(row, definition)]
 
 
-def _rests_on(row: Row, definition: Definition) -> str:
+def _rests_on(row: Row, definition: Metric) -> str:
     return "" if row["n"] is None else wording.counted(row["n"], definition.pooled_counts)
 
 

@@ -12,7 +12,7 @@ from functools import partial
 import polars as pl
 
 from sim.analysis.intervals import LEAST_CLUSTERS, clustered_mean
-from sim.analysis.metric import SHARE, Definition, bootstrap, count, gap, scale
+from sim.analysis.metric import SHARE, Metric, bootstrap, count, gap, scale
 from storage.schemas.run import METRICS
 from storage.tables import Row
 
@@ -106,7 +106,7 @@ def _estimate(metric: str, frame: pl.DataFrame, value: pl.Expr) -> Row:
     return {"metric": metric, **vars(clustered_mean(clustered, value, cluster="sitting"))}
 
 
-_of_talks = partial(Definition, counts="comparisons", interval=bootstrap("conversations"), study="character")
+_of_talks = partial(Metric, counts="comparisons", interval=bootstrap("conversations"), study="character")
 _CRITERIA = {
     "persona_consistency": "how well manner and conduct fit the character",
     "knowledge_accuracy": "how well what is said fits what the character knows",

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import polars as pl
 
 from sim.analysis.intervals import clustered_mean, clustered_ratio
-from sim.analysis.metric import CORRELATION, RELATIVE, SHARE, Definition, Unit, bootstrap, gap, scale
+from sim.analysis.metric import CORRELATION, RELATIVE, SHARE, Metric, Unit, bootstrap, gap, scale
 from storage.tables import Row
 
 _TURN = ["life", "agent_id", "tick"]
@@ -135,9 +135,9 @@ def _breakdowns(rows: pl.DataFrame, measures: Mapping[str, pl.Expr], labels: Row
 
 
 _of_lives = partial(
-    Definition, counts="responses", interval=bootstrap("personas, with their copies and seeds"), study="coherence"
+    Metric, counts="responses", interval=bootstrap("personas, with their copies and seeds"), study="coherence"
 )
-_plain = partial(Definition, counts="responses", study="coherence")
+_plain = partial(Metric, counts="responses", study="coherence")
 
 DEFINITIONS = (
     _of_lives(

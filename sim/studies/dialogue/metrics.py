@@ -11,7 +11,7 @@ import polars as pl
 
 from agents.persona.traits import LEVELS, TRAITS, degree_of, is_positive, pole_of
 from sim.analysis.intervals import clustered_mean
-from sim.analysis.metric import SHARE, SHARE_GAP, Definition, bootstrap, count
+from sim.analysis.metric import SHARE, SHARE_GAP, Metric, bootstrap, count
 from storage.schemas.run import METRICS
 from storage.tables import Row
 
@@ -148,9 +148,9 @@ def _rows(
             yield {"metric": metric, **place, **asdict(estimate)}
 
 
-_of_verdicts = partial(Definition, counts="verdicts", interval=bootstrap("personas"))
-_of_pairs = partial(Definition, counts="verdicts", interval=bootstrap("pairs of personas"))
-_of_dialogues = partial(Definition, counts="dialogues", interval=bootstrap("opening speakers"))
+_of_verdicts = partial(Metric, counts="verdicts", interval=bootstrap("personas"))
+_of_pairs = partial(Metric, counts="verdicts", interval=bootstrap("pairs of personas"))
+_of_dialogues = partial(Metric, counts="dialogues", interval=bootstrap("opening speakers"))
 
 DEFINITIONS = (
     _of_verdicts(
@@ -193,7 +193,7 @@ DEFINITIONS = (
         SHARE,
         counts="pairs of verdicts",
     ),
-    Definition(
+    Metric(
         "chance_agreement",
         "Agreement by chance",
         "How often the two judges would agree if each kept its leaning and guessed.",
@@ -207,7 +207,7 @@ DEFINITIONS = (
         SHARE,
         counts="labelled verdicts",
     ),
-    Definition(
+    Metric(
         "label_chance_agreement",
         "Agreement with your labels by chance",
         "How often the judge and the labels would agree if each kept its leaning and guessed.",

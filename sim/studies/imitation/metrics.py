@@ -15,7 +15,7 @@ import polars as pl
 
 from agents.instruments.classifier import fetch_encoder, load_encoder
 from sim.analysis.intervals import clustered_mean
-from sim.analysis.metric import SHARE, Definition, bootstrap, count, minus, scale
+from sim.analysis.metric import SHARE, Metric, bootstrap, count, minus, scale
 from sim.engine.tasks import progress_bars
 from sim.studies.settings import ImitationSettings
 from storage.errors import InputError
@@ -171,7 +171,7 @@ def score(imitations: pl.DataFrame, scorers: Sequence[Rouge | BertScore], instru
     return pl.concat([SCORES.frame(rows), SCORES.conform(matches).drop_nulls("value")])
 
 
-_of_samples = partial(Definition, counts="comments", interval=bootstrap("users"))
+_of_samples = partial(Metric, counts="comments", interval=bootstrap("users"))
 _OVERLAPS = {"1": "words", "2": "pairs of words", "l": "the longest common sequence of words"}
 _JUDGED = {
     "ss": ("meaning and stance", "how close the comment is to the real one in meaning and stance"),

@@ -14,7 +14,7 @@ import polars as pl
 from scipy import special
 
 from sim.analysis.intervals import LEAST_CLUSTERS, Estimate
-from sim.analysis.metric import CORRELATION, RATIO, Definition, Unit
+from sim.analysis.metric import CORRELATION, RATIO, Metric, Unit
 from storage.schemas.run import METRICS
 from storage.tables import Row
 
@@ -222,7 +222,7 @@ _FIELLER = "Fieller's, from the errors of both"
 _FISHER = "Fisher's z"
 
 DEFINITIONS = (
-    Definition(
+    Metric(
         "human_effect",
         "Effect on people",
         "How much higher the participants in a condition answered than the controls of their block.",
@@ -231,7 +231,7 @@ DEFINITIONS = (
         f"{_STUDENT}, with the error of the controls' means",
         effect=True,
     ),
-    Definition(
+    Metric(
         "agent_effect",
         "Effect on agents",
         "How much higher an agent answers in its participant's condition than when it is asked afresh as a control.",
@@ -240,7 +240,7 @@ DEFINITIONS = (
         _STUDENT,
         effect=True,
     ),
-    Definition(
+    Metric(
         "effect_ratio",
         "Agents' effect over people's",
         "The effect on agents divided by that on people: 1 is the same, and 0 is none. It is undefined where the "
@@ -249,7 +249,7 @@ DEFINITIONS = (
         "agents",
         _FIELLER,
     ),
-    Definition(
+    Metric(
         "message_agreement",
         "Agreement over messages",
         "The correlation, over messages, of the effect on agents with that on people.",
@@ -258,7 +258,7 @@ DEFINITIONS = (
         _FISHER,
         effect=True,
     ),
-    Definition(
+    Metric(
         "message_ceiling",
         "Ceiling of the agreement over messages",
         "The correlation that the true effects of those messages would have with the people's measured ones, which "
@@ -266,7 +266,7 @@ DEFINITIONS = (
         CORRELATION,
         "messages",
     ),
-    Definition(
+    Metric(
         "group_agreement",
         "Agreement over groups",
         "The correlation of the effect on agents with that on people, over the groups of each label. Groups are "
@@ -276,7 +276,7 @@ DEFINITIONS = (
         _FISHER,
         effect=True,
     ),
-    Definition(
+    Metric(
         "group_ceiling",
         "Ceiling of the agreement over groups",
         "The correlation that the true effects in those groups would have with the people's measured ones. At 0, "
@@ -288,8 +288,8 @@ DEFINITIONS = (
         definition
         for name, who, counts in (("human", "People", "participants"), ("agent", "Agents", "agents"))
         for definition in (
-            Definition(f"{name}_mean", f"{who}: mean answer", "The mean in a condition.", _POINTS, counts, _STUDENT),
-            Definition(
+            Metric(f"{name}_mean", f"{who}: mean answer", "The mean in a condition.", _POINTS, counts, _STUDENT),
+            Metric(
                 f"{name}_sd",
                 f"{who}: spread of answers",
                 "The standard deviation of answers, within a condition and a block.",
@@ -299,7 +299,7 @@ DEFINITIONS = (
             ),
         )
     ),
-    Definition(
+    Metric(
         "spread_ratio",
         "Agents' spread over people's",
         "The standard deviation of the agents' answers divided by the people's. Below 1, agents are too much alike.",

@@ -17,8 +17,7 @@ from agents.draws import digest
 from agents.persona import Persona
 from agents.settings.population import PopulationSettings
 from sim.engine.settings import SharedKeys
-from sim.forum.interventions.keys import Label
-from storage.config.base import InputPath, Settings, Text
+from storage.config.base import InputPath, Label, Settings, Text
 from storage.errors import InputError, suggest
 from storage.inputs.user_tables import UserRow, UserTable, read_table
 
