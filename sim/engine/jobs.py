@@ -1,8 +1,8 @@
 """A job is one agent's work in one tick, and a spec says what it works with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from agents.instruments.codes import Codebook
 from agents.models.caller import Caller
@@ -27,8 +27,17 @@ class Job(Protocol[Result_co]):
     def agent_id(self) -> str:
         """Whose job it is. That is part of its draws and its journal keys."""
 
-    async def run(self, services: Services, caller: Caller) -> Result_co:
-        """Do the work."""
+    @property
+    def run(self) -> Callable[[Services, Caller], Coroutine[Any, Any, Result_co]]:
+        """What does the work."""
+
+
+@dataclass(frozen=True)
+class Work(Generic[Result]):
+    """A job that is one function."""
+
+    agent_id: str
+    run: Callable[[Services, Caller], Coroutine[Any, Any, Result]]
 
 
 @dataclass(frozen=True, eq=False)
