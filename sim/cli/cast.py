@@ -31,9 +31,10 @@ from agents.settings.mind import MindSettings
 from agents.settings.population import PopulationSettings
 from crawlers.assembly.privacy import Pseudonyms
 from crawlers.importer import open_corpus
-from sim.cli.calls import OneOffJobs, journal_of, refuse_to_overwrite, run_one_off, tally
+from sim.cli.calls import refuse_to_overwrite, tally
 from sim.cli.flags import Set, Trust
 from sim.engine.jobs import Job, Result
+from sim.engine.start import OneOffJobs, journal_of, run_one_off
 from sim.engine.tasks import together
 from sim.scenario.schema import Scenario
 from sim.studies.imitation.samples import known_part

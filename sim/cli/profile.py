@@ -13,9 +13,10 @@ import typer
 
 from agents.casting.corpus import Statement, WriteProfile
 from agents.models.asking import Failure
-from sim.cli.calls import journal_of, refuse_to_overwrite, run_one_off, tally
+from sim.cli.calls import refuse_to_overwrite, tally
 from sim.cli.flags import Set, Trust
 from sim.engine.inputs import StudyInputs
+from sim.engine.start import journal_of, run_one_off
 from sim.scenario.schema import Scenario
 from sim.simulation.plan import prepare
 from storage.errors import InputError

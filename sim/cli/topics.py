@@ -25,8 +25,9 @@ from agents.retrieval.embeddings import Embedder, Vector
 from agents.services import Services
 from agents.settings.mind import MindSettings
 from crawlers.importer import open_corpus
-from sim.cli.calls import OneOffJobs, journal_of, refuse_to_overwrite, run_one_off, tally
+from sim.cli.calls import refuse_to_overwrite, tally
 from sim.cli.flags import Set, Trust
+from sim.engine.start import OneOffJobs, journal_of, run_one_off
 from sim.scenario.schema import Scenario
 from storage.config.topics import write_topics
 from storage.errors import InputError

@@ -22,10 +22,10 @@ from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.services import Services
 from agents.settings.instruments import YES, CodeSettings
-from sim.cli.calls import OneOffJobs, run_one_off
 from sim.codes.folder import CodingFolder
 from sim.codes.measuring import Measurer
 from sim.engine.settings import SharedKeys
+from sim.engine.start import OneOffJobs, run_one_off
 from sim.engine.tasks import progress_bars, run_to_end
 from sim.forum.metrics.codes import ITEM
 from storage.errors import InputError, suggest

@@ -1,7 +1,7 @@
 """Starts a driver and its hosts for a piece of work."""
 
 import sqlite3
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,14 +9,18 @@ from typing import Any
 
 from rich.progress import Progress
 
+from agents.persona.cast import Cast
+from agents.settings.mind import NO_MIND, MindSettings
 from sim.engine.budget import Budget
+from sim.engine.checks import check_models
 from sim.engine.driver import Driver
 from sim.engine.engine import Engine, EngineOptions
 from sim.engine.host import Host
-from sim.engine.jobs import Result
+from sim.engine.inputs import StudyInputs
+from sim.engine.jobs import Job, Result, ServicesSpec
 from sim.engine.ray_start import connected
 from sim.engine.records import Records
-from sim.engine.settings import EngineSettings
+from sim.engine.settings import EngineSettings, SharedKeys
 from sim.engine.tasks import OwnLoop, progress_bars
 from sim.engine.workload import Workload
 from storage.errors import InputError, RunStoppedError
@@ -111,3 +115,43 @@ def _opened(
         guard.recall(journal.usage())
         shared = EngineOptions(settings.qdrant_url, failures=guard.failures, embeddings=journal.embeddings(), **options)
         yield Records(journal, guard, progress_bars()), shared
+
+
+@dataclass(frozen=True)
+class OneOffJobs:
+    """A running engine, for the jobs of one command."""
+
+    engine: Engine
+    spec: ServicesSpec
+    bars: Progress
+    seed: int
+
+    async def perform(self, jobs: Sequence[Job[Result]], tick: int = 0) -> list[Result]:
+        """Run jobs concurrently, and return their results in order."""
+        return [done.value for done in await self.engine.run(self.spec, jobs, seed=self.seed, tick=tick)]
+
+
+def journal_of(out: Path) -> Path:
+    """Return where the journal of a command's output file lies."""
+    return out.with_name(f"{out.name}.journal")
+
+
+def run_one_off(
+    scenario: SharedKeys,
+    journal: Path,
+    work: Callable[[OneOffJobs], Awaitable[Result]],
+    *,
+    cast: Cast | None = None,
+    mind: MindSettings = NO_MIND,
+) -> Result:
+    """Check the scenario's models, and do the work with them. No call that the journal holds is paid for again."""
+    spec = StudyInputs(scenario).spec(cast or Cast(()), mind)
+    check_models([spec])
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    guard = Budget.of_spending(scenario.budget, spec.models.values())
+    return with_engine(
+        lambda engine, bars: work(OneOffJobs(engine, spec, bars, scenario.seeds[0])),
+        scenario.engine,
+        journal,
+        guard=guard,
+    )
