@@ -1,10 +1,9 @@
-"""What is said of a metric: its title, meaning and unit, what `n` counts, and how its interval is made.
-
-How results are named and written for readers.
-"""
+"""A metric's record, and how a name that is stored in `metrics` finds its record."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import polars as pl
 
@@ -22,6 +21,10 @@ class Unit:
     decimals: int = 3
     difference: "Unit | None" = None
     """The unit of a difference between two such values, where that is another."""
+    signed: bool = False
+    """Whether even a level is read as lying above or below 0."""
+    whole: bool = False
+    """Whether one seed's value is always a whole number."""
 
 
 def scale(low: float, high: float) -> Unit:
@@ -40,6 +43,11 @@ def count(things: str) -> Unit:
     return Unit(things, f" {things}", decimals=1)
 
 
+def tally(things: str) -> Unit:
+    """Return the unit of a whole number of things."""
+    return replace(count(things), whole=True, difference=count(things))
+
+
 SHARE_GAP = Unit("difference of two shares, -1 to 1", " percentage points", percent=True, decimals=1)
 SHARE = Unit("share, 0 to 1", "%", percent=True, decimals=1, difference=SHARE_GAP)
 RELATIVE = Unit("relative amount; 0.25 is 25%", "%", percent=True, decimals=1, difference=SHARE_GAP)
@@ -52,6 +60,8 @@ DIFFERENCE, CONTRAST = "diff_", "contrast_"
 
 OVER_SEEDS = "Student's t over seeds"
 """The interval of a metric that is measured once in each seed. The `n` of its pooled rows counts seeds."""
+OVER_LOTS = "Student's t over seeds from five seeds up, and else Welch's t over the units of the lots"
+"""The interval of an effect that `lots` show inside one arm."""
 
 
 def bootstrap(clusters: str) -> str:
@@ -74,10 +84,29 @@ class Metric:
     counts: str
     """What `n` counts, in the plural. Under `OVER_SEEDS`, what it counts in the row of one seed."""
     interval: str | None = None
+    kind: Literal["level", "difference", "effect"] = "level"
+    """A level says how much there is. A difference is one level less another. An effect is 0 if nothing happened."""
     effect: bool = False
-    """Whether 0 means that nothing happened. Charts then mark 0, and the finding says if the interval covers it."""
+    of: "Metric | None" = None
+    """For a difference, the metric whose two values it compares."""
+    chosen: bool = False
+    """For a difference, whether it is between a pair of `analysis.contrasts`, and not from the control."""
+    bounded: bool = False
+    """Whether its interval over seeds is cut off at 0 and 1."""
+    coded: bool = False
+    """Whether it rests on a coder's labels that no sample has corrected."""
     study: str | None = None
     """The study that it holds for, where two studies use one name."""
+
+    def __post_init__(self) -> None:
+        if self.effect and self.kind == "level" and not self.unit.signed:
+            object.__setattr__(self, "kind", "effect")
+        object.__setattr__(self, "effect", self.signed)
+
+    @property
+    def signed(self) -> bool:
+        """Whether 0 is what a value is read against. Charts then mark it, and the finding says if it is ruled out."""
+        return self.kind != "level" or self.unit.signed
 
     @property
     def pooled_counts(self) -> str:
@@ -93,11 +122,46 @@ class Metric:
         def filled(text: str) -> str:
             return re.sub("NAME|OPTION", lambda word: found.groupdict().get(word[0], word[0]), text)
 
-        return replace(self, name=metric, title=filled(self.title), meaning=filled(self.meaning))
+        of = self.of and replace(self.of, name=filled(self.of.name), title=filled(self.of.title))
+        return replace(self, name=metric, title=filled(self.title), meaning=filled(self.meaning), of=of)
 
     def as_difference(self) -> "Metric":
-        """Return the definition of the gap between two values of this metric."""
-        return replace(self, unit=self.unit.difference or self.unit, effect=True)
+        """Return the record of the gap between two values of this metric."""
+        return replace(self, unit=self.unit.difference or self.unit, kind="difference", of=self, bounded=False)
+
+    def against_control(self) -> "Metric":
+        """Return the record of an arm's value less the control's."""
+        return replace(
+            self.as_difference(),
+            name=DIFFERENCE + self.name,
+            title=f"{self.title}: difference from the control",
+            meaning=f"{self.meaning} The value is an arm's less the control's, in the same seed.",
+            interval=OVER_SEEDS,
+        )
+
+    def of_a_pair(self) -> "Metric":
+        """Return the record of a contrast that the scenario chose."""
+        return replace(
+            self.as_difference(),
+            name=CONTRAST + self.name,
+            title=f"{self.title}: chosen contrast",
+            meaning=f"{self.meaning} The value is one arm's or variant's less another's, in the same seed.",
+            interval=OVER_SEEDS,
+            chosen=True,
+        )
+
+
+def record_of(name: str, records: Iterable[Metric]) -> Metric:
+    """Turn a stored name into its record. A name that none of them fits gets itself as a title."""
+    ranked = sorted(records, key=lambda record: (record.name != name, -len(record.name), record.study is None))
+    for record in ranked:
+        if fitted := record.fitted_to(name):
+            return fitted
+    if name.startswith(CONTRAST):
+        return record_of(name.removeprefix(CONTRAST), ranked).of_a_pair()
+    if name.startswith(DIFFERENCE):
+        return record_of(name.removeprefix(DIFFERENCE), ranked).against_control()
+    return Metric(name, name.replace("_", " ").capitalize(), "", Unit("not stated"), "observations")
 
 
 _LABELS = ("variant", "arm", "model", "method", "attack", "dose", "defence", "instrument", "group")

@@ -257,7 +257,15 @@ _CORRECTED = f"prediction-powered inference, over a forum's seeds or else {_CLUS
 def _shares(name: str, title: str, which: str) -> Iterator[Metric]:
     """A forum's shares are means over its seeds, and those of a corpus or another study are of all its texts."""
     share = f"The share of the agents' texts, or of a corpus's comments, {which}"
-    own = Metric(name, f"{title}, uncorrected", f"{share}, by the coder's labels.", SHARE, "texts", f"over {_CLUSTERS}")
+    own = Metric(
+        name,
+        f"{title}, uncorrected",
+        f"{share}, by the coder's labels.",
+        SHARE,
+        "texts",
+        f"over {_CLUSTERS}",
+        coded=True,
+    )
     corrected = Metric(
         f"corrected_{name}",
         f"{title}, corrected",

@@ -6,18 +6,15 @@ Refuses, before the run, an `analysis` that names what the run will not have.
 """
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
 
-from sim.analysis.metric import CONTRAST, DIFFERENCE, OVER_SEEDS, Metric, Unit
+from sim.analysis.metric import DIFFERENCE, OVER_SEEDS, Metric, record_of
 from sim.scenario.schema import Scenario
 from storage.errors import InputError, suggest
 
 __all__ = ["DIFFERENCE", "Metric", "define", "definitions_table", "metrics_codebook", "subject_modules"]
-
-UNDEFINED = Unit("not stated")
 
 
 @cache
@@ -35,34 +32,7 @@ def subject_modules() -> list[ModuleType]:
 def define(metric: str, study: str | None = None) -> Metric:
     """Return a metric's definition. One that this release does not know gets its name as a title."""
     known = [one for module in subject_modules() for one in module.DEFINITIONS if one.study in (None, study)]
-    for definition in sorted(known, key=lambda one: (one.name != metric, -len(one.name), one.study is None)):
-        if fitted := definition.fitted_to(metric):
-            return fitted  # type: ignore[no-any-return]
-    if metric.startswith(CONTRAST):
-        return _of_a_pair(define(metric.removeprefix(CONTRAST), study))
-    if metric.startswith(DIFFERENCE):
-        return _against_control(define(metric.removeprefix(DIFFERENCE), study))
-    return Metric(metric, metric.replace("_", " ").capitalize(), "", UNDEFINED, "observations")
-
-
-def _against_control(measure: Metric) -> Metric:
-    return replace(
-        measure.as_difference(),
-        name=DIFFERENCE + measure.name,
-        title=f"{measure.title}: difference from the control",
-        meaning=f"{measure.meaning} The value is an arm's less the control's, in the same seed.",
-        interval=OVER_SEEDS,
-    )
-
-
-def _of_a_pair(measure: Metric) -> Metric:
-    return replace(
-        measure.as_difference(),
-        name=CONTRAST + measure.name,
-        title=f"{measure.title}: chosen contrast",
-        meaning=f"{measure.meaning} The value is one arm's or variant's less another's, in the same seed.",
-        interval=OVER_SEEDS,
-    )
+    return record_of(metric, known)
 
 
 def definitions_table(definitions: Iterable[Metric]) -> str:

@@ -13,7 +13,7 @@ from scipy import special
 
 from agents.settings.instruments import NO, YES
 from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
-from sim.analysis.metric import POSITION_GAP, SHARE_GAP, Metric, Unit, count, gap
+from sim.analysis.metric import OVER_LOTS, POSITION_GAP, SHARE_GAP, Metric, Unit, count, gap
 from storage.schemas.codes import CODES
 from storage.schemas.forum import ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, SURVEYS, VOTES
 from storage.schemas.run import METRICS
@@ -117,7 +117,7 @@ def welch(pairs: Sequence[Sequence[np.ndarray]]) -> Estimate:
 _effect = partial(
     Metric,
     counts="threads, items or agents",
-    interval="Student's t over seeds from five seeds up, and else Welch's t over the units of the lots",
+    interval=OVER_LOTS,
     effect=True,
 )
 
@@ -141,6 +141,7 @@ _OF_COMMENTS = (
         "How much larger the share of agents' comments with the code NAME is for a treated unit than for a control. "
         "Units without a comment are left out.",
         SHARE_GAP,
+        coded=True,
     ),
 )
 
