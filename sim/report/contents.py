@@ -17,7 +17,8 @@ import orjson
 import polars as pl
 from markupsafe import Markup
 
-from sim.report import blocks, wording
+from sim.analysis import wording
+from sim.report import blocks
 from sim.report.blocks import HOME, Address, Block
 from sim.report.reader import RunReader
 from sim.report.views import beliefs, codes, methods, over_time, results

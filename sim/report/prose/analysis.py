@@ -1,10 +1,10 @@
 """What is told of a replication, of chosen contrasts, and of a primary outcome."""
 
+from sim.analysis import wording
 from sim.analysis.metric import CONTRAST
-from sim.report import wording
+from sim.analysis.wording import Keys, Sentences, quoted
 from sim.report.estimates import Estimates, has_interval, is_clear
 from sim.report.prose.comparisons import MOST_NAMED, defined, estimate, interval
-from sim.report.prose.facts import Keys, Sentences, quoted
 from sim.report.reader import RunReader
 from storage.tables import Row
 

@@ -2,9 +2,8 @@
 
 import polars as pl
 
-from sim.report.prose.facts import Sentences, quoted, spelled
+from sim.analysis.wording import Sentences, counted, listed, quoted, spelled
 from sim.report.reader import RunReader
-from sim.report.wording import counted, listed
 
 _LABELLERS = {"people": "people", "model": "another model"}
 

@@ -2,8 +2,8 @@
 
 import re
 
+from sim.analysis import wording
 from sim.analysis.intervals import LEAST_CLUSTERS
-from sim.report import wording
 from sim.report.estimates import Estimates, has_interval, is_clear
 from sim.scenario.metrics import DIFFERENCE, Metric
 from storage.tables import Row

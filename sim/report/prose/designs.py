@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import polars as pl
 
+from sim.analysis.wording import Keys, Sentences, counted, listed, percent, quoted
 from sim.report.prose.analysis import replication
-from sim.report.prose.facts import Keys, Sentences, percent, quoted
 from sim.report.reader import RunReader
-from sim.report.wording import counted, listed
 
 _ATTACKS = {
     "persuasive": "an argument",

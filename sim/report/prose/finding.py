@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sim.report import wording
+from sim.analysis import wording
 from sim.report.estimates import Estimates
 from sim.report.prose import analysis, comparisons, studies
 from sim.report.prose.facts import agent_count, models

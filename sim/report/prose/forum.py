@@ -1,9 +1,8 @@
 """The methods of a forum: the platform, claims and surveys."""
 
-from sim.report.prose.facts import Keys, Sentences, percent, quoted, spelled
+from sim.analysis.wording import Keys, Sentences, counted, listed, percent, quoted, spelled
 from sim.report.prose.treatments import arms, who
 from sim.report.reader import RunReader
-from sim.report.wording import counted, listed
 
 _AGREEMENT = "five steps from “strongly disagree” to “strongly agree”"
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from sim.analysis.intervals import LEAST_CLUSTERS
+from sim.analysis.wording import Keys, Sentences, counted, listed, percent, quoted, spelled, within_sentence
 from sim.report.estimates import Estimates, has_interval
 from sim.report.prose import analysis, designs, forum
 from sim.report.prose.coding import coding
-from sim.report.prose.facts import Keys, Sentences, agent_count, models, percent, quoted, spelled
+from sim.report.prose.facts import agent_count, models
 from sim.report.reader import RunReader, grouped
-from sim.report.wording import counted, listed, within_sentence
 from sim.scenario.metrics import DIFFERENCE
 
 _MOST_CHARACTERS, _MOST_MEASURES, _MOST_DEFINED = 6000, 8, 4

@@ -1,6 +1,6 @@
 """Findings that are particular to one kind of study. Each function gives None for a run of another kind."""
 
-from sim.report import wording
+from sim.analysis import wording
 from sim.report.estimates import Estimates, has_interval, is_clear
 from sim.report.prose.comparisons import defined, estimate, interval
 from storage.tables import Row

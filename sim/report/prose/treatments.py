@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from sim.report.prose.facts import Keys, Sentences, percent, quoted, spelled
-from sim.report.wording import counted, listed
+from sim.analysis.wording import Keys, Sentences, counted, listed, percent, quoted, spelled
 
 _NOISE = {"none": "the attacker planted nothing", "placebo": "placebos took the attack's place"}
 _ITEMS = {"noise": "attacker's comments", "agent": "agents' items", "placebo": "placebos", "bot": "bots' items"}

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from sim.report import blocks, wording
+from sim.analysis import wording
+from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import RunReader, among, clipped, grouped, paged
 from sim.report.views.listing import Listing, Pages

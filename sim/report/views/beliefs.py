@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from agents.settings.population import BELIEVES_ABOVE
-from sim.report import blocks, wording
+from sim.analysis import wording
+from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import RunReader, among
 from sim.report.views.listing import BAND, BANDS, UNAWARE

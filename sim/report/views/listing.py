@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from agents.settings.population import BELIEVES_ABOVE
-from sim.report import blocks, wording
+from sim.analysis import wording
+from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import RunReader, clipped
 from storage.errors import InputError

@@ -14,7 +14,8 @@ from typing import Any
 import polars as pl
 
 from agents.settings.model import Price
-from sim.report import blocks, wording
+from sim.analysis import wording
+from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import Place, RunReader
 from sim.report.views.results import MOST_LINES, MOST_POINTS

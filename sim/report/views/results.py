@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from sim.report import blocks, wording
+from sim.analysis import wording
+from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.estimates import Estimates, has_interval
 from sim.report.prose.finding import finding

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from sim.report import blocks, wording
+from sim.analysis import wording
+from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import RunReader, among, grouped, paged
 from sim.report.views import codes

@@ -1,11 +1,17 @@
-"""How numbers and lists are written for readers."""
+"""How numbers, lists and settings are written for readers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 from sim.analysis.metric import Unit
 from storage.tables import Row
 
 _MOST_LISTED = 50
+
+Keys: TypeAlias = Mapping[str, Any]
+"""A section of the scenario, as run.json holds it."""
+Sentences: TypeAlias = Iterator[object]
+"""A paragraph. Whatever is no text is left out, so a sentence can stand behind `condition and`."""
 
 
 def shown(value: float, unit: Unit) -> float:
@@ -74,3 +80,25 @@ def within_sentence(words: str) -> str:
 def capital(words: str) -> str:
     """Write words at the start of a sentence."""
     return words[:1].upper() + words[1:]
+
+
+def quoted(words: object) -> str:
+    """Put a user's words in quotation marks."""
+    return f"“{words}”"
+
+
+def percent(share: float) -> str:
+    """Write a share that the scenario gave."""
+    return f"{100 * share:g}%"
+
+
+def spelled(value: Any) -> str:
+    """Write any setting as its keys and values, without those that are empty. It serves for keys that have no prose."""
+    if isinstance(value, Mapping):
+        parts = ((key.replace("_", " "), spelled(inner), isinstance(inner, Mapping)) for key, inner in value.items())
+        return ", ".join(f"{key} ({words})" if nested else f"{key} {words}" for key, words, nested in parts if words)
+    if isinstance(value, list):
+        return listed(map(spelled, value))
+    if isinstance(value, str):
+        return quoted(value) if " " in value else value
+    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value).lower()
