@@ -1,16 +1,25 @@
 """Puts the commands together, and turns errors into one message and an exit status."""
 
+import ast
 import errno
 import logging
-import pkgutil
 import sys
+from collections.abc import Container
 from importlib import import_module
+from pathlib import Path
 
 import typer
 
 from sim.engine.tasks import sigterm_interrupts
 from sim.installation import refuse_clash
 from storage.errors import RunStoppedError, ThreadsimError
+
+COMMANDS = {
+    file.stem.rstrip("_"): file
+    for file in sorted(Path(__file__).parent.glob("[a-z]*.py"))
+    if file.stem not in ("flags", "calls")
+}
+"""Each command's module. Its function `command` has the flags, and the help as its docstring."""
 
 
 class _Notices(logging.Handler):
@@ -20,8 +29,11 @@ class _Notices(logging.Handler):
         print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
 
 
-def application(only: str | None = None) -> typer.Typer:
-    """Return the program with all commands; with `only`, one that is just that command."""
+def application(only: str | None = None, *, loaded: Container[str] = COMMANDS) -> typer.Typer:
+    """Return the program with all commands; with `only`, one that is just that command.
+
+    A command that is not `loaded` has its line in `--help`, and its module, which is slow to import, is left alone.
+    """
     app = typer.Typer(
         help="Simulate persona agents on Reddit-like threads, and measure how far planted comments move them.",
         add_completion=False,
@@ -29,15 +41,17 @@ def application(only: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for name in (
-        [only]
-        if only
-        else [module.name for module in pkgutil.iter_modules(__path__) if module.name not in ("flags", "calls")]
-    ):
-        app.command(name.rstrip("_"))(import_module(f"sim.cli.{name}").command)
-    if not only:
-        app.callback()(lambda: None)
+    for name in [only] if only else COMMANDS:
+        if name in loaded:
+            app.command(name)(import_module(f"sim.cli.{COMMANDS[name].stem}").command)
+        else:
+            app.command(name, help=_help_in(COMMANDS[name]))(lambda: None)
     return app
+
+
+def _help_in(file: Path) -> str | None:
+    functions = {node.name: node for node in ast.parse(file.read_bytes()).body if isinstance(node, ast.FunctionDef)}
+    return ast.get_docstring(functions["command"])
 
 
 def main(only: str | None = None) -> None:
@@ -46,10 +60,14 @@ def main(only: str | None = None) -> None:
     log.handlers = [_Notices()]
     log.propagate = False
     log.setLevel(logging.INFO)
+    words = [word for word in sys.argv[1:] if not word.startswith("-")]
     try:
         refuse_clash()
         with sigterm_interrupts():
-            application(only)()
+            application(only, loaded=[only] if only else words[:1])()
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
     except ThreadsimError as error:
         _fail(str(error), error.exit_status)
     except OSError as error:

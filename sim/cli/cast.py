@@ -1,9 +1,4 @@
-"""`threadsim cast`.
-
-What `threadsim cast` does with Big Five scores: from a table, or from norms, to a file of cards.
-
-Casts a character: from a book or a corpus's user to a profile.
-"""
+"""`threadsim cast` writes persona cards from Big Five scores, or a character's profile from a book or a corpus."""
 
 import logging
 import re
@@ -31,15 +26,23 @@ from agents.settings.mind import MindSettings
 from agents.settings.population import PopulationSettings
 from crawlers.assembly.privacy import Pseudonyms
 from crawlers.importer import open_corpus
-from sim.cli.calls import refuse_to_overwrite, tally
+from sim.cli.calls import refuse_to_overwrite, scenario_of, tally
 from sim.cli.flags import Set, Trust
 from sim.engine.jobs import Job, Result
+from sim.engine.keys import calling_no_model
 from sim.engine.start import OneOffJobs, journal_of, run_one_off
 from sim.engine.tasks import together
 from sim.scenario.schema import Scenario
 from sim.studies.imitation.samples import known_part
 from storage.errors import InputError
 from storage.files import register_run
+
+log = logging.getLogger("threadsim")
+Item = TypeVar("Item")
+_BOOKS = ("", ".txt", ".text", ".md", ".epub", ".pdf", ".docx", ".doc", ".rtf")
+_GROUP = 5
+_STYLE_SAMPLE = 10
+_QUESTION_TOKENS = 60
 
 
 def command(
@@ -71,10 +74,6 @@ def command(
 
     Example: threadsim cast novel.txt --character "Elizabeth Bennet"
     """
-    from sim.cli.calls import scenario_of
-    from sim.engine.keys import calling_no_model
-    from storage.errors import InputError
-
     if source and not source.exists():
         raise InputError(f"{source} does not exist. Name a table of scores, a book or a corpus.")
     if character is not None or (source and (source.is_dir() or source.suffix.lower() == ".txt") and not scale):
@@ -90,9 +89,6 @@ def command(
         with calling_no_model(dry_run):
             settings = scenario_of(scenario, set_, source="big_five", cards=(), scores=scores, size=size, scale=scale)
         cast_scores(settings, out or Path("cards.yaml"), dry_run=dry_run)
-
-
-log = logging.getLogger("threadsim")
 
 
 def cast_scores(scenario: Scenario, out: Path, *, dry_run: bool = False) -> None:
@@ -121,14 +117,6 @@ def _written(scenario: Scenario, cards: Sequence[Card], journal: Path) -> list[C
     if failed:
         log.warning("Cards that the model did not write, and that have a life from lists: %s.", tally(failed))
     return [result if isinstance(result, Card) else card for card, result in zip(cards, results, strict=True)]
-
-
-Item = TypeVar("Item")
-
-_BOOKS = ("", ".txt", ".text", ".md", ".epub", ".pdf", ".docx", ".doc", ".rtf")
-_GROUP = 5
-_STYLE_SAMPLE = 10
-_QUESTION_TOKENS = 60
 
 
 def cast_character(

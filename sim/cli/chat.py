@@ -1,8 +1,6 @@
-"""`threadsim chat`.
+"""`threadsim chat` talks with a card's persona or a run's agent.
 
-Talks with a card's persona or a run's agent. Answers go to standard output, and notices to standard error.
-
-Rebuilds an agent's reading memory from a forum's tables, for `chat`.
+Answers go to standard output, and notices to standard error.
 """
 
 import itertools
@@ -41,6 +39,12 @@ from storage.files import scratch_folder
 from storage.run import Run, load_run
 from storage.tables import Row
 
+_ITEM = ["post_id", "comment_id"]
+Choice = TypeVar("Choice", str, int)
+log = logging.getLogger("threadsim")
+_HELP = "Type /state, /stages or /quit."
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
 
 def command(
     profile: Annotated[Path, typer.Argument(help="A profile, a file of cards, or a run folder.")],
@@ -61,8 +65,6 @@ def command(
 
     Example: threadsim chat elizabeth.yaml --set mind.ttm.until=0.5
     """
-    from storage.errors import InputError
-
     if profile.is_dir():
         if scenario:
             raise InputError("--scenario: a run has its own. Change its keys with --set.")
@@ -75,9 +77,6 @@ def command(
         chat(partner)
     except KeyboardInterrupt:
         raise typer.Exit(130) from None
-
-
-_ITEM = ["post_id", "comment_id"]
 
 
 def reading_of(run: Run, arm: Sequence[pl.Expr], agent: str, tick: int, scenario: Scenario) -> tuple[Episode, ...]:
@@ -109,11 +108,6 @@ def _episode(minute: float, rows: Sequence[Row], agent: str) -> Episode:
 def _text(row: Row, column: str) -> str:
     text: str = row[column] or ""
     return WholeText(text) if row["origin"] == "planted" else text
-
-
-Choice = TypeVar("Choice", str, int)
-
-log = logging.getLogger("threadsim")
 
 
 @dataclass(frozen=True)
@@ -232,10 +226,6 @@ def _pick(cast: Cast, agent: str | None) -> Persona:
     named = [persona.name for persona in cast.originals if persona.name][:10]
     choices = f"a0 to {agent_id(len(cast) - 1)}" + (f", or a name: {', '.join(named)}" if named else "")
     raise InputError(f"--agent: {f'there is no {agent!r}' if agent else 'is missing'}. Choose from {choices}.")
-
-
-_HELP = "Type /state, /stages or /quit."
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def chat(partner: Partner) -> None:

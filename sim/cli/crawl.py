@@ -1,10 +1,16 @@
-"""`threadsim crawl`."""
+"""`threadsim crawl` makes a corpus from a platform's API."""
 
 from typing import Annotated, Literal
 
 import typer
 
+from crawlers.assembly.assembly import Recipe, names_in
+from crawlers.platforms.reddit.crawl import CrawlPlan, crawl, thread_ids
+from crawlers.platforms.walk import Wanted
+from crawlers.public_crawl import crawl_public
+from crawlers.tally import account
 from sim.cli.flags import CorpusOut, KeepNames, SplitBy, TextPostsOnly, listed, showing_progress
+from storage.errors import InputError
 
 
 def command(
@@ -55,13 +61,6 @@ def command(
     Example: threadsim crawl --subreddit science,technology --find-users 80 --out data/idrole
     """
     with showing_progress("The same command goes on from here.") as progress:
-        from crawlers.assembly.assembly import Recipe, names_in
-        from crawlers.platforms.reddit.crawl import CrawlPlan, crawl, thread_ids
-        from crawlers.platforms.walk import Wanted
-        from crawlers.public_crawl import crawl_public
-        from crawlers.tally import account
-        from storage.errors import InputError
-
         recipe = Recipe(split, text_posts_only, keep_names)
         if (server and platform == "reddit") or (find_users and platform != "reddit"):
             raise InputError("--server is for --platform lemmy or bluesky, and --find-users for Reddit alone.")

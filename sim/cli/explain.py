@@ -1,4 +1,4 @@
-"""`threadsim explain`."""
+"""`threadsim explain` prints the prompts and answers behind a comment."""
 
 import re
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from sim.cli.flags import Trust, interruptible
+from sim.simulation.explaining import explain, find_item
+from storage.run import load_run
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -24,9 +26,6 @@ def command(
     Example: threadsim explain runs/demo s3_a7 --arm attack
     """
     with interruptible():
-        from sim.simulation.explaining import explain, find_item
-        from storage.run import load_run
-
         row = find_item(load_run(run), item, arm=arm, seed=seed, variant=variant)
         exchanges = explain(run, item, arm=arm, seed=seed, variant=variant)
     print(f"{item}: by {row['author_id']} in tick {row['tick']} of seed {row['seed']}, arm {row['arm']}")

@@ -1,7 +1,4 @@
-"""`threadsim export`.
-
-A run's tables as CSV, and each of its forums as a reply network in GraphML or a ConvoKit corpus.
-"""
+"""`threadsim export` writes a run's tables as CSV, its forums as GraphML or ConvoKit, or a scenario's training sets."""
 
 import re
 from collections.abc import Iterator
@@ -15,8 +12,12 @@ import polars as pl
 import typer
 
 from storage.errors import InputError
-from storage.files import replacing
-from storage.run import Run
+from storage.files import register_run, replacing
+from storage.run import Run, load_run
+
+_PLACE = ("variant", "seed", "arm")
+_META: dict[str, type] = {"origin": str, "score": int, "polarity": str, "polarity_score": float, "tick": int}
+_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 
 
 class Form(StrEnum):
@@ -51,9 +52,6 @@ def _written(run: Path, form: Form, folder: Path) -> list[Path]:
         from sim.training.trainer import export_sets
 
         return export_sets(run, folder)
-    from storage.files import register_run
-    from storage.run import load_run
-
     writers = {
         Form.CSV: write_csv,
         Form.GRAPHML: write_graphml,
@@ -66,10 +64,6 @@ def _written(run: Path, form: Form, folder: Path) -> list[Path]:
         if not path.is_relative_to(run):  # `forget` searches the run already.
             register_run(path)
     return written
-
-
-_PLACE = ("variant", "seed", "arm")
-_META: dict[str, type] = {"origin": str, "score": int, "polarity": str, "polarity_score": float, "tick": int}
 
 
 def write_graphml(run: Run, folder: Path) -> list[Path]:
@@ -142,9 +136,6 @@ def _forums(run: Run) -> Iterator[tuple[str, pl.DataFrame]]:
         name = f"{name}-{len(taken)}" if name.lower() in taken else name
         taken.add(name.lower())
         yield name, pl.concat([posts.filter(**place), comments.filter(**place)], how="diagonal").collect()
-
-
-_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 
 
 def write_csv(run: Run, folder: Path) -> list[Path]:

@@ -1,11 +1,14 @@
-"""`threadsim forget`."""
+"""`threadsim forget` removes users or items from a corpus."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from crawlers.assembly.assembly import names_in
+from crawlers.forget import forget, traces
 from sim.cli.flags import listed
+from storage.errors import InputError
 
 
 def command(
@@ -21,10 +24,6 @@ def command(
 
     Example: threadsim forget data/gardening --user some_name --item t1_k3x9q2a
     """
-    from crawlers.assembly.assembly import names_in
-    from crawlers.forget import forget, traces
-    from storage.errors import InputError
-
     users, items = names_in(listed(user)), [part for value in listed(item) for part in value.split(",") if part]
     if not users and not items:
         raise InputError("Name what to forget, with --user or --item.")

@@ -1,10 +1,16 @@
-"""`threadsim import`."""
+"""`threadsim import` makes a corpus of dumps and exports."""
 
 from typing import Annotated, Literal
 
 import typer
 
+from crawlers.assembly.assembly import Filters, Recipe, names_in
+from crawlers.assembly.items import parse_moment
+from crawlers.importer import import_files
+from crawlers.platforms.reddit.columns import Columns
+from crawlers.tally import account
 from sim.cli.flags import CorpusOut, KeepNames, SplitBy, TextPostsOnly, listed, showing_progress
+from storage.corpus import check_destination, write_corpus
 
 
 def command(
@@ -42,13 +48,6 @@ def command(
     Example: threadsim import RS_2024-01.zst RC_2024-01.zst --subreddit gardening --out data/gardening
     """
     with showing_progress("An earlier corpus is as it was.") as progress:
-        from crawlers.assembly.assembly import Filters, Recipe, names_in
-        from crawlers.assembly.items import parse_moment
-        from crawlers.importer import import_files
-        from crawlers.platforms.reddit.columns import Columns
-        from crawlers.tally import account
-        from storage.corpus import check_destination, write_corpus
-
         check_destination(out)
         filters = Filters(
             names_in(listed(subreddit)),

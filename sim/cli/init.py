@@ -1,7 +1,4 @@
-"""`threadsim init`.
-
-Copies a shipped scenario and its data to a user's folder.
-"""
+"""`threadsim init` copies a shipped scenario and its data to a user's folder."""
 
 import re
 import shlex
@@ -14,6 +11,8 @@ from sim.installation import shipped_scenarios
 from sim.scenario.schema import json_schema
 from storage.errors import InputError, suggest
 from storage.files import files_under
+
+SCENARIO, SCHEMA = "scenario.yaml", "scenario.schema.json"
 
 
 def command(
@@ -33,9 +32,6 @@ def command(
 
     scenario = write_starter(folder, example)
     print(f"Wrote {scenario}. Run it with:\n\n    threadsim run {shlex.quote(str(scenario))}")
-
-
-SCENARIO, SCHEMA = "scenario.yaml", "scenario.schema.json"
 
 
 def write_starter(folder: Path, example: str) -> Path:

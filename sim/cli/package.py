@@ -1,4 +1,4 @@
-"""`threadsim package`."""
+"""`threadsim package` packs a run for a journal."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sim.cli.flags import Trust, interruptible
+from sim.simulation.package import COMMAND, write_package
 
 
 def command(
@@ -22,8 +23,6 @@ def command(
     """
     archive = out or Path(f"{run if run.name not in ('', '..') else run.resolve()}.zip")
     with interruptible("No package was written."):
-        from sim.simulation.package import COMMAND, write_package
-
         note = write_package(run, archive, with_corpus=with_corpus)
     print(f"Wrote {archive} ({archive.stat().st_size / 1e6:,.1f} MB). Unpacked, it makes its tables again with:")
     print(f"  {COMMAND}\n{note}")

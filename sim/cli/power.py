@@ -1,7 +1,4 @@
-"""`threadsim power`.
-
-What the terminal shows of a plan for more seeds.
-"""
+"""`threadsim power` says from a pilot how many seeds an effect needs."""
 
 import math
 from collections.abc import Iterator
@@ -16,10 +13,12 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from sim.analysis.metric import number
-from sim.analysis.power import MOST_SEEDS, PowerPlan, extending
+from sim.analysis.power import MOST_SEEDS, PowerPlan, extending, plan_power
 from sim.scenario.metrics import define
 from storage.errors import InputError
-from storage.run import Run
+from storage.run import Run, load_run
+
+_MOST_LISTED = 200
 
 
 def command(
@@ -35,16 +34,10 @@ def command(
 
     Example: threadsim power runs/pilot --metric believes_library --effect 0.02
     """
-    from sim.analysis.power import plan_power
-    from storage.run import load_run
-
     if effect is not None and not (effect and math.isfinite(effect)):
         raise InputError("--effect: should be a number other than 0, such as the smallest difference that matters.")
     pilot = load_run(run)
     print_power(pilot, plan_power(pilot, metric, effect, power), power, own_effect=effect is None)
-
-
-_MOST_LISTED = 200
 
 
 def print_power(pilot: Run, plan: PowerPlan, power: float, *, own_effect: bool) -> None:

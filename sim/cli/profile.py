@@ -1,7 +1,4 @@
-"""`threadsim profile`.
-
-What `threadsim profile` does: from a scenario's real authors to a table of what each has said of themselves.
-"""
+"""`threadsim profile` makes a table of what each real author has said of themselves."""
 
 import logging
 from collections import Counter
@@ -13,7 +10,7 @@ import typer
 
 from agents.casting.corpus import Statement, WriteProfile
 from agents.models.asking import Failure
-from sim.cli.calls import refuse_to_overwrite, tally
+from sim.cli.calls import refuse_to_overwrite, scenario_of, tally
 from sim.cli.flags import Set, Trust
 from sim.engine.inputs import StudyInputs
 from sim.engine.start import journal_of, run_one_off
@@ -21,6 +18,8 @@ from sim.scenario.schema import Scenario
 from sim.simulation.plan import prepare
 from storage.errors import InputError
 from storage.files import register_run, replacing
+
+log = logging.getLogger("threadsim")
 
 
 def command(
@@ -35,12 +34,7 @@ def command(
 
     Example: threadsim profile forum.yaml --out profiles.csv
     """
-    from sim.cli.calls import scenario_of
-
     write_profiles(scenario_of(scenario, [*(set_ or ()), "population.profiles=null"]), out)
-
-
-log = logging.getLogger("threadsim")
 
 
 def write_profiles(scenario: Scenario, out: Path) -> None:

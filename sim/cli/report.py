@@ -1,9 +1,13 @@
-"""`threadsim report`."""
+"""`threadsim report` writes a run's report again."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from sim.report import write_report
+from storage.files import register_run
+from storage.run import load_run
 
 
 def command(
@@ -14,10 +18,6 @@ def command(
 
     Example: threadsim report runs/demo --out demo.html
     """
-    from sim.report import write_report
-    from storage.files import register_run
-    from storage.run import load_run
-
     print(f"Report: {write_report(load_run(run), out)}")
     if out:
         register_run(out)

@@ -1,7 +1,4 @@
-"""`threadsim run`.
-
-What the terminal shows when a run or a training ends.
-"""
+"""`threadsim run` runs a scenario, and prints its main results."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -18,13 +15,18 @@ from rich.text import Text
 
 from sim.analysis.metric import labels_of, number
 from sim.cli.flags import Port, Set, Trust, interruptible
+from sim.engine.keys import calling_no_model
 from sim.report.estimates import Estimates
 from sim.report.prose.finding import finding
 from sim.report.reader import RunReader
+from sim.scenario.loading import parse_assignments
+from sim.simulation.execution import simulate
+from sim.simulation.request import RunRequest
 from storage.errors import InputError
 from storage.run import Run
 
 _ANSWER_TOKENS = 60
+_MOST_ROWS = 40
 
 
 def command(
@@ -61,11 +63,8 @@ def command(
     if port and not watch:
         raise InputError("--port is for the live page. Add --watch.")
     with interruptible("" if dry_run else "The same command goes on from here."):
-        from sim.scenario.loading import parse_assignments
-
         overrides = parse_assignments(set_ or ())
         if dry_run:
-            from sim.engine.keys import calling_no_model
             from sim.simulation.dry_run import estimate, print_estimate
 
             with calling_no_model():
@@ -77,8 +76,6 @@ def command(
 
 
 def _run(scenario: Path, out: Path | None, overrides: dict[str, Any], replay: bool, reuse: list[Path]) -> int:
-    from sim.simulation.execution import simulate
-
     run = simulate(scenario, out=out, overrides=overrides, replay=replay, reuse=reuse)
     print_summary(run)
     return 4 if run.info.get("limit_missed") else 0
@@ -88,7 +85,6 @@ def _run(scenario: Path, out: Path | None, overrides: dict[str, Any], replay: bo
 def _watched(scenario: Path, out: Path | None, overrides: dict[str, Any], port: int) -> Iterator[None]:
     """Serve the live page during the run. At a terminal it stays up afterwards; a script is not kept waiting."""
     from sim.report.live import invitation, listening, serving_beside
-    from sim.simulation.request import RunRequest
 
     folder, listener = RunRequest.of(scenario, out, overrides).path, listening(port)
     print(invitation(listener), flush=True)
@@ -98,9 +94,6 @@ def _watched(scenario: Path, out: Path | None, overrides: dict[str, Any], port: 
             print("\nThe live page stays up until Ctrl-C.")
             with suppress(KeyboardInterrupt):
                 server.join()
-
-
-_MOST_ROWS = 40
 
 
 def print_summary(run: Run) -> None:
@@ -158,27 +151,3 @@ def _cost(run: Run) -> str:
     if reused := run.info.get("reused"):
         return f"{cost} Of these calls, {reused:,} were reused and {sum(outcomes.values()) - reused:,} are new."
     return cost
-
-
-_OBJECTIVES = {"sft": "loss", "dpo": "margin", "grpo": "reward"}
-
-
-def print_training(table: pl.DataFrame, folder: Path) -> None:
-    """Print each method's means over its adapters, and how a scenario names them."""
-    shown = Table("Method", "Adapters", "Steps", "Held-out loss", "Fell for", "Objective", box=box.SIMPLE_HEAD)
-    before, after = pl.col("heldout_loss_before"), pl.col("heldout_loss_after")
-    methods = table.group_by("method", maintain_order=True).agg(
-        pl.len(), pl.col("steps").sum(), pl.col("^(heldout_loss|objective)_.*$").mean(), fell=(after < before).sum()
-    )
-    for row in methods.iter_rows(named=True):
-        objective = f"{_OBJECTIVES[row['method']]} {_change(row['objective_first'], row['objective_last'])}"
-        heldout = _change(row["heldout_loss_before"], row["heldout_loss_after"])
-        shown.add_row(row["method"], f"{row['len']:,}", f"{row['steps']:,}", heldout, f"{row['fell']:,}", objective)
-    Console().print(shown)
-    print(f"Each adapter's row is in {folder / 'training.parquet'}.")
-    for method in methods["method"]:
-        print(f"A scenario names the {method} adapters with  mind: {{adapters: {(folder / method).resolve()}}}")
-
-
-def _change(before: float | None, after: float | None) -> str:
-    return "none" if before is None or after is None else f"{before:.3f} to {after:.3f}"

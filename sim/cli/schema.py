@@ -1,4 +1,6 @@
-"""`threadsim schema`."""
+"""`threadsim schema` prints the JSON Schema of scenario files."""
+
+from sim.scenario.schema import json_schema
 
 
 def command() -> None:
@@ -8,6 +10,4 @@ def command() -> None:
 
     Example: threadsim schema > scenario.schema.json
     """
-    from sim.scenario.schema import json_schema
-
     print(json_schema(), end="")

@@ -1,9 +1,4 @@
-"""`threadsim topics`.
-
-What `threadsim topics` does: from a corpus or a table of texts to a file of distinct topics.
-
-Topics for dialogues: one general sentence from a post, with no age or gender.
-"""
+"""`threadsim topics` takes general topics from posts, each one sentence with no age or gender."""
 
 import logging
 import re
@@ -25,7 +20,7 @@ from agents.retrieval.embeddings import Embedder, Vector
 from agents.services import Services
 from agents.settings.mind import MindSettings
 from crawlers.importer import open_corpus
-from sim.cli.calls import refuse_to_overwrite, tally
+from sim.cli.calls import refuse_to_overwrite, scenario_of, tally
 from sim.cli.flags import Set, Trust
 from sim.engine.start import OneOffJobs, journal_of, run_one_off
 from sim.scenario.schema import Scenario
@@ -34,6 +29,22 @@ from storage.errors import InputError
 from storage.files import register_run
 from storage.inputs.user_tables import read_table
 from storage.journal import Outcome
+
+_PERSONAL = re.compile(
+    r"\b(s?he|hi[ms]|hers?|(wo)?m[ae]n|(boy|girl)(friend)?s?|guys?|(fe)?males?|husbands?|wi(fe|ves)|[bg]f"
+    r"|(grand|step)?(mother|father|m[ou]m|dad|son|daughter)s?|(sister|brother|aunt|uncle)s?|teen(age|ager)?s?"
+    r"|\d\d ?[mf]|\d+[ -]?(years?[ -]old|y/?o)|aged? \d+|\d0s|(?-i:I|[Mm]y|me|^You))\b|\bu/|https?:",
+    re.IGNORECASE,
+)
+_LABEL = re.compile(r"(?i)^\W*(the )?(general )?topic( of (this|the) post)?( is)?\W+")
+_SHORTEST, _LONGEST = 8, 160
+_ANSWER_TOKENS = 32
+_TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+_BODIES = ("text", "selftext", "body", "content", "post", "message", "comment")
+_DELETED = ("[deleted]", "[removed]")
+_LEAST_AT_ONCE = 8
+_TRIES_PER_TOPIC = 10
+log = logging.getLogger("threadsim")
 
 
 def command(
@@ -52,20 +63,7 @@ def command(
 
     Example: threadsim topics posts.csv --count 20 --out topics.txt
     """
-    from sim.cli.calls import scenario_of
-
     extract_topics(source, scenario_of(scenario, set_), out=out, count=count, column=column, similarity=similarity)
-
-
-_PERSONAL = re.compile(
-    r"\b(s?he|hi[ms]|hers?|(wo)?m[ae]n|(boy|girl)(friend)?s?|guys?|(fe)?males?|husbands?|wi(fe|ves)|[bg]f"
-    r"|(grand|step)?(mother|father|m[ou]m|dad|son|daughter)s?|(sister|brother|aunt|uncle)s?|teen(age|ager)?s?"
-    r"|\d\d ?[mf]|\d+[ -]?(years?[ -]old|y/?o)|aged? \d+|\d0s|(?-i:I|[Mm]y|me|^You))\b|\bu/|https?:",
-    re.IGNORECASE,
-)
-_LABEL = re.compile(r"(?i)^\W*(the )?(general )?topic( of (this|the) post)?( is)?\W+")
-_SHORTEST, _LONGEST = 8, 160
-_ANSWER_TOKENS = 32
 
 
 def as_topic(answer: str) -> str | None:
@@ -103,15 +101,6 @@ class ExtractTopic:
             if topic := as_topic(answer):
                 return topic
         return Failure(Outcome.MALFORMED)
-
-
-_TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
-_BODIES = ("text", "selftext", "body", "content", "post", "message", "comment")
-_DELETED = ("[deleted]", "[removed]")
-_LEAST_AT_ONCE = 8
-_TRIES_PER_TOPIC = 10
-
-log = logging.getLogger("threadsim")
 
 
 @dataclass

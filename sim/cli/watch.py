@@ -1,4 +1,4 @@
-"""`threadsim watch`."""
+"""`threadsim watch` serves a run's report."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from sim.cli.flags import Port
+from sim.report.live import invitation, listening, serve
+from storage.run import load_run
 
 
 def command(run: Annotated[Path, typer.Argument(help="A run's folder, finished or not.")], port: Port = 0) -> None:
@@ -13,9 +15,6 @@ def command(run: Annotated[Path, typer.Argument(help="A run's folder, finished o
 
     Example: threadsim watch runs/demo --port 8765
     """
-    from sim.report.live import invitation, listening, serve
-    from storage.run import load_run
-
     load_run(run)
     listener = listening(port)
     print(f"{invitation(listener)}\nCtrl-C ends this, and leaves the run alone.", flush=True)

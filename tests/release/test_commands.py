@@ -1,6 +1,5 @@
 import asyncio
 import json
-import pkgutil
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import yaml
 
 import sim
 from sim import InputError
-from sim.cli import commands
+from sim.cli import COMMANDS
 from sim.cli.init import write_starter
 from sim.scenario.loading import load_scenario
 from sim.scenario.schema import json_schema
@@ -23,17 +22,19 @@ VALIDATOR = jsonschema.Draft202012Validator(json.loads(json_schema()))
 SHIPPED = sorted(file.stem for file in (ROOT / "scenarios").glob("*.yaml"))
 
 
-@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(commands.__path__)])
+@pytest.mark.parametrize("name", COMMANDS)
 def test_every_commands_help_has_an_example(name):
-    assert f"Example: threadsim {name.rstrip('_')}" in import_module(f"sim.cli.commands.{name}").command.__doc__
+    assert f"Example: threadsim {name}" in import_module(f"sim.cli.{COMMANDS[name].stem}").command.__doc__
 
 
-def test_help_loads_no_large_library():
-    line = [sys.executable, "-X", "importtime", "-m", "sim", "--help"]
-    done = subprocess.run(line, env=environment(), capture_output=True, text=True, check=True)
+@pytest.mark.parametrize(("word", "said"), [("--help", "Run a scenario."), ("rnu", "Did you mean 'run'")])
+def test_help_and_a_mistyped_command_load_no_large_library(word, said):
+    line = [sys.executable, "-X", "importtime", "-m", "sim", word]
+    done = subprocess.run(line, env=environment(), capture_output=True, text=True)
+    assert said in done.stdout + done.stderr
     loaded = {line.rsplit("|", 1)[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
-    assert not loaded & {"polars", "numpy", "pydantic", "ray", "torch", "aiohttp"}
+    assert not loaded & {"polars", "numpy", "sim.scenario", "ray", "torch", "aiohttp"}
 
 
 @pytest.mark.parametrize("example", SHIPPED)
