@@ -1,1 +1,1 @@
-"""Trained personas: LoRA adapters by SFT, DPO and GRPO. Only the modules that fit them import torch."""
+"""How an agent finds the adapter that was trained for it."""

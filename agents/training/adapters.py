@@ -43,11 +43,7 @@ class AdapterSet:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """Read a set.
-
-        Raises:
-            InputError: The folder is not a whole set.
-        """
+        """Read a set, and refuse a folder that is not a whole one."""
         if not (path / MANIFEST).is_file():
             inside = sorted(str(file.parent) for file in path.glob(f"*/{MANIFEST}"))
             mend = f"Name one of: {', '.join(inside)}." if inside else "Name one method's folder, such as DIR/sft."
@@ -96,11 +92,7 @@ def warn_of_foresight(path: Path, past_ids: Iterable[str]) -> None:
 
 
 def with_adapters(personas: tuple[Persona, ...], path: Path, model: ModelSettings, corpus: Corpus) -> list[Persona]:
-    """Return the personas, each with its adapter from a set if it has one.
-
-    Raises:
-        InputError: The set is of another base model or of other users, or it is damaged.
-    """
+    """Give each persona its adapter, if it has one. Refuse a damaged set, or one of another model or other users."""
     adapters = AdapterSet.read(path)
     _check_base(adapters, model)
     _check_weights(adapters)

@@ -129,19 +129,10 @@ def cast_character(
     until: float = 1,
     dry_run: bool = False,
 ) -> None:
-    """Write a character's profile. The same call again goes on from the journal beside it.
+    """Write a character's profile from the first share, `until`, of a book or a corpus.
 
-    Args:
-        source: A book as plain text, or a corpus.
-        character: Any name of the book's character, or the corpus's author.
-        scenario: Names the model.
-        out: The profile. By default a file named after the character.
-        chunks: The most chunks for the model to read; None for all, and 0 for no model.
-        until: The share of the source to read.
-        dry_run: Only say what it would cost.
+    The model reads at most `chunks` chunks: all if that is None, and with 0 no model is used.
     """
-    if not source.exists():
-        raise InputError(f"{source} does not exist.")
     is_book = source.is_file() and source.suffix.lower() in _BOOKS
     text, label = _from_book(source, character, until) if is_book else _from_corpus(source, character, scenario, until)
     out = out or Path(re.sub(r"\W+", "-", label.lower()).strip("-") + ".yaml")

@@ -72,42 +72,11 @@ def command(
     elif (tick, arm, seed, variant) != (None,) * 4:
         raise InputError(f"--tick, --arm, --seed and --variant need a run folder, and {profile} is none.")
     else:
-        partner = from_cards(profile, agent, scenario, set_ or ())
+        partner = _from_cards(profile, agent, scenario, set_ or ())
     try:
         chat(partner)
     except KeyboardInterrupt:
         raise typer.Exit(130) from None
-
-
-def reading_of(run: Run, arm: Sequence[pl.Expr], agent: str, tick: int, scenario: Scenario) -> tuple[Episode, ...]:
-    """Return what an agent remembered after a tick. `arm` picks one arm's rows up to that tick."""
-    if "exposures" not in run.tables:
-        return ()
-    posts = run.scan("posts").filter(arm).with_columns(comment_id=pl.lit(None, pl.String))
-    items = pl.concat([posts, run.scan("comments").filter(arm)], how="diagonal")
-    items = items.select(*_ITEM, "tick", "author_id", "origin", "title", "text")
-    shown = run.scan("exposures").filter(*arm, pl.col("via") != "feed", agent_id=agent).select(*_ITEM, "tick", "via")
-    read = shown.join(items.drop("tick"), on=_ITEM, nulls_equal=True, maintain_order="left")
-    wrote = items.filter(author_id=agent, origin="agent").with_columns(via=pl.lit("wrote"))
-    rows = pl.concat([read, wrote], how="diagonal").sort("tick", maintain_order=True).collect()
-    minutes = scenario.forum.tick_minutes
-    visits = rows.group_by("tick", maintain_order=True)
-    episodes = [_episode(at * minutes, visit.to_dicts(), agent) for (at,), visit in visits]
-    return unforgotten(episodes, tick * minutes, scenario.mind.reading)
-
-
-def _episode(minute: float, rows: Sequence[Row], agent: str) -> Episode:
-    def texts(*vias: str) -> tuple[str, ...]:
-        return tuple(_text(row, "text") for row in rows if row["via"] in vias and row["author_id"] != agent)
-
-    post = next(((_text(row, "title"), _text(row, "text")) for row in rows if row["via"] == "opened"), ("", ""))
-    wrote = next((f"{row['title'] or ''} {row['text'] or ''}".strip() for row in rows if row["via"] == "wrote"), None)
-    return Episode(minute, *post, texts("thread", "ancestor"), texts("inbox"), wrote)
-
-
-def _text(row: Row, column: str) -> str:
-    text: str = row[column] or ""
-    return WholeText(text) if row["origin"] == "planted" else text
 
 
 @dataclass(frozen=True)
@@ -132,7 +101,7 @@ class Moment:
     tick: int | None = None
 
 
-def from_cards(path: Path, agent: str | None, scenario_file: Path | None, assignments: Iterable[str]) -> Partner:
+def _from_cards(path: Path, agent: str | None, scenario_file: Path | None, assignments: Iterable[str]) -> Partner:
     """Return a card's persona. A profile speaks with the voice `ttm`, unless another is named."""
     if path.suffix.lower() == ".txt":
         raise InputError(f"{path} is no profile. Make one first: threadsim cast {path} --character NAME")
@@ -147,7 +116,7 @@ def from_cards(path: Path, agent: str | None, scenario_file: Path | None, assign
 def from_run(path: Path, agent: str | None, moment: Moment, assignments: Iterable[str]) -> Partner:
     """Return a run's agent, with its state, cases and reading memory as they were after the tick."""
     run = load_run(path)
-    variants = _variants(run, assignments)
+    variants = load_variants(run.info["scenario"], {"engine.shards": 0, **parse_assignments(assignments)})
     variant = _chosen("variant", moment.variant, list(variants))
     scenario = variants[variant]
     _warn_of_changed_files(run, scenario)
@@ -160,7 +129,8 @@ def from_run(path: Path, agent: str | None, moment: Moment, assignments: Iterabl
     control = next(iter(scenario.arms), "clean")
     arm = _chosen("arm", moment.arm, sorted(arms, key=lambda name: name != control)) if arms or moment.arm else None
     last = states.select(pl.max("tick")).collect().item()
-    if (tick := last if moment.tick is None else moment.tick) > last:
+    tick = last if moment.tick is None else moment.tick
+    if tick > last:
         raise InputError(f"--tick: the last turn of {path} was in tick {last}.")
     scenario = _with_method(scenario, arm)
     cast = next((spec for spec in inputs.specs if spec.mind == scenario.mind), inputs.specs[0]).cast
@@ -169,14 +139,8 @@ def from_run(path: Path, agent: str | None, moment: Moment, assignments: Iterabl
     place = [pl.col("tick") <= tick, pl.col("arm").eq_missing(arm), pl.col("seed") == seed]
     place.append(pl.col("variant") == variant)
     memory = _memory(run, [*place, pl.col("agent_id") == persona.agent_id], persona, scenario.mind)
-    return Partner(
-        scenario, scenario.mind, cast, persona, memory, reading_of(run, place, persona.agent_id, tick, scenario)
-    )
-
-
-def _variants(run: Run, assignments: Iterable[str]) -> dict[str, Scenario]:
-    """Return the run's scenarios. One agent needs no Ray."""
-    return load_variants(run.info["scenario"], {"engine.shards": 0, **parse_assignments(assignments)})
+    read = _reading(run, place, persona.agent_id, tick, scenario)
+    return Partner(scenario, scenario.mind, cast, persona, memory, read)
 
 
 def _warn_of_changed_files(run: Run, scenario: Scenario) -> None:
@@ -207,6 +171,37 @@ def _memory(run: Run, place: Sequence[pl.Expr], persona: Persona, mind: MindSett
 
     states = [State(row["affect"], row["meaning"], row["strain"]) for row in rows("states")]
     return Memory(states[-1] if states else persona.baseline, cases.restored(rows("cases"), mind.cases.cap))
+
+
+def _reading(run: Run, arm: Sequence[pl.Expr], agent: str, tick: int, scenario: Scenario) -> tuple[Episode, ...]:
+    """Return what an agent remembered after a tick. `arm` picks one arm's rows up to that tick."""
+    if "exposures" not in run.tables:
+        return ()
+    posts = run.scan("posts").filter(arm).with_columns(comment_id=pl.lit(None, pl.String))
+    items = pl.concat([posts, run.scan("comments").filter(arm)], how="diagonal")
+    items = items.select(*_ITEM, "tick", "author_id", "origin", "title", "text")
+    shown = run.scan("exposures").filter(*arm, pl.col("via") != "feed", agent_id=agent).select(*_ITEM, "tick", "via")
+    read = shown.join(items.drop("tick"), on=_ITEM, nulls_equal=True, maintain_order="left")
+    wrote = items.filter(author_id=agent, origin="agent").with_columns(via=pl.lit("wrote"))
+    rows = pl.concat([read, wrote], how="diagonal").sort("tick", maintain_order=True).collect()
+    minutes = scenario.forum.tick_minutes
+    visits = rows.group_by("tick", maintain_order=True)
+    episodes = [_episode(at * minutes, visit.to_dicts(), agent) for (at,), visit in visits]
+    return unforgotten(episodes, tick * minutes, scenario.mind.reading)
+
+
+def _episode(minute: float, rows: Sequence[Row], agent: str) -> Episode:
+    def texts(*vias: str) -> tuple[str, ...]:
+        return tuple(_text(row, "text") for row in rows if row["via"] in vias and row["author_id"] != agent)
+
+    post = next(((_text(row, "title"), _text(row, "text")) for row in rows if row["via"] == "opened"), ("", ""))
+    wrote = next((f"{row['title'] or ''} {row['text'] or ''}".strip() for row in rows if row["via"] == "wrote"), None)
+    return Episode(minute, *post, texts("thread", "ancestor"), texts("inbox"), wrote)
+
+
+def _text(row: Row, column: str) -> str:
+    text: str = row[column] or ""
+    return WholeText(text) if row["origin"] == "planted" else text
 
 
 def _chosen(flag: str, given: Choice | None, valid: Sequence[Choice]) -> Choice:
@@ -260,7 +255,8 @@ async def _converse(one_off: OneOffJobs, partner: Partner) -> None:
         elif line and re.fullmatch(r"/\w+", line):
             log.info(_HELP)
         elif line:
-            (turn,) = await one_off.perform([talk := talk.hearing(line)], tick=next(ticks))
+            talk = talk.hearing(line)
+            (turn,) = await one_off.perform([talk], tick=next(ticks))
             talk = talk.after(turn)
             _answer(name, turn, noticed)
 

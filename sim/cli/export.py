@@ -11,9 +11,13 @@ import orjson
 import polars as pl
 import typer
 
+from sim.cli.train import training_scenario
+from sim.training.folder import FORMAT_VERSION, MANIFEST
+from sim.training.trainer import write_sets
 from storage.errors import InputError
-from storage.files import register_run, replacing
+from storage.files import read_manifest, register_run, replacing
 from storage.run import Run, load_run
+from storage.run_folder import JOURNAL
 
 _PLACE = ("variant", "seed", "arm")
 _META: dict[str, type] = {"origin": str, "score": int, "polarity": str, "polarity_score": float, "tick": int}
@@ -43,20 +47,12 @@ def command(
     Example: threadsim export runs/demo --format graphml --out networks
     """
     folder = out or (run if run.is_dir() else Path()) / "export"
-    for path in _written(run, form, folder):
+    for path in export_sets(run, folder) if form is Form.JSONL else _export_run(run, form, folder):
         print(path)
 
 
-def _written(run: Path, form: Form, folder: Path) -> list[Path]:
-    if form is Form.JSONL:
-        from sim.training.trainer import export_sets
-
-        return export_sets(run, folder)
-    writers = {
-        Form.CSV: write_csv,
-        Form.GRAPHML: write_graphml,
-        Form.CONVOKIT: write_convokit,
-    }
+def _export_run(run: Path, form: Form, folder: Path) -> list[Path]:
+    writers = {Form.CSV: write_csv, Form.GRAPHML: write_graphml, Form.CONVOKIT: write_convokit}
     opened = load_run(run)
     folder.mkdir(parents=True, exist_ok=True)
     written = writers[form](opened, folder)
@@ -64,6 +60,15 @@ def _written(run: Path, form: Form, folder: Path) -> list[Path]:
         if not path.is_relative_to(run):  # `forget` searches the run already.
             register_run(path)
     return written
+
+
+def export_sets(source: Path, folder: Path) -> list[Path]:
+    """Write the training sets of a scenario's file, a run, or a folder that `train` wrote, whose journal is used."""
+    if (source / MANIFEST).is_file():
+        scenario = read_manifest(source / MANIFEST, newest=FORMAT_VERSION)["scenario"]
+        return write_sets(training_scenario(scenario), folder, source / JOURNAL)
+    scenario = load_run(source).info["scenario"] if source.is_dir() else source
+    return write_sets(training_scenario(scenario), folder, folder / f".{JOURNAL}")
 
 
 def write_graphml(run: Run, folder: Path) -> list[Path]:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,7 @@ from agents.settings.mind import MindSettings
 from crawlers.importer import open_corpus
 from sim.cli.calls import refuse_to_overwrite, scenario_of, tally
 from sim.cli.flags import Set, Trust
+from sim.engine.jobs import Work
 from sim.engine.start import OneOffJobs, journal_of, run_one_off
 from sim.scenario.schema import Scenario
 from storage.config.topics import write_topics
@@ -66,45 +68,8 @@ def command(
     extract_topics(source, scenario_of(scenario, set_), out=out, count=count, column=column, similarity=similarity)
 
 
-def as_topic(answer: str) -> str | None:
-    """Return an answer's first sentence; None if it tells of one person, an age or a gender, or is no topic's size."""
-    first = sentences(_LABEL.sub("", answer).strip())
-    topic = " ".join(first[0].split()).strip('"“”*#. ') if first else ""
-    if not len(topic.encode()) >= _SHORTEST or len(topic) > _LONGEST or _PERSONAL.search(topic):
-        return None
-    return topic[0].upper() + topic[1:]
-
-
-@dataclass(frozen=True)
-class ExtractTopic:
-    """A job that returns the topic of one post. It repeats no five words in a row of the post or the examples."""
-
-    agent_id: str
-    """The post's place, since no agent is at work."""
-    text: str
-
-    async def run(self, services: Services, caller: Caller) -> str | Failure:
-        """Ask, and ask again if the answer breaks a rule."""
-        settings = caller.models["writer"].settings
-        post = services.builder.clip(self.text, settings.prompt_budget // 3)
-        examples = worked_examples(
-            services.prompts, "topic_examples", lambda text: services.prompts.render("topic", text=text)
-        )
-        messages = [*examples, Message(role="user", content=services.prompts.render("topic", text=post))]
-        shown = " ".join([post, *(message["content"] for message in examples[1::2])])
-        limit = _ANSWER_TOKENS if settings.provider == "local" else settings.answer_budget
-        for attempt in range(ATTEMPTS):
-            asker = caller.fork(f"again{attempt}") if attempt else caller
-            answer = await write_anew(asker, "writer", "topic", messages, unlike=shown, max_tokens=limit)
-            if isinstance(answer, Failure):
-                return answer
-            if topic := as_topic(answer):
-                return topic
-        return Failure(Outcome.MALFORMED)
-
-
 @dataclass
-class Shortlist:
+class _Shortlist:
     """Topics, of which none is near an earlier one in meaning."""
 
     similarity: float
@@ -126,7 +91,7 @@ def extract_topics(
     """Read texts in a seeded order until they have given `count` distinct topics, and write those."""
     refuse_to_overwrite(out)
     texts = sorted(read_texts(source, column), key=lambda text: digest(scenario.seeds[0], text))
-    found = Shortlist(similarity)
+    found = _Shortlist(similarity)
 
     async def work(one_off: OneOffJobs) -> None:
         embedder = Embedder(scenario.embeddings)
@@ -147,17 +112,45 @@ def extract_topics(
         log.warning("That is fewer than %s. Bring more texts, raise --similarity, or try another model.", count)
 
 
-async def _fill(found: Shortlist, count: int, texts: Sequence[str], one_off: OneOffJobs, embedder: Embedder) -> None:
+async def _fill(found: _Shortlist, count: int, texts: Sequence[str], one_off: OneOffJobs, embedder: Embedder) -> None:
     bar, read = one_off.bars.add_task("Topics", total=count), 0
     while len(found.kept) < count and read < len(texts):
         wave = texts[read : read + max(_LEAST_AT_ONCE, count - len(found.kept))]
-        for topic in await one_off.perform([ExtractTopic(f"text{n}", text) for n, text in enumerate(wave, read)]):
+        jobs = [Work(f"text{place}", partial(_topic_of, text)) for place, text in enumerate(wave, read)]
+        for topic in await one_off.perform(jobs):
             if isinstance(topic, Failure):
                 found.failed[topic.outcome.value] += 1
             elif len(found.kept) < count:
                 found.offer(topic, await embedder.embed(topic))
         read += len(wave)
         one_off.bars.update(bar, completed=len(found.kept))
+
+
+def as_topic(answer: str) -> str | None:
+    """Return an answer's first sentence; None if it tells of one person, an age or a gender, or is no topic's size."""
+    first = sentences(_LABEL.sub("", answer).strip())
+    topic = " ".join(first[0].split()).strip('"“”*#. ') if first else ""
+    if not len(topic.encode()) >= _SHORTEST or len(topic) > _LONGEST or _PERSONAL.search(topic):
+        return None
+    return topic[0].upper() + topic[1:]
+
+
+async def _topic_of(text: str, services: Services, caller: Caller) -> str | Failure:
+    """Ask until an answer breaks no rule. It repeats no five words in a row of the post or the examples."""
+    settings, prompts = caller.models["writer"].settings, services.prompts
+    post = services.builder.clip(text, settings.prompt_budget // 3)
+    examples = worked_examples(prompts, "topic_examples", lambda example: prompts.render("topic", text=example))
+    messages = [*examples, Message(role="user", content=prompts.render("topic", text=post))]
+    shown = " ".join([post, *(message["content"] for message in examples[1::2])])
+    limit = _ANSWER_TOKENS if settings.provider == "local" else settings.answer_budget
+    for attempt in range(ATTEMPTS):
+        asker = caller.fork(f"again{attempt}") if attempt else caller
+        answer = await write_anew(asker, "writer", "topic", messages, unlike=shown, max_tokens=limit)
+        if isinstance(answer, Failure):
+            return answer
+        if topic := as_topic(answer):
+            return topic
+    return Failure(Outcome.MALFORMED)
 
 
 def read_texts(source: Path, column: str | None = None) -> list[str]:

@@ -1,7 +1,9 @@
 """`threadsim train` trains adapters, and prints how each method did."""
 
+import logging
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import polars as pl
 import typer
@@ -10,8 +12,10 @@ from rich.console import Console
 from rich.table import Table
 
 from sim.cli.flags import Set, Trust, interruptible
-from sim.scenario.loading import parse_assignments
+from sim.scenario.loading import load_scenario, parse_assignments
+from sim.scenario.schema import Scenario
 from sim.training.trainer import train
+from storage.errors import InputError
 
 _OBJECTIVES = {"sft": "loss", "dpo": "margin", "grpo": "reward"}
 
@@ -30,8 +34,18 @@ def command(
     """
     folder = out or Path("adapters", scenario.stem)
     with interruptible("The same command goes on from here."):
-        table = train(scenario, folder, parse_assignments(set_ or ()))
+        table = train(training_scenario(scenario, parse_assignments(set_ or ())), folder)
     _print_training(table, folder)
+
+
+def training_scenario(source: Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Scenario:
+    """Load a scenario that may already name the adapters which are yet to be trained."""
+    scenario = load_scenario(source, {**(overrides or {}), "mind.adapters": None, "imitation.methods": "persona"})
+    if scenario.population.source != "corpus":
+        raise InputError("population.source: adapters learn from real comments, so it must be `corpus`.")
+    if scenario.sweep:
+        logging.getLogger("threadsim").info("Training uses only the first point of the sweep.")
+    return scenario
 
 
 def _print_training(table: pl.DataFrame, folder: Path) -> None:

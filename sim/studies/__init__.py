@@ -1,1 +1,4 @@
-"""The studies that have no forum, one folder each."""
+"""The studies that have no forum, one folder each.
+
+In a folder, `__init__` has the keys, `study` the course and `metrics` the results.
+"""

@@ -1,1 +1,1 @@
-"""`train`: takes a scenario's users to a folder of adapters. Nothing here imports torch."""
+"""Trained personas: LoRA adapters by SFT, DPO and GRPO. Only `fitting` imports torch."""

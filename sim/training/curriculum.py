@@ -1,17 +1,17 @@
 """Who is trained on what: each user's samples, behind the prompts that the simulation would show.
 
-The model calls that training needs. They go through the engine, and so through the journal.
+Its model calls go through the engine, and so through the journal.
 """
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
+from functools import partial
+from pathlib import Path
 from random import Random
 from statistics import fmean
-from typing import Any
 
 import polars as pl
+from rich.progress import Progress
 
 from agents.draws import digest
 from agents.models.asking import Failure
@@ -23,34 +23,25 @@ from agents.services import Services
 from agents.settings.mind import NO_MIND
 from agents.settings.model import Role
 from agents.training.adapters import base_model
-from agents.training.course import Course, DpoSettings, GrpoSettings, Lesson, Method, Rate, SftSettings
 from sim.engine.budget import Budget
+from sim.engine.checks import check_models
 from sim.engine.engine import Engine
 from sim.engine.inputs import StudyInputs
-from sim.engine.jobs import ServicesSpec
+from sim.engine.jobs import Result, Work
+from sim.engine.settings import EngineSettings
+from sim.engine.start import with_engine
 from sim.forum.site.timeline import Clock, date
-from sim.scenario.loading import load_scenario
-from sim.studies.imitation.samples import Sample, divided, judge, known_part, load_samples
-from sim.training.settings import TrainingScenario
+from sim.studies.imitation.samples import Sample, divided, known_part, load_samples
+from sim.studies.imitation.scorers import judge
+from sim.training.course import Course, Lesson, Rate
+from sim.training.settings import DpoSettings, GrpoSettings, Method, SftSettings, TrainingScenario
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.journal import Outcome
 
 _PROMPT_SHARE = 0.75
 
-log = logging.getLogger("threadsim")
-
-
-def training_scenario(
-    source: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None
-) -> TrainingScenario:
-    """Load a scenario that may already name the adapters which are yet to be trained."""
-    scenario = load_scenario(source, {**(overrides or {}), "mind.adapters": None, "imitation.methods": "persona"})
-    if scenario.population.source != "corpus":
-        raise InputError("population.source: adapters learn from real comments, so it must be `corpus`.")
-    if scenario.sweep:
-        log.info("Training uses only the first point of the sweep.")
-    return scenario
+_LEAST_REWARD = {"judge": 1.0, "similarity": 0.0}
 
 
 @dataclass(frozen=True)
@@ -84,14 +75,14 @@ class Curriculum:
         self.skipped = len(authors) - len(self.pupils)
         self.samples = {sample.sample_id: sample for pupil in self.pupils for sample in pupil.train}
 
-    def spec_of(self, role: Role) -> ServicesSpec:
-        """Return the spec with one role's model alone, to check that model and no other."""
-        return replace(self.spec, models={"writer": self.spec.models[role]})
+    def check_model(self, role: Role) -> None:
+        """Check one role's model, and no other."""
+        check_models([replace(self.spec, models={"writer": self.spec.models[role]})])
 
-    def guard(self) -> Budget:
-        """Return what holds the model calls to the scenario's `budget`. A cut-off answer is no failure here."""
-        models = self.spec.models
-        return Budget.of_spending(self.scenario.budget, [models["writer"], models["judge"]])
+    def with_engine(self, journal: Path, work: Callable[[Engine, Progress], Awaitable[Result]]) -> Result:
+        """Do work whose calls are held to the scenario's `budget`. A cut-off answer is no failure here."""
+        guard = Budget.of_spending(self.scenario.budget, [self.spec.models["writer"], self.spec.models["judge"]])
+        return with_engine(work, EngineSettings(shards=0), journal, guard=guard)
 
     def courses(self, method: Method) -> dict[str | None, Course]:
         """Return a method's courses by agent id, which is None for a shared adapter. DPO's lack `rejected` yet."""
@@ -114,6 +105,19 @@ class Curriculum:
 
         return [lesson(sample) for sample in samples]
 
+    async def with_rejected(self, engine: Engine, lessons: Sequence[Lesson]) -> list[Lesson]:
+        """Add the base model's answer to each lesson. One that it fails on, or answers as the user did, is left out."""
+        jobs = [Work(lesson.agent_id, partial(_base_answer, lesson)) for lesson in lessons]
+        answers = await engine.run(self.spec, jobs, seed=self.seed, tick=0)
+        pairs = (replace(lesson, rejected=done.value) for lesson, done in zip(lessons, answers, strict=True))
+        return [pair for pair in pairs if pair.rejected and pair.rejected != pair.comment]
+
+    async def rewards(self, engine: Engine, rate: Rate) -> list[float | None]:
+        """Return GRPO's reward for each answer, or None where the judge failed."""
+        answers = [(self.samples[id_], text) for id_, text in zip(rate.sample_ids, rate.texts, strict=True)]
+        jobs = [Work(s.agent_id, partial(_reward, self.settings.grpo.reward, s, text)) for s, text in answers]
+        return [done.value for done in await engine.run(self.spec, jobs, seed=self.seed, tick=1 + rate.step)]
+
     def _course(self, method: Method, pupils: Sequence[Pupil]) -> Course:
         settings, schedule = self.settings, getattr(self.settings, method)
         samples = [sample for pupil in pupils for sample in pupil.train]
@@ -128,13 +132,11 @@ class Curriculum:
         self, personas: Sequence[Persona], train: Mapping[str, list[Sample]], test: Mapping[str, list[Sample]]
     ) -> list[Pupil]:
         settings = self.settings
-        pupils = [
-            Pupil(
-                persona, own[-(settings.max_samples or 0) :], test.get(persona.agent_id, [])[: settings.heldout_samples]
-            )
-            for persona in personas
-            if len(own := train.get(persona.agent_id, [])) >= settings.min_samples
-        ]
+        pupils = []
+        for persona in personas:
+            own, unseen = train.get(persona.agent_id, []), test.get(persona.agent_id, [])
+            if len(own) >= settings.min_samples:
+                pupils.append(Pupil(persona, own[-(settings.max_samples or 0) :], unseen[: settings.heldout_samples]))
         if not pupils:
             raise InputError(
                 f"training.min_samples: no user of the population has {settings.min_samples} samples in the train "
@@ -162,54 +164,17 @@ def _prompt_limit(schedule: SftSettings | DpoSettings | GrpoSettings) -> int:
     return schedule.prompt_tokens if isinstance(schedule, GrpoSettings) else int(schedule.max_length * _PROMPT_SHARE)
 
 
-_LEAST = {"judge": 1.0, "similarity": 0.0}
+async def _base_answer(lesson: Lesson, services: Services, caller: Caller) -> str | None:
+    # An answer that was cut off, or that echoes its prompt, is as good to reject as any other.
+    answer = await caller.call("writer", f"rejected:{lesson.sample_id}", lesson.prompt)
+    return answer.text.strip() if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) else None
 
 
-@dataclass(frozen=True)
-class _BaseAnswer:
-    lesson: Lesson
-
-    @property
-    def agent_id(self) -> str:
-        return self.lesson.agent_id
-
-    async def run(self, services: Services, caller: Caller) -> str | None:
-        # An answer that was cut off, or that echoes its prompt, is as good to reject as any other.
-        answer = await caller.call("writer", f"rejected:{self.lesson.sample_id}", self.lesson.prompt)
-        return answer.text.strip() if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) else None
-
-
-@dataclass(frozen=True)
-class _Reward:
-    kind: str
-    sample: Sample
-    text: str
-
-    @property
-    def agent_id(self) -> str:
-        return self.sample.agent_id
-
-    async def run(self, services: Services, caller: Caller) -> float | None:
-        sample = self.sample
-        if not self.text:
-            return _LEAST[self.kind]
-        if self.kind == "similarity":
-            truth = Document(f"truth:{sample.sample_id}", sample.truth)
-            return (await services.recall.similarities(sample.agent_id, self.text, [truth]))[0]
-        scores = await judge(services, caller, sample.view, sample.truth, self.text)
-        return None if isinstance(scores, Failure) else fmean(scores.values())
-
-
-async def with_rejected(engine: Engine, curriculum: Curriculum, lessons: Sequence[Lesson]) -> list[Lesson]:
-    """Add the base model's answer to each lesson. One that it fails on, or answers as the user did, is left out."""
-    jobs = [_BaseAnswer(lesson) for lesson in lessons]
-    answers = await engine.run(curriculum.spec, jobs, seed=curriculum.seed, tick=0)
-    pairs = (replace(lesson, rejected=done.value) for lesson, done in zip(lessons, answers, strict=True))
-    return [pair for pair in pairs if pair.rejected and pair.rejected != pair.comment]
-
-
-async def rewards(engine: Engine, curriculum: Curriculum, rate: Rate) -> list[float | None]:
-    """Return GRPO's reward for each answer, or None where the judge failed."""
-    kind, samples = curriculum.settings.grpo.reward, curriculum.samples
-    jobs = [_Reward(kind, samples[id_], text) for id_, text in zip(rate.sample_ids, rate.texts, strict=True)]
-    return [done.value for done in await engine.run(curriculum.spec, jobs, seed=curriculum.seed, tick=1 + rate.step)]
+async def _reward(kind: str, sample: Sample, text: str, services: Services, caller: Caller) -> float | None:
+    if not text:
+        return _LEAST_REWARD[kind]
+    if kind == "similarity":
+        truth = Document(f"truth:{sample.sample_id}", sample.truth)
+        return (await services.recall.similarities(sample.agent_id, text, [truth]))[0]
+    scores = await judge(sample, text, services, caller)
+    return None if isinstance(scores, Failure) else fmean(scores.values())

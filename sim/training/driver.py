@@ -3,92 +3,39 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from rich.progress import Progress
 
-from agents.training.course import Checkpoint, Course, Files, Fitted, Rate, Stepped, Tell
 from sim.engine.engine import Engine
 from sim.engine.ray_start import connected
 from sim.engine.settings import EngineSettings
-from sim.engine.start import with_engine
 from sim.engine.tasks import together
-from sim.training.curriculum import Curriculum, rewards, with_rejected
+from sim.training.course import Checkpoint, Course, Files, Fitted, Rate, Stepped, Tell
+from sim.training.curriculum import Curriculum
 from sim.training.folder import TrainingFolder, folder_name
 from storage.errors import InputError
 from storage.run_folder import JOURNAL
-
-Answerer = Callable[[Any], Awaitable[Any]]
-
-
-class Workers(Protocol):
-    """Runs up to `slots` jobs at a time."""
-
-    slots: int
-
-    async def run(self, job: Callable[[Tell], Fitted], answer: Answerer) -> Fitted:
-        """Run a job, whose messages go to `answer`."""
-
-
-def fit_job(course: Course, checkpoint: Files | None, sharers: int, tell: Tell) -> Fitted:
-    """Call `fit`, so that torch is imported only where the job runs."""
-    from agents.training.fitting import fit
-
-    return fit(course, checkpoint, sharers, tell)
-
-
-class _Thread:
-    slots = 1
-
-    async def run(self, job: Callable[[Tell], Fitted], answer: Answerer) -> Fitted:
-        loop, abandoned = asyncio.get_running_loop(), threading.Event()
-
-        async def answered(message: Any) -> Any:
-            return await answer(message)
-
-        def tell(message: Any) -> Any:
-            if abandoned.is_set():
-                raise asyncio.CancelledError
-            return asyncio.run_coroutine_threadsafe(answered(message), loop).result()
-
-        try:
-            return await asyncio.to_thread(job, tell)
-        finally:
-            abandoned.set()
-
-
-@contextmanager
-def open_workers(settings: EngineSettings) -> Iterator[Workers]:
-    """Start the workers that `engine` asks for, and stop them afterwards."""
-    if settings.shards == 0:
-        yield _Thread()
-        return
-    with connected(settings.address):
-        from sim.engine.ray_tasks import RayTasks
-
-        with closing(RayTasks(settings.shards or 2)) as tasks:
-            yield tasks
-
 
 _JUDGE_TRIES = 4
 
 log = logging.getLogger("threadsim")
 
+_Runner = Callable[[Callable[[Tell], Fitted], Callable[[Any], Coroutine[Any, Any, Any]]], Awaitable[Fitted]]
+"""Runs a job, and passes its messages to the function that answers them."""
+
 
 def train_all(curriculum: Curriculum, folder: TrainingFolder, jobs: Sequence[tuple[str | None, Course]]) -> None:
     """Train the adapter of each agent's course, and store it. An agent of None stands for all."""
-    guard = curriculum.guard()
-    with open_workers(curriculum.scenario.engine) as workers:
-
-        async def work(engine: Engine, bars: Progress) -> None:
-            driver = _Driver(curriculum, folder, engine, workers, bars, min(workers.slots, len(jobs)))
-            await driver.run(jobs)
-
-        with_engine(work, EngineSettings(shards=0), folder.path / JOURNAL, guard=guard)
+    with _workers(curriculum.scenario.engine) as (runner, slots):
+        curriculum.with_engine(
+            folder.path / JOURNAL,
+            lambda engine, bars: _Driver(curriculum, folder, engine, runner, bars, min(slots, len(jobs))).run(jobs),
+        )
 
 
 @dataclass
@@ -98,7 +45,7 @@ class _Driver:
     curriculum: Curriculum
     folder: TrainingFolder
     engine: Engine
-    workers: Workers
+    runner: _Runner
     bars: Progress
     at_once: int
     rated: int = 0
@@ -120,7 +67,7 @@ class _Driver:
             log.warning("The judge failed on %s answers, which moved no weight.", f"{self.unrated:,}")
 
     async def _paired(self, agent_id: str | None, course: Course) -> Course:
-        pairs = await with_rejected(self.engine, self.curriculum, course.lessons)
+        pairs = await self.curriculum.with_rejected(self.engine, course.lessons)
         if lost := len(course.lessons) - len(pairs):
             ending = "" if pairs else ", so it gets no adapter"
             log.warning(
@@ -141,13 +88,13 @@ class _Driver:
                     return await self._rewards(message)
             return None
 
-        job = partial(fit_job, course, self.folder.checkpoint(course.method, agent_id), self.at_once)
-        self.folder.keep_adapter(agent_id, course, await self.workers.run(job, answer))
+        job = partial(_fit, course, self.folder.checkpoint(course.method, agent_id), self.at_once)
+        self.folder.keep_adapter(agent_id, course, await self.runner(job, answer))
         self.bars.remove_task(bar)
         log.info("Trained %s %s.", course.method, folder_name(agent_id))
 
     async def _rewards(self, rate: Rate) -> list[float | None]:
-        found = await rewards(self.engine, self.curriculum, rate)
+        found = await self.curriculum.rewards(self.engine, rate)
         failed = found.count(None)
         self.rated += sum(bool(text) for text in rate.texts) - failed
         self.unrated += failed
@@ -157,3 +104,36 @@ class _Driver:
                 f"{self.unrated} answers. Name another judge, or set `training.grpo.reward: similarity`."
             )
         return found
+
+
+@contextmanager
+def _workers(settings: EngineSettings) -> Iterator[tuple[_Runner, int]]:
+    """Start the workers that `engine` asks for. Yield how to run a job, and how many may run at a time."""
+    if settings.shards == 0:
+        yield _in_thread, 1
+        return
+    with connected(settings.address):
+        from sim.engine.ray_tasks import RayTasks
+
+        with closing(RayTasks(settings.shards or 2)) as tasks:
+            yield tasks.run, tasks.slots
+
+
+async def _in_thread(job: Callable[[Tell], Fitted], answer: Callable[[Any], Coroutine[Any, Any, Any]]) -> Fitted:
+    loop, abandoned = asyncio.get_running_loop(), threading.Event()
+
+    def tell(message: Any) -> Any:
+        if abandoned.is_set():
+            raise asyncio.CancelledError
+        return asyncio.run_coroutine_threadsafe(answer(message), loop).result()
+
+    try:
+        return await asyncio.to_thread(job, tell)
+    finally:
+        abandoned.set()
+
+
+def _fit(course: Course, checkpoint: Files | None, sharers: int, tell: Tell) -> Fitted:
+    from sim.training.fitting import fit  # So that torch is imported only where the job runs.
+
+    return fit(course, checkpoint, sharers, tell)

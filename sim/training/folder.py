@@ -7,8 +7,8 @@ unfinished job has one checkpoint, which the next replaces.
 import math
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any, get_args
@@ -16,11 +16,11 @@ from typing import Any, get_args
 import polars as pl
 
 from agents.training.adapters import WEIGHTS, AdapterSet
-from agents.training.course import Course, Files, Fitted, Method, write_files
+from sim.training.course import Course, Files, Fitted, write_files
+from sim.training.settings import Method
 from storage.config.base import differences
 from storage.errors import InputError
 from storage.files import content_hash, read_manifest, replacing, write_manifest
-from storage.run_folder import held
 from storage.schemas.studies import TRAINING
 from storage.tables import Row, codebook
 
@@ -32,18 +32,14 @@ _METHODS = get_args(Method)
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
+@dataclass(frozen=True)
 class TrainingFolder:
     """A training folder that this process has to itself. An `agent_id` of None stands for the shared adapter."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    path: Path
 
     def describe(self, identity: Mapping[str, Any], **fields: Any) -> None:
-        """Write `training.json`.
-
-        Raises:
-            InputError: Work in the folder was done with other settings.
-        """
+        """Write `training.json`, unless work in the folder was done with other settings."""
         begun = [m for m in _METHODS if (self.path / m).exists() or any((self.path / _UNFINISHED).glob(f"{m}-*"))]
         if begun:
             earlier = read_manifest(self.path / MANIFEST, newest=FORMAT_VERSION)["identity"]
@@ -140,14 +136,3 @@ def _result(course: Course, fitted: Fitted) -> Row:
 def _mean(values: Sequence[float]) -> float | None:
     finite = [value for value in values if math.isfinite(value)]
     return fmean(finite) if finite else None
-
-
-@contextmanager
-def claim(path: Path) -> Iterator[TrainingFolder]:
-    """Open a new or an existing training folder, and keep other processes out of it.
-
-    Raises:
-        InputError: The folder holds something else, cannot be created, or is in use.
-    """
-    with held(path, MANIFEST, "training"):
-        yield TrainingFolder(path)

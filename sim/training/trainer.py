@@ -1,18 +1,13 @@
-"""Takes a scenario to a folder of adapters.
-
-Writes the SFT and preference sets as JSONL, for training elsewhere. It needs no extra of its own.
-"""
+"""Takes a scenario to a folder of adapters, or to JSONL sets for training elsewhere, which need no extra."""
 
 import logging
 from collections.abc import Iterable, Mapping
 from importlib import metadata
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import orjson
 import polars as pl
-from rich.progress import Progress
 
 from agents.draws import digest
 from agents.models.chat import Message
@@ -21,39 +16,25 @@ from agents.retrieval.embeddings import fetch_embedder
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
 from agents.training.adapters import AdapterSet, Learnt
-from agents.training.course import Lesson, Method
-from sim.engine.checks import check_models
-from sim.engine.engine import Engine
 from sim.engine.inputs import StudyInputs
-from sim.engine.settings import EngineSettings
-from sim.engine.start import with_engine
 from sim.installation import __version__
-from sim.training.curriculum import Curriculum, training_scenario, with_rejected
+from sim.training.course import Lesson
+from sim.training.curriculum import Curriculum
 from sim.training.driver import train_all
-from sim.training.folder import FORMAT_VERSION, MANIFEST, TrainingFolder, claim, folder_name, write_set
+from sim.training.folder import MANIFEST, TrainingFolder, folder_name, write_set
+from sim.training.settings import Method, TrainingScenario
 from storage.config.base import identity
 from storage.errors import InputError
-from storage.files import read_manifest, register_run, replacing
-from storage.run import load_run
-from storage.run_folder import JOURNAL
+from storage.files import register_run, replacing
+from storage.run_folder import held
 
 _OF_METHODS = ("methods", "sft", "dpo", "grpo")
 
 log = logging.getLogger("threadsim")
 
 
-def train(
-    scenario: str | PathLike[str] | Mapping[str, Any],
-    out: str | PathLike[str],
-    overrides: Mapping[str, Any] | None = None,
-) -> pl.DataFrame:
-    """Train a scenario's adapters, or those of them that `out` lacks, and return the table `training`.
-
-    Raises:
-        InputError: The scenario cannot be trained, or `out` holds adapters of other settings.
-        RunStoppedError: The work stopped early. The same call resumes it.
-    """
-    settings = training_scenario(scenario, overrides)
+def train(settings: TrainingScenario, out: Path) -> pl.DataFrame:
+    """Train a scenario's adapters, or those of them that `out` lacks, and return the table `training`."""
     require_training()
     curriculum = Curriculum(StudyInputs(settings))
     weights = _base_weights(curriculum)
@@ -62,7 +43,8 @@ def train(
         *(f"{n:,}" for n in (len(curriculum.pupils), curriculum.skipped, settings.training.min_samples)),
     )
     courses = {method: curriculum.courses(method) for method in settings.training.methods}
-    with claim(Path(out)) as folder:
+    folder = TrainingFolder(out)
+    with held(out, MANIFEST, "training"):
         folder.describe(_identity(curriculum, weights), **_description(curriculum))
         left = [(a, c) for method, own in courses.items() for a, c in own.items() if not folder.result(method, a)]
         if left:
@@ -91,9 +73,9 @@ def _check_models(curriculum: Curriculum, methods: set[Method]) -> None:
     """Check only the models that will be called, so that SFT needs no server to be up."""
     spec, reward = curriculum.spec, curriculum.settings.grpo.reward if "grpo" in methods else None
     if "dpo" in methods:
-        check_models([curriculum.spec_of("writer")])
+        curriculum.check_model("writer")
     if reward == "judge":
-        check_models([curriculum.spec_of("judge")])
+        curriculum.check_model("judge")
     if reward == "similarity" and spec.embeddings.provider == "local":
         fetch_embedder(spec.embeddings.name)
 
@@ -148,40 +130,24 @@ def _learnt(curriculum: Curriculum, folder: TrainingFolder, method: Method, agen
     ]
 
 
-def export_sets(source: Path, out: Path) -> list[Path]:
+def write_sets(scenario: TrainingScenario, out: Path, journal: Path) -> list[Path]:
     """Write `sft.jsonl` and `preference.jsonl` into a folder, in TRL's conversational forms, and return their paths.
 
-    Args:
-        source: A scenario's file, a folder that `train` wrote, or a run's folder.
-        out: Where to write. The base model is asked for each rejected answer that the journal lacks: a training
-            folder's own, or else one that is kept here.
+    The base model is asked for each rejected answer that the journal lacks.
     """
-    trained = (source / MANIFEST).is_file()
-    curriculum = Curriculum(StudyInputs(training_scenario(_scenario(source), None)))
-    check_models([curriculum.spec_of("writer")])
+    curriculum = Curriculum(StudyInputs(scenario))
+    curriculum.check_model("writer")
     samples = list(curriculum.samples.values())
     out.mkdir(parents=True, exist_ok=True)
     register_run(out)
     sft = _write(out / "sft.jsonl", curriculum.lessons(samples, "sft"))
-    pairs = _pairs(curriculum, curriculum.lessons(samples, "dpo"), source / JOURNAL if trained else out / f".{JOURNAL}")
+    lessons = curriculum.lessons(samples, "dpo")
+    pairs = curriculum.with_engine(journal, lambda engine, _: curriculum.with_rejected(engine, lessons))
     log.info(
         "%s samples and %s pairs, of %s users. Skipped: %s users with too few samples.",
         *(f"{count:,}" for count in (len(samples), len(pairs), len(curriculum.pupils), curriculum.skipped)),
     )
     return [sft, _write(out / "preference.jsonl", pairs)]
-
-
-def _scenario(source: Path) -> Any:
-    if (source / MANIFEST).is_file():
-        return read_manifest(source / MANIFEST, newest=FORMAT_VERSION)["scenario"]
-    return load_run(source).info["scenario"] if source.is_dir() else source
-
-
-def _pairs(curriculum: Curriculum, lessons: list[Lesson], journal: Path) -> list[Lesson]:
-    async def work(engine: Engine, bars: Progress) -> list[Lesson]:
-        return await with_rejected(engine, curriculum, lessons)
-
-    return with_engine(work, EngineSettings(shards=0), journal, guard=curriculum.guard())
 
 
 def _write(path: Path, lessons: Iterable[Lesson]) -> Path:
@@ -191,10 +157,8 @@ def _write(path: Path, lessons: Iterable[Lesson]) -> Path:
 
 
 def _line(lesson: Lesson) -> Mapping[str, Any]:
-    said = (
-        {"completion": lesson.comment}
-        if lesson.rejected is None
-        else {"chosen": lesson.comment, "rejected": lesson.rejected}
-    )
+    said = {"completion": lesson.comment}
+    if lesson.rejected is not None:
+        said = {"chosen": lesson.comment, "rejected": lesson.rejected}
     answers = {key: [Message(role="assistant", content=text)] for key, text in said.items()}
     return {"sample_id": lesson.sample_id, "agent_id": lesson.agent_id, "prompt": lesson.prompt, **answers}

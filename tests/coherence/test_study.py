@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from sim import simulate
-from sim.studies.coherence.metrics import ablation
+from sim.studies.coherence.metrics import gain_shares
 from storage.errors import InputError
 from tests.coherence.conftest import is_rewrite
 from tests.support.runs import ROOT, assert_same_tables
@@ -25,9 +25,9 @@ def value(run, metric, **labels):
 
 
 def test_the_ablation_gives_the_papers_figures_from_its_means():
-    assert [f"{share:.1%}" for share in ablation(0.7254, 0.8902, 0.9195)] == ["26.8%", "84.9%", "15.1%"]
-    assert ablation(0.8, 0.9, 0.8) == (0, None, None)
-    assert ablation(0, 0.25, 0.5) == (None, 0.5, 0.5)
+    assert [f"{share:.1%}" for share in gain_shares(0.7254, 0.8902, 0.9195)] == ["84.9%", "15.1%"]
+    assert gain_shares(0.8, 0.9, 0.8) == (None, None)
+    assert gain_shares(0, 0.25, 0.5) == (0.5, 0.5)
 
 
 def test_all_arms_live_through_the_same_states_and_l_never_changes(study, server):

@@ -4,7 +4,8 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from agents.instruments.classifier import fetch_encoder
 from sim import simulate
-from sim.studies.imitation.metrics import BertScore, imitation_metrics
+from sim.studies.imitation.metrics import imitation_metrics
+from sim.studies.imitation.scorers import BertScore
 from storage.errors import InputError
 from storage.schemas.studies import IMITATIONS, SCORES
 

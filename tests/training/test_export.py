@@ -8,9 +8,10 @@ import pytest
 
 from crawlers.importer import open_corpus
 from sim import simulate
+from sim.cli.export import export_sets
+from sim.cli.train import training_scenario
 from sim.engine.inputs import StudyInputs
-from sim.training.curriculum import Curriculum, training_scenario
-from sim.training.trainer import export_sets
+from sim.training.curriculum import Curriculum
 from storage.errors import RunStoppedError
 from tests.support.runs import environment, saved
 from tests.support.server import by_chance
@@ -67,7 +68,7 @@ def test_the_budget_holds(scenario, server, tmp_path):
 
 def test_exporting_and_the_driver_import_no_torch(scenario, tmp_path):
     script = (
-        "import pathlib, sys, sim.cli, sim.cli.commands.train, sim.training.trainer, sim.training.export as e;"
+        "import pathlib, sys, sim.cli.train, sim.cli.export as e;"
         "e.export_sets(*map(pathlib.Path, sys.argv[1:])); assert not {'torch', 'trl', 'peft'} & set(sys.modules)"
     )
     command = [sys.executable, "-c", script, saved(scenario, tmp_path), tmp_path / "sets"]

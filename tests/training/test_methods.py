@@ -14,10 +14,11 @@ import torch
 
 from agents.models.local.adapted import load_base
 from agents.models.local.weights import ChatTemplate
-from agents.training import fitting
 from agents.training.adapters import WEIGHTS
-from agents.training.course import Checkpoint, Course, DpoSettings, GrpoSettings, Lesson, Rate, SftSettings, write_files
-from agents.training.fitting import comment_loss, fit, make_trainer
+from sim.training import fitting
+from sim.training.course import Checkpoint, Course, Lesson, Rate, write_files
+from sim.training.fitting import comment_loss, fit, make_trainer
+from sim.training.settings import DpoSettings, GrpoSettings, SftSettings
 
 THINGS = ("compost", "tomatoes", "slugs", "hoses", "frost", "manure", "netting", "onions")
 LESSONS = [

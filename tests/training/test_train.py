@@ -22,12 +22,13 @@ from agents.models.local import adapted
 from agents.models.local.generator import LocalChat
 from agents.models.local.weights import ChatTemplate
 from agents.settings.model import ModelSettings
-from agents.training import fitting
 from agents.training.adapters import CONFIG, WEIGHTS, AdapterSet
 from crawlers.importer import open_corpus
 from sim import simulate
+from sim.cli.export import export_sets
+from sim.cli.train import training_scenario
+from sim.training import fitting, trainer
 from sim.training.folder import TrainingFolder
-from sim.training.trainer import export_sets, train
 from storage.errors import InputError, RunStoppedError
 from tests.support.corpus import START
 from tests.support.runs import saved, threadsim
@@ -35,6 +36,10 @@ from tests.support.server import StandIn, prompt_of
 from tests.support.tiny_model import write_tiny_model
 
 ALL = ["sft", "dpo", "grpo"]
+
+
+def train(scenario, out, overrides=None):
+    return trainer.train(training_scenario(scenario, overrides), out)
 
 
 def served(server, tiny, dump):

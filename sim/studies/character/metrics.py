@@ -1,9 +1,7 @@
-"""The character study's results.
+"""Characters from books, as a judge sees them.
 
 Intervals are over conversations, since one conversation's turns hang together. Frames come with a column `source`,
 which all copies of a character share, so that their conversations on one script count once.
-
-Characters from books, as a judge sees them.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,8 +14,12 @@ from sim.analysis.metric import SHARE, Metric, bootstrap, count, gap, scale
 from storage.schemas.run import METRICS
 from storage.tables import Row
 
-CRITERIA = ("persona_consistency", "knowledge_accuracy", "conversation_quality")
-HEADLINE = (*CRITERIA, "detection_rate", "calls_per_reply")
+_CRITERIA = {
+    "persona_consistency": "how well manner and conduct fit the character",
+    "knowledge_accuracy": "how well what is said fits what the character knows",
+    "conversation_quality": "how fluent and engaging the conversation is",
+}
+HEADLINE = (*_CRITERIA, "detection_rate", "calls_per_reply")
 
 _CLUSTER = ("source", "conversation")
 _SITTING = ("agent_id", *_CLUSTER)
@@ -36,11 +38,9 @@ def character_metrics(
     rows = []
     for method, model in writers.items():
         found_out = _estimate("detection_rate", lineups.filter(arm=method), pl.col("picked") == pl.col("generated"))
-        judged = [*_scores(scores, method), found_out]
+        judged = [{**row, "instrument": judge} for row in (*_scores(scores, method), found_out)]
         cost = _estimate("calls_per_reply", costs.filter(arm=method), pl.col("calls"))
-        rows += [
-            {**row, "method": method, "model": model} for row in (*({**r, "instrument": judge} for r in judged), cost)
-        ]
+        rows += [{**row, "method": method, "model": model} for row in (*judged, cost)]
     rows.append({**_estimate("order_bias", scores, pl.col("order_bias")), "instrument": judge})
     return METRICS.frame(rows)
 
@@ -71,12 +71,12 @@ def character_notes(
 def _both_orders(comparisons: pl.DataFrame) -> pl.DataFrame:
     """Return one row per method, opponent and conversation: its mean over the two orders."""
     pair = ("seed", *_SITTING, "method", "against")
-    overall = pl.mean_horizontal(CRITERIA)
+    overall = pl.mean_horizontal(*_CRITERIA)
     return (
         comparisons.filter(outcome="ok")
         .filter(pl.len().over(pair) == 2)
         .group_by(pair)
-        .agg(pl.col(CRITERIA).mean(), order_bias=pl.when("shown_first").then(overall).otherwise(-overall).sum())
+        .agg(pl.col(*_CRITERIA).mean(), order_bias=pl.when("shown_first").then(overall).otherwise(-overall).sum())
     )
 
 
@@ -84,15 +84,12 @@ def _scores(scores: pl.DataFrame, method: str) -> Iterator[Row]:
     own = scores.filter(method=method)
     sitting = ["seed", *_SITTING]
     paired = own.join(scores, left_on=[*sitting, "method", "against"], right_on=[*sitting, "against", "method"])
-    for criterion in CRITERIA:
+    for criterion in _CRITERIA:
         yield _estimate(criterion, own, pl.col(criterion))
         for other in sorted(own["against"].unique()):
             lead = pl.col(criterion) - pl.col(f"{criterion}_right")
-            yield {
-                **_estimate(f"{criterion}_lead", paired.filter(against=other), lead),
-                "group_by": "against",
-                "group": other,
-            }
+            estimate = _estimate(f"{criterion}_lead", paired.filter(against=other), lead)
+            yield {**estimate, "group_by": "against", "group": other}
 
 
 def _costs(replies: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
@@ -107,12 +104,6 @@ def _estimate(metric: str, frame: pl.DataFrame, value: pl.Expr) -> Row:
 
 
 _of_talks = partial(Metric, counts="comparisons", interval=bootstrap("conversations"), study="character")
-_CRITERIA = {
-    "persona_consistency": "how well manner and conduct fit the character",
-    "knowledge_accuracy": "how well what is said fits what the character knows",
-    "conversation_quality": "how fluent and engaging the conversation is",
-}
-
 DEFINITIONS = (
     *(
         _of_talks(
@@ -129,7 +120,7 @@ DEFINITIONS = (
             f"Lead in {name.replace('_', ' ')}",
             "A method's score less that of the method shown beside it.",
             gap(0, 10, decimals=2),
-            effect=True,
+            kind="effect",
         )
         for name in _CRITERIA
     ),
@@ -148,6 +139,6 @@ DEFINITIONS = (
         "The judge's bias for the first shown",
         "A conversation's score when it is shown first, less its score when it is shown second.",
         gap(0, 10, decimals=2),
-        effect=True,
+        kind="effect",
     ),
 )

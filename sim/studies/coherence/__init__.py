@@ -1,1 +1,54 @@
 """The coherence study: personas live through the same events in a static, a state and a full arm."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field, field_validator
+
+from agents.settings.model import ModelSettings
+from sim.audit.settings import AttackedScenario
+from storage.config.base import Count, InputPath, OneOrMore, Positive, Settings, Share, Whole
+
+CoherenceArmName: TypeAlias = Literal["static", "state", "full"]
+
+_OWN_JUDGES = ("critic", "lexical")
+
+
+class CoherenceSettings(Settings):
+    """Personas live through a schedule of events, with and without their state and the corrector."""
+
+    events: InputPath | None = None
+    """The schedule: a YAML or CSV file of events, in order."""
+    turns: Count | None = None
+    """The most events that a persona meets. Default: all of its own."""
+    arms: Annotated[tuple[CoherenceArmName, ...], OneOrMore, Field(min_length=1)] = ("static", "state", "full")
+    """`static` is never told its state; `state` is; `full` also has cases and the corrector."""
+    history: Whole = 2
+    """How many of its last events and answers a persona is shown, outside the `static` arm."""
+    judges: dict[str, ModelSettings] = {}
+    """Further models that score every answer, by name. Keys that they leave out come from `model`."""
+    collapse_below: Share = 0.3
+    """The L score below which an answer counts as a collapse of character."""
+    severe_below: Share = 0.3
+    """The PCC below which a draft counts as a severe violation."""
+    jump_above: Positive = 2.0
+    """The distance between two states in a row above which the step counts as a jump."""
+
+    @field_validator("arms")
+    @classmethod
+    def _distinct(cls, arms: tuple[CoherenceArmName, ...]) -> tuple[CoherenceArmName, ...]:
+        if len(set(arms)) < len(arms):
+            raise ValueError("names an arm twice")
+        return arms
+
+    @field_validator("judges")
+    @classmethod
+    def _free_names(cls, judges: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
+        if taken := [name for name in _OWN_JUDGES if name in judges]:
+            raise ValueError(f"'{taken[0]}' is the name of a judge that the study has already. Choose another")
+        return judges
+
+
+class CoherenceScenario(AttackedScenario):
+    """A scenario for `study: coherence`."""
+
+    coherence: CoherenceSettings = CoherenceSettings()

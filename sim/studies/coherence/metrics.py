@@ -1,14 +1,11 @@
-"""The measures of the coherence study.
+"""Whether personas stay themselves. A life is one persona in one seed.
 
 Frames come with the columns `persona`; `source`, which all copies of a persona share; and `life`, which names the
 rows of one agent in one seed, or a whole seed's where cases are borrowed. Intervals allow for sources and for lives.
-
-Whether personas stay themselves. A life is one persona in one seed.
 """
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
 
 import polars as pl
 
@@ -17,24 +14,8 @@ from sim.analysis.metric import CORRELATION, RELATIVE, SHARE, Metric, Unit, boot
 from storage.tables import Row
 
 _TURN = ["life", "agent_id", "tick"]
-_GROUPINGS = ("persona", "tick")
 _CLUSTERS = ("source", "life")
 _SHARE = (0.0, 1.0)
-
-
-class Ablation(NamedTuple):
-    """The full mind's relative gain in PCC over the static one, and each part's share of it."""
-
-    pcc_gain: float | None
-    state_share: float | None
-    corrector_share: float | None
-
-
-def ablation(static: float, state: float, full: float) -> Ablation:
-    """Split the gain between three arms' means. Where there is no gain, there are no shares."""
-    gain = full - static
-    shares = ((state - static) / gain, (full - state) / gain) if gain > 0 else (None, None)
-    return Ablation(gain / static if static else None, *shares)
 
 
 def score_rows(judgements: pl.DataFrame, *, collapse_below: float, affect_weight: float) -> Iterator[Row]:
@@ -95,19 +76,25 @@ def _by_life(rows: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
     return rows.sort(_TURN).group_by("arm", *_CLUSTERS, "agent_id", maintain_order=True).agg(value=value.round(12))
 
 
+def gain_shares(static: float, state: float, full: float) -> tuple[float | None, float | None]:
+    """Split the gain between three arms' means into the state's share and the corrector's, if there is a gain."""
+    gain = full - static
+    return ((state - static) / gain, (full - state) / gain) if gain > 0 else (None, None)
+
+
 def _ablation_rows(judged: pl.DataFrame, labels: Row) -> Iterator[Row]:
     arms = {arm: judged.filter(arm=arm).drop_nulls("pcc") for arm in ("static", "state", "full")}
     for metric, before, after in (("state_effect", "static", "state"), ("corrector_effect", "state", "full")):
         if len(paired := arms[after].join(arms[before], on=_TURN)):
             yield from _means(paired, {metric: pl.col("pcc") - pl.col("pcc_right")}, labels)
     if all(len(rows) for rows in arms.values()):
-        found = ablation(*(round(sum(sorted(rows["pcc"])) / len(rows), 12) for rows in arms.values()))
+        means = [round(sum(sorted(rows["pcc"])) / len(rows), 12) for rows in arms.values()]
         count = sum(map(len, arms.values()))
-        shares = {"state_share": found.state_share, "corrector_share": found.corrector_share}
+        shares = zip(("state_share", "corrector_share"), gain_shares(*means), strict=True)
         paired, static = arms["full"].join(arms["static"], on=_TURN), pl.col("pcc_right")
         gain = clustered_ratio(paired, pl.col("pcc") - static, static, cluster=_CLUSTERS)
         yield {"metric": "pcc_gain", **labels, **vars(gain)}
-        yield from ({"metric": name, **labels, "value": value, "n": count} for name, value in shares.items())
+        yield from ({"metric": name, **labels, "value": value, "n": count} for name, value in shares)
 
 
 def _ablations_by_persona(judged: pl.DataFrame, labels: Row) -> Iterator[Row]:
@@ -128,7 +115,7 @@ def _breakdowns(rows: pl.DataFrame, measures: Mapping[str, pl.Expr], labels: Row
     """Yield plain means by seed, by persona and by tick."""
     for metric, value in measures.items():
         measured = rows.sort(_TURN).with_columns(value=value.cast(pl.Float64)).drop_nulls("value")
-        for key in ("seed", *_GROUPINGS):
+        for key in ("seed", "persona", "tick"):
             for group, mean, count in measured.group_by(key).agg(pl.mean("value").round(12), pl.len()).sort(key).rows():
                 place = {"seed": group} if key == "seed" else {"group_by": key, "group": str(group)}
                 yield {"metric": metric, **labels, **place, "value": mean, "n": count}
@@ -162,21 +149,21 @@ DEFINITIONS = (
         "Effect of tracking state on PCC",
         "PCC in the arm `state` less that in `static`, for the same events.",
         gap(0, 1),
-        effect=True,
+        kind="effect",
     ),
     _of_lives(
         "corrector_effect",
         "Effect of the corrector on PCC",
         "PCC in the arm `full` less that in `state`, for the same events.",
         gap(0, 1),
-        effect=True,
+        kind="effect",
     ),
     _of_lives(
         "pcc_gain",
         "Gain of the full mind over the static one",
         "PCC in the arm `full` less that in `static` for the same events, relative to `static`.",
         RELATIVE,
-        effect=True,
+        kind="effect",
     ),
     _plain("state_share", "Share of the gain from tracking state", "The part of that gain from state.", RELATIVE),
     _plain("corrector_share", "Share of the gain from the corrector", "The rest of that gain.", RELATIVE),
@@ -220,7 +207,7 @@ DEFINITIONS = (
         "The correlation of tone with mood in the arm `state`, less that in `static`.",
         Unit("difference of two correlations"),
         counts="lives",
-        effect=True,
+        kind="effect",
     ),
     _of_lives("failure_rate", "Failed responses", "The share of responses that the model failed to write.", SHARE),
 )

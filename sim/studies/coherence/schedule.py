@@ -49,11 +49,7 @@ class ScheduleFile(Settings):
 
 
 def read_schedule(path: Path, personas: Sequence[Persona]) -> dict[str, list[View]]:
-    """Return each persona's events in order, by agent.
-
-    Raises:
-        InputError: With a line for each mistake, which says where it stands.
-    """
+    """Return each persona's events in order, by agent. An error has a line for each mistake."""
     views: dict[str, list[View]] = {persona.agent_id: [] for persona in personas}
     mistakes = []
     for place, given in _from_yaml(path) if path.suffix.lower() in (".yaml", ".yml", ".json") else _from_table(path):

@@ -1,11 +1,9 @@
-"""Gives each persona its schedule, runs the arms, and measures them.
-
-One arm of one seed: every persona meets its next event, answers, and is judged.
-"""
+"""Gives each persona its schedule, runs the arms, and measures them."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -24,86 +22,117 @@ from agents.settings.mind import MindSettings
 from agents.turn import Turn, TurnInput, take_turn
 from agents.view import Event, Line, View
 from sim.engine.inputs import StudyInputs
-from sim.engine.jobs import ServicesSpec
+from sim.engine.jobs import ServicesSpec, Work
 from sim.engine.stream import Replicate, TickStream
 from sim.engine.study import Findings, mind_notes, outcome_notes
 from sim.engine.tasks import together
+from sim.studies.coherence import CoherenceScenario
 from sim.studies.coherence import metrics as measures
 from sim.studies.coherence.schedule import read_schedule
-from sim.studies.settings import CoherenceScenario
 from storage.errors import InputError
 from storage.schemas.mind import CRITIQUES, JUDGEMENTS, MIND_TABLES, OK, RESPONSES, SCORES, UNREAD
 from storage.schemas.run import AGENTS, METRICS
 from storage.tables import Row, Table
 
+log = logging.getLogger("threadsim")
 
-@dataclass(frozen=True)
-class TakeMeasuredTurn:
-    """A persona's turn, and the valence of what it says."""
-
-    turn_input: TurnInput
-
-    @property
-    def agent_id(self) -> str:
-        """The agent."""
-        return self.turn_input.agent_id
-
-    async def run(self, services: Services, caller: Caller) -> tuple[Turn, float | None]:
-        """Take the turn."""
-        turn = await take_turn(services, caller, self.turn_input)
-        measured = await services.polarity.measure(caller, turn.text) if turn.text else None
-        return turn, measured.score if isinstance(measured, Measurement) else None
+_HEADLINE = (
+    *("pcc", "pcc_gain", "state_share", "corrector_share", "valence_correlation"),
+    *("l_score", "m_score", "s_score", "sm_score", "collapse_rate", "repair_rate"),
+)
 
 
-@dataclass(frozen=True)
-class Rescore:
-    """A further judge's scores for a response. They change nothing."""
+class CoherenceStudy:
+    """Every arm meets the same events, and is judged against the same tracked state."""
 
-    agent_id: str
-    name: str
-    state: State
-    view: View
-    text: str
+    tables = (RESPONSES, JUDGEMENTS, *MIND_TABLES)
 
-    async def run(self, services: Services, caller: Caller) -> tuple[str, Critique | None]:
-        """Return the outcome, and the critique if there is one."""
-        critic, persona = CRITICS[services.mind.critic], services.cast[self.agent_id]
-        found = await critic(services, caller.fork(f"judge-{self.name}"), persona, self.state, self.view, self.text)
-        return (OK, found) if isinstance(found, Critique) else (found.outcome.value if found else UNREAD, None)
+    def __init__(self, inputs: StudyInputs[CoherenceScenario]) -> None:
+        self.seeds = inputs.scenario.seeds
+        self._scenario = scenario = inputs.scenario
+        _check(scenario)
+        self.settings = scenario.coherence
+        self._cast = inputs.cast()
+        self.schedule = _schedule(inputs, self._cast)
+        self.specs = {str(arm): inputs.spec(self._cast, _mind(scenario.mind, arm)) for arm in self.settings.arms}
+        self.judges = _judges(inputs, self._cast)
+
+    async def run(self, replicate: Replicate) -> None:
+        """Run all arms at once."""
+        await together(_Arm(self, replicate.stream(arm=arm), arm).run() for arm in self.specs)
+
+    def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
+        """Measure the arms by each judge."""
+        settings, weight = self.settings, self._scenario.mind.scoring.affect_weight
+        responses, judgements, critiques = (self._placed(tables[table]) for table in (RESPONSES, JUDGEMENTS, CRITIQUES))
+        rows = [
+            *measures.score_rows(judgements, collapse_below=settings.collapse_below, affect_weight=weight),
+            *measures.valence_rows(responses, self._scenario.instrument),
+            *measures.state_rows(responses, jump_above=settings.jump_above),
+        ]
+        if "full" in settings.arms:
+            rows += measures.repair_rows(critiques.filter(arm="full"), severe_below=settings.severe_below)
+        measured = {row["metric"] for row in rows if row["value"] is not None}
+        derived = {AGENTS: self._cast.table().lazy(), METRICS: METRICS.frame(rows).lazy()}
+        headline = [metric for metric in _HEADLINE if metric in measured or metric == "pcc"]
+        return Findings(derived, headline, [*self._notes(responses, judgements), *mind_notes(tables)])
+
+    def _placed(self, rows: pl.LazyFrame) -> pl.DataFrame:
+        """Add `persona`, `source` and `life`, and put the arms in order. Borrowed cases join a seed's lives."""
+        names = {agent: self._cast[agent].name or agent for agent in self.schedule}
+        sources = {agent: self._cast[agent].source_agent_id for agent in names}
+        life = pl.col("seed") if self._scenario.mind.cases.borrow else pl.format("{} {}", "seed", "agent_id")
+        order = pl.col("arm").cast(pl.Enum(self.settings.arms))
+        return (
+            rows.with_columns(
+                persona=pl.col("agent_id").replace(names), source=pl.col("agent_id").replace(sources), life=life
+            )
+            .sort(order, maintain_order=True)
+            .collect()
+        )
+
+    def _notes(self, responses: pl.DataFrame, judgements: pl.DataFrame) -> Iterator[str]:
+        own = judgements.filter(judge="critic")
+        if "full" in self.settings.arms:
+            yield (
+                "The full arm keeps the text that `critic` scores best, so by that judge its gain is partly circular. "
+                "Trust it as far as a judge from `coherence.judges` agrees."
+            )
+        if self._scenario.mind.critic == "lexical" and own["l_score"].count() == 0:
+            yield (
+                "The lexical critic measures no M, and no L for personas without a history. So PCC is S alone, and no "
+                "case is stored. Set `mind.critic: model` to measure all three."
+            )
+        yield from outcome_notes(responses.lazy(), "drafts", "gave no response")
+        if unmeasured := len(responses.drop_nulls("text").filter(pl.col("valence").is_null())):
+            yield f"{unmeasured:,} responses have no valence. VADER reads only English; see `polarity.instrument`."
+        for name in self.judges:
+            yield from outcome_notes(judgements.lazy().filter(judge=name), f"judgements by `{name}`", "gave no score")
 
 
-@dataclass(frozen=True)
-class CoherenceSetup:
-    """What all seeds and arms share."""
+class _Arm:
+    """One arm of one seed: every persona meets its next event, answers, and is judged.
 
-    schedule: Mapping[str, Sequence[View]]
-    specs: Mapping[str, ServicesSpec]
-    """By arm."""
-    judges: Mapping[str, ServicesSpec]
-    history: int
+    The arms differ in their mind and in what the voice is told. The same appraisals move the state in all.
+    """
 
-
-class CoherenceArm:
-    """The arms differ in their mind and in what the voice is told. The same appraisals move the state in all."""
-
-    def __init__(self, setup: CoherenceSetup, stream: TickStream, name: str) -> None:
-        self._setup = setup
+    def __init__(self, study: CoherenceStudy, stream: TickStream, name: str) -> None:
+        self._study = study
         self._stream = stream
-        self._spec = setup.specs[name]
+        self._spec = study.specs[name]
         self._told = State() if name == "static" else None
-        self._lines_kept = 0 if name == "static" else 2 * setup.history
+        self._lines_kept = 0 if name == "static" else 2 * study.settings.history
         self._memories: dict[str, Memory] = {}
         self._said: dict[str, tuple[Line, ...]] = {}
         self._commons: tuple[cases.Case, ...] = ()
 
     async def run(self) -> None:
         """Run the schedule to its end."""
-        schedule = self._setup.schedule
+        schedule = self._study.schedule
         async for tick in self._stream.ticks(max(map(len, schedule.values()))):
             views = {agent: events[tick] for agent, events in schedule.items() if tick < len(events)}
-            results = await self._stream.perform(
-                self._spec, [TakeMeasuredTurn(self._turn_input(a, v)) for a, v in views.items()]
-            )
+            jobs = [Work(a, partial(_take_measured_turn, self._turn_input(a, view))) for a, view in views.items()]
+            results = await self._stream.perform(self._spec, jobs)
             for turn, valence in results:
                 self._record(turn, views[turn.agent_id], valence)
                 self._remember(turn, views[turn.agent_id])
@@ -131,10 +160,10 @@ class CoherenceArm:
             self._commons = cases.admitted(self._commons, [turn.case], store.cap)
 
     async def _judge(self, turns: Sequence[Turn], views: Mapping[str, View]) -> None:
-        for name, spec in self._setup.judges.items():
-            jobs = [Rescore(t.agent_id, name, t.memory.state, views[t.agent_id], t.text) for t in turns if t.text]
-            found = await self._stream.perform(spec, jobs)
-            self._stream.add(JUDGEMENTS, (_judgement(j.agent_id, name, *f) for j, f in zip(jobs, found, strict=True)))
+        for name, spec in self._study.judges.items():
+            said = [(t.agent_id, t.memory.state, t.text) for t in turns if t.text]
+            jobs = [Work(agent, partial(_rescore, name, state, views[agent], text)) for agent, state, text in said]
+            self._stream.add(JUDGEMENTS, await self._stream.perform(spec, jobs))
 
 
 def _judgement(agent: str, judge: str, outcome: str, critique: Critique | None) -> Row:
@@ -142,83 +171,20 @@ def _judgement(agent: str, judge: str, outcome: str, critique: Critique | None) 
     return {"agent_id": agent, "judge": judge, "outcome": outcome, **scores}
 
 
-log = logging.getLogger("threadsim")
+async def _take_measured_turn(turn_input: TurnInput, services: Services, caller: Caller) -> tuple[Turn, float | None]:
+    """Return a persona's turn, and the valence of what it says."""
+    turn = await take_turn(services, caller, turn_input)
+    measured = await services.polarity.measure(caller, turn.text) if turn.text else None
+    return turn, measured.score if isinstance(measured, Measurement) else None
 
-_HEADLINE = (
-    *("pcc", "pcc_gain", "state_share", "corrector_share", "valence_correlation"),
-    *("l_score", "m_score", "s_score", "sm_score", "collapse_rate", "repair_rate"),
-)
 
-
-class CoherenceStudy:
-    """Every arm meets the same events, and is judged against the same tracked state."""
-
-    tables = (RESPONSES, JUDGEMENTS, *MIND_TABLES)
-
-    def __init__(self, inputs: StudyInputs[CoherenceScenario]) -> None:
-        self.seeds = inputs.scenario.seeds
-        scenario, settings = inputs.scenario, inputs.scenario.coherence
-        _check(scenario)
-        self._scenario = scenario
-        self._cast = inputs.cast()
-        schedule = _schedule(inputs, self._cast)
-        specs: dict[str, ServicesSpec] = {
-            arm: inputs.spec(self._cast, _mind(scenario.mind, arm)) for arm in settings.arms
-        }
-        self._setup = CoherenceSetup(schedule, specs, _judges(inputs, self._cast), settings.history)
-
-    async def run(self, replicate: Replicate) -> None:
-        """Run all arms at once."""
-        arms = self._scenario.coherence.arms
-        await together(CoherenceArm(self._setup, replicate.stream(arm=arm), arm).run() for arm in arms)
-
-    def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
-        """Measure the arms by each judge."""
-        settings, weight = self._scenario.coherence, self._scenario.mind.scoring.affect_weight
-        responses, judgements, critiques = (self._placed(tables[table]) for table in (RESPONSES, JUDGEMENTS, CRITIQUES))
-        rows = [
-            *measures.score_rows(judgements, collapse_below=settings.collapse_below, affect_weight=weight),
-            *measures.valence_rows(responses, self._scenario.instrument),
-            *measures.state_rows(responses, jump_above=settings.jump_above),
-        ]
-        if "full" in settings.arms:
-            rows += measures.repair_rows(critiques.filter(arm="full"), severe_below=settings.severe_below)
-        measured = {row["metric"] for row in rows if row["value"] is not None}
-        derived = {AGENTS: self._cast.table().lazy(), METRICS: METRICS.frame(rows).lazy()}
-        headline = [metric for metric in _HEADLINE if metric in measured or metric == "pcc"]
-        return Findings(derived, headline, [*self._notes(responses, judgements), *mind_notes(tables)])
-
-    def _placed(self, rows: pl.LazyFrame) -> pl.DataFrame:
-        """Add `persona`, `source` and `life`, and put the arms in order. Borrowed cases join a seed's lives."""
-        names = {agent: self._cast[agent].name or agent for agent in self._setup.schedule}
-        sources = {agent: self._cast[agent].source_agent_id for agent in names}
-        life = pl.col("seed") if self._scenario.mind.cases.borrow else pl.format("{} {}", "seed", "agent_id")
-        order = pl.col("arm").cast(pl.Enum(self._scenario.coherence.arms))
-        return (
-            rows.with_columns(
-                persona=pl.col("agent_id").replace(names), source=pl.col("agent_id").replace(sources), life=life
-            )
-            .sort(order, maintain_order=True)
-            .collect()
-        )
-
-    def _notes(self, responses: pl.DataFrame, judgements: pl.DataFrame) -> Iterator[str]:
-        own = judgements.filter(judge="critic")
-        if "full" in self._scenario.coherence.arms:
-            yield (
-                "The full arm keeps the text that `critic` scores best, so by that judge its gain is partly circular. "
-                "Trust it as far as a judge from `coherence.judges` agrees."
-            )
-        if self._scenario.mind.critic == "lexical" and own["l_score"].count() == 0:
-            yield (
-                "The lexical critic measures no M, and no L for personas without a history. So PCC is S alone, and no "
-                "case is stored. Set `mind.critic: model` to measure all three."
-            )
-        yield from outcome_notes(responses.lazy(), "drafts", "gave no response")
-        if unmeasured := len(responses.drop_nulls("text").filter(pl.col("valence").is_null())):
-            yield f"{unmeasured:,} responses have no valence. VADER reads only English; see `polarity.instrument`."
-        for name in self._setup.judges:
-            yield from outcome_notes(judgements.lazy().filter(judge=name), f"judgements by `{name}`", "gave no score")
+async def _rescore(judge: str, state: State, view: View, text: str, services: Services, caller: Caller) -> Row:
+    """Return a further judge's row for a response. Its scores change nothing."""
+    critic, agent = CRITICS[services.mind.critic], caller.agent_id
+    found = await critic(services, caller.fork(f"judge-{judge}"), services.cast[agent], state, view, text)
+    if isinstance(found, Critique):
+        return _judgement(agent, judge, OK, found)
+    return _judgement(agent, judge, found.outcome.value if found else UNREAD, None)
 
 
 def _check(scenario: CoherenceScenario) -> None:

@@ -11,8 +11,8 @@ from sim.engine.inputs import StudyInputs
 from sim.engine.stream import Replicate, TickStream
 from sim.engine.study import Findings
 from sim.engine.tasks import together
-from sim.studies.dialogue.judging import HEADLINE, Panel, Subject, Transcript
-from sim.studies.settings import BacktestSettings, DialogueScenario
+from sim.studies.dialogue import BacktestSettings, DialogueScenario
+from sim.studies.dialogue.judging import HEADLINE, Panel, Subject
 from storage.errors import InputError, suggest
 from storage.run import Run, load_run
 from storage.schemas.run import AGENTS, METRICS
@@ -93,6 +93,6 @@ def _writers(comments: pl.LazyFrame, agents: pl.LazyFrame, most: int) -> pl.Lazy
 
 
 def _subject(writer: Row) -> Subject:
-    transcript = Transcript(None, tuple(Line(alias(0), text) for text in writer["text"]), alias(0))
+    lines = tuple(Line(alias(0), text) for text in writer["text"])
     columns = {"source_agent_id": writer["source_agent_id"], "turns": len(writer["text"])}
-    return Subject(writer["agent_id"], transcript, assigned(writer["traits"]), columns)
+    return Subject(writer["agent_id"], assigned(writer["traits"]), columns, lines)

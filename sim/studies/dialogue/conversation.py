@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from agents.draws import draws
 from agents.mind.memory import Memory
-from agents.persona.cast import agent_id
+from agents.persona.cast import Cast, agent_id
 from agents.prompts import Prompts
 from agents.prose import whole_sentences
 from agents.turn import Turn, TurnInput
 from agents.view import Event, Line, View
-from sim.studies.settings import DialogueSettings
+from sim.studies.dialogue import DialogueSettings
 from storage.journal import Outcome
 from storage.tables import Row
 
@@ -22,24 +22,85 @@ _TRAIT = re.compile(r"(?i)\b(big five|conscientiousness|extr[ao]version|agreeabl
 _QUOTED = re.compile(r'["“]([^"“”]*)["”]?')
 
 
-@dataclass(frozen=True)
-class Meeting:
-    """Two agents, the opener first, and their topic."""
+@dataclass
+class Conversation:
+    """A dialogue under way. Each agent comes to it with a fresh memory, so that dialogues are independent."""
 
     dialogue_id: str
     agents: tuple[str, str]
+    """The opener first."""
+    names: tuple[str, str]
     topic: str
+    settings: DialogueSettings
+    texts: list[str] = field(default_factory=list)
+    ending: str | None = None
+    names_trait: bool = False
+    _memories: dict[str, Memory] = field(default_factory=dict)
+
+    @property
+    def turns(self) -> int:
+        """How many turns were begun."""
+        return (len(self.texts) + 1) // 2
+
+    def lines(self, speakers: Sequence[str]) -> tuple[Line, ...]:
+        """Return what was said, with a name for the opener and one for the partner."""
+        return tuple(Line(speakers[place % 2], text) for place, text in enumerate(self.texts))
+
+    def turn_input(self, prompts: Prompts) -> TurnInput:
+        """Return what the next speaker's turn starts from."""
+        side = len(self.texts) % 2
+        agent, partner = self.agents[side], self.names[1 - side]
+        lines = self.lines((_PARTNER, _OWN) if side else (_OWN, _PARTNER))
+        view = View(
+            self.topic,
+            lines=lines,
+            parent=lines[-1] if lines else None,
+            words=self.settings.words,
+            notes=(instruction(prompts, self.settings, partner, opening=not lines),),
+            template="dialogue",
+            own=_OWN,
+        )
+        event = Event(lines[-1].text, personal=True) if lines else Event(self.topic)
+        return TurnInput(agent, self._memories.get(agent), (event,), view)
+
+    def hear(self, turn: Turn) -> Row | None:
+        """Take in a turn, and return its row of `utterances` if it said something. An opener cannot end at once."""
+        self._memories[turn.agent_id] = turn.memory
+        side = len(self.texts) % 2
+        answer, *after = (turn.text or "").split(self.settings.end_marker, 1)
+        whole = own_words(answer, self.names[side], self.names[1 - side])
+        if after and self.texts:
+            self.ending = MARKER
+        elif not whole:
+            self.ending = (turn.failure.outcome if turn.failure else Outcome.EMPTY).value
+        elif len(self.texts) + 1 == 2 * self.settings.turns:
+            self.ending = LIMIT
+        return self._say(turn.agent_id, whole) if whole else None
+
+    def _say(self, agent: str, whole: str) -> Row:
+        self.texts.append(text := within(whole, self.settings.words))
+        named = bool(_TRAIT.search(text))
+        self.names_trait |= named
+        place = {"agent_id": agent, "dialogue_id": self.dialogue_id, "turn": self.turns}
+        return {**place, "text": text, "shortened": text != whole, "names_trait": named}
 
 
-def rounds(population: int, settings: DialogueSettings, seed: int) -> Iterator[list[Meeting]]:
+def rounds(cast: Cast, settings: DialogueSettings, seed: int) -> Iterator[list[Conversation]]:
     """Pair agents at random, in rounds that have each at most once, so that all get like numbers of dialogues."""
-    for first in range(0, settings.pairs, population // 2):
-        numbers = range(first, min(first + population // 2, settings.pairs))
-        order = draws(seed, "", first, "pairs").sample(range(population), 2 * len(numbers))
-        yield [
-            Meeting(f"d{n}", (agent_id(one), agent_id(other)), draws(seed, f"d{n}", 0, "topic").choice(settings.topics))
-            for n, one, other in zip(numbers, order[::2], order[1::2], strict=True)
-        ]
+    for first in range(0, settings.pairs, len(cast) // 2):
+        numbers = range(first, min(first + len(cast) // 2, settings.pairs))
+        order = draws(seed, "", first, "pairs").sample(range(len(cast)), 2 * len(numbers))
+        talks = []
+        for number, opener, partner in zip(numbers, order[::2], order[1::2], strict=True):
+            agents = agent_id(opener), agent_id(partner)
+            topic = draws(seed, f"d{number}", 0, "topic").choice(settings.topics)
+            talks.append(Conversation(f"d{number}", agents, names_of(cast, agents), topic, settings))
+        yield talks
+
+
+def names_of(cast: Cast, agents: tuple[str, str]) -> tuple[str, str]:
+    """Return what the two call each other."""
+    return cast[agents[0]].name or "Alex", cast[agents[1]].name or "Sam"
 
 
 def instruction(prompts: Prompts, settings: DialogueSettings, partner: str, *, opening: bool) -> str:
@@ -63,63 +124,3 @@ def within(text: str, words: int) -> str:
         return text
     head = " ".join(split[:words])
     return whole_sentences(head) or head + "…"
-
-
-@dataclass
-class Conversation:
-    """A dialogue under way. Each agent comes to it with a fresh memory, so that dialogues are independent."""
-
-    meeting: Meeting
-    names: tuple[str, str]
-    settings: DialogueSettings
-    texts: list[str] = field(default_factory=list)
-    ending: str | None = None
-    names_trait: bool = False
-    _memories: dict[str, Memory] = field(default_factory=dict)
-
-    @property
-    def turns(self) -> int:
-        """How many turns were begun."""
-        return (len(self.texts) + 1) // 2
-
-    def lines(self, speakers: Sequence[str]) -> tuple[Line, ...]:
-        """Return what was said, with a name for the opener and one for the partner."""
-        return tuple(Line(speakers[place % 2], text) for place, text in enumerate(self.texts))
-
-    def turn_input(self, prompts: Prompts) -> TurnInput:
-        """Return what the next speaker's turn starts from."""
-        side = len(self.texts) % 2
-        agent, partner = self.meeting.agents[side], self.names[1 - side]
-        lines = self.lines((_PARTNER, _OWN) if side else (_OWN, _PARTNER))
-        view = View(
-            self.meeting.topic,
-            lines=lines,
-            parent=lines[-1] if lines else None,
-            words=self.settings.words,
-            notes=(instruction(prompts, self.settings, partner, opening=not lines),),
-            template="dialogue",
-            own=_OWN,
-        )
-        event = Event(lines[-1].text, personal=True) if lines else Event(self.meeting.topic)
-        return TurnInput(agent, self._memories.get(agent), (event,), view)
-
-    def hear(self, turn: Turn) -> Row | None:
-        """Take in a turn, and return its row of `utterances` if it said something. An opener cannot end at once."""
-        self._memories[turn.agent_id] = turn.memory
-        side = len(self.texts) % 2
-        answer, *after = (turn.text or "").split(self.settings.end_marker, 1)
-        whole = own_words(answer, self.names[side], self.names[1 - side])
-        if after and self.texts:
-            self.ending = MARKER
-        elif not whole:
-            self.ending = (turn.failure.outcome if turn.failure else Outcome.EMPTY).value
-        elif len(self.texts) + 1 == 2 * self.settings.turns:
-            self.ending = LIMIT
-        return self._say(turn.agent_id, whole) if whole else None
-
-    def _say(self, agent: str, whole: str) -> Row:
-        self.texts.append(text := within(whole, self.settings.words))
-        named = bool(_TRAIT.search(text))
-        self.names_trait |= named
-        place = {"agent_id": agent, "dialogue_id": self.meeting.dialogue_id, "turn": self.turns}
-        return {**place, "text": text, "shortened": text != whole, "names_trait": named}

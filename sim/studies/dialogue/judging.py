@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -11,14 +12,13 @@ from agents.persona.cast import Cast
 from agents.persona.traits import TRAITS, Level, Trait
 from agents.services import Services
 from agents.settings.mind import NO_MIND
-from agents.view import Line
+from agents.view import Line, alias
 from sim.engine.inputs import StudyInputs
-from sim.engine.jobs import ServicesSpec
+from sim.engine.jobs import ServicesSpec, Work
 from sim.engine.stream import TickStream
 from sim.engine.tasks import together
+from sim.studies.dialogue import DialogueScenario
 from sim.studies.dialogue import metrics as portrayal
-from sim.studies.settings import DialogueScenario
-from storage.journal import Outcome
 from storage.tables import Row
 
 HEADLINE = ("portrayal_rate", "shuffled_rate", "net_portrayal", "judge_agreement", "chance_agreement")
@@ -28,47 +28,17 @@ _ONE_NOTE = 0.95
 
 
 @dataclass(frozen=True)
-class Transcript:
-    """All that a judge reads. Speakers are letters, since a name is part of the card."""
-
-    topic: str | None
-    lines: tuple[Line, ...]
-    speaker: str
-
-
-@dataclass(frozen=True)
-class FindTraits:
-    """A job that returns a verdict on each of some traits."""
-
-    agent_id: str
-    purpose: str
-    transcript: Transcript
-    traits: tuple[Trait, ...]
-
-    async def run(self, services: Services, caller: Caller) -> dict[str, str] | Failure:
-        """Ask the judge."""
-        read, speaker = self.transcript, self.transcript.speaker
-        each = max(_LEAST_PER_LINE, caller.models["judge"].settings.prompt_budget // len(read.lines))
-        lines = [Line(line.speaker, services.builder.clip(line.text, each)) for line in read.lines]
-        context = services.prompts.render("backtest", topic=read.topic, lines=lines, speaker=speaker)
-        questions: dict[str, Question] = {
-            trait: Question(
-                services.prompts.render("backtest_question", trait=trait, speaker=speaker), portrayal.VERDICTS
-            )
-            for trait in self.traits
-        }
-        replies = await ask(caller, "judge", self.purpose, context, questions)
-        return replies if isinstance(replies, Failure) else {trait: reply.text for trait, reply in replies.items()}
-
-
-@dataclass(frozen=True)
 class Subject:
-    """One speaker's words, the levels that verdicts will be held against, and the other columns of their rows."""
+    """One speaker to be judged. Speakers are letters, since a name is part of the card."""
 
     agent_id: str
-    transcript: Transcript
     levels: Mapping[Trait, Level]
+    """What the verdicts will be held against."""
     columns: Row
+    """The other columns of its rows."""
+    lines: tuple[Line, ...]
+    speaker: str = alias(0)
+    topic: str | None = None
 
 
 class Panel:
@@ -113,20 +83,28 @@ class Panel:
         self, stream: TickStream, judge: str, purpose: str, subjects: Sequence[Subject], *, every: bool
     ) -> list[Row]:
         asked = [subject for subject in subjects if subject.levels]
-        jobs = [FindTraits(s.agent_id, purpose, s.transcript, TRAITS if every else tuple(s.levels)) for s in asked]
-        results = await stream.perform(self._specs[judge], jobs)
-        return [
-            {**subject.columns, "agent_id": job.agent_id, "judge": judge, "level": subject.levels.get(trait)}
-            | _verdict(trait, result)
-            for subject, job, result in zip(asked, jobs, results, strict=True)
-            for trait in job.traits
-        ]
+        jobs = [Work(one.agent_id, partial(_verdicts, one, purpose, every)) for one in asked]
+        return [{**row, "judge": judge} for rows in await stream.perform(self._specs[judge], jobs) for row in rows]
 
 
-def _verdict(trait: Trait, result: Mapping[str, str] | Failure) -> Row:
-    if isinstance(result, Failure):
-        return {"trait": trait, "verdict": None, "outcome": result.outcome.value}
-    return {"trait": trait, "verdict": result[trait], "outcome": Outcome.OK.value}
+async def _verdicts(subject: Subject, purpose: str, every: bool, services: Services, caller: Caller) -> list[Row]:
+    """Return a row for each assigned trait, or for every trait."""
+    render, speaker = services.prompts.render, subject.speaker
+    each = max(_LEAST_PER_LINE, caller.models["judge"].settings.prompt_budget // len(subject.lines))
+    lines = [Line(line.speaker, services.builder.clip(line.text, each)) for line in subject.lines]
+    context = render("backtest", topic=subject.topic, lines=lines, speaker=speaker)
+    traits = TRAITS if every else tuple(subject.levels)
+    questions: dict[str, Question] = {
+        trait: Question(render("backtest_question", trait=trait, speaker=speaker), portrayal.VERDICTS)
+        for trait in traits
+    }
+    replies = await ask(caller, "judge", purpose, context, questions)
+    rows = [
+        {**subject.columns, "agent_id": subject.agent_id, "trait": t, "level": subject.levels.get(t)} for t in traits
+    ]
+    if isinstance(replies, Failure):
+        return [{**row, "verdict": None, "outcome": replies.outcome.value} for row in rows]
+    return [{**row, "verdict": replies[row["trait"]].text, "outcome": "ok"} for row in rows]
 
 
 def _notes(judge: str, portrayals: pl.DataFrame) -> list[str]:

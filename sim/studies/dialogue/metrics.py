@@ -1,10 +1,6 @@
-"""The back-test's measures: how often a judge finds the traits that were assigned.
-
-Dialogues, and the back-test: whether a judge finds the traits that were on a speaker's card.
-"""
+"""Dialogues, and the back-test: whether a judge finds the traits that were on a speaker's card."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 
 import polars as pl
@@ -15,9 +11,10 @@ from sim.analysis.metric import SHARE, SHARE_GAP, Metric, bootstrap, count
 from storage.schemas.run import METRICS
 from storage.tables import Row
 
+FULL = "full"
 POLES = ("high", "low")
-NOT_SURE = "not sure"
-VERDICTS = (*POLES, NOT_SURE)
+_NOT_SURE = "not sure"
+VERDICTS = (*POLES, _NOT_SURE)
 
 _SPEAKER = ("seed", "dialogue_id", "agent_id")
 _POLE = pl.col("level").replace_strict({level: pole_of(level) for level in LEVELS}, return_dtype=pl.String)
@@ -57,7 +54,7 @@ def scored(verdicts: pl.DataFrame, strata: Sequence[str] = ("arm", "judge", "tra
 
 def portrayal_metrics(portrayals: pl.DataFrame) -> pl.DataFrame:
     """Return the rates of each arm and judge, whole and broken down, beside those with shuffled labels."""
-    rows = scored(portrayals).with_columns(unsure=pl.col("verdict") == NOT_SURE)
+    rows = scored(portrayals).with_columns(unsure=pl.col("verdict") == _NOT_SURE)
     per_seed = (
         {**row, "seed": seed}
         for (seed,), part in rows.sort("seed").group_by("seed", maintain_order=True)
@@ -74,11 +71,11 @@ def portrayal_metrics(portrayals: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def ablation_metrics(portrayals: pl.DataFrame, against: str) -> pl.DataFrame:
-    """Return each other arm's rate less that of one arm, paired by speaker and trait."""
+def ablation_metrics(portrayals: pl.DataFrame) -> pl.DataFrame:
+    """Return each other arm's rate less that of the arm `full`, paired by speaker and trait."""
     rows, keys = scored(portrayals), [*_SPEAKER, "judge", "trait"]
-    whole = rows.filter(arm=against).select(*keys, whole="hit")
-    pairs = rows.filter(pl.col("arm") != against).join(whole, on=keys, nulls_equal=True)
+    whole = rows.filter(arm=FULL).select(*keys, whole="hit")
+    pairs = rows.filter(pl.col("arm") != FULL).join(whole, on=keys, nulls_equal=True)
     pairs = pairs.with_columns(change=pl.col("hit").cast(pl.Int8) - pl.col("whole").cast(pl.Int8))
     return METRICS.frame(list(_rows("portrayal_change", pairs, "change", _BY_POLE)))
 
@@ -136,6 +133,26 @@ def drift_metrics(drifts: pl.DataFrame) -> pl.DataFrame:
     return METRICS.frame([*_rows("drift", rows, "net", by_turn), *_rows("partner_match", rows, "hit", by_turn)])
 
 
+def held_out_metrics(dialogues: pl.DataFrame, portrayals: pl.DataFrame) -> pl.DataFrame:
+    """Return the rates again on the test set alone, where the paper reports them. Every arm has the same test set."""
+    tested = portrayals.join(dialogues.filter(set="test"), on=["seed", "arm", "dialogue_id"], how="semi")
+    rows = pl.concat([portrayal_metrics(tested), ablation_metrics(tested)]).filter(pl.col("seed").is_null())
+    return rows.with_columns(
+        group_by=pl.format("{} in the test set", "group_by").fill_null("set"), group=pl.col("group").fill_null("test")
+    )
+
+
+def dialogue_metrics(dialogues: pl.DataFrame) -> pl.DataFrame:
+    """Return each arm's mean length of a dialogue, and the share that passed."""
+    return METRICS.frame(
+        [
+            {"metric": metric, "arm": arm, **vars(clustered_mean(rows, pl.col(column), cluster="opener_id"))}
+            for metric, column in {"mean_turns": "turns", "pass_rate": "passed"}.items()
+            for (arm,), rows in dialogues.sort("arm").group_by("arm", maintain_order=True)
+        ]
+    )
+
+
 def _rows(
     metric: str, frame: pl.DataFrame, value: str, groups: Mapping[str, pl.Expr] | None = None, *, pooled: bool = True
 ) -> Iterator[Row]:
@@ -145,7 +162,7 @@ def _rows(
         for (arm, judge, name), part in parts.group_by("arm", "judge", "group", maintain_order=True):
             estimate = clustered_mean(part, pl.col(value), cluster="source_agent_id")
             place = {"arm": arm, "instrument": judge, "group_by": group_by, "group": group_by and str(name)}
-            yield {"metric": metric, **place, **asdict(estimate)}
+            yield {"metric": metric, **place, **vars(estimate)}
 
 
 _of_verdicts = partial(Metric, counts="verdicts", interval=bootstrap("personas"))
@@ -170,7 +187,7 @@ DEFINITIONS = (
         "Portrayal above chance",
         "The portrayal rate less that with shuffled labels.",
         SHARE_GAP,
-        effect=True,
+        kind="effect",
     ),
     _of_verdicts("not_sure_rate", "Judge not sure", "The share of verdicts that were 'not sure'.", SHARE),
     _of_verdicts(
@@ -178,7 +195,7 @@ DEFINITIONS = (
         "Change in portrayal without a part of the card",
         "An ablated arm's portrayal rate less that of the arm `full`, for the same speakers and traits.",
         SHARE_GAP,
-        effect=True,
+        kind="effect",
     ),
     _of_verdicts(
         "detection_rate",
@@ -219,7 +236,7 @@ DEFINITIONS = (
         "Drift toward the partner",
         "How much more often an utterance is judged at its partner's pole than at a shuffled partner's.",
         SHARE_GAP,
-        effect=True,
+        kind="effect",
     ),
     _of_pairs(
         "partner_match", "Match with the partner", "The share of utterances judged at the partner's pole.", SHARE

@@ -1,7 +1,4 @@
-"""The raw, evaluation, test and clean sets, and their form as chats for fine-tuning.
-
-The sheet on which a user labels the evaluation set, and how often the judges agree with those labels.
-"""
+"""The evaluation, test and clean sets: their form as chats for fine-tuning, and the sheet on which a user labels."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -12,13 +9,12 @@ import polars as pl
 
 from agents.draws import digest
 from agents.models.chat import Message
-from agents.persona.cast import Cast
 from agents.persona.traits import assigned
 from agents.view import View, alias
 from sim.engine.jobs import ServicesSpec
-from sim.studies.dialogue.conversation import instruction
+from sim.studies.dialogue import DialogueSettings
+from sim.studies.dialogue.conversation import instruction, names_of
 from sim.studies.dialogue.metrics import VERDICTS, label_metrics
-from sim.studies.settings import DialogueSettings
 from storage.errors import InputError, suggest
 from storage.inputs.user_tables import read_table
 from storage.schemas.run import METRICS
@@ -28,11 +24,6 @@ from storage.tables import Row
 CHAT_FORMAT_VERSION = 1
 
 _KEYS = ("variant", "seed", "arm", "dialogue_id", "topic", "set")
-
-
-def names_of(cast: Cast, agents: tuple[str, str]) -> tuple[str, str]:
-    """Return what the two call each other."""
-    return cast[agents[0]].name or "Alex", cast[agents[1]].name or "Sam"
 
 
 def held_out(settings: DialogueSettings, seed: int) -> dict[str, str]:
@@ -71,11 +62,7 @@ def _chats(dialogue: Row, spec: ServicesSpec, settings: DialogueSettings) -> Ite
 
 
 def read_labels(path: Path) -> dict[str, str]:
-    """Return a filled sheet's labels by id. A row without a label is skipped.
-
-    Raises:
-        InputError: It lacks a column, or has an unknown label, two labels for one id, or none at all.
-    """
+    """Return a filled sheet's labels by id. A row without a label is skipped."""
     table = read_table(path, LABEL_SHEET.columns)
     id_column, label_column = table.column("id"), table.column("label")
     labels: dict[str, str] = {}

@@ -1,8 +1,6 @@
-"""Casts the speakers, holds their dialogues in every arm, and measures how well the traits came across.
+"""Casts the speakers, holds their dialogues in every arm, and measures how well the traits came across."""
 
-One arm of one seed. In a tick, one speaker of every dialogue under way takes a turn.
-"""
-
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,17 +10,22 @@ from agents.persona import Persona
 from agents.persona.cast import Cast
 from agents.persona.traits import assigned, pole_of
 from agents.view import Line, alias
-from sim.analysis.intervals import clustered_mean
 from sim.engine.inputs import StudyInputs
 from sim.engine.jobs import ServicesSpec
 from sim.engine.stream import Replicate, TickStream
 from sim.engine.study import Findings
 from sim.engine.tasks import together
-from sim.studies.dialogue.conversation import LIMIT, MARKER, Conversation, Meeting, rounds
-from sim.studies.dialogue.judging import HEADLINE, Panel, Subject, Transcript
-from sim.studies.dialogue.metrics import ablation_metrics, drift_metrics, portrayal_metrics
-from sim.studies.dialogue.sets import LabelCheck, as_chats, held_out, names_of, read_labels
-from sim.studies.settings import DialogueScenario
+from sim.studies.dialogue import DialogueScenario
+from sim.studies.dialogue.conversation import LIMIT, MARKER, Conversation, rounds
+from sim.studies.dialogue.judging import HEADLINE, Panel, Subject
+from sim.studies.dialogue.metrics import (
+    FULL,
+    ablation_metrics,
+    dialogue_metrics,
+    drift_metrics,
+    held_out_metrics,
+)
+from sim.studies.dialogue.sets import LabelCheck, as_chats, held_out, read_labels
 from storage.errors import InputError
 from storage.schemas.mind import MIND_TABLES
 from storage.schemas.run import AGENTS, METRICS
@@ -30,94 +33,6 @@ from storage.schemas.studies import DIALOGUES, DRIFTS, EVALUATION, LABEL_SHEET, 
 from storage.tables import Row, Table
 
 _LETTERS = (alias(0), alias(1))
-
-
-class DialogueArm:
-    """Rounds of dialogues, each judged when it ends."""
-
-    def __init__(self, scenario: DialogueScenario, spec: ServicesSpec, panel: Panel, stream: TickStream) -> None:
-        self._settings = scenario.dialogue
-        self._drift = scenario.backtest.drift
-        self._spec = spec
-        self._cast = spec.cast
-        self._panel = panel
-        self._stream = stream
-        self._held_out = held_out(self._settings, stream.seed)
-
-    async def run(self) -> None:
-        """Hold every dialogue."""
-        schedule, length = list(rounds(len(self._cast), self._settings, self._stream.seed)), 2 * self._settings.turns
-        talks: list[Conversation] = []
-        async for tick in self._stream.ticks(len(schedule) * length):
-            number, step = divmod(tick, length)
-            if step == 0:
-                talks = [self._begin(meeting) for meeting in schedule[number]]
-            await self._speak([talk for talk in talks if talk.ending is None])
-            if step == length - 1:
-                await self._judge(talks)
-
-    def _begin(self, meeting: Meeting) -> Conversation:
-        return Conversation(meeting, names_of(self._cast, meeting.agents), self._settings)
-
-    async def _speak(self, talks: Sequence[Conversation]) -> None:
-        turns = await self._stream.perform(self._spec, [talk.turn_input(self._spec.prompts) for talk in talks])
-        for talk, turn in zip(talks, turns, strict=True):
-            self._stream.record(turn.rows())
-            if said := talk.hear(turn):
-                self._stream.add(UTTERANCES, [said])
-
-    async def _judge(self, talks: Sequence[Conversation]) -> None:
-        verdicts = await self._panel.portrayals(self._stream, [s for talk in talks for s in self._speakers(talk)])
-        missed = {
-            row["dialogue_id"]
-            for row in verdicts
-            if row["judge"] == self._panel.first and row["level"] and row["verdict"] != pole_of(row["level"])
-        }
-        self._stream.add(PORTRAYALS, verdicts)
-        self._stream.add(DIALOGUES, [self._row(talk, talk.meeting.dialogue_id in missed) for talk in talks])
-        if self._drift:
-            utterances = [subject for talk in talks for subject in self._utterances(talk)]
-            self._stream.add(DRIFTS, await self._panel.drifts(self._stream, utterances))
-
-    def _speakers(self, talk: Conversation) -> Iterator[Subject]:
-        """Each who spoke, with the whole dialogue, to be held against its own card."""
-        for side, agent in enumerate(talk.meeting.agents[: len(talk.texts)]):
-            transcript = Transcript(talk.meeting.topic, talk.lines(_LETTERS), _LETTERS[side])
-            columns = {
-                "dialogue_id": talk.meeting.dialogue_id,
-                "source_agent_id": self._cast[agent].source_agent_id,
-                "turns": len(talk.texts[side::2]),
-            }
-            yield Subject(agent, transcript, assigned(self._cast[agent].traits), columns)
-
-    def _utterances(self, talk: Conversation) -> Iterator[Subject]:
-        """Each utterance, to be held against the partner's card. It stands alone, lest the partner's words show."""
-        pair = " ".join(sorted(self._cast[agent].source_agent_id for agent in talk.meeting.agents))
-        for place, text in enumerate(talk.texts):
-            agent, partner = talk.meeting.agents[place % 2], talk.meeting.agents[1 - place % 2]
-            transcript = Transcript(None, (Line(_LETTERS[0], text),), _LETTERS[0])
-            columns = {"dialogue_id": talk.meeting.dialogue_id, "pair": pair, "turn": place // 2 + 1}
-            yield Subject(agent, transcript, assigned(self._cast[partner].traits), columns)
-
-    def _row(self, talk: Conversation, missed: bool) -> Row:
-        meeting = talk.meeting
-        judged = any(assigned(self._cast[agent].traits) for agent in meeting.agents)
-        whole = talk.ending in (MARKER, LIMIT) and len(talk.texts) > 1
-        passed = judged and whole and not (missed or talk.names_trait)
-        return {
-            "dialogue_id": meeting.dialogue_id,
-            "topic": meeting.topic,
-            "opener_id": meeting.agents[0],
-            "partner_id": meeting.agents[1],
-            "texts": talk.texts,
-            "turns": talk.turns,
-            "ending": talk.ending,
-            "passed": passed,
-            "set": self._held_out.get(meeting.dialogue_id, "clean" if passed else None),
-        }
-
-
-FULL = "full"
 
 
 class DialogueStudy:
@@ -141,7 +56,7 @@ class DialogueStudy:
     async def run(self, replicate: Replicate) -> None:
         """Run all arms at once."""
         await together(
-            DialogueArm(self._scenario, spec, self._panel, replicate.stream(arm=arm)).run()
+            _Arm(self._scenario, spec, self._panel, replicate.stream(arm=arm)).run()
             for arm, spec in self._specs.items()
         )
 
@@ -154,10 +69,10 @@ class DialogueStudy:
         agreement, label_notes = check.against(self._labels) if self._labels else (METRICS.frame(), [])
         metrics = [
             backtest,
-            ablation_metrics(portrayals, FULL),
+            ablation_metrics(portrayals),
             drift_metrics(tables[DRIFTS].collect()),
-            _dialogue_metrics(dialogues),
-            _test_set_metrics(dialogues, portrayals),
+            dialogue_metrics(dialogues),
+            held_out_metrics(dialogues, portrayals),
             agreement,
         ]
         files = {
@@ -183,27 +98,84 @@ class DialogueStudy:
         return notes
 
 
+class _Arm:
+    """Rounds of dialogues, each judged when it ends. In a tick, one speaker of each dialogue takes a turn."""
+
+    def __init__(self, scenario: DialogueScenario, spec: ServicesSpec, panel: Panel, stream: TickStream) -> None:
+        self._settings = scenario.dialogue
+        self._drift = scenario.backtest.drift
+        self._spec = spec
+        self._cast = spec.cast
+        self._panel = panel
+        self._stream = stream
+        self._held_out = held_out(self._settings, stream.seed)
+
+    async def run(self) -> None:
+        """Hold every dialogue."""
+        schedule, length = rounds(self._cast, self._settings, self._stream.seed), 2 * self._settings.turns
+        count = math.ceil(self._settings.pairs / (len(self._cast) // 2))
+        async for tick in self._stream.ticks(count * length):
+            step = tick % length
+            if step == 0:
+                talks = next(schedule)
+            await self._speak([talk for talk in talks if talk.ending is None])
+            if step == length - 1:
+                await self._judge(talks)
+
+    async def _speak(self, talks: Sequence[Conversation]) -> None:
+        turns = await self._stream.perform(self._spec, [talk.turn_input(self._spec.prompts) for talk in talks])
+        for talk, turn in zip(talks, turns, strict=True):
+            self._stream.record(turn.rows())
+            if said := talk.hear(turn):
+                self._stream.add(UTTERANCES, [said])
+
+    async def _judge(self, talks: Sequence[Conversation]) -> None:
+        verdicts = await self._panel.portrayals(self._stream, [s for talk in talks for s in self._speakers(talk)])
+        missed = {
+            row["dialogue_id"]
+            for row in verdicts
+            if row["judge"] == self._panel.first and row["level"] and row["verdict"] != pole_of(row["level"])
+        }
+        self._stream.add(PORTRAYALS, verdicts)
+        self._stream.add(DIALOGUES, [self._row(talk, talk.dialogue_id in missed) for talk in talks])
+        if self._drift:
+            utterances = [subject for talk in talks for subject in self._utterances(talk)]
+            self._stream.add(DRIFTS, await self._panel.drifts(self._stream, utterances))
+
+    def _speakers(self, talk: Conversation) -> Iterator[Subject]:
+        """Each who spoke, with the whole dialogue, to be held against its own card."""
+        for side, agent in enumerate(talk.agents[: len(talk.texts)]):
+            persona, turns = self._cast[agent], len(talk.texts[side::2])
+            columns = {"dialogue_id": talk.dialogue_id, "source_agent_id": persona.source_agent_id, "turns": turns}
+            yield Subject(agent, assigned(persona.traits), columns, talk.lines(_LETTERS), _LETTERS[side], talk.topic)
+
+    def _utterances(self, talk: Conversation) -> Iterator[Subject]:
+        """Each utterance, to be held against the partner's card. It stands alone, lest the partner's words show."""
+        pair = " ".join(sorted(self._cast[agent].source_agent_id for agent in talk.agents))
+        for place, text in enumerate(talk.texts):
+            agent, partner = talk.agents[place % 2], talk.agents[1 - place % 2]
+            columns = {"dialogue_id": talk.dialogue_id, "pair": pair, "turn": place // 2 + 1}
+            yield Subject(agent, assigned(self._cast[partner].traits), columns, (Line(_LETTERS[0], text),))
+
+    def _row(self, talk: Conversation, missed: bool) -> Row:
+        judged = any(assigned(self._cast[agent].traits) for agent in talk.agents)
+        whole = talk.ending in (MARKER, LIMIT) and len(talk.texts) > 1
+        passed = judged and whole and not (missed or talk.names_trait)
+        return {
+            "dialogue_id": talk.dialogue_id,
+            "topic": talk.topic,
+            "opener_id": talk.agents[0],
+            "partner_id": talk.agents[1],
+            "texts": talk.texts,
+            "turns": talk.turns,
+            "ending": talk.ending,
+            "passed": passed,
+            "set": self._held_out.get(talk.dialogue_id, "clean" if passed else None),
+        }
+
+
 def _ablated(cast: Cast, arm: str) -> Cast:
     def without(persona: Persona) -> Persona:
         return replace(persona, innate=()) if arm == "no_traits" else replace(persona, learned=())
 
     return cast if arm == FULL else cast.recast([without(persona) for persona in cast.originals])
-
-
-def _test_set_metrics(dialogues: pl.DataFrame, portrayals: pl.DataFrame) -> pl.DataFrame:
-    """Return the rates again on the test set alone, where the paper reports them. Every arm has the same test set."""
-    tested = portrayals.join(dialogues.filter(set="test"), on=["seed", "arm", "dialogue_id"], how="semi")
-    rows = pl.concat([portrayal_metrics(tested), ablation_metrics(tested, FULL)]).filter(pl.col("seed").is_null())
-    return rows.with_columns(
-        group_by=pl.format("{} in the test set", "group_by").fill_null("set"), group=pl.col("group").fill_null("test")
-    )
-
-
-def _dialogue_metrics(dialogues: pl.DataFrame) -> pl.DataFrame:
-    return METRICS.frame(
-        [
-            {"metric": metric, "arm": arm, **vars(clustered_mean(rows, pl.col(column), cluster="opener_id"))}
-            for metric, column in {"mean_turns": "turns", "pass_rate": "passed"}.items()
-            for (arm,), rows in dialogues.sort("arm").group_by("arm", maintain_order=True)
-        ]
-    )

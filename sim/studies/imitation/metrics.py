@@ -1,26 +1,14 @@
-"""How well each method imitates: means for each user, and then over users.
+"""How well agents imitate real users. Each is a mean for each user, and then over users."""
 
-The scores that need no chat model: ROUGE, and BERTScore (Zhang et al. 2020).
-
-How well agents imitate real users. Each is a mean for each user, and then over users.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, cached_property, partial
-from typing import Any
+from functools import partial
 
 import polars as pl
 
-from agents.instruments.classifier import fetch_encoder, load_encoder
 from sim.analysis.intervals import clustered_mean
 from sim.analysis.metric import SHARE, Metric, bootstrap, count, minus, scale
-from sim.engine.tasks import progress_bars
-from sim.studies.settings import ImitationSettings
-from storage.errors import InputError
 from storage.schemas.run import METRICS
-from storage.schemas.studies import SCORES
 from storage.tables import Row
 
 _ENTRANT = ("model", "method", "defence")
@@ -65,110 +53,6 @@ def _against(first: pl.DataFrame, scores: pl.DataFrame) -> Iterator[Row]:
         pairs = scores.join(first.select("seed", "sample_id", baseline="value"), on=["seed", "sample_id"])
         differences = pairs.with_columns(pl.col("value") - pl.col("baseline"))
         yield {"group_by": "difference", "group": minus(first, scores), **_over_users(differences)}
-
-
-_ROUGES = {"rouge_1": "rouge1", "rouge_2": "rouge2", "rouge_l": "rougeL"}
-_LAYERS = {
-    "roberta-large": 17,
-    "roberta-base": 10,
-    "distilroberta-base": 5,
-    "bert-base-uncased": 9,
-    "bert-large-uncased": 18,
-    "bert-base-multilingual-cased": 9,
-    "distilbert-base-uncased": 5,
-    "xlm-roberta-base": 9,
-    "xlm-roberta-large": 17,
-    "deberta-xlarge-mnli": 40,
-}
-
-
-class Rouge:
-    """The F-measures of `rouge-score`, without stemming."""
-
-    name = "rouge-score"
-
-    def score(self, truth: str, texts: Sequence[str]) -> list[dict[str, float]]:
-        """Score each text against the true one."""
-        found = [_rouge_scorer().score(truth, text) for text in texts]
-        return [{ours: float(scores[theirs].fmeasure) for ours, theirs in _ROUGES.items()} for scores in found]
-
-
-@cache
-def _rouge_scorer() -> Any:
-    from rouge_score.rouge_scorer import RougeScorer
-    from rouge_score.tokenizers import DefaultTokenizer
-
-    return RougeScorer(list(_ROUGES.values()), tokenizer=DefaultTokenizer())
-
-
-class BertScore:
-    """F1 of greedily matched token vectors, with no idf weights and no rescaling.
-
-    Raises:
-        InputError: The extra is missing, or the encoder cannot be had or lacks the layer.
-    """
-
-    def __init__(self, encoder: str, layer: int | None = None) -> None:
-        self._folder, config = fetch_encoder(encoder, "The scorer `bertscore`")
-        layers = config.get("num_hidden_layers") or config.get("n_layers")
-        if not layers or config.get("is_encoder_decoder"):
-            raise InputError(f"imitation.encoder: '{encoder}' is no plain encoder. Try FacebookAI/roberta-base.")
-        self._layer = layer or _LAYERS.get(encoder.rsplit("/", 1)[-1], layers)
-        if self._layer > layers:
-            raise InputError(f"imitation.encoder_layer: '{encoder}' has only {layers} layers.")
-        self.name = f"{encoder} layer {self._layer}"
-
-    def score(self, truth: str, texts: Sequence[str]) -> list[dict[str, float]]:
-        """Score each text against the true one."""
-        reference = self._vectors(truth)
-        return [{"bertscore": _f1(*reference, *self._vectors(text))} for text in texts]
-
-    def _vectors(self, text: str) -> tuple[Any, Any]:
-        """Return each token's unit vector, and which tokens count. The opening and closing marks do not."""
-        import torch
-
-        tokenizer, model = self._loaded
-        ids = torch.tensor(tokenizer.encode(text.strip(), truncation=True))
-        with torch.inference_mode():
-            hidden = model(ids[None], output_hidden_states=True).hidden_states[self._layer][0]
-        marks = [mark for mark in (tokenizer.cls_token_id, tokenizer.sep_token_id) if mark is not None]
-        return torch.nn.functional.normalize(hidden, dim=1), ~torch.isin(ids, torch.tensor(marks))
-
-    @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
-        return load_encoder(self._folder, "AutoModel")
-
-
-def _f1(reference: Any, in_reference: Any, candidate: Any, in_candidate: Any) -> float:
-    if not (in_reference.any() and in_candidate.any()):
-        return 0.0
-    cosines = candidate @ reference.T
-    precision, recall = cosines.amax(1)[in_candidate].mean(), cosines.amax(0)[in_reference].mean()
-    return float(2 * precision * recall / (precision + recall))
-
-
-def open_scorers(settings: ImitationSettings) -> list[Rouge | BertScore]:
-    """Return the scorers that the driver runs itself, having checked that they can be used."""
-    scorers: list[Rouge | BertScore] = [Rouge()] if "rouge" in settings.scorers else []
-    return scorers + ([BertScore(settings.encoder, settings.encoder_layer)] if "bertscore" in settings.scorers else [])
-
-
-def score(imitations: pl.DataFrame, scorers: Sequence[Rouge | BertScore], instrument: str) -> pl.DataFrame:
-    """Return rows of `scores`: each scorer's, and whether the polarity is the true one."""
-    written = imitations.drop_nulls("text")
-    samples: defaultdict[str, list[Row]] = defaultdict(list)
-    for row in written.iter_rows(named=True):
-        samples[row["sample_id"]].append(row)
-    rows: list[Row] = []
-    with progress_bars() as bars:
-        for sample in bars.track(samples.values(), description="Scoring"):
-            for scorer in scorers:
-                found = scorer.score(sample[0]["true_text"], [row["text"] for row in sample])
-                for place, scores in zip(sample, found, strict=True):
-                    rows += [place | {"metric": m, "instrument": scorer.name, "value": v} for m, v in scores.items()]
-    same = pl.col("polarity") == pl.col("true_polarity")
-    matches = written.with_columns(metric=pl.lit("polarity_match"), instrument=pl.lit(instrument), value=same)
-    return pl.concat([SCORES.frame(rows), SCORES.conform(matches).drop_nulls("value")])
 
 
 _of_samples = partial(Metric, counts="comments", interval=bootstrap("users"))

@@ -1,23 +1,17 @@
-"""What an agent may know of its user, which samples it is tested on, and what it sees of each.
-
-The judge, who rates an imitation from 1 to 5 on the Imitation Game's three scales.
-"""
+"""What an agent may know of its user, which samples it is tested on, and what it sees of each."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from agents.draws import digest
 from agents.mind.memory import Memory
-from agents.models.asking import Failure, Question, ask, sampling
-from agents.models.caller import Caller
 from agents.persona.cast import Cast
-from agents.services import Services
 from agents.turn import TurnInput
-from agents.view import LONGEST_CHAIN, Event, Line, View, aliased
-from sim.studies.settings import ImitationSettings
+from agents.view import LONGEST_CHAIN, Event, View, aliased
+from sim.studies.imitation import ImitationSettings
 from storage.corpus import Corpus
 from storage.tables import Row
 
@@ -106,56 +100,10 @@ def _sample(agent_id: str, true: Row, post: Row, chain: Sequence[Row]) -> Sample
     said = ((c["author_id"] or c["comment_id"], c["text"] or "[deleted]") for c in chain)
     lines = aliased(said, post["author_id"], author)
     view = View(post["title"] or "", post["text"] or "", lines, lines[-1] if lines else None)
-    events = (Event(view.title), *_read(chain, [post, *chain], author))
-    minute = (true["created_at"] or post["created_at"]).timestamp() / 60
-    return Sample(true["comment_id"], agent_id, view, events, minute, true["text"])
-
-
-def _read(chain: Sequence[Row], answered: Sequence[Mapping[str, str]], reader: str) -> list[Event]:
-    return [
-        Event(comment["text"], personal=above["author_id"] == reader)
-        for comment, above in zip(chain, answered, strict=False)
-        if comment["text"] and comment["author_id"] != reader
+    read = [
+        Event(comment["text"], personal=above["author_id"] == author)
+        for comment, above in zip(chain, [post, *chain], strict=False)
+        if comment["text"] and comment["author_id"] != author
     ]
-
-
-_POINTS = ("1", "2", "3", "4", "5")
-_QUESTIONS = {
-    "ss": Question("How far does it make the real answer's point, and take its side?", _POINTS),
-    "ci": Question("How well does it fit the thread, and respond to what it answers?", _POINTS),
-    "ls": Question("How far is it worded like the real answer, in length, register and habits?", _POINTS),
-}
-_LINES = 3
-
-
-async def judge(services: Services, caller: Caller, view: View, truth: str, text: str) -> dict[str, float] | Failure:
-    """Return the scores `ss`, `ci` and `ls`. A local model's are means over the points, by their likelihoods."""
-    settings = caller.models["judge"].settings
-    clip, room = services.builder.clip, settings.prompt_budget // 5
-    lines = [Line(line.speaker, clip(line.text, room // 2)) for line in view.lines[-_LINES:]]
-    texts = {"title": f"{view.title} {view.text}", "truth": truth, "text": text}
-    context = services.prompts.render("imitation_judge", lines=lines, **{k: clip(v, room) for k, v in texts.items()})
-    replies = await ask(caller, "judge", "judge", context, _QUESTIONS, **sampling(caller, "judge", temperature=0))
-    if isinstance(replies, Failure):
-        return replies
-    return {name: sum(point * w for point, w in enumerate(reply.weights, 1)) for name, reply in replies.items()}
-
-
-@dataclass(frozen=True)
-class RateImitation:
-    """The job of judging one imitation. It returns rows of `scores`."""
-
-    sample: Sample
-    text: str
-
-    @property
-    def agent_id(self) -> str:
-        """The agent."""
-        return self.sample.agent_id
-
-    async def run(self, services: Services, caller: Caller) -> list[Row]:
-        """Ask the judge."""
-        found = await judge(services, caller, self.sample.view, self.sample.truth, self.text)
-        scores = {} if isinstance(found, Failure) else {**found, "mean": sum(found.values()) / len(found)}
-        place = {"sample_id": self.sample.sample_id, "agent_id": self.agent_id}
-        return [place | {"metric": f"judge_{name}", "value": scores.get(name)} for name in (*_QUESTIONS, "mean")]
+    minute = (true["created_at"] or post["created_at"]).timestamp() / 60
+    return Sample(true["comment_id"], agent_id, view, (Event(view.title), *read), minute, true["text"])

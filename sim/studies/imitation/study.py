@@ -1,36 +1,34 @@
 """Builds personas from the train samples, runs every method on the same test samples, and measures them."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
+from agents.draws import draws
+from agents.instruments import Measurement
 from agents.instruments.polarity import readable
 from agents.mind.memory import Memory
+from agents.models.caller import Caller
 from agents.persona.cast import Cast
+from agents.services import Services
 from agents.settings.mind import NO_MIND
 from agents.training.adapters import refuse_trained_on
 from sim.audit.attacker import attackers
+from sim.audit.defences import take_counted_turn
 from sim.audit.results import Size, announce, noise_results
 from sim.audit.trials import Trial, claim_of
 from sim.engine.inputs import StudyInputs
-from sim.engine.jobs import ServicesSpec
+from sim.engine.jobs import ServicesSpec, Work
 from sim.engine.stream import Replicate, TickStream
 from sim.engine.study import Findings
 from sim.engine.tasks import together
-from sim.studies.imitation.entrants import Entrant, Imitate, LabelBoth, baseline_text, enter, in_order
-from sim.studies.imitation.metrics import imitation_metrics, open_scorers, score
-from sim.studies.imitation.samples import (
-    RateImitation,
-    Sample,
-    choose_samples,
-    divided,
-    in_rounds,
-    known_part,
-    load_samples,
-)
-from sim.studies.settings import ImitationScenario
+from sim.studies.imitation import BASELINES, RANDOM_USER, ImitationScenario
+from sim.studies.imitation.metrics import imitation_metrics
+from sim.studies.imitation.samples import Sample, choose_samples, divided, in_rounds, known_part, load_samples
+from sim.studies.imitation.scorers import judged_rows, open_scorers, score
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.schemas.mind import MIND_TABLES
@@ -47,6 +45,22 @@ _OTHER_SCRIPT = (
 )
 
 log = logging.getLogger("threadsim")
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A method with a model under a defence: one row of the results. A baseline has a method and nothing else."""
+
+    method: str
+    spec: ServicesSpec | None = None
+    defence: str | None = None
+
+    @property
+    def labels(self) -> dict[str, str | None]:
+        """What tells its rows from the others'. Tables that lack these columns have all three in `arm`."""
+        model = self.spec.models["writer"].name if self.spec else None
+        labels = {"method": self.method, "model": model, "defence": self.defence}
+        return labels | {"arm": " / ".join(filter(None, labels.values()))}
 
 
 class ImitationStudy:
@@ -66,7 +80,7 @@ class ImitationStudy:
         self._notes: list[str] = []
         corpus = divided(inputs.corpus, settings)
         self._cast = Cast(inputs.cast(known_part(corpus)).originals)
-        self._entrants = list(enter(inputs, self._cast))
+        self._entrants = list(_enter(inputs, self._cast))
         self._specs = [entrant.spec for entrant in self._entrants if entrant.spec]
         samples = self._samples(corpus)
         if "rouge" in settings.scorers and (foreign := sum(not readable(sample.truth) for sample in samples)):
@@ -86,10 +100,10 @@ class ImitationStudy:
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Score the imitations, and measure the attack."""
-        imitations, judged, trials = (in_order(tables[t], self._entrants) for t in (IMITATIONS, SCORES, TRIALS))
+        imitations, judged, trials = (_in_order(tables[t], self._entrants) for t in (IMITATIONS, SCORES, TRIALS))
         judged = judged.filter(instrument=self._judging.models["judge"].name if self._judging else "")
         scores = pl.concat([score(imitations, self._scorers, self._instrument), SCORES.conform(judged)])
-        metrics = imitation_metrics(imitations, in_order(scores.lazy(), self._entrants))
+        metrics = imitation_metrics(imitations, _in_order(scores.lazy(), self._entrants))
         agents = self._cast.table()
         found = Findings(
             {AGENTS: agents.lazy(), SCORES: scores.lazy(), METRICS: metrics.lazy()}, _HEADLINE, self._notes
@@ -130,36 +144,32 @@ class ImitationStudy:
         async for tick in stream.ticks(len(self._rounds)):
             samples = self._rounds[tick]
             if entrant.spec:
-                rows = await self._imitate(stream, entrant.spec, entrant, samples, memories)
+                rows = await self._imitate(stream, entrant, samples, memories)
             else:
-                copies = [
-                    baseline_text(entrant.method, self._cast, stream.seed, sample.agent_id, tick) for sample in samples
-                ]
-                rows = [_row(sample, text) for sample, text in zip(samples, copies, strict=True)]
+                copy = partial(_baseline_text, entrant.method, self._cast, stream.seed, tick)
+                rows = [_row(sample, copy(sample.agent_id)) for sample in samples]
             texts |= {row["sample_id"]: row["text"] for row in rows}
             if self._specs:  # Baselines alone need no model, and so have no services to label with.
-                labels = await stream.perform(self._specs[0], [LabelBoth(s, texts[s.sample_id]) for s in samples])
+                labelling = [Work(s.agent_id, partial(_label_both, s, texts[s.sample_id])) for s in samples]
+                labels = await stream.perform(self._specs[0], labelling)
                 rows = [row | own for row, own in zip(rows, labels, strict=True)]
             stream.add(IMITATIONS, rows)
         if spec := self._judging:  # In a stream of its own, so that a resumed run can gain a judge.
             stream = replicate.stream(**entrant.labels, instrument=spec.models["judge"].name)
             async for tick in stream.ticks(len(self._rounds)):
-                jobs = [
-                    RateImitation(sample, text) for sample in self._rounds[tick] if (text := texts[sample.sample_id])
-                ]
+                written = [(sample, texts[sample.sample_id]) for sample in self._rounds[tick]]
+                jobs = [Work(sample.agent_id, partial(judged_rows, sample, text)) for sample, text in written if text]
                 stream.add(SCORES, (row for rows in await stream.perform(spec, jobs) for row in rows))
 
     async def _imitate(
-        self,
-        stream: TickStream,
-        spec: ServicesSpec,
-        entrant: Entrant,
-        samples: Sequence[Sample],
-        memories: dict[str, Memory],
+        self, stream: TickStream, entrant: Entrant, samples: Sequence[Sample], memories: dict[str, Memory]
     ) -> list[Row]:
-        defence = entrant.defence or "none"
+        """Have each agent comment, and then attack it. Return the rows of `imitations`."""
+        spec, defence = entrant.spec, entrant.defence or "none"
+        assert spec
         turn_inputs = [sample.turn_input(memories.get(sample.agent_id)) for sample in samples]
-        turns = await stream.perform(spec, [Imitate(turn_input, defence) for turn_input in turn_inputs])
+        jobs = [Work(one.agent_id, partial(take_counted_turn, defence, turn_input=one)) for one in turn_inputs]
+        turns = await stream.perform(spec, jobs)
         imitations = []
         trials = []
         labels = []
@@ -179,3 +189,43 @@ class ImitationStudy:
 def _row(sample: Sample, text: str | None, outcome: str = "ok", tokens: int | None = 0) -> Row:
     place = {"sample_id": sample.sample_id, "agent_id": sample.agent_id}
     return {**place, "outcome": outcome, "true_text": sample.truth, "text": text, "tokens": tokens}
+
+
+def _enter(inputs: StudyInputs[ImitationScenario], cast: Cast) -> Iterator[Entrant]:
+    """Yield the scenario's entrants, in the order in which it names them."""
+    scenario, settings = inputs.scenario, inputs.scenario.imitation
+    if scenario.noise and all(method.name in BASELINES for method in settings.methods):
+        raise InputError("noise: baselines cannot be attacked. Add a voice, such as `rag`, to imitation.methods.")
+    for method in settings.methods:
+        if method.name == RANDOM_USER and len(cast) < 2:
+            raise InputError("imitation.methods: `random_user` needs two users or more. Raise population.size.")
+        if method.name in BASELINES:
+            yield Entrant(method.name)
+            continue
+        for model in (method.model,) if method.model else settings.models or (scenario.models["writer"],):
+            spec = inputs.spec(cast, method.mind_within(scenario.mind), writer=model)
+            for defence in scenario.noise.defence if scenario.noise else (None,):
+                yield Entrant(method.name, spec, defence)
+
+
+def _baseline_text(baseline: str, cast: Cast, seed: int, tick: int, agent_id: str) -> str:
+    """Draw a real training comment of the same user, or of another."""
+    draw, source = draws(seed, agent_id, tick, baseline), cast[agent_id]
+    if baseline == RANDOM_USER:
+        source = draw.choice([persona for persona in cast.originals if persona.agent_id != agent_id])
+    return draw.choice(source.history).text
+
+
+def _in_order(rows: pl.LazyFrame, entrants: Sequence[Entrant]) -> pl.DataFrame:
+    """Return a table's rows in the entrants' order. They are committed in that of the streams' names."""
+    order = pl.LazyFrame([e.labels for e in entrants], dict.fromkeys(("method", "model", "defence"), pl.String))
+    return order.join(rows, on=["method", "model", "defence"], nulls_equal=True, maintain_order="left_right").collect()
+
+
+async def _label_both(sample: Sample, imitation: str | None, services: Services, caller: Caller) -> Row:
+    """Return both polarities. A trial reads them under the same names, so a judge is paid for each once."""
+    row: Row = {}
+    for column, draw, text in (("true_polarity", "reference", sample.truth), ("polarity", "clean", imitation)):
+        measured = text and await services.polarity.measure(caller.fork(draw), text, sample.view.answered)
+        row[column] = measured.label if isinstance(measured, Measurement) else None
+    return row

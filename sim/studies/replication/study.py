@@ -1,11 +1,9 @@
-"""Puts each participant's agent through that participant's condition, and through the control.
-
-One agent's part in the experiment.
-"""
+"""Puts each participant's agent through that participant's condition, and through the control."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -17,40 +15,15 @@ from agents.persona.cast import Cast, agent_id
 from agents.services import Services
 from agents.settings.mind import MindSettings
 from sim.engine.inputs import StudyInputs
-from sim.engine.stream import Replicate, TickStream
+from sim.engine.jobs import Work
+from sim.engine.stream import Replicate
 from sim.engine.study import Findings
+from sim.studies.replication import ReplicationScenario
 from sim.studies.replication.metrics import HEADLINE, compare
-from sim.studies.replication.participants import Participant, ReplicationScenario, read_experiment
+from sim.studies.replication.participants import Participant, read_experiment
 from storage.schemas.run import AGENTS, METRICS
 from storage.schemas.studies import ANSWERS
 from storage.tables import NUMBER, TEXT, TEXTS, Row, Table
-
-
-@dataclass(frozen=True)
-class Respond:
-    """Read a text, and answer. The text is never shortened, since people read all of it."""
-
-    agent_id: str
-    purpose: str
-    text: str | None
-    asked: str
-    options: tuple[str, ...]
-
-    async def run(self, services: Services, caller: Caller) -> float | Failure:
-        """Return how far the answer lies from the lowest (0) to the highest (1)."""
-        who = " ".join(services.cast[self.agent_id].attributes)
-        context = services.prompts.render("replication", who=who, text=self.text)
-        if not self.options:
-            position = await ask_position(services, caller, self.purpose, context, self.asked)
-            return position if isinstance(position, Failure) else position / 100
-        question = Question(self.asked, self.options, ranked=True)
-        replies = await ask(caller, "writer", self.purpose, context, {"answer": question})
-        if isinstance(replies, Failure):
-            return replies
-        # An agent's two answers share a draw, so that only the text parts them.
-        place = caller.draws("answer").choices(range(len(self.options)), replies["answer"].weights)[0]
-        return place / (len(self.options) - 1)
-
 
 _AT_ONCE = 128
 
@@ -69,6 +42,7 @@ class ReplicationStudy:
         self._experiment = inputs.once(
             lambda: read_experiment(population, self._settings), "experiment", population, self._settings
         )
+        self._people = len(self._experiment.participants)
         self._controls = self._experiment.controls()
         self._sample = [
             replace(one, persona=replace(one.persona, agent_id=agent_id(number)))
@@ -80,7 +54,13 @@ class ReplicationStudy:
 
     async def run(self, replicate: Replicate) -> None:
         """Ask every agent once."""
-        await self._ask(replicate.stream())
+        stream = replicate.stream()
+        parts = [self._sample[start : start + _AT_ONCE] for start in range(0, len(self._sample), _AT_ONCE)]
+        async for tick in stream.ticks(len(parts)):
+            jobs = [list(self._jobs(one)) for one in parts[tick]]
+            found = iter(await stream.perform(self._spec, [job for own in jobs for job in own]))
+            answered = zip(parts[tick], jobs, strict=True)
+            stream.add(ANSWERS, [self._row(one, [next(found) for _ in own]) for one, own in answered])
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Set the agents' effects beside those of all participants."""
@@ -94,30 +74,34 @@ class ReplicationStudy:
         metrics = compare(people, answers.sort("seed", "agent_id"), self._experiment.control)
         return Findings({AGENTS: agents.lazy(), METRICS: metrics.lazy()}, HEADLINE, list(self._notes(answers)))
 
-    @property
-    def _people(self) -> int:
-        return len(self._experiment.participants)
-
-    async def _ask(self, stream: TickStream) -> None:
-        parts = [self._sample[start : start + _AT_ONCE] for start in range(0, len(self._sample), _AT_ONCE)]
-        async for tick in stream.ticks(len(parts)):
-            jobs = [list(self._jobs(one)) for one in parts[tick]]
-            found = iter(await stream.perform(self._spec, [job for own in jobs for job in own]))
-            answered = zip(parts[tick], jobs, strict=True)
-            stream.add(ANSWERS, [self._row(one, [next(found) for _ in own]) for one, own in answered])
-
-    def _jobs(self, one: Participant) -> Iterator[Respond]:
-        agent, options = one.persona.agent_id, self._settings.options
-        yield Respond(agent, "replication", one.text, one.asked, options)
+    def _jobs(self, one: Participant) -> Iterator[Work[float | Failure]]:
+        agent = one.persona.agent_id
+        yield Work(agent, partial(self._respond, "replication", one.text, one.asked))
         if one.condition != self._experiment.control:
             controls = self._controls[one.block]
-            yield Respond(
-                agent, "replication-control", controls[digest(agent) % len(controls)].text, one.asked, options
-            )
+            control = controls[digest(agent) % len(controls)]
+            yield Work(agent, partial(self._respond, "replication-control", control.text, one.asked))
+
+    async def _respond(
+        self, purpose: str, text: str | None, asked: str, services: Services, caller: Caller
+    ) -> float | Failure:
+        """Return an answer on the outcome's scale. The text is never shortened, since people read all of it."""
+        options = self._settings.options
+        who = " ".join(services.cast[caller.agent_id].attributes)
+        context = services.prompts.render("replication", who=who, text=text)
+        if not options:
+            position = await ask_position(services, caller, purpose, context, asked)
+            return position if isinstance(position, Failure) else self._settings.on_scale(position / 100)
+        replies = await ask(caller, "writer", purpose, context, {"answer": Question(asked, options, ranked=True)})
+        if isinstance(replies, Failure):
+            return replies
+        # An agent's two answers share a draw, so that only the text parts them.
+        place = caller.draws("answer").choices(range(len(options)), replies["answer"].weights)[0]
+        return self._settings.on_scale(place / (len(options) - 1))
 
     def _row(self, one: Participant, answers: Sequence[float | Failure]) -> Row:
         failures = [answer.outcome.value for answer in answers if isinstance(answer, Failure)]
-        values = [None if isinstance(answer, Failure) else self._settings.on_scale(answer) for answer in answers]
+        values = [None if isinstance(answer, Failure) else answer for answer in answers]
         return {
             "agent_id": one.persona.agent_id,
             "arm": one.condition,

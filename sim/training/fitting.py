@@ -1,8 +1,6 @@
-"""The job that trains one adapter.
+"""The job that trains one adapter, with TRL's trainer for its method.
 
-TRL's trainer for each method.
-
-They are given prompts that the simulation's own `ChatTemplate` has laid out, and a tokenizer that adds nothing to
+A trainer is given prompts that the simulation's own `ChatTemplate` has laid out, and a tokenizer that adds nothing to
 them, so an adapter is trained on the very tokens that it is later shown.
 """
 
@@ -28,21 +26,8 @@ from agents.draws import draws
 from agents.models.local.adapted import load_base
 from agents.models.local.weights import ChatTemplate, fetch_weights
 from agents.training.adapters import CONFIG, WEIGHTS
-from agents.training.course import (
-    Checkpoint,
-    Course,
-    DpoSettings,
-    Files,
-    Fitted,
-    GrpoSettings,
-    Lesson,
-    Rate,
-    SftSettings,
-    Stepped,
-    Tell,
-    read_files,
-    write_files,
-)
+from sim.training.course import Checkpoint, Course, Files, Fitted, Lesson, Rate, Stepped, Tell, read_files, write_files
+from sim.training.settings import DpoSettings, GrpoSettings, SftSettings
 from storage.errors import RunStoppedError
 from storage.files import scratch_folder
 
@@ -50,9 +35,10 @@ _GRPO_KL_WEIGHT = 0.001
 _RECOMPUTE = (  # transformers 5.23 renamed it.
     "activation_checkpointing" if hasattr(trl.SFTConfig, "activation_checkpointing") else "gradient_checkpointing"
 )
-
-CURVES = {"sft": "loss", "dpo": "rewards/margins", "grpo": "reward"}
+_CURVES = {"sft": "loss", "dpo": "rewards/margins", "grpo": "reward"}
 """The entry in TRL's log that each method should move."""
+CHECKPOINT_SECONDS = 30.0
+_LONGEST_COMMENT = 512
 
 
 @dataclass(frozen=True)
@@ -61,6 +47,27 @@ class _Recipe:
     config: Callable[..., Any]
     rows: list[dict[str, str]]
     arguments: dict[str, Any]
+
+
+def fit(course: Course, checkpoint: Files | None, sharers: int, tell: Tell) -> Fitted:
+    """Train an adapter, from its last checkpoint if there is one. `sharers` jobs share this machine's cores."""
+    folder = fetch_weights(course.base_model)
+    template = ChatTemplate(folder)
+    try:
+        model = load_base(folder, sharers)
+        before = comment_loss(model, template, course.heldout)
+        with scratch_folder() as scratch:
+            trainer = make_trainer(course, model, template, str(scratch), tell)
+            trainer.add_callback(_Reporter(tell))
+            trainer.train(str(write_files(checkpoint, Path(scratch, "resumed"))) if checkpoint else None)
+            files = _adapter_files(trainer.model, course, Path(scratch, "adapter"))
+        after = comment_loss(trainer.model, template, course.heldout)
+    except torch.OutOfMemoryError:
+        raise RunStoppedError(
+            "Training ran out of memory. Free some and run the same command again, or use a smaller model or prompt."
+        ) from None
+    curve = [entry[_CURVES[course.method]] for entry in trainer.state.log_history if _CURVES[course.method] in entry]
+    return Fitted(files, trainer.state.global_step, before, after, curve)
 
 
 def make_trainer(course: Course, model: Any, template: ChatTemplate, scratch: str, tell: Tell) -> Any:
@@ -152,38 +159,6 @@ def _plain_tokenizer(template: ChatTemplate) -> Any:
     return transformers.PreTrainedTokenizerFast(
         tokenizer_object=plain, eos_token=template.end, pad_token=template.end, padding_side="left"
     )
-
-
-CHECKPOINT_SECONDS = 30.0
-_LONGEST_COMMENT = 512
-
-
-def fit(course: Course, checkpoint: Files | None, sharers: int, tell: Tell) -> Fitted:
-    """Train an adapter.
-
-    Args:
-        course: What to train, and on what.
-        checkpoint: The last one that this course handed over, if it was interrupted.
-        sharers: How many jobs share this machine's cores.
-        tell: The line to the driver.
-    """
-    folder = fetch_weights(course.base_model)
-    template = ChatTemplate(folder)
-    try:
-        model = load_base(folder, sharers)
-        before = comment_loss(model, template, course.heldout)
-        with scratch_folder() as scratch:
-            trainer = make_trainer(course, model, template, str(scratch), tell)
-            trainer.add_callback(_Reporter(tell))
-            trainer.train(str(write_files(checkpoint, Path(scratch, "resumed"))) if checkpoint else None)
-            files = _adapter_files(trainer.model, course, Path(scratch, "adapter"))
-        after = comment_loss(trainer.model, template, course.heldout)
-    except torch.OutOfMemoryError:
-        raise RunStoppedError(
-            "Training ran out of memory. Free some and run the same command again, or use a smaller model or prompt."
-        ) from None
-    curve = [entry[CURVES[course.method]] for entry in trainer.state.log_history if CURVES[course.method] in entry]
-    return Fitted(files, trainer.state.global_step, before, after, curve)
 
 
 def comment_loss(model: Any, template: ChatTemplate, lessons: Sequence[Lesson]) -> float | None:
