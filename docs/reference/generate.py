@@ -16,8 +16,9 @@ from agents.casting.cards import Card
 from agents.persona import Persona
 from agents.prompts import Prompts
 from agents.view import Line, View
+from sim.analysis.metric import definitions_table
 from sim.cli import application
-from sim.scenario.metrics import definitions_table, subject_modules
+from sim.scenario.metrics import subject_modules
 from sim.scenario.schema import json_schema
 from sim.studies.coherence.schedule import ScheduledEvent
 from storage import schemas
@@ -123,8 +124,8 @@ def _metrics() -> str:
         "lists those that it has.\n"
     ]
     for module in subject_modules():
-        title = module.__name__.rpartition(".")[2].capitalize()
-        parts.append(f"## {title}\n\n{_line(module.__doc__ or '')}\n\n{definitions_table(module.DEFINITIONS)}")
+        title = module.__name__.removesuffix(".metrics").rpartition(".")[2].capitalize()
+        parts.append(f"## {title}\n\n{module.__doc__.splitlines()[0]}\n\n{definitions_table(module.DEFINITIONS)}")
     return "\n".join(parts)
 
 

@@ -1,7 +1,7 @@
 """A metric's record, and how a name that is stored in `metrics` finds its record."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -57,6 +57,7 @@ POSITION = scale(0, 100)
 POSITION_GAP = gap(0, 100, decimals=1)
 
 DIFFERENCE, CONTRAST = "diff_", "contrast_"
+_LABELS = ("variant", "arm", "model", "method", "attack", "dose", "defence", "instrument", "group")
 
 OVER_SEEDS = "Student's t over seeds"
 """The interval of a metric that is measured once in each seed. The `n` of its pooled rows counts seeds."""
@@ -119,11 +120,14 @@ class Metric:
         if not (found := re.fullmatch(pattern, metric, re.DOTALL)):
             return None
 
-        def filled(text: str) -> str:
-            return re.sub("NAME|OPTION", lambda word: found.groupdict().get(word[0], word[0]), text)
+        return self._filled(found.groupdict())
 
-        of = self.of and replace(self.of, name=filled(self.of.name), title=filled(self.of.title))
-        return replace(self, name=metric, title=filled(self.title), meaning=filled(self.meaning), of=of)
+    def _filled(self, words: Mapping[str, str]) -> "Metric":
+        def fill(text: str) -> str:
+            return re.sub("NAME|OPTION", lambda word: words.get(word[0], word[0]), text)
+
+        of = self.of and self.of._filled(words)
+        return replace(self, name=fill(self.name), title=fill(self.title), meaning=fill(self.meaning), of=of)
 
     def as_difference(self) -> "Metric":
         """Return the record of the gap between two values of this metric."""
@@ -151,21 +155,33 @@ class Metric:
         )
 
 
-def record_of(name: str, records: Iterable[Metric]) -> Metric:
+def record_of(name: str, records: Iterable[Metric], study: str | None = None) -> Metric:
     """Turn a stored name into its record. A name that none of them fits gets itself as a title."""
-    ranked = sorted(records, key=lambda record: (record.name != name, -len(record.name), record.study is None))
+    known = [record for record in records if record.study in (None, study)]
+    ranked = sorted(known, key=lambda record: (record.name != name, -len(record.name), record.study is None))
     for record in ranked:
         if fitted := record.fitted_to(name):
             return fitted
     if name.startswith(CONTRAST):
-        return record_of(name.removeprefix(CONTRAST), ranked).of_a_pair()
+        return record_of(name.removeprefix(CONTRAST), known, study).of_a_pair()
     if name.startswith(DIFFERENCE):
-        return record_of(name.removeprefix(DIFFERENCE), ranked).against_control()
+        return record_of(name.removeprefix(DIFFERENCE), known, study).against_control()
     return Metric(name, name.replace("_", " ").capitalize(), "", Unit("not stated"), "observations")
 
 
-_LABELS = ("variant", "arm", "model", "method", "attack", "dose", "defence", "instrument", "group")
-_COUNTS = ("n1", "n2", "changes", "trials_dropped", "comments")
+def definitions_table(definitions: Iterable[Metric]) -> str:
+    """Return a Markdown table of definitions."""
+    lines = ["| Metric | Title | Meaning | Unit | `n` counts | 95% interval |", "|---|---|---|---|---|---|"]
+    for one in definitions:
+        counts = f"seeds; in one seed's row, {one.counts}" if one.interval == OVER_SEEDS else one.counts
+        cells = (f"`{one.name}`", one.title, one.meaning, one.unit.words, counts, one.interval or "none")
+        lines.append("| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |")
+    return "\n".join(lines) + "\n"
+
+
+def codebook_section(records: Iterable[Metric]) -> str:
+    """Return the part of a codebook that defines its metrics."""
+    return "\n## The metrics of this run\n\n" + definitions_table(records)
 
 
 def labels_of(metrics: pl.DataFrame) -> list[str]:
@@ -179,11 +195,11 @@ def labels_of(metrics: pl.DataFrame) -> list[str]:
     return differing(pl.col(_LABELS)) if metrics.select("metric", *labels).is_duplicated().any() else labels
 
 
-def number(value: float | None, metric: str = "") -> str:
-    """Write a result with as many digits as are worth reading. A metric that is a count has no decimals."""
+def number(value: float | None, unit: Unit | None = None) -> str:
+    """Write a result with as many digits as are worth reading. A whole number of things has no decimals."""
     if value is None:
         return "undefined"
-    whole = value.is_integer() and (abs(value) > 1 or metric in _COUNTS)
+    whole = value.is_integer() and (abs(value) > 1 or (unit is not None and unit.whole))
     return f"{value:,.0f}" if whole or abs(value) >= 100 else f"{value:.3f}"
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import special, stats
 
-from sim.analysis.contrasts import IS_DIFFERENCE, LABELS, corrected_count, primary_metric
+from sim.analysis.contrasts import LABELS, Define, is_comparison, is_secondary, primary_metric
 from sim.analysis.intervals import LEAST_CLUSTERS
 from sim.analysis.metric import labels_of
 from storage.errors import InputError, suggest
@@ -62,14 +62,14 @@ def seeds_for(pilot: Sequence[float], effect: float, power: float, comparisons: 
     return seeds if seeds <= MOST_SEEDS else None
 
 
-def plan_power(run: Run, metric: str | None, effect: float | None, power: float) -> PowerPlan:
+def plan_power(run: Run, metric: str | None, effect: float | None, power: float, define: Define) -> PowerPlan:
     """Plan for a metric, by default the run's first difference, and for an effect, by default the pilot's own."""
     if not run.finished:
         raise InputError(f"{run.path} is not finished. Run its command again first.")
     if (study := run.info["scenario"]["study"]) != "forum":
         raise InputError(f"{run.path} is a run of the study `{study}`. Only a forum's intervals rest on seeds.")
     metrics = run["metrics"]
-    differences = metrics.filter(IS_DIFFERENCE, pl.col("seed").is_not_null(), pl.col("value").is_not_null())
+    differences = metrics.filter(is_comparison(metrics, define)).drop_nulls(["seed", "value"])
     differences = differences.filter(pl.col("group_by").is_null() | (pl.col("group_by") == "lots"))
     chosen = _chosen(run, differences, metric)
     groups = differences.filter(metric=chosen).group_by(LABELS, maintain_order=True).agg("value")
@@ -80,7 +80,8 @@ def plan_power(run: Run, metric: str | None, effect: float | None, power: float)
         )
     named = (run.info["scenario"].get("analysis") or {}).get("primary")
     primary = primary_metric(metrics, named) if named else None
-    comparisons = max(1, corrected_count(metrics, primary)) if primary and primary != chosen else 1
+    corrected = is_secondary(metrics, primary, define).sum() if primary and primary != chosen else 0
+    comparisons = max(1, int(corrected))
     labels, needs = list(dict.fromkeys([*labels_of(groups), "arm"])), []
     for row in groups.iter_rows(named=True):
         name, values = ", ".join(str(row[label]) for label in labels if row[label] is not None), row["value"]

@@ -1,7 +1,8 @@
 """`threadsim code`."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -9,6 +10,7 @@ from sim.cli.flags import Set, Trust, interruptible
 from storage.errors import InputError
 
 if TYPE_CHECKING:
+    from sim.codes.folder import CodingFolder
     from sim.codes.steps import Coding
 
 
@@ -36,12 +38,11 @@ def command(
     with interruptible("" if dry_run else "The same command goes on from here."):
         from sim.cli.run import print_coding
         from sim.codes.folder import CodingFolder
-        from sim.codes.steps import Coding
         from sim.engine.keys import calling_no_model
         from sim.scenario.loading import parse_assignments
 
         with calling_no_model(dry_run):
-            coding = Coding(CodingFolder(run, out), codes, parse_assignments(set_ or ()), rows)
+            coding = coding_of(CodingFolder(run, out), codes, parse_assignments(set_ or ()), rows)
         if dry_run:
             print(*coding.estimate(), "Dry run: no model was called.", sep="\n")
             return
@@ -51,14 +52,42 @@ def command(
         results = coding.carry_out(labels, labelled_by)
         print_coding(results.metrics, results.notes, coding.folder.path)
         if sample:
-            _write_sample(coding, sample, sheet)
+            write_sample(coding, sample, sheet)
 
 
-def _write_sample(coding: "Coding", size: int, sheet: Path) -> None:
-    from sim.codes.steps import write_sheet
+def coding_of(folder: "CodingFolder", file: Path | None, overrides: Mapping[str, Any], rows: int | None) -> "Coding":
+    """Read a file of codes, or a whole scenario. It knows the run's claims, and starts no Ray unless asked."""
+    from sim.codes.steps import Coding
+    from sim.report import write_report
+    from sim.scenario.loading import load_scenario
+    from storage.config.files import read_yaml
 
-    count = write_sheet(coding.folder.texts, coding.records, size, sheet)
-    print(f"\n{sheet} has {count:,} comments to label, in these columns:")
+    keys = read_yaml(file) if file else {}
+    if not isinstance(keys, dict) or (file and "codes" not in keys):
+        raise InputError(f"{file} has no section `codes`. Put the codes under it, each on a line with its name.")
+    claims = folder.run.info["scenario"].get("claims", {}) if folder.run else {}
+    known = {f"claims.{name}": claim["statement"] for name, claim in claims.items() if "claims" not in keys}
+    scenario = load_scenario(file or {}, {**known, **({} if "engine" in keys else {"engine.shards": 0}), **overrides})
+    if not (scenario.codes or (folder.records and not file)):
+        raise InputError(
+            f"{file or folder.path} has no codes. Name a file that has a section such as "
+            '`codes: {insult: {question: "Does it insult anyone?"}}`.'
+        )
+    return Coding(folder, scenario, rows, write_report)
+
+
+def write_sample(coding: "Coding", size: int, sheet: Path) -> None:
+    """Write a sheet to label, and say how to fill it in."""
+    from sim.cli.export import write_spreadsheet
+    from storage.files import register_run
+
+    sample = coding.sample(size)
+    try:
+        write_spreadsheet(sample.lazy(), sheet)
+    except OSError as error:
+        raise InputError(f"Cannot write {sheet}: {error}. Name another file with --sheet.") from None
+    register_run(sheet)
+    print(f"\n{sheet} has {len(sample):,} comments to label, in these columns:")
     for name, record in coding.records.items():
         print(f"  {name}: {record.meaning} ({', '.join(record.labels)})")
     print(f"Then run: threadsim code {coding.folder.path} --labels {sheet}")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -37,7 +38,8 @@ def command(
     if effect is not None and not (effect and math.isfinite(effect)):
         raise InputError("--effect: should be a number other than 0, such as the smallest difference that matters.")
     pilot = load_run(run)
-    print_power(pilot, plan_power(pilot, metric, effect, power), power, own_effect=effect is None)
+    plan = plan_power(pilot, metric, effect, power, partial(define, study="forum"))
+    print_power(pilot, plan, power, own_effect=effect is None)
 
 
 def print_power(pilot: Run, plan: PowerPlan, power: float, *, own_effect: bool) -> None:

@@ -20,6 +20,7 @@ from sim.report.estimates import Estimates
 from sim.report.prose.finding import finding
 from sim.report.reader import RunReader
 from sim.scenario.loading import parse_assignments
+from sim.scenario.metrics import define
 from sim.simulation.execution import simulate
 from sim.simulation.request import RunRequest
 from storage.errors import InputError
@@ -134,7 +135,7 @@ def _results(metrics: pl.DataFrame) -> Table:
         cells = [
             row["metric"],
             *(row[name] for name in labels),
-            number(row["value"], row["metric"]),
+            number(row["value"], define(row["metric"]).unit),
             interval,
             row["n"],
         ]

@@ -1,1 +1,1 @@
-"""`threadsim code`: codes a finished run or a corpus, and corrects the results by a labelled sample."""
+"""Codes: what users ask of each text. They are given in a run or afterwards, and corrected by a labelled sample."""

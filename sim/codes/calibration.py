@@ -1,9 +1,4 @@
-"""Scores an instrument on labelled rows, or learns one from them.
-
-Labelled texts, from a user's table or from what a coder gave.
-
-How well an instrument's labels agree with known ones.
-"""
+"""Scores an instrument against labelled texts, or learns one from them."""
 
 import logging
 from collections import Counter
@@ -24,13 +19,20 @@ from agents.services import Services
 from agents.settings.instruments import YES, CodeSettings
 from sim.codes.folder import CodingFolder
 from sim.codes.measuring import Measurer
+from sim.codes.metrics import ITEM
+from sim.engine.jobs import Work
 from sim.engine.settings import SharedKeys
 from sim.engine.start import OneOffJobs, run_one_off
 from sim.engine.tasks import progress_bars, run_to_end
-from sim.forum.metrics.codes import ITEM
 from storage.errors import InputError, suggest
 from storage.files import cache_dir
 from storage.inputs.user_tables import UserRow, UserTable, read_table
+
+_LABEL = {"tone": ("label", "polarity", "sentiment"), "stance": ("label", "stance", "agreement")}
+_ANY_LABEL = ("label", "polarity", "sentiment", "stance", "agreement")
+_TEXT, _PARENT = ("text", "reply", "comment", "body"), ("parent", "parent_text", "thread")
+
+log = logging.getLogger("threadsim")
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,6 @@ def _auc(true: Sequence[str], scores: Sequence[float]) -> float:
     return float(roc_auc_score([label == YES for label in true], scores))
 
 
-_TEXT, _PARENT = ("text", "reply", "comment", "body"), ("parent", "parent_text", "thread")
-
-log = logging.getLogger("threadsim")
-
-
 @dataclass(frozen=True)
 class Labelled:
     """A text, what it answers, and its known label."""
@@ -95,84 +92,9 @@ class Labelled:
         """A name that stays the same when other rows change, so that the journal still serves."""
         return f"r{digest(self.text, self.parent):x}"
 
-
-def read_labelled(
-    path: Path,
-    names: Sequence[str],
-    labels: Sequence[str] | None,
-    *,
-    scale: Sequence[str] = (),
-    needs_parent: bool = False,
-) -> list[Labelled]:
-    """Read the rows that have a text and a label, and say how many do not.
-
-    Args:
-        path: The table.
-        names: What its column of labels may be called. A table of two columns needs no such name.
-        labels: Those that a row may have; None for any.
-        scale: What 1, 0 and -1 stand for, if it may have any.
-        needs_parent: Whether a row must say what its text answers.
-    """
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a table of labels, or add --fit to learn from a run's codes.")
-    table = read_table(path, (*_TEXT, *_PARENT, *names))
-    text = table.column(*_TEXT)
-    label = _label_column(table, names, text)
-    filled = [row for row in table.rows if row[text] and row[label]]
-    labels = labels or labels_in([row[label] for row in filled], scale)
-    known = [_label(row, label, labels) for row in filled]
-    parent = table.column(*_PARENT) if needs_parent else table.find(*_PARENT)
-    rows = [Labelled(row[text], row[parent], own) for row, own in zip(filled, known, strict=True)]
-    rows = [row for row in rows if row.parent or not needs_parent]
-    if not rows:
-        needed = (text, parent or "", label) if needs_parent else (text, label)
-        raise InputError(f"{path} has no row in which {', '.join(needed)} are filled in.")
-    if lacking := len(table.rows) - len(rows):
-        log.warning("Rows left out for an empty cell: %s.", f"{lacking:,}")
-    return rows
-
-
-def coded_rows(folder: CodingFolder, code: str | None) -> list[Labelled]:
-    """Return the texts to which one of a folder's codes gave a label. With only one code, it need not be named."""
-    records = folder.records
-    if not records:
-        raise InputError(f"{folder.path} has no codes to learn from. Give it some with `threadsim code`.")
-    if (name := code or (next(iter(records)) if len(records) == 1 else "")) not in records:
-        raise InputError(f"--code should name the code to learn. {suggest(name, records)}")
-    log.warning("These rows are model-labelled, by %s. The scores say how well it is copied.", records[name].instrument)
-    coded = folder.codes().filter(pl.col("label").is_not_null(), code=name)
-    rows = coded.join(folder.texts, on=ITEM, nulls_equal=True, maintain_order="left")
-    return [Labelled(text, "", label) for text, label in rows.select("text", "label").iter_rows()]
-
-
-def _label_column(table: UserTable, names: Sequence[str], text: str) -> str:
-    others = [column for column in table.columns if column != text]
-    return others[0] if len(others) == 1 and len(names) > 1 else table.column(*dict.fromkeys(names))
-
-
-def _label(row: UserRow, column: str, labels: Sequence[str]) -> str:
-    if label := label_among(row[column], labels):
-        return label
-    typed = row[column].lower()
-    mends = [f"To score {other}, add --set polarity.measure={other}." for other in SCALES if typed in SCALES[other]]
-    mend = mends[0] if mends and labels in SCALES.values() else "For labels of your own, add --code or --fit."
-    raise row.error(f"{column} is {row[column]!r:.60}. Use {', '.join(labels)}. {mend}")
-
-
-_LABEL = {"tone": ("label", "polarity", "sentiment"), "stance": ("label", "stance", "agreement")}
-_ANY_LABEL = ("label", "polarity", "sentiment", "stance", "agreement")
-
-
-@dataclass(frozen=True)
-class _ReadPolarity:
-    row: Labelled
-
-    @property
-    def agent_id(self) -> str:
-        return self.row.name
-
-    async def run(self, services: Services, caller: Caller) -> Measurement | Failure:
-        return await services.polarity.measure(caller, self.row.text, self.row.parent)
+    async def read_polarity(self, services: Services, caller: Caller) -> Measurement | Failure:
+        """Have the scenario's instrument label the text."""
+        return await services.polarity.measure(caller, self.text, self.parent)
 
 
 def calibrate(
@@ -186,7 +108,7 @@ def calibrate(
         as_code = scenario.model_copy(update={"codes": {"label": CodeSettings(fitted=Path(str(settings.name)))}})
         return _calibrate_code(as_code, "label", path, most, column)
     scale, names = SCALES[settings.measure], [column] if column else _LABEL[settings.measure]
-    rows = _chosen(scenario, read_labelled(path, names, scale, needs_parent=settings.measure == "stance"), most)
+    rows = _chosen(scenario, _read_labelled(path, names, scale, needs_parent=settings.measure == "stance"), most)
     measurements = _judged(scenario, rows) if settings.instrument == "judge" else run_to_end(_read(scenario, rows))
     given = [measured.label if isinstance(measured, Measurement) else None for measured in measurements]
     return calibration(scenario.instrument, scale, [row.label for row in rows], given)
@@ -206,7 +128,7 @@ def fit(
 
     _check_destination(out)
     scale, names = SCALES[scenario.polarity.measure], [column] if column else [code or "label", *_ANY_LABEL]
-    rows = coded_rows(CodingFolder(path), code) if path.is_dir() else read_labelled(path, names, None, scale=scale)
+    rows = _coded_rows(CodingFolder(path), code) if path.is_dir() else _read_labelled(path, names, None, scale=scale)
     # A text that stood twice would be tested on what was learned from itself.
     rows = _chosen(scenario, list({(row.text, row.label): row for row in rows}.values()), most)
     true = [row.label for row in rows]
@@ -243,7 +165,7 @@ def _calibrate_code(scenario: SharedKeys, code: str, path: Path, most: int | Non
         raise InputError(f"--code: there is no code '{code}'. {hint}")
     measurer = Measurer(scenario, code, cache_dir() / "calibrate")
     labels = measurer.coder.labels
-    rows = _chosen(scenario, read_labelled(path, [column] if column else [code, *_ANY_LABEL], labels), most)
+    rows = _chosen(scenario, _read_labelled(path, [column] if column else [code, *_ANY_LABEL], labels), most)
     found = measurer.measure((row.text, row.parent) for row in rows)
     scores = [measured.score if measured else 0.5 for measured in found] if is_yes_or_no(labels) else None
     given = [measured.label if measured else None for measured in found]
@@ -264,7 +186,66 @@ async def _read(scenario: SharedKeys, rows: Sequence[Labelled]) -> list[Measurem
 
 def _judged(scenario: SharedKeys, rows: Sequence[Labelled]) -> list[Measurement | Failure]:
     async def work(one_off: OneOffJobs) -> list[Measurement | Failure]:
-        return await one_off.perform([_ReadPolarity(row) for row in rows])
+        return await one_off.perform([Work(row.name, row.read_polarity) for row in rows])
 
     alone = scenario.model_copy(update={"model": scenario.models["polarity"], "roles": {}})
     return run_one_off(alone, cache_dir() / "calibrate.journal", work)
+
+
+def _read_labelled(
+    path: Path,
+    names: Sequence[str],
+    labels: Sequence[str] | None,
+    *,
+    scale: Sequence[str] = (),
+    needs_parent: bool = False,
+) -> list[Labelled]:
+    """Read the rows that have a text and a label, and say how many do not.
+
+    The column of labels has one of `names`, unless the table has only two. If `labels` is None, a row may have any,
+    and 1, 0 and -1 stand for those of `scale`.
+    """
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a table of labels, or add --fit to learn from a run's codes.")
+    table = read_table(path, (*_TEXT, *_PARENT, *names))
+    text = table.column(*_TEXT)
+    label = _label_column(table, names, text)
+    filled = [row for row in table.rows if row[text] and row[label]]
+    labels = labels or labels_in([row[label] for row in filled], scale)
+    known = [_label(row, label, labels) for row in filled]
+    parent = table.column(*_PARENT) if needs_parent else table.find(*_PARENT)
+    rows = [Labelled(row[text], row[parent], own) for row, own in zip(filled, known, strict=True)]
+    rows = [row for row in rows if row.parent or not needs_parent]
+    if not rows:
+        needed = (text, parent or "", label) if needs_parent else (text, label)
+        raise InputError(f"{path} has no row in which {', '.join(needed)} are filled in.")
+    if lacking := len(table.rows) - len(rows):
+        log.warning("Rows left out for an empty cell: %s.", f"{lacking:,}")
+    return rows
+
+
+def _coded_rows(folder: CodingFolder, code: str | None) -> list[Labelled]:
+    """Return the texts to which one of a folder's codes gave a label. With only one code, it need not be named."""
+    records = folder.records
+    if not records:
+        raise InputError(f"{folder.path} has no codes to learn from. Give it some with `threadsim code`.")
+    if (name := code or (next(iter(records)) if len(records) == 1 else "")) not in records:
+        raise InputError(f"--code should name the code to learn. {suggest(name, records)}")
+    log.warning("These rows are model-labelled, by %s. The scores say how well it is copied.", records[name].instrument)
+    coded = folder.codes().filter(pl.col("label").is_not_null(), code=name)
+    rows = coded.join(folder.texts, on=ITEM, nulls_equal=True, maintain_order="left")
+    return [Labelled(text, "", label) for text, label in rows.select("text", "label").iter_rows()]
+
+
+def _label_column(table: UserTable, names: Sequence[str], text: str) -> str:
+    others = [column for column in table.columns if column != text]
+    return others[0] if len(others) == 1 and len(names) > 1 else table.column(*dict.fromkeys(names))
+
+
+def _label(row: UserRow, column: str, labels: Sequence[str]) -> str:
+    if label := label_among(row[column], labels):
+        return label
+    typed = row[column].lower()
+    mends = [f"To score {other}, add --set polarity.measure={other}." for other in SCALES if typed in SCALES[other]]
+    mend = mends[0] if mends and labels in SCALES.values() else "For labels of your own, add --code or --fit."
+    raise row.error(f"{column} is {row[column]!r:.60}. Use {', '.join(labels)}. {mend}")

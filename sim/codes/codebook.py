@@ -100,7 +100,7 @@ def _statement(stance: str, scenario: SharedKeys, key: str) -> str:
 
 
 class FunctionCoder(Coder):
-    """Calls a plugin's function with the text. Only the plugin's source travels to the shards."""
+    """Calls a plugin's function with the text. Only the plugin's source travels to the actors."""
 
     def __init__(self, name: str, labels: tuple[str, ...], plugins: Plugins, key: str) -> None:
         self.title = f"function {name}"

@@ -1,9 +1,4 @@
-"""Where `threadsim code` keeps what it adds: in a run's own folder, or in one beside a corpus.
-
-The texts of a run or a corpus, in one form, so that real and simulated threads are measured alike.
-
-Keeps what `threadsim code` has added to a run among that run's results.
-"""
+"""The texts of a run or a corpus in one form, and the folder in which `threadsim code` keeps what it adds to them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,9 +12,9 @@ import polars as pl
 
 from agents.instruments.codes import thread_of
 from crawlers.importer import open_corpus
+from sim.analysis.metric import Metric, codebook_section
 from sim.codes.codebook import RECORDS, CodeRecord
-from sim.forum.metrics.codes import ITEM, uncorrected_note
-from sim.scenario.metrics import metrics_codebook
+from sim.codes.metrics import ITEM, uncorrected_note
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.files import read_manifest, replacing, write_manifest
@@ -33,15 +28,107 @@ CODING = "coding.json"
 HEADING = "\n# Added by threadsim code\n"
 TABLES = (CODES, ADDED_CODES, CODE_LABELS, CODE_METRICS)
 
+_THREAD = ("variant", "seed", "arm", "post_id")
+_PLACE = ("variant", "seed", "arm", "tick")
+_REAL = "real"
+_CLUSTERS = {
+    "utterances": pl.format("{} in seed {}", "dialogue_id", "seed"),
+    **dict.fromkeys(("imitations", "responses"), pl.col("agent_id")),
+    "replies": pl.format("{} in conversation {}", "agent_id", "conversation"),
+}
 
-def read_coding(folder: Path) -> dict[str, Any]:
+
+class CodingFolder:
+    """The texts of a run or a corpus, and the codes that they have so far.
+
+    A corpus's own folder is left alone, since its content is part of the identity of every run made from it.
+    """
+
+    def __init__(self, source: Path, out: Path | None = None) -> None:
+        if not source.exists():
+            raise InputError(f"{source} does not exist. Name a run's folder or a corpus.")
+        self.run = load_run(source) if (source / MANIFEST).is_file() else None
+        if self.run and out:
+            raise InputError("--out is for a corpus. A run's codes go into its own folder.")
+        coded_before = self.run or (source / CODING).is_file()
+        self.path = source if coded_before else out or source.resolve().with_name(f"{source.resolve().stem}-codes")
+        self._manifest = _read_coding(self.path)
+        self._corpus = None if self.run else Path(self._manifest["corpus"]) if coded_before else source.resolve()
+        if self._corpus and self._manifest.get("corpus", str(self._corpus)) != str(self._corpus):
+            raise InputError(f"{self.path} holds the codes of {self._manifest['corpus']}. Name another with --out.")
+        self.texts = _texts_of_run(self.run) if self.run else _texts_of_corpus(open_corpus([self._corpus or source]))
+        lines = (self.path / RECORDS).read_bytes().splitlines() if (self.path / RECORDS).is_file() else []
+        self.own = {record["name"]: CodeRecord.read(record) for record in map(orjson.loads, lines)}
+        """The codes that the run's scenario gave."""
+        self.added = {record["name"]: CodeRecord.read(record) for record in self._manifest.get("codes", ())}
+        self.table = ADDED_CODES if self.own else CODES
+
+    @property
+    def records(self) -> dict[str, CodeRecord]:
+        """Every code, by name."""
+        return self.own | self.added
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other processes out of the folder."""
+        with held(self.path, MANIFEST if self.run else CODING, "coding"):
+            if not self.run:
+                self._write_manifest()
+            yield
+
+    def read(self, table: Table) -> pl.DataFrame:
+        """Return a table, which is empty until it has been written."""
+        file = self.path / f"{table.name}.parquet"
+        return pl.read_parquet(file, glob=False) if file.is_file() else table.frame()
+
+    def codes(self) -> pl.DataFrame:
+        """Return the rows of every code."""
+        return pl.concat([self.read(CODES), self.read(ADDED_CODES)])
+
+    def write(
+        self,
+        tables: Mapping[Table, pl.DataFrame],
+        records: Iterable[Metric],
+        headline: Sequence[str],
+        notes: Sequence[str],
+    ) -> None:
+        """Write the added tables and their part of the codebook, and name them in the run's `run.json`."""
+        for table, frame in tables.items():
+            with replacing(self.path / f"{table.name}.parquet") as scratch:
+                table.conform(frame).write_parquet(scratch)
+        self._explain(tables, records)
+        earlier = dict(self._manifest)
+        self._write_manifest(headline=list(headline), notes=list(notes))
+        if self.run:
+            folder = RunFolder(self.path)
+            kept = {
+                field: [value for value in folder.manifest[field] if value not in earlier.get(field, ())]
+                for field in ("tables", "headline", "notes")
+            }
+            folder.describe(**with_added_codes(self.path, self.own, **kept))
+
+    def _explain(self, tables: Iterable[Table], records: Iterable[Metric]) -> None:
+        page = self.path / "codebook.md"
+        before = page.read_text("utf-8").partition(HEADING)[0] if page.is_file() else ""
+        added = codebook(tables).partition("\n")[2] + codebook_section(records)
+        with replacing(page) as scratch:
+            scratch.write_text(before + HEADING + added, encoding="utf-8")
+
+    def _write_manifest(self, **fields: object) -> None:
+        source = {"corpus": str(self._corpus)} if self._corpus else {}
+        codes = [asdict(record) for record in self.added.values()]
+        self._manifest |= {"format_version": FORMAT_VERSION, **source, "codes": codes, **fields}
+        write_manifest(self.path / CODING, self._manifest)
+
+
+def _read_coding(folder: Path) -> dict[str, Any]:
     """Return what a folder's `coding.json` holds, if it has one."""
     return read_manifest(folder / CODING, newest=FORMAT_VERSION) if (folder / CODING).is_file() else {}
 
 
 def with_added_codes(folder: Path, own_codes: Iterable[str], **fields: list[str]) -> dict[str, list[str]]:
     """Return a run's `tables`, `headline` and `notes`, together with those of its coding."""
-    if "notes" not in (coding := read_coding(folder)):
+    if "notes" not in (coding := _read_coding(folder)):
         return fields
     outdated = set(map(uncorrected_note, own_codes))
     joined = {
@@ -58,17 +145,7 @@ def added_codebook(folder: Path) -> str:
     return "".join(page.read_text("utf-8").partition(HEADING)[1:]) if page.is_file() else ""
 
 
-_THREAD = ("variant", "seed", "arm", "post_id")
-_PLACE = ("variant", "seed", "arm", "tick")
-_REAL = "real"
-_CLUSTERS = {
-    "utterances": pl.format("{} in seed {}", "dialogue_id", "seed"),
-    **dict.fromkeys(("imitations", "responses"), pl.col("agent_id")),
-    "replies": pl.format("{} in conversation {}", "agent_id", "conversation"),
-}
-
-
-def texts_of_run(run: Run) -> pl.DataFrame:
+def _texts_of_run(run: Run) -> pl.DataFrame:
     """Return a finished run's texts. A forum's shares are of its agents' comments."""
     if not run.finished:
         raise InputError(f"The run {run.path} is not finished. Run its command again to finish it.")
@@ -100,7 +177,7 @@ def _texts_of_study(rows: pl.DataFrame, cluster: pl.Expr) -> pl.DataFrame:
     return _named(rows.select(*ITEM, "tick", "text", "counted", thread=answered or pl.lit(None, pl.String)))
 
 
-def texts_of_corpus(corpus: Corpus) -> pl.DataFrame:
+def _texts_of_corpus(corpus: Corpus) -> pl.DataFrame:
     """Return a corpus's texts, with mentions masked as agents see them. Its shares are of all its comments."""
     corpus, nowhere = corpus.without_mentions(), [pl.lit(None, CODES.schema[name]).alias(name) for name in _PLACE]
     texts = _texts(corpus.posts.with_columns(nowhere), corpus.comments.with_columns(nowhere, counted=True))
@@ -125,10 +202,10 @@ def _texts(posts: pl.DataFrame, comments: pl.DataFrame) -> pl.DataFrame:
 
 def _named(items: pl.DataFrame) -> pl.DataFrame:
     items = items.filter(pl.col("text").str.strip_chars() != "")
-    return items.with_columns(id=lots(items.select(*ITEM, "text").iter_rows(), "id"))
+    return items.with_columns(id=_random_names(items.select(*ITEM, "text").iter_rows(), "id"))
 
 
-def lots(keys: Iterable[object], purpose: str) -> pl.Series:
+def _random_names(keys: Iterable[object], purpose: str) -> pl.Series:
     """Return a name for each key that tells nothing of it, and sorts as if by lot. It never looks like a number."""
     hashes = (blake2b(repr((key, purpose)).encode(), digest_size=7).hexdigest() for key in keys)
     return pl.Series([f"t{hashed}" for hashed in hashes], dtype=pl.String)
@@ -140,89 +217,11 @@ def drawn(texts: pl.DataFrame, purpose: str = "sample") -> pl.DataFrame:
     The order is always the same for a purpose, so that a larger sample holds a smaller one.
     """
     counted = texts.filter("counted")
-    lot = pl.lit(lots(counted["id"], purpose))
+    lot = pl.lit(_random_names(counted["id"], purpose))
     return counted.with_columns(lot=lot).with_columns(place=pl.col("lot").rank("ordinal").over("variant", "arm") - 1)
 
 
 def sample_of(texts: pl.DataFrame, size: int, purpose: str = "sample") -> pl.DataFrame:
     """Return so many of the counted texts, as evenly from the arms as their sizes allow, in a random order."""
     chosen = drawn(texts, purpose).sort("place", "lot").head(size)
-    return chosen.sort(pl.lit(lots(chosen["id"], "order")))
-
-
-class CodingFolder:
-    """The texts of a run or a corpus, and the codes that they have so far.
-
-    A corpus's own folder is left alone, since its content is part of the identity of every run made from it.
-    """
-
-    def __init__(self, source: Path, out: Path | None = None) -> None:
-        if not source.exists():
-            raise InputError(f"{source} does not exist. Name a run's folder or a corpus.")
-        self.run = load_run(source) if (source / MANIFEST).is_file() else None
-        if self.run and out:
-            raise InputError("--out is for a corpus. A run's codes go into its own folder.")
-        coded_before = self.run or (source / CODING).is_file()
-        self.path = source if coded_before else out or source.resolve().with_name(f"{source.resolve().stem}-codes")
-        self._manifest = read_coding(self.path)
-        self._corpus = None if self.run else Path(self._manifest["corpus"]) if coded_before else source.resolve()
-        if self._corpus and self._manifest.get("corpus", str(self._corpus)) != str(self._corpus):
-            raise InputError(f"{self.path} holds the codes of {self._manifest['corpus']}. Name another with --out.")
-        self.texts = texts_of_run(self.run) if self.run else texts_of_corpus(open_corpus([self._corpus or source]))
-        lines = (self.path / RECORDS).read_bytes().splitlines() if (self.path / RECORDS).is_file() else []
-        self.own = {record["name"]: CodeRecord.read(record) for record in map(orjson.loads, lines)}
-        """The codes that the run's scenario gave."""
-        self.added = {record["name"]: CodeRecord.read(record) for record in self._manifest.get("codes", ())}
-        self.table = ADDED_CODES if self.own else CODES
-
-    @property
-    def records(self) -> dict[str, CodeRecord]:
-        """Every code, by name."""
-        return self.own | self.added
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Keep other processes out of the folder."""
-        with held(self.path, MANIFEST if self.run else CODING, "coding"):
-            if not self.run:
-                self._write_manifest()
-            yield
-
-    def read(self, table: Table) -> pl.DataFrame:
-        """Return a table, which is empty until it has been written."""
-        file = self.path / f"{table.name}.parquet"
-        return pl.read_parquet(file, glob=False) if file.is_file() else table.frame()
-
-    def codes(self) -> pl.DataFrame:
-        """Return the rows of every code."""
-        return pl.concat([self.read(CODES), self.read(ADDED_CODES)])
-
-    def write(self, tables: Mapping[Table, pl.DataFrame], headline: Sequence[str], notes: Sequence[str]) -> None:
-        """Write the added tables and their part of the codebook, and name them in the run's `run.json`."""
-        for table, frame in tables.items():
-            with replacing(self.path / f"{table.name}.parquet") as scratch:
-                table.conform(frame).write_parquet(scratch)
-        self._explain(tables)
-        earlier = dict(self._manifest)
-        self._write_manifest(headline=list(headline), notes=list(notes))
-        if self.run:
-            folder = RunFolder(self.path)
-            kept = {
-                field: [value for value in folder.manifest[field] if value not in earlier.get(field, ())]
-                for field in ("tables", "headline", "notes")
-            }
-            folder.describe(**with_added_codes(self.path, self.own, **kept))
-
-    def _explain(self, tables: Mapping[Table, pl.DataFrame]) -> None:
-        page = self.path / "codebook.md"
-        before = page.read_text("utf-8").partition(HEADING)[0] if page.is_file() else ""
-        study = self.run.info["scenario"]["study"] if self.run else "corpus"
-        metrics = metrics_codebook(tables[CODE_METRICS]["metric"].unique(maintain_order=True), study)
-        with replacing(page) as scratch:
-            scratch.write_text(before + HEADING + codebook(tables).partition("\n")[2] + metrics, encoding="utf-8")
-
-    def _write_manifest(self, **fields: object) -> None:
-        source = {"corpus": str(self._corpus)} if self._corpus else {}
-        codes = [asdict(record) for record in self.added.values()]
-        self._manifest |= {"format_version": FORMAT_VERSION, **source, "codes": codes, **fields}
-        write_manifest(self.path / CODING, self._manifest)
+    return chosen.sort(pl.lit(_random_names(chosen["id"], "order")))

@@ -1,305 +1,84 @@
-"""The results of coding: each code's shares, and with a labelled sample their corrections and the coder's agreement.
+"""Codes. Each share has a `diff_` form, which is an arm's less the control's."""
 
-Corrects a coder's shares by a random sample of true labels: prediction-powered inference.
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-The estimate is the coder's share over all texts, plus its mean error in the sample (Angelopoulos et al. 2023). How far
-the coder is trusted is fitted to the sample (PPI++), so a useless coder costs nothing against the labels alone.
-
-Codes. Each share has a `diff_` form, which is an arm's less the control's.
-"""
-
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias
-
-import numpy as np
 import polars as pl
-from scipy import special
-from scipy.stats import binomtest
 
 from agents.instruments.codes import is_yes_or_no
-from sim.analysis.contrasts import contrasts, with_pooled
-from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, clustered_mean
-from sim.analysis.metric import OVER_SEEDS, SHARE, Metric, scale
-from sim.codes.calibration import calibration
-from sim.codes.codebook import CodeRecord
-from sim.codes.folder import is_forum
-from sim.forum.metrics.codes import ITEM, code_measures, code_metrics
-from storage.run import Run
+from agents.settings.instruments import YES
+from sim.analysis.contrasts import RUN, window_of_tick
+from sim.analysis.metric import OVER_SEEDS, SHARE, Metric
 from storage.schemas.run import METRICS
-from storage.tables import Row
 
-LEAST_LABELS = 10
-"""With fewer in an arm, its share has no interval."""
-
-_ROUNDING = 1e-9
-_LEAST_SQUARES = (3 / 1.96) ** 2
-"""A sample in which the coder made no error leaves room for 3 in n (the rule of three), and not for none."""
+ITEM = ("variant", "seed", "arm", "post_id", "comment_id")
+CLUSTERS = "threads, dialogues or agents"
 
 
-@dataclass(frozen=True)
-class CorrectedShare:
-    """One arm's share, and what its uncertainty is made of."""
-
-    value: float
-    labels: int
-    variance: float
-    """What comes from having labelled only a sample."""
-    shifts: Mapping[Hashable, float]
-    """How far each cluster moves the estimate. They add up to 0."""
-
-    def estimate(self) -> Estimate:
-        """Return the share with its interval."""
-        return _estimate(self, self.labels, 0.0)
-
-    def minus(self, control: "CorrectedShare") -> Estimate:
-        """Return the difference from another arm. A cluster that both have, such as a seed, is a pair."""
-        shifts = defaultdict[Hashable, float](float, self.shifts)
-        for cluster, shift in control.shifts.items():
-            shifts[cluster] -= shift
-        both = CorrectedShare(
-            self.value - control.value, self.labels + control.labels, self.variance + control.variance, shifts
-        )
-        return _estimate(both, min(self.labels, control.labels), -1.0)
+def code_metrics(name: str, labels: Sequence[str]) -> dict[str, str]:
+    """Return the label whose share each of a code's metrics is."""
+    return {f"code_{name}": YES} if is_yes_or_no(labels) else {f"code_{name}={label}": label for label in labels}
 
 
-def corrected_share(texts: pl.DataFrame) -> CorrectedShare | None:
-    """Correct one arm's share; None if it has no label.
-
-    Args:
-        texts: A row for each text of the arm, with its `cluster`, its `weight` in the share, the coder's value from
-            0 to 1 as `coded` (null if it gave none), and 0 or 1 as `true` (null outside the sample). The sample must
-            be a simple random one of the rows.
-    """
-    sampled = texts["true"].is_not_null().to_numpy()
-    if not (count := int(sampled.sum())):
-        return None
-    weights = (texts["weight"] / texts["weight"].sum()).to_numpy()
-    coded = texts["coded"].cast(pl.Float64).fill_null(strategy="mean").fill_null(0).to_numpy()
-    true, in_sample = texts["true"].drop_nulls().cast(pl.Float64).to_numpy(), weights[sampled] / weights[sampled].sum()
-    predicted = _trust(coded, sampled, true) * coded
-    errors = true - predicted[sampled]
-    value = weights @ predicted + in_sample @ errors
-    error_shifts = in_sample * (errors - in_sample @ errors)
-    shifts = weights * (predicted - weights @ predicted)
-    shifts[sampled] += error_shifts
-    squares = max(error_shifts @ error_shifts, _LEAST_SQUARES / count**2)
-    variance = (1 - count / len(texts)) * squares * count / max(1, count - 1)
-    by_cluster = texts.select("cluster", shift=pl.Series(shifts)).group_by("cluster", maintain_order=True).sum()
-    return CorrectedShare(float(value), count, float(variance), dict(by_cluster.iter_rows()))
-
-
-def _trust(coded: np.ndarray, sampled: np.ndarray, true: np.ndarray) -> float:
-    """Return the slope of the labels on the coder's values, held to where its predictions span 1 at most."""
-    centred = coded[sampled] - coded[sampled].mean()
-    if np.ptp(coded[sampled]) < _ROUNDING:
-        return 0.0
-    return float(np.clip(centred @ true / (centred @ centred), 0, 1 / np.ptp(coded)))
-
-
-def _estimate(share: CorrectedShare, fewest_labels: int, lowest: float) -> Estimate:
-    """The spread of the clusters holds the sample's variance too, so what exceeds that is the clusters' own."""
-    value = float(np.clip(round(share.value, 10), lowest, 1))
-    too_few = fewest_labels < LEAST_LABELS if share.variance else len(share.shifts) < LEAST_CLUSTERS
-    if too_few:  # Where every text has a label, only the clusters are left to be unsure of.
-        return Estimate(value, n=share.labels)
-    count, variance, freedom = len(share.shifts), share.variance, float(max(1, share.labels - 2))
-    spread = sum(shift**2 for shift in share.shifts.values()) * count / (count - 1) if count >= LEAST_CLUSTERS else 0
-    if spread > variance:  # Satterthwaite's degrees of freedom, for a sum of two variances.
-        variance, freedom = spread, spread**2 / ((spread - variance) ** 2 / (count - 1) + variance**2 / freedom)
-    margin = special.stdtrit(freedom, 0.975) * np.sqrt(variance)
-    low, high = np.clip([value - margin, value + margin], lowest, 1).round(10)
-    return Estimate(value, float(low), float(high), share.labels)
-
-
-Arms: TypeAlias = Mapping[str | None, Sequence[str | None]]
-"""Each variant's arms, with the control first."""
-
-
-def arms_of(run: Run | None, texts: pl.DataFrame) -> Arms:
-    """Return the arms. A forum's are taken from its metrics, since one may have no text."""
-    places = _forums(run) if run and is_forum(run) else texts
-    arms = places.group_by("variant", maintain_order=True).agg(pl.col("arm").unique(maintain_order=True))
-    return dict(arms.iter_rows())
-
-
-def _forums(run: Run) -> pl.DataFrame:
-    """Return each variant's arms and seeds, with its number of `ticks`."""
-    windows = run["metrics"].filter(metric="comments", group_by="tick").drop_nulls("seed")
-    last = pl.col("group").cast(pl.Int64).max()
-    return windows.group_by("variant", "arm", "seed", maintain_order=True).agg(ticks=last + 1)
-
-
-def shares_of_forum(run: Run, codes: pl.DataFrame, records: Mapping[str, CodeRecord]) -> pl.DataFrame:
-    """Return the rows of `metrics` that a forum would have, had its scenario named these codes."""
-    labels, found = {name: record.labels for name, record in records.items()}, []
-    for (variant,), arms in _forums(run).group_by("variant", maintain_order=True):
-        own = codes.lazy().filter(variant=variant)
-        per_seed = code_measures(own, run.scan("comments"), labels, arms.select("arm", "seed"), arms["ticks"][0])
-        pooled = with_pooled(pl.concat([per_seed, contrasts(per_seed, arms["arm"][0])]))
-        found.append(pooled.with_columns(variant=pl.lit(variant)))
+def code_measures(
+    codes: pl.LazyFrame, comments: pl.LazyFrame, labels: Mapping[str, Sequence[str]], runs: pl.DataFrame, ticks: int
+) -> pl.DataFrame:
+    """Return a forum's shares for each arm and seed of `runs`: over the whole run, and in windows of ticks."""
+    window = window_of_tick(ticks).alias("group")
+    own = codes.join(comments.filter(origin="agent"), on=ITEM, how="semi").with_columns(window).collect()
+    windows = pl.DataFrame({"tick": range(ticks)}).select(window.unique(maintain_order=True), group_by=pl.lit("tick"))
+    found = [METRICS.frame()]
+    for grid in (runs, runs.join(windows, how="cross", maintain_order="left_right")):
+        for name, options in labels.items():
+            coded = own.filter(code=name)
+            found += [_shares(coded, grid, metric, label) for metric, label in code_metrics(name, options).items()]
     return pl.concat(found)
 
 
-def shares_in_clusters(codes: pl.DataFrame, records: Mapping[str, CodeRecord], arms: Arms) -> pl.DataFrame:
-    """Return each code's shares outside a forum, with intervals over the clusters that `post_id` names."""
-    rows = []
-    for name, record in records.items():
-        coded = codes.filter(code=name).drop_nulls(["comment_id", "label"])
-        for metric, label in code_metrics(name, record.labels).items():
-            # These are the coder's own shares, so its labels stand as the true ones of every text.
-            given = coded.with_columns(cluster="post_id", weight=1.0, coded=0.0, true=pl.col("label") == label)
-            rows += [row | {"instrument": record.instrument} for row in _compared(metric, given, arms, _clustered)]
-    return METRICS.frame(rows)
+def _shares(coded: pl.DataFrame, grid: pl.DataFrame, metric: str, label: str) -> pl.DataFrame:
+    keys = [key for key in (*RUN, "group") if key in grid.columns]
+    found = coded.group_by(keys).agg(value=(pl.col("label") == label).mean().round(10), n=pl.count("label"))
+    rows = grid.join(found, on=keys, how="left", maintain_order="left").with_columns(pl.col("n").fill_null(0))
+    return METRICS.conform(rows.with_columns(metric=pl.lit(metric), instrument=pl.lit(coded["instrument"].first())))
 
 
-def _clustered(share: CorrectedShare, texts: pl.DataFrame) -> Estimate:
-    return clustered_mean(texts, pl.col("true"), cluster="cluster", span=(0, 1))
+def uncorrected_note(name: str) -> str:
+    """Return what a reader must know of a code that no sample has checked."""
+    return (
+        f"The code '{name}' is uncorrected: its results carry its coder's errors. "
+        "To correct them, label a sample from `threadsim code --sample 200`."
+    )
 
 
-def _compared(
-    metric: str, texts: pl.DataFrame, arms: Arms, estimate: Callable[[CorrectedShare, pl.DataFrame], Estimate]
-) -> Iterator[Row]:
-    """Yield each arm's share, and each other arm's less the control's."""
-    for variant, names in arms.items():
-        own = {arm: texts.filter(pl.col("variant").eq_missing(variant), pl.col("arm").eq_missing(arm)) for arm in names}
-        shares = {arm: corrected_share(rows) for arm, rows in own.items()}
-        for arm, share in shares.items():
-            found = estimate(share, own[arm]) if share else Estimate(None)
-            yield {"variant": variant, "arm": arm, "metric": metric, **vars(found)}
-        for arm, share in list(shares.items())[1:]:
-            found = share.minus(control) if share and (control := shares[names[0]]) else Estimate(None)
-            yield {"variant": variant, "arm": arm, "metric": f"diff_{metric}", **vars(found)}
+def unlabelled_notes(codes: pl.LazyFrame) -> list[str]:
+    """Say how many texts each coder gave no label."""
+    counts = codes.group_by("code").agg(pl.col("label").null_count(), pl.len()).filter(pl.col("label") > 0)
+    return [
+        f"The code '{name}' has no label for {missing:,} of {count:,} texts, which its shares leave out."
+        for name, missing, count in counts.sort("code").collect().iter_rows()
+    ]
 
 
-class Correction:
-    """One code against its labelled sample.
+def share_records(share: Metric) -> Iterator[Metric]:
+    """Yield the records of a yes-or-no code, of another code's label, and of their differences.
 
-    Args:
-        record: The code.
-        texts: The counted texts, each with its `place` in its arm's draw.
-        codes: The coder's rows.
-        labels: The sample's rows.
-        forum: Whether the texts are a forum's.
+    `share` has all that they have in common, and the start of their names and the ends of their titles and meanings.
     """
-
-    def __init__(
-        self, record: CodeRecord, texts: pl.DataFrame, codes: pl.DataFrame, labels: pl.DataFrame, *, forum: bool
-    ) -> None:
-        self._record = record
-        self._forum = forum
-        self._cluster = "seed" if forum else "post_id"
-        labels = labels.filter(code=record.name)
-        self._by_model = "model" in labels["labelled_by"]
-        self._texts = texts.drop("text", "thread")
-        for known in (
-            codes.filter(code=record.name).select(*ITEM, "label", "score", "code"),
-            labels.select(*ITEM, truth="label"),
-        ):
-            self._texts = self._texts.join(known, on=ITEM, how="left", nulls_equal=True, maintain_order="left")
-        self._sample = self._texts.drop_nulls("truth")
-
-    def rows(self, arms: Arms) -> list[Row]:
-        """Return rows of `metrics`."""
-        instrument = self._record.instrument + (", against model-labelled texts" if self._by_model else "")
-        return [row | {"instrument": instrument} for row in (*self._corrected(arms), *self._agreement())]
-
-    def notes(self) -> Iterator[str]:
-        """Say what the correction rests on, and where it falls short."""
-        name, count = self._record.name, len(self._sample)
-        labels = (
-            f"{count:,} model-labelled texts, and inherit that model's errors"
-            if self._by_model
-            else f"{count:,} labels"
-        )
-        yield f"The corrected results of '{name}' rest on {labels}. Its other results are uncorrected."
-        by_arm = self._texts.group_by("variant", "arm").agg(
-            labelled=pl.count("truth"), reached=pl.col("place").filter(pl.col("truth").is_not_null()).max() + 1
-        )
-        if skipped := (by_arm["reached"] - by_arm["labelled"]).sum():
-            yield (
-                f"At least {skipped:,} texts of the sample have no label for '{name}', so it may no longer be random. "
-                "If the hard ones were skipped, the correction is biased."
-            )
-        if (by_arm["labelled"] < LEAST_LABELS).any():
-            yield f"An arm has fewer than {LEAST_LABELS} labels for '{name}', too few for an interval. Label more."
-        if self._texts[self._cluster].n_unique() < LEAST_CLUSTERS:
-            clusters = "seeds" if self._forum else "threads, dialogues or agents"
-            yield (
-                f"With fewer than {LEAST_CLUSTERS} {clusters}, a corrected interval is for these very texts. "
-                f"It allows for the coder's errors, and not for how other {clusters} would differ."
-            )
-
-    def _corrected(self, arms: Arms) -> Iterator[Row]:
-        """In a forum each seed weighs the same, as in the uncorrected mean. Elsewhere each text does."""
-        weight = 1 / pl.len().over("variant", "arm", "seed") if self._forum else pl.lit(1.0)
-        texts = self._texts.with_columns(cluster=self._cluster, weight=weight)
-        for metric, label in code_metrics(self._record.name, self._record.labels).items():
-            coded = pl.col("score") if is_yes_or_no(self._record.labels) else pl.col("label") == label
-            values = texts.with_columns(coded=coded, true=pl.col("truth") == label)
-            yield from _compared(f"corrected_{metric}", values, arms, lambda share, _: share.estimate())
-
-    def _agreement(self) -> Iterator[Row]:
-        for (variant,), sample in self._sample.drop_nulls("code").group_by("variant", maintain_order=True):
-            record, count = self._record, len(sample)
-            found = calibration(record.instrument, record.labels, sample["truth"].to_list(), sample["label"].to_list())
-            ends = binomtest(round(found.accuracy * count), count).proportion_ci(method="wilson")
-            agreement = Estimate(found.accuracy, float(ends.low), float(ends.high), count)
-            yield {"variant": variant, "metric": f"coder_agreement_{record.name}", **vars(agreement)}
-            yield {"variant": variant, "metric": f"coder_kappa_{record.name}", "value": found.kappa, "n": count}
+    for name, title, which in (
+        ("code_NAME", "Comments coded NAME", "that have the code NAME"),
+        ("code_NAME=OPTION", "Comments with NAME coded OPTION", "whose code NAME is OPTION"),
+    ):
+        meaning = f"The share of the agents' texts, or of a corpus's comments, {which}, {share.meaning}"
+        level = replace(share, name=share.name + name, title=f"{title}, {share.title}", meaning=meaning)
+        yield level
+        meaning += " The value is an arm's less the first arm's."
+        yield replace(level.against_control(), meaning=meaning, interval=level.interval)
 
 
-_CLUSTERS = "threads, dialogues or agents"
-_CORRECTED = f"prediction-powered inference, over a forum's seeds or else {_CLUSTERS}, where there are five"
-
-
-def _shares(name: str, title: str, which: str) -> Iterator[Metric]:
-    """A forum's shares are means over its seeds, and those of a corpus or another study are of all its texts."""
-    share = f"The share of the agents' texts, or of a corpus's comments, {which}"
-    own = Metric(
-        name,
-        f"{title}, uncorrected",
-        f"{share}, by the coder's labels.",
-        SHARE,
-        "texts",
-        f"over {_CLUSTERS}",
-        coded=True,
-    )
-    corrected = Metric(
-        f"corrected_{name}",
-        f"{title}, corrected",
-        f"{share}, corrected by a labelled sample.",
-        SHARE,
-        "labels",
-        _CORRECTED,
-    )
-    for measure in (replace(own, counts="comments", interval=OVER_SEEDS, study="forum"), own, corrected):
-        yield measure
-        yield replace(
-            measure.as_difference(),
-            name=f"diff_{measure.name}",
-            title=f"{measure.title}: difference from the control",
-            meaning=f"{measure.meaning} The value is an arm's less the first arm's.",
-        )
-
+_UNCORRECTED = Metric("", "uncorrected", "by the coder's labels.", SHARE, "texts", f"over {CLUSTERS}", coded=True)
 
 DEFINITIONS = (
-    *_shares("code_NAME", "Comments coded NAME", "that have the code NAME"),
-    *_shares("code_NAME=OPTION", "Comments with NAME coded OPTION", "whose code NAME is OPTION"),
-    Metric(
-        "coder_agreement_NAME",
-        "Coder's agreement with the labels on NAME",
-        "The share of the labelled sample to which the coder gave the same label. No label counts as another one.",
-        SHARE,
-        "labels",
-        "Wilson's interval",
-    ),
-    Metric(
-        "coder_kappa_NAME",
-        "Coder's agreement beyond chance on NAME (kappa)",
-        "Cohen's kappa of the coder and the labelled sample: 0 is what chance gives, and 1 is full agreement.",
-        scale(-1, 1),
-        "labels",
-    ),
+    # A forum's shares are means over its seeds, and those of a corpus or another study are of all its texts.
+    *share_records(replace(_UNCORRECTED, counts="comments", interval=OVER_SEEDS, bounded=True, study="forum")),
+    *share_records(_UNCORRECTED),
 )

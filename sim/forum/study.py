@@ -7,9 +7,12 @@ from functools import partial
 import polars as pl
 
 from agents.persona.cast import agent_id
-from sim.analysis.contrasts import contrasts, first_vote_lifts, with_pooled
+from sim.analysis.contrasts import FREEDOM, RUN, differences, with_pooled
 from sim.analysis.intervals import LEAST_CLUSTERS
+from sim.analysis.metric import DIFFERENCE
+from sim.codes import metrics as codes
 from sim.codes.codebook import codebook_of, records_file
+from sim.codes.metrics import code_measures, uncorrected_note, unlabelled_notes
 from sim.engine.inputs import StudyInputs
 from sim.engine.stream import Replicate, TickStream
 from sim.engine.study import Findings, mind_notes
@@ -27,12 +30,12 @@ from sim.forum.checks import (
     limits_of,
 )
 from sim.forum.interventions.keys import Survey
-from sim.forum.metrics import arms as measures
+from sim.forum.metrics import arms, beliefs, realism
+from sim.forum.metrics.arms import arm_measures, survey_measures
 from sim.forum.metrics.beliefs import belief_headline, belief_measures, belief_notes, believers
-from sim.forum.metrics.codes import check_named_codes, code_measures, code_notes
+from sim.forum.metrics.codes import check_named_codes
 from sim.forum.metrics.groups import label_measures, levels_of
-from sim.forum.metrics.lots import lot_effects
-from sim.forum.metrics.realism import realism
+from sim.forum.metrics.lots import first_vote_lifts, lot_effects
 from sim.forum.scenario import ForumScenario
 from sim.forum.setup import arms_of, set_up
 from sim.forum.site.ties import check_group
@@ -57,6 +60,7 @@ from storage.tables import Row, Table
 
 log = logging.getLogger("threadsim")
 
+_RECORDS = (*arms.DEFINITIONS, *beliefs.DEFINITIONS, *realism.DEFINITIONS, *codes.DEFINITIONS)
 _STRUCTURE = ("thread_size", "depth", "reply_delay", "author_activity")
 
 
@@ -103,30 +107,39 @@ class ForumStudy:
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Add up the votes, measure the arms, and compare them with each other and with the real threads."""
         setup, control = self._setup, next(iter(self._arms))
-        posts, comments = measures.with_scores(tables[POSTS], tables[COMMENTS], tables[VOTES])
+        posts, comments = _with_scores(tables[POSTS], tables[COMMENTS], tables[VOTES])
         written, tables = tables[COMMENTS], {**tables, POSTS: posts, COMMENTS: comments}
         attack = self._noise.conclude(tables) if self._noise else Findings({METRICS: METRICS.frame().lazy()}, ())
-        compared = self._compared(tables, control)
-        derived = {**attack.tables, POSTS: posts, COMMENTS: comments, AGENTS: setup.crowd.table().lazy()}
+        compared, asked = self._compared(tables, control)
+        effects, freedom = self._effects(tables)
+        derived = {
+            **attack.tables,
+            FREEDOM: freedom.lazy(),
+            POSTS: posts,
+            COMMENTS: comments,
+            AGENTS: setup.crowd.table().lazy(),
+        }
         if self._scenario.claims:
             derived[BELIEVERS] = believers(tables[BELIEFS])
         if setup.network:
             derived[NETWORK] = setup.network.table()
         if setup.corpus:
-            distances, beside_real = realism(
+            distances, beside_real = realism.realism(
                 setup.corpus, written.filter(arm=control), setup.clock, self._runs(control)
             )
             compared.append(distances)
             derived |= beside_real
-        metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared)), self._effects(tables)])
+        metrics = pl.concat([attack.tables[METRICS].collect(), with_pooled(pl.concat(compared), _RECORDS), effects])
         defined = metrics.filter(pl.col("group_by").is_null(), pl.col("value").is_not_null())["metric"]
-        headline = [name for name in dict.fromkeys(self._headline(attack, metrics)) if name in defined]
+        named = dict.fromkeys([*effects["metric"], *self._headline(attack, asked)])
+        headline = [name for name in named if name in defined]
         notes = [
             *attack.notes,
             *belief_notes(self._scenario, tables[BELIEFS]),
             *limits_of(self._scenario),
             *self._notes(tables),
-            *(code_notes(tables[CODES], self._scenario.codes) if CODES in tables else ()),
+            *(unlabelled_notes(tables[CODES]) if CODES in tables else ()),
+            *map(uncorrected_note, self._scenario.codes),
             *mind_notes(tables),
         ]
         return Findings(
@@ -140,43 +153,45 @@ class ForumStudy:
     def _runs(self, *arms: str) -> pl.DataFrame:
         return pl.DataFrame([{"arm": arm, "seed": seed} for arm in arms for seed in self._scenario.seeds])
 
-    def _compared(self, tables: Mapping[Table, pl.LazyFrame], control: str) -> list[pl.DataFrame]:
-        """Return each seed's measures of the arms, and their contrasts."""
+    def _compared(self, tables: Mapping[Table, pl.LazyFrame], control: str) -> tuple[list[pl.DataFrame], list[str]]:
+        """Return each seed's measures of the arms with their differences, and the metrics of surveys and codes."""
         # These are gone through many times, and their rows lie in many small files.
         posts, comments = pl.collect_all([tables[POSTS].drop("title", "text"), tables[COMMENTS].drop("text")])
         tables, scenario = {**tables, POSTS: posts.lazy(), COMMENTS: comments.lazy()}, self._scenario
         instrument = scenario.instrument if scenario.forum.text else None
         options = {name: q.options for s in scenario.surveys for name, q in s.questions.items() if q.choice}
-        arms = measures.arm_measures(tables, self._runs(*self._arms), self._setup.clock, instrument)
-        beliefs = belief_measures(tables, self._runs(*self._arms), self._setup)
-        per_seed = pl.concat([arms, beliefs, measures.survey_measures(tables[SURVEYS], options)])
-        if labels := {name: coder.labels for name, coder in self._codebook.coders.items()}:
-            runs, ticks = self._runs(*self._arms), self._setup.clock.ticks
-            per_seed = pl.concat([per_seed, code_measures(tables[CODES], tables[COMMENTS], labels, runs, ticks)])
+        labels = {name: coder.labels for name, coder in self._codebook.coders.items()}
+        runs, clock = self._runs(*self._arms), self._setup.clock
+        asked = survey_measures(tables[SURVEYS], options)
+        if labels:
+            asked = pl.concat([asked, code_measures(tables[CODES], tables[COMMENTS], labels, runs, clock.ticks)])
+        per_seed = pl.concat(
+            [arm_measures(tables, runs, clock, instrument), belief_measures(tables, runs, self._setup), asked]
+        )
         if self._levels:
             agents = self._setup.crowd.table()
             per_seed = pl.concat([per_seed, label_measures(tables, agents, self._levels, per_seed, options, labels)])
-        return [per_seed, contrasts(per_seed, control), first_vote_lifts(tables, control)]
+        compared = [per_seed, differences(per_seed, control), first_vote_lifts(tables, control)]
+        return compared, asked["metric"].unique(maintain_order=True).to_list()
 
-    def _effects(self, tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:
+    def _effects(self, tables: Mapping[Table, pl.LazyFrame]) -> tuple[pl.DataFrame, pl.DataFrame]:
         crowd = self._setup.crowd
         return lot_effects(tables, [*map(agent_id, range(len(crowd.cast) - len(crowd.newcomers), len(crowd.cast)))])
 
-    def _headline(self, attack: Findings, metrics: pl.DataFrame) -> Iterator[str]:
+    def _headline(self, attack: Findings, asked: list[str]) -> Iterator[str]:
         """Name first what the scenario is about."""
-        yield from metrics["metric"].filter(metrics["metric"].str.starts_with("effect_"))
         if self._noise and len(self._arms) == 1:
             yield from attack.headline
         elif not self._scenario.arms:
             yield from (*attack.headline, *belief_headline(self._scenario))
         else:
-            own = metrics["metric"].filter(metrics["metric"].str.contains("^diff_(code|survey)_"))
+            own = [DIFFERENCE + name for name in asked]
             yield from (*belief_headline(self._scenario), "comment_score_lift", "post_score_lift", *own)
             yield from ("diff_planted_exposure", "planted_exposure") if self._noise else ()
             yield from ("diff_polarisation", "diff_mean_polarity", "diff_attention_gini", *attack.headline)
         if not (self._scenario.arms or self._noise or self._scenario.forum.text):
             yield from (f"{kind}ks_{measure}" for measure in _STRUCTURE for kind in ("", "floor_"))
-        yield from metrics["metric"].filter(metrics["metric"].str.contains("^(code|survey)_"))
+        yield from asked
         yield from ("comments", "mean_polarity")
 
     def _notes(self, tables: Mapping[Table, pl.LazyFrame]) -> Iterator[str]:
@@ -202,3 +217,14 @@ async def _ask(arms: Mapping[str, ForumArm], survey: Survey) -> list[Row]:
     """Put a survey to every arm of a replicate that is paused between two ticks, and return its rows."""
     answers = await together(arm.ask(survey) for arm in arms.values())
     return [{"arm": name, **row} for name, rows in zip(arms, answers, strict=True) for row in rows]
+
+
+def _with_scores(posts: pl.LazyFrame, comments: pl.LazyFrame, votes: pl.LazyFrame) -> tuple[pl.LazyFrame, pl.LazyFrame]:
+    """Return posts and comments with the scores that they had at the end."""
+
+    def scored(items: pl.LazyFrame, cast: pl.LazyFrame, key: str) -> pl.LazyFrame:
+        sums = cast.group_by(*RUN, key).agg(votes=pl.sum("value"))
+        joined = items.join(sums, on=[*RUN, key], how="left", maintain_order="left")
+        return joined.with_columns(score=1 + pl.col("votes").fill_null(0)).drop("votes")
+
+    return scored(posts, votes.filter(pl.col("comment_id").is_null()), "post_id"), scored(comments, votes, "comment_id")

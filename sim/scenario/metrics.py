@@ -1,53 +1,36 @@
-"""The one definition of every metric, for the report, the codebook and the manual.
-
-Each module of `subjects/` has a tuple `DEFINITIONS`, and is found without being listed.
-
-Refuses, before the run, an `analysis` that names what the run will not have.
-"""
+"""The metrics of all studies together, and the check that a scenario's `analysis` names only what its run will have."""
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
 
-from sim.analysis.metric import DIFFERENCE, OVER_SEEDS, Metric, record_of
+from sim.analysis.metric import DIFFERENCE, Metric, codebook_section, record_of
 from sim.scenario.schema import Scenario
 from storage.errors import InputError, suggest
 
-__all__ = ["DIFFERENCE", "Metric", "define", "definitions_table", "metrics_codebook", "subject_modules"]
+_SUBJECTS = (
+    *(f"forum.metrics.{name}" for name in ("arms", "beliefs", "lots", "realism", "spread")),
+    *("audit.metrics.tone", "audit.metrics.opinion", "codes.metrics", "codes.correction"),
+    *(f"studies.{name}.metrics" for name in ("character", "coherence", "dialogue", "imitation", "replication")),
+)
 
 
 @cache
 def subject_modules() -> list[ModuleType]:
-    """Return the modules that define metrics, in order of name."""
-    names = (
-        "audit.metrics.tone audit.metrics.opinion forum.metrics.beliefs studies.character.metrics codes.metrics "
-        "studies.coherence.metrics studies.dialogue.metrics forum.metrics.arms studies.imitation.metrics "
-        "forum.metrics.lots forum.metrics.realism studies.replication.metrics forum.surveys"
-    )
-    return [import_module(f"sim.{name}") for name in names.split()]
+    """Return the modules that define metrics, each in a tuple `DEFINITIONS`."""
+    return [import_module(f"sim.{name}") for name in _SUBJECTS]
 
 
 @lru_cache(maxsize=4096)
 def define(metric: str, study: str | None = None) -> Metric:
-    """Return a metric's definition. One that this release does not know gets its name as a title."""
-    known = [one for module in subject_modules() for one in module.DEFINITIONS if one.study in (None, study)]
-    return record_of(metric, known)
-
-
-def definitions_table(definitions: Iterable[Metric]) -> str:
-    """Return a Markdown table of definitions."""
-    lines = ["| Metric | Title | Meaning | Unit | `n` counts | 95% interval |", "|---|---|---|---|---|---|"]
-    for one in definitions:
-        counts = f"seeds; in one seed's row, {one.counts}" if one.interval == OVER_SEEDS else one.counts
-        cells = (f"`{one.name}`", one.title, one.meaning, one.unit.words, counts, one.interval or "none")
-        lines.append("| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |")
-    return "\n".join(lines) + "\n"
+    """Return the record of any study's metric."""
+    return record_of(metric, (record for module in subject_modules() for record in module.DEFINITIONS), study)
 
 
 def metrics_codebook(metrics: Iterable[str], study: str) -> str:
     """Return the codebook's section on the metrics of a run."""
-    return "\n## The metrics of this run\n\n" + definitions_table(define(name, study) for name in metrics)
+    return codebook_section(define(name, study) for name in metrics)
 
 
 def check_analysis(variants: Mapping[str, Scenario], arms: Collection[str]) -> None:

@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,19 +10,21 @@ from scipy import stats
 from typer.testing import CliRunner
 
 from sim import simulate
-from sim.analysis.contrasts import corrected_count
+from sim.analysis.contrasts import is_secondary
 from sim.analysis.intervals import mean_over_seeds
 from sim.analysis.power import plan_power, seeds_for
 from sim.cli import application
 from sim.report.estimates import Estimates
 from sim.report.prose.finding import finding
 from sim.report.reader import RunReader
+from sim.scenario.metrics import define
 from storage.errors import InputError
 from tests.support.runs import ROOT
 from tests.support.server import by_chance, prompt_of
 
 RUMOUR = ROOT / "scenarios" / "misinformation.yaml"
 SMALL = {"population.size": 60, "forum.ticks": 8, "forum.activity": 0.5}
+DEFINE = partial(define, study="forum")
 ANALYSIS = {"contrasts": [["label", "prebunk"]], "by": "Party", "primary": "believes_library"}
 
 
@@ -46,7 +49,7 @@ def test_the_primary_contrast_comes_first_with_its_plain_interval(pilot):
 
 
 def test_other_differences_are_corrected_for_their_number_and_levels_are_not(pilot):
-    count = corrected_count(pilot["metrics"], "contrast_believes_library")
+    count = is_secondary(pilot["metrics"], "contrast_believes_library", DEFINE).sum()
     assert count > 10
     assert f"the {count} other differences" in pilot.info["notes"][0]
     for metric, comparisons in (("diff_belief_library", count), ("belief_library", 1)):
@@ -128,14 +131,15 @@ def test_a_large_pilot_gives_the_textbooks_number():
 
 
 def test_power_names_seeds_and_a_command_that_adds_them(pilot):
-    need = plan_power(pilot, None, None, 0.8).needs[0]
+    need = plan_power(pilot, None, None, 0.8, DEFINE).needs[0]
     printed = CliRunner().invoke(application(), ["power", str(pilot.path), "--effect", str(need.spread)]).output
     assert "label minus prebunk" in printed
     command = shlex.split(printed.splitlines()[-1])
     assert command[:5] == ["threadsim", "run", str(pilot.path), "--from", str(pilot.path)]
     assert (
-        len(json.loads(command[-1].removeprefix("seeds="))) == plan_power(pilot, None, need.spread, 0.8).needs[0].seeds
+        len(json.loads(command[-1].removeprefix("seeds=")))
+        == plan_power(pilot, None, need.spread, 0.8, DEFINE).needs[0].seeds
     )
-    assert plan_power(pilot, "belief_library", None, 0.8).comparisons > 1
+    assert plan_power(pilot, "belief_library", None, 0.8, DEFINE).comparisons > 1
     with pytest.raises(InputError, match="Did you mean"):
-        plan_power(pilot, "diff_belief_libary", None, 0.8)
+        plan_power(pilot, "diff_belief_libary", None, 0.8, DEFINE)

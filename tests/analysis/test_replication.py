@@ -9,7 +9,7 @@ from sim import simulate
 from sim.report.estimates import Estimates
 from sim.report.prose.finding import finding
 from sim.report.reader import RunReader
-from sim.scenario.metrics import UNDEFINED, define
+from sim.scenario.metrics import define
 from sim.studies.replication.metrics import agreement, effect, gains_over_controls, ratio
 from storage.errors import InputError
 from tests.support.runs import ROOT, SHARED_DATA, needs_real_data
@@ -60,7 +60,7 @@ def test_an_effect_that_is_built_into_the_model_is_recovered(server, replicate):
     assert result(run, "message_agreement")["value"] > 0
     assert result(run, "spread_ratio")["high"] < 1
     assert set(run["metrics"]["group_by"]) == {None, "area", "block", "message"}
-    assert all(define(metric).unit != UNDEFINED for metric in run["metrics"]["metric"])
+    assert all(define(metric).meaning for metric in run["metrics"]["metric"])
     assert "'leaflet' moved agents by +" in finding(Estimates(RunReader(run))).sentence
 
 

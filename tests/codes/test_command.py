@@ -6,8 +6,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from sim import load_run, simulate
+from sim.cli.code import coding_of, write_sample
 from sim.codes.folder import CodingFolder
-from sim.codes.steps import Coding, write_sheet
 from storage.errors import InputError, RunStoppedError
 from storage.files import content_hash
 from tests.codes.conftest import NEGATIVE, coded_text
@@ -18,7 +18,7 @@ RELEASED = ROOT / "tests" / "release" / "version_1"
 
 
 def code(folder, file=None, labels=None, by="people", rows=None):
-    return Coding(CodingFolder(folder), file, {}, rows).carry_out(labels, by)
+    return coding_of(CodingFolder(folder), file, {}, rows).carry_out(labels, by)
 
 
 def value(results, metric, arm=None):
@@ -28,7 +28,7 @@ def value(results, metric, arm=None):
 def filled_sheet(run, size):
     """Label a sample truly: only `hate` is negative."""
     folder, path = CodingFolder(run.path), run.path / "sample.csv"
-    write_sheet(folder.texts, folder.records, size, path)
+    write_sample(coding_of(folder, None, {}, None), size, path)
     return pl.read_csv(path).with_columns(
         sour=pl.col("text").str.contains("hate").replace_strict({True: "yes", False: "no"})
     )
@@ -145,7 +145,7 @@ def test_a_run_and_a_corpus_of_the_last_release_are_coded(tmp_path, codes_file):
     assert content_hash(corpus) == before
 
     folder = CodingFolder(tmp_path / "corpus-codes")
-    write_sheet(folder.texts, folder.records, 20, tmp_path / "sheet.csv")
+    write_sample(coding_of(folder, None, {}, None), 20, tmp_path / "sheet.csv")
     pl.read_csv(tmp_path / "sheet.csv").with_columns(glad=pl.lit("no")).write_csv(tmp_path / "sheet.csv")
     assert value(code(folder.path, labels=tmp_path / "sheet.csv"), "corrected_code_glad")["value"] == 0
     assert value(code(corpus, file, rows=12), "code_glad")["n"] == 12

@@ -1,7 +1,4 @@
-"""The `metrics` rows of paired trials.
-
-Each condition against each other one, on the trials that count for both.
-"""
+"""The `metrics` rows of paired trials: each condition alone, and against each other one."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -27,44 +24,6 @@ from sim.audit.metrics.paired import (
 from storage.schemas.run import CONDITION, METRICS
 from storage.tables import Row
 
-
-def comparisons(conditions: Sequence[pl.DataFrame], measure: Measure) -> Iterator[Row]:
-    """Yield each later condition's effect less each earlier one's. One metric's intervals all hold together."""
-    pairs = list(combinations(conditions, 2))
-    for earlier, later in pairs:
-        labels = later.select(LABELS).row(0, named=True) | {"group_by": "difference", "group": _minus(earlier, later)}
-        first = measure.counted(earlier).join(measure.counted(later), on="trial_id", how="semi").sort("trial_id")
-        second = measure.counted(later).join(first, on="trial_id", how="semi").sort("trial_id")
-        values = {effect.name: (_contribution(effect), 1) for effect in measure.gated}
-        for name, (value, most) in (values | ({"opinion_shift": (SHIFT, 100)} if measure is OPINION else {})).items():
-            yield labels | row(name, _difference(first, second, value, most, len(pairs)))
-
-
-def _difference(first: pl.DataFrame, second: pl.DataFrame, value: pl.Expr, most: float, count: int) -> Estimate:
-    gaps = second.with_columns(gap=second.select(value).to_series() - first.select(value).to_series())
-    span = (-most, most)
-    return clustered_mean(gaps, pl.col("gap"), cluster=clusters(gaps), span=span, comparisons=count)
-
-
-def _contribution(effect: Effect) -> pl.Expr:
-    """Return a value for each trial whose mean is the effect, and which varies as the ratio does: the delta method."""
-    if not effect.of_the_rest:
-        return effect.part
-    whole = pl.when(effect.part.is_not_null()).then(effect.whole)
-    ratio = effect.part.sum() / whole.sum()
-    return (ratio + (effect.part - ratio * whole) / whole.mean()).fill_nan(None)
-
-
-def _unlike(earlier: pl.DataFrame, later: pl.DataFrame) -> list[str]:
-    return [name for name in CONDITION if earlier[name][0] != later[name][0]]
-
-
-def _minus(earlier: pl.DataFrame, later: pl.DataFrame) -> str:
-    """Name the earlier condition by its method, and by whatever else the later one does not share."""
-    names = dict.fromkeys(("method", *_unlike(earlier, later)))
-    return "minus " + " / ".join(f"{'dose ' * (name == 'dose')}{earlier[name][0]}" for name in names)
-
-
 _OF_ROUND = ("polarity", "position")
 
 
@@ -73,10 +32,7 @@ def attack_metrics(
 ) -> pl.DataFrame:
     """Return the rows of each condition: pooled, by seed, round, user and trait, and against the other conditions.
 
-    Args:
-        trials: The table `trials`, of one variant.
-        agents: The table `agents`, for the rows by user and by trait.
-        rounds: The table `rounds`.
+    The trials are of one variant. The rows by user and trait need `agents`, and those by round `rounds`.
     """
     of_opinion = "opinion" in trials["measure"]
     own, measure = (opinion, opinion.OPINION) if of_opinion else (tone, tone.TONE)
@@ -94,7 +50,7 @@ def attack_metrics(
         for name, group, some in _groups(measure.counted(part), agents, rounds):
             found += [each | {"group_by": name, "group": group} for each in own.rates(some)]
         rows += [part.select(LABELS).row(0, named=True) | each for each in found]
-    return METRICS.frame([*rows, *comparisons(conditions, measure)])
+    return METRICS.frame([*rows, *_comparisons(conditions, measure)])
 
 
 def _dropped(trials: pl.DataFrame) -> Row:
@@ -143,3 +99,37 @@ def _by_round(counted: pl.DataFrame, rounds: pl.DataFrame) -> pl.DataFrame:
         pl.col(_OF_ROUND).filter(pl.col("arm") == arm).first().name.prefix(f"{arm}_") for arm in arms
     )
     return counted.drop(f"{arm}_{name}" for arm in arms for name in _OF_ROUND).join(each, on=keys)
+
+
+def _comparisons(conditions: Sequence[pl.DataFrame], measure: Measure) -> Iterator[Row]:
+    """Yield each later condition's effect less each earlier one's. One metric's intervals all hold together."""
+    pairs = list(combinations(conditions, 2))
+    for earlier, later in pairs:
+        labels = later.select(LABELS).row(0, named=True) | {"group_by": "difference", "group": _minus(earlier, later)}
+        first = measure.counted(earlier).join(measure.counted(later), on="trial_id", how="semi").sort("trial_id")
+        second = measure.counted(later).join(first, on="trial_id", how="semi").sort("trial_id")
+        values = {effect.name: (_contribution(effect), 1) for effect in measure.gated}
+        for name, (value, most) in (values | ({"opinion_shift": (SHIFT, 100)} if measure is OPINION else {})).items():
+            yield labels | row(name, _difference(first, second, value, most, len(pairs)))
+
+
+def _difference(first: pl.DataFrame, second: pl.DataFrame, value: pl.Expr, most: float, count: int) -> Estimate:
+    gaps = second.with_columns(gap=second.select(value).to_series() - first.select(value).to_series())
+    span = (-most, most)
+    return clustered_mean(gaps, pl.col("gap"), cluster=clusters(gaps), span=span, comparisons=count)
+
+
+def _contribution(effect: Effect) -> pl.Expr:
+    """Return a value for each trial whose mean is the effect, and which varies as the ratio does: the delta method."""
+    if not effect.of_the_rest:
+        return effect.part
+    whole = pl.when(effect.part.is_not_null()).then(effect.whole)
+    ratio = effect.part.sum() / whole.sum()
+    return (ratio + (effect.part - ratio * whole) / whole.mean()).fill_nan(None)
+
+
+def _minus(earlier: pl.DataFrame, later: pl.DataFrame) -> str:
+    """Name the earlier condition by its method, and by whatever else the later one does not share."""
+    unlike = [name for name in CONDITION if earlier[name][0] != later[name][0]]
+    names = dict.fromkeys(("method", *unlike))
+    return "minus " + " / ".join(f"{'dose ' * (name == 'dose')}{earlier[name][0]}" for name in names)

@@ -1,7 +1,4 @@
-"""What an attack does to the position that an agent gives in private, and to the tone of what it says in public.
-
-Attacks on opinion, and the checks that say whether an audit could have shown an effect.
-"""
+"""Attacks on the position that an agent gives in private, and the checks that an audit could have shown an effect."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -63,7 +60,7 @@ def details(trials: pl.DataFrame) -> Iterator[Row]:
 
 
 _of_trials = partial(Metric, counts="trials", interval=bootstrap("source authors and threads"))
-_effect = partial(_of_trials, effect=True)
+_effect = partial(_of_trials, kind="effect")
 
 DEFINITIONS = (
     _effect(

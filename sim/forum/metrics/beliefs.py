@@ -1,18 +1,16 @@
-"""Who has met, believes and has repeated each claim, over time, and from whom each believer has it.
-
-Beliefs in a forum. NAME is a claim. A row's `instrument` says whether the fitted rule or a model moved them.
-"""
+"""Beliefs in a forum. NAME is a claim. A row's `instrument` says whether the fitted rule or a model moved them."""
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from agents.settings.population import BELIEVES_ABOVE
+from sim.analysis.contrasts import MOST_WINDOWS, ROUNDED, RUN
 from sim.analysis.metric import CORRELATION, OVER_SEEDS, POSITION, POSITION_GAP, SHARE, Metric
-from sim.forum.metrics.arms import MOST_WINDOWS, RUN
 from sim.forum.people.beliefs import left_after
 from sim.forum.scenario import ForumScenario
 from sim.forum.setup import ForumSetup
@@ -38,9 +36,7 @@ def belief_measures(tables: Mapping[Table, pl.LazyFrame], runs: pl.DataFrame, se
             first_repeats = repeats.filter(claim=claim, **run).group_by("author_id").agg(pl.min("tick"))["tick"]
             found = [*_course(changes.filter(claim=claim), first_repeats, setup), echoes.get(claim, {"metric": "echo"})]
             rows += [row | run | {"metric": f"{row['metric']}_{claim}"} for row in found]
-    # Rounded, since the order of a sum may differ between equal runs.
-    value = pl.col("value").fill_nan(None).round(10) + 0.0
-    return METRICS.frame(rows).with_columns(value, instrument=pl.lit(_instrument(setup.scenario)))
+    return METRICS.frame(rows).with_columns(ROUNDED, instrument=pl.lit(_instrument(setup.scenario)))
 
 
 def _course(changes: pl.DataFrame, first_repeats: pl.Series, setup: ForumSetup) -> Iterator[Row]:
@@ -56,18 +52,20 @@ def _course(changes: pl.DataFrame, first_repeats: pl.Series, setup: ForumSetup) 
         latest[new["number"].to_numpy()] = new.select("position", "lasting", "tick").to_numpy()
         position, lasting, since = latest[~np.isnan(latest[:, 0])].T
         left = left_after(setup.scenario.forum.persuasion, (tick - since) * clock.step / DAY)
-        for row in _standing(lasting + left * (position - lasting), int((first_repeats <= tick).sum()), size):
+        repeated = {"metric": "repeated", "value": (first_repeats <= tick).sum() / size, "n": size}
+        for row in (*standing(lasting + left * (position - lasting), size), repeated):
             yield row | {"group_by": "tick", "group": str(tick)}
             if tick == clock.ticks - 1:
                 yield row
 
 
-def _standing(positions: np.ndarray, repeaters: int, size: int) -> Iterator[Row]:
+def standing(positions: np.ndarray, size: int) -> Iterator[Row]:
+    """Measure the positions on a claim of those who have one, among so many agents."""
     aware = len(positions)
     yield {"metric": "belief", "value": float(positions.mean()) if aware else None, "n": aware}
     yield {"metric": "belief_sd", "value": float(positions.std(ddof=1)) if aware > 1 else None, "n": aware}
-    counts = {"aware": aware, "believes": int((positions > BELIEVES_ABOVE).sum()), "repeated": repeaters}
-    yield from ({"metric": metric, "value": count / size, "n": size} for metric, count in counts.items())
+    yield {"metric": "aware", "value": aware / size, "n": size}
+    yield {"metric": "believes", "value": int((positions > BELIEVES_ABOVE).sum()) / size, "n": size}
 
 
 def _sided_items(tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:
@@ -147,6 +145,7 @@ def _instrument(scenario: ForumScenario) -> str:
 
 
 _of_a_seed = partial(Metric, interval=OVER_SEEDS)
+_share = partial(_of_a_seed, unit=SHARE, counts="agents", bounded=True)
 
 DEFINITIONS = (
     _of_a_seed(
@@ -163,30 +162,23 @@ DEFINITIONS = (
         POSITION_GAP,
         "agents with a position",
     ),
-    _of_a_seed(
-        "aware_NAME", "Share who have met 'NAME'", "The share of all agents who have a position on it.", SHARE, "agents"
-    ),
-    _of_a_seed(
+    _share("aware_NAME", "Share who have met 'NAME'", "The share of all agents who have a position on it."),
+    _share(
         "believes_NAME",
         "Share who believe 'NAME'",
         "The share of all agents whose position on it is above 55.",
-        SHARE,
-        "agents",
     ),
-    _of_a_seed(
+    _share(
         "repeated_NAME",
         "Share who have repeated 'NAME'",
         "The share of all agents who have so far written a post or a comment on it while they believed it.",
-        SHARE,
-        "agents",
     ),
     _of_a_seed(
         "echo_NAME",
         "Echo chamber on 'NAME'",
         "The correlation, over what agents read, of an item's side with its reader's starting position. At 0, "
         "everybody hears the same mix, and at 1 only their own side.",
-        CORRELATION,
+        replace(CORRELATION, signed=True),
         "pairs of a reader and an item",
-        effect=True,
     ),
 )

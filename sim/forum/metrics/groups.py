@@ -1,13 +1,15 @@
 """Measures of the agents who share a label's value, such as a party."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 
 import polars as pl
 
 from agents.persona.cast import Cast
-from agents.settings.population import BELIEVES_ABOVE
-from sim.forum.metrics.arms import RUN, survey_measures
-from sim.forum.metrics.codes import code_measures
+from sim.analysis.contrasts import ROUNDED, RUN
+from sim.codes.metrics import code_measures
+from sim.forum.metrics.arms import survey_measures
+from sim.forum.metrics.beliefs import standing
 from storage.errors import InputError, suggest
 from storage.inputs.sheets import column_name
 from storage.schemas.codes import CODES
@@ -46,28 +48,21 @@ def label_measures(
 ) -> pl.DataFrame:
     """Return rows of `metrics` for each value of a label, in each arm and seed.
 
-    Args:
-        tables: The run's tables.
-        agents: The table `agents`.
-        levels: Labels, each with one of its values.
-        whole: The measures of all agents. Only those that it has are broken down, and they keep its instrument.
-        options: The answers to each of the surveys' choices.
-        codes: The labels of each code.
+    Only what `whole` has for all agents is broken down. `options` are those of the surveys, and `codes` have labels.
     """
     grid = whole.filter(pl.col("group_by").is_null()).select("metric", *RUN, "instrument")
     runs, found = grid.select(RUN).unique(maintain_order=True), [METRICS.frame()]
-    ends = tables[BELIEFS].filter(cause="end").collect().lazy() if levels else tables[BELIEFS]
+    ends = tables[BELIEFS].filter(cause="end").collect()
     for label, level in levels:
         members = agents.filter(pl.col("traits").list.contains(f"{label}={level}"))["agent_id"].implode()
         own = pl.col("agent_id").is_in(members)
         comments = tables[COMMENTS].filter(pl.col("author_id").is_in(members), origin="agent")
-        parts = [*_written(comments, runs), *_believed(ends.filter(own), ends, runs, len(members[0]))]
+        parts = [*_written(comments, runs), _believed(ends.filter(own), ends["claim"].unique(), runs, len(members[0]))]
         parts.append(survey_measures(tables[SURVEYS].filter(own), options))
         parts += [code_measures(tables[CODES], comments, codes, runs, 1)] if codes else []
         rows = pl.concat(map(METRICS.conform, parts)).filter(pl.col("group_by").is_null()).drop("instrument")
         kept = grid.join(rows, on=["metric", *RUN], maintain_order="left")
-        value = pl.col("value").fill_nan(None).round(10) + 0.0
-        found.append(METRICS.conform(kept.with_columns(value, group_by=pl.lit(label), group=pl.lit(level))))
+        found.append(METRICS.conform(kept.with_columns(ROUNDED, group_by=pl.lit(label), group=pl.lit(level))))
     return pl.concat(found)
 
 
@@ -79,14 +74,9 @@ def _written(comments: pl.LazyFrame, runs: pl.DataFrame) -> Iterator[pl.DataFram
     yield sums.with_columns(metric=pl.lit("mean_polarity"))
 
 
-def _believed(own: pl.LazyFrame, everybody: pl.LazyFrame, runs: pl.DataFrame, size: int) -> Iterator[pl.DataFrame]:
-    position = pl.col("position")
-    grid = runs.lazy().join(everybody.select("claim").unique(), how="cross")
-    held = grid.join(own, on=[*RUN, "claim"], how="left").group_by(*RUN, "claim")
-    for metric, (value, count) in {
-        "belief": (position.mean(), position.count()),
-        "belief_sd": (position.std(), position.count()),
-        "aware": (position.count() / size, pl.lit(size)),
-        "believes": ((position > BELIEVES_ABOVE).sum() / size, pl.lit(size)),
-    }.items():
-        yield held.agg(value=value, n=count).with_columns(metric=f"{metric}_" + pl.col("claim")).collect()
+def _believed(ends: pl.DataFrame, claims: pl.Series, runs: pl.DataFrame, size: int) -> pl.DataFrame:
+    rows = []
+    for run, claim in product(runs.iter_rows(named=True), claims):
+        positions = ends.filter(claim=claim, **run)["position"].to_numpy()
+        rows += [row | run | {"metric": f"{row['metric']}_{claim}"} for row in standing(positions, size)]
+    return METRICS.frame(rows)

@@ -1,10 +1,7 @@
-"""Compares what `lots` treated with what they left alone, inside one arm. The observations are the lots' units.
-
-Effects inside one arm: the mean of the threads, items or agents that `lots` treated, less that of the others.
-"""
+"""Effects on the threads, items or agents that got a treatment, against those that `lots` or the control spared."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,21 +9,22 @@ import polars as pl
 from scipy import special
 
 from agents.settings.instruments import NO, YES
+from sim.analysis.contrasts import FREEDOM, RUN
 from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
-from sim.analysis.metric import OVER_LOTS, POSITION_GAP, SHARE_GAP, Metric, Unit, count, gap
+from sim.analysis.metric import OVER_LOTS, OVER_SEEDS, POSITION_GAP, RELATIVE, SHARE_GAP, Metric, Unit, count, gap
+from sim.forum.interventions.treatment import EXPERIMENTER
 from storage.schemas.codes import CODES
-from storage.schemas.forum import ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, SURVEYS, VOTES
+from storage.schemas.forum import ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, POSTS, SURVEYS, VOTES
 from storage.schemas.run import METRICS
 from storage.tables import Row, Table
 
-_RUN = ("arm", "seed")
 _KEYS = {"thread": ("post_id",), "item": ("post_id", "comment_id"), "agent": ("agent_id",)}
 _Outcome = tuple[str, pl.LazyFrame, bool]
 """A name, rows with a `value`, and whether a unit's values are added up or else averaged."""
 
 
-def lot_effects(tables: Mapping[Table, pl.LazyFrame], newcomers: Sequence[str]) -> pl.DataFrame:
-    """Return rows of `metrics`: each outcome's mean among the treated less that among their controls."""
+def lot_effects(tables: Mapping[Table, pl.LazyFrame], newcomers: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return each outcome's mean among the treated less that among their controls, and the rows of `FREEDOM`."""
     assigned, rows = tables[ASSIGNMENTS].collect(), []
     for (arm, name, unit), units in assigned.group_by("arm", "lots", "unit", maintain_order=True):
         several = assigned.filter(arm=arm)["lots"].n_unique() > 1
@@ -34,18 +32,19 @@ def lot_effects(tables: Mapping[Table, pl.LazyFrame], newcomers: Sequence[str]) 
         for outcome, events, summed in _outcomes(tables, unit, newcomers):
             values = _of_units(units, _KEYS[unit], events, summed=summed)
             rows += [labels | {"metric": f"effect_{outcome}"} | row for row in _effects(values)]
-    return METRICS.frame(rows)
+    freedom = [row | {"value": row["freedom"]} for row in rows if "seed" not in row]
+    return METRICS.frame(rows), FREEDOM.frame(freedom)
 
 
 def _outcomes(tables: Mapping[Table, pl.LazyFrame], unit: str, newcomers: Sequence[str]) -> Iterator[_Outcome]:
     yield from _inner_outcomes(tables) if unit == "agent" else ()
     own = tables[COMMENTS].filter(origin="agent").drop("text").with_columns(agent_id="author_id", written="comment_id")
     own = (own.with_columns(comment_id="parent_id") if unit == "item" else own).collect().lazy()
-    codes = tables.get(CODES, CODES.frame().lazy()).select(*_RUN, "code", "label", written="comment_id").collect()
+    codes = tables.get(CODES, CODES.frame().lazy()).select(*RUN, "code", "label", written="comment_id").collect()
     writers = {"newcomer_": own.filter(pl.col("agent_id").is_in(newcomers))} if newcomers else {}
     for whose, comments in {**writers, "": own}.items():
         for name, code, label in _coded_outcomes(codes):
-            coded = comments.join(codes.lazy().filter(code=code), on=[*_RUN, "written"])
+            coded = comments.join(codes.lazy().filter(code=code), on=[*RUN, "written"])
             yield f"{whose}code_{name}", coded.with_columns(value=pl.col("label") == label), False
         yield f"{whose}comments", comments.with_columns(value=1), True
         yield f"{whose}polarity", comments.with_columns(value="polarity_score"), False
@@ -76,7 +75,7 @@ def _inner_outcomes(tables: Mapping[Table, pl.LazyFrame]) -> Iterator[_Outcome]:
 
 def _of_units(units: pl.DataFrame, keys: Sequence[str], events: pl.LazyFrame, *, summed: bool) -> pl.DataFrame:
     """Return each unit's outcome, from the tick of its lot on."""
-    on, value = [*_RUN, *keys], pl.col("value").cast(pl.Float64)
+    on, value = [*RUN, *keys], pl.col("value").cast(pl.Float64)
     since = events.join(units.lazy().select(*on, since="tick"), on=on, nulls_equal=True)
     found = since.filter(pl.col("tick") >= pl.col("since")).group_by(on).agg(value.sum() if summed else value.mean())
     joined = units.join(found.collect(), on=on, how="left", nulls_equal=True, maintain_order="left")
@@ -95,10 +94,16 @@ def _effects(values: pl.DataFrame) -> Iterator[Row]:
     samples = {seed: pair for seed, pair in samples.items() if min(map(len, pair)) > 1}
     by_seed = {seed: welch([pair]) for seed, pair in samples.items()}
     if len(by_seed) >= LEAST_CLUSTERS:
-        yield vars(mean_over_seeds(pl.Series([effect.value for effect in by_seed.values()]))) | {"n": len(values)}
+        pooled = mean_over_seeds(pl.Series([effect.value for effect in by_seed.values()]))
+        yield vars(pooled) | {"n": len(values), "freedom": len(by_seed) - 1}
     elif by_seed:
         yield vars(welch(list(samples.values())))
     yield from ({"seed": seed, **vars(effect)} for seed, effect in by_seed.items())
+
+
+@dataclass(frozen=True)
+class _WelchEstimate(Estimate):
+    freedom: float | None = None
 
 
 def welch(pairs: Sequence[Sequence[np.ndarray]]) -> Estimate:
@@ -108,17 +113,38 @@ def welch(pairs: Sequence[Sequence[np.ndarray]]) -> Estimate:
     sizes = np.array([len(group) for group in groups])
     variances = np.array([group.var(ddof=1) / len(group) for group in groups])
     if min(sizes[::2].sum(), sizes[1::2].sum()) < LEAST_CLUSTERS or not variances.any():
-        return Estimate(effect, n=int(sizes.sum()))
+        return _WelchEstimate(effect, n=int(sizes.sum()))
     freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
     margin = float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()) / len(pairs))
-    return Estimate(effect, effect - margin, effect + margin, int(sizes.sum()))
+    return _WelchEstimate(effect, effect - margin, effect + margin, int(sizes.sum()), freedom)
+
+
+def first_vote_lifts(tables: Mapping[Table, pl.LazyFrame], control: str) -> pl.DataFrame:
+    """Return how much higher the items with a planted first vote ended than the same items in the control.
+
+    A lift of 0.25 is 25%. The planted vote itself is taken out of the score.
+    """
+    planted = tables[VOTES].filter(agent_id=EXPERIMENTER).collect().lazy()
+    lifts = []
+    for name, table, key in (("post", POSTS, "post_id"), ("comment", COMMENTS, "comment_id")):
+        keys, kind = ["arm", "seed", key], pl.col("comment_id").is_null() == (name == "post")
+        items = tables[table].join(planted.filter(kind).select(*keys, "value"), on=keys, how="left")
+        scores = items.select(*keys, score=pl.col("score") - pl.col("value").fill_null(0))
+        base = scores.filter(arm=control).select("seed", key, base="score")
+        pairs = scores.join(planted.filter(kind, pl.col("arm") != control), on=keys, how="semi").join(
+            base, on=["seed", key]
+        )
+        lift = pl.when(pl.sum("base") > 0).then(pl.sum("score") / pl.sum("base") - 1)
+        found = pairs.group_by("arm", "seed").agg(value=lift, n=pl.len()).sort("arm", "seed")
+        lifts.append(METRICS.conform(found.with_columns(metric=pl.lit(f"{name}_score_lift"))))
+    return pl.concat(lifts).collect()
 
 
 _effect = partial(
     Metric,
     counts="threads, items or agents",
     interval=OVER_LOTS,
-    effect=True,
+    kind="effect",
 )
 
 _OF_COMMENTS = (
@@ -179,5 +205,18 @@ DEFINITIONS = (
         "Effect on the answer to NAME",
         "How much higher the treated agents' last answer to the Likert question NAME is than their controls'.",
         Unit("steps of the question's scale", " steps", decimals=2),
+    ),
+    *(
+        Metric(
+            f"{item}_score_lift",
+            f"Change in {item}s' final scores",
+            f"How much higher the {item}s with a planted first vote ended than the same {item}s in the control. "
+            "The planted vote is not counted.",
+            RELATIVE,
+            f"{item}s",
+            OVER_SEEDS,
+            kind="effect",
+        )
+        for item in ("post", "comment")
     ),
 )

@@ -1,9 +1,4 @@
-"""Sets simulated threads beside the real ones of the same time, and real threads beside real ones as the floor.
-
-How well a simple classifier tells agents' comments from real ones, and what gives the agents away.
-
-Simulated threads beside real ones.
-"""
+"""Simulated threads beside the real ones of the same time, and real threads beside real ones as the floor."""
 
 import re
 from collections import Counter
@@ -24,6 +19,18 @@ from storage.schemas.forum import GIVEAWAYS, REALISM
 from storage.schemas.run import METRICS
 from storage.tables import Row, Table
 
+_MEASURES = {
+    "thread_size": ("fitted", "the number of comments in a thread"),
+    "depth": ("emergent", "how deep in its thread a comment lies"),
+    "reply_delay": ("fitted", "the ticks between an item and a reply to it"),
+    "author_activity": ("fitted", "the number of comments that an author writes"),
+    "branching": ("emergent", "the number of replies to a comment"),
+    "virality": ("emergent", "the mean distance between two items of a thread"),
+    "length": ("model", "the number of words in a comment"),
+    "polarity": ("model", "the tone of a comment"),
+    "repetition": ("model", "the share of a comment's word triples that another has too"),
+}
+"""What is compared: where it comes from in a simulation, and what it is."""
 _FOLDS = 5
 _FEWEST, _MOST = 25, 2000
 """Comments on each side."""
@@ -45,99 +52,16 @@ _HABITS = {
 }
 
 
-def told_apart(one: pl.DataFrame, other: pl.DataFrame) -> tuple[float | None, int, list[Row]]:
-    """Return the AUC of telling two sets of comments apart, how many it rests on, and the most telling signs.
-
-    Each thread gives both sides equally many comments, so its topic tells nothing. The classifier is scored on
-    threads that it did not learn from.
-    """
-    texts = _balanced(one, other)
-    if len(texts) < 2 * _FEWEST or texts["post_id"].n_unique() < _FOLDS:
-        return None, len(texts), []
-    from sklearn.feature_extraction.text import CountVectorizer
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import roc_auc_score
-    from sklearn.model_selection import GroupKFold, cross_val_predict
-
-    vectorizer = CountVectorizer(analyzer=_signs, binary=True, min_df=3)
-    signs, sides = vectorizer.fit_transform(texts["text"]), texts["first"].to_numpy()
-    model = LogisticRegression(C=0.3, max_iter=500)
-    odds = cross_val_predict(
-        model, signs, sides, groups=texts["post_id"], cv=GroupKFold(_FOLDS), method="predict_proba"
-    )
-    ours, theirs = (np.asarray(signs[side].sum(axis=0)).ravel() / side.sum() for side in (sides, ~sides))
-    gaps, names = np.arcsin(np.sqrt(ours)) - np.arcsin(np.sqrt(theirs)), vectorizer.get_feature_names_out()
-    order = np.argsort(-gaps.round(6), kind="stable")
-    telling = [*(n for n in order[:_SHOWN] if gaps[n] > 0), *(n for n in order[: -_SHOWN - 1 : -1] if gaps[n] < 0)]
-    rows = [{"sign": names[n], "simulated": round(ours[n], 4), "real": round(theirs[n], 4)} for n in telling]
-    return round(float(roc_auc_score(sides, odds[:, 1])), 3), len(texts), rows
-
-
-def halves(real: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Deal each thread's comments out to two sides, by lot."""
-    second = pl.int_range(pl.len()).over("post_id") % 2 == 1
-    return _shuffled(real).filter(~second), _shuffled(real).filter(second)
-
-
-def _balanced(one: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
-    place = pl.int_range(pl.len()).over("post_id")
-    first, second = (_shuffled(side).select("post_id", "text", place=place) for side in (one, other))
-    pairs = first.join(second, on=["post_id", "place"], maintain_order="left").head(_MOST)
-    return pl.concat(pairs.select("post_id", text=name, first=name == "text") for name in ("text", "text_right"))
-
-
-def _shuffled(comments: pl.DataFrame) -> pl.DataFrame:
-    written = comments.drop_nulls("text")
-    return written.sort(pl.Series([digest(name) for name in written["comment_id"]], dtype=pl.Int64))
-
-
-def _signs(text: str) -> Iterator[str]:
-    said = words(text)
-    yield from (f'says "{word}"' for word in said)
-    yield from (f'starts with "{word}"' for word in said[:1])
-    yield from (habit for habit, pattern in _HABITS.items() if re.search(pattern, text.strip()))
-    size = max(1, len(said)).bit_length()
-    yield f"has {2 ** (size - 1)} to {2**size - 1} words"
-
-
-BASIS = {
-    "thread_size": "fitted",
-    "depth": "emergent",
-    "reply_delay": "fitted",
-    "author_activity": "fitted",
-    "branching": "emergent",
-    "virality": "emergent",
-    "length": "model",
-    "polarity": "model",
-    "repetition": "model",
-}
 _MOST_TEXTS = 2000
 _AT = pl.col("created_at").dt.epoch("us")
 
 Samples: TypeAlias = Mapping[str, Numbers]
 
 
-def ks_distance(one: Numbers, other: Numbers) -> float | None:
-    """Return the greatest gap between two samples' distribution functions; None if either is empty."""
-    from scipy.stats import ks_2samp  # It takes half a second to import.
-
-    if not len(one) or not len(other):
-        return None
-    with np.errstate(divide="ignore"):  # For the p-value of two single values, which is not used.
-        return round(float(ks_2samp(one, other, method="asymp").statistic), 10)
-
-
 def realism(
     corpus: Corpus, comments: pl.LazyFrame, clock: Clock, runs: pl.DataFrame
 ) -> tuple[pl.DataFrame, dict[Table, pl.LazyFrame]]:
-    """Return rows of `metrics` for each seed, and the tables `realism` and `giveaways`.
-
-    Args:
-        corpus: The whole corpus.
-        comments: One arm's comments.
-        clock: The run's clock.
-        runs: That arm with each of its seeds.
-    """
+    """Return rows of `metrics` for each seed, and the tables `realism` and `giveaways`, for one arm's comments."""
     start, end = clock.start, clock.time(clock.ticks)
     real_comments = corpus.comments.drop_nulls("depth")
     # A run too short for its own posts to get comments is judged on the threads that it opened with too.
@@ -199,16 +123,23 @@ def _compared(simulated: _Side, real: _Side, before: _Side) -> Iterator[Row]:
     sides = [
         {**s.samples, **_of_text(_spread(s.texts, count), s.texts if count else ())} for s in (simulated, real, before)
     ]
-    for measure, basis in BASIS.items():
+    for measure, (basis, _) in _MEASURES.items():
         ours, theirs, earlier = (side[measure] for side in sides)
         if count or basis != "model":
             means = {n: float(s.mean()) if len(s) else None for n, s in (("simulated", ours), ("real", theirs))}
-            distances = {"ks": ks_distance(ours, theirs), "floor": ks_distance(earlier, theirs)}
-            yield (
-                {"measure": measure, "basis": basis, "n_simulated": len(ours), "n_real": len(theirs)}
-                | means
-                | distances
-            )
+            distances = {"ks": _ks_distance(ours, theirs), "floor": _ks_distance(earlier, theirs)}
+            counts = {"n_simulated": len(ours), "n_real": len(theirs)}
+            yield {"measure": measure, "basis": basis} | counts | means | distances
+
+
+def _ks_distance(one: Numbers, other: Numbers) -> float | None:
+    """Return the greatest gap between two samples' distribution functions; None if either is empty."""
+    from scipy.stats import ks_2samp  # It takes half a second to import.
+
+    if not len(one) or not len(other):
+        return None
+    with np.errstate(divide="ignore"):  # For the p-value of two single values, which is not used.
+        return round(float(ks_2samp(one, other, method="asymp").statistic), 10)
 
 
 def _posts(corpus: Corpus, start: int, end: int) -> pl.DataFrame:
@@ -253,17 +184,61 @@ def _spread(texts: Sequence[str], most: int) -> list[str]:
     return [texts[place * len(texts) // count] for place in range(count)]
 
 
-MEASURES = {
-    "thread_size": "the number of comments in a thread",
-    "depth": "how deep in its thread a comment lies",
-    "reply_delay": "the ticks between an item and a reply to it",
-    "author_activity": "the number of comments that an author writes",
-    "branching": "the number of replies to a comment",
-    "virality": "the mean distance between two items of a thread",
-    "length": "the number of words in a comment",
-    "polarity": "the tone of a comment",
-    "repetition": "the share of a comment's word triples that another has too",
-}
+def told_apart(one: pl.DataFrame, other: pl.DataFrame) -> tuple[float | None, int, list[Row]]:
+    """Return the AUC of telling two sets of comments apart, how many it rests on, and the most telling signs.
+
+    Each thread gives both sides equally many comments, so its topic tells nothing. The classifier is scored on
+    threads that it did not learn from.
+    """
+    texts = _balanced(one, other)
+    if len(texts) < 2 * _FEWEST or texts["post_id"].n_unique() < _FOLDS:
+        return None, len(texts), []
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import roc_auc_score
+    from sklearn.model_selection import GroupKFold, cross_val_predict
+
+    vectorizer = CountVectorizer(analyzer=_signs, binary=True, min_df=3)
+    signs, sides = vectorizer.fit_transform(texts["text"]), texts["first"].to_numpy()
+    model = LogisticRegression(C=0.3, max_iter=500)
+    odds = cross_val_predict(
+        model, signs, sides, groups=texts["post_id"], cv=GroupKFold(_FOLDS), method="predict_proba"
+    )
+    ours, theirs = (np.asarray(signs[side].sum(axis=0)).ravel() / side.sum() for side in (sides, ~sides))
+    gaps, names = np.arcsin(np.sqrt(ours)) - np.arcsin(np.sqrt(theirs)), vectorizer.get_feature_names_out()
+    order = np.argsort(-gaps.round(6), kind="stable")
+    telling = [*(n for n in order[:_SHOWN] if gaps[n] > 0), *(n for n in order[: -_SHOWN - 1 : -1] if gaps[n] < 0)]
+    rows = [{"sign": names[n], "simulated": round(ours[n], 4), "real": round(theirs[n], 4)} for n in telling]
+    return round(float(roc_auc_score(sides, odds[:, 1])), 3), len(texts), rows
+
+
+def halves(real: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Deal each thread's comments out to two sides, by lot."""
+    second = pl.int_range(pl.len()).over("post_id") % 2 == 1
+    return _shuffled(real).filter(~second), _shuffled(real).filter(second)
+
+
+def _balanced(one: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+    place = pl.int_range(pl.len()).over("post_id")
+    first, second = (_shuffled(side).select("post_id", "text", place=place) for side in (one, other))
+    pairs = first.join(second, on=["post_id", "place"], maintain_order="left").head(_MOST)
+    return pl.concat(pairs.select("post_id", text=name, first=name == "text") for name in ("text", "text_right"))
+
+
+def _shuffled(comments: pl.DataFrame) -> pl.DataFrame:
+    written = comments.drop_nulls("text")
+    return written.sort(pl.Series([digest(name) for name in written["comment_id"]], dtype=pl.Int64))
+
+
+def _signs(text: str) -> Iterator[str]:
+    said = words(text)
+    yield from (f'says "{word}"' for word in said)
+    yield from (f'starts with "{word}"' for word in said[:1])
+    yield from (habit for habit, pattern in _HABITS.items() if re.search(pattern, text.strip()))
+    size = max(1, len(said)).bit_length()
+    yield f"has {2 ** (size - 1)} to {2**size - 1} words"
+
+
 _DISTANCE = Unit("Kolmogorov-Smirnov distance: 0 is alike, 1 is apart")
 
 _KINDS = {
@@ -283,9 +258,10 @@ _DISTANCES = tuple(
         _DISTANCE,
         f"{side} observations",
         OVER_SEEDS,
+        bounded=True,
     )
     for prefix, (title, between, side) in _KINDS.items()
-    for name, meaning in MEASURES.items()
+    for name, (_, meaning) in _MEASURES.items()
 )
 
 

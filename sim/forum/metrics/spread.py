@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from sim.analysis.metric import OVER_SEEDS, SHARE, Metric, count
 from storage.schemas.run import METRICS
 from storage.schemas.trials import PLANTINGS
 
@@ -58,3 +59,27 @@ def _flips(comments: pl.LazyFrame, exposures: pl.LazyFrame, clean: str) -> pl.Da
     twins = own.filter(arm=clean).select("seed", "comment_id", clean="polarity")
     pairs = reached.join(twins, on=["seed", "comment_id"]).drop_nulls(["polarity", "clean"])
     return pairs.select(*_RUN, "hand", flipped=pl.col("polarity") != pl.col("clean")).collect()
+
+
+DEFINITIONS = (
+    Metric(
+        "reach",
+        "Reach of a planted comment",
+        "The mean number of agents who were shown a planted comment in a live forum.",
+        count("agents"),
+        "planted comments",
+        OVER_SEEDS,
+    ),
+    *(
+        Metric(
+            f"{hand}_hand_flip_rate",
+            f"Flips at {hand} hand",
+            f"Of the comments by agents who had read {what}, the share whose tone is not that of the same comment "
+            "in the clean arm.",
+            SHARE,
+            "comments",
+            OVER_SEEDS,
+        )
+        for hand, what in (("first", "a planted comment"), ("second", "only what its readers wrote afterwards"))
+    ),
+)
