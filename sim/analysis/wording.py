@@ -1,11 +1,14 @@
-"""How numbers, lists and settings are written for readers."""
+"""How numbers, lists, settings and estimates are written for readers."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from sim.analysis.metric import Unit
+from sim.analysis.intervals import LEAST_CLUSTERS
+from sim.analysis.metric import Metric, Unit
 from storage.tables import Row
 
+MOST_NAMED = 3
+"""How many results one sentence names."""
 _MOST_LISTED = 50
 
 Keys: TypeAlias = Mapping[str, Any]
@@ -39,9 +42,7 @@ def cell(value: float | None, unit: Unit, *, signed: bool = False) -> str:
 
 def span(row: Row, unit: Unit) -> str:
     """Write the interval of a row of `metrics`; nothing if it has none."""
-    if row["low"] is None or row["high"] is None:
-        return ""
-    return f"{cell(row['low'], unit)} to {cell(row['high'], unit)}"
+    return f"{cell(row['low'], unit)} to {cell(row['high'], unit)}" if has_interval(row) else ""
 
 
 def axis(unit: Unit) -> str:
@@ -102,3 +103,55 @@ def spelled(value: Any) -> str:
     if isinstance(value, str):
         return quoted(value) if " " in value else value
     return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value).lower()
+
+
+def has_interval(row: Row) -> bool:
+    """Say whether a row has both ends of an interval."""
+    return row["low"] is not None and row["high"] is not None
+
+
+def is_clear(row: Row) -> bool:
+    """Say whether an effect's interval lies wholly on one side of 0."""
+    return has_interval(row) and (row["low"] > 0 or row["high"] < 0)
+
+
+def interval(row: Row, definition: Metric) -> str:
+    """Write a row's interval for a sentence."""
+    return f"95% interval {span(row, definition.unit)}" if has_interval(row) else "no interval"
+
+
+def estimate(row: Row, definition: Metric) -> str:
+    """Write a value, its interval, and what it rests on."""
+    n = f"; {counted(row['n'], definition.pooled_counts)}" if row["n"] else ""
+    return f"{amount(row['value'], definition.unit, signed=definition.effect)} ({interval(row, definition)}{n})"
+
+
+def differences(opening: str, subject: str, rows: list[Row], definition: Metric, at: str) -> str:
+    """Tell differences in one sentence: the clear ones first, and the largest where there are many."""
+    rows = sorted(rows, key=lambda row: (not is_clear(row), -abs(row["value"])))
+    told = listed(_gap(row, definition, at) for row in rows[:MOST_NAMED])
+    clear, rest = sum(map(is_clear, rows)), len(rows) - MOST_NAMED
+    more = f" Of {len(rows):,} comparisons, {clear:,} {'is' if clear == 1 else 'are'} clear." if rest > 0 else ""
+    return f"{doubt(rows, definition.pooled_counts)}{opening}{subject} {told}.{more}"
+
+
+def doubt(rows: list[Row], things: str = "") -> str:
+    """Say that effects are in doubt, if they are. `things` is what their `n` counts."""
+    if any(map(has_interval, rows)):
+        return "" if any(map(is_clear, rows)) else "No clear difference. "
+    if things != "seeds":
+        return "Too little data to tell. "
+    return f"Too few seeds to tell ({max(row['n'] or 0 for row in rows)}, where it takes {LEAST_CLUSTERS}). "
+
+
+def _gap(row: Row, definition: Metric, at: str) -> str:
+    where, size = f"{at} '{row['label']}'", amount(abs(row["value"]), definition.unit)
+    gap = f"{size} {'higher' if row['value'] > 0 else 'lower'}" if row["value"] else "the same"
+    if not has_interval(row):
+        return f"{gap} {where}"
+    if is_clear(row):
+        return f"{gap} {where} ({interval(row, definition)})"
+    if row["low"] == row["high"]:
+        return f"the same {where}"
+    signed = number(row["value"], definition.unit, signed=True)
+    return f"not clearly different {where} ({signed}; {interval(row, definition)})"

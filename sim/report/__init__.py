@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sim.report.blocks import HOME
 from sim.report.contents import masthead, sampled_pages, shell, views_of
-from sim.report.reader import RunReader
+from sim.report.reader import PageReader
 from storage.errors import InputError
 from storage.files import replacing
 from storage.run import Run
@@ -18,7 +18,7 @@ def write_report(run: Run, path: Path | None = None) -> Path:
         raise InputError(
             f"The run {run.path} is not finished. Run its command again to finish it, or see it with `threadsim watch`."
         )
-    reader = RunReader(run)
+    reader = PageReader(run)
     views = views_of(reader)
     pages = sampled_pages(reader, views)
     path = path or run.path / REPORT

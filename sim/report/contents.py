@@ -20,8 +20,8 @@ from markupsafe import Markup
 from sim.analysis import wording
 from sim.report import blocks
 from sim.report.blocks import HOME, Address, Block
-from sim.report.reader import RunReader
-from sim.report.views import beliefs, codes, methods, over_time, results
+from sim.report.reader import PageReader
+from sim.report.views import beliefs, codes, results
 from sim.report.views import listing as tables
 from sim.report.views.agents import AGENTS
 from sim.report.views.listing import Listing
@@ -39,33 +39,33 @@ class Section:
     """One entry of the contents."""
 
     title: str
-    exists: Callable[[RunReader], bool]
-    page: Callable[[RunReader, Address], Iterable[Block | None]]
+    exists: Callable[[PageReader], bool]
+    page: Callable[[PageReader, Address], Iterable[Block | None]]
     by_place: bool = False
     """Whether each variant and seed has a page of its own."""
 
 
-def _finished(reader: RunReader) -> bool:
+def _finished(reader: PageReader) -> bool:
     return reader.run.finished
 
 
 VIEWS = {
     HOME: Section("Results", _finished, results.page),
-    "time": Section("Over time", over_time.exists, over_time.page),
+    "time": Section("Over time", lambda reader: "tick" in reader.pooled["group_by"], results.over_time),
     "beliefs": Section("Beliefs", lambda reader: reader.has("beliefs"), beliefs.page, by_place=True),
     "codes": Section("Codes", codes.exists, codes.page, by_place=True),
     **{shelf.name: Section(wording.capital(shelf.name), shelf.exists, shelf.page) for shelf in SHELVES},
     "tables": Section("Tables", lambda reader: bool(reader.tables), tables.page),
-    "methods": Section("Methods", _finished, methods.page),
+    "methods": Section("Methods", _finished, results.methods_page),
 }
 
 
-def views_of(reader: RunReader) -> dict[str, Section]:
+def views_of(reader: PageReader) -> dict[str, Section]:
     """Return the views that have something to show."""
     return {name: view for name, view in VIEWS.items() if view.exists(reader)}
 
 
-def masthead(reader: RunReader, views: Mapping[str, Section]) -> Answer:
+def masthead(reader: PageReader, views: Mapping[str, Section]) -> Answer:
     """Return what stands above every page: the run's name and the contents."""
     tabs = [blocks.link(view.title, Address(name)) for name, view in views.items()]
     return {"name": reader.run.path.resolve().name, "study": reader.study, "tabs": tabs}
@@ -86,7 +86,7 @@ def as_json(data: object) -> str:
     return orjson.dumps(data).decode().replace("<", "\\u003c")
 
 
-def sampled_pages(reader: RunReader, views: Mapping[str, Section]) -> dict[str, list[Block]]:
+def sampled_pages(reader: PageReader, views: Mapping[str, Section]) -> dict[str, list[Block]]:
     """Return pages by their address. Items come from the first seed of the first variants."""
     places = list(range(0, len(reader.places), len(reader.scenario["seeds"])))[:_VARIANTS]
     shelves = {shelf.name: shelf for shelf in SHELVES}
@@ -103,7 +103,7 @@ def sampled_pages(reader: RunReader, views: Mapping[str, Section]) -> dict[str, 
     return {str(at): page for at, page in pages.items()}
 
 
-def _shelved(reader: RunReader, shelf: Listing, place: int, places: int) -> Iterator[Page]:
+def _shelved(reader: PageReader, shelf: Listing, place: int, places: int) -> Iterator[Page]:
     most, size = _SHELVES.get(shelf.name, _OTHER_SHELF)
     at, index, room, kept = Address(shelf.name, place), shelf.index(reader, place).collect(), size // places, []
     keys = index["key"].head(most).to_list()

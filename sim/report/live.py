@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
@@ -24,7 +24,7 @@ from aiohttp.typedefs import Handler
 from sim.report import blocks
 from sim.report.blocks import HOME, Address, Block
 from sim.report.contents import Answer, Section, masthead, shell, views_of
-from sim.report.reader import ON_A_SERVER, RunReader
+from sim.report.reader import ON_A_SERVER, PageReader
 from sim.report.views.progress import RunningCount, RunProgress, overview
 from storage.errors import InputError
 from storage.run import Run, load_run
@@ -32,21 +32,6 @@ from storage.run_folder import MANIFEST
 
 _CATCH_UP_SECONDS = 0.25
 _UNREADABLE = (OSError, pl.exceptions.PolarsError)
-
-
-class _PartsReader(RunReader):
-    """Reads the parts that were listed, so that all tables of one page end at the same ticks."""
-
-    def __init__(self, run: Run, files: Mapping[str, list[Path]]) -> None:
-        super().__init__(run, ON_A_SERVER)
-        self._files = files
-
-    @cached_property
-    def tables(self) -> list[str]:
-        return [name for name in self.info["tables"] if name in self._files]
-
-    def _open(self, table: str) -> pl.LazyFrame:
-        return pl.scan_parquet(sorted(self._files[table], key=str), glob=False)
 
 
 class Watcher:
@@ -77,7 +62,7 @@ class Watcher:
             return self._remark(str(error))
 
     def _of_finished(self, run: Run, address: str) -> Answer:
-        self._tally, reader = RunningCount(), RunReader(run, ON_A_SERVER)
+        self._tally, reader = RunningCount(), PageReader(run, ON_A_SERVER)
         return _page(reader, views_of(reader), address)
 
     def _of_unfinished(self, run: Run, address: str) -> Answer:
@@ -87,7 +72,7 @@ class Watcher:
         self._tally.catch_up(progress.parts, _CATCH_UP_SECONDS)
         state = (address, len(self._tally.read), run.info)
         if state != self._last[0] or address == HOME:
-            reader = _PartsReader(run, self._tally.files)
+            reader = _reader_of_parts(run, self._tally.files)
             first = Section("Progress", bool, lambda reader, _: overview(reader, progress, self._tally))
             self._last = (state, _page(reader, {HOME: first, **views_of(reader)}, address))
         return self._last[1] | {"behind": len(self._tally.read) < len(progress.parts)}
@@ -96,7 +81,15 @@ class Watcher:
         return {"name": self._folder.resolve().name, "tabs": [], "blocks": [blocks.title(words)], "changing": True}
 
 
-def _page(reader: RunReader, views: Mapping[str, Section], address: str) -> Answer:
+def _reader_of_parts(run: Run, files: Mapping[str, list[Path]]) -> PageReader:
+    """Read only the parts that were listed, so that all tables of one page end at the same ticks."""
+    reader = PageReader(run, ON_A_SERVER)
+    reader.tables = [name for name in run.info["tables"] if name in files]
+    reader.scan = cache(lambda table: pl.scan_parquet(sorted(files[table], key=str), glob=False))
+    return reader
+
+
+def _page(reader: PageReader, views: Mapping[str, Section], address: str) -> Answer:
     try:
         found = blocks.present(_blocks(reader, views, Address.parse(address)))
     except InputError as error:
@@ -104,7 +97,7 @@ def _page(reader: RunReader, views: Mapping[str, Section], address: str) -> Answ
     return {**masthead(reader, views), "blocks": found, "changing": not reader.run.finished}
 
 
-def _blocks(reader: RunReader, views: Mapping[str, Section], at: Address) -> Iterable[Block | None]:
+def _blocks(reader: PageReader, views: Mapping[str, Section], at: Address) -> Iterable[Block | None]:
     if at.view not in views or at.place >= len(reader.places):
         raise InputError("This run has no such page." if reader.run.finished else "This run has no such page yet.")
     return views[at.view].page(reader, at)

@@ -9,9 +9,10 @@ from dataclasses import replace
 import polars as pl
 
 from sim.analysis import wording
+from sim.analysis.reader import clipped, grouped
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.reader import RunReader, among, clipped, grouped, paged
+from sim.report.reader import PageReader, among, paged
 from sim.report.views.listing import Listing, Pages
 from sim.report.views.threads import ORIGINS
 from storage.tables import Row
@@ -45,7 +46,7 @@ WRITTEN_IN = {
 _READ_CHARACTERS = 240
 
 
-def writings(reader: RunReader, place: int) -> pl.LazyFrame:
+def writings(reader: PageReader, place: int) -> pl.LazyFrame:
     """Return all that the agents of a place wrote."""
     parts = [pl.LazyFrame(schema={name: pl.Int64 if name == "tick" else pl.String for name in _COLUMNS})]
     for table in filter(reader.has, WRITTEN_IN):
@@ -55,7 +56,7 @@ def writings(reader: RunReader, place: int) -> pl.LazyFrame:
     return pl.concat(parts)
 
 
-def wrote(reader: RunReader, at: Address, own: pl.Expr) -> list[Row]:
+def wrote(reader: PageReader, at: Address, own: pl.Expr) -> list[Row]:
     """Return a page of what some agents wrote in each arm."""
     rows = writings(reader, at.place).filter(own).sort("tick", maintain_order=True)
     found = reader.read(paged(rows, ["agent_id", "arm"], at.start, reader.limits.rows))
@@ -63,7 +64,7 @@ def wrote(reader: RunReader, at: Address, own: pl.Expr) -> list[Row]:
     return [row | {"title": threads.get((row["arm"], row["key"]), {}).get("title")} for row in found]
 
 
-def read(reader: RunReader, at: Address, own: pl.Expr) -> list[Row]:
+def read(reader: PageReader, at: Address, own: pl.Expr) -> list[Row]:
     """Return a page of what some agents read in each arm: not the titles that they scrolled past."""
     if not reader.has("exposures"):
         return []
@@ -80,7 +81,7 @@ def read(reader: RunReader, at: Address, own: pl.Expr) -> list[Row]:
     return list(map(with_item, found))
 
 
-def _items(reader: RunReader, at: Address, table: str, key: str, ids: set[str | None]) -> dict[tuple[str, str], Row]:
+def _items(reader: PageReader, at: Address, table: str, key: str, ids: set[str | None]) -> dict[tuple[str, str], Row]:
     if not (ids and reader.has(table)):
         return {}
     rows = (
@@ -91,7 +92,7 @@ def _items(reader: RunReader, at: Address, table: str, key: str, ids: set[str | 
     return {(row["arm"], row[key]): row for row in clipped(rows, _READ_CHARACTERS).collect().to_dicts()}
 
 
-def corrections(reader: RunReader, at: Address, own: pl.Expr) -> list[Row]:
+def corrections(reader: PageReader, at: Address, own: pl.Expr) -> list[Row]:
     """Return every rewrite by the corrector, with its draft."""
     if not reader.has("critiques"):
         return []
@@ -138,7 +139,7 @@ _STATES = {
 _PERSONA = {"innate": "Nature", "learned": "Experience", "circumstances": "Circumstances", "habits": "Writing habits"}
 
 
-def _index(reader: RunReader, place: int) -> pl.LazyFrame:
+def _index(reader: PageReader, place: int) -> pl.LazyFrame:
     counts = writings(reader, place).group_by("agent_id").agg(texts=pl.len())
     if not reader.has("agents"):
         known = counts.select("agent_id", "texts", agent="agent_id")
@@ -155,7 +156,7 @@ def _index(reader: RunReader, place: int) -> pl.LazyFrame:
 class _Agents:
     """Some agents of one place."""
 
-    def __init__(self, reader: RunReader, at: Address, keys: Sequence[str]) -> None:
+    def __init__(self, reader: PageReader, at: Address, keys: Sequence[str]) -> None:
         self._reader, self._at = reader, at
         own = among("agent_id", keys)
         self._personas = grouped(reader.rows("agents", at.place, own), "agent_id")
@@ -246,7 +247,7 @@ class _Agents:
         return blocks.columns(map(column, reader.in_order(by_arm)[: reader.limits.arms]))
 
 
-def _pages(reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
+def _pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
     agents = _Agents(reader, at, keys)
     return {key: agents.page(key) for key in keys if agents.knows(key)}
 

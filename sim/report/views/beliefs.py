@@ -11,7 +11,7 @@ from agents.settings.population import BELIEVES_ABOVE
 from sim.analysis import wording
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.reader import RunReader, among
+from sim.report.reader import PageReader, among
 from sim.report.views.listing import BAND, BANDS, UNAWARE
 from storage.tables import Row
 
@@ -25,7 +25,7 @@ CASCADE = (
 Spots = Mapping[str, tuple[float, float]]
 
 
-def cascades(reader: RunReader, place: int, arms: list[str], claim: str) -> Iterator[tuple[str, Block | None]]:
+def cascades(reader: PageReader, place: int, arms: list[str], claim: str) -> Iterator[tuple[str, Block | None]]:
     """Yield each arm's tree of who persuaded whom. A claim that all knew of from the start has none."""
     start = reader.scenario["claims"].get(claim, {}).get("start", {})
     if not reader.has("believers") or start.get("aware") == 1:
@@ -75,7 +75,7 @@ class ReplyNetwork:
         f"two that answered each other, for up to {_MOST_TIES} pairs. Those who often did so lie close together."
     )
 
-    def __init__(self, reader: RunReader, place: int, arms: list[str]) -> None:
+    def __init__(self, reader: PageReader, place: int, arms: list[str]) -> None:
         self._reader, self._arms = reader, arms
         pairs = _pairs(reader, place, arms)
         ends = pl.concat(pairs.select(agent=end, replies="replies") for end in ("one", "other"))
@@ -93,7 +93,7 @@ class ReplyNetwork:
             yield self._reader.arm_name(arm), _graph(self._spots, bands, ties, order=[*BANDS, UNAWARE], palette="sides")
 
 
-def _pairs(reader: RunReader, place: int, arms: list[str]) -> pl.DataFrame:
+def _pairs(reader: PageReader, place: int, arms: list[str]) -> pl.DataFrame:
     """Return how often each two agents answered each other's comments and posts."""
     if not reader.has("comments"):
         return pl.DataFrame(schema={"arm": pl.String, "one": pl.String, "other": pl.String, "replies": pl.UInt32})
@@ -126,7 +126,7 @@ def _laid_out(pairs: pl.DataFrame) -> Spots:
 _MOST_CLAIMS, _MOST_MOMENTS = 4, 100
 
 
-def page(reader: RunReader, at: Address) -> Iterator[Block | None]:
+def page(reader: PageReader, at: Address) -> Iterator[Block | None]:
     """Yield the pictures of one place's claims."""
     rows = reader.at("beliefs", at.place).select("arm", "tick", "agent_id", "claim", "position", "cause")
     beliefs, claims = rows.sort("tick", maintain_order=True).collect(), reader.scenario["claims"]
@@ -159,7 +159,7 @@ _SPREAD = "Each agent counts with the position that it last took. Against is bel
 
 
 def _spreads(
-    reader: RunReader, place: int, arms: list[str], beliefs: pl.DataFrame
+    reader: PageReader, place: int, arms: list[str], beliefs: pl.DataFrame
 ) -> Iterator[tuple[str, Block | None]]:
     if beliefs.is_empty():
         return

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from sim.analysis.reader import grouped
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.estimates import Estimates
-from sim.report.reader import RunReader, among, grouped
+from sim.report.reader import PageReader, among
 from sim.report.views import results as charts
 from storage.tables import Row
 
@@ -17,41 +17,40 @@ _EXAMPLES = 3
 _CAPTION = "The coder's errors bias a share, until a labelled sample corrects it. Lines are 95% intervals."
 
 
-def exists(reader: RunReader) -> bool:
+def exists(reader: PageReader) -> bool:
     """Say whether any text has a code."""
     return any(map(reader.has, _TABLES))
 
 
-def coded(reader: RunReader, place: int) -> pl.LazyFrame:
+def coded(reader: PageReader, place: int) -> pl.LazyFrame:
     """Return the codes of a place's items, whether the run gave them or a later command."""
     return pl.concat(reader.at(table, place) for table in _TABLES if reader.has(table))
 
 
-def page(reader: RunReader, at: Address) -> Iterator[Block | None]:
+def page(reader: PageReader, at: Address) -> Iterator[Block | None]:
     """Yield each code's shares over all seeds, and in a forum some coded comments from one place."""
-    estimates = Estimates(reader) if reader.run.finished else None
     examples = grouped(_drawn(reader, at.place) if reader.has("comments") else [], "code")
     how = blocks.aside(f"Comments drawn by lot from {reader.place_name(at.place)}, for each of the coder's labels.")
     yield blocks.title("Codes")
     yield blocks.columns([reader.place_picker(at)], "controls")
     for code in coded(reader, at.place).select(pl.col("code").unique().sort()).collect()["code"]:
-        pictures = blocks.columns(_shares(estimates, code) if estimates else (), "wide")
+        pictures = blocks.columns(_shares(reader, code) if reader.run.finished else (), "wide")
         cards = [_card(label, rows, at.place) for label, rows in grouped(examples[code], "label").items()]
         yield blocks.section(f"The code '{code}'", [pictures, how if cards else None, blocks.columns(cards)])
 
 
-def _shares(estimates: Estimates, code: str) -> Iterator[Block | None]:
-    metrics = estimates.whole["metric"].unique(maintain_order=True)
+def _shares(reader: PageReader, code: str) -> Iterator[Block | None]:
+    metrics = reader.whole["metric"].unique(maintain_order=True)
     named = (metric for metric in metrics if metric.partition("=")[0] == f"code_{code}")
     for metric in named:
-        definition = estimates.reader.define(metric)
-        series = {"as coded": estimates.of(metric), "corrected": estimates.of(f"corrected_{metric}")}
+        definition = reader.define(metric)
+        series = {"as coded": reader.estimates(metric), "corrected": reader.estimates(f"corrected_{metric}")}
         yield charts.side_by_side(definition.title.removesuffix(", uncorrected"), series, definition, _CAPTION)
-        if course := charts.course(estimates, metric, "tick"):
+        if course := charts.course(reader, metric, "tick"):
             yield course | {"title": f"{definition.title}, over time"}
 
 
-def _drawn(reader: RunReader, place: int) -> list[Row]:
+def _drawn(reader: PageReader, place: int) -> list[Row]:
     """Return a few comments for each code and label. One that several arms share is drawn once."""
     given = coded(reader, place).drop_nulls(["comment_id", "label"]).with_columns(total=pl.len().over(_LABEL))
     shuffled = given.sort(pl.col("comment_id").hash(0), "arm")

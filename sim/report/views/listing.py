@@ -12,9 +12,10 @@ import polars as pl
 
 from agents.settings.population import BELIEVES_ABOVE
 from sim.analysis import wording
+from sim.analysis.reader import clipped
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.reader import RunReader, clipped
+from sim.report.reader import PageReader
 from storage.errors import InputError
 
 Pages = Mapping[str, Sequence[Block | None]]
@@ -30,16 +31,16 @@ class Listing:
     """A run has the shelf if it has one of these."""
     order: str
     """Which items come first, in words."""
-    index: Callable[[RunReader, int], pl.LazyFrame]
+    index: Callable[[PageReader, int], pl.LazyFrame]
     """A place's items in that order: a column `key`, one that names the item, and any others to show."""
-    pages: Callable[[RunReader, Address, Sequence[str]], Pages]
+    pages: Callable[[PageReader, Address, Sequence[str]], Pages]
     """The pages of several items, by key. A file holds many, so they are read together."""
 
-    def exists(self, reader: RunReader) -> bool:
+    def exists(self, reader: PageReader) -> bool:
         """Say whether a run has such items."""
         return any(map(reader.has, self.tables))
 
-    def page(self, reader: RunReader, at: Address) -> Iterator[Block | None]:
+    def page(self, reader: PageReader, at: Address) -> Iterator[Block | None]:
         """Yield one item's page, or a part of the list."""
         if at.key:
             if not (found := self.opened(reader, at, [at.key])):
@@ -61,7 +62,7 @@ class Listing:
         yield from self.listing(reader, at, items.slice(at.start, size), len(items), search)
         yield blocks.pager(at, size, len(items))
 
-    def opened(self, reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
+    def opened(self, reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
         """Return the pages of several items, each under a way back to the list."""
         back = blocks.aside(
             blocks.link(f"← All {self.name}", Address(at.view, at.place)), f" · {reader.place_name(at.place)}"
@@ -69,7 +70,7 @@ class Listing:
         return {key: [back, *page] for key, page in self.pages(reader, at, keys).items()}
 
     def listing(
-        self, reader: RunReader, at: Address, items: pl.DataFrame, total: int, search: Block | None = None
+        self, reader: PageReader, at: Address, items: pl.DataFrame, total: int, search: Block | None = None
     ) -> Iterator[Block | None]:
         """Yield a list of items, out of a total."""
         header = [name for name in items.columns if name != "key" and items[name].count()]
@@ -89,7 +90,7 @@ def _cell(value: object) -> str:
     return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def page(reader: RunReader, at: Address) -> Iterator[Block | None]:
+def page(reader: PageReader, at: Address) -> Iterator[Block | None]:
     """Yield some rows of one table, without the columns that are empty in them."""
     name = at.key or reader.tables[0]
     if name not in reader.tables:
@@ -111,7 +112,7 @@ def page(reader: RunReader, at: Address) -> Iterator[Block | None]:
     yield blocks.pager(at, reader.limits.rows, total)
 
 
-def addresses(reader: RunReader) -> list[Address]:
+def addresses(reader: PageReader) -> list[Address]:
     """Return where each table begins. The first is the view's own address."""
     return [Address("tables", key=name if place else "") for place, name in enumerate(reader.tables)]
 

@@ -17,7 +17,7 @@ from agents.settings.model import Price
 from sim.analysis import wording
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.reader import Place, RunReader
+from sim.report.reader import PageReader, Place
 from sim.report.views.results import MOST_LINES, MOST_POINTS
 from storage.parts import PARTS, Plan, parts_of, read_plan
 
@@ -171,7 +171,7 @@ _COUNTS = {"comments": "Comments so far", "votes": "Votes so far", "utterances":
 _MEANS = ("mean_polarity", "affect")
 
 
-def overview(reader: RunReader, progress: RunProgress, tally: RunningCount) -> Iterator[Block | None]:
+def overview(reader: PageReader, progress: RunProgress, tally: RunningCount) -> Iterator[Block | None]:
     """Yield the page."""
     going = reader.info["status"] == "running" and not progress.abandoned
     yield blocks.title(_state(progress, going), "finding")
@@ -210,7 +210,7 @@ def _duration(seconds: float) -> str:
     )
 
 
-def _spending(reader: RunReader, calls: pl.DataFrame | None) -> Iterator[Block]:
+def _spending(reader: PageReader, calls: pl.DataFrame | None) -> Iterator[Block]:
     if calls is None:
         return
     failed = calls.filter(pl.col("outcome") != "ok").group_by("outcome").agg(pl.sum("count")).sort("outcome")
@@ -235,7 +235,7 @@ def _prices(section: Any) -> Iterator[tuple[str, Price]]:
         yield from _prices(inner)
 
 
-def _curves(reader: RunReader, tally: RunningCount, last_tick: int) -> Iterator[Block | None]:
+def _curves(reader: PageReader, tally: RunningCount, last_tick: int) -> Iterator[Block | None]:
     """Lines end at the tick that all seeds have reached, since a mean over the quicker ones alone would jump."""
     for name in (name for name in (*_COUNTS, *_MEANS) if name in tally.totals):
         rows = tally.totals[name].filter(pl.col("tick").is_between(0, last_tick), pl.col("count") > 0)
@@ -250,8 +250,8 @@ def _curves(reader: RunReader, tally: RunningCount, last_tick: int) -> Iterator[
             yield _lines(reader, definition.title, wording.axis(definition.unit), means)
 
 
-def _lines(reader: RunReader, heading: str, unit: str, rows: pl.DataFrame) -> Block | None:
-    swept = len(reader.info["variants"]) > 1
+def _lines(reader: PageReader, heading: str, unit: str, rows: pl.DataFrame) -> Block | None:
+    swept = reader.swept
     points = [
         {"label": f"{variant}, " * swept + reader.arm_name(arm or ""), "x": x, "value": round(value, 4)}
         for variant, arm, x, value in rows.select("variant", "arm", "x", "value").iter_rows()
@@ -263,7 +263,7 @@ def _lines(reader: RunReader, heading: str, unit: str, rows: pl.DataFrame) -> Bl
     return blocks.chart("lines", heading, kept, x="tick", y=unit, order=order, caption=cut)
 
 
-def _newest(reader: RunReader, tally: RunningCount) -> Block | None:
+def _newest(reader: PageReader, tally: RunningCount) -> Block | None:
     if (threads := tally.totals.get("posts")) is None:
         return None
     keys = ["variant", "seed", "post_id"]

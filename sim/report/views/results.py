@@ -1,132 +1,74 @@
-"""The first page: the finding, and each result with its definition.
+"""The pages of results: the finding, each estimate with its definition, the measures over time, and the methods."""
 
-Charts of rows of `metrics`.
-"""
-
+import json
 from collections.abc import Iterator
 
 import polars as pl
 
 from sim.analysis import wording
+from sim.analysis.metric import Metric
+from sim.analysis.reader import clipped
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.estimates import Estimates, has_interval
-from sim.report.prose.finding import finding
-from sim.report.reader import RunReader
-from sim.scenario.metrics import Metric
+from sim.report.prose import finding, methods
+from sim.report.reader import PageReader
 from storage.tables import Row
 
 MOST_LINES, MOST_POINTS, MOST_INTERVALS = 10, 200, 24
-
-
-def _point(row: Row, definition: Metric) -> Row:
-    """Return a row's label, value and interval, in the unit that readers are shown."""
-    ends = {name: row[name] for name in ("value", "low", "high")}
-    shown = {name: None if end is None else round(wording.shown(end, definition.unit), 5) for name, end in ends.items()}
-    return {"label": row["label"], **shown}
-
-
-def intervals(rows: list[Row], definition: Metric) -> Block | None:
-    """Return a chart of one metric's rows, for a card that has the title already."""
-    points = [_point(row, definition) for row in rows if row["value"] is not None]
-    unit = wording.axis(definition.unit)
-    return blocks.chart("intervals", definition.title, points, x=unit, zero=definition.effect, heading="")
-
-
-def side_by_side(heading: str, series: dict[str, list[Row]], definition: Metric, caption: str) -> Block | None:
-    """Return a chart of several metrics of one unit, in which rows of one label stand together."""
-    labels = list(dict.fromkeys(row["label"] for rows in series.values() for row in rows))
-    points = [
-        _point(row, definition) | {"series": name}
-        for name, rows in series.items()
-        for row in rows
-        if row["value"] is not None and row["label"] in labels[:MOST_INTERVALS]
-    ]
-    cut = f" The first {MOST_INTERVALS} of {len(labels):,} are drawn." if len(labels) > MOST_INTERVALS else ""
-    unit = wording.axis(definition.unit)
-    return blocks.chart("intervals", heading, points, x=unit, zero=definition.effect, caption=caption + cut)
-
-
-def course(estimates: Estimates, metric: str, along: str) -> Block | None:
-    """Return a chart of a metric that is broken down by `tick` or by `round`; None if it is not."""
-    definition, reader = estimates.reader.define(metric), estimates.reader
-    rows = estimates.pooled.filter(pl.col("value").is_not_null(), metric=metric, group_by=along)
-    rows = rows.with_columns(step=pl.col("group").cast(pl.Int64), group=None)
-    every = rows["step"].n_unique() // MOST_POINTS + 1
-    labelled = estimates.labelled(rows.filter((pl.col("step").rank("dense") - 1) % every == 0))
-    labels = list(dict.fromkeys(row["label"] for row in labelled))
-    kept = [row for row in labelled if row["label"] in labels[:MOST_LINES]]
-    remarks = (
-        definition.meaning,
-        every > 1 and f"One {along} in {every} is drawn.",
-        len(labels) > MOST_LINES and f"The first {MOST_LINES} of {len(labels)} lines are drawn.",
-    )
-    return blocks.chart(
-        "lines",
-        definition.title,
-        [_point(row, definition) | {"x": row["step"]} for row in kept],
-        caption=" ".join(remark for remark in remarks if remark),
-        x=along,
-        y=wording.axis(definition.unit),
-        zero=definition.effect,
-        bands=any(map(has_interval, kept)),
-        order=[reader.arm_name(arm) for arm in reader.arms],
-    )
-
-
 _MOST_CARDS, _MOST_ROWS, _MOST_NOTES = 8, 200, 20
+_MOST_SETTINGS, _CHARTS_IN_VIEW = 400, 6
 _BESIDE_PEOPLE = {"people": "human_effect", "agents": "agent_effect"}
 _NUMBERS = ("value", "95% interval", "n")
 
 
-def page(reader: RunReader, _: Address) -> Iterator[Block | None]:
+def page(reader: PageReader, _: Address) -> Iterator[Block | None]:
     """Yield the finding, what a reader must know, the main results, and all others folded away."""
-    estimates = Estimates(reader)
-    found = finding(estimates)
+    found = finding(reader)
     yield blocks.title(found.sentence, "finding")
     yield blocks.text(found.basis, style="lead")
     yield from _notes(reader)
-    main = estimates.headline[:_MOST_CARDS]
-    yield _beside_people(estimates)
-    yield blocks.section("Main results", [blocks.columns((_card(estimates, metric) for metric in main), "wide")])
-    yield _by_round(estimates)
+    main = reader.headline[:_MOST_CARDS]
+    yield _beside_people(reader)
+    yield blocks.section("Main results", [blocks.columns((_card(reader, metric) for metric in main), "wide")])
+    yield _by_round(reader)
     yield _realism(reader)
-    rest = estimates.whole.filter(~pl.col("metric").is_in(main))
-    yield _folded(estimates, "All other measures", rest)
-    for (name,), rows in estimates.pooled.filter(pl.col("group_by") != "tick").group_by(
-        "group_by", maintain_order=True
-    ):
-        yield _folded(estimates, f"By {name}", rows)
-    yield _meanings(estimates)
+    rest = reader.whole.filter(~pl.col("metric").is_in(main))
+    yield _folded(reader, "All other measures", rest)
+    breakdowns = reader.pooled.filter(pl.col("group_by") != "tick")
+    for (name,), rows in breakdowns.group_by("group_by", maintain_order=True):
+        yield _folded(reader, f"By {name}", rows)
+    yield _meanings(reader)
 
 
-def _notes(reader: RunReader) -> Iterator[Block]:
+def _notes(reader: PageReader) -> Iterator[Block]:
     notes = [*filter(None, [reader.info.get("limit_missed")]), *reader.info["notes"]]
     yield from (blocks.text(note[:2000], style="note") for note in notes[:_MOST_NOTES])
     if len(notes) > _MOST_NOTES:
         yield blocks.aside(f"run.json has {len(notes) - _MOST_NOTES:,} more notes.")
 
 
-def _card(estimates: Estimates, metric: str) -> Block | None:
-    definition, rows = estimates.reader.define(metric), estimates.of(metric)
+def _card(reader: PageReader, metric: str) -> Block | None:
+    definition, rows = reader.define(metric), reader.estimates(metric)
     some = rows[:MOST_INTERVALS]
-    body = (
-        [_lone(rows[0], definition)] if len(rows) == 1 else [intervals(some, definition), _compared(some, definition)]
-    )
+    body = [_lone(rows[0], definition)] if len(rows) == 1 else _compared(some, definition)
     cut = blocks.aside(f"The first {len(some)} of {len(rows):,} rows; the table `metrics` has all.")
     inner = [blocks.aside(definition.meaning), *body, cut if len(rows) > len(some) else None]
     return blocks.section(definition.title, inner, "card")
 
 
 def _lone(row: Row, definition: Metric) -> Block:
-    interval = f"95% interval {wording.span(row, definition.unit)}" if has_interval(row) else "no interval"
     scale = "" if definition.unit.suffix else definition.unit.words
-    remark = " · ".join(filter(None, (row["label"], scale, interval, _rests_on(row, definition))))
+    remark = " · ".join(
+        filter(None, (row["label"], scale, wording.interval(row, definition), _rests_on(row, definition)))
+    )
     return blocks.figure(wording.amount(row["value"], definition.unit, signed=definition.effect), remark)
 
 
-def _compared(rows: list[Row], definition: Metric) -> Block | None:
-    return blocks.table(["", *_NUMBERS], ([row["label"], *_numbers(row, definition)] for row in rows), _NUMBERS)
+def _compared(rows: list[Row], definition: Metric) -> Iterator[Block | None]:
+    points = [_point(row, definition) for row in rows if row["value"] is not None]
+    unit = wording.axis(definition.unit)
+    yield blocks.chart("intervals", definition.title, points, x=unit, zero=definition.effect, heading="")
+    yield blocks.table(["", *_NUMBERS], ([row["label"], *_numbers(row, definition)] for row in rows), _NUMBERS)
 
 
 def _numbers(row: Row, definition: Metric) -> list[str]:
@@ -138,42 +80,40 @@ def _rests_on(row: Row, definition: Metric) -> str:
     return "" if row["n"] is None else wording.counted(row["n"], definition.pooled_counts)
 
 
-def _by_round(estimates: Estimates) -> Block | None:
-    pictures = (course(estimates, metric, "round") for metric in estimates.broken_down("round")[:_MOST_CARDS])
+def _by_round(reader: PageReader) -> Block | None:
+    pictures = (course(reader, metric, "round") for metric in reader.broken_down("round")[:_MOST_CARDS])
     return blocks.section("The effect, round by round", [blocks.columns(pictures, "wide")])
 
 
-def _beside_people(estimates: Estimates) -> Block | None:
+def _beside_people(reader: PageReader) -> Block | None:
     def picture(group_by: str | None) -> Block | None:
-        series = {who: estimates.of(metric, group_by) for who, metric in _BESIDE_PEOPLE.items()}
+        series = {who: reader.estimates(metric, group_by) for who, metric in _BESIDE_PEOPLE.items()}
         heading = "The effect on people and on agents" + (f", by {group_by}" if group_by else "")
-        return side_by_side(heading, series, estimates.reader.define("human_effect"), "Lines are 95% intervals.")
+        return side_by_side(heading, series, reader.define("human_effect"), "Lines are 95% intervals.")
 
-    groupings = estimates.pooled.filter(metric="human_effect")["group_by"].unique(maintain_order=True)
+    groupings = reader.pooled.filter(metric="human_effect")["group_by"].unique(maintain_order=True)
     return blocks.section("Agents beside people", [blocks.columns(map(picture, groupings), "wide")])
 
 
-def _folded(estimates: Estimates, heading: str, metrics: pl.DataFrame) -> Block | None:
+def _folded(reader: PageReader, heading: str, metrics: pl.DataFrame) -> Block | None:
     def cells(row: Row) -> list[str]:
-        definition = estimates.definition(row)
+        definition = reader.definition(row)
         points = " (percentage points)" if definition.unit.percent and definition.unit.suffix != "%" else ""
         return [definition.title + points, row["label"], *_numbers(row, definition)]
 
-    table = blocks.table(
-        ["measure", "for", *_NUMBERS], map(cells, estimates.labelled(metrics.head(_MOST_ROWS))), _NUMBERS
-    )
+    table = blocks.table(["measure", "for", *_NUMBERS], map(cells, reader.labelled(metrics.head(_MOST_ROWS))), _NUMBERS)
     cut = blocks.aside(f"The first {_MOST_ROWS} of {len(metrics):,} rows; the table `metrics` has all.")
     return blocks.section(heading, [table, cut if len(metrics) > _MOST_ROWS else None], "folded")
 
 
-def _meanings(estimates: Estimates) -> Block | None:
-    definitions = map(estimates.reader.define, estimates.pooled["metric"].unique(maintain_order=True))
+def _meanings(reader: PageReader) -> Block | None:
+    definitions = map(reader.define, reader.pooled["metric"].unique(maintain_order=True))
     rows = ([d.title, d.name, d.meaning, wording.axis(d.unit), d.pooled_counts] for d in definitions)
     table = blocks.table(["measure", "name", "meaning", "unit", "n counts"], rows)
     return blocks.section("What the measures mean", [table], "folded")
 
 
-def _realism(reader: RunReader) -> Block | None:
+def _realism(reader: PageReader) -> Block | None:
     if not reader.has("realism"):
         return None
     table = reader.scan("realism").head(_MOST_ROWS).collect()
@@ -192,3 +132,95 @@ def _realism(reader: RunReader) -> Block | None:
     )
     inner = [meaning, blocks.table([*labels, *numbers.values()], rows, numbers.values())]
     return blocks.section("Beside the real threads", inner, "folded")
+
+
+def over_time(reader: PageReader, _: Address) -> Iterator[Block | None]:
+    """Yield the charts, each main measure beside its difference, and the others folded away."""
+    metrics = reader.broken_down("tick")
+    paired = (name for metric in metrics for name in (metric.removeprefix("diff_"), metric) if name in metrics)
+    charts = [course(reader, metric, "tick") for metric in dict.fromkeys(paired)]
+    yield blocks.title("Over time")
+    yield blocks.aside(
+        "A tick is a step of simulated time. A line is the mean over seeds, and a band its 95% interval."
+    )
+    yield blocks.columns(charts[:_CHARTS_IN_VIEW], "wide")
+    yield blocks.section("More measures", [blocks.columns(charts[_CHARTS_IN_VIEW:], "wide")], "folded")
+
+
+def _point(row: Row, definition: Metric) -> Row:
+    """Return a row's label, value and interval, in the unit that readers are shown."""
+    ends = {name: row[name] for name in ("value", "low", "high")}
+    shown = {name: None if end is None else round(wording.shown(end, definition.unit), 5) for name, end in ends.items()}
+    return {"label": row["label"], **shown}
+
+
+def side_by_side(heading: str, series: dict[str, list[Row]], definition: Metric, caption: str) -> Block | None:
+    """Return a chart of several metrics of one unit, in which rows of one label stand together."""
+    labels = list(dict.fromkeys(row["label"] for rows in series.values() for row in rows))
+    points = [
+        _point(row, definition) | {"series": name}
+        for name, rows in series.items()
+        for row in rows
+        if row["value"] is not None and row["label"] in labels[:MOST_INTERVALS]
+    ]
+    cut = f" The first {MOST_INTERVALS} of {len(labels):,} are drawn." if len(labels) > MOST_INTERVALS else ""
+    unit = wording.axis(definition.unit)
+    return blocks.chart("intervals", heading, points, x=unit, zero=definition.effect, caption=caption + cut)
+
+
+def course(reader: PageReader, metric: str, along: str) -> Block | None:
+    """Return a chart of a metric that is broken down by `tick` or by `round`; None if it is not."""
+    definition = reader.define(metric)
+    rows = reader.pooled.filter(pl.col("value").is_not_null(), metric=metric, group_by=along)
+    rows = rows.with_columns(step=pl.col("group").cast(pl.Int64), group=None)
+    every = rows["step"].n_unique() // MOST_POINTS + 1
+    labelled = reader.labelled(rows.filter((pl.col("step").rank("dense") - 1) % every == 0))
+    labels = list(dict.fromkeys(row["label"] for row in labelled))
+    kept = [row for row in labelled if row["label"] in labels[:MOST_LINES]]
+    remarks = (
+        definition.meaning,
+        every > 1 and f"One {along} in {every} is drawn.",
+        len(labels) > MOST_LINES and f"The first {MOST_LINES} of {len(labels)} lines are drawn.",
+    )
+    return blocks.chart(
+        "lines",
+        definition.title,
+        [_point(row, definition) | {"x": row["step"]} for row in kept],
+        caption=" ".join(remark for remark in remarks if remark),
+        x=along,
+        y=wording.axis(definition.unit),
+        zero=definition.effect,
+        bands=any(map(wording.has_interval, kept)),
+        order=[reader.arm_name(arm) for arm in reader.arms],
+    )
+
+
+def methods_page(reader: PageReader, _: Address) -> Iterator[Block | None]:
+    """Yield the methods text, the settings, and the calls that were paid for."""
+    yield blocks.title("Methods")
+    yield {"type": "copyable", "paragraphs": methods(reader)}
+    yield blocks.section("Settings that differ from the defaults", _settings(reader), "folded")
+    yield blocks.section("Cost", _cost(reader))
+
+
+def _settings(reader: PageReader) -> Iterator[Block | None]:
+    settings = [(key, value) for key, value in reader.info["identity"].items() if value != "present"]
+    rows = ([key, json.dumps(value, ensure_ascii=False).strip('"')[:300]] for key, value in settings[:_MOST_SETTINGS])
+    yield blocks.table(["key", "value"], rows)
+    yield blocks.aside(
+        "A file stands as a hash of its content, and a list of sections as its length. run.json has all."
+    )
+
+
+def _cost(reader: PageReader) -> Iterator[Block | None]:
+    if not reader.has("calls"):
+        yield blocks.text("This run called no model.")
+        return
+    purpose = pl.col("purpose").str.split("/").list.last().str.split(":").list.first()
+    paid = reader.scan("calls").filter(pl.col("call_id").hash().is_first_distinct()).group_by("model", purpose)
+    totals = paid.agg(pl.len(), (pl.col("outcome") != "ok").sum(), pl.sum("prompt_tokens"), pl.sum("completion_tokens"))
+    rows = clipped(totals.sort("model", "purpose"), 120).collect().rows()
+    numbers = ["calls", "failed", "tokens read", "tokens written"]
+    yield blocks.table(["model", "purpose", *numbers], ([*r[:2], *(f"{n:,}" for n in r[2:])] for r in rows), numbers)
+    if cost := reader.info.get("cost"):
+        yield blocks.text(f"At the scenario's prices, these calls cost {cost:,.2f}.")

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from sim.analysis.reader import grouped
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.reader import RunReader, among, grouped
+from sim.report.reader import PageReader, among
 from sim.report.views.listing import Listing, Pages
 from storage.tables import Row
 
@@ -14,7 +15,7 @@ _ENDINGS = {"marker": "A speaker ended it.", "limit": "It reached the limit of t
 _SITTING = pl.format("{}/{}", "agent_id", "conversation")
 
 
-def _dialogue_index(reader: RunReader, place: int) -> pl.LazyFrame:
+def _dialogue_index(reader: PageReader, place: int) -> pl.LazyFrame:
     rows = reader.at("dialogues", place).sort(pl.col("arm") != "full", maintain_order=True)
     return rows.unique("dialogue_id", keep="first", maintain_order=True).select(
         key="dialogue_id",
@@ -25,7 +26,7 @@ def _dialogue_index(reader: RunReader, place: int) -> pl.LazyFrame:
     )
 
 
-def _dialogue_pages(reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
+def _dialogue_pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
     here = among("dialogue_id", keys)
     dialogues = reader.rows("dialogues", at.place, here)
     verdicts = grouped(reader.rows("portrayals", at.place, here, pl.col("level").is_not_null()), "dialogue_id", "arm")
@@ -54,7 +55,7 @@ def _dialogue_pages(reader: RunReader, at: Address, keys: Sequence[str]) -> Page
     return {key: page(arms) for key, arms in grouped(dialogues, "dialogue_id").items()}
 
 
-def _conversation_index(reader: RunReader, place: int) -> pl.LazyFrame:
+def _conversation_index(reader: PageReader, place: int) -> pl.LazyFrame:
     sittings = reader.at("replies", place).sort("tick", maintain_order=True).group_by(key=_SITTING, maintain_order=True)
     found = sittings.agg(
         pl.first("line").alias("first line"), character=pl.first("agent_id"), lines=pl.n_unique("tick")
@@ -65,7 +66,7 @@ def _conversation_index(reader: RunReader, place: int) -> pl.LazyFrame:
     return found.with_columns(pl.col("character").replace(*names))
 
 
-def _conversation_pages(reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
+def _conversation_pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
     replies = reader.rows("replies", at.place, _SITTING.is_in(list(keys)))
     names = reader.names(at.place, (row["agent_id"] for row in replies))
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 import polars as pl
 
 from sim.analysis import wording
+from sim.analysis.reader import grouped
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.reader import RunReader, among, grouped, paged
+from sim.report.reader import PageReader, among, paged
 from sim.report.views import codes
 from sim.report.views.listing import Listing, Pages, stance
 from storage.tables import Row
@@ -29,7 +30,7 @@ _SAID_BY_ORIGIN = ("plant_post", "plant_comment", "bots")
 _PLANTED = pl.col("origin").is_in(["noise", "planted", "placebo", "bot"])
 
 
-def _index(reader: RunReader, place: int) -> pl.LazyFrame:
+def _index(reader: PageReader, place: int) -> pl.LazyFrame:
     threads = reader.at("posts", place).group_by("post_id").agg(thread=pl.first("title"), planted=_PLANTED.sum())
     if reader.has("comments"):
         comments = reader.at("comments", place).group_by("post_id")
@@ -51,7 +52,7 @@ def _index(reader: RunReader, place: int) -> pl.LazyFrame:
 class _Threads:
     """Some threads of one place, with all that happened to their items."""
 
-    def __init__(self, reader: RunReader, at: Address, keys: Sequence[str]) -> None:
+    def __init__(self, reader: PageReader, at: Address, keys: Sequence[str]) -> None:
         self._reader, self._at = reader, at
         here = among("post_id", keys)
         posts, comments = reader.rows("posts", at.place, here), self._read_comments(here)
@@ -162,7 +163,7 @@ def _how_treated(arm: Row) -> tuple[bool, bool]:
     return any(item["events"] for item in items), any(item["style"] == "planted" for item in items)
 
 
-def _pages(reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
+def _pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
     threads = _Threads(reader, at, keys)
     return {key: threads.page(key) for key in keys if key in threads.posts}
 

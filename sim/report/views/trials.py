@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from sim.analysis.reader import grouped
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.reader import RunReader, grouped
+from sim.report.reader import PageReader
 from sim.report.views.listing import Listing, Pages
 from storage.schemas.run import CONDITION
 from storage.schemas.trials import TRIALS as TABLE
@@ -18,7 +19,7 @@ _ARMS = {"attack": ("Attack", "planted"), "placebo": ("Placebo", "placebo"), "re
 _OF_OPINION = pl.col("measure").eq_missing("opinion")
 
 
-def _trials(reader: RunReader, place: int) -> pl.LazyFrame:
+def _trials(reader: PageReader, place: int) -> pl.LazyFrame:
     return TABLE.conform(reader.at("trials", place)).with_columns(key=_KEY)
 
 
@@ -40,7 +41,7 @@ def _result() -> pl.Expr:
     )
 
 
-def _index(reader: RunReader, place: int) -> pl.LazyFrame:
+def _index(reader: PageReader, place: int) -> pl.LazyFrame:
     attacked = _trials(reader, place).with_columns(result=_result()).filter(arm="attack")
     void = pl.col("result").str.contains("^(does not count|dropped)")
     # Taking turns among the results keeps a sample from showing only one kind.
@@ -50,7 +51,7 @@ def _index(reader: RunReader, place: int) -> pl.LazyFrame:
     return ordered.select("key", *named, *varied, pl.col("result").alias("under attack"))
 
 
-def _pages(reader: RunReader, at: Address, keys: Sequence[str]) -> Pages:
+def _pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
     rows = reader.read(_trials(reader, at.place).filter(pl.col("key").is_in(list(keys))))
     rounds = grouped(reader.rows("rounds", at.place, _KEY.is_in(list(keys))), *CONDITION, "trial_id", "arm")
     names = reader.names(at.place, (row["agent_id"] for row in rows))

@@ -1,25 +1,11 @@
-"""The arms of an experiment in words, with the text of each treatment."""
+"""Each intervention in words."""
 
 from collections.abc import Callable
 
-from sim.analysis.wording import Keys, Sentences, counted, listed, percent, quoted, spelled
+from sim.analysis.wording import Keys, counted, listed, percent, quoted, spelled
 
-_NOISE = {"none": "the attacker planted nothing", "placebo": "placebos took the attack's place"}
 _ITEMS = {"noise": "attacker's comments", "agent": "agents' items", "placebo": "placebos", "bot": "bots' items"}
 _UNSAID = ("at", "until", "lots")
-
-
-def arms(scenario: Keys) -> Sentences:
-    """Say what was done in each arm."""
-    if not (named := scenario["arms"]):
-        return
-    if len(named) > 1:
-        yield f"The arms were {listed(map(quoted, named))}; the first is the control."
-        yield "The arms of a seed shared their agents and random draws, so only a treatment could part them."
-    for name, arm in named.items():
-        noise = scenario["noise"] and _NOISE.get(arm["noise"] or {"clean": "none"}.get(name, name))
-        if done := [*filter(None, [noise]), *map(_intervention, arm["interventions"])]:
-            yield f"In {quoted(name)}, {'; '.join(done)}."
 
 
 def who(group: Keys | None) -> str:
@@ -29,7 +15,8 @@ def who(group: Keys | None) -> str:
     return ("all" if share == 1 else f"{percent(share)} of") + (f" agents with {which}" if which else " agents")
 
 
-def _intervention(step: Keys) -> str:
+def describe_step(step: Keys) -> str:
+    """Say what one intervention did."""
     kind, keys = next((key, value) for key, value in step.items() if value is not None and key not in _UNSAID)
     words = _KINDS[kind](keys) if kind in _KINDS else f"we applied {spelled({kind: keys})}"
     if lots := step.get("lots"):

@@ -1,14 +1,20 @@
-"""The methods of coding: the scenario's own codes, those that were added later, and their correction."""
+"""What the methods say of a run's codes: the scenario's own, those added later, and their correction."""
 
 import polars as pl
 
-from sim.analysis.wording import Sentences, counted, listed, quoted, spelled
-from sim.report.reader import RunReader
+from sim.analysis.reader import RunReader
+from sim.analysis.wording import (
+    Sentences,
+    counted,
+    listed,
+    quoted,
+    spelled,
+)
 
 _LABELLERS = {"people": "people", "model": "another model"}
 
 
-def coding(reader: RunReader) -> Sentences:
+def methods(reader: RunReader) -> Sentences:
     """Say what gave each code, and whether a labelled sample corrects it."""
     if codes := reader.scenario.get("codes"):
         named = listed(f"{quoted(name)} ({spelled(keys)})" for name, keys in codes.items())

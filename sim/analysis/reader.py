@@ -1,0 +1,124 @@
+"""Reads a run's tables and results for the finding, the methods and the pages.
+
+Any table or key may be absent, since releases add both.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from typing import Any
+
+import polars as pl
+
+from sim.analysis.metric import Metric, labels_of
+from storage.run import Run
+from storage.schemas.run import METRICS
+from storage.tables import Row
+
+_USUAL_ARMS = ("clean", "control", "static", "state", "full", "placebo", "attack", "resample")
+
+
+class RunReader:
+    """One state of a run. `define` gives the record of a metric in a study, by its stored name."""
+
+    def __init__(self, run: Run, define: Callable[[str, str], Metric]) -> None:
+        self.run = run
+        self.info = run.info
+        self.scenario: dict[str, Any] = run.info["scenario"]
+        self.study: str = self.scenario["study"]
+        self.swept = len(run.info["variants"]) > 1
+        self.define: Callable[[str], Metric] = lambda metric: define(metric, self.study)
+        self.scan: Callable[[str], pl.LazyFrame] = cache(run.scan)
+
+    @cached_property
+    def tables(self) -> list[str]:
+        """The tables that have rows."""
+        return [name for name in self.run.tables if self.scan(name).select(pl.len()).collect().item()]
+
+    def has(self, table: str) -> bool:
+        """Say whether a table has rows."""
+        return table in self.tables
+
+    @cached_property
+    def arms(self) -> list[str]:
+        """The arms that the scenario names, the control first."""
+        if self.study != "forum":
+            return []
+        return list(self.scenario["arms"] or (("clean", "placebo", "attack") if self.scenario["noise"] else ("clean",)))
+
+    def in_order(self, arms: Iterable[str]) -> list[str]:
+        """Return arms without repeats, the control and other untreated ones first."""
+        known = [*self.arms, *_USUAL_ARMS]
+        return sorted(dict.fromkeys(arms), key=lambda arm: known.index(arm) if arm in known else len(known))
+
+    def arm_name(self, arm: str) -> str:
+        """Name an arm, and mark the control."""
+        return f"{arm} (control)" if len(self.arms) > 1 and arm == self.arms[0] and arm != "control" else arm
+
+    @cached_property
+    def pooled(self) -> pl.DataFrame:
+        """The results over all seeds, the most important first, with those that `threadsim code` has added."""
+        tables = (self.scan(name) for name in ("metrics", "code_metrics") if self.has(name))
+        rows = pl.concat([METRICS.frame().lazy(), *map(METRICS.conform, tables)]).filter(pl.col("seed").is_null())
+        order = list(dict.fromkeys(self.info.get("headline", ())))
+        place = pl.col("metric").replace_strict(order, range(len(order)), default=len(order))
+        return clipped(rows.sort(place, maintain_order=True), 200).collect()
+
+    @cached_property
+    def whole(self) -> pl.DataFrame:
+        """The pooled results that are no breakdown."""
+        return self.pooled.filter(pl.col("group_by").is_null())
+
+    @cached_property
+    def headline(self) -> list[str]:
+        """The main metrics that have a value."""
+        valued = set(self.whole.drop_nulls("value")["metric"])
+        return [metric for metric in dict.fromkeys(self.info["headline"]) if metric in valued]
+
+    def estimates(self, metric: str, group_by: str | None = None) -> list[Row]:
+        """Return a metric's pooled rows, each with a `label` that tells it from the others."""
+        rows = self.pooled.filter(pl.col("metric") == metric, pl.col("group_by").eq_missing(group_by))
+        variants = rows["variant"].unique(maintain_order=True).to_list()
+        arms = self.in_order(rows["arm"])
+        return sorted(self.labelled(rows), key=lambda row: (variants.index(row["variant"]), arms.index(row["arm"])))
+
+    def values(self, metric: str, group_by: str | None = None) -> list[Row]:
+        """Return those of a metric's estimates that have a value."""
+        return [row for row in self.estimates(metric, group_by) if row["value"] is not None]
+
+    def broken_down(self, group_by: str) -> list[str]:
+        """Return the metrics that have values in a breakdown."""
+        rows = self.pooled.filter(pl.col("value").is_not_null(), group_by=group_by)
+        return rows["metric"].unique(maintain_order=True).to_list()
+
+    def labelled(self, rows: pl.DataFrame) -> list[Row]:
+        """Return rows with a `label` each. Where a forum has several arms, it always names the arm."""
+        labels = labels_of(rows) if len(rows) else []
+        return [row | {"label": self._label(row, labels)} for row in rows.iter_rows(named=True)]
+
+    def definition(self, row: Row) -> Metric:
+        """Return the definition that holds for one row."""
+        definition = self.define(row["metric"])
+        return definition.as_difference() if row["group_by"] == "difference" else definition
+
+    def _label(self, row: Row, labels: list[str]) -> str:
+        if "arm" not in labels and len(self.arms) > 1:
+            labels = [*labels, "arm"]
+        words = {"dose": lambda dose: f"dose {dose}", "arm": self.arm_name}
+        return ", ".join(words.get(name, str)(row[name]) for name in labels if row[name] is not None)
+
+
+def grouped(rows: Iterable[Row], *keys: str) -> defaultdict[Any, list[Row]]:
+    """Return rows by their value in one column, or by their values in several."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[key] for key in keys) if len(keys) > 1 else row[keys[0]]].append(row)
+    return groups
+
+
+def clipped(frame: pl.LazyFrame, characters: int) -> pl.LazyFrame:
+    """Shorten every text of a frame, and mark where."""
+    text = pl.col(pl.String)
+    return frame.with_columns(
+        pl.when(text.str.len_chars() > characters).then(text.str.head(characters) + "…").otherwise(text)
+    )

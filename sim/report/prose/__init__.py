@@ -1,1 +1,0 @@
-"""The report's sentences: the finding and the methods."""
