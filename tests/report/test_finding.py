@@ -2,9 +2,8 @@ import pytest
 
 from sim.cli.run import print_summary
 from sim.report import write_report
-from sim.report.estimates import Estimates
-from sim.report.prose.finding import NO_RESULT, finding
-from sim.report.reader import RunReader
+from sim.report.prose import NO_RESULT, finding
+from sim.report.reader import PageReader
 from tests.report.support import row, run_with
 
 ARMS = {"arms": {name: {"noise": None, "interventions": []} for name in ("open", "removal", "warning", "clean")}}
@@ -12,7 +11,7 @@ ARMS = {"arms": {name: {"noise": None, "interventions": []} for name in ("open",
 
 @pytest.fixture
 def told(tmp_path):
-    return lambda *rows, **keys: finding(Estimates(RunReader(run_with(tmp_path, rows, **keys)))).sentence
+    return lambda *rows, **keys: finding(PageReader(run_with(tmp_path, rows, **keys))).sentence
 
 
 def test_three_trials_are_too_few_to_tell(told):
@@ -106,7 +105,7 @@ def test_an_effect_by_lot_is_not_told_as_one_against_the_first_arm(told):
 def test_a_finding_says_when_it_follows_from_a_rule_or_from_an_unchecked_coder(tmp_path):
     def found(*values, **labels):
         run = run_with(tmp_path, [row(*values, arm="clean", **labels)], scenario=ARMS)
-        return finding(Estimates(RunReader(run)))
+        return finding(PageReader(run))
 
     assert "follow a fitted rule" in found("diff_belief_tax", 3, 1, 5, instrument="fitted rule").basis
     assert "fitted" not in found("diff_belief_tax", 3, 1, 5, instrument="some-model").basis

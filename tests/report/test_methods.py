@@ -1,11 +1,10 @@
 from sim import simulate
-from sim.report.estimates import Estimates
-from sim.report.prose.methods import methods
-from sim.report.reader import RunReader
+from sim.report.prose import methods
+from sim.report.reader import PageReader
 
 
 def methods_of(run):
-    return " ".join(methods(Estimates(RunReader(run))))
+    return " ".join(methods(PageReader(run)))
 
 
 def test_the_methods_hold_all_that_a_reader_needs_to_repeat_a_forum(scenario, tmp_path):

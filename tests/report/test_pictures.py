@@ -8,7 +8,7 @@ import pytest
 from sim import simulate
 from sim.report.blocks import Address
 from sim.report.contents import VIEWS
-from sim.report.reader import RunReader
+from sim.report.reader import PageReader
 from tests.report.support import row, run_with
 
 
@@ -17,7 +17,7 @@ def blocks_of(run, view, kind):
         for block in filter(None, blocks):
             yield from [block] if block.get("kind", block["type"]) == kind else walk(block.get("blocks", ()))
 
-    return list(walk(VIEWS[view].page(RunReader(run), Address(view))))
+    return list(walk(VIEWS[view].page(PageReader(run), Address(view))))
 
 
 @pytest.fixture(scope="module")
