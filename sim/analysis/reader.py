@@ -96,6 +96,11 @@ class RunReader:
         labels = labels_of(rows) if len(rows) else []
         return [row | {"label": self._label(row, labels)} for row in rows.iter_rows(named=True)]
 
+    def measure_of(self, metric: str) -> str:
+        """Name what a difference from the control is a difference in. Any other metric keeps its name."""
+        definition = self.define(metric)
+        return definition.of.name if definition.of and not definition.chosen else metric
+
     def definition(self, row: Row) -> Metric:
         """Return the definition that holds for one row."""
         definition = self.define(row["metric"])

@@ -123,7 +123,7 @@ def interval(row: Row, definition: Metric) -> str:
 def estimate(row: Row, definition: Metric) -> str:
     """Write a value, its interval, and what it rests on."""
     n = f"; {counted(row['n'], definition.pooled_counts)}" if row["n"] else ""
-    return f"{amount(row['value'], definition.unit, signed=definition.effect)} ({interval(row, definition)}{n})"
+    return f"{amount(row['value'], definition.unit, signed=definition.signed)} ({interval(row, definition)}{n})"
 
 
 def differences(opening: str, subject: str, rows: list[Row], definition: Metric, at: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from sim.analysis.metric import CONTRAST, DIFFERENCE, Metric
+from sim.analysis.metric import OVER_LOTS, Metric
 from sim.analysis.reader import RunReader
 from sim.analysis.wording import (
     MOST_NAMED,
@@ -32,12 +32,12 @@ def finding(reader: RunReader) -> str | None:
     definition, rows = reader.define(reader.headline[0]), reader.values(reader.headline[0])
     if definition.name.startswith("ks_"):
         return _realism(reader)
-    if not (reader.arms and definition.effect):
+    if not (reader.arms and definition.signed):
         return None
     rows.sort(key=lambda row: not is_clear(row))
-    if definition.name.startswith(CONTRAST):
+    if definition.chosen:
         return _chosen_contrast(reader, definition, rows)
-    if definition.name.startswith("effect_"):
+    if definition.interval == OVER_LOTS and not definition.of:
         return _by_lot(definition, rows)
     return _against_control(reader, definition, rows) if all(row["arm"] for row in rows) else None
 
@@ -48,7 +48,7 @@ def _chosen_contrast(reader: RunReader, definition: Metric, rows: list[Row]) -> 
 
     told = listed(f"{estimate(row, definition)} for '{pair(row)}'" for row in rows[:MOST_NAMED])
     verdict = doubt(rows) if any(map(has_interval, rows)) else ""
-    return f"{verdict}{reader.define(definition.name.removeprefix(CONTRAST)).title}: {told}."
+    return f"{verdict}{(definition.of or definition).title}: {told}."
 
 
 def _by_lot(definition: Metric, rows: list[Row]) -> str:
@@ -58,8 +58,7 @@ def _by_lot(definition: Metric, rows: list[Row]) -> str:
 
 
 def _against_control(reader: RunReader, definition: Metric, rows: list[Row]) -> str:
-    title = reader.define(definition.name.removeprefix(DIFFERENCE)).title
-    measure = within_sentence(title).removeprefix("change in ")
+    measure = within_sentence((definition.of or definition).title).removeprefix("change in ")
     control = "the control" + ("" if reader.arms[0] == "control" else f" ('{reader.arms[0]}')")
     if (coded := re.fullmatch(r"comments (.*), (\w*corrected)", measure)) is not None:
         measure = f"the {coded[2]} share of comments {coded[1]}"
@@ -86,10 +85,10 @@ def _realism(reader: RunReader) -> str:
 
 def caveat(reader: RunReader) -> str:
     """Say what the first headline's measure depends on."""
-    metric = reader.headline[0]
-    if any(row["instrument"] == "fitted rule" for row in reader.estimates(metric)):
+    definition = reader.define(reader.headline[0])
+    if any(row["instrument"] == "fitted rule" for row in reader.estimates(definition.name)):
         return " Beliefs follow a fitted rule and its assumptions, and not a model."
-    if metric.removeprefix("diff_").removeprefix("effect_").removeprefix("newcomer_").startswith("code_"):
+    if definition.coded and not definition.chosen:
         return " The code is a machine's, and is uncorrected for its errors."
     return ""
 

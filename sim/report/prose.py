@@ -7,7 +7,6 @@ from typing import NamedTuple
 import polars as pl
 
 from sim.analysis.intervals import LEAST_CLUSTERS
-from sim.analysis.metric import DIFFERENCE
 from sim.analysis.reader import RunReader, grouped
 from sim.analysis.wording import (
     Keys,
@@ -172,9 +171,9 @@ def _analysis(reader: RunReader) -> Iterator[str]:
     main = reader.headline[:_MOST_MEASURES]
     if len(instruments := reader.pooled["instrument"].drop_nulls().unique().sort()):
         yield f"The instrument{'s were' if len(instruments) > 1 else ' was'} {listed(map(quoted, instruments))}."
-    for definition in map(reader.define, [*dict.fromkeys(m.removeprefix(DIFFERENCE) for m in main)][:_MOST_DEFINED]):
+    for definition in map(reader.define, [*dict.fromkeys(map(reader.measure_of, main))][:_MOST_DEFINED]):
         yield f"{definition.title}: {within_sentence(definition.meaning)}" if definition.meaning else ""
-    if any(metric.startswith(DIFFERENCE) for metric in main):
+    if any(reader.measure_of(metric) != metric for metric in main):
         yield "Each arm was compared with the control in the same seed, and the differences were averaged over seeds."
     bounded = [metric for metric in main if any(map(has_interval, reader.estimates(metric)))]
     kinds = grouped(({"how": reader.define(metric).interval, "metric": metric} for metric in bounded), "how")

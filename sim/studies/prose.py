@@ -57,11 +57,11 @@ def _portrayal(reader: RunReader) -> str | None:
     verdict = "too little data to tell whether that beats chance"
     if has_interval(net):
         verdict = "better than chance" if net["low"] > 0 else "no better than chance"
+    lead = estimate(net, reader.define("net_portrayal"))
     where = f"In '{net['label']}', a" if len(nets) > 1 else "A"
     return (
         f"{where} judge found {beside('portrayal_rate')} of the assigned traits, and would find "
-        f"{beside('shuffled_rate')} with shuffled labels: {verdict}, at {estimate(net, reader.define('net_portrayal'))}."
-        + _passed(reader, net)
+        f"{beside('shuffled_rate')} with shuffled labels: {verdict}, at {lead}.{_passed(reader, net)}"
     )
 
 

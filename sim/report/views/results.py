@@ -61,18 +61,18 @@ def _lone(row: Row, definition: Metric) -> Block:
     remark = " · ".join(
         filter(None, (row["label"], scale, wording.interval(row, definition), _rests_on(row, definition)))
     )
-    return blocks.figure(wording.amount(row["value"], definition.unit, signed=definition.effect), remark)
+    return blocks.figure(wording.amount(row["value"], definition.unit, signed=definition.signed), remark)
 
 
 def _compared(rows: list[Row], definition: Metric) -> Iterator[Block | None]:
     points = [_point(row, definition) for row in rows if row["value"] is not None]
     unit = wording.axis(definition.unit)
-    yield blocks.chart("intervals", definition.title, points, x=unit, zero=definition.effect, heading="")
+    yield blocks.chart("intervals", definition.title, points, x=unit, zero=definition.signed, heading="")
     yield blocks.table(["", *_NUMBERS], ([row["label"], *_numbers(row, definition)] for row in rows), _NUMBERS)
 
 
 def _numbers(row: Row, definition: Metric) -> list[str]:
-    value = wording.cell(row["value"], definition.unit, signed=definition.effect)
+    value = wording.cell(row["value"], definition.unit, signed=definition.signed)
     return [value, wording.span(row, definition.unit), _rests_on(row, definition)]
 
 
@@ -137,7 +137,7 @@ def _realism(reader: PageReader) -> Block | None:
 def over_time(reader: PageReader, _: Address) -> Iterator[Block | None]:
     """Yield the charts, each main measure beside its difference, and the others folded away."""
     metrics = reader.broken_down("tick")
-    paired = (name for metric in metrics for name in (metric.removeprefix("diff_"), metric) if name in metrics)
+    paired = (name for metric in metrics for name in (reader.measure_of(metric), metric) if name in metrics)
     charts = [course(reader, metric, "tick") for metric in dict.fromkeys(paired)]
     yield blocks.title("Over time")
     yield blocks.aside(
@@ -165,7 +165,7 @@ def side_by_side(heading: str, series: dict[str, list[Row]], definition: Metric,
     ]
     cut = f" The first {MOST_INTERVALS} of {len(labels):,} are drawn." if len(labels) > MOST_INTERVALS else ""
     unit = wording.axis(definition.unit)
-    return blocks.chart("intervals", heading, points, x=unit, zero=definition.effect, caption=caption + cut)
+    return blocks.chart("intervals", heading, points, x=unit, zero=definition.signed, caption=caption + cut)
 
 
 def course(reader: PageReader, metric: str, along: str) -> Block | None:
@@ -189,7 +189,7 @@ def course(reader: PageReader, metric: str, along: str) -> Block | None:
         caption=" ".join(remark for remark in remarks if remark),
         x=along,
         y=wording.axis(definition.unit),
-        zero=definition.effect,
+        zero=definition.signed,
         bands=any(map(wording.has_interval, kept)),
         order=[reader.arm_name(arm) for arm in reader.arms],
     )
