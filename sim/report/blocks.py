@@ -1,7 +1,4 @@
-"""The parts that a page is made of, as plain values. web/blocks.js draws each, and treats all text as text.
-
-Where in the report a reader is. The page keeps it after the `#`, so Back and bookmarks work.
-"""
+"""Addresses, and the parts of a page as plain values. web/blocks.js draws each, and treats all text as text."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,10 +9,14 @@ from storage.errors import InputError
 
 HOME = "results"
 
+Block: TypeAlias = dict[str, Any]
+Inline: TypeAlias = str | Block | None
+"""Words, or a link or badge among words."""
+
 
 @dataclass(frozen=True)
 class Address:
-    """A view, and what it shows."""
+    """A view, and what it shows. The page keeps it after the `#`, so Back and bookmarks work."""
 
     view: str = HOME
     place: int = 0
@@ -33,22 +34,13 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read what `str` wrote.
-
-        Raises:
-            InputError: It is no address.
-        """
+        """Read what `str` wrote, or raise `InputError`."""
         view, _, query = text.partition("?")
         given = dict(parse_qsl(query))
         place, start = (given.get(name, "0") for name in ("place", "start"))
         if not all(number.isdecimal() and len(number) < 10 for number in (place, start)):
             raise InputError("This run has no such page.")
         return cls(view or HOME, int(place), given.get("key", ""), int(start), given.get("find", ""))
-
-
-Block: TypeAlias = dict[str, Any]
-Inline: TypeAlias = str | Block | None
-"""Words, or a link or badge among words."""
 
 
 def link(words: str, to: Address) -> Block:

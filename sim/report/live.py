@@ -1,7 +1,4 @@
-"""Serves the page and its answers on loopback, and nothing else.
-
-Answers the page's questions about a run folder, whatever state that is in. It never writes there.
-"""
+"""The live page: serves a run folder on loopback, whatever state the run is in. It never writes there."""
 
 import asyncio
 import multiprocessing
@@ -9,12 +6,13 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any
 
 import orjson
 import polars as pl
@@ -22,8 +20,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sim.report import blocks
-from sim.report.blocks import HOME, Address, Block
-from sim.report.contents import Answer, Section, masthead, shell, views_of
+from sim.report.blocks import HOME, Address
+from sim.report.contents import View, masthead, shell, views_of
 from sim.report.reader import ON_A_SERVER, PageReader
 from sim.report.views.progress import RunningCount, RunProgress, overview
 from storage.errors import InputError
@@ -32,6 +30,9 @@ from storage.run_folder import MANIFEST
 
 _CATCH_UP_SECONDS = 0.25
 _UNREADABLE = (OSError, pl.exceptions.PolarsError)
+_OWN_NAMES = ("127.0.0.1", "localhost", "[::1]")
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
+_NICENESS = 5
 
 
 class Watcher:
@@ -40,9 +41,9 @@ class Watcher:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._tally = RunningCount()
-        self._last: tuple[object, Answer] = (None, {})
+        self._last: tuple[object, dict[str, Any]] = (None, {})
 
-    def answer(self, address: str) -> Answer:
+    def answer(self, address: str) -> dict[str, Any]:
         """Return the masthead and the blocks at an address, and whether they may still change."""
         with suppress(*_UNREADABLE):  # A run that finishes takes its parts away.
             return self._answer(address)
@@ -52,20 +53,19 @@ class Watcher:
         except _UNREADABLE as error:
             return self._remark(f"The run's files cannot be read: {error}")
 
-    def _answer(self, address: str) -> Answer:
+    def _answer(self, address: str) -> dict[str, Any]:
         if not (self._folder / MANIFEST).exists():
             return self._remark("Waiting for the run to start.")
         try:
             run = load_run(self._folder)
-            return self._of_finished(run, address) if run.finished else self._of_unfinished(run, address)
+            if not run.finished:
+                return self._of_unfinished(run, address)
+            self._tally, reader = RunningCount(), PageReader(run, ON_A_SERVER)
+            return _page(reader, views_of(reader), address)
         except InputError as error:
             return self._remark(str(error))
 
-    def _of_finished(self, run: Run, address: str) -> Answer:
-        self._tally, reader = RunningCount(), PageReader(run, ON_A_SERVER)
-        return _page(reader, views_of(reader), address)
-
-    def _of_unfinished(self, run: Run, address: str) -> Answer:
+    def _of_unfinished(self, run: Run, address: str) -> dict[str, Any]:
         progress = RunProgress(self._folder)
         if not self._tally.read.issubset(progress.parts):
             self._tally = RunningCount()
@@ -73,11 +73,11 @@ class Watcher:
         state = (address, len(self._tally.read), run.info)
         if state != self._last[0] or address == HOME:
             reader = _reader_of_parts(run, self._tally.files)
-            first = Section("Progress", bool, lambda reader, _: overview(reader, progress, self._tally))
+            first = View("Progress", bool, lambda reader, _: overview(reader, progress, self._tally))
             self._last = (state, _page(reader, {HOME: first, **views_of(reader)}, address))
         return self._last[1] | {"behind": len(self._tally.read) < len(progress.parts)}
 
-    def _remark(self, words: str) -> Answer:
+    def _remark(self, words: str) -> dict[str, Any]:
         return {"name": self._folder.resolve().name, "tabs": [], "blocks": [blocks.title(words)], "changing": True}
 
 
@@ -89,31 +89,19 @@ def _reader_of_parts(run: Run, files: Mapping[str, list[Path]]) -> PageReader:
     return reader
 
 
-def _page(reader: PageReader, views: Mapping[str, Section], address: str) -> Answer:
+def _page(reader: PageReader, views: Mapping[str, View], address: str) -> dict[str, Any]:
     try:
-        found = blocks.present(_blocks(reader, views, Address.parse(address)))
+        at = Address.parse(address)
+        if at.view not in views or at.place >= len(reader.places):
+            raise InputError("This run has no such page." if reader.run.finished else "This run has no such page yet.")
+        found = blocks.present(views[at.view].page(reader, at))
     except InputError as error:
         found = [blocks.title(str(error))]
     return {**masthead(reader, views), "blocks": found, "changing": not reader.run.finished}
 
 
-def _blocks(reader: PageReader, views: Mapping[str, Section], at: Address) -> Iterable[Block | None]:
-    if at.view not in views or at.place >= len(reader.places):
-        raise InputError("This run has no such page." if reader.run.finished else "This run has no such page yet.")
-    return views[at.view].page(reader, at)
-
-
-_OWN_NAMES = ("127.0.0.1", "localhost", "[::1]")
-_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
-_NICENESS = 5
-
-
 def listening(port: int) -> socket.socket:
-    """Return a socket on loopback. With port 0 the system picks one.
-
-    Raises:
-        InputError: The port cannot be had.
-    """
+    """Return a socket on loopback, or raise `InputError`. With port 0 the system picks one."""
     try:
         return socket.create_server(("127.0.0.1", port))
     except OSError as error:
@@ -136,14 +124,12 @@ async def _own_names_only(request: web.Request, handler: Handler) -> web.StreamR
     host = request.headers.get("Host", "").lower()
     name, _, port = host.rpartition(":")
     if (name if port.isdecimal() else host) not in _OWN_NAMES:
-        raise web.HTTPForbidden(
-            text="Open this page as 127.0.0.1 or localhost. From another machine, use an SSH tunnel."
-        )
+        advice = "Open this page as 127.0.0.1 or localhost. From another machine, use an SSH tunnel."
+        raise web.HTTPForbidden(text=advice)
     return await handler(request)
 
 
-def application(folder: Path) -> web.Application:
-    """Return the server of one run folder."""
+def _application(folder: Path) -> web.Application:
     watcher, worker, page = Watcher(folder), ThreadPoolExecutor(1), shell().encode()
 
     async def front(_: web.Request) -> web.Response:
@@ -160,7 +146,7 @@ def application(folder: Path) -> web.Application:
 
 def serve(folder: Path, listener: socket.socket) -> None:
     """Serve until Ctrl-C, at a priority that leaves the processor to the run."""
-    app = application(folder)
+    app = _application(folder)
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
     web.run_app(app, sock=listener, print=None, access_log=None, shutdown_timeout=1)

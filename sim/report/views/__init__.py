@@ -1,1 +1,1 @@
-"""The pages of the report, one module for each."""
+"""The pages of the report."""

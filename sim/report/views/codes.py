@@ -8,10 +8,10 @@ from sim.analysis.reader import grouped
 from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import PageReader, among
-from sim.report.views import results as charts
+from sim.report.views import results
 from storage.tables import Row
 
-_TABLES = ("codes", "added_codes")
+TABLES = ("codes", "added_codes")
 _LABEL = ("code", "label")
 _EXAMPLES = 3
 _CAPTION = "The coder's errors bias a share, until a labelled sample corrects it. Lines are 95% intervals."
@@ -19,12 +19,7 @@ _CAPTION = "The coder's errors bias a share, until a labelled sample corrects it
 
 def exists(reader: PageReader) -> bool:
     """Say whether any text has a code."""
-    return any(map(reader.has, _TABLES))
-
-
-def coded(reader: PageReader, place: int) -> pl.LazyFrame:
-    """Return the codes of a place's items, whether the run gave them or a later command."""
-    return pl.concat(reader.at(table, place) for table in _TABLES if reader.has(table))
+    return any(map(reader.has, TABLES))
 
 
 def page(reader: PageReader, at: Address) -> Iterator[Block | None]:
@@ -33,10 +28,15 @@ def page(reader: PageReader, at: Address) -> Iterator[Block | None]:
     how = blocks.aside(f"Comments drawn by lot from {reader.place_name(at.place)}, for each of the coder's labels.")
     yield blocks.title("Codes")
     yield blocks.columns([reader.place_picker(at)], "controls")
-    for code in coded(reader, at.place).select(pl.col("code").unique().sort()).collect()["code"]:
+    for code in _coded(reader, at.place).select(pl.col("code").unique().sort()).collect()["code"]:
         pictures = blocks.columns(_shares(reader, code) if reader.run.finished else (), "wide")
         cards = [_card(label, rows, at.place) for label, rows in grouped(examples[code], "label").items()]
         yield blocks.section(f"The code '{code}'", [pictures, how if cards else None, blocks.columns(cards)])
+
+
+def _coded(reader: PageReader, place: int) -> pl.LazyFrame:
+    """Return the codes of a place's items, whether the run gave them or a later command."""
+    return pl.concat(reader.at(table, place) for table in TABLES if reader.has(table))
 
 
 def _shares(reader: PageReader, code: str) -> Iterator[Block | None]:
@@ -45,14 +45,14 @@ def _shares(reader: PageReader, code: str) -> Iterator[Block | None]:
     for metric in named:
         definition = reader.define(metric)
         series = {"as coded": reader.estimates(metric), "corrected": reader.estimates(f"corrected_{metric}")}
-        yield charts.side_by_side(definition.title.removesuffix(", uncorrected"), series, definition, _CAPTION)
-        if course := charts.course(reader, metric, "tick"):
+        yield results.side_by_side(definition.title.removesuffix(", uncorrected"), series, definition, _CAPTION)
+        if course := results.course(reader, metric, "tick"):
             yield course | {"title": f"{definition.title}, over time"}
 
 
 def _drawn(reader: PageReader, place: int) -> list[Row]:
     """Return a few comments for each code and label. One that several arms share is drawn once."""
-    given = coded(reader, place).drop_nulls(["comment_id", "label"]).with_columns(total=pl.len().over(_LABEL))
+    given = _coded(reader, place).drop_nulls(["comment_id", "label"]).with_columns(total=pl.len().over(_LABEL))
     shuffled = given.sort(pl.col("comment_id").hash(0), "arm")
     distinct = shuffled.unique([*_LABEL, "comment_id"], keep="first", maintain_order=True)
     drawn = distinct.group_by(_LABEL).head(_EXAMPLES).sort(_LABEL, maintain_order=True).collect()

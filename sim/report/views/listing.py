@@ -1,16 +1,10 @@
-"""A kind of item that can be listed and opened, such as threads or agents.
-
-The rows of every table, as they are stored.
-
-The words in which the report speaks of a position from 0 (against) to 100 (for).
-"""
+"""Lists: of items that can be opened, such as threads or agents, and of the rows of any table."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from agents.settings.population import BELIEVES_ABOVE
 from sim.analysis import wording
 from sim.analysis.reader import clipped
 from sim.report import blocks
@@ -28,13 +22,17 @@ class Listing:
     name: str
     """The items, in the plural."""
     tables: Sequence[str]
-    """A run has the shelf if it has one of these."""
+    """A run has the list if it has one of these."""
     order: str
     """Which items come first, in words."""
     index: Callable[[PageReader, int], pl.LazyFrame]
     """A place's items in that order: a column `key`, one that names the item, and any others to show."""
     pages: Callable[[PageReader, Address, Sequence[str]], Pages]
     """The pages of several items, by key. A file holds many, so they are read together."""
+    sampled: int = 40
+    """The most items that a file holds of each variant."""
+    room: int = 500_000
+    """How many bytes of a file they may take together."""
 
     def exists(self, reader: PageReader) -> bool:
         """Say whether a run has such items."""
@@ -49,24 +47,17 @@ class Listing:
             return
         index = self.index(reader, at.place)
         if at.find:
-            index = index.filter(
-                pl.any_horizontal(pl.col(pl.String).str.to_lowercase().str.contains(at.find.lower(), literal=True))
-            )
-        items, size = index.collect(), reader.limits.rows
-        search = {
-            "type": "search",
-            "label": f"Find {self.name}",
-            "value": at.find,
-            "to": str(Address(at.view, at.place)),
-        }
+            found_in = pl.col(pl.String).str.to_lowercase().str.contains(at.find.lower(), literal=True)
+            index = index.filter(pl.any_horizontal(found_in))
+        items, size, first = index.collect(), reader.limits.rows, str(Address(at.view, at.place))
+        search = {"type": "search", "label": f"Find {self.name}", "value": at.find, "to": first}
         yield from self.listing(reader, at, items.slice(at.start, size), len(items), search)
         yield blocks.pager(at, size, len(items))
 
     def opened(self, reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
         """Return the pages of several items, each under a way back to the list."""
-        back = blocks.aside(
-            blocks.link(f"← All {self.name}", Address(at.view, at.place)), f" · {reader.place_name(at.place)}"
-        )
+        to_list = blocks.link(f"← All {self.name}", Address(at.view, at.place))
+        back = blocks.aside(to_list, f" · {reader.place_name(at.place)}")
         return {key: [back, *page] for key, page in self.pages(reader, at, keys).items()}
 
     def listing(
@@ -90,47 +81,30 @@ def _cell(value: object) -> str:
     return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def page(reader: PageReader, at: Address) -> Iterator[Block | None]:
+def table_page(reader: PageReader, at: Address) -> Iterator[Block | None]:
     """Yield some rows of one table, without the columns that are empty in them."""
     name = at.key or reader.tables[0]
     if name not in reader.tables:
         raise InputError(f"This run has no rows in a table '{name}'.")
     total = reader.scan(name).select(pl.len()).collect().item()
-    rows = (
-        reader.scan(name).slice(at.start, reader.limits.rows).with_columns(pl.col(pl.List(pl.String)).list.join(" | "))
-    )
+    rows = reader.scan(name).slice(at.start, reader.limits.rows)
+    rows = rows.with_columns(pl.col(pl.List(pl.String)).list.join(" | "))
     frame = clipped(rows, reader.limits.characters // 2).collect()
-    lone_variant = len(reader.info["variants"]) == 1
-    header = [c.name for c in frame if c.count() and not (c.name == "variant" and lone_variant)]
+    header = [column.name for column in frame if column.count() and (reader.swept or column.name != "variant")]
+    options = list(zip(reader.tables, table_addresses(reader), strict=True))
+    which = wording.part_of(at.start, len(frame), total, "rows")
     yield blocks.title("Tables")
-    yield blocks.picker("Table", list(zip(reader.tables, addresses(reader), strict=True)), Address(at.view, key=at.key))
-    yield blocks.aside(
-        f"{name}: {wording.part_of(at.start, len(frame), total, 'rows')}. codebook.md explains the columns."
-    )
-    cells = (map(_cell_tables, row) for row in frame.select(header).iter_rows())
+    yield blocks.picker("Table", options, Address(at.view, key=at.key))
+    yield blocks.aside(f"{name}: {which}. codebook.md explains the columns.")
+    cells = (map(_stored_cell, row) for row in frame.select(header).iter_rows())
     yield blocks.table(header, map(list, cells), (name for name in header if frame[name].dtype.is_numeric()))
     yield blocks.pager(at, reader.limits.rows, total)
 
 
-def addresses(reader: PageReader) -> list[Address]:
+def table_addresses(reader: PageReader) -> list[Address]:
     """Return where each table begins. The first is the view's own address."""
     return [Address("tables", key=name if place else "") for place, name in enumerate(reader.tables)]
 
 
-def _cell_tables(value: object) -> str:
+def _stored_cell(value: object) -> str:
     return "" if value is None else str(round(value, 3) if isinstance(value, float) else value)
-
-
-BANDS = ["strongly for", "for", "undecided", "against", "strongly against"]
-UNAWARE = "has not met it"
-
-_STRONG = 80
-_LEAN = pl.col("position") - 50
-_STEPS = (_LEAN.abs() > BELIEVES_ABOVE - 50).cast(pl.Int8) + (_LEAN.abs() > _STRONG - 50).cast(pl.Int8)
-BAND = (2 - _LEAN.sign().cast(pl.Int8) * _STEPS).replace_strict(range(len(BANDS)), BANDS, return_dtype=pl.String)
-"""The band of the column `position`."""
-
-
-def stance(position: float) -> str:
-    """Name the side that a position is on."""
-    return "for" if position > BELIEVES_ABOVE else "against" if position < 100 - BELIEVES_ABOVE else "undecided"

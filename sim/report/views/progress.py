@@ -1,8 +1,6 @@
 """The first page of an unfinished run: progress, time left, cost, failures, the curves so far, the newest threads.
 
-How far a run has come, from the names and times of its committed parts.
-
-Running totals over a run's committed parts. Each part is read once, so a refresh costs only what is new.
+Progress comes from the names and times of the committed parts. Each is read once, so a refresh costs only what is new.
 """
 
 import time
@@ -21,9 +19,16 @@ from sim.report.reader import PageReader, Place
 from sim.report.views.results import MOST_LINES, MOST_POINTS
 from storage.parts import PARTS, Plan, parts_of, read_plan
 
+_PARTS_AT_ONCE = 32
+_TICK = ("variant", "arm", "tick")
+_THREAD = ("variant", "seed", "post_id")
+_NEWEST = 10
+_COUNTS = {"comments": "Comments so far", "votes": "Votes so far", "utterances": "Utterances so far"}
+_MEANS = ("mean_polarity", "affect")
+
 
 @dataclass(frozen=True)
-class StreamState:
+class _StreamState:
     """One sequence of ticks, such as one arm of one seed."""
 
     parts: list[Path]
@@ -46,7 +51,7 @@ class RunProgress:
 
     def __init__(self, folder: Path) -> None:
         names = sorted(path.name for path in (folder / PARTS).glob("[!.]*/"))
-        self.streams = [StreamState(parts_of(folder, name), read_plan(folder, name)) for name in names]
+        self.streams = [_StreamState(parts_of(folder, name), read_plan(folder, name)) for name in names]
         self.parts = [part for stream in self.streams for part in stream.parts]
         self.done = sum(stream.done for stream in self.streams)
         self.left = sum(stream.left for stream in self.streams)
@@ -77,13 +82,8 @@ class RunProgress:
         return max(0.0, self.left * (latest - began) / gained - (time.time() - latest))
 
 
-_PARTS_AT_ONCE = 32
-_TICK = ("variant", "arm", "tick")
-_THREAD = ("variant", "seed", "post_id")
-
-
 @dataclass(frozen=True)
-class Total:
+class _Total:
     """Sums over one table's rows, by some of its columns."""
 
     table: str
@@ -107,19 +107,16 @@ def _mean_of(column: str) -> dict[str, pl.Expr]:
 
 
 _BY_AGENTS = pl.col("origin") == "agent"
-TOTALS = {
-    "comments": Total("comments", _TICK, {"count": pl.len()}, _BY_AGENTS),
-    "mean_polarity": Total("comments", _TICK, _mean_of("polarity_score"), _BY_AGENTS),
-    "affect": Total("states", _TICK, _mean_of("affect")),
-    "votes": Total("votes", _TICK, {"count": pl.len()}),
-    "utterances": Total("utterances", _TICK, {"count": pl.len()}),
-    "posts": Total("posts", _THREAD, {}, greatest=["tick", "title"]),
-    "answers": Total("comments", _THREAD, {"count": pl.len()}, _BY_AGENTS, ["tick"]),
-    "calls": Total(
-        "calls",
-        ("model", "outcome"),
-        {"count": pl.len(), "read": pl.sum("prompt_tokens"), "written": pl.sum("completion_tokens")},
-    ),
+_TOKENS = {"read": pl.sum("prompt_tokens"), "written": pl.sum("completion_tokens")}
+_TOTALS = {
+    "comments": _Total("comments", _TICK, {"count": pl.len()}, _BY_AGENTS),
+    "mean_polarity": _Total("comments", _TICK, _mean_of("polarity_score"), _BY_AGENTS),
+    "affect": _Total("states", _TICK, _mean_of("affect")),
+    "votes": _Total("votes", _TICK, {"count": pl.len()}),
+    "utterances": _Total("utterances", _TICK, {"count": pl.len()}),
+    "posts": _Total("posts", _THREAD, {}, greatest=["tick", "title"]),
+    "answers": _Total("comments", _THREAD, {"count": pl.len()}, _BY_AGENTS, ["tick"]),
+    "calls": _Total("calls", ("model", "outcome"), {"count": pl.len(), **_TOKENS}),
 }
 
 
@@ -148,7 +145,7 @@ class RunningCount:
         tables = {table: pl.scan_parquet(paths, glob=False) for table, paths in files.items()}
         if "calls" in tables:
             tables["calls"] = self._newly_paid(tables["calls"])
-        due = {name: total for name, total in TOTALS.items() if total.table in tables}
+        due = {name: total for name, total in _TOTALS.items() if total.table in tables}
         for name, more in zip(due, pl.collect_all(t.of(tables[t.table]) for t in due.values()), strict=True):
             self.totals[name] = due[name].joined([self.totals[name], more]) if name in self.totals else more
         for table, paths in files.items():
@@ -166,18 +163,12 @@ class RunningCount:
         return new.lazy()
 
 
-_NEWEST = 10
-_COUNTS = {"comments": "Comments so far", "votes": "Votes so far", "utterances": "Utterances so far"}
-_MEANS = ("mean_polarity", "affect")
-
-
 def overview(reader: PageReader, progress: RunProgress, tally: RunningCount) -> Iterator[Block | None]:
     """Yield the page."""
     going = reader.info["status"] == "running" and not progress.abandoned
     yield blocks.title(_state(progress, going), "finding")
-    yield (
-        {"type": "progress", "done": progress.done, "total": progress.done + progress.left} if progress.plans else None
-    )
+    if progress.plans:
+        yield {"type": "progress", "done": progress.done, "total": progress.done + progress.left}
     if not going:
         yield blocks.text("Run the same command again to go on from here. This page will follow.", style="note")
     if unread := len(progress.parts) - len(tally.read):
@@ -203,11 +194,9 @@ def _state(progress: RunProgress, going: bool) -> str:
 def _duration(seconds: float) -> str:
     if seconds < 60:
         return "less than a minute"
-    return (
-        f"about {wording.counted(round(seconds / 60), 'minutes')}"
-        if seconds < 5400
-        else f"about {seconds / 3600:.1f} hours"
-    )
+    if seconds < 5400:
+        return f"about {wording.counted(round(seconds / 60), 'minutes')}"
+    return f"about {seconds / 3600:.1f} hours"
 
 
 def _spending(reader: PageReader, calls: pl.DataFrame | None) -> Iterator[Block]:
@@ -220,9 +209,9 @@ def _spending(reader: PageReader, calls: pl.DataFrame | None) -> Iterator[Block]
     yield blocks.figure(f"{calls['read'].sum():,}", "tokens read")
     yield blocks.figure(f"{calls['written'].sum():,}", "tokens written")
     prices = dict(_prices(reader.scenario))
-    if priced := [
-        prices[row["model"]].of(row["read"], row["written"]) for row in calls.to_dicts() if row["model"] in prices
-    ]:
+    tokens = calls.select("model", "read", "written").rows()
+    priced = [prices[model].of(read, written) for model, read, written in tokens if model in prices]
+    if priced:
         unpriced = "" if len(priced) == len(calls) else ", without the models that have none"
         yield blocks.figure(f"{sum(priced):,.2f}", f"cost at the scenario's prices{unpriced}")
 
@@ -251,24 +240,24 @@ def _curves(reader: PageReader, tally: RunningCount, last_tick: int) -> Iterator
 
 
 def _lines(reader: PageReader, heading: str, unit: str, rows: pl.DataFrame) -> Block | None:
-    swept = reader.swept
     points = [
-        {"label": f"{variant}, " * swept + reader.arm_name(arm or ""), "x": x, "value": round(value, 4)}
+        {"label": f"{variant}, " * reader.swept + reader.arm_name(arm or ""), "x": x, "value": round(value, 4)}
         for variant, arm, x, value in rows.select("variant", "arm", "x", "value").iter_rows()
     ]
     labels = sorted({point["label"] for point in points})
     cut = f"The first {MOST_LINES} of {len(labels)} lines are drawn." if len(labels) > MOST_LINES else None
     kept = [point for point in points if point["label"] in labels[:MOST_LINES]]
-    order = labels[:MOST_LINES] if swept or not reader.arms else list(map(reader.arm_name, reader.arms))
+    order = labels[:MOST_LINES] if reader.swept or not reader.arms else list(map(reader.arm_name, reader.arms))
     return blocks.chart("lines", heading, kept, x="tick", y=unit, order=order, caption=cut)
 
 
 def _newest(reader: PageReader, tally: RunningCount) -> Block | None:
     if (threads := tally.totals.get("posts")) is None:
         return None
-    keys = ["variant", "seed", "post_id"]
-    answers = tally.totals.get("answers", threads.select(*keys, "tick", count=0).clear())
-    threads = threads.join(answers, on=keys, how="left", suffix="_answered").with_columns(pl.col("count").fill_null(0))
+    answers = tally.totals.get("answers", threads.select(*_THREAD, "tick", count=0).clear())
+    threads = threads.join(answers, on=_THREAD, how="left", suffix="_answered").with_columns(
+        pl.col("count").fill_null(0)
+    )
     threads = threads.with_columns(last=pl.max_horizontal("tick", "tick_answered"))
 
     def cells(row: dict[str, Any]) -> list[blocks.Inline]:
@@ -276,6 +265,6 @@ def _newest(reader: PageReader, tally: RunningCount) -> Block | None:
         title = blocks.link((row["title"] or row["post_id"])[:160], Address("threads", place, row["post_id"]))
         return [title, reader.place_name(place), f"{row['count']:,}", str(max(row["last"], 0))]
 
-    newest = threads.sort("last", "count", *keys, descending=True).head(_NEWEST)
+    newest = threads.sort("last", "count", *_THREAD, descending=True).head(_NEWEST)
     numbers = ["agents' comments", "latest tick"]
     return blocks.table(["thread", "in", *numbers], map(cells, newest.iter_rows(named=True)), numbers)

@@ -12,7 +12,7 @@ from sim.report.views.listing import Listing, Pages
 from storage.tables import Row
 
 _ENDINGS = {"marker": "A speaker ended it.", "limit": "It reached the limit of turns."}
-_SITTING = pl.format("{}/{}", "agent_id", "conversation")
+_CONVERSATION = pl.format("{}/{}", "agent_id", "conversation")
 
 
 def _dialogue_index(reader: PageReader, place: int) -> pl.LazyFrame:
@@ -56,8 +56,10 @@ def _dialogue_pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pag
 
 
 def _conversation_index(reader: PageReader, place: int) -> pl.LazyFrame:
-    sittings = reader.at("replies", place).sort("tick", maintain_order=True).group_by(key=_SITTING, maintain_order=True)
-    found = sittings.agg(
+    conversations = (
+        reader.at("replies", place).sort("tick", maintain_order=True).group_by(key=_CONVERSATION, maintain_order=True)
+    )
+    found = conversations.agg(
         pl.first("line").alias("first line"), character=pl.first("agent_id"), lines=pl.n_unique("tick")
     )
     if not reader.has("agents"):
@@ -67,7 +69,7 @@ def _conversation_index(reader: PageReader, place: int) -> pl.LazyFrame:
 
 
 def _conversation_pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
-    replies = reader.rows("replies", at.place, _SITTING.is_in(list(keys)))
+    replies = reader.rows("replies", at.place, _CONVERSATION.is_in(list(keys)))
     names = reader.names(at.place, (row["agent_id"] for row in replies))
 
     def method(rows: list[Row]) -> Iterator[Block]:
@@ -83,8 +85,8 @@ def _conversation_pages(reader: PageReader, at: Address, keys: Sequence[str]) ->
             blocks.columns(shown, "wide"),
         ]
 
-    sittings = grouped(replies, "agent_id", "conversation")
-    return {f"{agent}/{number}": page(agent, number, rows) for (agent, number), rows in sittings.items()}
+    conversations = grouped(replies, "agent_id", "conversation")
+    return {f"{agent}/{number}": page(agent, number, rows) for (agent, number), rows in conversations.items()}
 
 
 DIALOGUES = Listing("dialogues", ["dialogues"], "in the order held", _dialogue_index, _dialogue_pages)

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import polars as pl
 
+from agents.settings.population import BELIEVES_ABOVE
 from sim.analysis import wording
 from sim.analysis.reader import grouped
 from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import PageReader, among, paged
 from sim.report.views import codes
-from sim.report.views.listing import Listing, Pages, stance
+from sim.report.views.listing import Listing, Pages
 from storage.tables import Row
 
 ORIGINS = {
@@ -62,14 +63,8 @@ class _Threads:
         shown = here & (pl.col("comment_id").is_null() | among("comment_id", {row["comment_id"] for row in comments}))
         self._votes = grouped(self._read_votes(shown), *_ITEM)
         self._treated = grouped(reader.rows("interventions", at.place, shown), *_ITEM)
-        self._codes = grouped(self._read_codes(shown), *_ITEM)
-
-    def _read_codes(self, shown: pl.Expr) -> list[Row]:
-        if not codes.exists(self._reader):
-            return []
-        return self._reader.read(
-            codes.coded(self._reader, self._at.place).filter(shown, ~among("label", ["no", "none"]))
-        )
+        coded = shown & ~among("label", ["no", "none"])
+        self._codes = grouped((row for table in codes.TABLES for row in reader.rows(table, at.place, coded)), *_ITEM)
 
     def _read_comments(self, here: pl.Expr) -> list[Row]:
         """Where there are too many for one page, planted comments come first and the corpus's last."""
@@ -77,12 +72,10 @@ class _Threads:
         if not reader.has("comments"):
             return []
         rows = reader.at("comments", self._at.place).filter(here)
-        wanted = rows.select(*_ITEM, "origin", "created_at").sort(
-            ~_PLANTED, pl.col("origin") == "corpus", "created_at", "comment_id"
-        )
-        kept = (
-            paged(wanted, ["post_id", "arm"], self._at.start, reader.limits.comments).select(*_ITEM, "total").collect()
-        )
+        order = (~_PLANTED, pl.col("origin") == "corpus", "created_at", "comment_id")
+        wanted = rows.select(*_ITEM, "origin", "created_at").sort(order)
+        page = paged(wanted, ["post_id", "arm"], self._at.start, reader.limits.comments)
+        kept = page.select(*_ITEM, "total").collect()
         rows = rows.filter(among("comment_id", kept["comment_id"]))
         return reader.read(rows.join(kept.lazy(), on=_ITEM).sort("created_at", "comment_id"))
 
@@ -121,27 +114,22 @@ class _Threads:
     def _item(self, row: Row) -> Row:
         key = (row["arm"], row["post_id"], row.get("comment_id"))
         words, style = ORIGINS.get(row["origin"], (row["origin"], "placebo"))
-        side = row.get("side") is not None and f"{row['claim']}: {stance(row['side'])}"
+        side = row.get("side") is not None and f"{row['claim']}: {_stance(row['side'])}"
         given = (f"{code['code']}: {code['label']}".removesuffix(": yes") for code in self._codes.get(key, ()))
+        badges = [blocks.badge(words, style)] if words else []
+        events = (event for event in self._treated.get(key, ()) if event["kind"] not in _SAID_BY_ORIGIN)
+        author = row["author_id"]
+        is_agent = author in self._names or row["origin"] == "agent"
         return {
-            "author": self._author(row),
-            "badges": [blocks.badge(words, style)] * bool(words)
-            + [blocks.badge(text) for text in (side, *given) if text],
+            "author": blocks.agent_link(author, self._at.place, self._names) if is_agent else author or "unknown",
+            "badges": badges + [blocks.badge(text) for text in (side, *given) if text],
             "style": style,
             "tick": row["tick"],
             "time": f"{row['created_at']:%d %b %H:%M}".lstrip("0"),
             "text": row["text"],
             "votes": [(vote["tick"], vote["value"]) for vote in self._votes.get(key, ())],
-            "events": [
-                self._event(event) for event in self._treated.get(key, ()) if event["kind"] not in _SAID_BY_ORIGIN
-            ],
+            "events": [self._event(event) for event in events],
         }
-
-    def _author(self, row: Row) -> blocks.Inline:
-        author = row["author_id"]
-        if author in self._names or row["origin"] == "agent":
-            return blocks.agent_link(author, self._at.place, self._names)
-        return author or "unknown"
 
     def _event(self, row: Row) -> Row:
         kind = row["kind"]
@@ -157,6 +145,10 @@ class _Threads:
         return {"tick": row["tick"], "kind": kind, "text": words.get(kind) or wording.capital(kind.replace("_", " "))}
 
 
+def _stance(position: float) -> str:
+    return "for" if position > BELIEVES_ABOVE else "against" if position < 100 - BELIEVES_ABOVE else "undecided"
+
+
 def _how_treated(arm: Row) -> tuple[bool, bool]:
     """Rank an arm as the one to show beside the control."""
     items = [*filter(None, [arm["post"]]), *arm["comments"]]
@@ -168,4 +160,4 @@ def _pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
     return {key: threads.page(key) for key in keys if key in threads.posts}
 
 
-THREADS = Listing("threads", ["posts"], "the busiest first; counts are over all arms", _index, _pages)
+THREADS = Listing("threads", ["posts"], "the busiest first; counts are over all arms", _index, _pages, 30, 2_400_000)
