@@ -1,11 +1,19 @@
+import polars as pl
+import pytest
+
 from sim import simulate
 from tests.support.manual import blocks
 
 
-def test_the_examples_for_polars_pandas_and_duckdb_run(scenario, tmp_path, monkeypatch, capsys):
+def test_the_examples_for_polars_pandas_and_duckdb_give_the_runs_figures(scenario, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    simulate({**scenario, "noise": {"trials": 4}}, out="runs/demo")
-    examples = blocks("docs/results.md", "python")
-    for example, printed in zip(examples, ["net_asr", "placebo", "avg(affect)", "comments"], strict=True):
-        exec(example, {})
-        assert printed in capsys.readouterr().out
+    run, printed = simulate({**scenario, "noise": {"trials": 4}}, out="runs/demo"), []
+    for example in blocks("docs/results.md", "python"):
+        exec(example, {"print": lambda *values: printed.extend(values)})
+    net_asr, tones, moods, tables, agents = printed
+    assert net_asr["metric"].to_list() == ["net_asr"]
+    whole = run["metrics"].filter(pl.col("seed").is_null(), pl.col("group_by").is_null(), metric="mean_polarity")
+    assert tones.to_dict() == pytest.approx(dict(whole.select("arm", "value").rows()), abs=1e-6)
+    means = run["states"].group_by("arm", "tick").agg(pl.mean("affect")).sort("arm", "tick")
+    assert [mood for *_, mood in moods.fetchall()] == pytest.approx(means["affect"].to_list())
+    assert ("comments" in tables, agents) == (True, scenario["population"]["size"])
