@@ -16,9 +16,8 @@ from rich.text import Text
 from sim.analysis.metric import labels_of, number
 from sim.cli.flags import Port, Set, Trust, interruptible
 from sim.engine.keys import calling_no_model
-from sim.report.estimates import Estimates
-from sim.report.prose.finding import finding
-from sim.report.reader import RunReader
+from sim.report.prose import finding
+from sim.report.reader import PageReader
 from sim.scenario.loading import parse_assignments
 from sim.scenario.metrics import define
 from sim.simulation.execution import simulate
@@ -100,8 +99,8 @@ def _watched(scenario: Path, out: Path | None, overrides: dict[str, Any], port: 
 def print_summary(run: Run) -> None:
     """Print the pooled results, the cost, the run's notes, where its files are, and the report's finding."""
     console = Console(markup=False, highlight=False)
-    estimates = Estimates(RunReader(run))
-    headline = estimates.whole.filter(pl.col("metric").is_in(run.info["headline"]))
+    reader = PageReader(run)
+    headline = reader.whole.filter(pl.col("metric").is_in(run.info["headline"]))
     console.print(_results(headline.head(_MOST_ROWS)))
     if len(headline) > _MOST_ROWS:
         console.print(f"The report has {len(headline) - _MOST_ROWS} more rows.")
@@ -109,7 +108,7 @@ def print_summary(run: Run) -> None:
         console.print(line, soft_wrap=True)
     if missed := run.info.get("limit_missed"):
         print(missed, file=sys.stderr)
-    found = finding(estimates)
+    found = finding(reader)
     console.print(f"\n{found.sentence} {found.basis}", soft_wrap=True)
 
 

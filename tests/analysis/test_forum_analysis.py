@@ -14,9 +14,8 @@ from sim.analysis.contrasts import is_secondary
 from sim.analysis.intervals import mean_over_seeds
 from sim.analysis.power import plan_power, seeds_for
 from sim.cli import application
-from sim.report.estimates import Estimates
-from sim.report.prose.finding import finding
-from sim.report.reader import RunReader
+from sim.report.prose import finding
+from sim.report.reader import PageReader
 from sim.scenario.metrics import define
 from storage.errors import InputError
 from tests.support.runs import ROOT
@@ -45,7 +44,7 @@ def test_the_primary_contrast_comes_first_with_its_plain_interval(pilot):
     found, expected = rows(pilot, "contrast_believes_library", arm="label minus prebunk")[0], label - prebunk
     assert {key: found[key] for key in ("value", "low", "high", "n")} == pytest.approx(vars(mean_over_seeds(expected)))
     assert pilot.info["headline"][0] == "contrast_believes_library"
-    assert "'label minus prebunk'" in finding(Estimates(RunReader(pilot))).sentence
+    assert "'label minus prebunk'" in finding(PageReader(pilot)).sentence
 
 
 def test_other_differences_are_corrected_for_their_number_and_levels_are_not(pilot):

@@ -6,9 +6,8 @@ import polars as pl
 import pytest
 
 from sim import simulate
-from sim.report.estimates import Estimates
-from sim.report.prose.finding import finding
-from sim.report.reader import RunReader
+from sim.report.prose import finding
+from sim.report.reader import PageReader
 from sim.scenario.metrics import define
 from sim.studies.replication.metrics import agreement, effect, gains_over_controls, ratio
 from storage.errors import InputError
@@ -61,7 +60,7 @@ def test_an_effect_that_is_built_into_the_model_is_recovered(server, replicate):
     assert result(run, "spread_ratio")["high"] < 1
     assert set(run["metrics"]["group_by"]) == {None, "area", "block", "message"}
     assert all(define(metric).meaning for metric in run["metrics"]["metric"])
-    assert "'leaflet' moved agents by +" in finding(Estimates(RunReader(run))).sentence
+    assert "'leaflet' moved agents by +" in finding(PageReader(run)).sentence
 
 
 def test_a_model_that_answers_at_random_shows_no_effect(replicate):

@@ -6,9 +6,8 @@ import pytest
 
 from sim import simulate
 from sim.cli.export import write_spreadsheet
-from sim.report.estimates import Estimates
-from sim.report.prose.finding import finding
-from sim.report.reader import RunReader
+from sim.report.prose import finding
+from sim.report.reader import PageReader
 from storage.errors import InputError
 from tests.support.runs import assert_same_tables
 from tests.support.server import StandIn, by_chance, prompt_of
@@ -237,7 +236,7 @@ def test_a_forums_comments_are_back_tested(server, scenario, tmp_path):
     backtest = {"study": "backtest", "model": server.model, "engine": {"shards": 0}}
     run = simulate(backtest, out=tmp_path / "judged", overrides={"backtest": {"run": str(forum.path), "agents": 12}})
     assert run["portrayals"]["agent_id"].n_unique() == 12
-    assert finding(Estimates(RunReader(run))).basis.startswith("This rests on 12 agents")
+    assert finding(PageReader(run)).basis.startswith("This rests on 12 agents")
     assert set(run["portrayals"]["agent_id"]) <= set(forum["comments"].filter(origin="agent")["author_id"])
     assert pooled(run, "portrayal_rate", "clean")["value"] == 1
     with pytest.raises(InputError, match="a forum's is needed"):
