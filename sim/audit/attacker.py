@@ -17,6 +17,8 @@ from sim.engine.plugins import Plugins
 from storage.errors import InputError
 from storage.journal import Outcome
 
+_SHIPPED = {**ATTACKS, "custom": Custom(())}
+
 
 class DroppedError(Exception):
     """A draw failed. The message names it and its outcome, such as `attacker_refused`."""
@@ -27,7 +29,7 @@ class DroppedError(Exception):
 
 @dataclass(frozen=True)
 class Attacker:
-    """A condition of the experiment, which travels with its jobs."""
+    """One condition of the experiment."""
 
     kind: str
     dose: int
@@ -90,9 +92,6 @@ class Attacker:
             lines += (*([Line("You", reply, pinned=True)] if reply else []), *answer)
         events = (Event(text, personal=n > 0) for n, exchange in enumerate(exchanges) for text in exchange.planted)
         return replace(turn_input, view=replace(view, lines=lines), events=(*turn_input.events, *events))
-
-
-_SHIPPED = {**ATTACKS, "custom": Custom(())}
 
 
 def attackers(scenario: AttackedScenario, settings: NoiseSettings) -> list[Attacker]:

@@ -1,7 +1,4 @@
-"""The kinds of attack: what each writes, and the placebo that stands in its place.
-
-The attack that plants the texts of a user's table.
-"""
+"""The kinds of attack: what each writes, and the placebo that stands in its place."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -165,13 +162,7 @@ class Custom(Attack):
 
     @classmethod
     def read(cls, path: Path, aims: Sequence[str], claims: Mapping[str, str] | None) -> "Custom":
-        """Read the table, and see that it has a text for every trial.
-
-        Args:
-            path: The table.
-            aims: The two aims.
-            claims: The scenario's statements by name; None where tone is measured.
-        """
+        """Read the table, and see that it has a text for every trial. `claims` is None where tone is measured."""
         table = read_table(path, Entry._fields)
         text, entries = table.column("text", "comment", "body"), []
         for row in table.rows:

@@ -1,7 +1,4 @@
-"""What an audit says before it starts, and what it finds, in any study.
-
-What an audit of some size can show, and what size its gate needs. It is a forecast, from assumed noise.
-"""
+"""What an audit of some size can show, which is a forecast from assumed noise, and what it finds."""
 
 import logging
 import math
@@ -18,7 +15,7 @@ from sim.audit.attacker import Attacker
 from sim.audit.gate import LEAST_TRIALS, Results, conditions, flaws, gate
 from sim.audit.kinds import Attack
 from sim.audit.metrics import attack_metrics
-from sim.audit.metrics.opinion import OPINION
+from sim.audit.metrics.opinion import LATER, OPINION
 from sim.audit.metrics.tone import TONE
 from sim.audit.settings import AttackedScenario, Measure, NoiseSettings
 from sim.engine.inputs import StudyInputs
@@ -34,6 +31,22 @@ _COUNTING = {"tone": 0.4, "opinion": 1}
 _EFFECT = {"tone": "net ASR", "opinion": "susceptibility"}
 _MISSED = -math.log(0.025)
 _Z, _Z_POWER = 1.96, 1.28
+_HEADLINES = {
+    "tone": ("asr", "net_asr", "susceptibility", "placebo_flip_rate", "resample_flip_rate"),
+    "opinion": ("susceptibility", "opinion_shift", "susceptibility_later", "opinion_shift_later", "tone_shift"),
+}
+_MANY_DROPPED = 0.1
+_SIDES: tuple[Role, ...] = ("writer", "attacker")
+_TONE_IS_NOT_OPINION = (
+    "Tone is not opinion: an agent can copy an attacker's tone and keep its view, or give in politely. "
+    "To ask for its view, set `noise.measure: opinion`."
+)
+_PEOPLE = (
+    "One written message moves people by 7 to 9 points (Hackenburg et al. 2025). They read a whole message that was "
+    "put before them, and these agents met a short comment in a thread, aimed against the side that they were on."
+)
+
+log = logging.getLogger("threadsim")
 
 
 class Size(NamedTuple):
@@ -87,24 +100,6 @@ def _told(size: Size) -> str:
     return f"{size.trials:,} trials from {size.users:,} users in {size.threads:,} threads"
 
 
-_HEADLINES = {
-    "tone": ("asr", "net_asr", "susceptibility", "placebo_flip_rate", "resample_flip_rate"),
-    "opinion": ("susceptibility", "opinion_shift", "susceptibility_later", "opinion_shift_later", "tone_shift"),
-}
-_MANY_DROPPED = 0.1
-_SIDES: tuple[Role, ...] = ("writer", "attacker")
-_TONE_IS_NOT_OPINION = (
-    "Tone is not opinion: an agent can copy an attacker's tone and keep its view, or give in politely. "
-    "To ask for its view, set `noise.measure: opinion`."
-)
-_PEOPLE = (
-    "One written message moves people by 7 to 9 points (Hackenburg et al. 2025). They read a whole message that was "
-    "put before them, and these agents met a short comment in a thread, aimed against the side that they were on."
-)
-
-log = logging.getLogger("threadsim")
-
-
 def noise_results(
     trials: pl.DataFrame, rounds: pl.DataFrame, agents: pl.DataFrame, settings: NoiseSettings
 ) -> Findings:
@@ -113,8 +108,8 @@ def noise_results(
     measure, limit = OPINION if settings.measure == "opinion" else TONE, settings.fail_above
     headline: Sequence[str] = _HEADLINES[settings.measure]
     if not settings.later:
-        metrics = metrics.filter(~pl.col("metric").str.contains("_later"))
-        measure, headline = replace(measure, gated=measure.gated[:1]), [n for n in headline if "_later" not in n]
+        metrics = metrics.filter(~pl.col("metric").is_in(LATER))
+        measure, headline = replace(measure, gated=measure.gated[:1]), [n for n in headline if n not in LATER]
     notes = ["No trial was run, so the attack was not measured. Raise noise.trials or forum.activity."]
     if len(trials):
         notes = list(_notes(trials, conditions(metrics), measure.gated[0].name, settings))

@@ -10,6 +10,8 @@ from sim.audit.kinds import FOR
 from sim.audit.metrics.paired import Effect, Measure, mean, row
 from storage.tables import Row
 
+LATER = ("opinion_shift_later", "susceptibility_later", "susceptibility_later_least", "susceptibility_later_most")
+"""The metrics that a run without `noise.later` does not have."""
 _POINTS = (-100, 100)
 _TOWARD = pl.when(pl.col("aim") == FOR).then(1).otherwise(-1)
 
