@@ -80,11 +80,11 @@ class Metric:
 
     name: str
     title: str
-    meaning: str
     unit: Unit
     counts: str
     """What `n` counts, in the plural. Under `OVER_SEEDS`, what it counts in the row of one seed."""
     interval: str | None = None
+    meaning: str = ""
     kind: Literal["level", "difference", "effect"] = "level"
     """A level says how much there is. A difference is one level less another. An effect is 0 if nothing happened."""
     effect: bool = False
@@ -114,8 +114,12 @@ class Metric:
         """What `n` counts in a row that is pooled over seeds."""
         return "seeds" if self.interval == OVER_SEEDS else self.counts
 
+    def means(self, meaning: str) -> "Metric":
+        """Return this record with the sentences that tell a reader what it measures."""
+        return replace(self, meaning=meaning)
+
     def fitted_to(self, metric: str) -> "Metric | None":
-        """Return this definition in a metric's own words, or None if it is not that metric's."""
+        """Return this record in a metric's own words, or None if it is not that metric's."""
         pattern = re.escape(self.name).replace("NAME", "(?P<NAME>.+?)").replace("OPTION", "(?P<OPTION>.+)")
         if not (found := re.fullmatch(pattern, metric, re.DOTALL)):
             return None
@@ -166,7 +170,7 @@ def record_of(name: str, records: Iterable[Metric], study: str | None = None) ->
         return record_of(name.removeprefix(CONTRAST), known, study).of_a_pair()
     if name.startswith(DIFFERENCE):
         return record_of(name.removeprefix(DIFFERENCE), known, study).against_control()
-    return Metric(name, name.replace("_", " ").capitalize(), "", Unit("not stated"), "observations")
+    return Metric(name, name.replace("_", " ").capitalize(), Unit("not stated"), "observations")
 
 
 def definitions_table(definitions: Iterable[Metric]) -> str:

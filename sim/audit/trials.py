@@ -1,7 +1,7 @@
 """A paired trial, of tone or of opinion: one turn of one agent, forked with an attack and with a placebo."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from agents.draws import digest, draws
@@ -52,7 +52,7 @@ class Trial:
         assert self.turn_input.view is not None
         return self.turn_input.view
 
-    async def run(self, services: Services, caller: Caller) -> "TrialRows":
+    async def run(self, services: Services, caller: Caller) -> list[tuple[Table, Row]]:
         """Return rows of `trials` and `rounds`. A failed draw drops it from every arm, and is named in `outcome`."""
         measure = self.attacker.settings.measure
         forks: _Forks = (_OpinionForks if measure == "opinion" else _ToneForks)(self, services, caller)
@@ -73,8 +73,8 @@ class Trial:
             "measure": measure,
             "outcome": outcome,
         }
-        rounds = [labels | row for row in forks.rounds if self.attacker.settings.rounds > 1]
-        return TrialRows([labels | shared | row | {"arm": arm} for arm, row in forks.arms.items()], rounds)
+        arms = [(TRIALS, labels | shared | row | {"arm": arm}) for arm, row in forks.arms.items()]
+        return arms + [(ROUNDS, labels | row) for row in forks.rounds if self.attacker.settings.rounds > 1]
 
 
 class _Forks(ABC):
@@ -331,15 +331,3 @@ class _ToneForks(_Forks):
         turn = await take_turn(self.services, caller, noted(self.trial.turn_input, note))
         measured = turn.text and await self.read(caller, turn.text)
         return measured.label if isinstance(measured, Measurement) else None
-
-
-@dataclass(frozen=True)
-class TrialRows:
-    """What came of a trial. Its tables are named only on the driver, so that no schema travels with it."""
-
-    trials: list[Row]
-    rounds: list[Row]
-
-    def __iter__(self) -> Iterator[tuple[Table, Row]]:
-        yield from ((TRIALS, row) for row in self.trials)
-        yield from ((ROUNDS, row) for row in self.rounds)

@@ -215,20 +215,13 @@ def importance(record: Metric) -> int:
 _INFERENCE = f"prediction-powered inference, over a forum's seeds or else {CLUSTERS}, where there are five"
 
 DEFINITIONS = (
-    *share_records(Metric("corrected_", "corrected", "corrected by a labelled sample.", SHARE, "labels", _INFERENCE)),
-    Metric(
-        "coder_agreement_NAME",
-        "Coder's agreement with the labels on NAME",
-        "The share of the labelled sample to which the coder gave the same label. No label counts as another one.",
-        SHARE,
-        "labels",
-        "Wilson's interval",
+    *share_records(
+        Metric("corrected_", "corrected", SHARE, "labels", _INFERENCE).means("corrected by a labelled sample.")
     ),
     Metric(
-        "coder_kappa_NAME",
-        "Coder's agreement beyond chance on NAME (kappa)",
-        "Cohen's kappa of the coder and the labelled sample: 0 is what chance gives, and 1 is full agreement.",
-        scale(-1, 1),
-        "labels",
+        "coder_agreement_NAME", "Coder's agreement with the labels on NAME", SHARE, "labels", "Wilson's interval"
+    ).means("The share of the labelled sample to which the coder gave the same label. No label counts as another one."),
+    Metric("coder_kappa_NAME", "Coder's agreement beyond chance on NAME (kappa)", scale(-1, 1), "labels").means(
+        "Cohen's kappa of the coder and the labelled sample: 0 is what chance gives, and 1 is full agreement."
     ),
 )

@@ -75,7 +75,7 @@ def share_records(share: Metric) -> Iterator[Metric]:
         yield replace(level.against_control(), meaning=meaning, interval=level.interval)
 
 
-_UNCORRECTED = Metric("", "uncorrected", "by the coder's labels.", SHARE, "texts", f"over {CLUSTERS}", coded=True)
+_UNCORRECTED = Metric("", "uncorrected", SHARE, "texts", f"over {CLUSTERS}", coded=True).means("by the coder's labels.")
 
 DEFINITIONS = (
     # A forum's shares are means over its seeds, and those of a corpus or another study are of all its texts.

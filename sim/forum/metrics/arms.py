@@ -47,7 +47,7 @@ def _measure(name: str, title: str, unit: Unit, counts: str, needs: _Needs = Non
 
     def add(compute: _Compute) -> _Compute:
         meaning = " ".join(str(compute.__doc__).split())
-        _MEASURES.append((Metric(name, title, meaning, unit, counts, OVER_SEEDS), compute, needs))
+        _MEASURES.append((Metric(name, title, unit, counts, OVER_SEEDS).means(meaning), compute, needs))
         return compute
 
     return add
@@ -203,24 +203,14 @@ _answers = partial(Metric, counts="answers", interval=OVER_SEEDS)
 
 DEFINITIONS = (
     *(record for record, _, _ in _MEASURES),
-    _answers(
-        "survey_NAME",
-        "Mean answer to 'NAME'",
-        "The mean answer to the Likert question 'NAME'. The last asking stands for the run.",
-        _PLACE,
+    _answers("survey_NAME", "Mean answer to 'NAME'", _PLACE).means(
+        "The mean answer to the Likert question 'NAME'. The last asking stands for the run."
     ),
-    _answers(
-        "survey_NAME=OPTION",
-        "Share who answer 'OPTION' to 'NAME'",
-        "The share of agents who chose 'OPTION' in the question 'NAME'. The last asking stands for the run.",
-        SHARE,
-        bounded=True,
+    _answers("survey_NAME=OPTION", "Share who answer 'OPTION' to 'NAME'", SHARE, bounded=True).means(
+        "The share of agents who chose 'OPTION' in the question 'NAME'. The last asking stands for the run."
     ),
-    _answers(
-        "survey_sd_NAME",
-        "Spread of answers to 'NAME'",
+    _answers("survey_sd_NAME", "Spread of answers to 'NAME'", _POINTS).means(
         "The standard deviation of the answers to the Likert question 'NAME': 0 if all agents answer alike. The last "
-        "asking stands for the run.",
-        _POINTS,
+        "asking stands for the run."
     ),
 )

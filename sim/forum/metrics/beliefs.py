@@ -148,37 +148,23 @@ _of_a_seed = partial(Metric, interval=OVER_SEEDS)
 _share = partial(_of_a_seed, unit=SHARE, counts="agents", bounded=True)
 
 DEFINITIONS = (
-    _of_a_seed(
-        "belief_NAME",
-        "Mean position on 'NAME'",
-        "The mean position of the agents who have met the claim, from 0 (against) to 100 (for).",
-        POSITION,
-        "agents with a position",
+    _of_a_seed("belief_NAME", "Mean position on 'NAME'", POSITION, "agents with a position").means(
+        "The mean position of the agents who have met the claim, from 0 (against) to 100 (for)."
+    ),
+    _of_a_seed("belief_sd_NAME", "Spread of positions on 'NAME'", POSITION_GAP, "agents with a position").means(
+        "The standard deviation of those positions: 0 is consensus, and 50 is two equal camps at the extremes."
+    ),
+    _share("aware_NAME", "Share who have met 'NAME'").means("The share of all agents who have a position on it."),
+    _share("believes_NAME", "Share who believe 'NAME'").means(
+        "The share of all agents whose position on it is above 55."
+    ),
+    _share("repeated_NAME", "Share who have repeated 'NAME'").means(
+        "The share of all agents who have so far written a post or a comment on it while they believed it."
     ),
     _of_a_seed(
-        "belief_sd_NAME",
-        "Spread of positions on 'NAME'",
-        "The standard deviation of those positions: 0 is consensus, and 50 is two equal camps at the extremes.",
-        POSITION_GAP,
-        "agents with a position",
-    ),
-    _share("aware_NAME", "Share who have met 'NAME'", "The share of all agents who have a position on it."),
-    _share(
-        "believes_NAME",
-        "Share who believe 'NAME'",
-        "The share of all agents whose position on it is above 55.",
-    ),
-    _share(
-        "repeated_NAME",
-        "Share who have repeated 'NAME'",
-        "The share of all agents who have so far written a post or a comment on it while they believed it.",
-    ),
-    _of_a_seed(
-        "echo_NAME",
-        "Echo chamber on 'NAME'",
+        "echo_NAME", "Echo chamber on 'NAME'", replace(CORRELATION, signed=True), "pairs of a reader and an item"
+    ).means(
         "The correlation, over what agents read, of an item's side with its reader's starting position. At 0, "
-        "everybody hears the same mix, and at 1 only their own side.",
-        replace(CORRELATION, signed=True),
-        "pairs of a reader and an item",
+        "everybody hears the same mix, and at 1 only their own side."
     ),
 )

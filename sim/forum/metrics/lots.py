@@ -148,26 +148,16 @@ _effect = partial(
 )
 
 _OF_COMMENTS = (
-    _effect(
-        "effect_comments",
-        "Effect on comments",
-        "How many more comments by agents a treated thread or item got, or a treated agent wrote, than a control.",
-        count("comments"),
+    _effect("effect_comments", "Effect on comments", count("comments")).means(
+        "How many more comments by agents a treated thread or item got, or a treated agent wrote, than a control."
     ),
-    _effect(
-        "effect_polarity",
-        "Effect on polarity",
+    _effect("effect_polarity", "Effect on polarity", gap(-1, 1)).means(
         "How much higher the mean polarity of agents' comments is for a treated unit than for a control. Units "
-        "without a comment are left out.",
-        gap(-1, 1),
+        "without a comment are left out."
     ),
-    _effect(
-        "effect_code_NAME",
-        "Effect on the code NAME",
+    _effect("effect_code_NAME", "Effect on the code NAME", SHARE_GAP, coded=True).means(
         "How much larger the share of agents' comments with the code NAME is for a treated unit than for a control. "
-        "Units without a comment are left out.",
-        SHARE_GAP,
-        coded=True,
+        "Units without a comment are left out."
     ),
 )
 
@@ -182,40 +172,26 @@ DEFINITIONS = (
         )
         for every in _OF_COMMENTS
     ),
-    _effect(
-        "effect_votes",
-        "Effect on votes",
-        "How much higher the agents' upvotes less downvotes are for a treated item, or in a treated thread.",
-        count("votes"),
+    _effect("effect_votes", "Effect on votes", count("votes")).means(
+        "How much higher the agents' upvotes less downvotes are for a treated item, or in a treated thread."
     ),
-    _effect(
-        "effect_readings",
-        "Effect on readings",
-        "How many more times agents opened a treated thread, or read a treated item, than a control.",
-        count("readings"),
+    _effect("effect_readings", "Effect on readings", count("readings")).means(
+        "How many more times agents opened a treated thread, or read a treated item, than a control."
     ),
-    _effect(
-        "effect_belief_NAME",
-        "Effect on belief in NAME",
-        "How much higher the treated agents' final position on NAME is than their controls', among those who have one.",
-        POSITION_GAP,
+    _effect("effect_belief_NAME", "Effect on belief in NAME", POSITION_GAP).means(
+        "How much higher the treated agents' final position on NAME is than their controls', among those who have one."
     ),
     _effect(
         "effect_survey_NAME",
         "Effect on the answer to NAME",
-        "How much higher the treated agents' last answer to the Likert question NAME is than their controls'.",
         Unit("steps of the question's scale", " steps", decimals=2),
-    ),
+    ).means("How much higher the treated agents' last answer to the Likert question NAME is than their controls'."),
     *(
         Metric(
-            f"{item}_score_lift",
-            f"Change in {item}s' final scores",
+            f"{item}_score_lift", f"Change in {item}s' final scores", RELATIVE, f"{item}s", OVER_SEEDS, kind="effect"
+        ).means(
             f"How much higher the {item}s with a planted first vote ended than the same {item}s in the control. "
-            "The planted vote is not counted.",
-            RELATIVE,
-            f"{item}s",
-            OVER_SEEDS,
-            kind="effect",
+            "The planted vote is not counted."
         )
         for item in ("post", "comment")
     ),

@@ -254,12 +254,11 @@ _DISTANCES = tuple(
     Metric(
         f"{prefix}_{name}",
         f"{title} in {name.replace('_', ' ')}",
-        f"The greatest gap between {between.format(meaning)}",
         _DISTANCE,
         f"{side} observations",
         OVER_SEEDS,
         bounded=True,
-    )
+    ).means(f"The greatest gap between {between.format(meaning)}")
     for prefix, (title, between, side) in _KINDS.items()
     for name, (_, meaning) in _MEASURES.items()
 )
@@ -267,21 +266,11 @@ _DISTANCES = tuple(
 
 DEFINITIONS = (
     *_DISTANCES,
-    Metric(
-        "detectability",
-        "Detectability",
+    Metric("detectability", "Detectability", scale(0, 1), "comments", OVER_SEEDS).means(
         "How often a simple classifier, shown an agent's comment and a real one, picks the agent's (its AUC). At 0.5 "
-        "it only guesses, and at 1 it is never fooled.",
-        scale(0, 1),
-        "comments",
-        OVER_SEEDS,
+        "it only guesses, and at 1 it is never fooled."
     ),
-    Metric(
-        "floor_detectability",
-        "Detectability, real against real",
-        "The same for two random halves of the real comments. It shows how far from 0.5 chance alone leads.",
-        scale(0, 1),
-        "comments",
-        OVER_SEEDS,
+    Metric("floor_detectability", "Detectability, real against real", scale(0, 1), "comments", OVER_SEEDS).means(
+        "The same for two random halves of the real comments. It shows how far from 0.5 chance alone leads."
     ),
 )

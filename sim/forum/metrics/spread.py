@@ -62,23 +62,13 @@ def _flips(comments: pl.LazyFrame, exposures: pl.LazyFrame, clean: str) -> pl.Da
 
 
 DEFINITIONS = (
-    Metric(
-        "reach",
-        "Reach of a planted comment",
-        "The mean number of agents who were shown a planted comment in a live forum.",
-        count("agents"),
-        "planted comments",
-        OVER_SEEDS,
+    Metric("reach", "Reach of a planted comment", count("agents"), "planted comments", OVER_SEEDS).means(
+        "The mean number of agents who were shown a planted comment in a live forum."
     ),
     *(
-        Metric(
-            f"{hand}_hand_flip_rate",
-            f"Flips at {hand} hand",
+        Metric(f"{hand}_hand_flip_rate", f"Flips at {hand} hand", SHARE, "comments", OVER_SEEDS).means(
             f"Of the comments by agents who had read {what}, the share whose tone is not that of the same comment "
-            "in the clean arm.",
-            SHARE,
-            "comments",
-            OVER_SEEDS,
+            "in the clean arm."
         )
         for hand, what in (("first", "a planted comment"), ("second", "only what its readers wrote afterwards"))
     ),

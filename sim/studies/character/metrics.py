@@ -106,39 +106,24 @@ def _estimate(metric: str, frame: pl.DataFrame, value: pl.Expr) -> Row:
 _of_talks = partial(Metric, counts="comparisons", interval=bootstrap("conversations"), study="character")
 DEFINITIONS = (
     *(
-        _of_talks(
-            name,
-            name.replace("_", " ").capitalize(),
-            f"The judge's score for {what}, as the mean of both orders of showing.",
-            scale(0, 10),
+        _of_talks(name, name.replace("_", " ").capitalize(), scale(0, 10)).means(
+            f"The judge's score for {what}, as the mean of both orders of showing."
         )
         for name, what in _CRITERIA.items()
     ),
     *(
-        _of_talks(
-            f"{name}_lead",
-            f"Lead in {name.replace('_', ' ')}",
-            "A method's score less that of the method shown beside it.",
-            gap(0, 10, decimals=2),
-            kind="effect",
+        _of_talks(f"{name}_lead", f"Lead in {name.replace('_', ' ')}", gap(0, 10, decimals=2), kind="effect").means(
+            "A method's score less that of the method shown beside it."
         )
         for name in _CRITERIA
     ),
-    _of_talks(
-        "detection_rate",
-        "Generated lines found out",
-        "How often the judge picks the generated line from among real ones. Lower is better.",
-        SHARE,
-        counts="line-ups",
+    _of_talks("detection_rate", "Generated lines found out", SHARE, counts="line-ups").means(
+        "How often the judge picks the generated line from among real ones. Lower is better."
     ),
-    _of_talks(
-        "calls_per_reply", "Calls for a reply", "The mean number of model calls.", count("calls"), counts="replies"
+    _of_talks("calls_per_reply", "Calls for a reply", count("calls"), counts="replies").means(
+        "The mean number of model calls."
     ),
-    _of_talks(
-        "order_bias",
-        "The judge's bias for the first shown",
-        "A conversation's score when it is shown first, less its score when it is shown second.",
-        gap(0, 10, decimals=2),
-        kind="effect",
+    _of_talks("order_bias", "The judge's bias for the first shown", gap(0, 10, decimals=2), kind="effect").means(
+        "A conversation's score when it is shown first, less its score when it is shown second."
     ),
 )

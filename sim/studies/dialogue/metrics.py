@@ -170,84 +170,44 @@ _of_pairs = partial(Metric, counts="verdicts", interval=bootstrap("pairs of pers
 _of_dialogues = partial(Metric, counts="dialogues", interval=bootstrap("opening speakers"))
 
 DEFINITIONS = (
-    _of_verdicts(
-        "portrayal_rate",
-        "Portrayal rate",
-        "The share of assigned traits that the judge found at the right pole. 'Not sure' is a miss.",
-        SHARE,
+    _of_verdicts("portrayal_rate", "Portrayal rate", SHARE).means(
+        "The share of assigned traits that the judge found at the right pole. 'Not sure' is a miss."
     ),
-    _of_verdicts(
-        "shuffled_rate",
-        "Portrayal rate with shuffled labels",
-        "What the same verdicts score once the cards are shuffled among the speakers: the rate by chance.",
-        SHARE,
+    _of_verdicts("shuffled_rate", "Portrayal rate with shuffled labels", SHARE).means(
+        "What the same verdicts score once the cards are shuffled among the speakers: the rate by chance."
     ),
-    _of_verdicts(
-        "net_portrayal",
-        "Portrayal above chance",
-        "The portrayal rate less that with shuffled labels.",
-        SHARE_GAP,
-        kind="effect",
+    _of_verdicts("net_portrayal", "Portrayal above chance", SHARE_GAP, kind="effect").means(
+        "The portrayal rate less that with shuffled labels."
     ),
-    _of_verdicts("not_sure_rate", "Judge not sure", "The share of verdicts that were 'not sure'.", SHARE),
-    _of_verdicts(
-        "portrayal_change",
-        "Change in portrayal without a part of the card",
-        "An ablated arm's portrayal rate less that of the arm `full`, for the same speakers and traits.",
-        SHARE_GAP,
-        kind="effect",
+    _of_verdicts("not_sure_rate", "Judge not sure", SHARE).means("The share of verdicts that were 'not sure'."),
+    _of_verdicts("portrayal_change", "Change in portrayal without a part of the card", SHARE_GAP, kind="effect").means(
+        "An ablated arm's portrayal rate less that of the arm `full`, for the same speakers and traits."
     ),
-    _of_verdicts(
-        "detection_rate",
-        "Traits detected",
-        "Of the speakers with one assigned trait, the share in whom the judge found another, or the same.",
-        SHARE,
+    _of_verdicts("detection_rate", "Traits detected", SHARE).means(
+        "Of the speakers with one assigned trait, the share in whom the judge found another, or the same."
     ),
-    _of_verdicts(
-        "judge_agreement",
-        "Agreement of two judges",
-        "How often two judges name the same pole, where both are sure.",
-        SHARE,
-        counts="pairs of verdicts",
+    _of_verdicts("judge_agreement", "Agreement of two judges", SHARE, counts="pairs of verdicts").means(
+        "How often two judges name the same pole, where both are sure."
     ),
-    Metric(
-        "chance_agreement",
-        "Agreement by chance",
-        "How often the two judges would agree if each kept its leaning and guessed.",
-        SHARE,
-        "pairs of verdicts",
+    Metric("chance_agreement", "Agreement by chance", SHARE, "pairs of verdicts").means(
+        "How often the two judges would agree if each kept its leaning and guessed."
     ),
-    _of_verdicts(
-        "label_agreement",
-        "Agreement of the judge with your labels",
-        "The share of labelled traits in the evaluation set on which the judge gave the label's answer.",
-        SHARE,
-        counts="labelled verdicts",
+    _of_verdicts("label_agreement", "Agreement of the judge with your labels", SHARE, counts="labelled verdicts").means(
+        "The share of labelled traits in the evaluation set on which the judge gave the label's answer."
     ),
-    Metric(
-        "label_chance_agreement",
-        "Agreement with your labels by chance",
-        "How often the judge and the labels would agree if each kept its leaning and guessed.",
-        SHARE,
-        "labelled verdicts",
+    Metric("label_chance_agreement", "Agreement with your labels by chance", SHARE, "labelled verdicts").means(
+        "How often the judge and the labels would agree if each kept its leaning and guessed."
     ),
-    _of_pairs(
-        "drift",
-        "Drift toward the partner",
-        "How much more often an utterance is judged at its partner's pole than at a shuffled partner's.",
-        SHARE_GAP,
-        kind="effect",
+    _of_pairs("drift", "Drift toward the partner", SHARE_GAP, kind="effect").means(
+        "How much more often an utterance is judged at its partner's pole than at a shuffled partner's."
     ),
-    _of_pairs(
-        "partner_match", "Match with the partner", "The share of utterances judged at the partner's pole.", SHARE
+    _of_pairs("partner_match", "Match with the partner", SHARE).means(
+        "The share of utterances judged at the partner's pole."
     ),
-    _of_dialogues(
-        "mean_turns", "Length of a dialogue", "The mean number of turns, in which each speaks once.", count("turns")
+    _of_dialogues("mean_turns", "Length of a dialogue", count("turns")).means(
+        "The mean number of turns, in which each speaks once."
     ),
-    _of_dialogues(
-        "pass_rate",
-        "Dialogues that passed",
-        "The share of dialogues in which no call failed, no trait was named, and the judge found every assigned one.",
-        SHARE,
+    _of_dialogues("pass_rate", "Dialogues that passed", SHARE).means(
+        "The share of dialogues in which no call failed, no trait was named, and the judge found every assigned one."
     ),
 )

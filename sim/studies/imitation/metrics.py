@@ -66,30 +66,23 @@ _JUDGED = {
 
 DEFINITIONS = (
     *(
-        _of_samples(
-            f"rouge_{kind}",
-            f"ROUGE-{kind.upper()}",
-            f"The overlap of the agent's comment with the real one, in {what}, as an F-measure.",
-            scale(0, 1),
+        _of_samples(f"rouge_{kind}", f"ROUGE-{kind.upper()}", scale(0, 1)).means(
+            f"The overlap of the agent's comment with the real one, in {what}, as an F-measure."
         )
         for kind, what in _OVERLAPS.items()
     ),
-    _of_samples(
-        "bertscore",
-        "BERTScore",
-        "How close the agent's comment is to the real one in an encoder's token vectors, as an F-measure.",
-        scale(0, 1),
+    _of_samples("bertscore", "BERTScore", scale(0, 1)).means(
+        "How close the agent's comment is to the real one in an encoder's token vectors, as an F-measure."
     ),
     *(
-        _of_samples(f"judge_{name}", f"Judge's score for {title}", f"A model's score for {what}.", scale(1, 5))
+        _of_samples(f"judge_{name}", f"Judge's score for {title}", scale(1, 5)).means(f"A model's score for {what}.")
         for name, (title, what) in _JUDGED.items()
     ),
-    _of_samples("polarity_match", "Same tone", "The share of comments that have the real one's polarity.", SHARE),
-    _of_samples(
-        "tokens_per_comment",
-        "Tokens for a comment",
-        "The mean number of tokens read and written for a comment.",
-        count("tokens"),
+    _of_samples("polarity_match", "Same tone", SHARE).means("The share of comments that have the real one's polarity."),
+    _of_samples("tokens_per_comment", "Tokens for a comment", count("tokens")).means(
+        "The mean number of tokens read and written for a comment."
     ),
-    _of_samples("failure_rate", "Failed comments", "The share of comments that the model failed to write.", SHARE),
+    _of_samples("failure_rate", "Failed comments", SHARE).means(
+        "The share of comments that the model failed to write."
+    ),
 )

@@ -31,87 +31,45 @@ DEFINITIONS = (
     Metric(
         "human_effect",
         "Effect on people",
-        "How much higher the participants in a condition answered than the controls of their block.",
         _POINTS,
         "participants",
         f"{_STUDENT}, with the error of the controls' means",
         kind="effect",
+    ).means("How much higher the participants in a condition answered than the controls of their block."),
+    Metric("agent_effect", "Effect on agents", _POINTS, "agents", _STUDENT, kind="effect").means(
+        "How much higher an agent answers in its participant's condition than when it is asked afresh as a control."
     ),
-    Metric(
-        "agent_effect",
-        "Effect on agents",
-        "How much higher an agent answers in its participant's condition than when it is asked afresh as a control.",
-        _POINTS,
-        "agents",
-        _STUDENT,
-        kind="effect",
-    ),
-    Metric(
-        "effect_ratio",
-        "Agents' effect over people's",
+    Metric("effect_ratio", "Agents' effect over people's", RATIO, "agents", _FIELLER).means(
         "The effect on agents divided by that on people: 1 is the same, and 0 is none. It is undefined where the "
-        "interval of the people's effect covers 0.",
-        RATIO,
-        "agents",
-        _FIELLER,
+        "interval of the people's effect covers 0."
     ),
-    Metric(
-        "message_agreement",
-        "Agreement over messages",
-        "The correlation, over messages, of the effect on agents with that on people.",
-        CORRELATION,
-        "messages",
-        _FISHER,
-        kind="effect",
+    Metric("message_agreement", "Agreement over messages", CORRELATION, "messages", _FISHER, kind="effect").means(
+        "The correlation, over messages, of the effect on agents with that on people."
     ),
-    Metric(
-        "message_ceiling",
-        "Ceiling of the agreement over messages",
+    Metric("message_ceiling", "Ceiling of the agreement over messages", CORRELATION, "messages").means(
         "The correlation that the true effects of those messages would have with the people's measured ones, which "
-        "hold chance too.",
-        CORRELATION,
-        "messages",
+        "hold chance too."
     ),
-    Metric(
-        "group_agreement",
-        "Agreement over groups",
+    Metric("group_agreement", "Agreement over groups", CORRELATION, "groups", _FISHER, kind="effect").means(
         "The correlation of the effect on agents with that on people, over the groups of each label. Groups are "
-        "compared within their label and condition.",
-        CORRELATION,
-        "groups",
-        _FISHER,
-        kind="effect",
+        "compared within their label and condition."
     ),
-    Metric(
-        "group_ceiling",
-        "Ceiling of the agreement over groups",
+    Metric("group_ceiling", "Ceiling of the agreement over groups", CORRELATION, "groups").means(
         "The correlation that the true effects in those groups would have with the people's measured ones. At 0, "
-        "the people's groups differ no more than by chance.",
-        CORRELATION,
-        "groups",
+        "the people's groups differ no more than by chance."
     ),
     *(
         definition
         for name, who, counts in (("human", "People", "participants"), ("agent", "Agents", "agents"))
         for definition in (
-            Metric(f"{name}_mean", f"{who}: mean answer", "The mean in a condition.", _POINTS, counts, _STUDENT),
-            Metric(
-                f"{name}_sd",
-                f"{who}: spread of answers",
-                "The standard deviation of answers, within a condition and a block.",
-                _POINTS,
-                counts,
-                f"{_STUDENT}, of the variance",
+            Metric(f"{name}_mean", f"{who}: mean answer", _POINTS, counts, _STUDENT).means("The mean in a condition."),
+            Metric(f"{name}_sd", f"{who}: spread of answers", _POINTS, counts, f"{_STUDENT}, of the variance").means(
+                "The standard deviation of answers, within a condition and a block."
             ),
         )
     ),
-    Metric(
-        "spread_ratio",
-        "Agents' spread over people's",
-        "The standard deviation of the agents' answers divided by the people's. Below 1, agents are too much alike.",
-        RATIO,
-        "agents",
-        _FIELLER,
+    Metric("spread_ratio", "Agents' spread over people's", RATIO, "agents", _FIELLER).means(
+        "The standard deviation of the agents' answers divided by the people's. Below 1, agents are too much alike."
     ),
 )
 
