@@ -24,7 +24,7 @@ KeepNames = Annotated[bool, typer.Option("--keep-names", help="Keep account name
 
 
 def _trust(context: typer.Context, given: bool) -> None:
-    from sim.engine.plugins import trusting
+    from sim.engine.keys import trusting
 
     context.with_resource(trusting(given))
 

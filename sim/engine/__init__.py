@@ -1,1 +1,1 @@
-"""Runs jobs on shards, on Ray or in this process. It knows no particular study."""
+"""Runs the replicates of any study, in this process or on Ray actors, within the budget."""

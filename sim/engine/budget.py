@@ -1,4 +1,4 @@
-"""Watches what a run spends, and how its calls end."""
+"""A run's budget: the tokens and the money that it may spend, and the share of its calls that may fail."""
 
 import logging
 import math
@@ -63,12 +63,12 @@ class Budget:
 
     @classmethod
     def lenient(cls) -> "Budget":
-        """Return a guard that never stops anything."""
+        """Return a budget that never stops anything."""
         return cls(BudgetSettings(failures=1), ())
 
     @classmethod
     def of_spending(cls, budget: BudgetSettings, models: Iterable[ModelSettings]) -> "Budget":
-        """Return a guard of tokens and cost alone, for work that deals with its unusable answers itself."""
+        """Return a budget of tokens and cost alone, for work that deals with its unusable answers itself."""
         return cls(budget.model_copy(update={"failures": 1}), models)
 
     @property

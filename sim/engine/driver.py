@@ -179,7 +179,7 @@ class Driver:
 
     async def _exchange(self, host: _HostState) -> bool:
         """Give a host its orders and record its report. Return whether that was the last."""
-        orders, exhausted = host.orders or Orders(Grant(tokens=0, share=0)), self.records.guard.exhausted()
+        orders, exhausted = host.orders or Orders(Grant(tokens=0, share=0)), self.records.budget.exhausted()
         replies = []
         try:
             report = host.report = await host.handle.exchange(orders)
@@ -200,7 +200,7 @@ class Driver:
             return []
         self._can_write = False
         self.records.add_calls(report.calls, report.rejected)
-        self.records.guard.note_outcomes(report.succeeded, report.failures)
+        self.records.budget.note_outcomes(report.succeeded, report.failures)
         replies = [message(self.records) for message in report.messages]
         self._can_write = True
         return replies
@@ -215,7 +215,7 @@ class Driver:
         host.share = max(0, min(1 / len(working), 1 - taken)) if host in working else 0
         if self._before < math.inf:  # Any host may be asked a question.
             host.share = 1 / self._count
-        grant = self.records.guard.grant(len(working), host.share, _GRANT_SECONDS)
+        grant = self.records.budget.grant(len(working), host.share, _GRANT_SECONDS)
         return Orders(grant, replies, start, self._before)
 
     def _deal(self, host: _HostState) -> list[ReplicateId]:
@@ -251,7 +251,7 @@ class Driver:
         """Stop if the run needs more than its budget, once every call that was paid for has come back."""
         reports = [host.report for host in self._ready() if host.report]
         drained = all(host.dry for host in self._ready()) and not any(report.in_flight for report in reports)
-        if drained and any(report.held for report in reports) and (error := self.records.guard.exhausted()):
+        if drained and any(report.held for report in reports) and (error := self.records.budget.exhausted()):
             raise error
 
     def _ready(self) -> list[_HostState]:

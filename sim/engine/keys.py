@@ -1,23 +1,18 @@
-"""The one rule for which key may go to which host.
+"""What a scenario may not do unasked: send a key where it does not belong, or run a package's plugins.
 
 A key goes to its own provider and to an address that the user set herself, and `OPENAI_API_KEY` also to this machine.
-Any other pair needs her word. A model's server that answers without a key is sent none, so nothing is asked.
-
-Keeps apart the models that their names do not.
-
-An address is no part of a model's identity, since it may change between the starts of a run. And a folder's name says
-nothing of the weights in it.
+Any other pair needs her word, which is kept in her own folder, where no scenario reaches. A model's server that
+answers without a key is sent none, so nothing is asked.
 """
 
 import logging
 import os
 import re
+import sys
 import urllib.request
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
 from http.client import HTTPException
 from typing import Any, TypeAlias, TypeVar
 from urllib.error import HTTPError
@@ -25,63 +20,13 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from agents.models.local.weights import folder_hash
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import OPENAI_KEY, OPENAI_URL, ModelSettings
-from sim.engine.plugins import allow, is_allowed, require, trust_given
 from sim.engine.settings import SharedKeys
+from storage.errors import InputError
+from storage.files import config_dir
 
-Keys = TypeVar("Keys", bound=SharedKeys)
 AnyModel: TypeAlias = ModelSettings | EmbeddingSettings
-
-
-def with_servers_apart(variants: Mapping[str, Keys]) -> dict[str, Keys]:
-    """Give a `label` to each model that is in a folder, or differs only in its address from another under its key."""
-    addresses: defaultdict[tuple[object, ...], list[object]] = defaultdict(list)
-    for key, model in (found for scenario in variants.values() for found in models_in(scenario)):
-        if model.base_url not in (known := addresses[key, model.name, model.label]):
-            known.append(model.base_url)
-
-    content_of = cache(folder_hash)
-
-    def labelled(key: str, model: AnyModel) -> AnyModel:
-        if len(known := addresses[key, model.name, model.label]) > 1:
-            mark = f"server {known.index(model.base_url) + 1}"
-        elif model.provider == "local" and isinstance(model, ModelSettings) and (content := content_of(model.name)):
-            mark = f"weights {content}"
-        else:
-            return model
-        return model.model_copy(update={"label": f"{model.label or ''} {mark}".strip()})
-
-    return {name: _mapped(scenario, "", labelled) for name, scenario in variants.items()}
-
-
-def models_in(scenario: SharedKeys) -> list[tuple[str, AnyModel]]:
-    """Return every model that a scenario names, with its dotted key. The entries of a list have the same key."""
-    found: list[tuple[str, AnyModel]] = []
-
-    def note(key: str, model: AnyModel) -> AnyModel:
-        found.append((key, model))
-        return model
-
-    _mapped(scenario, "", note)
-    return found
-
-
-def _mapped(value: Any, key: str, change: Callable[[str, AnyModel], AnyModel]) -> Any:
-    """Return a part of a scenario with each model changed; the very same object, if none is."""
-    if isinstance(value, ModelSettings | EmbeddingSettings):
-        return change(key.lstrip("."), value)
-    if isinstance(value, tuple):
-        items = tuple(_mapped(item, key, change) for item in value)
-        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
-    if not isinstance(value, BaseModel | dict):
-        return value
-    parts = dict(value)
-    changed = {n: new for n, old in parts.items() if (new := _mapped(old, f"{key}.{n}", change)) is not old}
-    if not changed:
-        return value
-    return value.model_copy(update=changed) if isinstance(value, BaseModel) else parts | changed
 
 
 Model = TypeVar("Model", ModelSettings, EmbeddingSettings)
@@ -100,9 +45,55 @@ _OWN_HOSTS = {
     **dict.fromkeys((_AZURE_KEY, *_AZURE_TOKENS), _AZURE),
 }
 _USERS_ADDRESSES = ("OPENAI_BASE_URL", "AZURE_OPENAI_ENDPOINT", "RAY_ADDRESS")
+_LIST = "trusted.txt"
+_given: ContextVar[bool] = ContextVar("trust", default=False)
 _no_calls: ContextVar[bool] = ContextVar("no_calls", default=False)
 
 log = logging.getLogger("threadsim")
+
+
+@contextmanager
+def trusting(trust: bool) -> Iterator[None]:
+    """With `trust`, answer yes to every question in the block."""
+    before = _given.set(trust or _given.get())
+    try:
+        yield
+    finally:
+        _given.reset(before)
+
+
+def _is_allowed(deed: str) -> bool:
+    """Tell whether the user has ever allowed a deed."""
+    file = config_dir() / _LIST
+    return file.is_file() and deed in file.read_text("utf-8").splitlines()
+
+
+def _allow(deed: str) -> None:
+    """Remember that the user allows a deed."""
+    if not _is_allowed(deed):
+        with (config_dir() / _LIST).open("a", encoding="utf-8") as stream:
+            print(deed, file=stream)
+        log.info("From now on, a scenario may %s. To take that back, edit %s.", deed, config_dir() / _LIST)
+
+
+def require(deed: str) -> None:
+    """Get the user's word for a deed, such as "send X to Y": from memory, from `--trust`, or by a question.
+
+    Raises:
+        InputError: She declines, or there is no terminal at which to ask.
+    """
+    if not (_is_allowed(deed) or _given.get() or _agrees(deed)):
+        raise InputError(
+            f"This scenario would {deed}. If you mean it to, add --trust (in Python, trust=True). That is remembered."
+        )
+    _allow(deed)
+
+
+def _agrees(deed: str) -> bool:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    print(f"This scenario would {deed}. Allow that, now and later? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 @contextmanager
@@ -132,8 +123,8 @@ def check_keys(scenarios: Iterable[SharedKeys], typed: frozenset[str]) -> None:
         if _may_go(variable, url):
             continue
         if host in typed:
-            allow(_deed(variable, url))
-        elif optional and not trust_given() and not _demands_a_key(url):
+            _allow(_deed(variable, url))
+        elif optional and not _given.get() and not _demands_a_key(url):
             log.info("%s is not sent to %s, which asks for no key. --trust would send it.", variable, host)
         else:
             require(_deed(variable, url))
@@ -189,7 +180,7 @@ def _may_go(variable: str, url: str) -> bool:
         not os.environ.get(variable)
         or bool(re.fullmatch(_OWN_HOSTS.get(variable, ""), _host(url)))
         or _host(url) in {_host(os.environ.get(name, "")) for name in _USERS_ADDRESSES}
-        or is_allowed(_deed(variable, url))
+        or _is_allowed(_deed(variable, url))
     )
 
 
@@ -213,3 +204,31 @@ def _demands_a_key(url: str) -> bool:
             refusal.close()
             return refusal.code in (401, 403)
     return False
+
+
+def models_in(scenario: SharedKeys) -> list[tuple[str, AnyModel]]:
+    """Return every model that a scenario names, with its dotted key. The entries of a list have the same key."""
+    found: list[tuple[str, AnyModel]] = []
+
+    def note(key: str, model: AnyModel) -> AnyModel:
+        found.append((key, model))
+        return model
+
+    with_models_changed(scenario, "", note)
+    return found
+
+
+def with_models_changed(value: Any, key: str, change: Callable[[str, AnyModel], AnyModel]) -> Any:
+    """Return a part of a scenario with each model changed; the very same object, if none is."""
+    if isinstance(value, ModelSettings | EmbeddingSettings):
+        return change(key.lstrip("."), value)
+    if isinstance(value, tuple):
+        items = tuple(with_models_changed(item, key, change) for item in value)
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+    if not isinstance(value, BaseModel | dict):
+        return value
+    parts = dict(value)
+    changed = {n: new for n, old in parts.items() if (new := with_models_changed(old, f"{key}.{n}", change)) is not old}
+    if not changed:
+        return value
+    return value.model_copy(update=changed) if isinstance(value, BaseModel) else parts | changed

@@ -29,7 +29,7 @@ class Records:
     """The journal, the budget, the run folder and the progress bars. Only the driver writes to them."""
 
     journal: Journal
-    guard: Budget
+    budget: Budget
     bars: Progress
     folder: RunFolder | None = None
     replicates: int = 0
@@ -49,13 +49,13 @@ class Records:
         """Journal and charge new answers. A rejected one takes the place of the answer as it arrived."""
         added = self.journal.write(calls, replace=False)
         self.journal.write(rejected, replace=True)
-        self.guard.charge(added)
+        self.budget.charge(added)
         self._failed += [call for call in (*added, *rejected) if unusable(call.answer)]
         self.bars.advance(self._calls_bar, len(added))
 
     def add_embedder(self, settings: EmbeddingSettings) -> None:
         """Learn the price of an embedding model."""
-        self.guard.add_embeddings(settings)
+        self.budget.add_embeddings(settings)
 
     def forget_failures(self) -> None:
         """Delete this start's failed calls on which no committed tick rests, so that they are made again."""

@@ -1,7 +1,4 @@
-"""What every study is, and what it returns.
-
-What a reader must know about the minds of a run, in any study.
-"""
+"""What every study is, and the findings that it returns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,9 +1,4 @@
-"""Ways of waiting that asyncio lacks.
-
-Ctrl-C, and SIGTERM, by which a scheduler or `kill` asks for the same.
-
-Progress bars, on standard error.
-"""
+"""Waiting for work: several things together, inside a notebook, under a progress bar, and until Ctrl-C."""
 
 import asyncio
 import signal
@@ -16,6 +11,10 @@ from typing import Any, TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
+Result = TypeVar("Result")
+
+JOBS_AT_ONCE = 8
+"""How many jobs start in one pass of the event loop, which serves its sockets in between."""
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -61,12 +60,6 @@ def interrupts_held(hurry: Callable[[], object] | None = None) -> Iterator[None]
     finally:
         if held:
             raise KeyboardInterrupt from None
-
-
-Result = TypeVar("Result")
-
-JOBS_AT_ONCE = 8
-"""How many jobs start in one pass of the event loop, which serves its sockets in between."""
 
 
 async def together(awaitables: Iterable[Awaitable[Result]], *, at_once: int | None = None) -> list[Result]:

@@ -5,13 +5,17 @@ import itertools
 import json
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from sim.engine.keys import check_keys, hosts_in, with_servers_apart
+from agents.models.local.weights import folder_hash
+from agents.settings.model import ModelSettings
+from sim.engine.keys import AnyModel, check_keys, hosts_in, models_in, with_models_changed
 from sim.scenario.schema import Scenario
 from storage.config.files import MOST_LEVELS, parse_yaml, read_yaml, validate
 from storage.errors import InputError
@@ -89,7 +93,7 @@ class ScenarioKeys:
         if warn:
             self._warn(next(iter(variants.values())))
             check_keys(variants.values(), self.typed_hosts)
-        return with_servers_apart(variants)
+        return _with_servers_apart(variants)
 
     def _warn(self, scenario: Scenario) -> None:
         name, study = self.name, scenario.study
@@ -185,3 +189,28 @@ def _labels(values: list[Any]) -> list[str]:
 
 def _plain(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+
+
+def _with_servers_apart(variants: Mapping[str, Scenario]) -> dict[str, Scenario]:
+    """Give a `label` to each model that is in a folder, or differs only in its address from another under its key.
+
+    An address is no part of a model's identity, since it may change between starts. Nor does a folder's name say
+    which weights it holds.
+    """
+    addresses: defaultdict[tuple[object, ...], list[object]] = defaultdict(list)
+    for key, model in (found for scenario in variants.values() for found in models_in(scenario)):
+        if model.base_url not in (known := addresses[key, model.name, model.label]):
+            known.append(model.base_url)
+
+    content_of = cache(folder_hash)
+
+    def labelled(key: str, model: AnyModel) -> AnyModel:
+        if len(known := addresses[key, model.name, model.label]) > 1:
+            mark = f"server {known.index(model.base_url) + 1}"
+        elif model.provider == "local" and isinstance(model, ModelSettings) and (content := content_of(model.name)):
+            mark = f"weights {content}"
+        else:
+            return model
+        return model.model_copy(update={"label": f"{model.label or ''} {mark}".strip()})
+
+    return {name: with_models_changed(scenario, "", labelled) for name, scenario in variants.items()}

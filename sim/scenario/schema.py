@@ -1,7 +1,4 @@
-"""The scenario as a whole. Its further models and minds inherit from its main ones.
-
-The scenario's JSON Schema, for editors.
-"""
+"""The scenario as a whole, joined from the concepts' sections, and its JSON Schema for editors."""
 
 import json
 from collections.abc import Callable

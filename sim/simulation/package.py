@@ -1,11 +1,4 @@
-"""Writes a package as one zip archive.
-
-Copies what a scenario names into a package, and writes the scenario that names the copies.
-
-The page that a package's reader opens first.
-
-Packs a finished run, so that anyone can make its tables again without a model.
-"""
+"""Packs a finished run as one zip archive, so that anyone can make its tables again without a model."""
 
 import json
 import re
@@ -33,87 +26,6 @@ from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, held
 
 _NOT_THE_USERS = {"sim", "agents", "crawlers", "storage", "__main__", "__mp_main__", *sys.stdlib_module_names}
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages", f"python3.{sys.version_info.minor}"}
-
-
-@dataclass
-class PackedInputs:
-    """The inputs of one package, as far as they have been copied into its folder."""
-
-    folder: Path
-    with_corpus: bool
-    corpora: dict[str, tuple[tuple[Path, ...], Corpus]] = field(default_factory=dict)
-    """By its place in the package, each corpus with the files that it came from."""
-    _places: dict[Path, str] = field(default_factory=dict)
-
-    def write(self, keys: ScenarioKeys, inputs: Mapping[str, StudyInputs], templates: Collection[str]) -> None:
-        """Copy the inputs and the templates that were used, and write the scenario."""
-        for own in (own for own in inputs.values() if own.scenario.corpus):
-            self._add_corpus(own)
-        data = with_paths(keys, self._place_of)
-        if "corpus" in data:
-            data["corpus"] = _as_one(data["corpus"])
-        if "corpus" in data.get("sweep", {}):
-            data["sweep"]["corpus"] = [*map(_as_one, data["sweep"]["corpus"])]
-        first = next(iter(inputs.values()))
-        shipped = sorted(set(templates) - first.scenario.prompts.keys())
-        data["prompts"] = {name: self._template(name, first) for name in shipped} | (data.get("prompts") or {})
-        data.pop("engine", None)
-        (self.folder / SCENARIO).write_text(as_yaml(data), encoding="utf-8")
-
-    def renamed(self, value: Any) -> Any:
-        """Return plain values with each input's place in the package, where they had its path."""
-        if isinstance(value, dict):
-            return {key: self.renamed(own) for key, own in value.items()}
-        if isinstance(value, list):
-            return [*map(self.renamed, value)]
-        return self._places.get(Path(value), value) if isinstance(value, str) else value
-
-    def _add_corpus(self, inputs: StudyInputs[Scenario]) -> None:
-        paths = inputs.scenario.corpus
-        if paths[0] in self._places:
-            return
-        place = f"corpus-{len(self.corpora) + 1}" if self.corpora else "corpus"
-        self.corpora[place] = (paths, inputs.corpus)
-        self._places |= dict.fromkeys(paths, place)
-        if self.with_corpus and len(paths) == 1 and is_corpus(paths[0]):
-            copy(paths[0], self.folder / place)
-        elif self.with_corpus:  # A dump holds account names, and its pseudonyms depend on this machine's key.
-            write_corpus(inputs.corpus, self.folder / place)
-
-    def _place_of(self, key: str, file: Path) -> str:
-        if file not in self._places:
-            folder = Path("inputs", re.sub(r"[^\w.-]", "_", key))
-            self._places[file] = (folder / file.name).as_posix()
-            for source in [file, *_imported_by(file)] if "plugins" in key.split(".") else [file]:
-                copy(source, self.folder / folder / source.relative_to(file.parent))
-        return self._places[file]
-
-    def _template(self, name: str, inputs: StudyInputs[Scenario]) -> str:
-        (file := self.folder / "templates" / f"{name}.j2").parent.mkdir(exist_ok=True)
-        file.write_text(inputs.prompts.sources[name], encoding="utf-8")
-        return f"templates/{file.name}"
-
-
-def copy(source: Path, target: Path) -> None:
-    """Copy a file, or a folder's visible files."""
-    for file in files_under(source):
-        (place := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, place)
-
-
-def _as_one(corpus: Any) -> Any:
-    """A corpus of several raw files is one folder in a package."""
-    return corpus[0] if corpus and isinstance(corpus, list) else corpus
-
-
-def _imported_by(plugin: Path) -> Iterator[Path]:
-    """Yield the user's own modules, in a plugin's folder or below it, that are loaded together with it."""
-    Plugins.load([plugin])
-    for name, module in list(sys.modules.items()):
-        file = Path(getattr(module, "__dict__", {}).get("__file__") or "").resolve()
-        installed = name.split(".")[0] in _NOT_THE_USERS or not _LIBRARY_FOLDERS.isdisjoint(file.parts)
-        if file.is_file() and file.is_relative_to(plugin.parent) and not installed:
-            yield file
 
 
 COMMAND = "threadsim run scenario.yaml --from run --replay --out again"
@@ -149,7 +61,121 @@ It was run with {versions}.
 _PLUGINS = "\nThe command runs the Python files in `inputs/plugins*`. Read them first, and then add `--trust`.\n"
 
 
-def readme(run: Run, packed: PackedInputs, quoting: Sequence[str]) -> str:
+_OF_THE_RUN = ("codebook.md", "report.html")
+
+
+def write_package(folder: Path, archive: Path, *, with_corpus: bool) -> str:
+    """Pack a finished run, and return a note on which of the package's files quote people.
+
+    Raises:
+        InputError: The run is unfinished or damaged, its inputs have changed, or the archive's place is taken.
+    """
+    run = load_run(folder)
+    inputs = inputs_as_run(run)
+    if not run.finished:
+        raise InputError(f"{folder} is not finished. Finish it with `threadsim run {folder}`.")
+    if archive.suffix != ".zip" or (archive.exists() and not zipfile.is_zipfile(archive)):
+        raise InputError(f"{archive} is no zip archive. Name a file that ends in .zip with --out.")
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    with held(folder), scratch_folder(archive.parent, ".packing-") as scratch:
+        (packed := PackedInputs(scratch / archive.stem, with_corpus)).folder.mkdir()
+        packed.write(read_keys(folder), inputs, {template_of(key) for key in run.info["templates"]})
+        _copy_run(run, packed)
+        files = files_under(packed.folder)
+        found = {file for _, corpus in packed.corpora.values() for file in files_quoting(corpus, files)}
+        quoting = [file.relative_to(packed.folder).as_posix() for file in sorted(found)]
+        (packed.folder / "README.md").write_text(_readme(run, packed, quoting), encoding="utf-8")
+        with replacing(archive) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as zipped:
+            for file in files_under(packed.folder):
+                zipped.write(file, file.relative_to(scratch))
+        register_run(archive)
+        return _privacy_note(packed, quoting)
+
+
+@dataclass
+class PackedInputs:
+    """The inputs of one package, as far as they have been copied into its folder."""
+
+    folder: Path
+    with_corpus: bool
+    corpora: dict[str, tuple[tuple[Path, ...], Corpus]] = field(default_factory=dict)
+    """By its place in the package, each corpus with the files that it came from."""
+    _places: dict[Path, str] = field(default_factory=dict)
+
+    def write(
+        self, keys: ScenarioKeys, inputs: Mapping[str, StudyInputs[Scenario]], templates: Collection[str]
+    ) -> None:
+        """Copy the inputs and the templates that were used, and write the scenario."""
+        for own in (own for own in inputs.values() if own.scenario.corpus):
+            self._add_corpus(own)
+        data = with_paths(keys, self._place_of)
+        if "corpus" in data:
+            data["corpus"] = _as_one(data["corpus"])
+        if "corpus" in data.get("sweep", {}):
+            data["sweep"]["corpus"] = [*map(_as_one, data["sweep"]["corpus"])]
+        first = next(iter(inputs.values()))
+        shipped = sorted(set(templates) - first.scenario.prompts.keys())
+        data["prompts"] = {name: self._template(name, first) for name in shipped} | (data.get("prompts") or {})
+        data.pop("engine", None)
+        (self.folder / SCENARIO).write_text(as_yaml(data), encoding="utf-8")
+
+    def renamed(self, value: Any) -> Any:
+        """Return plain values with each input's place in the package, where they had its path."""
+        if isinstance(value, dict):
+            return {key: self.renamed(own) for key, own in value.items()}
+        if isinstance(value, list):
+            return [*map(self.renamed, value)]
+        return self._places.get(Path(value), value) if isinstance(value, str) else value
+
+    def _add_corpus(self, inputs: StudyInputs[Scenario]) -> None:
+        paths = inputs.scenario.corpus
+        if paths[0] in self._places:
+            return
+        place = f"corpus-{len(self.corpora) + 1}" if self.corpora else "corpus"
+        self.corpora[place] = (paths, inputs.corpus)
+        self._places |= dict.fromkeys(paths, place)
+        if self.with_corpus and len(paths) == 1 and is_corpus(paths[0]):
+            _copy(paths[0], self.folder / place)
+        elif self.with_corpus:  # A dump holds account names, and its pseudonyms depend on this machine's key.
+            write_corpus(inputs.corpus, self.folder / place)
+
+    def _place_of(self, key: str, file: Path) -> str:
+        if file not in self._places:
+            folder = Path("inputs", re.sub(r"[^\w.-]", "_", key))
+            self._places[file] = (folder / file.name).as_posix()
+            for source in [file, *_imported_by(file)] if "plugins" in key.split(".") else [file]:
+                _copy(source, self.folder / folder / source.relative_to(file.parent))
+        return self._places[file]
+
+    def _template(self, name: str, inputs: StudyInputs[Scenario]) -> str:
+        (file := self.folder / "templates" / f"{name}.j2").parent.mkdir(exist_ok=True)
+        file.write_text(inputs.prompts.sources[name], encoding="utf-8")
+        return f"templates/{file.name}"
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Copy a file, or a folder's visible files."""
+    for file in files_under(source):
+        (place := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, place)
+
+
+def _as_one(corpus: Any) -> Any:
+    """A corpus of several raw files is one folder in a package."""
+    return corpus[0] if corpus and isinstance(corpus, list) else corpus
+
+
+def _imported_by(plugin: Path) -> Iterator[Path]:
+    """Yield the user's own modules, in a plugin's folder or below it, that are loaded together with it."""
+    Plugins.load([plugin])
+    for name, module in list(sys.modules.items()):
+        file = Path(getattr(module, "__dict__", {}).get("__file__") or "").resolve()
+        installed = name.split(".")[0] in _NOT_THE_USERS or not _LIBRARY_FOLDERS.isdisjoint(file.parts)
+        if file.is_file() and file.is_relative_to(plugin.parent) and not installed:
+            yield file
+
+
+def _readme(run: Run, packed: PackedInputs, quoting: Sequence[str]) -> str:
     """Return a package's README. `quoting` names the files that hold text of a corpus."""
     versions, scenario = run.info["versions"], run.info["scenario"]
     page = _PAGE.format(
@@ -166,10 +192,10 @@ def readme(run: Run, packed: PackedInputs, quoting: Sequence[str]) -> str:
     corpora = (
         line for place, (files, corpus) in packed.corpora.items() for line in _corpus(place, files, corpus, packed)
     )
-    return "\n".join([page, *corpora, "## Other people's words", "", privacy_note(packed, quoting), ""])
+    return "\n".join([page, *corpora, "## Other people's words", "", _privacy_note(packed, quoting), ""])
 
 
-def privacy_note(packed: PackedInputs, quoting: Sequence[str]) -> str:
+def _privacy_note(packed: PackedInputs, quoting: Sequence[str]) -> str:
     """Say which of a package's files quote real people."""
     own = "Look through inputs/ yourself: surveys, cards and books may hold people's data too."
     own = own if (packed.folder / "inputs").exists() else ""
@@ -194,37 +220,6 @@ def _corpus(place: str, files: Sequence[Path], corpus: Corpus, packed: PackedInp
     yield from (json.dumps(recipe, indent=2, ensure_ascii=False), "```", "")
 
 
-_OF_THE_RUN = ("codebook.md", "report.html")
-
-
-def write_package(folder: Path, archive: Path, *, with_corpus: bool) -> str:
-    """Pack a finished run, and return a note on which of the package's files quote people.
-
-    Raises:
-        InputError: The run is unfinished or damaged, its inputs have changed, or the archive's place is taken.
-    """
-    run = load_run(folder)
-    inputs = inputs_as_run(run)
-    if not run.finished:
-        raise InputError(f"{folder} is not finished. Finish it with `threadsim run {folder}`.")
-    if archive.suffix != ".zip" or (archive.exists() and not zipfile.is_zipfile(archive)):
-        raise InputError(f"{archive} is no zip archive. Name a file that ends in .zip with --out.")
-    archive.parent.mkdir(parents=True, exist_ok=True)
-    with held(folder), scratch_folder(archive.parent, ".packing-") as scratch:
-        (packed := PackedInputs(scratch / archive.stem, with_corpus)).folder.mkdir()
-        packed.write(read_keys(folder), inputs, {template_of(key) for key in run.info["templates"]})
-        _copy_run(run, packed)
-        files = files_under(packed.folder)
-        found = {file for _, corpus in packed.corpora.values() for file in files_quoting(corpus, files)}
-        quoting = [file.relative_to(packed.folder).as_posix() for file in sorted(found)]
-        (packed.folder / "README.md").write_text(readme(run, packed, quoting), encoding="utf-8")
-        with replacing(archive) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as zipped:
-            for file in files_under(packed.folder):
-                zipped.write(file, file.relative_to(scratch))
-        register_run(archive)
-        return privacy_note(packed, quoting)
-
-
 def _copy_run(run: Run, packed: PackedInputs) -> None:
     """Copy the run's own files, with a description that names the package's inputs and no folder of this machine."""
     (target := packed.folder / "run").mkdir()
@@ -232,7 +227,7 @@ def _copy_run(run: Run, packed: PackedInputs) -> None:
         run.scan(table)  # A damaged one is named.
     for file in run.path.glob("[!.]*"):
         if file.suffix in (".parquet", ".jsonl") or file.name in _OF_THE_RUN:
-            copy(file, target / file.name)
+            _copy(file, target / file.name)
     borrow([run], target / JOURNAL)
     info = dict(run.info)
     if packed.with_corpus:

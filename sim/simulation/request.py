@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from sim.engine.inputs import StudyInputs
 from sim.installation import __version__
 from sim.scenario.loading import BASE_VARIANT, ScenarioKeys, read_keys
+from sim.scenario.schema import Scenario
 from storage.config.base import differences, identity
 from storage.errors import InputError
 from storage.run_folder import MANIFEST, SCENARIO, mend
@@ -56,10 +57,10 @@ def folders_of(given: Folder | Sequence[Folder]) -> tuple[Path, ...]:
     return tuple(Path(folder).absolute() for folder in ([given] if isinstance(given, str | PathLike) else given))
 
 
-def describe(inputs_by_variant: Mapping[str, StudyInputs]) -> dict[str, Any]:
+def describe(inputs_by_variant: Mapping[str, StudyInputs[Scenario]]) -> dict[str, Any]:
     """Return the fields of `run.json` that say what is run. Of `templates`, a run keeps those that it uses."""
 
-    def of_all(part: Callable[[StudyInputs], Mapping[str, Any]]) -> dict[str, Any]:
+    def of_all(part: Callable[[StudyInputs[Scenario]], Mapping[str, Any]]) -> dict[str, Any]:
         return {
             key if variant == BASE_VARIANT else f"{key} in [{variant}]": value
             for variant, inputs in inputs_by_variant.items()

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from sim.engine.plugins import trusting
+from sim.engine.keys import trusting
 from sim.engine.tasks import sigterm_interrupts
 from sim.forum.interventions.keys import Intervention, Survey
 from sim.forum.setup import arms_of
@@ -37,14 +37,14 @@ class Simulation:
         reuse: Folder | Sequence[Folder] = (),
         trust: bool = False,
     ) -> None:
-        self._order = RunRequest.of(scenario, out, overrides, reuse=reuse)
-        self._order = replace(self._order, path=self._order.path.resolve())
+        self._request = RunRequest.of(scenario, out, overrides, reuse=reuse)
+        self._request = replace(self._request, path=self._request.path.resolve())
         self._tick = 0
         self._stack = ExitStack()
         self._execution: Execution | None = None
         weakref.finalize(self, self._stack.close)
         with trusting(trust):
-            self._open(Execution(self._order))
+            self._open(Execution(self._request))
 
     def __enter__(self) -> Self:
         return self
@@ -53,7 +53,7 @@ class Simulation:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Simulation in {self._order.path}, before tick {self._tick}>"
+        return f"<Simulation in {self._request.path}, before tick {self._tick}>"
 
     @property
     def tick(self) -> int:
@@ -68,7 +68,7 @@ class Simulation:
     @property
     def run(self) -> Run:
         """The tables of the ticks that are done. Scores and metrics come with `finish`."""
-        return load_run(self._order.path)
+        return load_run(self._request.path)
 
     def step(self, ticks: int = 1) -> None:
         """Run some more ticks of every arm and seed, or as many as are left."""
@@ -117,7 +117,7 @@ class Simulation:
         ids = [agents] if isinstance(agents, str) else list(agents)
         if not ids:
             raise InputError("ask: needs at least one agent, such as 'a3'.")
-        survey = validate(Survey, {"group": {"agents": ids}, "questions": {"asked": asked}}, "ask", self._order.path)
+        survey = validate(Survey, {"group": {"agents": ids}, "questions": {"asked": asked}}, "ask", self._request.path)
         forums = self._forums(execution, "ask")
         for forum in forums.values():
             forum.check_askable(survey)
@@ -142,12 +142,12 @@ class Simulation:
         self._stack.close()
 
     def _running(self) -> Execution:
-        return self._execution or self._open(Execution(self._order))
+        return self._execution or self._open(Execution(self._request))
 
     def _open(self, execution: Execution) -> Execution:
         self.close()
         self._execution = self._stack.enter_context(execution.opened())
-        self._order = replace(execution.order, reuse=())  # The journal has their answers now.
+        self._request = replace(execution.request, reuse=())  # The journal has their answers now.
         self._advance(execution, execution.folder.recorded_ticks)
         return execution
 
