@@ -52,7 +52,7 @@ class Execution:
         variants = request.keys.variants(warn=not amending)
         self._earlier = load_run(request.path).info if (request.path / MANIFEST).exists() else {}
         if request.replay and not request.reuse and not (request.path / JOURNAL).exists():
-            raise InputError(f"Cannot replay: {request.path} holds no journal. Name an earlier run's folder with --out.")
+            raise InputError(f"Cannot replay: {request.path} holds no journal. Name a run's folder with --out.")
         if any(folder.resolve() == request.path.resolve() for folder in request.reuse):
             raise InputError(f"{request.path} cannot take answers from itself. Name a new folder with --out.")
         self._lenders = earlier_runs(request.reuse)
