@@ -1,7 +1,4 @@
-"""Removes users and items from a corpus.
-
-Finds the places outside a corpus that still hold what it has forgotten. It changes none of them.
-"""
+"""Removes users and items from a corpus, and lists the places outside it that still hold them."""
 
 import json
 import mmap
@@ -16,13 +13,16 @@ import polars as pl
 
 from crawlers.assembly.items import changed_where
 from crawlers.assembly.privacy import MAY_MENTION, MENTION, PSEUDONYM, Pseudonyms, mentioned
-from crawlers.fetch.download import downloads_of, is_url
+from crawlers.sources import downloads_of, is_url
 from storage.corpus import Corpus, changing, write_corpus
 from storage.errors import InputError
 from storage.files import cache_dir, crawls_dir, files_under, registered_runs
 from storage.run_folder import JOURNAL, MANIFEST
 
 _DELETED = "[deleted]"
+_STRETCH = re.compile(r"[\w ,.?!-]{20,60}")
+_ID_COLUMNS = {"comment_id", "sample_id"}
+_WEIGHTS = {".safetensors", ".bin", ".pt", ".gguf"}
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,8 @@ def forget(folder: Path, users: Collection[str], items: Iterable[str]) -> Forgot
     Each keeps its id, time and place, as on Reddit, so that the replies below stay whole. Other samples keep
     their split.
 
-    Args:
-        folder: The corpus.
-        users: Account names or pseudonyms, in lower case.
-        items: Ids, with or without `t1_` and `t3_`, or addresses.
-
-    Raises:
-        InputError: One of them is not in the corpus. Nothing is changed then.
+    `users` are account names or pseudonyms, in lower case. `items` are ids or addresses. If one of them is not in
+    the corpus, nothing is changed.
     """
     with changing(folder) as corpus:
         authors = frozenset(_as_stored(user, corpus) for user in users)
@@ -73,6 +68,30 @@ def forget(folder: Path, users: Collection[str], items: Iterable[str]) -> Forgot
         manifest = _noted(corpus.manifest, len(corpus.samples) - len(samples))
         write_corpus(replace(corpus, posts=posts, comments=comments, samples=samples, manifest=manifest), folder)
     return gone
+
+
+def traces(gone: Forgotten, corpus: Path) -> Iterator[str]:
+    """Yield a line for each run, journal, cache and source that holds the text, or something made from it."""
+    search = _Search(gone)
+    for place in registered_runs():
+        if place.exists():
+            yield from _in_place(place, search, corpus.resolve())
+    for record in sorted(crawls_dir().glob("*.sqlite")):
+        if search.finds_in(record):
+            yield f"{record}: the record of an unfinished crawl holds the text."
+    for source in gone.sources:
+        if is_url(source) and downloads_of(source).exists():
+            yield f"{downloads_of(source)}: the downloaded copy of {source}."
+    if files := [source for source in gone.sources if not is_url(source)]:
+        yield f"The corpus's sources, which would bring the text back if read again: {', '.join(files):.300}."
+    for cache in sorted(cache_dir().glob("embeddings*.sqlite")):
+        yield f"{cache}: no text, but perhaps its embeddings. Deleting it costs only time."
+
+
+def files_quoting(corpus: Corpus, files: Iterable[Path]) -> list[Path]:
+    """Return the files that hold any text of a corpus."""
+    search = _Search(Forgotten(corpus.posts, corpus.comments, frozenset(), 0, []))
+    return [file for file in files if search.finds_in(file)]
 
 
 def _as_stored(user: str, corpus: Corpus) -> str:
@@ -140,35 +159,6 @@ def _noted(manifest: dict[str, Any], samples: int) -> dict[str, Any]:
     if samples:
         counts["forgotten"] = counts.get("forgotten", 0) + samples
     return {**manifest, "no_sample": counts}
-
-
-_STRETCH = re.compile(r"[\w ,.?!-]{20,60}")
-_ID_COLUMNS = {"comment_id", "sample_id"}
-_WEIGHTS = {".safetensors", ".bin", ".pt", ".gguf"}
-
-
-def traces(gone: Forgotten, corpus: Path) -> Iterator[str]:
-    """Yield a line for each run, journal, cache and source that holds the text, or something made from it."""
-    search = _Search(gone)
-    for place in registered_runs():
-        if place.exists():
-            yield from _in_place(place, search, corpus.resolve())
-    for record in sorted(crawls_dir().glob("*.sqlite")):
-        if search.finds_in(record):
-            yield f"{record}: the record of an unfinished crawl holds the text."
-    for source in gone.sources:
-        if is_url(source) and downloads_of(source).exists():
-            yield f"{downloads_of(source)}: the downloaded copy of {source}."
-    if files := [source for source in gone.sources if not is_url(source)]:
-        yield f"The corpus's sources, which would bring the text back if read again: {', '.join(files):.300}."
-    for cache in sorted(cache_dir().glob("embeddings*.sqlite")):
-        yield f"{cache}: no text, but perhaps its embeddings. Deleting it costs only time."
-
-
-def files_quoting(corpus: Corpus, files: Iterable[Path]) -> list[Path]:
-    """Return the files that hold any text of a corpus."""
-    search = _Search(Forgotten(corpus.posts, corpus.comments, frozenset(), 0, []))
-    return [file for file in files if search.finds_in(file)]
 
 
 def _in_place(place: Path, search: "_Search", corpus: Path) -> Iterator[str]:

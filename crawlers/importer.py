@@ -1,23 +1,38 @@
-"""Turns raw files into a corpus."""
+"""Turns raw files into a corpus. A file's form is told by its content."""
 
-from collections.abc import Iterator, Sequence
+import io
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from crawlers.assembly.assembly import Assembly, Filters, Recipe
-from crawlers.assembly.items import DateOrder
-from crawlers.fetch.download import SourceFile, find_sources
+from crawlers.assembly.items import DateOrder, framed
 from crawlers.platforms import bluesky, lemmy
-from crawlers.platforms.reddit.columns import Columns
-from crawlers.platforms.reddit.forms import FileReader
+from crawlers.platforms.reddit.columns import REDDITS_OWN, Columns
+from crawlers.platforms.reddit.items import ItemReader, NotRedditDataError
+from crawlers.platforms.reddit.json_records import Numbered, is_json, parse_document, read_records, read_values
+from crawlers.platforms.walk import Reading
+from crawlers.sources import SourceFile, find_sources, unpacked
 from crawlers.tally import Progress, Tally, no_progress
 from storage.corpus import Corpus, is_corpus, read_corpus
 from storage.errors import InputError, suggest
 from storage.files import scratch_folder
+from storage.inputs.encodings import HEAD_BYTES, as_text, open_text
+from storage.inputs.sheets import Sheet, is_binary_table, read_sheets
+from storage.inputs.user_tables import read_table
 
 _OTHERS = {lemmy.SIGN: lemmy.writings, bluesky.SIGN: bluesky.writings}
+"""How to read the JSON of other platforms than Reddit, by what tells it."""
 _MOST_UNTITLED = 0.1
+_FORMS = "Expected JSON Lines, Reddit's thread JSON, a ConvoKit folder, or a CSV, TSV, xlsx or parquet table."
+_AS_SENT = "Save the answers of Lemmy's or Bluesky's API as they were sent."
+
+log = logging.getLogger("threadsim")
 
 
 def open_corpus(paths: Sequence[Path]) -> Corpus:
@@ -34,34 +49,124 @@ def import_files(
     recipe: Recipe | None = None,
     progress: Progress = no_progress,
 ) -> Corpus:
-    """Import files, folders and http(s) addresses. Memory grows with what is kept, not with what is read.
-
-    Raises:
-        InputError: A file is damaged or ambiguous, or nothing is left to keep.
-        RunStoppedError: A download broke off.
-    """
+    """Import files, folders and http(s) addresses. Memory grows with what is kept, not with what is read."""
     filters = filters or Filters()
     columns = columns or Columns()
     tally = Tally()
     assembly = Assembly(recipe or Recipe(), filters, tally)
-    unwanted = None if "subreddit" in columns.chosen else filters.line_test()
-    reader = FileReader(columns, dates, tally, unwanted, progress, _OTHERS)
+    reader = _FileReader(columns, dates, filters, tally, progress)
     with scratch_folder() as scratch:
         sources = find_sources(places, scratch, progress)
-        batches = _filtered(reader, sources, filters)
+        batches = reader.read(sources)
         if filters.authors:
-            scout = FileReader(columns, dates, Tally(quiet=True), unwanted, progress, _OTHERS)
-            theirs = pl.col("post_id").is_in(_threads_of_authors(scout, sources, filters, tally)).fill_null(True)
+            first_pass = _FileReader(columns, dates, filters, Tally(quiet=True), progress)
+            theirs = pl.col("post_id").is_in(_threads_of_authors(first_pass, sources, filters, tally)).fill_null(True)
             batches = (tally.keep(items, theirs, "other_author") for items in batches)
         for items in batches:
             assembly.add(items)
     _check_columns(reader)
     corpus = assembly.corpus(list(dict.fromkeys(reader.labels_read)) or [str(p) for p in places if isinstance(p, Path)])
-    _doubt(corpus, tally)
+    _warn_of_missing_comments(corpus, tally)
     return corpus
 
 
-def _doubt(corpus: Corpus, tally: Tally) -> None:
+@dataclass
+class _FileReader:
+    """One pass over the sources."""
+
+    columns: Columns
+    dates: DateOrder | None
+    filters: Filters
+    tally: Tally
+    progress: Progress
+    columns_seen: set[str] = field(default_factory=set)
+    labels_read: list[str] = field(default_factory=list)
+    _logged: set[str] = field(default_factory=set)
+
+    def read(self, sources: Iterable[SourceFile]) -> Iterator[pl.DataFrame]:
+        """Yield batches of items. A file in a folder that holds something else is passed over, with a warning."""
+        for source in sources:
+            try:
+                with unpacked(source.path, self.progress) as stream:
+                    yield from (self.filters.apply(items, self.tally) for items in self._file(source.path, stream))
+                self.labels_read.append(source.label)
+            except NotRedditDataError as error:
+                if source.named:
+                    raise
+                self.tally.warn(f"Passed over: {error}")
+
+    def _file(self, path: Path, stream: io.BufferedReader) -> Iterator[pl.DataFrame]:
+        head = stream.peek(HEAD_BYTES)
+        if not head.strip():
+            raise NotRedditDataError(f"{path} is empty.")
+        if head.lstrip()[:15].lower().startswith((b"<!doctype html", b"<html")):
+            raise NotRedditDataError(f"{path} is a web page. {_FORMS}")
+        if head[257:262] == b"ustar":
+            raise NotRedditDataError(f"{path} is a tar archive. Unpack it, and import the folder.")
+        if is_binary_table(head) or not is_json(start := as_text(head), path.name):
+            yield from self._sheets(path, stream)
+        elif read := next((read for sign, read in _OTHERS.items() if sign.search(start.encode())), None):
+            yield self._of_another_platform(str(path), stream, read)
+        else:
+            unwanted = None if "subreddit" in self.columns.chosen else self.filters.line_test()
+            records = read_records(stream, str(path), self.tally, unwanted)
+            yield from self._items(str(path), _utterances(path, records) if _is_convokit(path, head) else records)
+
+    def _of_another_platform(self, name: str, stream: io.BufferedReader, read: Reading) -> pl.DataFrame:
+        found = (writing for _, value in read_values(stream, name, self.tally) for writing in read(value, self.tally))
+        try:
+            items = framed(found, self.tally)
+        except (KeyError, TypeError, AttributeError, pl.exceptions.ComputeError) as error:
+            raise InputError(
+                f"{name} lacks a field, or has one of the wrong kind ({error!s:.80}). {_AS_SENT}"
+            ) from None
+        if items.is_empty():
+            raise NotRedditDataError(f"{name} holds no posts or comments with their authors. {_AS_SENT}")
+        return items
+
+    def _sheets(self, path: Path, stream: io.BufferedReader) -> Iterator[pl.DataFrame]:
+        sheets = list(read_sheets(path, stream, self.columns.known, self.columns.reads))
+        for sheet in sheets:
+            try:
+                if sheet.columns or len(sheets) == 1:
+                    yield from self._items(sheet.name, self._rows(sheet, _owner(path, sheet)), sheet.columns)
+            except NotRedditDataError as error:
+                if len(sheets) == 1:
+                    raise
+                self.tally.warn(f"Passed over: {error}")
+
+    def _rows(self, sheet: Sheet, constants: dict[str, str]) -> Iterator[Numbered]:
+        width, short = sum(map(self.columns.reads, sheet.columns)), list[int]()
+        for line, cells in sheet.rows:
+            if cells is None:
+                self.tally.fault("broken_line", sheet.name, line)
+                continue
+            if len(cells) < width:
+                short.append(line)
+            yield line, cells | constants
+        if short:
+            self.tally.warn(f"{sheet.name}: {len(short):,} rows end early, first at line {short[0]}. Is it cut short?")
+
+    def _items(self, name: str, records: Iterable[Numbered], header: tuple[str, ...] = ()) -> Iterator[pl.DataFrame]:
+        reader = ItemReader(name, self.columns, self.dates, self.tally)
+        before = self.tally.left_out["other_subreddit"]
+        yield from reader.read(records, header)
+        self.columns_seen |= reader.columns_seen
+        if not reader.columns_seen and self.tally.left_out["other_subreddit"] == before:
+            self.tally.warn(f"{name} holds no posts or comments. {_FORMS}")
+        for kind, taken in reader.columns_used.items():
+            self._log_columns(name, kind, taken)
+
+    def _log_columns(self, name: str, kind: str, taken: Mapping[str, str]) -> None:
+        """Say which column was taken for what, once for all files that are alike. A dump's names need no saying."""
+        pairs = {key: column for key, column in taken.items() if key != "retrieved"}
+        said = f"{kind} take {', '.join(f'{key}={column}' for key, column in pairs.items())}."
+        if not (said in self._logged or self.tally.quiet or REDDITS_OWN.issuperset(pairs.values())):
+            self._logged.add(said)
+            log.info(f"{name}: {said}")
+
+
+def _warn_of_missing_comments(corpus: Corpus, tally: Tally) -> None:
     """Point out a result that is what comments give when they are taken for posts."""
     mend = "If some of these rows are comments, add a column `type` that says `comment` or `post`."
     untitled = corpus.posts.filter(title="")
@@ -73,14 +178,10 @@ def _doubt(corpus: Corpus, tally: Tally) -> None:
         tally.warn(f"Found posts but no comments, so there are no samples. Import the comments' file too. {mend}")
 
 
-def _filtered(reader: FileReader, sources: list[SourceFile], filters: Filters) -> Iterator[pl.DataFrame]:
-    return (filters.apply(items, reader.tally) for items in reader.read(sources))
-
-
-def _threads_of_authors(scout: FileReader, sources: list[SourceFile], filters: Filters, tally: Tally) -> pl.Expr:
+def _threads_of_authors(first_pass: _FileReader, sources: list[SourceFile], filters: Filters, tally: Tally) -> pl.Expr:
     """Read the files once just for this, since a dump gives a comment's ancestors before the comment."""
     threads, seen = set[str](), set[str]()
-    for items in _filtered(scout, sources, filters):
+    for items in first_pass.read(sources):
         theirs = items.filter(filters.by_authors())
         threads.update(theirs["post_id"].drop_nulls())
         seen.update(theirs["author_id"].str.to_lowercase())
@@ -89,7 +190,42 @@ def _threads_of_authors(scout: FileReader, sources: list[SourceFile], filters: F
     return pl.lit(pl.Series(sorted(threads), dtype=pl.String).implode())
 
 
-def _check_columns(reader: FileReader) -> None:
+def _check_columns(reader: _FileReader) -> None:
     for name in (name for names in reader.columns.chosen.values() for name in names):
         if name and reader.columns_seen and name not in reader.columns_seen:
             raise InputError(f"--columns names '{name}', which no file has. {suggest(name, reader.columns_seen)}")
+
+
+def _is_convokit(path: Path, head: bytes) -> bool:
+    return path.name.startswith("utterances.") or (b'"reply-to"' in head[:50_000] and b'"meta"' in head[:50_000])
+
+
+def _utterances(path: Path, records: Iterator[Numbered]) -> Iterator[Numbered]:
+    """ConvoKit keeps a post as its conversation's first utterance, and the post's title in another file."""
+    conversations: Any = {}
+    if (beside := path.with_name("conversations.json")).exists():
+        with unpacked(beside) as stream:
+            conversations = parse_document(open_text(stream, str(beside))[1], str(beside))
+    for line, utterance in records:
+        meta = _meta(utterance)
+        utterance |= {key: meta.get(key) for key in ("score", "subreddit", "retrieved_on")}
+        if not (utterance.get("reply-to") or utterance.get("reply_to")):
+            about = _meta(conversations.get(str(utterance.get("id"))) if isinstance(conversations, dict) else None)
+            utterance |= {"title": about.get("title"), "domain": about.get("domain")}
+        yield line, utterance
+
+
+def _meta(described: Any) -> dict[str, Any]:
+    meta = described.get("meta", described) if isinstance(described, dict) else None
+    return meta if isinstance(meta, dict) else {}
+
+
+def _owner(path: Path, sheet: Sheet) -> dict[str, str]:
+    """Reddit's export of one account names the author in `statistics.csv` alone."""
+    if "author" in sheet.columns or not {"permalink", "gildings", "date"} <= set(sheet.columns):
+        return {}
+    with suppress(InputError):
+        for row in read_table(path.with_name("statistics.csv"), ["statistic", "value"]).rows:
+            if row["statistic"].lower() == "account name":
+                return {"author": row["value"]}
+    return {"author": f"owner of {path.absolute().parent.name}"}

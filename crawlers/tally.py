@@ -12,7 +12,7 @@ from storage.corpus import Corpus
 Progress = Callable[[str, int, int], None]
 """Is told a task's name, how much of it is done, and how much there is."""
 
-REASONS = {
+_REASONS = {
     "broken_line": "broken lines",
     "other_kind": "rows about an account or a community",
     "no_id": "rows without a usable id",
@@ -64,7 +64,7 @@ class Tally:
     def __init__(self, *, quiet: bool = False) -> None:
         self.left_out: Counter[str] = Counter()
         self.first_at: dict[str, str] = {}
-        self.warnings: list[str] = []
+        self._warned: set[str] = set()
         self.quiet = quiet
 
     def fault(self, reason: str, source: str, line: int, count: int = 1) -> None:
@@ -85,8 +85,8 @@ class Tally:
 
     def warn(self, message: str) -> None:
         """Log a warning, once."""
-        if message not in self.warnings and not self.quiet:
-            self.warnings.append(message)
+        if message not in self._warned and not self.quiet:
+            self._warned.add(message)
             log.warning(message)
 
     def lines(self) -> list[str]:
@@ -118,6 +118,6 @@ def omissions(corpus: Corpus) -> list[str]:
 
 def _lines(counts: dict[str, int], first_at: dict[str, str]) -> list[str]:
     return [
-        f"{count:>11,} {REASONS.get(reason, reason)}" + (f" (first: {first_at[reason]})" if reason in first_at else "")
+        f"{count:>11,} {_REASONS.get(reason, reason)}" + (f" (first: {first_at[reason]})" if reason in first_at else "")
         for reason, count in counts.items()
     ]

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class ThreadsimError(Exception):
@@ -28,3 +29,9 @@ def suggest(name: str, valid: Iterable[str], *, most: int = 25) -> str:
     if nearest := difflib.get_close_matches(name.lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names[:most])}{f', and {len(names) - most:,} more' if len(names) > most else ''}."
+
+
+def suggest_file(path: Path, pattern: str = "[!.]*") -> str:
+    """Return the same for a path that does not exist, from the files beside it; or nothing, if there are none."""
+    siblings = [file.name for file in path.parent.glob(pattern)]
+    return suggest(path.name, siblings) if siblings else ""

@@ -1,7 +1,4 @@
-"""Where Threadsim keeps its own files, and the few file operations that every folder format shares.
-
-Temporary folders that do not outlast a killed process: the next one to make a folder clears them.
-"""
+"""Threadsim's own folders, its list of runs, and the file operations that every folder format shares."""
 
 import hashlib
 import json
@@ -18,6 +15,13 @@ import filelock
 
 from storage.errors import InputError
 from storage.inputs.encodings import read_bytes
+
+_RUN_LIST_VERSION = 1
+_RUN_LIST = "runs.jsonl"
+_LOCK = ".threadsim-lock"
+_MARK = ".threadsim-scratch"
+
+log = logging.getLogger("threadsim")
 
 
 def cache_dir() -> Path:
@@ -94,11 +98,7 @@ class _Manifest(dict[str, Any]):
 
 
 def read_manifest(path: Path, *, newest: int) -> dict[str, Any]:
-    """Read a folder's JSON description.
-
-    Raises:
-        InputError: It is damaged, or its `format_version` is above `newest`.
-    """
+    """Read a folder's JSON description. A damaged one is refused, and one whose format is above `newest`."""
     try:
         manifest = _Manifest(json.loads(read_bytes(path)))
         manifest.path = path
@@ -118,41 +118,34 @@ def check_format(path: Path, version: int, *, newest: int) -> None:
         )
 
 
-FORMAT_VERSION = 1
-_LIST = "runs.jsonl"
-
-log = logging.getLogger("threadsim")
-
-
 def register_run(folder: Path) -> None:
     """Note a run folder, or any file or folder made from users' text. Failing to is no reason to stop the work."""
     place = folder.resolve()
     try:
-        path = config_dir() / _LIST
+        path = config_dir() / _RUN_LIST
         with filelock.FileLock(path.with_suffix(".lock"), timeout=10):
             if place not in registered_runs():
                 with path.open("a", encoding="utf-8") as stream:
-                    print(json.dumps({"format_version": FORMAT_VERSION, "path": str(place)}), file=stream)
+                    print(json.dumps({"format_version": _RUN_LIST_VERSION, "path": str(place)}), file=stream)
     except (OSError, InputError) as error:
         log.warning(f"`forget` will not know of {folder}, because the list of runs cannot be written: {error}")
 
 
 def registered_runs() -> list[Path]:
     """Return all that was ever noted, oldest first. Some may have been moved or deleted since."""
-    path, places = config_dir() / _LIST, []
+    path, places = config_dir() / _RUN_LIST, []
     for line in path.read_bytes().splitlines() if path.exists() else []:
         with suppress(ValueError, KeyError, TypeError):
             places.append(Path(json.loads(line)["path"]))
     return places
 
 
-_LOCK = ".threadsim-lock"
-_MARK = ".threadsim-scratch"
-
-
 @contextmanager
 def scratch_folder(parent: Path | str | None = None, prefix: str = "threadsim-") -> Iterator[Path]:
-    """Yield a new folder in `parent`, by default the system's for temporary files, and delete it afterwards."""
+    """Yield a new folder in `parent`, by default the system's for temporary files, and delete it afterwards.
+
+    Those that killed processes have left there are cleared first.
+    """
     _clear_abandoned(Path(parent or tempfile.gettempdir()))
     with (
         tempfile.TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True) as name,

@@ -1,12 +1,7 @@
 """The committed ticks of an unfinished run, which lie in `parts/STREAM/LAST_TICK/TABLE.parquet`.
 
-A part is written under another name and renamed once, so it is there whole or not at all. Its digests lie in it.
-
-A digest of each tick's rows, by which a later pass knows whether it has come out the same.
-
-Fractions are summed, where all else is hashed: their last bits differ between processors, and any rounding has edges.
-
-What each stream of an unfinished run has set out to do, so that an onlooker can tell how far it has come.
+A part is there whole or not at all. It holds a digest of each tick's rows, by which a later pass knows whether the tick
+has come out the same. Each stream also has a plan, from which a reader can tell how far it has come.
 """
 
 import json
@@ -31,74 +26,13 @@ from storage.tables import INTEGER, NUMBER, TEXT, read_table
 
 DIGESTS = "digests"
 SCHEMA = pl.Schema({"stream": TEXT, "tick": INTEGER, "table": TEXT, "hash": TEXT, "total": NUMBER})
-MARK = ""
+_TICK_MARK = ""
 UNREPEATABLE = ("latency",)
-
 _KNOWN = ("tick", "variant", "seed", "arm")
-
-
-class Difference(NamedTuple):
-    """The first tick that came out differently, and in which tables."""
-
-    tick: int
-    tables: list[str]
-
-
-def digests_of(stream: str, ticks: Iterable[int], frames: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
-    """Return a row for each tick and table, which depends on no other tick. A row without a table marks each tick."""
-    rows = [(stream, tick, name, *digest) for name, frame in frames.items() for tick, *digest in _by_tick(frame)]
-    marks = [(stream, tick, MARK, "", 0.0) for tick in ticks]
-    return pl.DataFrame([*marks, *rows], SCHEMA, orient="row").sort("tick", "table")
-
-
-def _by_tick(frame: pl.DataFrame) -> Iterator[tuple[int, str, float]]:
-    values = frame.drop(*_KNOWN, *UNREPEATABLE, strict=False).schema
-    fractions = [name for name, dtype in values.items() if dtype.is_float()]
-    exact = [pl.col(name).is_finite() if name in fractions else pl.col(name).to_physical() for name in values]
-    # Weights that differ by row and column show values that have only changed places.
-    weighted = [
-        pl.when(pl.col(name).is_finite()).then(pl.col(name).arcsinh() * (pl.int_range(pl.len()) + place + 1).sin())
-        for place, name in enumerate(fractions)
-    ]
-    packed = pl.struct(column.alias(str(place)) for place, column in enumerate(exact)).struct.json_encode()
-    ticks = frame.with_columns(_packed=packed).group_by("tick")
-    totals = (column.sum().alias(f"_{place}") for place, column in enumerate(weighted))
-    for tick, text, *sums in ticks.agg(pl.col("_packed").str.join(), *totals).iter_rows():
-        yield tick, blake2b(text.encode(), digest_size=8).hexdigest(), math.fsum(sums)
-
-
-def first_difference(before: pl.DataFrame, now: pl.DataFrame) -> Difference | None:
-    """Compare the digests of the same ticks of one stream."""
-    both = before.join(now, on=["tick", "table"], how="full", coalesce=True, suffix="_now")
-    apart = (pl.col("total") - pl.col("total_now")).abs() > 1e-3
-    changed = both.filter(pl.col("hash").ne_missing(pl.col("hash_now")) | apart)
-    first = changed.filter(pl.col("tick") == pl.min("tick"))
-    return Difference(first["tick"][0], sorted(first["table"])) if len(first) else None
-
-
 PARTS = "parts"
+_PLAN = "plan.json"
 
 log = logging.getLogger("threadsim")
-
-
-def parts_of(folder: Path, stream: str) -> list[Path]:
-    """Return a stream's parts, in order."""
-    return sorted((folder / PARTS / stream).glob("[0-9]*"))
-
-
-def part_files(folder: Path, table: str) -> list[Path]:
-    """Return the committed files of a table, in order of stream and tick."""
-    return sorted((folder / PARTS).glob(f"*/[0-9]*/{table}.parquet"))
-
-
-def empty_file(folder: Path, table: str) -> Path:
-    """Return the file without rows that stands for a table until its first are committed."""
-    return folder / PARTS / ".empty" / f"{table}.parquet"
-
-
-def part_digests(folder: Path) -> pl.DataFrame:
-    """Return the digests of all committed ticks."""
-    return pl.concat([SCHEMA.to_frame(), *map(read_table, part_files(folder, DIGESTS))])
 
 
 @dataclass(frozen=True)
@@ -127,12 +61,19 @@ class Part:
         scratch.rename(scratch.with_name(f"{self.last_tick:09d}"))
 
 
-def drop_parts(folder: Path) -> None:
-    """Delete the parts, first moving them aside so that a kill leaves no stream with a gap."""
-    dropped = folder / ".dropped"
-    shutil.rmtree(dropped, ignore_errors=True)
-    if (folder / PARTS).exists():
-        shutil.rmtree((folder / PARTS).rename(dropped))
+def parts_of(folder: Path, stream: str) -> list[Path]:
+    """Return a stream's parts, in order."""
+    return sorted((folder / PARTS / stream).glob("[0-9]*"))
+
+
+def part_files(folder: Path, table: str) -> list[Path]:
+    """Return the committed files of a table, in order of stream and tick."""
+    return sorted((folder / PARTS).glob(f"*/[0-9]*/{table}.parquet"))
+
+
+def empty_file(folder: Path, table: str) -> Path:
+    """Return the file without rows that stands for a table until its first are committed."""
+    return folder / PARTS / ".empty" / f"{table}.parquet"
 
 
 def drop_damaged_parts(folder: Path) -> None:
@@ -154,7 +95,7 @@ def _damaged_file(part: Path, first_tick: int) -> Path | None:
         digests = read_table(file)
         if digests["tick"][0] != first_tick:
             return part.parent
-        for (name,), recorded in digests.filter(pl.col("table") != MARK).partition_by("table", as_dict=True).items():
+        for (name,), recorded in digests.filter(pl.col("table") != _TICK_MARK).group_by("table", maintain_order=True):
             file = part / f"{name}.parquet"
             if first_difference(recorded, digests_of(part.parent.name, (), {name: read_table(file)})):
                 return file
@@ -163,7 +104,44 @@ def _damaged_file(part: Path, first_tick: int) -> Path | None:
     return None
 
 
-_PLAN = "plan.json"
+class Difference(NamedTuple):
+    """The first tick that came out differently, and in which tables."""
+
+    tick: int
+    tables: list[str]
+
+
+def digests_of(stream: str, ticks: Iterable[int], frames: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    """Return a row for each tick and table, which depends on no other tick. A row without a table marks each tick."""
+    rows = [(stream, tick, name, *digest) for name, frame in frames.items() for tick, *digest in _by_tick(frame)]
+    marks = [(stream, tick, _TICK_MARK, "", 0.0) for tick in ticks]
+    return pl.DataFrame([*marks, *rows], SCHEMA, orient="row").sort("tick", "table")
+
+
+def _by_tick(frame: pl.DataFrame) -> Iterator[tuple[int, str, float]]:
+    """Fractions are summed, not hashed: their last bits differ between processors, and any rounding has edges."""
+    values = frame.drop(*_KNOWN, *UNREPEATABLE, strict=False).schema
+    fractions = [name for name, dtype in values.items() if dtype.is_float()]
+    exact = [pl.col(name).is_finite() if name in fractions else pl.col(name).to_physical() for name in values]
+    # Weights that differ by row and column show values that have only changed places.
+    weighted = [
+        pl.when(pl.col(name).is_finite()).then(pl.col(name).arcsinh() * (pl.int_range(pl.len()) + place + 1).sin())
+        for place, name in enumerate(fractions)
+    ]
+    packed = pl.struct(column.alias(str(place)) for place, column in enumerate(exact)).struct.json_encode()
+    ticks = frame.with_columns(_packed=packed).group_by("tick")
+    totals = (column.sum().alias(f"_{place}") for place, column in enumerate(weighted))
+    for tick, text, *sums in ticks.agg(pl.col("_packed").str.join(), *totals).iter_rows():
+        yield tick, blake2b(text.encode(), digest_size=8).hexdigest(), math.fsum(sums)
+
+
+def first_difference(before: pl.DataFrame, now: pl.DataFrame) -> Difference | None:
+    """Compare the digests of the same ticks of one stream."""
+    both = before.join(now, on=["tick", "table"], how="full", coalesce=True, suffix="_now")
+    apart = (pl.col("total") - pl.col("total_now")).abs() > 1e-3
+    changed = both.filter(pl.col("hash").ne_missing(pl.col("hash_now")) | apart)
+    first = changed.filter(pl.col("tick") == pl.min("tick"))
+    return Difference(first["tick"][0], sorted(first["table"])) if len(first) else None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ While a run is unfinished its rows lie in parts. Finishing joins the parts into 
 import errno
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,17 +16,7 @@ import polars as pl
 
 from storage.errors import InputError, RunStoppedError
 from storage.files import read_manifest, register_run, replacing, write_manifest
-from storage.parts import (
-    DIGESTS,
-    SCHEMA,
-    Difference,
-    drop_damaged_parts,
-    drop_parts,
-    empty_file,
-    part_digests,
-    part_files,
-    parts_of,
-)
+from storage.parts import DIGESTS, PARTS, SCHEMA, Difference, drop_damaged_parts, empty_file, part_files, parts_of
 from storage.tables import Table, codebook, read_table
 
 FORMAT_VERSION = 1
@@ -62,7 +52,7 @@ class RunFolder:
             digests = read_table(self.path / f"{DIGESTS}.parquet", f"For a new run from its answers, {mend(self.path)}")
         else:
             drop_damaged_parts(self.path)
-            digests = part_digests(self.path)
+            digests = _digests(part_files(self.path, DIGESTS))
         self._expected = {stream: own for (stream,), own in digests.partition_by("stream", as_dict=True).items()}
 
     @property
@@ -91,8 +81,7 @@ class RunFolder:
         """Return the digests that a stream must repeat: those of the finished run, or else of its committed ticks."""
         if self.finished:
             return self._expected.get(stream, SCHEMA.to_frame())
-        files = [part / f"{DIGESTS}.parquet" for part in parts_of(self.path, stream)]
-        return pl.concat([SCHEMA.to_frame(), *map(read_table, files)])
+        return _digests(part / f"{DIGESTS}.parquet" for part in parts_of(self.path, stream))
 
     def committed(self, table: Table) -> pl.LazyFrame:
         """Return all committed rows of a table."""
@@ -109,14 +98,21 @@ class RunFolder:
         """Write one file per table and the codebook with its appendix, mark the run finished, and drop the parts."""
         self.write_tables(tables)
         with replacing(self.path / f"{DIGESTS}.parquet") as scratch:
-            part_digests(self.path).write_parquet(scratch)
+            _digests(part_files(self.path, DIGESTS)).write_parquet(scratch)
         (self.path / "codebook.md").write_text(codebook(tables) + appendix, encoding="utf-8")
         self.describe(status="finished", tables=[table.name for table in tables], **fields)
         self.drop_parts()
 
     def drop_parts(self) -> None:
-        """Delete all committed ticks."""
-        drop_parts(self.path)
+        """Delete all committed ticks, first moving them aside so that a kill leaves no stream with a gap."""
+        dropped = self.path / ".dropped"
+        shutil.rmtree(dropped, ignore_errors=True)
+        if (self.path / PARTS).exists():
+            shutil.rmtree((self.path / PARTS).rename(dropped))
+
+
+def _digests(files: Iterable[Path]) -> pl.DataFrame:
+    return pl.concat([SCHEMA.to_frame(), *map(read_table, files)])
 
 
 def mend(original: Path) -> str:
@@ -144,11 +140,7 @@ def claim(path: Path) -> Iterator[RunFolder]:
 
 @contextmanager
 def held(path: Path, manifest: str = MANIFEST, kind: str = "run") -> Iterator[None]:
-    """Keep other processes out of a folder that is new, or that has a manifest of this name.
-
-    Raises:
-        InputError: The folder holds something else, cannot be created, or is in use.
-    """
+    """Keep other processes out of a folder that is new, or that has a manifest of this name."""
     if path.is_file() or (not (path / manifest).exists() and any(path.glob("[!.]*"))):
         raise InputError(f"{path} exists and is not a {kind} folder. Name a new or an empty one with --out.")
     lock = filelock.FileLock(path / ".lock", timeout=0)
@@ -161,20 +153,14 @@ def held(path: Path, manifest: str = MANIFEST, kind: str = "run") -> Iterator[No
         raise InputError(f"Cannot write to {path}: {error.strerror}. Name another with --out.") from None
     try:
         register_run(path)
-        with _stopping_when_full(path):
-            yield
-    finally:
-        lock.release()
-
-
-@contextmanager
-def _stopping_when_full(path: Path) -> Iterator[None]:
-    """Stop the run if the disk is full. Polars says so in words, and in several kinds of error."""
-    try:
         yield
     except (OSError, pl.exceptions.PolarsError) as error:
-        if not (cause := next(filter(str(error).__contains__, _NO_ROOM), None)):
+        # Polars says that the disk is full in words, and in several kinds of error.
+        cause = next((words for words in _NO_ROOM if words in str(error)), None)
+        if not cause:
             raise
         raise RunStoppedError(
             f"Cannot write to {path}: {cause.lower()}. Free some space, then run the same command again."
         ) from None
+    finally:
+        lock.release()

@@ -26,7 +26,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """The schema of one parquet file. A copy, such as one that has come from a shard, equals its original."""
+    """The schema of one parquet file. A copy, such as one that has come from an actor, equals its original."""
 
     name: str
     meaning: str

@@ -1,8 +1,6 @@
-"""The one shape into which each platform brings its posts and comments.
+"""The one shape of every platform's posts and comments, and how their values are brought to one spelling.
 
-Brings ids, names, texts and scores to one spelling. All arrive as text.
-
-Reads times as dumps, scripts and spreadsheets write them. One without a zone is UTC.
+All values arrive as text. A time without a zone is UTC.
 """
 
 import hashlib
@@ -30,6 +28,75 @@ _NOBODY = r"(?i)^[\[<(]?(deleted|removed|unknown|unavailable)([ _](user|account)
 _LOW_BYTES = {ord(mark) & 0xFF: mark for mark in "–—‘’“”"}
 """RedditExtractoR keeps only the low byte of each of these marks, which is a control character."""
 _ENTITY = re.compile(r"&(?:amp;)*(#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,30});")
+DateOrder = Literal["day-first", "month-first"]
+_NUMERIC_DATE = r"^([0-9]{1,2})([./-]) ?([0-9]{1,2})[./-] ?([0-9]{4}|[0-9]{2})\b"
+_EARLIEST, _LATEST = datetime(1980, 1, 1, tzinfo=UTC), datetime(2100, 1, 1, tzinfo=UTC)
+_SPREADSHEET_DAYS_TO_1970 = 25_569
+_ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
+ITEMS = pl.Schema(
+    {
+        "is_post": FLAG,
+        "id": TEXT,
+        "post_id": TEXT,
+        "parent_id": TEXT,
+        "community": TEXT,
+        "author_id": TEXT,
+        "created_at": TIME,
+        "title": TEXT,
+        "text": TEXT,
+        "score": INTEGER,
+        "is_text": FLAG,
+        "retrieved": INTEGER,
+    }
+)
+IMPLIED = -1
+"""The `retrieved` of a post that is known only from its comments' rows, and has the time of one of them."""
+
+
+@dataclass
+class Writing:
+    """One row of `ITEMS`, with its time as the platform wrote it."""
+
+    id: str
+    post_id: str
+    created_at: str | None
+    parent_id: str | None = None
+    community: str | None = None
+    author_id: str | None = None
+    title: str | None = None
+    text: str | None = None
+    score: int | None = None
+    is_text: bool | None = None
+
+    @property
+    def is_post(self) -> bool:
+        """Whether it opens a thread."""
+        return self.id == self.post_id
+
+    def withdrawn(self) -> "Writing":
+        """Return it without its author and words, but in its place, so that the replies below stay whole."""
+        title = "[deleted]" if self.is_post else None
+        return Writing(self.id, self.post_id, self.created_at, self.parent_id, self.community, title=title)
+
+
+def item_id(key: object, address: str) -> str:
+    """Return an id that starts with the key in an item's link, is unique among servers, and names no account."""
+    return f"{str(key).removesuffix('.0')}-{hashlib.sha256(address.encode()).hexdigest()[:8]}"
+
+
+def framed(writings: Iterable[Writing], tally: Tally) -> pl.DataFrame:
+    """Return items. One that the answers repeat counts once, in its fullest form."""
+    fullest: dict[str, Writing] = {}
+    for writing in writings:
+        if writing.author_id or writing.id not in fullest:
+            fullest[writing.id] = writing
+    rows = [vars(writing) | {"is_post": writing.is_post} for writing in fullest.values()]
+    raw = pl.DataFrame(rows, schema={**ITEMS, "created_at": TEXT})
+    items = raw.with_columns(
+        parse_times(raw["created_at"], None).alias("created_at"),
+        *(plain_texts(raw[name].str.strip_chars()).replace("", None) for name in ("title", "text")),
+    )
+    return tally.keep(items, pl.col("created_at").is_not_null(), "bad_time")
 
 
 def changed_where(texts: pl.Series, pattern: str, change: Callable[[str], str | None]) -> pl.Series:
@@ -40,7 +107,7 @@ def changed_where(texts: pl.Series, pattern: str, change: Callable[[str], str | 
     return texts.clone().scatter(places, pl.Series([change(text) for text in texts.gather(places)], dtype=pl.String))
 
 
-def stated(cell: pl.Expr) -> pl.Expr:
+def unless_missing(cell: pl.Expr) -> pl.Expr:
     """Make null a cell that only says that it is missing, as `NA` and `None` do."""
     short = pl.when(cell.str.len_bytes() < 5).then(cell).str.to_lowercase()
     return pl.when(~short.is_in(sorted(MISSING)).fill_null(False)).then(cell)
@@ -59,27 +126,18 @@ def in_base_36(cells: pl.Series) -> pl.Series:
 
 def account(cell: pl.Expr) -> pl.Expr:
     """Return an account's name without `u/`; null if the account is gone."""
-    name = stated(cell).str.strip_prefix("/").str.strip_prefix("u/")
+    name = unless_missing(cell).str.strip_prefix("/").str.strip_prefix("u/")
     return pl.when((name != "") & ~name.str.contains(_NOBODY)).then(name)
 
 
 def subreddit(cell: pl.Expr) -> pl.Expr:
     """Return a subreddit's name without `r/`."""
-    return stated(cell).str.strip_prefix("/").str.strip_prefix("r/").str.strip_chars_end("/.")
+    return unless_missing(cell).str.strip_prefix("/").str.strip_prefix("r/").str.strip_chars_end("/.")
 
 
 def flag(cell: pl.Expr) -> pl.Expr:
     """Read true and false."""
-    spellings = {
-        "true": True,
-        "1": True,
-        "1.0": True,
-        "yes": True,
-        "false": False,
-        "0": False,
-        "0.0": False,
-        "no": False,
-    }
+    spellings = dict.fromkeys(("true", "1", "1.0", "yes"), True) | dict.fromkeys(("false", "0", "0.0", "no"), False)
     return cell.str.to_lowercase().replace_strict(spellings, default=None, return_dtype=pl.Boolean)
 
 
@@ -118,14 +176,6 @@ def _whole(cell: str) -> str | None:
     except ValueError:
         return None
     return str(int(number)) if number is not None and number.is_integer() else None
-
-
-DateOrder = Literal["day-first", "month-first"]
-
-_NUMERIC_DATE = r"^([0-9]{1,2})([./-]) ?([0-9]{1,2})[./-] ?([0-9]{4}|[0-9]{2})\b"
-_EARLIEST, _LATEST = datetime(1980, 1, 1, tzinfo=UTC), datetime(2100, 1, 1, tzinfo=UTC)
-_SPREADSHEET_DAYS_TO_1970 = 25_569
-_ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 
 
 def proven_order(times: pl.Series) -> DateOrder | None:
@@ -204,70 +254,3 @@ def _offset(zone: str | None, offset: int | None) -> int:
     if zone and offset is None and zone not in _ZONES:
         raise ValueError(zone)
     return offset or _ZONES.get(zone or "UTC", 0) * 3600
-
-
-ITEMS = pl.Schema(
-    {
-        "is_post": FLAG,
-        "id": TEXT,
-        "post_id": TEXT,
-        "parent_id": TEXT,
-        "community": TEXT,
-        "author_id": TEXT,
-        "created_at": TIME,
-        "title": TEXT,
-        "text": TEXT,
-        "score": INTEGER,
-        "is_text": FLAG,
-        "retrieved": INTEGER,
-    }
-)
-
-IMPLIED = -1
-"""The `retrieved` of a post that is known only from its comments' rows, and has the time of one of them."""
-
-
-@dataclass
-class Writing:
-    """One row of `ITEMS`, with its time as the platform wrote it."""
-
-    id: str
-    post_id: str
-    created_at: str | None
-    parent_id: str | None = None
-    community: str | None = None
-    author_id: str | None = None
-    title: str | None = None
-    text: str | None = None
-    score: int | None = None
-    is_text: bool | None = None
-
-    @property
-    def is_post(self) -> bool:
-        """Whether it opens a thread."""
-        return self.id == self.post_id
-
-    def withdrawn(self) -> "Writing":
-        """Return it without its author and words, but in its place, so that the replies below stay whole."""
-        title = "[deleted]" if self.is_post else None
-        return Writing(self.id, self.post_id, self.created_at, self.parent_id, self.community, title=title)
-
-
-def item_id(key: object, address: str) -> str:
-    """Return an id that starts with the key in an item's link, is unique among servers, and names no account."""
-    return f"{str(key).removesuffix('.0')}-{hashlib.sha256(address.encode()).hexdigest()[:8]}"
-
-
-def framed(writings: Iterable[Writing], tally: Tally) -> pl.DataFrame:
-    """Return items. One that the answers repeat counts once, in its fullest form."""
-    fullest: dict[str, Writing] = {}
-    for writing in writings:
-        if writing.author_id or writing.id not in fullest:
-            fullest[writing.id] = writing
-    rows = [vars(writing) | {"is_post": writing.is_post} for writing in fullest.values()]
-    raw = pl.DataFrame(rows, schema={**ITEMS, "created_at": TEXT})
-    items = raw.with_columns(
-        parse_times(raw["created_at"], None).alias("created_at"),
-        *(plain_texts(raw[name].str.strip_chars()).replace("", None) for name in ("title", "text")),
-    )
-    return tally.keep(items, pl.col("created_at").is_not_null(), "bad_time")

@@ -1,1 +1,1 @@
-"""Each platform's records as posts and comments. A platform is one folder."""
+"""Each platform's records as posts and comments, and a crawl of its API."""

@@ -1,9 +1,4 @@
-"""Crawls Bluesky's feeds, users and threads.
-
-Reads Bluesky's views of posts, wherever they lie in an answer. A reply is a comment.
-
-Bluesky: the JSON of its public API, and a crawl of it.
-"""
+"""Bluesky: the posts in its API's JSON, and a crawl of feeds, users and threads. A reply is a comment."""
 
 import re
 from collections.abc import Iterator
@@ -11,18 +6,24 @@ from itertools import islice
 from typing import Any
 
 from crawlers.assembly.items import Writing, item_id
+from crawlers.crawling import with_progress
 from crawlers.platforms.walk import LONGEST_HISTORY, Walk, Wanted
 from crawlers.tally import Tally
 from storage.errors import InputError
 
 SIGN = re.compile(rb'"uri"\s*:\s*"at:\\?/')
 """Tells Bluesky's JSON from any other."""
-
 _COMMUNITY = "bsky.app"
 _ACCOUNT = r"did:[a-z]+:[\w.:-]*\w|[a-z0-9-]+(?:\.[a-z0-9-]+)+"
 _NAMED = re.compile(rf"(?i)(?:(?<![\w@])@|(?:https?://)?bsky\.app/profile/)({_ACCOUNT})")
 _NOT_FOR_STRANGERS = "!no-unauthenticated"
 """The label by which an account asks not to be shown to those who have not signed in."""
+SERVER = "https://public.api.bsky.app"
+_THREAD = "/xrpc/app.bsky.feed.getPostThread"
+_PER_PAGE = 100
+_LEVELS = 50
+"""Of replies in one answer."""
+_COLLECTIONS = {"post": "app.bsky.feed.post", "feed": "app.bsky.feed.generator"}
 
 
 def writings(value: Any, tally: Tally) -> Iterator[Writing]:
@@ -30,12 +31,27 @@ def writings(value: Any, tally: Tally) -> Iterator[Writing]:
     return map(_writing, _views(value, tally))
 
 
-def post_id(uri: str) -> str:
+def crawl(walk: Walk, wanted: Wanted) -> list[str]:
+    """Fetch all that is wanted, and return the users whose histories were had."""
+    roots = []
+    for uri in (uri for given in wanted.threads for uri in _uri(walk, given, "post")):
+        node = walk.get("thread", _THREAD, uri=uri, depth=0, parentHeight=0).get("thread", {})
+        roots += [_root(node["post"])] if "post" in node else []
+    for feed in (
+        uri for given in with_progress(walk.progress, "Feeds", wanted.communities) for uri in _uri(walk, given, "feed")
+    ):
+        roots += map(_root, islice(_listed(walk, "community", "getFeed", feed=feed), wanted.posts))
+    for root in with_progress(walk.progress, "Threads", roots):
+        _thread(walk, root)
+    return [name for user in with_progress(walk.progress, "Users", wanted.users) for name in _history(walk, user)]
+
+
+def _post_id(uri: str) -> str:
     """Return a post's id in the corpus. Its URI would name its author."""
     return item_id(uri.rpartition("/")[2], uri)
 
 
-def account(author: dict[str, Any]) -> str:
+def _account(author: dict[str, Any]) -> str:
     """Return an account's handle. All whose handles have lapsed share one, so those go by their DID."""
     handle = author.get("handle", "handle.invalid")
     return str(author["did"] if handle == "handle.invalid" else handle)
@@ -58,15 +74,15 @@ def _views(value: Any, tally: Tally) -> Iterator[dict[str, Any]]:
 
 
 def _writing(view: dict[str, Any]) -> Writing:
-    record, name = view["record"], post_id(view["uri"])
+    record, name = view["record"], _post_id(view["uri"])
     # `createdAt` is whatever the author's own program says, so the server's time comes first.
     written = _either(view, "indexedAt", "indexed_at") or _either(record, "createdAt", "created_at")
     writing = Writing(name, name, written, community=_COMMUNITY)
-    writing.author_id = account(view["author"])
+    writing.author_id = _account(view["author"])
     writing.score = 1 + (_either(view, "likeCount", "like_count") or 0)
     text = _NAMED.sub(r"u/@\1", record.get("text", ""))
     if reply := record.get("reply"):
-        root, parent = post_id(reply["root"]["uri"]), post_id(reply["parent"]["uri"])
+        root, parent = _post_id(reply["root"]["uri"]), _post_id(reply["parent"]["uri"])
         writing.post_id = root
         writing.parent_id = None if parent == root else parent
         writing.text = text
@@ -80,28 +96,6 @@ def _writing(view: dict[str, Any]) -> Writing:
 def _either(values: dict[str, Any], name: str, in_python: str) -> Any:
     """The `atproto` package saves the same fields under other names."""
     return values.get(name, values.get(in_python))
-
-
-SERVER = "https://public.api.bsky.app"
-
-_THREAD = "/xrpc/app.bsky.feed.getPostThread"
-_PER_PAGE = 100
-_LEVELS = 50
-"""Of replies in one answer."""
-_COLLECTIONS = {"post": "app.bsky.feed.post", "feed": "app.bsky.feed.generator"}
-
-
-def crawl(walk: Walk, wanted: Wanted) -> list[str]:
-    """Fetch all that is wanted, and return the users whose histories were had."""
-    roots = []
-    for uri in (uri for given in wanted.threads for uri in _uri(walk, given, "post")):
-        node = walk.get("thread", _THREAD, uri=uri, depth=0, parentHeight=0).get("thread", {})
-        roots += [_root(node["post"])] if "post" in node else []
-    for feed in (uri for given in walk.shown("Feeds", wanted.communities) for uri in _uri(walk, given, "feed")):
-        roots += map(_root, islice(_listed(walk, "community", "getFeed", feed=feed), wanted.posts))
-    for root in walk.shown("Threads", roots):
-        _thread(walk, root)
-    return [name for user in walk.shown("Users", wanted.users) for name in _history(walk, user)]
 
 
 def _listed(walk: Walk, subject: str, method: str, **query: str) -> Iterator[dict[str, Any]]:
@@ -133,12 +127,12 @@ def _history(walk: Walk, user: str) -> set[str]:
     actor = re.sub(r"^@|^.*/profile/([^/?]+).*", r"\1", user)
     posts = list(islice(_listed(walk, "user", "getAuthorFeed", actor=actor), LONGEST_HISTORY))
     for post in posts:
-        above = walk.found[post_id(post["uri"])]
+        above = walk.found[_post_id(post["uri"])]
         while above.parent_id in walk.found and above.parent_id:
             above = walk.found[above.parent_id]
         if above.parent_id or above.post_id not in walk.found:
             walk.get("ancestor", _THREAD, uri=post["uri"], depth=0, parentHeight=_LEVELS * 2)
-    return {account(post["author"]) for post in posts}
+    return {_account(post["author"]) for post in posts}
 
 
 def _root(post: dict[str, Any]) -> str:

@@ -1,9 +1,4 @@
-"""Crawls one Lemmy server's communities, users and threads.
-
-Reads Lemmy's views of posts and comments, wherever they lie in an answer.
-
-Lemmy: the JSON of its API, and a crawl of version 3 of that API.
-"""
+"""Lemmy: the posts and comments in its API's JSON, and a crawl of one server through version 3 of that API."""
 
 import re
 from collections.abc import Iterator
@@ -12,18 +7,21 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from crawlers.assembly.items import Writing, item_id
-from crawlers.fetch.public_api import Answer
-from crawlers.platforms.walk import LONGEST_HISTORY, Walk, Wanted
+from crawlers.crawling import with_progress
+from crawlers.platforms.walk import LONGEST_HISTORY, Answer, Walk, Wanted
 from crawlers.tally import Tally
 from storage.errors import InputError
 
 SIGN = re.compile(rb'"ap_id"\s*:')
 """Tells Lemmy's JSON from any other."""
-
 _HOST = r"[a-z0-9-]+(?:\.[a-z0-9-]+)+"
 _PROFILE = rf"https?://(?P<site>{_HOST})/u/(?P<name>\w+)(?:@(?P<home>{_HOST}))?"
 _LINKED = re.compile(rf"(?i)(?P<label>\[[^\]\n]*\]\()?{_PROFILE}(?(label)\))")
 _NAMED = re.compile(rf"(?i)(?<![\w/])(?:@|/?u/)(\w+@{_HOST})")
+_PER_PAGE = 50
+_LAST_PAGE = 100
+"""Lemmy serves no more of a list."""
+_SORTS = {"hot": "Hot", "new": "New", "top": "TopAll"}
 
 
 def writings(value: Any, tally: Tally) -> Iterator[Writing]:
@@ -42,29 +40,45 @@ def writings(value: Any, tally: Tally) -> Iterator[Writing]:
             yield from writings(member, tally)
 
 
-def comment_id(number: object, post: dict[str, Any]) -> str:
-    """Return the id in the corpus of a post's comment."""
+def crawl(walk: Walk, wanted: Wanted) -> list[str]:
+    """Fetch all that is wanted, and return the users whose histories were had."""
+    threads = [_post_number(given) for given in wanted.threads]
+    for number in threads:
+        walk.get("thread", "/api/v3/post", id=number)
+    for community in with_progress(walk.progress, "Communities", wanted.communities):
+        query = {"community_name": _name(community), "sort": _SORTS[wanted.sort]}
+        views = (view for page in _pages(walk, "community", "post/list", query) for view in page["posts"])
+        threads += [view["post"]["id"] for view in islice(views, wanted.posts)]
+    for number in with_progress(walk.progress, "Threads", threads):
+        # With `max_depth`, Lemmy would send the same 300 comments for each page. Oldest first keeps the pages stable.
+        for _ in _pages(walk, "thread", "comment/list", {"post_id": number, "type_": "All", "sort": "Old"}):
+            pass
+    return [
+        name for user in with_progress(walk.progress, "Users", wanted.users) for name in _history(walk, _name(user))
+    ]
+
+
+def _comment_id(number: object, post: dict[str, Any]) -> str:
     return item_id(f"c{number}", post["ap_id"])
 
 
-def post_id(post: dict[str, Any]) -> str:
-    """Return a post's id in the corpus."""
+def _post_id(post: dict[str, Any]) -> str:
     return item_id(post["id"], post["ap_id"])
 
 
-def ancestors(comment: dict[str, Any]) -> list[str]:
+def _ancestors(comment: dict[str, Any]) -> list[str]:
     """Return the numbers of the comments above one, top first. Its path starts with 0, and ends with its own."""
     return str(comment["path"]).split(".")[1:-1]
 
 
-def full_name(actor: dict[str, Any]) -> str:
+def _full_name(actor: dict[str, Any]) -> str:
     """Return `name@server`, since each server has its own names."""
     return f"{actor['name']}@{urlsplit(actor.get('actor_id') or actor['ap_id']).hostname}"
 
 
 def _post(view: dict[str, Any]) -> Writing:
     post = view["post"]
-    writing = _writing(post_id(post), post, view)
+    writing = _writing(_post_id(post), post, view)
     writing.title = _marked(post["name"])
     writing.text = _marked(post.get("body"))
     writing.is_text = not post.get("url")
@@ -73,8 +87,8 @@ def _post(view: dict[str, Any]) -> Writing:
 
 def _comment(view: dict[str, Any]) -> Writing:
     comment, post = view["comment"], view["post"]
-    writing = _writing(comment_id(comment["id"], post), comment, view)
-    writing.parent_id = comment_id(above[-1], post) if (above := ancestors(comment)) else None
+    writing = _writing(_comment_id(comment["id"], post), comment, view)
+    writing.parent_id = _comment_id(above[-1], post) if (above := _ancestors(comment)) else None
     writing.text = _marked(comment["content"])
     return _unless_gone(writing, comment)
 
@@ -83,10 +97,10 @@ def _writing(name: str, item: dict[str, Any], view: dict[str, Any]) -> Writing:
     creator, community = view.get("creator"), view.get("community")
     return Writing(
         name,
-        post_id(view["post"]),
+        _post_id(view["post"]),
         item.get("published") or item.get("published_at"),
-        community=full_name(community) if community else None,
-        author_id=full_name(creator) if creator and not creator.get("deleted") else None,
+        community=_full_name(community) if community else None,
+        author_id=_full_name(creator) if creator and not creator.get("deleted") else None,
         score=view.get("counts", item).get("score"),
     )
 
@@ -100,28 +114,6 @@ def _marked(text: str | None) -> str | None:
     """Write each mention and link to a profile in the form that pseudonyms replace."""
     linked = text and _LINKED.sub(lambda link: f"@{link['name']}@{link['home'] or link['site']}", text)
     return linked and _NAMED.sub(r"u/@\1", linked)
-
-
-_PER_PAGE = 50
-_LAST_PAGE = 100
-"""Lemmy serves no more of a list."""
-_SORTS = {"hot": "Hot", "new": "New", "top": "TopAll"}
-
-
-def crawl(walk: Walk, wanted: Wanted) -> list[str]:
-    """Fetch all that is wanted, and return the users whose histories were had."""
-    threads = [_post_number(given) for given in wanted.threads]
-    for number in threads:
-        walk.get("thread", "/api/v3/post", id=number)
-    for community in walk.shown("Communities", wanted.communities):
-        query = {"community_name": _name(community), "sort": _SORTS[wanted.sort]}
-        views = (view for page in _pages(walk, "community", "post/list", query) for view in page["posts"])
-        threads += [view["post"]["id"] for view in islice(views, wanted.posts)]
-    for number in walk.shown("Threads", threads):
-        # With `max_depth`, Lemmy would send the same 300 comments for each page. Oldest first keeps the pages stable.
-        for _ in _pages(walk, "thread", "comment/list", {"post_id": number, "type_": "All", "sort": "Old"}):
-            pass
-    return [name for user in walk.shown("Users", wanted.users) for name in _history(walk, _name(user))]
 
 
 def _pages(walk: Walk, subject: str, path: str, query: dict[str, str | int] | dict[str, str]) -> Iterator[Answer]:
@@ -141,10 +133,10 @@ def _history(walk: Walk, user: str) -> set[str]:
     for number in dict.fromkeys(view["post"]["id"] for view in comments):
         walk.get("ancestor", "/api/v3/post", id=number)
     for view in comments:
-        for number in ancestors(view["comment"]):
-            if comment_id(number, view["post"]) not in walk.found:
+        for number in _ancestors(view["comment"]):
+            if _comment_id(number, view["post"]) not in walk.found:
                 walk.get("ancestor", "/api/v3/comment", id=number)
-    return {full_name(page["person_view"]["person"]) for page in pages}
+    return {_full_name(page["person_view"]["person"]) for page in pages}
 
 
 def _name(given: str) -> str:

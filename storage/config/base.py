@@ -1,7 +1,4 @@
-"""What every section of a scenario is built from.
-
-What of a scenario shapes its results.
-"""
+"""What every section of a scenario is built from, and which of its values make a run's identity."""
 
 import re
 from collections.abc import Mapping
@@ -21,8 +18,8 @@ from pydantic import (
 )
 from pydantic_core import to_jsonable_python
 
-from storage.config.files import path_slip
-from storage.errors import suggest
+from storage.config.files import path_hint
+from storage.errors import suggest_file
 from storage.files import content_hash
 from storage.inputs.encodings import within_limit
 
@@ -55,9 +52,8 @@ def existing(path: Path, info: ValidationInfo) -> Path:
     """Return a path that is relative to the scenario file as a whole one, if it exists."""
     found = (Path((info.context or {}).get("folder", ".")) / path.expanduser()).resolve()
     if not found.exists():
-        siblings = [sibling.name for sibling in found.parent.glob("[!.]*")]
-        hint = suggest(found.name, siblings) if siblings else "Paths are relative to the scenario file."
-        raise ValueError(f"{found} does not exist. {path_slip(path) or hint}")
+        hint = suggest_file(found) or "Paths are relative to the scenario file."
+        raise ValueError(f"{found} does not exist. {path_hint(path) or hint}")
     return found
 
 
@@ -92,6 +88,12 @@ def _text(value: Any) -> Any:
     return str(value).strip() if isinstance(value, str | int | float) else value
 
 
+def _label(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError('is read by YAML as true or false. Put it in quotes, as in "yes"')
+    return str(given) if isinstance(given, int | float) else given
+
+
 OneOrMore = BeforeValidator(_listed)
 """Lets a key that takes a list take one value as well."""
 
@@ -109,12 +111,6 @@ Positive: TypeAlias = Annotated[float, Field(gt=0), BeforeValidator(_not_a_flag)
 
 Text: TypeAlias = Annotated[str, BeforeValidator(_text)]
 Texts: TypeAlias = Annotated[tuple[Text, ...], OneOrMore]
-
-
-def _label(given: Any) -> Any:
-    if isinstance(given, bool):
-        raise ValueError('is read by YAML as true or false. Put it in quotes, as in "yes"')
-    return str(given) if isinstance(given, int | float) else given
 
 
 Label: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), BeforeValidator(_label)]

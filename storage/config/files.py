@@ -1,9 +1,4 @@
-"""Reads users' YAML files, and says what is wrong with one by file, key and nearest valid name.
-
-Slips of typing and pasting in a YAML file, each with what to write in its place.
-
-A YAML loader that refuses, before it builds anything, a file that would take no end of time or memory.
-"""
+"""Reads users' YAML files, and says what is wrong with one: the file, the key, and what to write in its place."""
 
 import json
 import re
@@ -15,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from storage.errors import InputError, suggest
+from storage.errors import InputError, suggest, suggest_file
 from storage.files import check_format
 from storage.inputs.encodings import MOST_BYTES, read_bytes
 
@@ -23,9 +18,116 @@ _ODD_SPACE = "[\xa0\u2007\u202f\u3000]"
 _ODD_LAYOUT = re.compile(rf"^[ -]*(?:[\w.]+: *)?{_ODD_SPACE}", re.MULTILINE)
 _RETYPE = "a no-break space, as text pasted from a web page or Word has. Type a plain space in its place."
 _DATE = "should be a date as year-month-day, such as 2024-03-14 or 2024-03-14 18:00"
+MOST_LEVELS = 50
+_LONGEST_LIST = 20_000
+_FREE_VALUES, _MOST_TIMES = 20_000, 100
+_CHARACTERS_PER_VALUE = 100
+Schema = TypeVar("Schema", bound=BaseModel)
+_MOST_MISTAKES = 10
+_MOST_PROBLEMS = 30
+_SECRET = re.compile(r"(?i)(^|_)(key|token|secret|password)$")
 
 
-def syntax_slip(error: yaml.MarkedYAMLError) -> str:
+def read_yaml(path: Path, most: int = MOST_BYTES) -> Any:
+    """Read a YAML file in UTF-8 or UTF-16, of at most so many bytes."""
+    try:
+        return parse_yaml(read_bytes(path, most), str(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. {suggest_file(path, '*.y*ml')}".strip()) from None
+
+
+def parse_yaml(source: str | bytes, name: str) -> Any:
+    """Parse YAML. `name` stands at the start of an error's message."""
+    try:
+        return yaml.load(source, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{name}{line}: {error.problem}.{_syntax_hint(error)}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{name} is not text in UTF-8. Save it with that encoding.") from None
+    except ValueError as error:
+        raise InputError(f"{name} holds an impossible date or number: {error}.") from None
+
+
+def validate(schema: type[Schema], data: Any, name: str, folder: Path) -> Schema:
+    """Check data against a schema, with paths relative to `folder`. Each line of an error starts with `name`."""
+    try:
+        return schema.model_validate(data, context={"folder": folder})
+    except ValidationError as error:
+        problems = [e for e in error.errors() if e["type"] != "too_short" or error.error_count() == 1]
+        lines = (f"{name}: {_explained(schema, e)}{_quoting_hint(e)}" for e in problems[:_MOST_PROBLEMS])
+        raise InputError("\n".join(lines)) from None
+
+
+def read_list(path: Path, schema: type[BaseModel], key: str, *, newest: int, entry: str) -> list[Any]:
+    """Return the unchecked entries of a YAML file that is a list, or has one under `key` beside a `format_version`.
+
+    `newest` is the last version that can be read. `entry` says how to write an entry, for a file without any.
+    """
+    data = _read_json(path) if path.suffix.lower() == ".json" else read_yaml(path)
+    data = {key: data} if isinstance(data, list) else data
+    if isinstance(data, dict) and isinstance(data.get("format_version"), int):
+        check_format(path, data["format_version"], newest=newest)
+    if not (isinstance(data, dict) and data.get(key)):
+        raise InputError(f"{path} holds no {key}. Write `{key}:`, and under it {entry}.")
+    return list(getattr(validate(schema, data, str(path), path.parent), key))
+
+
+def refuse_mistakes(mistakes: Sequence[InputError], entries: str) -> None:
+    """Raise the errors of a list's entries as one, if there are any. `entries` says what they are, such as `cards`."""
+    if mistakes:
+        more = len(mistakes) - _MOST_MISTAKES
+        rest = [f"And {more:,} more {entries}."] if more > 0 else []
+        raise InputError("\n".join([*map(str, mistakes[:_MOST_MISTAKES]), *rest]))
+
+
+def _read_json(path: Path) -> Any:
+    """YAML reads most JSON, but no tab between its values, and it breaks up an escaped emoji."""
+    try:
+        return json.loads(read_bytes(path))
+    except (OSError, ValueError, RecursionError):
+        return read_yaml(path)
+
+
+def _explained(schema: type[BaseModel], problem: ErrorDetails) -> str:
+    place = [part for part in problem["loc"] if part != "[key]"]
+    key, given = ".".join(map(str, place)), problem["input"]
+    prefix = f"{key}: " if key else ""
+    if mistake := _typing_mistake(problem):
+        return prefix + mistake
+    if problem["type"] == "extra_forbidden":
+        if _SECRET.search(str(place[-1])):
+            return f"{prefix}keys do not go in files. Put it in the environment, and name the variable in api_key_env."
+        return f"{prefix}there is no such key. {suggest(str(place[-1]), _keys_at(schema, place[:-1]))}"
+    if problem["type"] == "literal_error":
+        valid = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
+        return f"{prefix}{given!r} is not a choice. {suggest(str(given), valid)}"
+    if problem["type"] == "value_error":
+        end = "" if problem["msg"].endswith("?") else "."
+        return f"{prefix}{str(problem['ctx']['error']).removesuffix('.')}{end}"
+    if problem["type"] == "string_pattern_mismatch" and key.endswith("_env"):
+        return f"{prefix}should be the name of an environment variable, such as OPENAI_API_KEY, and not the key itself."
+    if problem["type"] == "missing":
+        return f"{prefix}is missing."
+    wanted = "should be a section of keys and values" if problem["type"] == "model_type" else problem["msg"]
+    return f"{prefix}{wanted.removeprefix('Input ')}, not {given!r:.60}."
+
+
+def _keys_at(schema: type[BaseModel], place: Sequence[str | int]) -> list[str]:
+    for part in place:
+        if field := schema.model_fields.get(str(part)):
+            schema = next(_sections(field.annotation), schema)
+    return [field.alias or name for name, field in schema.model_fields.items()]
+
+
+def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections(argument)
+
+
+def _syntax_hint(error: yaml.MarkedYAMLError) -> str:
     """Return the mend for text that is not YAML, after a space; or nothing."""
     text = getattr(error.problem_mark, "buffer", None) or ""
     if "'\\t'" in str(error.problem):
@@ -39,7 +141,7 @@ def syntax_slip(error: yaml.MarkedYAMLError) -> str:
     return ""
 
 
-def value_slip(problem: ErrorDetails) -> str | None:
+def _typing_mistake(problem: ErrorDetails) -> str | None:
     """Return all that there is to say of a key or a value that was refused for how it is typed."""
     kind, given = problem["type"], problem["input"]
     if kind == "extra_forbidden":
@@ -56,7 +158,7 @@ def value_slip(problem: ErrorDetails) -> str | None:
     return None
 
 
-def quoting_slip(problem: ErrorDetails) -> str:
+def _quoting_hint(problem: ErrorDetails) -> str:
     """Return a sentence to add, after a space, where quotation marks may be why a value was refused; or nothing."""
     given = problem["input"]
     if not isinstance(given, str) or problem["type"].startswith(("extra", "less_than", "greater_than")):
@@ -66,7 +168,7 @@ def quoting_slip(problem: ErrorDetails) -> str:
     return ' Its quotation marks are curly: type " in their place.' if re.fullmatch("[“‘„].*[”’“]", given) else ""
 
 
-def path_slip(path: Path) -> str | None:
+def path_hint(path: Path) -> str | None:
     """Return the mend for a path that does not exist, if it is written as Windows writes one."""
     written = str(path)
     if re.search(r"[\x00-\x1f]", written):
@@ -76,14 +178,8 @@ def path_slip(path: Path) -> str | None:
     return f"Write / between folders: {written.replace(chr(92), '/')}." if "\\" in path.as_posix() else None
 
 
-MOST_LEVELS = 50
-_LONGEST_LIST = 20_000
-_FREE_VALUES, _MOST_TIMES = 20_000, 100
-_CHARACTERS_PER_VALUE = 100
-
-
-class BoundedLoader(yaml.SafeLoader):
-    """Measures each value as it would be with its aliases written out."""
+class _Loader(yaml.SafeLoader):
+    """Refuses, before it builds anything, a file whose nesting or aliases would take no end of time or memory."""
 
     def __init__(self, stream: Any) -> None:
         super().__init__(stream)
@@ -109,6 +205,15 @@ class BoundedLoader(yaml.SafeLoader):
         height = 1 + max((self._measures[id(child)][1] for child in _children(node)), default=0)
         self._measures[id(node)] = (self._expanded - before, height)
         return node
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Refuse a key that stands twice, where YAML would let the later one win in silence."""
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                _refuse(f"the key '{key.value}' stands twice", key)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
 
     def fetch_flow_collection_start(self, token: Any) -> None:
         """The scanner reads far ahead through opening brackets, in time that grows with their square."""
@@ -139,134 +244,3 @@ def _children(node: yaml.Node) -> list[yaml.Node]:
 
 def _refuse(problem: str, event: Any) -> NoReturn:
     raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
-
-
-Schema = TypeVar("Schema", bound=BaseModel)
-
-_MOST_MISTAKES = 10
-_MOST_PROBLEMS = 30
-_SECRET = re.compile(r"(?i)(^|_)(key|token|secret|password)$")
-
-
-class _Loader(BoundedLoader):
-    """Refuses a key that stands twice, where YAML would let the later one win in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' stands twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def read_yaml(path: Path, most: int = MOST_BYTES) -> Any:
-    """Read a YAML file in UTF-8 or UTF-16, of at most so many bytes."""
-    try:
-        return parse_yaml(read_bytes(path, most), str(path))
-    except OSError as error:
-        siblings = [file.name for file in path.parent.glob("*.y*ml")]
-        raise InputError(
-            f"{path}: {error.strerror}. {suggest(path.name, siblings) if siblings else ''}".strip()
-        ) from None
-
-
-def parse_yaml(source: str | bytes, name: str) -> Any:
-    """Parse YAML. `name` stands at the start of an error's message."""
-    try:
-        return yaml.load(source, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{name}{line}: {error.problem}.{syntax_slip(error)}") from None
-    except yaml.YAMLError:
-        raise InputError(f"{name} is not text in UTF-8. Save it with that encoding.") from None
-    except ValueError as error:
-        raise InputError(f"{name} holds an impossible date or number: {error}.") from None
-
-
-def validate(schema: type[Schema], data: Any, name: str, folder: Path) -> Schema:
-    """Check data against a schema, with paths relative to `folder`.
-
-    Raises:
-        InputError: With one line for each mistake, which starts with `name`.
-    """
-    try:
-        return schema.model_validate(data, context={"folder": folder})
-    except ValidationError as error:
-        problems = [e for e in error.errors() if e["type"] != "too_short" or error.error_count() == 1]
-        lines = (f"{name}: {_explained(schema, e)}{quoting_slip(e)}" for e in problems[:_MOST_PROBLEMS])
-        raise InputError("\n".join(lines)) from None
-
-
-def read_list(path: Path, schema: type[BaseModel], key: str, *, newest: int, entry: str) -> list[Any]:
-    """Return the unchecked entries of a YAML file that is a list, or has one under `key` beside a `format_version`.
-
-    Args:
-        path: The file.
-        schema: The file's keys.
-        key: The list's name, which also names its entries in messages.
-        newest: The last version of the format that can be read.
-        entry: How to write an entry, for the message about a file without any.
-    """
-    data = _read_json(path) if path.suffix.lower() == ".json" else read_yaml(path)
-    data = {key: data} if isinstance(data, list) else data
-    if isinstance(data, dict) and isinstance(data.get("format_version"), int):
-        check_format(path, data["format_version"], newest=newest)
-    if not (isinstance(data, dict) and data.get(key)):
-        raise InputError(f"{path} holds no {key}. Write `{key}:`, and under it {entry}.")
-    return list(getattr(validate(schema, data, str(path), path.parent), key))
-
-
-def _read_json(path: Path) -> Any:
-    """YAML reads most JSON, but no tab between its values, and it breaks up an escaped emoji."""
-    try:
-        return json.loads(read_bytes(path))
-    except (OSError, ValueError, RecursionError):
-        return read_yaml(path)
-
-
-def refuse_mistakes(mistakes: Sequence[InputError], entries: str) -> None:
-    """Raise the errors of a list's entries as one, if there are any. `entries` says what they are, such as `cards`."""
-    if mistakes:
-        more = len(mistakes) - _MOST_MISTAKES
-        rest = [f"And {more:,} more {entries}."] if more > 0 else []
-        raise InputError("\n".join([*map(str, mistakes[:_MOST_MISTAKES]), *rest]))
-
-
-def _explained(schema: type[BaseModel], problem: ErrorDetails) -> str:
-    place = [part for part in problem["loc"] if part != "[key]"]
-    key, given = ".".join(map(str, place)), problem["input"]
-    prefix = f"{key}: " if key else ""
-    if slip := value_slip(problem):
-        return prefix + slip
-    if problem["type"] == "extra_forbidden":
-        if _SECRET.search(str(place[-1])):
-            return f"{prefix}keys do not go in files. Put it in the environment, and name the variable in api_key_env."
-        return f"{prefix}there is no such key. {suggest(str(place[-1]), _keys_at(schema, place[:-1]))}"
-    if problem["type"] == "literal_error":
-        valid = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
-        return f"{prefix}{given!r} is not a choice. {suggest(str(given), valid)}"
-    if problem["type"] == "value_error":
-        return f"{prefix}{str(problem['ctx']['error']).removesuffix('.')}" + (
-            "" if problem["msg"].endswith("?") else "."
-        )
-    if problem["type"] == "string_pattern_mismatch" and key.endswith("_env"):
-        return f"{prefix}should be the name of an environment variable, such as OPENAI_API_KEY, and not the key itself."
-    if problem["type"] == "missing":
-        return f"{prefix}is missing."
-    wanted = "should be a section of keys and values" if problem["type"] == "model_type" else problem["msg"]
-    return f"{prefix}{wanted.removeprefix('Input ')}, not {given!r:.60}."
-
-
-def _keys_at(schema: type[BaseModel], place: Sequence[str | int]) -> list[str]:
-    for part in place:
-        if field := schema.model_fields.get(str(part)):
-            schema = next(_sections(field.annotation), schema)
-    return [field.alias or name for name, field in schema.model_fields.items()]
-
-
-def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _sections(argument)

@@ -29,6 +29,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def read_topics(given: Any, info: ValidationInfo) -> Any:
+    """Return the topics of a list or of a file, once each."""
     if isinstance(given, str | Path):
         try:
             given = _lines(TypeAdapter(InputPath).validate_python(given, context=info.context))

@@ -1,7 +1,4 @@
-"""The one place where users' bytes become text.
-
-The limits on a user's file: how large it may be to be read whole, and how far it may expand.
-"""
+"""The one place where users' bytes become text, with the limits on a file's size and on how far it may expand."""
 
 import io
 import logging
@@ -18,6 +15,28 @@ _MOST_TIMES = 200
 _HARMLESS_BYTES = 32 * 2**20
 _BYTES_PER_ROW = 100
 """What a row costs at least, however short it is."""
+HEAD_BYTES = 2**20
+"""How much of a file shows what kind it is."""
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
+_GUESSES = ("utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "cp932", "cp949")
+
+log = logging.getLogger("threadsim")
+
+
+def read_text(path: Path) -> str:
+    """Return a text file's content, with its accents in one form."""
+    return unicodedata.normalize("NFC", as_text(read_bytes(path), str(path)))
+
+
+def as_text(content: bytes, name: str | None = None) -> str:
+    """Return the text that bytes hold. With the file's `name`, an encoding that is a guess is warned of."""
+    return content.decode(_encoding(content, name), "replace")
+
+
+def open_text(stream: io.BufferedReader, name: str) -> tuple[str, io.TextIOWrapper]:
+    """Return the start of a stream's text, and all of it to be read."""
+    encoding = _encoding(head := stream.peek(HEAD_BYTES), name)
+    return head.decode(encoding, "replace"), io.TextIOWrapper(stream, encoding, "replace", newline="\n")
 
 
 def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
@@ -42,31 +61,6 @@ def check_expansion(path: Path, packed: int, *, unpacked: int = 0, rows: int = 0
             f"{path} unpacks to more than {_MOST_TIMES} times its size, which real data does not. "
             "If you trust it, unpack it yourself, and name the unpacked file."
         )
-
-
-HEAD_BYTES = 2**20
-"""How much of a file shows what kind it is."""
-
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
-_GUESSES = ("utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "cp932", "cp949")
-
-log = logging.getLogger("threadsim")
-
-
-def as_text(content: bytes, name: str | None = None) -> str:
-    """Return the text that bytes hold. With the file's `name`, an encoding that is a guess is warned of."""
-    return content.decode(_encoding(content, name), "replace")
-
-
-def open_text(stream: io.BufferedReader, name: str) -> tuple[str, io.TextIOWrapper]:
-    """Return the start of a stream's text, and all of it to be read."""
-    encoding = _encoding(head := stream.peek(HEAD_BYTES), name)
-    return head.decode(encoding, "replace"), io.TextIOWrapper(stream, encoding, "replace", newline="\n")
-
-
-def read_text(path: Path) -> str:
-    """Return a text file's content, with its accents in one form."""
-    return unicodedata.normalize("NFC", as_text(read_bytes(path), str(path)))
 
 
 def _encoding(head: bytes, name: str | None) -> str:

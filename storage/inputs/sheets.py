@@ -1,7 +1,4 @@
-"""Streams the rows of a CSV, TSV, Excel, parquet, SPSS or Stata file. `user_tables` is the plainer way in.
-
-Tells a table's header from the titles above it and the data below it, and spells its names one way.
-"""
+"""Streams the rows under the header of a CSV, TSV, Excel, parquet, SPSS or Stata file. `user_tables` is plainer."""
 
 import csv
 import io
@@ -22,6 +19,58 @@ from storage.inputs.encodings import HEAD_BYTES, check_expansion, open_text, rea
 
 _NUMBER = re.compile(r"\s*[+-]?\d+([.,]\d+)?\s*")
 _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']""")
+MAX_RECORD_BYTES = 16 * 2**20
+"""The most that one line or cell may hold. Reddit's longest texts are a hundredth of it."""
+_HEADER_WITHIN_ROWS = 50
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PARQUET = b"PAR1"
+_SPSS = (b"$FL2", b"$FL3")
+_STATA = b"<stata_dta>"
+_DIALECTS = ((",", True), (";", True), ("\t", True), ("\t", False), ("|", True))
+"""Each delimiter, and whether quotes enclose cells. Scripts often write TSV without."""
+Wanted = Callable[[str], bool]
+_Cells = tuple[int, list[str] | None]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One table of a file. Its rows can be gone through once."""
+
+    name: str
+    columns: tuple[str, ...]
+    """As `column_name` spells them."""
+    rows: Iterator[tuple[int, dict[str, str] | None]]
+    """Each row's line number and its cells as text; None for a row that is too long or badly quoted.
+
+    A row that ends early lacks its last columns.
+    """
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The value labels of an SPSS or Stata file: by column, the words that each code stands for."""
+
+
+def read_sheets(
+    path: Path, stream: io.BufferedReader, expected: Collection[str], wanted: Wanted = lambda _: True
+) -> Iterator[Sheet]:
+    """Yield a file's tables: one, or a workbook's sheets.
+
+    `stream` is its content, with a buffer of `HEAD_BYTES`. The header is the row with most of the `expected` names.
+    Only the cells of `wanted` columns are kept.
+    """
+    known = {column_name(name) for name in expected}
+    head = stream.peek(HEAD_BYTES)
+    if head.startswith(_PARQUET):
+        yield _parquet(path, wanted)
+    elif head.startswith((*_SPSS, _STATA)):
+        yield _labelled(path, spss=head.startswith(_SPSS))
+    elif head.startswith(_WORKBOOKS):
+        yield from (_below_header(name, rows, known, wanted) for name, rows in _workbook(path))
+    else:
+        yield _below_header(str(path), _delimited(str(path), stream, known), known, wanted)
+
+
+def is_binary_table(head: bytes) -> bool:
+    """Tell a table that is no text by its first bytes."""
+    return head.startswith((*_WORKBOOKS, _PARQUET, *_SPSS, _STATA))
 
 
 def column_name(header: str) -> str:
@@ -30,18 +79,41 @@ def column_name(header: str) -> str:
     return re.sub(r"[\W_]+", "_", words.lower()).strip("_")
 
 
-def names_in(cells: Iterable[str], known: set[str]) -> int:
+def _below_header(name: str, rows: Iterator[_Cells], known: set[str], wanted: Wanted) -> Sheet:
+    rows = ((line, cells) for line, cells in rows if cells is None or any(map(str.strip, cells)))
+    top = list(islice(rows, _HEADER_WITHIN_ROWS))
+    if not top:
+        return Sheet(name, (), iter(()))
+    position = _header_position([cells or [] for _, cells in top], known)
+    line, header = top[position][0], [column_name(cell) for cell in top[position][1] or []]
+    if twice := [column for column, count in Counter(header).items() if count > 1 and column in known]:
+        raise InputError(f"{name}, line {line}: the column '{twice[0]}' stands twice. Rename or remove one.")
+    places = {column: i for i, column in enumerate(header) if column and wanted(column)}
+
+    def named(cells: list[str] | None) -> dict[str, str] | None:
+        if cells is None or any(map(str.strip, cells[len(header) :])):
+            return None
+        return {column: cells[i] for column, i in places.items() if i < len(cells)}
+
+    first = position + 1 + _further_headers([cells or [] for _, cells in top[position:]])
+    # A header that comes again is what joining two exports leaves.
+    headers = [cells for _, cells in top[position:first]]
+    body = ((line, named(cells)) for line, cells in chain(top[first:], rows) if cells not in headers)
+    return Sheet(name, tuple(dict.fromkeys(filter(None, header))), body)
+
+
+def _names_in(cells: Iterable[str], known: set[str]) -> int:
     """Count the expected names among a row's cells."""
     return len(known & {column_name(cell) for cell in cells if len(cell) < 100})
 
 
-def header_position(rows: Sequence[list[str]], known: set[str]) -> int:
+def _header_position(rows: Sequence[list[str]], known: set[str]) -> int:
     """Return the place of the header among a table's first rows.
 
     It is the row with most of the expected names, or without any the first that is as full as most. A cell of data
     may spell such a name by chance, so a row that could be data gives way to one above it that could be its header.
     """
-    matches = [names_in(cells, known) for cells in rows]
+    matches = [_names_in(cells, known) for cells in rows]
     if any(matches):
         found = matches.index(max(matches))
     else:
@@ -53,7 +125,7 @@ def header_position(rows: Sequence[list[str]], known: set[str]) -> int:
     return next((above for above in range(found) if _could_head(rows[above], rows[found])), found)
 
 
-def further_headers(rows: Sequence[list[str]]) -> int:
+def _further_headers(rows: Sequence[list[str]]) -> int:
     """Count the rows under the header, which is the first, that still describe the columns.
 
     Qualtrics writes each question's wording there, and in a CSV file also a row of its own ids.
@@ -78,88 +150,6 @@ def _filled(cells: list[str]) -> set[int]:
 
 def _has_number(cells: list[str]) -> bool:
     return any(map(_NUMBER.fullmatch, cells))
-
-
-MAX_RECORD_BYTES = 16 * 2**20
-"""The most that one line or cell may hold. Reddit's longest texts are a hundredth of it."""
-
-_HEADER_WITHIN_ROWS = 50
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET = b"PAR1"
-_SPSS = (b"$FL2", b"$FL3")
-_STATA = b"<stata_dta>"
-_DIALECTS = ((",", True), (";", True), ("\t", True), ("\t", False), ("|", True))
-"""Each delimiter, and whether quotes enclose cells. Scripts often write TSV without."""
-
-Wanted = Callable[[str], bool]
-_Cells = tuple[int, list[str] | None]
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """One table of a file. Its rows can be gone through once."""
-
-    name: str
-    columns: tuple[str, ...]
-    """As `column_name` spells them."""
-    rows: Iterator[tuple[int, dict[str, str] | None]]
-    """Each row's line number and its cells as text; None for a row that is too long or badly quoted.
-
-    A row that ends early lacks its last columns.
-    """
-    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """The value labels of an SPSS or Stata file: by column, the words that each code stands for."""
-
-
-def is_binary_table(head: bytes) -> bool:
-    """Tell a table that is no text by its first bytes."""
-    return head.startswith((*_WORKBOOKS, _PARQUET, *_SPSS, _STATA))
-
-
-def read_sheets(
-    path: Path, stream: io.BufferedReader, expected: Collection[str], wanted: Wanted = lambda _: True
-) -> Iterator[Sheet]:
-    """Yield a file's tables: one, or a workbook's sheets.
-
-    Args:
-        path: The file.
-        stream: Its content, unpacked, with a buffer of `HEAD_BYTES`.
-        expected: Column names. The header is the row that has most of them.
-        wanted: Tells by its name whether a column's cells are needed.
-    """
-    known = {column_name(name) for name in expected}
-    head = stream.peek(HEAD_BYTES)
-    if head.startswith(_PARQUET):
-        yield _parquet(path, wanted)
-    elif head.startswith((*_SPSS, _STATA)):
-        yield _labelled(path, spss=head.startswith(_SPSS))
-    elif head.startswith(_WORKBOOKS):
-        yield from (_below_header(name, rows, known, wanted) for name, rows in _workbook(path))
-    else:
-        yield _below_header(str(path), _delimited(str(path), stream, known), known, wanted)
-
-
-def _below_header(name: str, rows: Iterator[_Cells], known: set[str], wanted: Wanted) -> Sheet:
-    rows = ((line, cells) for line, cells in rows if cells is None or any(map(str.strip, cells)))
-    top = list(islice(rows, _HEADER_WITHIN_ROWS))
-    if not top:
-        return Sheet(name, (), iter(()))
-    position = header_position([cells or [] for _, cells in top], known)
-    line, header = top[position][0], [column_name(cell) for cell in top[position][1] or []]
-    if twice := [column for column, count in Counter(header).items() if count > 1 and column in known]:
-        raise InputError(f"{name}, line {line}: the column '{twice[0]}' stands twice. Rename or remove one.")
-    places = {column: i for i, column in enumerate(header) if column and wanted(column)}
-
-    def named(cells: list[str] | None) -> dict[str, str] | None:
-        if cells is None or any(map(str.strip, cells[len(header) :])):
-            return None
-        return {column: cells[i] for column, i in places.items() if i < len(cells)}
-
-    first = position + 1 + further_headers([cells or [] for _, cells in top[position:]])
-    # A header that comes again is what joining two exports leaves.
-    headers = [cells for _, cells in top[position:first]]
-    body = ((line, named(cells)) for line, cells in chain(top[first:], rows) if cells not in headers)
-    return Sheet(name, tuple(dict.fromkeys(filter(None, header))), body)
 
 
 def _delimited(name: str, stream: io.BufferedReader, known: set[str]) -> Iterator[_Cells]:
@@ -222,9 +212,9 @@ def _fit(lines: list[str], delimiter: str, quoted: bool, known: set[str]) -> tup
         rows.append([])
     if not rows:
         return 0, 0, 0
-    header = rows[header_position(rows[:_HEADER_WITHIN_ROWS], known)]
+    header = rows[_header_position(rows[:_HEADER_WITHIN_ROWS], known)]
     fitting = sum(len(cells) == len(header) for cells in rows)
-    matches = names_in(header, known)
+    matches = _names_in(header, known)
     believable = matches or fitting > len(rows) / 2
     return matches, len(header) if believable else 0, -sum(len(cells) != len(header) for cells in rows)
 

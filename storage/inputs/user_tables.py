@@ -42,11 +42,7 @@ class UserRow:
         return self.labels.get(name, {}).get(cell, cell)
 
     def number(self, column: str | None) -> float | None:
-        """Return a cell's finite number, or None if it is empty or says that it is missing.
-
-        Raises:
-            InputError: It is not a number, or can be read as two.
-        """
+        """Return a cell's finite number, or None if it is empty or says that it is missing."""
         try:
             return parse_number(self.cells.get(column_name(column or ""), ""), self.decimal_mark)
         except ValueError as error:
@@ -70,11 +66,7 @@ class UserTable:
         return next((column for column in map(column_name, names) if column in self.columns), None)
 
     def column(self, *names: str) -> str:
-        """Return the first of the names that is a column.
-
-        Raises:
-            InputError: None is.
-        """
+        """Return the first of the names that is a column, and refuse a table that has none of them."""
         if found := self.find(*names):
             return found
         others = f" (or {', '.join(names[1:])})" if names[1:] else ""
@@ -82,15 +74,9 @@ class UserTable:
 
 
 def read_table(path: Path, expected: Collection[str] = ()) -> UserTable:
-    """Read a table whole.
+    """Read a table whole, by its content and not by its name.
 
-    Args:
-        path: The file. Its content decides how it is read, not its name.
-        expected: Any column names that it may have. They tell the header from a title above it, and pick a
-            workbook's sheet.
-
-    Raises:
-        InputError: It cannot be read, has no rows, or has a row that does not fit its header.
+    The `expected` column names tell the header from a title above it, and pick a workbook's sheet.
     """
     known = {column_name(name) for name in expected}
     try:

@@ -1,7 +1,4 @@
-"""The tables of a forum run.
-
-The tables that say how a forum experiment was laid out.
-"""
+"""The tables of a forum run."""
 
 from storage.schemas import corpus
 from storage.schemas.run import SEED, TICK, TURN, VARIANT

@@ -1,7 +1,4 @@
-"""The tables that an agent's turn fills, in every study.
-
-The tables of the coherence study.
-"""
+"""The tables that an agent's turn fills in every study, and those of the coherence study."""
 
 from storage.schemas.run import TURN
 from storage.tables import FLAG, INTEGER, NUMBER, TEXT, TEXTS, Column, Table

@@ -1,13 +1,4 @@
-"""The tables of an imitation study.
-
-The tables of the character study.
-
-The tables of dialogues, and of the back-test.
-
-The table of a replication.
-
-The table of a training folder.
-"""
+"""The tables of the imitation, character, dialogue and replication studies, and of a training folder."""
 
 from storage.schemas.run import CONDITION, SEED, TICK, TURN
 from storage.tables import FLAG, INTEGER, NUMBER, TEXT, TEXTS, Column, Table

@@ -38,12 +38,14 @@ class ServerIndex:
         stored = [models.PointStruct(id=p.id, vector=p.vector, payload={**p.payload, "owner": p.owner}) for p in points]
         await self._ready()
         for at in range(0, len(stored), _BATCH):
-            await self._patiently(partial(self._client.upsert, self._collection, stored[at : at + _BATCH], wait=True))
+            await self._retrying(
+                partial(self._client.upsert, self._collection, stored[at : at + _BATCH], wait=True)
+            )
 
     async def scores(self, owner: str, vector: list[float], among: Sequence[int]) -> dict[int, float]:
         owned = models.FieldCondition(key="owner", match=models.MatchValue(value=owner))
         await self._ready()
-        found = await self._patiently(
+        found = await self._retrying(
             lambda: self._client.query_points(
                 self._collection,
                 query=vector,
@@ -62,7 +64,7 @@ class ServerIndex:
         await self._client.close()
 
     async def _ready(self) -> None:
-        self._created = self._created or asyncio.create_task(self._patiently(self._create))
+        self._created = self._created or asyncio.create_task(self._retrying(self._create))
         await self._created
 
     async def _create(self) -> None:
@@ -73,7 +75,7 @@ class ServerIndex:
         tenant = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=True)
         await self._client.create_payload_index(self._collection, "owner", tenant)
 
-    async def _patiently(self, request: Callable[[], Awaitable[Result]]) -> Result:
+    async def _retrying(self, request: Callable[[], Awaitable[Result]]) -> Result:
         """Make a request, and again after faults that may pass. Each of them can be repeated without harm."""
         for wait in (*_WAITS, None):
             try:

@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from crawlers.fetch import download
+from crawlers import sources
 from crawlers.importer import import_files
 from storage.errors import InputError, RunStoppedError
 from tests.support.corpus import dump_rows
@@ -36,7 +36,7 @@ class Host:
 
 @pytest.fixture(autouse=True)
 def _no_waiting(monkeypatch):
-    monkeypatch.setattr(download, "_WAITS", (0, 0))
+    monkeypatch.setattr(sources, "_WAITS", (0, 0))
 
 
 @pytest.mark.parametrize("ranges", [True, False])

@@ -1,9 +1,4 @@
-"""The names under which dumps, scripts and exports keep each field.
-
-What a column holds, as the words of its name and its values show it.
-
-Tells a comment from a post by all that its row says.
-"""
+"""Finds the column of each field in dumps and exports, and tells comments from posts."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,7 +9,6 @@ from itertools import chain
 import polars as pl
 
 from crawlers.assembly import items as values
-from crawlers.assembly.items import parse_times, proven_order
 from storage.errors import InputError, suggest
 from storage.inputs.sheets import column_name
 from storage.tables import TEXT
@@ -35,55 +29,41 @@ _WORDS = {
 }
 """For each field, the words that name it, and those that may stand beside them."""
 _JUDGED_VALUES = 20
-
-
-def owner_of(name: str) -> str | None:
-    """Return `comment` or `post`, if a name says whose field it is."""
-    return next((_OWNERS[word] for word in name.split("_") if word in _OWNERS), None)
-
-
-@lru_cache(maxsize=4096)
-def field_of(name: str) -> str | None:
-    """Return the field to which every word of a name belongs. `author_flair_text` and `edited_time` have none."""
-    words = set(name.split("_"))
-    for key, (naming, beside) in _WORDS.items():
-        if words & set(naming.split()) and words <= {*naming.split(), *beside.split(), *_OWNERS}:
-            return key
-    return None
-
-
-def could_be(key: str, column: pl.Series) -> bool:
-    """Tell whether most of a column's first values are such as a field has."""
-    cells = column.drop_nulls().head(_JUDGED_VALUES)
-    if key == "created_at":
-        fitting = parse_times(cells, proven_order(cells)).count()
-    elif key == "score":
-        fitting = values.scores(cells).count()
-    else:
-        shape = {"parent_id": r"[\w.-]{1,64}", "url": r"\S*/\S*"}.get(key, r"(?s)(?!(?i:true|false)$).+")
-        fitting = sum(bool(re.fullmatch(shape, cell)) for cell in cells)
-    return 2 * fitting > len(cells)
-
-
 _TIMES = "created_utc timestamp created_at created created_time created_date datetime date_time date_utc date time"
 _AUTHORS = "author author_name username user_name user speaker redditor author_id"
 _SCORES = "score ups upvotes points"
 _POST_IDS = "link_id post_id submission_id thread_id conversation_id root"
+_OF_POSTS = "post submission thread"
+_OF_EITHER = ("author", "created_at", "text", "score")
+"""Where a row has both `date` and `comment_posted_time`, the plain name is the other kind's."""
+REDDITS_OWN = frozenset(
+    {"id", "link_id", "parent_id", "author", "created_utc", "title", "selftext", "body", "score", "subreddit"}
+    | {"permalink", "url", "is_self", "domain"}
+)
+"""The names in Reddit's API and dumps. They leave no doubt, which spares a look at their values."""
+_FIELDS = ("id", "post_id", "parent_id", "author", "created_at", "title", "text", "score", "subreddit", "is_text")
+"""The fields that `--columns` can name."""
+_SYNONYMS = {"comment_id": "id", "author_id": "author", "community": "subreddit", "parent": "parent_id", "body": "text"}
+Found = Mapping[str, str]
+"""The column of each field."""
+_OF_COMMENTS_ALONE = ("comment_id", "comment_body", "comment_text", "comment", "structure")
+_KINDS = {
+    **dict.fromkeys(("comment", "comments", "reply", "t1"), "comment"),
+    **dict.fromkeys(("post", "posts", "submission", "thread", "t3"), "post"),
+    **dict.fromkeys(("user", "redditor", "t2", "community", "subreddit", "t5"), "other"),
+}
 
 
 def _of(kinds: str, names: str) -> str:
     return " ".join(f"{kind}_{name}" for kind in kinds.split() for name in names.split())
 
 
-_OF_POSTS = "post submission thread"
 _SHARED = {
     "subreddit": f"subreddit subreddit_name community {_of(_OF_POSTS, 'subreddit')} subreddit_name_prefixed",
     "url": f"permalink comment_permalink {_of(_OF_POSTS, 'url permalink')} url link",
     "retrieved": "retrieved_on retrieved_utc",
     "kind": "data_type record_type item_type content_type entry_type type kind post_type",
 }
-_OF_EITHER = ("author", "created_at", "text", "score")
-"""Where a row has both `date` and `comment_posted_time`, the plain name is the other kind's."""
 _NAMES = {
     "comment": {
         "id": "comment_id id",
@@ -109,15 +89,6 @@ _NAMES = {
     },
 }
 
-REDDITS_OWN = frozenset(
-    {"id", "link_id", "parent_id", "author", "created_utc", "title", "selftext", "body", "score", "subreddit"}
-    | {"permalink", "url", "is_self", "domain"}
-)
-"""The names in Reddit's API and dumps. They leave no doubt, which spares a look at their values."""
-FIELDS = ("id", "post_id", "parent_id", "author", "created_at", "title", "text", "score", "subreddit", "is_text")
-"""The fields that `--columns` can name."""
-_SYNONYMS = {"comment_id": "id", "author_id": "author", "community": "subreddit", "parent": "parent_id", "body": "text"}
-
 
 @dataclass(frozen=True)
 class Columns:
@@ -135,8 +106,8 @@ class Columns:
             key, column = _SYNONYMS.get(column_name(key), column_name(key)), column_name(column)
             if not equals:
                 raise InputError(f"--columns takes FIELD=COLUMN, such as text=message, not '{assignment}'.")
-            if key not in FIELDS:
-                raise InputError(f"--columns takes FIELD=COLUMN, and '{key}' is no field. {suggest(key, FIELDS)}")
+            if key not in _FIELDS:
+                raise InputError(f"--columns takes FIELD=COLUMN, and '{key}' is no field. {suggest(key, _FIELDS)}")
             if {"ip", "ipaddress", "ipv4", "ipv6"}.intersection(column.split("_")):
                 raise InputError(f"--columns names '{column}', and columns of IP addresses are never read.")
             chosen[key] = (*chosen.get(key, ()), column)
@@ -179,14 +150,14 @@ class Columns:
         if filled and (filled[0] in self.chosen.get(key, ()) or filled == named[:1]):
             return filled[0]
         if key in _OF_EITHER:
-            filled.sort(key=lambda name: not ("_" in name and owner_of(name) == kind))
-        fitting = (name for name in filled if name in REDDITS_OWN or could_be(key, rows[name]))
+            filled.sort(key=lambda name: not ("_" in name and _owner_of(name) == kind))
+        fitting = (name for name in filled if name in REDDITS_OWN or _could_be(key, rows[name]))
         return next(chain(fitting, (name for name in filled if name in named), named), None)
 
     def _worded(self, kind: str, key: str, present: list[str]) -> list[str]:
         unusual = (name for name in present if self._usual(name) not in self.known)
         return [
-            name for name in unusual if field_of(name) == key and (key in _SHARED or owner_of(name) in (None, kind))
+            name for name in unusual if field_of(name) == key and (key in _SHARED or _owner_of(name) in (None, kind))
         ]
 
     def _usual(self, name: str) -> str:
@@ -198,15 +169,32 @@ class Columns:
         return {name.replace("_", ""): name for name in sorted(self.known)}
 
 
-Found = Mapping[str, str]
-"""The column of each field."""
+def _owner_of(name: str) -> str | None:
+    """Return `comment` or `post`, if a name says whose field it is."""
+    return next((_OWNERS[word] for word in name.split("_") if word in _OWNERS), None)
 
-_OF_COMMENTS_ALONE = ("comment_id", "comment_body", "comment_text", "comment", "structure")
-_KINDS = {
-    **dict.fromkeys(("comment", "comments", "reply", "t1"), "comment"),
-    **dict.fromkeys(("post", "posts", "submission", "thread", "t3"), "post"),
-    **dict.fromkeys(("user", "redditor", "t2", "community", "subreddit", "t5"), "other"),
-}
+
+@lru_cache(maxsize=4096)
+def field_of(name: str) -> str | None:
+    """Return the field to which every word of a name belongs. `author_flair_text` and `edited_time` have none."""
+    words = set(name.split("_"))
+    for key, (naming, beside) in _WORDS.items():
+        if words & set(naming.split()) and words <= {*naming.split(), *beside.split(), *_OWNERS}:
+            return key
+    return None
+
+
+def _could_be(key: str, column: pl.Series) -> bool:
+    """Tell whether most of a column's first values are such as a field has."""
+    cells = column.drop_nulls().head(_JUDGED_VALUES)
+    if key == "created_at":
+        fitting = values.parse_times(cells, values.proven_order(cells)).count()
+    elif key == "score":
+        fitting = values.scores(cells).count()
+    else:
+        shape = {"parent_id": r"[\w.-]{1,64}", "url": r"\S*/\S*"}.get(key, r"(?s)(?!(?i:true|false)$).+")
+        fitting = sum(bool(re.fullmatch(shape, cell)) for cell in cells)
+    return 2 * fitting > len(cells)
 
 
 def cell(found: Found, key: str) -> pl.Expr:
@@ -227,8 +215,8 @@ def comment_in(url: pl.Expr) -> pl.Expr:
 def kind_of_row(post: Found, comment: Found, present: Sequence[str]) -> pl.Expr:
     """Return `post`, `comment` or `other`. What a row says that it is goes before what its cells suggest."""
     alone = [name for name in present if name in _OF_COMMENTS_ALONE]
-    alone += [name for name in [comment.get("text", "")] if owner_of(name) == "comment"]
-    marked = pl.any_horizontal(False, *(values.stated(pl.col(name)).is_not_null() for name in alone))
+    alone += [name for name in [comment.get("text", "")] if _owner_of(name) == "comment"]
+    marked = pl.any_horizontal(False, *(values.unless_missing(pl.col(name)).is_not_null() for name in alone))
     said = _said(post, comment)
     return (
         pl.when(said.is_not_null() & ~(marked & (said == "post")))
@@ -251,9 +239,9 @@ def _said(post: Found, comment: Found) -> pl.Expr:
 
 def _looks_like_a_post(post: Found, comment: Found, present: Sequence[str]) -> pl.Expr:
     """Where there are titles, a row is a post, unless it is a comment that repeats its post's title."""
-    own, thread = (values.bare_id(values.stated(cell(comment, key))) for key in ("id", "post_id"))
+    own, thread = (values.bare_id(values.unless_missing(cell(comment, key))) for key in ("id", "post_id"))
     row_number = own.str.contains(r"^\d{1,4}$")
     in_another = ((own != thread) & ~row_number).fill_null(False)
     said_as_comment = cell(comment, "text").is_not_null() & (comment.get("text") != post.get("text"))
     titled = cell(post, "title").is_not_null() | (~said_as_comment & ("title" in post or "selftext" in present))
-    return titled & values.stated(cell(comment, "parent_id")).is_null() & ~in_another
+    return titled & values.unless_missing(cell(comment, "parent_id")).is_null() & ~in_another

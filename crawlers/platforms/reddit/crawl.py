@@ -1,6 +1,4 @@
-"""Crawls subreddits, users and threads, or finds users as the Imitation Game does.
-
-Asks Reddit's API through PRAW, read-only, and records each answer so that a crawl can resume.
+"""Crawls Reddit's subreddits, users and threads, read-only, or finds users as the Imitation Game does.
 
 PRAW does the signing in, the pacing and the retries. Its lazy objects are not used: they fetch when an attribute is
 read, and so would spend requests that nothing counts or records.
@@ -10,7 +8,6 @@ import configparser
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -20,12 +17,12 @@ import praw
 import prawcore
 
 from crawlers.assembly.assembly import Assembly, Filters, Recipe
-from crawlers.fetch.public_api import RESUME, CrawlRecord, pause, recording
+from crawlers.crawling import RESUME, CrawlRecord, crawl_into, pause, with_progress
 from crawlers.platforms.reddit.columns import Columns
 from crawlers.platforms.reddit.items import ItemReader
 from crawlers.platforms.reddit.json_records import Record, things_in
 from crawlers.tally import Progress, Tally, no_progress
-from storage.corpus import Corpus, check_destination, write_corpus
+from storage.corpus import Corpus, check_destination
 from storage.errors import InputError, RunStoppedError
 
 _KEPT = frozenset(
@@ -34,6 +31,54 @@ _KEPT = frozenset(
 )
 _REFUSALS = {301: "missing", 302: "missing", 400: "missing", 404: "missing", 403: "private", 451: "private"}
 _TRIES_AFTER_429 = 8
+_PER_REQUEST = 100
+_LISTING_LIMIT = 1_000
+"""Reddit serves no more of a listing."""
+_NOT_PEOPLE = {"[deleted]", "automoderator"}
+
+
+@dataclass(frozen=True)
+class CrawlPlan:
+    """What to fetch. Names are in lower case."""
+
+    subreddits: tuple[str, ...] = ()
+    users: tuple[str, ...] = ()
+    threads: tuple[str, ...] = ()
+    sort: Literal["hot", "new", "top"] = "hot"
+    posts: int = 100
+    """Of each subreddit."""
+    more: int = 32
+    """Requests that each thread may spend on its `more` stubs."""
+    find_users: int = 0
+    """If above 0, the subreddits are scanned for this many active users, whose histories are fetched instead."""
+    min_karma: int = 1_000
+
+    def __post_init__(self) -> None:
+        if not (self.subreddits or self.users or self.threads):
+            raise InputError("Name what to crawl, with --subreddit, --user or --thread.")
+        if self.find_users and not self.subreddits:
+            raise InputError("--find-users looks for users in subreddits. Name some with --subreddit.")
+        for name in (*self.subreddits, *self.users):
+            if not re.fullmatch(r"[a-z0-9_-][a-z0-9_.-]{0,39}", name):
+                raise InputError(f"'{name}' cannot be the name of a subreddit or a user.")
+
+
+def crawl(plan: CrawlPlan, out: Path, recipe: Recipe, progress: Progress = no_progress) -> Corpus:
+    """Crawl, and write the corpus."""
+    check_destination(out)
+    reddit = _client()
+    return crawl_into(out, lambda record, tally: _Crawler(reddit, record, plan, tally, progress).corpus(recipe))
+
+
+def thread_ids(given: Iterable[str]) -> tuple[str, ...]:
+    """Return the ids in threads' addresses, or the ids themselves."""
+    ids = []
+    for part in (part for value in given for part in re.split(r"[,\s]+", value) if part):
+        match = re.search(r"(?:/comments/|redd\.it/)([a-z0-9]+)|^(?:t3_)?([a-z0-9]+)$", part.lower())
+        if not match:
+            raise InputError(f"'{part}' names no thread. Give its id, or its address with /comments/ in it.")
+        ids.append(match[1] or match[2])
+    return tuple(dict.fromkeys(ids))
 
 
 @dataclass(frozen=True)
@@ -55,38 +100,185 @@ def page_of(body: Any) -> ApiPage:
     return ApiPage(things, listing.get("after") if isinstance(listing, dict) else None)
 
 
-class Api:
-    """Answers from the record if it can, and else from Reddit."""
+@dataclass
+class _Crawler:
+    reddit: praw.Reddit
+    record: CrawlRecord
+    plan: CrawlPlan
+    tally: Tally
+    progress: Progress
+    things: dict[str, Record] = field(default_factory=dict)
+    """Posts and comments, by their ids with prefixes."""
 
-    def __init__(self, reddit: praw.Reddit, record: CrawlRecord) -> None:
-        self._reddit = reddit
-        self._record = record
+    def corpus(self, recipe: Recipe) -> Corpus | None:
+        plan, users = self.plan, self._fetch_all()
+        only_users = not plan.threads and (plan.find_users or not plan.subreddits)
+        if not self.things or (only_users and not users):
+            return None
+        assembly = Assembly(recipe, Filters(authors=users if only_users else ()), self.tally)
+        reader = ItemReader("Reddit's answers", Columns(), None, self.tally)
+        for items in reader.read(enumerate(self.things.values(), 1)):
+            assembly.add(items)
+        return assembly.corpus(["Reddit's API", *(f"r/{name}" for name in plan.subreddits if name[:2] != "u_")])
 
-    def get(self, path: str, **parameters: str | int) -> ApiPage:
-        """Return the answer to a GET request, which is the only kind that is ever sent.
+    def _fetch_all(self) -> tuple[str, ...]:
+        """Fetch all that the plan names, and return the users whose histories were had."""
+        plan = self.plan
+        listed = [self._posts_of(name) for name in with_progress(self.progress, "Subreddits", plan.subreddits)]
+        posts = [post for row in zip_longest(*listed) for post in row if post]
+        named = with_progress(self.progress, "Users", plan.users)
+        users = [name for name in named if self._is_open(name) and self._history(name)]
+        if plan.find_users:
+            users += self._find_users(posts)
+        for post_id in with_progress(self.progress, "Threads", [*plan.threads, *([] if plan.find_users else posts)]):
+            self._expand(post_id, _stubs(self._thread(post_id)))
+        self._ancestors()
+        return tuple(users)
 
-        Raises:
-            InputError: Reddit refuses the credentials.
-            RunStoppedError: Reddit cannot be reached, or keeps refusing.
-        """
-        return ApiPage(**self._record.answer([path, parameters], lambda: self._patiently(path, parameters)))
+    def _get(self, subject: str | None, path: str, **parameters: str | int) -> ApiPage:
+        """Keep a page's posts and comments. A refusal is counted against the subject."""
+        page = ApiPage(**self.record.answer([path, parameters], lambda: _request(self.reddit, path, parameters)))
+        if page.refusal and subject:
+            self.tally.left_out[f"{subject}_{page.refusal}"] += 1
+        self.things |= {f"{kind}_{thing['id']}": thing for kind, thing in page.things if kind in ("t1", "t3")}
+        return page
 
-    def _patiently(self, path: str, parameters: dict[str, str | int]) -> ApiPage:
-        for attempt in range(_TRIES_AFTER_429):
-            try:
-                return page_of(self._reddit.request(method="GET", path=path, params=parameters))
-            except prawcore.ResponseException as error:
-                if error.response.status_code != 429:
-                    return _refusal(error)
-                pause("Reddit", error.response.headers, attempt)
-            except praw.exceptions.RedditAPIException:
-                return ApiPage(refusal="missing")
-            except prawcore.OAuthException as error:
-                raise _bad_credentials(error.error) from None
-            except (prawcore.PrawcoreException, ValueError, KeyError) as error:
-                cause = type(getattr(error, "original_exception", error)).__name__
-                raise RunStoppedError(f"Got no usable answer from Reddit ({cause}). {RESUME}") from None
-        raise RunStoppedError(f"Reddit still answers 429, too many requests. Is another crawl using this app? {RESUME}")
+    def _listing(self, subject: str | None, path: str, most: int, **parameters: str) -> list[Record] | None:
+        """Return a listing's things, or None if it is refused."""
+        things: list[Record] = []
+        passed: set[str | None] = {None}
+        while len(things) < most:
+            page = self._get(subject, path, limit=min(most - len(things), _PER_REQUEST), **parameters)
+            if page.refusal:
+                return things or None
+            things += (thing for _, thing in page.things)
+            if page.after in passed:
+                break
+            passed.add(page.after)
+            parameters["after"] = str(page.after)
+        return things
+
+    def _posts_of(self, subreddit: str) -> list[str]:
+        """Pinned posts come on top of the number asked for, so a listing can be longer than that."""
+        posts = self._listing("subreddit", f"/r/{subreddit}/{self.plan.sort}", self.plan.posts, t="all")
+        if posts is None:
+            self.tally.warn(f"r/{subreddit} is private, banned or unknown.")
+        return [post["id"] for post in posts or ()]
+
+    def _thread(self, post_id: str) -> ApiPage:
+        return self._get("thread", f"/comments/{post_id}/", limit=2048, sort="confidence")
+
+    def _expand(self, post_id: str, found: list[Record]) -> None:
+        """Spend the thread's budget. Small stubs share a request, which PRAW's `replace_more` does not let them."""
+        stubs, asked = deque(found), set()
+        for _ in range(self.plan.more):
+            if not stubs:
+                break
+            if not stubs[0].get("children"):  # "Continue this thread", below the deepest level that one answer holds.
+                request = parent = stubs.popleft()["parent_id"][3:]
+                page = self._get(None, f"/comments/{post_id}/_/{parent}", limit=2048, sort="confidence")
+            elif request := ",".join(self._hidden_ids(stubs)):
+                page = self._get(None, "/api/morechildren", api_type="json", link_id=f"t3_{post_id}", children=request)
+            else:
+                continue
+            if page.refusal or request in asked:
+                self.tally.left_out["more_stub"] += 1
+            else:
+                stubs += _stubs(page)
+            asked.add(request)
+        self.tally.left_out["more_stub"] += len(stubs)
+
+    def _hidden_ids(self, stubs: deque[Record]) -> list[str]:
+        """Take one request's worth of ids out of the stubs."""
+        ids: list[str] = []
+        for stub in [stub for stub in stubs if stub.get("children")]:
+            unknown = (child for child in stub["children"] if f"t1_{child}" not in self.things)
+            ids += islice(unknown, _PER_REQUEST - len(ids))
+            stub["children"] = list(unknown)
+            if stub["children"]:
+                break
+            stubs.remove(stub)
+        return ids
+
+    def _is_open(self, user: str, min_karma: int | None = None) -> bool:
+        page = self._get("user", f"/user/{user}/about/")
+        about = page.things[0][1] if page.things else {}
+        karma = (about.get("link_karma") or 0) + (about.get("comment_karma") or 0)
+        if about.get("is_suspended"):
+            self.tally.left_out["user_private"] += 1
+        elif about and min_karma is not None and karma < min_karma:
+            self.tally.left_out["user_low_karma"] += 1
+        else:
+            return not page.refusal
+        return False
+
+    def _history(self, user: str) -> bool:
+        comments = self._listing("user", f"/user/{user}/comments", _LISTING_LIMIT, sort="new")
+        if comments:
+            self._listing(None, f"/user/{user}/submitted", _LISTING_LIMIT, sort="new")
+        elif comments is not None:
+            self.tally.left_out["user_silent"] += 1
+        return bool(comments)
+
+    def _find_users(self, posts: list[str]) -> list[str]:
+        """As in the paper, the scan ends at the number of active users, and the private ones are dropped after it."""
+        wanted, active = self.plan.find_users, list[str]()
+        for name in self._candidates(posts):
+            active += [name] if self._is_open(name, self.plan.min_karma) else []
+            self.progress("Active users found", len(active), wanted)
+            if len(active) == wanted:
+                break
+        else:
+            self.tally.warn(f"Found {len(active)} of {wanted} active users. Raise --posts, or lower --min-karma.")
+        return [name for name in with_progress(self.progress, "Their histories", active) if self._history(name)]
+
+    def _candidates(self, posts: list[str]) -> Iterator[str]:
+        """Yield, once each, who wrote the posts and their first two levels of comments."""
+        seen = {*_NOT_PEOPLE, *self.plan.users}
+        for post_id in posts:
+            things = [thing for kind, thing in self._thread(post_id).things if kind != "more"]
+            top = {f"t1_{thing['id']}" for thing in things if thing.get("parent_id") == f"t3_{post_id}"}
+            for thing in things:
+                name = (thing.get("author") or "[deleted]").lower()
+                if name not in seen and thing.get("parent_id") in (None, f"t3_{post_id}", *top):
+                    seen.add(name)
+                    yield name
+
+    def _ancestors(self) -> None:
+        """Fetch what comments answer, up to their posts. New finds join the one queue, which keeps requests full."""
+        asked: set[str] = set()
+        waiting = dict.fromkeys(self._unknown_above(self.things.values(), asked))
+        while batch := list(islice(waiting, _PER_REQUEST)):
+            asked.update(batch)
+            page = self._get(None, "/api/info/", id=",".join(batch))
+            self.tally.left_out["ancestor_missing"] += sum(name not in self.things for name in batch)
+            for name in batch:
+                del waiting[name]
+            waiting |= dict.fromkeys(self._unknown_above((thing for _, thing in page.things), asked))
+            self.progress("Ancestors", len(asked), len(asked) + len(waiting))
+
+    def _unknown_above(self, things: Iterable[Record], asked: set[str]) -> Iterator[str]:
+        names = (thing.get(key) for thing in things for key in ("parent_id", "link_id"))
+        return (name for name in names if name and name not in self.things and name not in asked)
+
+
+def _request(reddit: praw.Reddit, path: str, parameters: dict[str, str | int]) -> ApiPage:
+    """GET is the only kind of request that is ever sent."""
+    for attempt in range(_TRIES_AFTER_429):
+        try:
+            return page_of(reddit.request(method="GET", path=path, params=parameters))
+        except prawcore.ResponseException as error:
+            if error.response.status_code != 429:
+                return _refusal(error)
+            pause("Reddit", error.response.headers, attempt)
+        except praw.exceptions.RedditAPIException:
+            return ApiPage(refusal="missing")
+        except prawcore.OAuthException as error:
+            raise _bad_credentials(error.error) from None
+        except (prawcore.PrawcoreException, ValueError, KeyError) as error:
+            cause = type(getattr(error, "original_exception", error)).__name__
+            raise RunStoppedError(f"Got no usable answer from Reddit ({cause}). {RESUME}") from None
+    raise RunStoppedError(f"Reddit still answers 429, too many requests. Is another crawl using this app? {RESUME}")
 
 
 def _refusal(error: prawcore.ResponseException) -> ApiPage:
@@ -124,239 +316,6 @@ def _client() -> praw.Reddit:
         ) from None
     reddit.read_only = True
     return reddit
-
-
-@contextmanager
-def connected(out: Path) -> Iterator[Api]:
-    """Yield the API for a crawl into `out`."""
-    reddit = _client()
-    with recording(out) as record:
-        yield Api(reddit, record)
-
-
-PER_REQUEST = 100
-LISTING_LIMIT = 1_000
-"""Reddit serves no more of a listing."""
-
-_NOT_PEOPLE = {"[deleted]", "automoderator"}
-
-
-@dataclass(frozen=True)
-class CrawlPlan:
-    """What to fetch. Names are in lower case."""
-
-    subreddits: tuple[str, ...] = ()
-    users: tuple[str, ...] = ()
-    threads: tuple[str, ...] = ()
-    sort: Literal["hot", "new", "top"] = "hot"
-    posts: int = 100
-    """Of each subreddit."""
-    more: int = 32
-    """Requests that each thread may spend on its `more` stubs."""
-    find_users: int = 0
-    """If above 0, the subreddits are scanned for this many active users, whose histories are fetched instead."""
-    min_karma: int = 1_000
-
-    def __post_init__(self) -> None:
-        if not (self.subreddits or self.users or self.threads):
-            raise InputError("Name what to crawl, with --subreddit, --user or --thread.")
-        if self.find_users and not self.subreddits:
-            raise InputError("--find-users looks for users in subreddits. Name some with --subreddit.")
-        for name in (*self.subreddits, *self.users):
-            if not re.fullmatch(r"[a-z0-9_-][a-z0-9_.-]{0,39}", name):
-                raise InputError(f"'{name}' cannot be the name of a subreddit or a user.")
-
-
-def thread_ids(given: Iterable[str]) -> tuple[str, ...]:
-    """Return the ids in threads' addresses, or the ids themselves."""
-    ids = []
-    for part in (part for value in given for part in re.split(r"[,\s]+", value) if part):
-        match = re.search(r"(?:/comments/|redd\.it/)([a-z0-9]+)|^(?:t3_)?([a-z0-9]+)$", part.lower())
-        if not match:
-            raise InputError(f"'{part}' names no thread. Give its id, or its address with /comments/ in it.")
-        ids.append(match[1] or match[2])
-    return tuple(dict.fromkeys(ids))
-
-
-def crawl(plan: CrawlPlan, out: Path, recipe: Recipe, progress: Progress = no_progress) -> Corpus:
-    """Crawl, and write the corpus. After a stop, the same call goes through the recorded answers and on from there.
-
-    Raises:
-        InputError: The credentials are missing or refused, or nothing was found.
-        RunStoppedError: Reddit cannot be reached.
-    """
-    check_destination(out)
-    tally, corpus = Tally(), None
-    with connected(out) as api:
-        crawler = _Crawler(api, plan, tally, progress)
-        users = crawler.run()
-        only_users = not plan.threads and (plan.find_users or not plan.subreddits)
-        if crawler.things and (users or not only_users):
-            assembly = Assembly(recipe, Filters(authors=users if only_users else ()), tally)
-            reader = ItemReader("Reddit's answers", Columns(), None, tally)
-            for items in reader.read(enumerate(crawler.things.values(), 1)):
-                assembly.add(items)
-            corpus = assembly.corpus(["Reddit's API", *(f"r/{name}" for name in plan.subreddits if name[:2] != "u_")])
-            write_corpus(corpus, out)
-    if corpus is None:
-        raise InputError("\n".join(["The crawl found nothing to keep.", *tally.lines()]))
-    return corpus
-
-
-class _Crawler:
-    def __init__(self, api: Api, plan: CrawlPlan, tally: Tally, progress: Progress) -> None:
-        self._api = api
-        self._plan = plan
-        self._tally = tally
-        self._progress = progress
-        self.things: dict[str, Record] = {}
-        """Posts and comments, by their ids with prefixes."""
-
-    def run(self) -> tuple[str, ...]:
-        """Fetch all that the plan names, and return the users whose histories were had."""
-        plan = self._plan
-        listed = [self._posts_of(name) for name in self._shown("Subreddits", plan.subreddits)]
-        posts = [post for row in zip_longest(*listed) for post in row if post]
-        users = [name for name in self._shown("Users", plan.users) if self._is_open(name) and self._history(name)]
-        if plan.find_users:
-            users += self._find_users(posts)
-        threads = dict.fromkeys([*plan.threads, *([] if plan.find_users else posts)])
-        for post_id in self._shown("Threads", tuple(threads)):
-            self._expand(post_id, _stubs(self._thread(post_id)))
-        self._ancestors()
-        return tuple(users)
-
-    def _shown(self, task: str, names: tuple[str, ...]) -> Iterator[str]:
-        for done, name in enumerate(names):
-            self._progress(task, done, len(names))
-            yield name
-            self._progress(task, done + 1, len(names))
-
-    def _get(self, subject: str | None, path: str, **parameters: str | int) -> ApiPage:
-        """Keep a page's posts and comments. A refusal is counted against the subject."""
-        page = self._api.get(path, **parameters)
-        if page.refusal and subject:
-            self._tally.left_out[f"{subject}_{page.refusal}"] += 1
-        self.things |= {f"{kind}_{thing['id']}": thing for kind, thing in page.things if kind in ("t1", "t3")}
-        return page
-
-    def _listing(self, subject: str | None, path: str, most: int, **parameters: str) -> list[Record] | None:
-        """Return a listing's things, or None if it is refused."""
-        things: list[Record] = []
-        passed: set[str | None] = {None}
-        while len(things) < most:
-            page = self._get(subject, path, limit=min(most - len(things), PER_REQUEST), **parameters)
-            if page.refusal:
-                return things or None
-            things += (thing for _, thing in page.things)
-            if page.after in passed:
-                break
-            passed.add(page.after)
-            parameters["after"] = str(page.after)
-        return things
-
-    def _posts_of(self, subreddit: str) -> list[str]:
-        """Pinned posts come on top of the number asked for, so a listing can be longer than that."""
-        posts = self._listing("subreddit", f"/r/{subreddit}/{self._plan.sort}", self._plan.posts, t="all")
-        if posts is None:
-            self._tally.warn(f"r/{subreddit} is private, banned or unknown.")
-        return [post["id"] for post in posts or ()]
-
-    def _thread(self, post_id: str) -> ApiPage:
-        return self._get("thread", f"/comments/{post_id}/", limit=2048, sort="confidence")
-
-    def _expand(self, post_id: str, found: list[Record]) -> None:
-        """Spend the thread's budget. Small stubs share a request, which PRAW's `replace_more` does not let them."""
-        stubs, asked = deque(found), set()
-        for _ in range(self._plan.more):
-            if not stubs:
-                break
-            if not stubs[0].get("children"):  # "Continue this thread", below the deepest level that one answer holds.
-                request = parent = stubs.popleft()["parent_id"][3:]
-                page = self._get(None, f"/comments/{post_id}/_/{parent}", limit=2048, sort="confidence")
-            elif request := ",".join(self._hidden_ids(stubs)):
-                page = self._get(None, "/api/morechildren", api_type="json", link_id=f"t3_{post_id}", children=request)
-            else:
-                continue
-            if page.refusal or request in asked:
-                self._tally.left_out["more_stub"] += 1
-            else:
-                stubs += _stubs(page)
-            asked.add(request)
-        self._tally.left_out["more_stub"] += len(stubs)
-
-    def _hidden_ids(self, stubs: deque[Record]) -> list[str]:
-        """Take one request's worth of ids out of the stubs."""
-        ids: list[str] = []
-        for stub in [stub for stub in stubs if stub.get("children")]:
-            unknown = (child for child in stub["children"] if f"t1_{child}" not in self.things)
-            ids += islice(unknown, PER_REQUEST - len(ids))
-            stub["children"] = list(unknown)
-            if stub["children"]:
-                break
-            stubs.remove(stub)
-        return ids
-
-    def _is_open(self, user: str, min_karma: int | None = None) -> bool:
-        page = self._get("user", f"/user/{user}/about/")
-        about = page.things[0][1] if page.things else {}
-        karma = (about.get("link_karma") or 0) + (about.get("comment_karma") or 0)
-        if about.get("is_suspended"):
-            self._tally.left_out["user_private"] += 1
-        elif about and min_karma is not None and karma < min_karma:
-            self._tally.left_out["user_low_karma"] += 1
-        else:
-            return not page.refusal
-        return False
-
-    def _history(self, user: str) -> bool:
-        comments = self._listing("user", f"/user/{user}/comments", LISTING_LIMIT, sort="new")
-        if comments:
-            self._listing(None, f"/user/{user}/submitted", LISTING_LIMIT, sort="new")
-        elif comments is not None:
-            self._tally.left_out["user_silent"] += 1
-        return bool(comments)
-
-    def _find_users(self, posts: list[str]) -> list[str]:
-        """As in the paper, the scan ends at the number of active users, and the private ones are dropped after it."""
-        wanted, active = self._plan.find_users, list[str]()
-        for name in self._candidates(posts):
-            active += [name] if self._is_open(name, self._plan.min_karma) else []
-            self._progress("Active users found", len(active), wanted)
-            if len(active) == wanted:
-                break
-        else:
-            self._tally.warn(f"Found {len(active)} of {wanted} active users. Raise --posts, or lower --min-karma.")
-        return [name for name in self._shown("Their histories", tuple(active)) if self._history(name)]
-
-    def _candidates(self, posts: list[str]) -> Iterator[str]:
-        """Yield, once each, who wrote the posts and their first two levels of comments."""
-        seen = {*_NOT_PEOPLE, *self._plan.users}
-        for post_id in posts:
-            things = [thing for kind, thing in self._thread(post_id).things if kind != "more"]
-            top = {f"t1_{thing['id']}" for thing in things if thing.get("parent_id") == f"t3_{post_id}"}
-            for thing in things:
-                name = (thing.get("author") or "[deleted]").lower()
-                if name not in seen and thing.get("parent_id") in (None, f"t3_{post_id}", *top):
-                    seen.add(name)
-                    yield name
-
-    def _ancestors(self) -> None:
-        """Fetch what comments answer, up to their posts. New finds join the one queue, which keeps requests full."""
-        asked: set[str] = set()
-        waiting = dict.fromkeys(self._unknown_above(self.things.values(), asked))
-        while batch := list(islice(waiting, PER_REQUEST)):
-            asked.update(batch)
-            page = self._get(None, "/api/info/", id=",".join(batch))
-            self._tally.left_out["ancestor_missing"] += sum(name not in self.things for name in batch)
-            for name in batch:
-                del waiting[name]
-            waiting |= dict.fromkeys(self._unknown_above((thing for _, thing in page.things), asked))
-            self._progress("Ancestors", len(asked), len(asked) + len(waiting))
-
-    def _unknown_above(self, things: Iterable[Record], asked: set[str]) -> Iterator[str]:
-        names = (thing.get(key) for thing in things for key in ("parent_id", "link_id"))
-        return (name for name in names if name and name not in self.things and name not in asked)
 
 
 def _stubs(page: ApiPage) -> list[Record]:

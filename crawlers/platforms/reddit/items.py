@@ -1,7 +1,4 @@
-"""Turns records, under whatever names their columns have, into items: posts and comments of one shape.
-
-Parts a batch of rows into posts and comments, and finds each one's ids, parent and other fields.
-"""
+"""Turns records, under whatever names their columns have, into items: posts and comments of one shape."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,7 +14,11 @@ from storage.errors import InputError
 from storage.tables import INTEGER, TEXT
 
 
-class RecordLayout:
+class NotRedditDataError(InputError):
+    """A file holds something else. In a folder, it is passed over."""
+
+
+class _Layout:
     """A batch's posts and comments, and the column of each of their fields."""
 
     def __init__(self, rows: pl.DataFrame, columns: Columns) -> None:
@@ -29,7 +30,7 @@ class RecordLayout:
         self.of_comments = columns.find("comment", self.comments)
         self._beside = _of_posts_beside(columns.find("post", self.comments), self.of_comments, self.comments)
 
-    def taken(self) -> dict[str, Mapping[str, str]]:
+    def columns_used(self) -> dict[str, Mapping[str, str]]:
         """Return the columns that have values, by field, for `posts` and for `comments` if there are any."""
         posts = (self.posts, self.of_posts) if len(self.posts) else (self.comments, self._beside)
         kinds = {"posts": posts, "comments": (self.comments, self.of_comments)}
@@ -38,10 +39,6 @@ class RecordLayout:
             for kind, (rows, found) in kinds.items()
             if len(rows) and found
         }
-
-    def is_flat(self) -> bool:
-        """Return whether nothing says what the comments answer."""
-        return "parent_id" not in self.of_comments and not _has_positions(self.of_comments)
 
     def fields(self) -> pl.DataFrame:
         """Return the rows under the names of items. The ids are clean, and the other values are still as written."""
@@ -53,6 +50,92 @@ class RecordLayout:
         return pl.concat(parts, how="diagonal")
 
 
+class ItemReader:
+    """Reads the records of one file or sheet."""
+
+    def __init__(self, name: str, columns: Columns, order: DateOrder | None, tally: Tally) -> None:
+        self._name = name
+        self._columns = columns
+        self._order = order
+        self._tally = tally
+        self.columns_seen: set[str] = set()
+        self.columns_used: dict[str, Mapping[str, str]] = {}
+        """For `posts` and for `comments`, the column of each field."""
+
+    def read(self, records: Iterable[Numbered], header: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+        """Yield items. Batches whose dates can be read two ways wait for a later one that shows which."""
+        waiting: list[pl.DataFrame] = []
+        ambiguous: str | None = None
+        batches = Batches(self._columns.reads)
+        for frame in batches.of(records):
+            names = list(header or batches.names)
+            self.columns_seen.update(names)
+            layout = _Layout(frame, self._columns)
+            self._tally.left_out["other_kind"] += len(frame) - len(layout.posts) - len(layout.comments)
+            if not (len(layout.posts) or len(layout.comments)):
+                continue
+            if not self.columns_used:
+                self._check(layout, names)
+            self.columns_used = layout.columns_used() | self.columns_used
+            waiting.append(layout.fields())
+            self._order = self._order or proven_order(waiting[-1]["created_at"])
+            ambiguous = None if self._order else ambiguous or ambiguous_date(waiting[-1]["created_at"])
+            if not ambiguous:
+                yield from map(self._cleaned, waiting)
+                waiting = []
+        if ambiguous:
+            raise InputError(
+                f"{self._name}: in dates such as '{ambiguous}', either the day or the month may come first. "
+                "Say which with `threadsim import --dates day-first` or `--dates month-first`."
+            )
+
+    def _check(self, layout: _Layout, names: list[str]) -> None:
+        """Judge a file by the kind of row that its first batch has most of."""
+        if len(layout.posts) >= len(layout.comments):
+            self._require(layout.of_posts, names, title={"title"}, id={"id", "url"})
+            return
+        self._require(layout.of_comments, names, text={"text"}, post_id={"post_id", "parent_id", "url"})
+        flat = "parent_id" not in layout.of_comments and not _has_positions(layout.of_comments)
+        if flat and "" not in self._columns.chosen.get("parent_id", ()):
+            self._tally.warn(
+                f"{self._name} has no parent column, so its threads are flat: each comment is taken to answer the "
+                "post. Name the column with `--columns parent_id=COLUMN`, or confirm this with `--columns parent_id=`."
+            )
+        if "author" not in layout.of_comments:
+            self._tally.warn(f"{self._name} names no authors, so it makes no samples. Try `--columns author=COLUMN`.")
+
+    def _require(self, found: Mapping[str, str], names: list[str], **needs: set[str]) -> None:
+        """Each need is a field, and the fields of which any one serves for it."""
+        needs["created_at"] = {"created_at"}
+        if lacking := [key for key, any_of in needs.items() if any_of.isdisjoint(found)]:
+            raise (NotRedditDataError if len(found) < 3 else InputError)(
+                f"{self._name} has no column for {' or '.join(lacking)}. Its columns are: {', '.join(names):.300}. "
+                f"Name the right ones with `threadsim import --columns {','.join(f'{key}=COLUMN' for key in lacking)}`."
+            )
+
+    def _cleaned(self, raw: pl.DataFrame) -> pl.DataFrame:
+        raw = raw.with_columns(pl.lit(None, TEXT).alias(name) for name in ITEMS if name not in raw.columns)
+        if raw["created_at"].str.contains(r"^\d[.,]\d{2,5}E\+\d+$").sum() > 0.9 * len(raw):
+            self._tally.warn(f"{self._name}: a spreadsheet has rounded its times, as in {raw['created_at'][0]}.")
+        items = raw.with_columns(
+            parse_times(raw["created_at"], self._order).alias("created_at"),
+            values.scores(raw["score"]),
+            values.plain_texts(raw["title"]),
+            values.plain_texts(raw["text"]),
+            raw["community"].str.normalize("NFKC"),
+            values.account(pl.lit(values.plain_texts(raw["author_id"]))).alias("author_id"),
+            values.flag(pl.col("is_text")),
+            pl.col("retrieved").cast(INTEGER, strict=False),
+            score_given=values.unless_missing(pl.col("score")).is_not_null(),
+        ).with_columns(values.unless_gone(pl.col("text")))
+        if (items["score_given"] & items["score"].is_null()).any():
+            self._tally.warn(f"{self._name} has scores that are not whole numbers. They are left empty.")
+        items = _with_each_implied_post_once(items)
+        for column, reason in (("id", "no_id"), ("created_at", "bad_time")):
+            items = self._tally.keep(items, pl.col(column).is_not_null(), reason, self._name)
+        return items.select(ITEMS.names())
+
+
 def _common(found: Mapping[str, str]) -> dict[str, pl.Expr]:
     community = pl.coalesce(values.subreddit(cell(found, "subreddit")), cell(found, "url").str.extract(r"/r/([^/]+)/"))
     clock = cell(found, "clock").str.extract(r"^(\d{1,2}:\d\d.*)")
@@ -62,12 +145,12 @@ def _common(found: Mapping[str, str]) -> dict[str, pl.Expr]:
 
 
 def _posts(rows: pl.DataFrame, found: Mapping[str, str]) -> pl.DataFrame:
-    own = values.stated(cell(found, "id"))
+    own = values.unless_missing(cell(found, "id"))
     post_id = values.bare_id(pl.coalesce(post_in(own), own, post_in(cell(found, "url"))))
     is_text = pl.coalesce(cell(found, "is_text"), cell(found, "domain").str.starts_with("self.").cast(TEXT))
     content = {
         "title": cell(found, "title").fill_null(""),
-        "text": values.stated(cell(found, "text")),
+        "text": values.unless_missing(cell(found, "text")),
         "is_text": is_text,
     }
     return rows.select(is_post=True, id=post_id, post_id=post_id, **content, **_common(found))
@@ -83,7 +166,7 @@ def _of_posts_beside(post: Mapping[str, str], comment: Mapping[str, str], rows: 
 
 
 def _posts_beside(rows: pl.DataFrame, post: Mapping[str, str], comment: Mapping[str, str]) -> pl.DataFrame:
-    rows = rows.filter(values.stated(pl.col(post["title"])).is_not_null())
+    rows = rows.filter(values.unless_missing(pl.col(post["title"])).is_not_null())
     if "created_at" in post and rows[post["created_at"]].count():
         return _posts(rows, post).unique("id", maintain_order=True)
     times = {key: name for key, name in comment.items() if key in ("created_at", "clock")}
@@ -97,7 +180,7 @@ def _has_positions(found: Mapping[str, str]) -> bool:
 
 
 def _comments(rows: pl.DataFrame, found: Mapping[str, str]) -> pl.DataFrame:
-    own, thread, parent = (values.stated(cell(found, key)) for key in ("id", "post_id", "parent_id"))
+    own, thread, parent = (values.unless_missing(cell(found, key)) for key in ("id", "post_id", "parent_id"))
     url = cell(found, "url")
     numbered = parent.map_batches(values.in_base_36, TEXT) if "parent_id" in found else parent
     parent = pl.when(own.str.contains(r"^(t1_)?[0-9a-z]{5,8}$")).then(numbered).otherwise(parent)
@@ -122,96 +205,6 @@ def _made_up_ids(rows: pl.DataFrame, *content: pl.Expr) -> pl.Expr:
     """A flat table without ids gets them from its content, so that they do not depend on the order of its rows."""
     texts = rows.with_columns(content=pl.concat_str(content, separator="\0", ignore_nulls=True))["content"]
     return pl.lit(pl.Series(["h_" + hashlib.sha256(text.encode()).hexdigest()[:10] for text in texts]))
-
-
-class NotRedditDataError(InputError):
-    """A file holds something else. In a folder, it is passed over."""
-
-
-class ItemReader:
-    """Reads the records of one file or sheet."""
-
-    def __init__(self, name: str, columns: Columns, order: DateOrder | None, tally: Tally) -> None:
-        self._name = name
-        self._columns = columns
-        self._order = order
-        self._tally = tally
-        self.columns_seen: set[str] = set()
-        self.taken: dict[str, Mapping[str, str]] = {}
-        """For `posts` and for `comments`, the column of each field."""
-
-    def read(self, records: Iterable[Numbered], header: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
-        """Yield items. Batches whose dates can be read two ways wait for a later one that shows which."""
-        waiting: list[pl.DataFrame] = []
-        doubt: str | None = None
-        batches = Batches(self._columns.reads)
-        for frame in batches.of(records):
-            names = list(header or batches.names)
-            self.columns_seen.update(names)
-            layout = RecordLayout(frame, self._columns)
-            self._tally.left_out["other_kind"] += len(frame) - len(layout.posts) - len(layout.comments)
-            if not (len(layout.posts) or len(layout.comments)):
-                continue
-            if not self.taken:
-                self._check(layout, names)
-            self.taken = layout.taken() | self.taken
-            waiting.append(layout.fields())
-            self._order = self._order or proven_order(waiting[-1]["created_at"])
-            doubt = None if self._order else doubt or ambiguous_date(waiting[-1]["created_at"])
-            if not doubt:
-                yield from map(self._cleaned, waiting)
-                waiting = []
-        if doubt:
-            raise InputError(
-                f"{self._name}: in dates such as '{doubt}', either the day or the month may come first. "
-                "Say which with `threadsim import --dates day-first` or `--dates month-first`."
-            )
-
-    def _check(self, layout: RecordLayout, names: list[str]) -> None:
-        """Judge a file by the kind of row that its first batch has most of."""
-        if len(layout.posts) >= len(layout.comments):
-            self._require(layout.of_posts, names, title={"title"}, id={"id", "url"})
-            return
-        self._require(layout.of_comments, names, text={"text"}, post_id={"post_id", "parent_id", "url"})
-        if layout.is_flat() and "" not in self._columns.chosen.get("parent_id", ()):
-            self._tally.warn(
-                f"{self._name} has no parent column, so its threads are flat: each comment is taken to answer the "
-                "post. Name the column with `--columns parent_id=COLUMN`, or confirm this with `--columns parent_id=`."
-            )
-        if "author" not in layout.of_comments:
-            self._tally.warn(f"{self._name} names no authors, so it makes no samples. Try `--columns author=COLUMN`.")
-
-    def _require(self, found: Mapping[str, str], names: list[str], **needs: set[str]) -> None:
-        """Each need is a field, and the fields of which any one serves for it."""
-        if lacking := [
-            key for key, any_of in {**needs, "created_at": {"created_at"}}.items() if any_of.isdisjoint(found)
-        ]:
-            raise (NotRedditDataError if len(found) < 3 else InputError)(
-                f"{self._name} has no column for {' or '.join(lacking)}. Its columns are: {', '.join(names):.300}. "
-                f"Name the right ones with `threadsim import --columns {','.join(f'{key}=COLUMN' for key in lacking)}`."
-            )
-
-    def _cleaned(self, raw: pl.DataFrame) -> pl.DataFrame:
-        raw = raw.with_columns(pl.lit(None, TEXT).alias(name) for name in ITEMS if name not in raw.columns)
-        if raw["created_at"].str.contains(r"^\d[.,]\d{2,5}E\+\d+$").sum() > 0.9 * len(raw):
-            self._tally.warn(f"{self._name}: a spreadsheet has rounded its times, as in {raw['created_at'][0]}.")
-        items = raw.with_columns(
-            parse_times(raw["created_at"], self._order).alias("created_at"),
-            values.scores(raw["score"]),
-            values.plain_texts(raw["title"]),
-            values.plain_texts(raw["text"]),
-            raw["community"].str.normalize("NFKC"),
-            values.account(pl.lit(values.plain_texts(raw["author_id"]))).alias("author_id"),
-            values.flag(pl.col("is_text")),
-            pl.col("retrieved").cast(INTEGER, strict=False),
-            score_given=values.stated(pl.col("score")).is_not_null(),
-        ).with_columns(values.unless_gone(pl.col("text")))
-        if (items["score_given"] & items["score"].is_null()).any():
-            self._tally.warn(f"{self._name} has scores that are not whole numbers. They are left empty.")
-        items = _with_each_implied_post_once(items)
-        for column, reason in (("id", "no_id"), ("created_at", "bad_time")):
-            items = self._tally.keep(items, pl.col(column).is_not_null(), reason, self._name)
-        return items.select(ITEMS.names())
 
 
 def _with_each_implied_post_once(items: pl.DataFrame) -> pl.DataFrame:

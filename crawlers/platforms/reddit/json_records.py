@@ -1,9 +1,4 @@
-"""Reads JSON, as one record a line or as one document, and finds the posts and comments in it.
-
-Finds the posts and comments in a JSON value: in listings, in wrappers, and inside one another.
-
-Gathers records into frames of text. Only the wanted columns are ever taken from a record.
-"""
+"""Reads JSON, as one record a line or as one document, and gathers its posts and comments into frames of text."""
 
 import io
 import json
@@ -25,18 +20,74 @@ from storage.inputs.sheets import MAX_RECORD_BYTES, column_name
 from storage.tables import INTEGER, TEXT
 
 Record = dict[str, Any]
-
 _LISTS = ("children", "things", "posts", "submissions", "comments", "data", "json")
 _OF_A_RECORD = ("id", "title", "body", "post_id", "comment_id")
 _ITS_POST = ("submission", "post")
 _MOST_WRAPPERS = 5
+_MAX_NESTING = 1024
+"""orjson's own limit. Reddit's thread JSON takes five levels for each level of replies."""
+Numbered = tuple[int, Record]
+"""A record, after its line's number."""
+_BLOCK_LENGTH = 2**18
+_PREAMBLE = re.compile(r"(?:[\s\0\ufeff]|(?:```|//|#)[^\r\n]*[\r\n])*+")
+_WRAPPER = re.compile(rb'\[|\{\s*"(kind|data|json|posts|submissions|comments)"')
+BATCH_ROWS = 20_000
 
 
-def is_plain(value: Any) -> bool:
-    """Tell quickly a record that holds no other, as each line of a dump is."""
-    if type(value) is not dict or "id" not in value or value.get("replies"):
-        return False
-    return "comments" not in value and "submission" not in value and "post" not in value
+def is_json(head: str, name: str) -> bool:
+    """Tell JSON from a table, by how it starts or by its name."""
+    start = _PREAMBLE.sub("", head, count=1)
+    return bool(re.match(r'\{\s*["\'}]|\[\s*[\[{\]]', start) or re.search(r"(?i)\.(nd)?jsonl?(\.\w+)?$", name))
+
+
+def read_records(
+    stream: io.BufferedReader, name: str, tally: Tally, unwanted: Callable[[bytes], bool] | None = None
+) -> Iterator[Numbered]:
+    """Yield a file's posts and comments. Those of a document are numbered in order.
+
+    `unwanted` tells the lines of other subreddits, which are then not parsed.
+    """
+    for line, value in read_values(stream, name, tally, unwanted):
+        if line is None:
+            yield from enumerate(_records_in(value, tally), 1)
+        elif _is_plain(value):
+            yield line, value
+        else:
+            yield from ((line, record) for record in _records_in(value, tally))
+
+
+def read_values(
+    stream: io.BufferedReader, name: str, tally: Tally, unwanted: Callable[[bytes], bool] | None = None
+) -> Iterator[tuple[int | None, Any]]:
+    """Yield the value of each line after its number, or a whole document after None."""
+    head, text = open_text(stream, name)
+    start = _PREAMBLE.sub("", head, count=1)
+    if _is_document(start.encode()):
+        yield None, parse_document(text, name)
+        return
+    end = b"\r" if "\n" not in start.rstrip() and start.count("\r") > 1 else b"\n"
+    for first, lines in _lines(_blocks(text), end, name):
+        yield from _parsed(lines, first, name, tally, unwanted)
+
+
+def parse_document(text: TextIO, name: str) -> Any:
+    """Parse a whole JSON document."""
+    content = bytearray()
+    for block in _blocks(text):
+        content += block
+        if len(content) > MOST_BYTES:
+            raise InputError(
+                f"{name} is one JSON document of more than {MOST_BYTES >> 20} MiB, the limit. "
+                "Save it with one record a line, which has none: jq -c '.[]' does that for an array."
+            )
+    try:
+        return orjson.loads(content)
+    except orjson.JSONDecodeError as error:
+        _refuse_if_too_deep(error, name)
+    try:
+        return json.loads(re.sub(rb"(?m)^(```|//).*", b"", content), strict=False)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not whole JSON, and may be cut short. {error}.") from None
 
 
 def things_in(value: Any) -> Iterator[tuple[str | None, Record]]:
@@ -58,6 +109,13 @@ def things_in(value: Any) -> Iterator[tuple[str | None, Record]]:
             yield kind, record
             pending.append((value.get("replies") or value.get("comments"), None, _place_below(record)))
             pending.append((posts, None, {}))
+
+
+def _is_plain(value: Any) -> bool:
+    """Tell quickly a record that holds no other, as each line of a dump is."""
+    if type(value) is not dict or "id" not in value or value.get("replies"):
+        return False
+    return "comments" not in value and "submission" not in value and "post" not in value
 
 
 def _wrapped(value: Record) -> list[Any]:
@@ -104,57 +162,6 @@ def _place_below(record: Record) -> Record:
     return {"link_id": record.get("link_id"), "parent_id": record.get("id") or record.get("comment_id")}
 
 
-MAX_NESTING = 1024
-"""orjson's own limit. Reddit's thread JSON takes five levels for each level of replies."""
-
-Numbered = tuple[int, Record]
-"""A record, after its line's number."""
-
-_BLOCK_LENGTH = 2**18
-_PREAMBLE = re.compile(r"(?:[\s\0\ufeff]|(?:```|//|#)[^\r\n]*[\r\n])*+")
-_WRAPPER = re.compile(rb'\[|\{\s*"(kind|data|json|posts|submissions|comments)"')
-
-
-def is_json(head: str, name: str) -> bool:
-    """Tell JSON from a table, by how it starts or by its name."""
-    start = _PREAMBLE.sub("", head, count=1)
-    return bool(re.match(r'\{\s*["\'}]|\[\s*[\[{\]]', start) or re.search(r"(?i)\.(nd)?jsonl?(\.\w+)?$", name))
-
-
-def read_records(
-    stream: io.BufferedReader, name: str, tally: Tally, unwanted: Callable[[bytes], bool] | None = None
-) -> Iterator[Numbered]:
-    """Yield a file's posts and comments. Those of a document are numbered in order.
-
-    Args:
-        stream: The file's content.
-        name: The file, for messages.
-        tally: Counts broken lines and `more` stubs.
-        unwanted: Tells the lines of other subreddits, which are then not parsed.
-    """
-    for line, value in read_values(stream, name, tally, unwanted):
-        if line is None:
-            yield from enumerate(records_in(value, tally), 1)
-        elif is_plain(value):
-            yield line, value
-        else:
-            yield from ((line, record) for record in records_in(value, tally))
-
-
-def read_values(
-    stream: io.BufferedReader, name: str, tally: Tally, unwanted: Callable[[bytes], bool] | None = None
-) -> Iterator[tuple[int | None, Any]]:
-    """Yield the value of each line after its number, or a whole document after None."""
-    head, text = open_text(stream, name)
-    start = _PREAMBLE.sub("", head, count=1)
-    if _is_document(start.encode()):
-        yield None, parse_document(text, name)
-        return
-    end = b"\r" if "\n" not in start.rstrip() and start.count("\r") > 1 else b"\n"
-    for first, lines in _lines(_blocks(text), end, name):
-        yield from _parsed(lines, first, name, tally, unwanted)
-
-
 def _blocks(text: TextIO) -> Iterator[bytes]:
     """orjson and the filter of subreddits work on UTF-8."""
     return map(str.encode, iter(partial(text.read, _BLOCK_LENGTH), ""))
@@ -167,26 +174,6 @@ def _is_document(head: bytes) -> bool:
         return bool(_WRAPPER.match(head))
     candidates = lines[:1] if head.startswith(b"[") else [line for line in lines if line.startswith(b"{")]
     return head.startswith((b"[", b"{")) and not any(_leniently(line) for line in candidates)
-
-
-def parse_document(text: TextIO, name: str) -> Any:
-    """Parse a whole JSON document."""
-    content = bytearray()
-    for block in _blocks(text):
-        content += block
-        if len(content) > MOST_BYTES:
-            raise InputError(
-                f"{name} is one JSON document of more than {MOST_BYTES >> 20} MiB, the limit. "
-                "Save it with one record a line, which has none: jq -c '.[]' does that for an array."
-            )
-    try:
-        return orjson.loads(content)
-    except orjson.JSONDecodeError as error:
-        _refuse_if_too_deep(error, name)
-    try:
-        return json.loads(re.sub(rb"(?m)^(```|//).*", b"", content), strict=False)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{name} is not whole JSON, and may be cut short. {error}.") from None
 
 
 def _lines(blocks: Iterator[bytes], end: bytes, name: str) -> Iterator[tuple[int, list[bytes]]]:
@@ -234,19 +221,16 @@ def _leniently(line: bytes) -> Any:
 
 def _refuse_if_too_deep(error: orjson.JSONDecodeError, place: str) -> None:
     if "depth" in error.msg or "recursion" in error.msg:
-        raise InputError(f"{place} is nested more than {MAX_NESTING:,} levels deep, which is the limit.") from None
+        raise InputError(f"{place} is nested more than {_MAX_NESTING:,} levels deep, which is the limit.") from None
 
 
-def records_in(value: Any, tally: Tally) -> Iterator[Record]:
+def _records_in(value: Any, tally: Tally) -> Iterator[Record]:
     """Yield the posts and comments of a JSON value, and count its `more` stubs."""
     for kind, record in things_in(value):
         if kind == "more":
             tally.left_out["more_stub"] += 1
         elif kind in ("t1", "t3", None):
             yield record
-
-
-BATCH_ROWS = 20_000
 
 
 class Batches:

@@ -1,4 +1,4 @@
-"""A slip in typing a scenario gets a message that says what to write."""
+"""A mistake in typing a scenario gets a message that says what to write."""
 
 import pytest
 

@@ -1,1 +1,0 @@
-"""Finds, downloads and unpacks files."""
