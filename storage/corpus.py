@@ -157,7 +157,8 @@ def _locked(folder: Path) -> AbstractContextManager[object]:
 
 
 def _current(folder: Path, name: str) -> Path:
-    return waiting if (waiting := folder / _NEXT / name).exists() else folder / name
+    waiting = folder / _NEXT / name
+    return waiting if waiting.exists() else folder / name
 
 
 def _move_in(folder: Path) -> None:

@@ -61,15 +61,12 @@ class Run:
     def _files(self, table: str) -> list[Path]:
         if self.finished:
             return [self.path / f"{table}.parquet"]
-        return part_files(self.path, table) or [*filter(Path.exists, [empty_file(self.path, table)])]
+        empty = empty_file(self.path, table)
+        return part_files(self.path, table) or ([empty] if empty.exists() else [])
 
 
 def load_run(folder: str | PathLike[str]) -> Run:
-    """Open a run folder for reading.
-
-    Raises:
-        InputError: It is no run folder, or a later release wrote it in a newer format.
-    """
+    """Open a run folder for reading. Raise an InputError if it is none, or a later release wrote it."""
     path = Path(folder)
     if not (path / MANIFEST).is_file():
         raise InputError(f"{path} is not a run folder: it has no {MANIFEST}.")

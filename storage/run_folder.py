@@ -69,7 +69,8 @@ class RunFolder:
         """Mark the run as running, with tables that can be read before they have rows."""
         self.describe(status="running", tables=[table.name for table in tables], **fields)
         for table in tables:
-            (file := empty_file(self.path, table.name)).parent.mkdir(parents=True, exist_ok=True)
+            file = empty_file(self.path, table.name)
+            file.parent.mkdir(parents=True, exist_ok=True)
             with replacing(file) as scratch:
                 table.frame().write_parquet(scratch)
 

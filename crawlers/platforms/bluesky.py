@@ -37,9 +37,8 @@ def crawl(walk: Walk, wanted: Wanted) -> list[str]:
     for uri in (uri for given in wanted.threads for uri in _uri(walk, given, "post")):
         node = walk.get("thread", _THREAD, uri=uri, depth=0, parentHeight=0).get("thread", {})
         roots += [_root(node["post"])] if "post" in node else []
-    for feed in (
-        uri for given in with_progress(walk.progress, "Feeds", wanted.communities) for uri in _uri(walk, given, "feed")
-    ):
+    feeds = with_progress(walk.progress, "Feeds", wanted.communities)
+    for feed in (uri for given in feeds for uri in _uri(walk, given, "feed")):
         roots += map(_root, islice(_listed(walk, "community", "getFeed", feed=feed), wanted.posts))
     for root in with_progress(walk.progress, "Threads", roots):
         _thread(walk, root)

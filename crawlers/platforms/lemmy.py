@@ -53,9 +53,8 @@ def crawl(walk: Walk, wanted: Wanted) -> list[str]:
         # With `max_depth`, Lemmy would send the same 300 comments for each page. Oldest first keeps the pages stable.
         for _ in _pages(walk, "thread", "comment/list", {"post_id": number, "type_": "All", "sort": "Old"}):
             pass
-    return [
-        name for user in with_progress(walk.progress, "Users", wanted.users) for name in _history(walk, _name(user))
-    ]
+    users = with_progress(walk.progress, "Users", wanted.users)
+    return [name for user in users for name in _history(walk, _name(user))]
 
 
 def _comment_id(number: object, post: dict[str, Any]) -> str:

@@ -38,9 +38,7 @@ class ServerIndex:
         stored = [models.PointStruct(id=p.id, vector=p.vector, payload={**p.payload, "owner": p.owner}) for p in points]
         await self._ready()
         for at in range(0, len(stored), _BATCH):
-            await self._retrying(
-                partial(self._client.upsert, self._collection, stored[at : at + _BATCH], wait=True)
-            )
+            await self._retrying(partial(self._client.upsert, self._collection, stored[at : at + _BATCH], wait=True))
 
     async def scores(self, owner: str, vector: list[float], among: Sequence[int]) -> dict[int, float]:
         owned = models.FieldCondition(key="owner", match=models.MatchValue(value=owner))

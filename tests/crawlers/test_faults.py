@@ -9,12 +9,14 @@ from pathlib import Path
 
 import pytest
 import zstandard
+from typer.testing import CliRunner
 
 from crawlers import tally
 from crawlers.assembly.assembly import MAX_DEPTH
 from crawlers.importer import import_files
 from crawlers.platforms.reddit import json_records as batches
 from crawlers.platforms.reddit.columns import Columns
+from sim.cli import application
 from storage.corpus import read_corpus, write_corpus
 from storage.errors import InputError
 from storage.files import content_hash
@@ -23,7 +25,14 @@ from tests.support.importing import as_csv, as_lines, assert_same_corpus, commen
 from tests.support.runs import threadsim
 
 
-def test_the_command_shows_every_fault_and_a_failure_keeps_the_corpus(tmp_path):
+def run_import(*arguments):
+    done = CliRunner().invoke(application("import"), arguments)
+    assert done.exit_code == 0, done.output
+    return done
+
+
+def test_the_command_shows_every_fault_and_a_failure_keeps_the_corpus(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     rows = [
         post(),
         *(comment("good"), comment("good"), comment("good", link_id="t3_p2", parent_id="t3_p2", score=0)),
@@ -32,7 +41,7 @@ def test_the_command_shows_every_fault_and_a_failure_keeps_the_corpus(tmp_path):
         *(comment("late", created_utc="soon"), comment(None), comment("nowhere", "t1_gone", link_id=None)),
     ]
     written(tmp_path, {"all.jsonl": as_lines(rows) + '{"id": "cut\n7\n', "cut.gz": gzip.compress(b"{}\n" * 9)[:-9]})
-    done = threadsim("import", "all.jsonl", "--out", "corpus", cwd=tmp_path)
+    done = run_import("all.jsonl", "--out", "corpus")
     corpus = read_corpus(tmp_path / "corpus")
     faults = {"bad_time": 1, "broken_line": 2, "duplicate": 1, "id_clash": 1, "no_id": 1, "no_post_id": 1}
     assert corpus.manifest["left_out"] == faults
@@ -91,15 +100,21 @@ def test_a_flag_or_a_later_date_settles_day_and_month(tmp_path, monkeypatch, fla
     assert corpus.comments["created_at"][0] == datetime(2024, month, 3 - month, tzinfo=UTC)
 
 
-def test_a_table_without_parents_is_flat_and_says_so(tmp_path):
+def test_a_table_without_parents_is_flat_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    warnings = []
+    monkeypatch.setattr(tally.log, "warning", warnings.append)
     written(
         tmp_path,
         {"a.csv": "post_id,author,body,created\np1,ann,One,1700000000\np1,ann,Two,1700000000", "b.csv": "x\n1"},
     )
-    warned = threadsim("import", ".", "--out", "corpus", cwd=tmp_path).stderr
+    run_import(".", "--out", "corpus")
+    warned = " ".join(warnings)
     assert "flat" in warned and "--columns parent_id=" in warned and "Passed over: b.csv" in warned
     assert read_corpus(tmp_path / "corpus").comments["depth"].to_list() == [1, 1]
-    assert "flat" not in threadsim("import", "a.csv", "--columns", "parent_id=", "--out", "c", cwd=tmp_path).stderr
+    warnings.clear()
+    run_import("a.csv", "--columns", "parent_id=", "--out", "c")
+    assert "flat" not in " ".join(warnings)
 
 
 @pytest.mark.parametrize(

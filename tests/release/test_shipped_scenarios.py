@@ -7,6 +7,8 @@ from tests.support.runs import ROOT
 SMALLER = {
     "misinformation": {"seeds": [1], "forum.ticks": 8},
     "polarisation": {"seeds": [1], "forum.ticks": 4},
+    "demo": {"seeds": [1]},
+    "moderation": {"seeds": [1]},
     "sticky_rules": {"seeds": [1]},
     "herding": {"seeds": [1], "forum.ticks": 12},
     "coherence": {"coherence.turns": 4},

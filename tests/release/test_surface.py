@@ -1,4 +1,4 @@
-"""What programs may be written against. A line of surface.txt is never removed."""
+"""The names that the manual shows, and programs may rely on. A line of surface.txt is never removed."""
 
 import inspect
 import json

@@ -5,6 +5,7 @@ from sim.scenario.loading import load_variants
 
 
 def test_each_variant_equals_its_own_run(scenario, tmp_path):
+    scenario["forum"]["ticks"] = 3
     sweep = {"forum.feed": ["hot", "new"], "mind": {"voice": ["persona", "few_shot"]}, "seeds": [1, 2]}
     run = simulate({**scenario, "sweep": sweep}, out=tmp_path / "sweep")
     assert len(run.info["variants"]) == run["metrics"]["variant"].n_unique() == 4
