@@ -115,7 +115,7 @@ def _marked(text: str | None) -> str | None:
     return linked and _NAMED.sub(r"u/@\1", linked)
 
 
-def _pages(walk: Walk, subject: str, path: str, query: dict[str, str | int] | dict[str, str]) -> Iterator[Answer]:
+def _pages(walk: Walk, subject: str, path: str, query: dict[str, Any]) -> Iterator[Answer]:
     """A page may be short before the end, since hidden items are taken out of it. So only an empty one ends a list."""
     for page in range(1, _LAST_PAGE + 1):
         answer = walk.get(subject, f"/api/v3/{path}", limit=_PER_PAGE, page=page, **query)
