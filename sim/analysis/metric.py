@@ -87,7 +87,6 @@ class Metric:
     meaning: str = ""
     kind: Literal["level", "difference", "effect"] = "level"
     """A level says how much there is. A difference is one level less another. An effect is 0 if nothing happened."""
-    effect: bool = False
     of: "Metric | None" = None
     """For a difference, the metric whose two values it compares."""
     chosen: bool = False
@@ -98,11 +97,6 @@ class Metric:
     """Whether it rests on a coder's labels that no sample has corrected."""
     study: str | None = None
     """The study that it holds for, where two studies use one name."""
-
-    def __post_init__(self) -> None:
-        if self.effect and self.kind == "level" and not self.unit.signed:
-            object.__setattr__(self, "kind", "effect")
-        object.__setattr__(self, "effect", self.signed)
 
     @property
     def signed(self) -> bool:
