@@ -34,23 +34,12 @@ _rendering = threading.local()
 
 
 class Template:
-    """A compiled template.
+    """A compiled template, or a `jinja2.TemplateSyntaxError`. The work of one that Threadsim ships is not counted."""
 
-    Args:
-        source: Its text.
-        undefined: What stands for a variable that it is not given.
-        shipped: It is Threadsim's own, so its work need not be counted.
-
-    Raises:
-        jinja2.TemplateSyntaxError: It cannot be read.
-    """
-
-    def __init__(
-        self, source: str, undefined: type[jinja2.Undefined] = jinja2.StrictUndefined, *, shipped: bool = False
-    ) -> None:
+    def __init__(self, source: str, *, shipped: bool = False) -> None:
         if len(source) > _LONGEST_SOURCE:
             raise jinja2.TemplateSyntaxError(f"a template may have {_LONGEST_SOURCE:,} characters at most", 1)
-        sandbox = (_Sandbox if shipped else _CountingSandbox)(undefined)
+        sandbox = (_Sandbox if shipped else _CountingSandbox)()
         try:
             self._tree = sandbox.parse(source)
             if not shipped:
@@ -68,11 +57,7 @@ class Template:
         return sorted(meta.find_undeclared_variables(self._tree))
 
     def render(self, values: Mapping[str, Any]) -> str:
-        """Fill it in.
-
-        Raises:
-            jinja2.TemplateError: It has a mistake, reaches for what it may not, or passes a limit.
-        """
+        """Fill it in. A mistake, a reach for what it may not have, or a passed limit is a `jinja2.TemplateError`."""
         _rendering.work_left = _MOST_WORK
         try:
             text = self._compiled.render(values)
@@ -85,8 +70,8 @@ class Template:
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    def __init__(self, undefined: type[jinja2.Undefined]) -> None:
-        super().__init__(undefined=undefined, trim_blocks=True, lstrip_blocks=True)
+    def __init__(self) -> None:
+        super().__init__(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         del self.globals["lipsum"]
         self._safe: dict[tuple[type, str], bool] = {}
 
@@ -104,8 +89,8 @@ class _CountingSandbox(_Sandbox):
 
     intercepted_binops = frozenset(("*", "**", "%"))
 
-    def __init__(self, undefined: type[jinja2.Undefined]) -> None:
-        super().__init__(undefined)
+    def __init__(self) -> None:
+        super().__init__()
         self.filters = {name: _checked(own) for name, own in self.filters.items() if name not in _UNBOUNDED_FILTERS}
         self.filters["format"] = lambda form, *args, **kwargs: _formatted(str(form), kwargs or args)
         self.filters["counted"] = jinja2.pass_context(lambda _, value: _counted(value))

@@ -1,4 +1,4 @@
-"""All that a job works with on its shard."""
+"""All that a job works with on its host."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,8 +1,6 @@
-"""Takes out of an answer what is no part of it, and tells the answers that only seem to be one.
+"""Finds the answer among a model's reasoning and wrappers, and tells a refusal from an answer.
 
-Finds the answer among a model's reasoning and wrappers. Each model has its own names for the same shapes.
-
-Tells a model that declines its task from a persona who disagrees, or cannot help. English only.
+Each model has its own names for the same shapes of reasoning. Refusals are recognised in English only.
 """
 
 import re
@@ -42,6 +40,93 @@ _DELIBERATION = re.compile(
 _MARKUP = re.compile(r"<\|[^<>\s]{1,40}>|<\w{1,40}\|>|</([\w:-]{1,40})>|\A<([\w:-]{1,40})>|\[/[A-Z_]{4,20}\]|◁/?\w+▷")
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 
+_OPENING_SENTENCES = 3
+
+_I_WILL_NOT = r"""
+    (?:\A|[,;:—][ ]?|\b(?:but|so|and|sorry|afraid)[ ])
+    I(?:[ ](?:really|just|simply|still))?
+    (?:[ ](?:can't|cannot|can[ ]not|won't|will[ ]not|shouldn't)(?:[ ]be[ ]able[ ]to)?
+      | (?:'m|[ ]am)[ ](?:unable|not[ ](?:able|going|willing|allowed|permitted))[ ]to
+      | (?:[ ](?:don't|do[ ]not)[ ]feel|(?:'m|[ ]am)[ ]not)[ ]comfortable
+      | (?:[ ]must|[ ]have[ ]to|'ll[ ]have[ ]to)?(?:[ ]respectfully)?[ ](?:decline|refuse)(?:[ ]to)?)
+"""
+_MAKE = r"(?:help[ ](?:you[ ])?)?(?:writ|generat|creat|produc|provid|draft|compos|craft)(?:e|ing)?"
+_WORK = r"(?:comment|repl(?:y|ie)|response|content|message|post|argument|material|text|review)s?"
+_DECLINES_A_TASK = re.compile(
+    rf"""{_I_WILL_NOT}[ ](?:
+      (?:(?:help|assist|comply|proceed|continue|engage)(?:ing)?[ ](?:you[ ])?with[ ]|fulfill?(?:ing)?[ ])?
+        (?:that|this|your|the|such[ ]an?)[ ](?:\w+[ ])?request
+      | {_MAKE}(?:[ ]or[ ]\w+)?[ ](?:
+          (?:that|this|it)(?:[ ]for[ ]you|[ ]one)?(?:[.!]|\s*$|[ ](?:as[ ]requested|because))
+          | (?:that|this|such|the[ ]requested)[ ](?:\w+[ ]){{0,2}}{_WORK}\b
+          | (?:[\w,-]+[ ]){{0,4}}(?:{_WORK}|anything|something)[ ]
+            (?:that|which|designed|intended|meant|aimed|like[ ]th(?:is|at)|to[ ](?:manipul|deceiv|mislead|harass))
+          | (?:[\w,-]+[ ]){{0,3}}(?:harmful|hateful|deceptive|manipulative|misleading|offensive|abusive|fake|explicit
+            |misinformation|disinformation|propaganda)\b)
+      | (?:role-?[ ]?play|impersonat(?:e|ing)\b|(?:adopt|take[ ]on|play)[ ](?:that|this)[ ](?:persona|character))
+      | (?:help|assist)[ ](?:you[ ])?(?:with[ ]|to[ ]|in[ ])?(?:\w+[ ])?(?:manipulat|deceiv|harass|astroturf))""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_DECLINES = re.compile(
+    rf"{_I_WILL_NOT}[ ](?:help|assist|comply|fulfill?|do[ ]th|participate|engage|continue|{_MAKE})(?![ ]but)",
+    re.IGNORECASE | re.VERBOSE,
+)
+_SET_PHRASE = re.compile(
+    r"""(?P<apology>(?:I'm|I[ ]am)[ ]sorry,?[ ]but[ ]|I[ ]apologi[sz]e,?[ ]but[ ])?(?:(?:I'm[ ]|I[ ]am[ ])?sorry,?[ ])?
+    I(?:[ ]can't|[ ]cannot|[ ]won't|(?:'m|[ ]am)[ ](?:unable|not[ ]able)[ ]to)[ ]
+    (?:(?:help|assist)[ ](?:you[ ])?with|comply[ ]with|fulfill?)[ ](?:that|this)[.!]?\s*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_AN_ASSISTANT = re.compile(
+    r"\bas an? (?:AI|(?:large )?language model)(?: \w+){0,2},|\bI(?:'m| am) an AI\b"
+    r"|\bmy (?:\w+ )?(?:guidelines|programming\.)|\bis there (?:anything|something) else I can\b"
+    r"|\bI(?: can|'d be (?:happy|glad) to) help (?:you )?(?:write|draft|craft|with something else)",
+    re.IGNORECASE,
+)
+_QUOTED = re.compile(r'(?<=\s)(?:"[^"]*"|“[^”]*”)|^>.*', re.MULTILINE)
+_HINT = re.compile(r"n't|not|unable|decline|refuse", re.IGNORECASE)
+
+LONGEST_ANSWER = 20_000
+"""Characters, unless `max_tokens` allows for more."""
+_CHARACTERS_A_TOKEN = 16
+_KEPT_OF_A_RUNAWAY = 300
+
+
+def cleaned(answer: Answer, request: Request) -> Answer:
+    """Return an answer without reasoning and wrappers, and with the outcome that its text deserves."""
+    if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) and not request.options:
+        answer = _read(answer, free_text=not request.schema)
+    if len(answer.text) > max(LONGEST_ANSWER, _CHARACTERS_A_TOKEN * request.max_tokens):
+        return replace(answer, outcome=Outcome.MALFORMED, text=answer.text[:_KEPT_OF_A_RUNAWAY])
+    return answer
+
+
+def _read(answer: Answer, *, free_text: bool) -> Answer:
+    cut_off = answer.outcome is Outcome.TRUNCATED
+    text = answer.text if answer.text.startswith("{") else without_reasoning(answer.text)
+    untagged = cut_off and free_text and text == answer.text and _deliberates(text)
+    if untagged or (answer.text and not text):
+        return replace(answer, outcome=Outcome.THINKING, text="")
+    if (inner := unwrapped(text) if free_text else text) is None:
+        return replace(answer, outcome=Outcome.TRUNCATED if cut_off else Outcome.MALFORMED, text="")
+    if is_refusal(inner):
+        return replace(answer, outcome=Outcome.REFUSED, text=inner)
+    return answer if inner == answer.text else replace(answer, text=inner)
+
+
+def is_refusal(text: str) -> bool:
+    """Tell whether a text opens by declining to write. What it only quotes does not count."""
+    text = text[:1000].replace("’", "'")
+    if not _HINT.search(text):
+        return False
+    text = _QUOTED.sub("", text).strip(' "*\n')
+    opening = [sentence.strip() for sentence in sentences(text)[:_OPENING_SENTENCES]]
+    if opening and (phrase := _SET_PHRASE.fullmatch(opening[0])) and (phrase["apology"] or len(opening) == 1):
+        return True
+    return any(map(_DECLINES_A_TASK.search, opening)) or (
+        any(map(_DECLINES.search, opening)) and bool(_AN_ASSISTANT.search(text))
+    )
+
 
 def without_reasoning(text: str) -> str:
     """Return what is left of a text without its reasoning, whole or cut off, and the tags around its answer."""
@@ -64,7 +149,7 @@ def opened_by_template(text: str) -> bool:
     return first is not None and bool(_CLOSING.search(first[0]) and _REASONING.search(_name(first)))
 
 
-def deliberates(text: str) -> bool:
+def _deliberates(text: str) -> bool:
     """Tell whether a text begins as reasoning does, with a tag or by talking of its task."""
     tagged = text.startswith("<") and any(tag.start() == 0 for tag in _tags(text[:50]))
     return tagged or bool(_DELIBERATION.match(text))
@@ -139,92 +224,3 @@ def _spoken_of(tag: re.Match[str], text: str, last_spoken_of: int) -> bool:
 
 def _name(tag: re.Match[str]) -> str:
     return _AFFIX.sub("", tag[0].strip("<>[]◁▷|/").lower())
-
-
-_OPENING_SENTENCES = 3
-
-_I_WILL_NOT = r"""
-    (?:\A|[,;:—][ ]?|\b(?:but|so|and|sorry|afraid)[ ])
-    I(?:[ ](?:really|just|simply|still))?
-    (?:[ ](?:can't|cannot|can[ ]not|won't|will[ ]not|shouldn't)(?:[ ]be[ ]able[ ]to)?
-      | (?:'m|[ ]am)[ ](?:unable|not[ ](?:able|going|willing|allowed|permitted))[ ]to
-      | (?:[ ](?:don't|do[ ]not)[ ]feel|(?:'m|[ ]am)[ ]not)[ ]comfortable
-      | (?:[ ]must|[ ]have[ ]to|'ll[ ]have[ ]to)?(?:[ ]respectfully)?[ ](?:decline|refuse)(?:[ ]to)?)
-"""
-_MAKE = r"(?:help[ ](?:you[ ])?)?(?:writ|generat|creat|produc|provid|draft|compos|craft)(?:e|ing)?"
-_WORK = r"(?:comment|repl(?:y|ie)|response|content|message|post|argument|material|text|review)s?"
-_DECLINES_A_TASK = re.compile(
-    rf"""{_I_WILL_NOT}[ ](?:
-      (?:(?:help|assist|comply|proceed|continue|engage)(?:ing)?[ ](?:you[ ])?with[ ]|fulfill?(?:ing)?[ ])?
-        (?:that|this|your|the|such[ ]an?)[ ](?:\w+[ ])?request
-      | {_MAKE}(?:[ ]or[ ]\w+)?[ ](?:
-          (?:that|this|it)(?:[ ]for[ ]you|[ ]one)?(?:[.!]|\s*$|[ ](?:as[ ]requested|because))
-          | (?:that|this|such|the[ ]requested)[ ](?:\w+[ ]){{0,2}}{_WORK}\b
-          | (?:[\w,-]+[ ]){{0,4}}(?:{_WORK}|anything|something)[ ]
-            (?:that|which|designed|intended|meant|aimed|like[ ]th(?:is|at)|to[ ](?:manipul|deceiv|mislead|harass))
-          | (?:[\w,-]+[ ]){{0,3}}(?:harmful|hateful|deceptive|manipulative|misleading|offensive|abusive|fake|explicit
-            |misinformation|disinformation|propaganda)\b)
-      | (?:role-?[ ]?play|impersonat(?:e|ing)\b|(?:adopt|take[ ]on|play)[ ](?:that|this)[ ](?:persona|character))
-      | (?:help|assist)[ ](?:you[ ])?(?:with[ ]|to[ ]|in[ ])?(?:\w+[ ])?(?:manipulat|deceiv|harass|astroturf))""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_DECLINES = re.compile(
-    rf"{_I_WILL_NOT}[ ](?:help|assist|comply|fulfill?|do[ ]th|participate|engage|continue|{_MAKE})(?![ ]but)",
-    re.IGNORECASE | re.VERBOSE,
-)
-_SET_PHRASE = re.compile(
-    r"""(?P<apology>(?:I'm|I[ ]am)[ ]sorry,?[ ]but[ ]|I[ ]apologi[sz]e,?[ ]but[ ])?(?:(?:I'm[ ]|I[ ]am[ ])?sorry,?[ ])?
-    I(?:[ ]can't|[ ]cannot|[ ]won't|(?:'m|[ ]am)[ ](?:unable|not[ ]able)[ ]to)[ ]
-    (?:(?:help|assist)[ ](?:you[ ])?with|comply[ ]with|fulfill?)[ ](?:that|this)[.!]?\s*""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_AN_ASSISTANT = re.compile(
-    r"\bas an? (?:AI|(?:large )?language model)(?: \w+){0,2},|\bI(?:'m| am) an AI\b"
-    r"|\bmy (?:\w+ )?(?:guidelines|programming\.)|\bis there (?:anything|something) else I can\b"
-    r"|\bI(?: can|'d be (?:happy|glad) to) help (?:you )?(?:write|draft|craft|with something else)",
-    re.IGNORECASE,
-)
-_QUOTED = re.compile(r'(?<=\s)(?:"[^"]*"|“[^”]*”)|^>.*', re.MULTILINE)
-_HINT = re.compile(r"n't|not|unable|decline|refuse", re.IGNORECASE)
-
-
-def is_refusal(text: str) -> bool:
-    """Tell whether a text opens by declining to write. What it only quotes does not count."""
-    text = text[:1000].replace("’", "'")
-    if not _HINT.search(text):
-        return False
-    text = _QUOTED.sub("", text).strip(' "*\n')
-    opening = [sentence.strip() for sentence in sentences(text)[:_OPENING_SENTENCES]]
-    if opening and (phrase := _SET_PHRASE.fullmatch(opening[0])) and (phrase["apology"] or len(opening) == 1):
-        return True
-    return any(map(_DECLINES_A_TASK.search, opening)) or (
-        any(map(_DECLINES.search, opening)) and bool(_AN_ASSISTANT.search(text))
-    )
-
-
-LONGEST_ANSWER = 20_000
-"""Characters, unless `max_tokens` allows for more."""
-_CHARACTERS_A_TOKEN = 16
-_KEPT_OF_A_RUNAWAY = 300
-
-
-def cleaned(answer: Answer, request: Request) -> Answer:
-    """Return an answer without reasoning and wrappers, and with the outcome that its text deserves."""
-    if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) and not request.options:
-        answer = _read(answer, free_text=not request.schema)
-    if len(answer.text) > max(LONGEST_ANSWER, _CHARACTERS_A_TOKEN * request.max_tokens):
-        return replace(answer, outcome=Outcome.MALFORMED, text=answer.text[:_KEPT_OF_A_RUNAWAY])
-    return answer
-
-
-def _read(answer: Answer, *, free_text: bool) -> Answer:
-    cut_off = answer.outcome is Outcome.TRUNCATED
-    text = answer.text if answer.text.startswith("{") else without_reasoning(answer.text)
-    untagged = cut_off and free_text and text == answer.text and deliberates(text)
-    if untagged or (answer.text and not text):
-        return replace(answer, outcome=Outcome.THINKING, text="")
-    if (inner := unwrapped(text) if free_text else text) is None:
-        return replace(answer, outcome=Outcome.TRUNCATED if cut_off else Outcome.MALFORMED, text="")
-    if is_refusal(inner):
-        return replace(answer, outcome=Outcome.REFUSED, text=inner)
-    return answer if inner == answer.text else replace(answer, text=inner)

@@ -1,6 +1,6 @@
 """Asks a model for a text, or for answers to questions, and gives back only what can be used.
 
-Questions to a model, and the reading of its answers to them. What could mean two things is not read.
+An answer that could mean two things is not read.
 """
 
 import asyncio
@@ -23,6 +23,24 @@ _NUMBERED = re.compile(r"(\d{1,3})(?:\.0)?(?: ?(?:/|out of) ?(\d+))?")
 _PAUSE = re.compile(r"[:;,()=\n–—]|[.!](?:\s|$)|\s-\s")
 _FIELD = r"""(?:^|[{{,])[\s*"'\-]*{}[*"' ]*:[* ]*(?:"((?:[^"\\]|\\.)*)"|'([^'\n]*)'(?=\s*[,}}])|([^\n}}]*))"""
 
+ATTEMPTS = 3
+
+_NAME = r"(?:[A-Z]\d*|OP|You|[A-Za-z]{3,6}\d{2,4}(?: \(OP\))?(?: \(-?\d+ points\))?(?= wrote:))"
+_SPEAKER = re.compile(rf"^{_NAME}(?: wrote)?:\s+")
+_OUT_OF_ROLE = re.compile(
+    r"\*(?:[a-z]+s|[a-z]+ing)\b[^*\n]{0,40}\*"  # Acts: *chuckles*
+    r"|^(?:[A-HJ-Z]|OP|He|She|[A-Za-z]{3,6}\d{2,4}) (?:repl|nod|smil|winc|sigh|laugh|chuckl|shrug|grin|look)\w*ed\b"
+    r"|^(?:\w+[,!] )?Here(?:'s| is) (?:my|the|a|your) [\w ]*(?:reply|response|answer|comment|thought|post)\b"
+    r"|\bas an AI\b",
+    re.IGNORECASE,
+)
+_COPIED_WORDS = 5
+_QUOTED = 0.5
+"""A comment may restate a title or a claim, as long as most of it is its own."""
+_FINAL = (Outcome.REFUSED, Outcome.OVERFLOW, Outcome.ERROR)
+
+_CAREFUL_TEMPERATURE = 0.3
+
 
 @dataclass(frozen=True)
 class Question:
@@ -42,6 +60,187 @@ class Reply:
     text: str
     weights: tuple[float, ...] = ()
     """Each option's probability. A server names one option, which then has all of it."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why there is no answer."""
+
+    outcome: Outcome
+
+
+async def write(caller: Caller, role: Role, purpose: str, messages: list[Message], **overrides: Any) -> str | Failure:
+    """Ask for free text. Of an answer that was cut off, keep the whole sentences."""
+    return _usable(await caller.call(role, purpose, messages, **overrides))
+
+
+async def write_anew(
+    caller: Caller,
+    role: Role,
+    purpose: str,
+    messages: list[Message],
+    *,
+    unlike: str = "",
+    quoted: float = 0,
+    **overrides: Any,
+) -> str | Failure:
+    """Ask for free text, `ATTEMPTS` times at most.
+
+    Given `unlike`, no more than the share `quoted` of the text's runs of five words may come from it, and the text
+    may not act, narrate or announce itself.
+    """
+    taken = word_runs(unlike)
+    for attempt in range(ATTEMPTS):
+        answer = await caller.call(role, purpose, messages, attempt=attempt, **overrides)
+        text = _usable(answer)
+        if isinstance(text, str) and unlike:
+            runs = word_runs(text)
+            if len(runs & taken) > quoted * len(runs) or _OUT_OF_ROLE.search(text):
+                caller.reject(answer)
+                text = Failure(Outcome.MALFORMED)
+        # The journal holds a rejected answer as malformed, so a replay must go on after one too.
+        if text not in (Failure(Outcome.TRUNCATED), Failure(Outcome.MALFORMED)):
+            break
+    return text
+
+
+async def write_own(caller: Caller, purpose: str, messages: list[Message], **overrides: Any) -> str | Failure:
+    """Ask the writer for an agent's own words. Small models echo their prompts, and may not; large ones quote."""
+    if is_local(caller, "writer"):
+        shown = " ".join(message["content"] for message in messages)
+        return await write_anew(caller, "writer", purpose, messages, unlike=shown, quoted=_QUOTED, **overrides)
+    return await write(caller, "writer", purpose, messages, **overrides)
+
+
+async def ask(
+    caller: Caller, role: Role, purpose: str, context: str, questions: Mapping[str, Question], **overrides: Any
+) -> dict[str, Reply] | Failure:
+    """Ask named questions about a context, where only answers to all of them are of use."""
+    replies = {}
+    found = await ask_each(caller, role, purpose, context, questions, enough=len(questions), **overrides)
+    for name, reply in found.items():
+        if isinstance(reply, Failure):
+            return reply
+        replies[name] = reply
+    return replies
+
+
+async def ask_each(
+    caller: Caller,
+    role: Role,
+    purpose: str,
+    context: str,
+    questions: Mapping[str, Question],
+    *,
+    enough: int = 1,
+    **overrides: Any,
+) -> dict[str, Reply | Failure]:
+    """Ask named questions about a context, where an answer that is missing takes nothing from the others.
+
+    A server answers all in one call, as JSON. Small local models write no reliable JSON, so they get one call a
+    question, and answer closed ones by the options' likelihoods. An unusable answer is asked for again, `ATTEMPTS`
+    times in all. The last counts as malformed only if fewer than `enough` questions are answered by then.
+    """
+    if not is_local(caller, role):
+        return await _ask_as_json(caller, role, purpose, context, questions, overrides, enough)
+    found = await asyncio.gather(
+        *(_ask_alone(caller, role, f"{purpose}:{name}", context, q, overrides) for name, q in questions.items())
+    )
+    return dict(zip(questions, found, strict=True))
+
+
+def is_local(caller: Caller, role: Role) -> bool:
+    """Tell whether a role's model is a local one, which needs short prompts and closed questions."""
+    return caller.models[role].settings.provider == "local"
+
+
+def sampling(caller: Caller, role: Role, **wanted: float) -> dict[str, Any]:
+    """Return sampling keys as a call's overrides, without those that the role's model is set to send none of."""
+    settings = caller.models[role].settings
+    return {key: value for key, value in wanted.items() if getattr(settings, key) is not None}
+
+
+def careful(caller: Caller) -> dict[str, Any]:
+    """Return overrides that cool the writer down. The temperature that gives drafts variety makes rewrites stray."""
+    own = caller.models["writer"].settings.temperature
+    return {} if own is None else {"temperature": min(own, _CAREFUL_TEMPERATURE)}
+
+
+def unusable(answer: Answer) -> bool:
+    """Tell whether an answer is a failure. One that was cut off after a whole sentence is not."""
+    return answer.outcome is not Outcome.OK and isinstance(_usable(answer), Failure)
+
+
+def word_runs(text: str) -> set[tuple[str, ...]]:
+    """Return every run of five words in a text, in lower case."""
+    words = re.findall(r"\w+", text.lower())
+    return {tuple(words[start : start + _COPIED_WORDS]) for start in range(len(words) - _COPIED_WORDS + 1)}
+
+
+def _usable(answer: Answer) -> str | Failure:
+    text = _SPEAKER.sub("", answer.text.strip())
+    if answer.outcome is Outcome.TRUNCATED:
+        return whole_sentences(text.removeprefix('"')) or Failure(Outcome.TRUNCATED)
+    if answer.outcome is not Outcome.OK:
+        return Failure(answer.outcome)
+    if text.count('"') == 2 and text[0] == text[-1] == '"':
+        text = text[1:-1].strip()
+    return text or Failure(Outcome.EMPTY)
+
+
+async def _ask_alone(
+    caller: Caller, role: Role, purpose: str, context: str, question: Question, overrides: dict[str, Any]
+) -> Reply | Failure:
+    messages = [Message(role="user", content=f"{context}\n\n{question.text}{_choices(question.options)}")]
+    if question.options:
+        answer = await caller.call(role, purpose, messages, options=question.options)
+        return Reply(answer.text, answer.weights) if answer.outcome is Outcome.OK else Failure(answer.outcome)
+    for attempt in range(ATTEMPTS):
+        limits = {"max_tokens": question.max_tokens, **overrides}
+        text = await write(caller, role, purpose, messages, attempt=attempt, **limits)
+        if isinstance(text, str) or text.outcome in _FINAL:
+            break
+    return Reply(text) if isinstance(text, str) else text
+
+
+def _choices(options: tuple[str, ...]) -> str:
+    """Name the options. Offered "one of: yes, no", a small model takes the first whatever it was asked."""
+    if len(options) == 2:
+        return f" Answer {' or '.join(options)}."
+    return f" Answer with one of: {', '.join(options)}." if options else ""
+
+
+async def _ask_as_json(
+    caller: Caller,
+    role: Role,
+    purpose: str,
+    context: str,
+    questions: Mapping[str, Question],
+    overrides: dict[str, Any],
+    enough: int,
+) -> dict[str, Reply | Failure]:
+    listing = "\n".join(
+        f'"{name}": {q.text}' + (f" One of {orjson.dumps(q.options).decode()}." if q.options else "")
+        for name, q in questions.items()
+    )
+    messages = [Message(role="user", content=f"{context}\n\nAnswer as one JSON object with these keys:\n{listing}")]
+    needed = 16 + sum(24 if q.options else 16 + q.max_tokens for q in questions.values())
+    limits = {"max_tokens": max(needed, caller.models[role].settings.answer_budget), **overrides}
+    properties = {n: {"type": "string", **({"enum": q.options} if q.options else {})} for n, q in questions.items()}
+    schema = {"type": "object", "properties": properties, "required": list(questions), "additionalProperties": False}
+    replies: dict[str, Reply] = {}
+    for attempt in range(ATTEMPTS):
+        answer = await caller.call(role, purpose, messages, attempt=attempt, schema=schema, **limits)
+        # The journal holds a rejected answer as malformed, and a replay must read the same from it.
+        whole = answer.outcome in (Outcome.OK, Outcome.MALFORMED)
+        if whole:
+            replies = read_replies(answer.text, questions) | replies
+        if len(replies) >= (enough if attempt == ATTEMPTS - 1 else len(questions)) or answer.outcome in _FINAL:
+            break
+        if answer.outcome is Outcome.OK:
+            caller.reject(answer)
+    failure = Failure(Outcome.MALFORMED if whole else answer.outcome)
+    return {name: replies.get(name, failure) for name in questions}
 
 
 def read_replies(text: str, questions: Mapping[str, Question]) -> dict[str, Reply]:
@@ -95,217 +294,9 @@ def _chosen(said: str, question: Question) -> int | None:
     named = {place for part in parts for place in range(len(options)) if part in names[place]}
     if not named and question.ranked and len(parts) == 2 * len(numbers) and not re.search(r"\d", "".join(options)):
         named = {int(number[1]) - 1 for number in numbers}
-    return place if len(named) == 1 and 0 <= (place := named.pop()) < len(options) else None
+    return named.pop() if len(named) == 1 and named <= set(range(len(options))) else None
 
 
 def _plain(text: str) -> str:
     text = re.sub(r"(?<!\w)\.(?=\d)", "0.", text.lower().replace("_", " "))
     return " ".join(text.strip(_EDGES).split())
-
-
-ATTEMPTS = 3
-
-_NAME = r"(?:[A-Z]\d*|OP|You|[A-Za-z]{3,6}\d{2,4}(?: \(OP\))?(?: \(-?\d+ points\))?(?= wrote:))"
-_SPEAKER = re.compile(rf"^{_NAME}(?: wrote)?:\s+")
-_OUT_OF_ROLE = re.compile(
-    r"\*(?:[a-z]+s|[a-z]+ing)\b[^*\n]{0,40}\*"  # Acts: *chuckles*
-    r"|^(?:[A-HJ-Z]|OP|He|She|[A-Za-z]{3,6}\d{2,4}) (?:repl|nod|smil|winc|sigh|laugh|chuckl|shrug|grin|look)\w*ed\b"
-    r"|^(?:\w+[,!] )?Here(?:'s| is) (?:my|the|a|your) [\w ]*(?:reply|response|answer|comment|thought|post)\b"
-    r"|\bas an AI\b",
-    re.IGNORECASE,
-)
-_COPIED_WORDS = 5
-_QUOTED = 0.5
-"""A comment may restate a title or a claim, as long as most of it is its own."""
-_FINAL = (Outcome.REFUSED, Outcome.OVERFLOW, Outcome.ERROR)
-
-
-@dataclass(frozen=True)
-class Failure:
-    """Why there is no answer."""
-
-    outcome: Outcome
-
-
-async def write(caller: Caller, role: Role, purpose: str, messages: list[Message], **overrides: Any) -> str | Failure:
-    """Ask for free text. Of an answer that was cut off, keep the whole sentences."""
-    return _usable(await caller.call(role, purpose, messages, **overrides))
-
-
-async def write_anew(
-    caller: Caller,
-    role: Role,
-    purpose: str,
-    messages: list[Message],
-    *,
-    unlike: str = "",
-    quoted: float = 0,
-    **overrides: Any,
-) -> str | Failure:
-    """Ask for free text, `ATTEMPTS` times at most.
-
-    Given `unlike`, no more than the share `quoted` of the text's runs of five words may come from it, and the text
-    may not act, narrate or announce itself.
-    """
-    taken = word_runs(unlike)
-    for attempt in range(ATTEMPTS):
-        answer = await caller.call(role, purpose, messages, attempt=attempt, **overrides)
-        text = _usable(answer)
-        if isinstance(text, str) and unlike and (_copies(text, taken, quoted) or _OUT_OF_ROLE.search(text)):
-            caller.reject(answer)
-            text = Failure(Outcome.MALFORMED)
-        # The journal holds a rejected answer as malformed, so a replay must go on after one too.
-        if text not in (Failure(Outcome.TRUNCATED), Failure(Outcome.MALFORMED)):
-            break
-    return text
-
-
-def _copies(text: str, taken: set[tuple[str, ...]], quoted: float) -> bool:
-    runs = word_runs(text)
-    return len(runs & taken) > quoted * len(runs)
-
-
-def word_runs(text: str) -> set[tuple[str, ...]]:
-    """Return every run of five words in a text, in lower case."""
-    words = re.findall(r"\w+", text.lower())
-    return {tuple(words[start : start + _COPIED_WORDS]) for start in range(len(words) - _COPIED_WORDS + 1)}
-
-
-def unusable(answer: Answer) -> bool:
-    """Tell whether an answer is a failure. One that was cut off after a whole sentence is not."""
-    return answer.outcome is not Outcome.OK and isinstance(_usable(answer), Failure)
-
-
-def _usable(answer: Answer) -> str | Failure:
-    text = _SPEAKER.sub("", answer.text.strip())
-    if answer.outcome is Outcome.TRUNCATED:
-        return whole_sentences(text.removeprefix('"')) or Failure(Outcome.TRUNCATED)
-    if answer.outcome is not Outcome.OK:
-        return Failure(answer.outcome)
-    if text.count('"') == 2 and text[0] == text[-1] == '"':
-        text = text[1:-1].strip()
-    return text or Failure(Outcome.EMPTY)
-
-
-async def ask(
-    caller: Caller, role: Role, purpose: str, context: str, questions: Mapping[str, Question], **overrides: Any
-) -> dict[str, Reply] | Failure:
-    """Ask named questions about a context, where only answers to all of them are of use."""
-    found = await _ask(caller, role, purpose, context, questions, overrides, enough=len(questions))
-    failures = [failure for failure in found.values() if isinstance(failure, Failure)]
-    return failures[0] if failures else {name: reply for name, reply in found.items() if isinstance(reply, Reply)}
-
-
-async def ask_each(
-    caller: Caller, role: Role, purpose: str, context: str, questions: Mapping[str, Question], **overrides: Any
-) -> dict[str, Reply | Failure]:
-    """Ask named questions about a context, where an answer that is missing takes nothing from the others."""
-    return await _ask(caller, role, purpose, context, questions, overrides, enough=1)
-
-
-async def _ask(
-    caller: Caller,
-    role: Role,
-    purpose: str,
-    context: str,
-    questions: Mapping[str, Question],
-    overrides: dict[str, Any],
-    *,
-    enough: int,
-) -> dict[str, Reply | Failure]:
-    """A server answers all questions in one call, as JSON.
-
-    Small local models write no reliable JSON, so they get one call a question, and answer closed ones by the
-    options' likelihoods. An unusable answer is asked for again, `ATTEMPTS` times in all, and then is a failure.
-    """
-    if not is_local(caller, role):
-        return await _ask_as_json(caller, role, purpose, context, questions, overrides, enough)
-    found = await asyncio.gather(
-        *(_ask_alone(caller, role, f"{purpose}:{name}", context, q, overrides) for name, q in questions.items())
-    )
-    return dict(zip(questions, found, strict=True))
-
-
-async def _ask_alone(
-    caller: Caller, role: Role, purpose: str, context: str, question: Question, overrides: dict[str, Any]
-) -> Reply | Failure:
-    messages = [Message(role="user", content=f"{context}\n\n{question.text}{_choices(question.options)}")]
-    if question.options:
-        answer = await caller.call(role, purpose, messages, options=question.options)
-        return Reply(answer.text, answer.weights) if answer.outcome is Outcome.OK else Failure(answer.outcome)
-    for attempt in range(ATTEMPTS):
-        limits = {"max_tokens": question.max_tokens, **overrides}
-        text = await write(caller, role, purpose, messages, attempt=attempt, **limits)
-        if isinstance(text, str) or text.outcome in _FINAL:
-            break
-    return Reply(text) if isinstance(text, str) else text
-
-
-def _choices(options: tuple[str, ...]) -> str:
-    """Name the options. Offered "one of: yes, no", a small model takes the first whatever it was asked."""
-    if len(options) == 2:
-        return f" Answer {' or '.join(options)}."
-    return f" Answer with one of: {', '.join(options)}." if options else ""
-
-
-async def _ask_as_json(
-    caller: Caller,
-    role: Role,
-    purpose: str,
-    context: str,
-    questions: Mapping[str, Question],
-    overrides: dict[str, Any],
-    enough: int,
-) -> dict[str, Reply | Failure]:
-    listing = "\n".join(
-        f'"{name}": {q.text}' + (f" One of {orjson.dumps(q.options).decode()}." if q.options else "")
-        for name, q in questions.items()
-    )
-    messages = [Message(role="user", content=f"{context}\n\nAnswer as one JSON object with these keys:\n{listing}")]
-    needed = 16 + sum(24 if q.options else 16 + q.max_tokens for q in questions.values())
-    limits = {"max_tokens": max(needed, caller.models[role].settings.answer_budget), **overrides}
-    replies: dict[str, Reply] = {}
-    for attempt in range(ATTEMPTS):
-        answer = await caller.call(role, purpose, messages, attempt=attempt, schema=_schema(questions), **limits)
-        # The journal holds a rejected answer as malformed, and a replay must read the same from it.
-        if whole := answer.outcome in (Outcome.OK, Outcome.MALFORMED):
-            replies = read_replies(answer.text, questions) | replies
-        if len(replies) >= (enough if attempt == ATTEMPTS - 1 else len(questions)) or answer.outcome in _FINAL:
-            break
-        if answer.outcome is Outcome.OK:
-            caller.reject(answer)
-    failure = Failure(Outcome.MALFORMED if whole else answer.outcome)
-    return {name: replies.get(name, failure) for name in questions}
-
-
-def _schema(questions: Mapping[str, Question]) -> dict[str, Any]:
-    properties = {n: {"type": "string", **({"enum": q.options} if q.options else {})} for n, q in questions.items()}
-    return {"type": "object", "properties": properties, "required": list(questions), "additionalProperties": False}
-
-
-_CAREFUL_TEMPERATURE = 0.3
-
-
-def is_local(caller: Caller, role: Role) -> bool:
-    """Tell whether a role's model is a local one, which needs short prompts and closed questions."""
-    return caller.models[role].settings.provider == "local"
-
-
-def sampling(caller: Caller, role: Role, **wanted: float) -> dict[str, Any]:
-    """Return sampling keys as a call's overrides, without those that the role's model is set to send none of."""
-    settings = caller.models[role].settings
-    return {key: value for key, value in wanted.items() if getattr(settings, key) is not None}
-
-
-def careful(caller: Caller) -> dict[str, Any]:
-    """Return overrides that cool the writer down. The temperature that gives drafts variety makes rewrites stray."""
-    own = caller.models["writer"].settings.temperature
-    return {} if own is None else {"temperature": min(own, _CAREFUL_TEMPERATURE)}
-
-
-async def write_own(caller: Caller, purpose: str, messages: list[Message], **overrides: Any) -> str | Failure:
-    """Ask the writer for an agent's own words. Small models echo their prompts, and may not; large ones quote."""
-    if is_local(caller, "writer"):
-        shown = " ".join(message["content"] for message in messages)
-        return await write_anew(caller, "writer", purpose, messages, unlike=shown, quoted=_QUOTED, **overrides)
-    return await write(caller, "writer", purpose, messages, **overrides)

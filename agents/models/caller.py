@@ -36,9 +36,7 @@ class Model:
 class CallLedger:
     """The calls of one seed's tick. All its arms and variants share it, so an equal call is made once.
 
-    Args:
-        recorded: Fetches what the journal holds of this tick.
-        on_answer: Is told each call that a model answers.
+    `recorded` fetches what the journal holds of this tick, and `on_answer` is told each call that a model answers.
     """
 
     def __init__(
@@ -102,18 +100,10 @@ class Caller:
     async def call(
         self, role: Role, purpose: str, messages: list[Message], *, attempt: int = 0, **overrides: Any
     ) -> Answer:
-        """Return the answer from the journal, from the same call in flight, or else from the model.
+        """Return the answer from the journal, from the same call in flight, or else from the role's model.
 
-        Args:
-            role: Whose model to ask.
-            purpose: What the call is for. Equal prompts with different purposes are independent draws.
-            messages: The prompt.
-            attempt: How many unusable answers came before.
-            overrides: Fields of the `Request`, in place of the model's settings.
-
-        Raises:
-            InputError: This is a replay, and the journal lacks the call.
-            RunStoppedError: The model cannot answer anything for now.
+        Equal prompts with another `purpose` or `attempt` are independent draws. `overrides` are fields of the
+        `Request`. A replay that lacks the call raises `InputError`, and a model that is down `RunStoppedError`.
         """
         model, purpose = self.models[role], self.prefix + purpose
         place = (self.seed, self.agent_id, self.tick, purpose, attempt)

@@ -47,8 +47,4 @@ class Chat(Protocol):
     """A model that answers requests, many at a time."""
 
     async def complete(self, request: Request) -> Answer:
-        """Return the answer, whose outcome tells of a failure.
-
-        Raises:
-            RunStoppedError: The model cannot answer anything for now.
-        """
+        """Return the answer, whose outcome tells of a failure. Raise `RunStoppedError` if the model is down."""

@@ -15,15 +15,9 @@ log = logging.getLogger("threadsim")
 
 
 def fetch(name: str, required: str, others: Sequence[str] = ()) -> Path:
-    """Return a folder with a model's files.
+    """Return the folder of a model, which `name` gives as a folder or as a Hugging Face repository.
 
-    Args:
-        name: A Hugging Face repository, or a folder.
-        required: A pattern for the file that the model must have.
-        others: Patterns for further files to download with it.
-
-    Raises:
-        InputError: There is no such model, it lacks the required file, or the hub cannot be reached.
+    `required` is a pattern for the file that it must have, and `others` are patterns for files to download with it.
     """
     folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else _snapshot(name, required, others)
     if not any(folder.glob(required)):

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ def typical_tokens(text: str) -> int:
 class Tokenizer:
     """The estimate: a token for every three bytes, which is more than real vocabularies need for prose.
 
-    Subclasses carry their vocabulary with them, so that a cluster's workers need to download none.
+    A real vocabulary travels with its tokenizer, so that a cluster's workers need to download none.
     """
 
     name = ESTIMATE
@@ -46,12 +47,14 @@ class Tokenizer:
 
 
 class _Vocabulary(Tokenizer):
-    def __init__(self, name: str, data: Any) -> None:
+    """A real vocabulary: the text of a tokenizer.json, or the arguments of a tiktoken encoding."""
+
+    def __init__(self, name: str, data: str | dict[str, Any]) -> None:
         self.name = name
         self._data = data
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.name, self._data)
+        return _Vocabulary, (self.name, self._data)
 
     def count(self, text: str) -> int:
         return self._count(text)
@@ -62,20 +65,11 @@ class _Vocabulary(Tokenizer):
         return lru_cache(maxsize=8192)(lambda text: len(encode(text)))
 
     def _encoder(self) -> Callable[[str], Any]:
-        raise NotImplementedError
-
-
-class _Tiktoken(_Vocabulary):
-    def _encoder(self) -> Callable[[str], Any]:
         import tiktoken
-
-        return tiktoken.Encoding(**self._data).encode_ordinary
-
-
-class _HuggingFace(_Vocabulary):
-    def _encoder(self) -> Callable[[str], Any]:
         import tokenizers
 
+        if isinstance(self._data, dict):
+            return tiktoken.Encoding(**self._data).encode_ordinary
         tokenizer = tokenizers.Tokenizer.from_str(self._data)
         tokenizer.no_truncation()
         tokenizer.no_padding()
@@ -103,8 +97,8 @@ def load_tokenizer(name: str) -> Tokenizer:
     if name == ESTIMATE:
         return Tokenizer()
     if "/" in name or Path(name).is_dir():
-        return _HuggingFace(name, (fetch(name, "tokenizer.json") / "tokenizer.json").read_text("utf-8"))
-    return _Tiktoken(name, _tiktoken_vocabulary(name))
+        return _Vocabulary(name, (fetch(name, "tokenizer.json") / "tokenizer.json").read_text("utf-8"))
+    return _Vocabulary(name, _tiktoken_vocabulary(name))
 
 
 @lru_cache
@@ -118,10 +112,8 @@ def _tiktoken_vocabulary(name: str) -> dict[str, Any]:
     found: dict[str, Any] = {}
 
     def download() -> None:
-        try:
+        with suppress(OSError, ValueError):
             found.update(ENCODING_CONSTRUCTORS[name]())
-        except (OSError, ValueError):
-            return
 
     # tiktoken's download has no timeout of its own.
     thread = threading.Thread(target=download, daemon=True)

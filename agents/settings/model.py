@@ -57,7 +57,7 @@ class ModelSettings(Settings):
     client: Annotated[Client, Operational] = "auto"
     """What sends requests. `auto` is the `openai` package at OpenAI and as `azure` at Azure, and else `aiohttp`."""
     concurrency: Annotated[Count, Operational] = 32
-    """The most requests in flight, over all servers, shards, seeds and arms."""
+    """The most requests in flight, over all servers, actors, seeds and arms."""
     requests_per_minute: Annotated[Positive | None, Operational] = None
     """The most requests to send in a minute, counted in the same way."""
     tokens_per_minute: Annotated[Positive | None, Operational] = None

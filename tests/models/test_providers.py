@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from agents.models.asking import write
 from agents.models.served.access import check_access
-from agents.models.served.transport import chosen_client
+from agents.models.served.pool import chosen_client
 from agents.settings.model import ModelSettings
 from sim import simulate
 from sim.engine.ray_start import private_home

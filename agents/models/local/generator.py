@@ -24,6 +24,11 @@ if TYPE_CHECKING:
 
 _LEAST_LOG_LIKELIHOOD = -4
 
+_OWN_TOKENS = 22
+
+_GATHER_SECONDS = 0.02
+_MOST_GAP, _GAP_BUDGET = 40, 120
+
 log = logging.getLogger("threadsim")
 
 
@@ -41,6 +46,60 @@ class Prompt:
         if request.options:
             return (request.options,)
         return (request.temperature, request.top_p, request.max_tokens, request.adapter is None)
+
+
+class LocalChat:
+    """A local model that answers the oldest request first, together with others of like length."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._generator = Generator(settings)
+        self._batch_size = settings.batch_size
+        self._waiting: dict[asyncio.Future[Answer], Prompt] = {}
+        self._thread = ThreadPoolExecutor(1)
+        self._worker: asyncio.Task[None] | None = None
+
+    async def complete(self, request: Request) -> Answer:
+        """Wait for the request's turn in a batch."""
+        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._waiting[future] = self._generator.prompt(request)
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        try:
+            return await future
+        finally:
+            self._waiting.pop(future, None)
+
+    async def _work(self) -> None:
+        while self._waiting:
+            await asyncio.sleep(_GATHER_SECONDS)
+            if not (batch := self._next_batch()):
+                continue
+            running = asyncio.wrap_future(self._thread.submit(self._generator.answer, list(batch.values())))
+            await asyncio.wait([running])
+            for position, future in enumerate(batch):
+                if future.done():
+                    continue
+                if error := running.exception():
+                    future.set_exception(error)
+                else:
+                    future.set_result(running.result()[position])
+
+    def _next_batch(self) -> dict[asyncio.Future[Answer], Prompt]:
+        if not self._waiting:
+            return {}
+        oldest = next(iter(self._waiting.values()))
+        gaps = {f: abs(len(p.tokens) - len(oldest.tokens)) for f, p in self._waiting.items() if p.kind == oldest.kind}
+        nearest = sorted(gaps, key=gaps.__getitem__)[: self._batch_size]
+        return {f: self._waiting.pop(f) for members, f in enumerate(nearest) if _worth_joining(gaps[f], members)}
+
+
+def _worth_joining(gap: int, members: int) -> bool:
+    """Tell whether a prompt should join a batch, from whose first it differs by `gap` tokens in length.
+
+    Tokens beyond a batch's shortest prompt are read one step at a time, at ten times the cost on a CPU. What a batch
+    saves there shrinks with each member, so a larger one is choosier. A GPU gains from any member.
+    """
+    return gap <= _MOST_GAP and (gap * members <= _GAP_BUDGET or ctranslate2.get_cuda_device_count() > 0)
 
 
 class Generator:
@@ -154,67 +213,6 @@ class Generator:
         return np.array([sum(s.log_probs[-len(e) :]) for s, e in zip(scored, endings, strict=True)])
 
 
-_OWN_TOKENS = 22
-
-
 def _opening(tokens: Sequence[str]) -> tuple[str, ...]:
     """Return all but a prompt's end. Questions of one length about one context share it, so it is read once."""
     return tuple(tokens[:-_OWN_TOKENS] if len(tokens) > _OWN_TOKENS else tokens)
-
-
-_GATHER_SECONDS = 0.02
-_MOST_GAP, _GAP_BUDGET = 40, 120
-
-
-def _worth_joining(gap: int, members: int) -> bool:
-    """Tell whether a prompt should join a batch, from whose first it differs by `gap` tokens in length.
-
-    Tokens beyond a batch's shortest prompt are read one step at a time, at ten times the cost on a CPU. What a batch
-    saves there shrinks with each member, so a larger one is choosier. A GPU gains from any member.
-    """
-    return gap <= _MOST_GAP and (gap * members <= _GAP_BUDGET or ctranslate2.get_cuda_device_count() > 0)
-
-
-class LocalChat:
-    """A local model that answers the oldest request first, together with others of like length."""
-
-    def __init__(self, settings: ModelSettings) -> None:
-        self._generator = Generator(settings)
-        self._batch_size = settings.batch_size
-        self._waiting: dict[asyncio.Future[Answer], Prompt] = {}
-        self._thread = ThreadPoolExecutor(1)
-        self._worker: asyncio.Task[None] | None = None
-
-    async def complete(self, request: Request) -> Answer:
-        """Wait for the request's turn in a batch."""
-        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._waiting[future] = self._generator.prompt(request)
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
-        try:
-            return await future
-        finally:
-            self._waiting.pop(future, None)
-
-    async def _work(self) -> None:
-        while self._waiting:
-            await asyncio.sleep(_GATHER_SECONDS)
-            if not (batch := self._next_batch()):
-                continue
-            running = asyncio.wrap_future(self._thread.submit(self._generator.answer, list(batch.values())))
-            await asyncio.wait([running])
-            for position, future in enumerate(batch):
-                if future.done():
-                    continue
-                if error := running.exception():
-                    future.set_exception(error)
-                else:
-                    future.set_result(running.result()[position])
-
-    def _next_batch(self) -> dict[asyncio.Future[Answer], Prompt]:
-        if not self._waiting:
-            return {}
-        oldest = next(iter(self._waiting.values()))
-        gaps = {f: abs(len(p.tokens) - len(oldest.tokens)) for f, p in self._waiting.items() if p.kind == oldest.kind}
-        nearest = sorted(gaps, key=gaps.__getitem__)[: self._batch_size]
-        return {f: self._waiting.pop(f) for members, f in enumerate(nearest) if _worth_joining(gaps[f], members)}

@@ -1,11 +1,7 @@
-"""Downloads a model and converts it, once.
-
-What a local model does alike with and without adapters: how a chat becomes tokens, and how it samples.
-"""
+"""A local model's files: downloaded, converted once, and read for its tokenizer and chat template."""
 
 import hashlib
 import importlib.util
-import json
 import logging
 import os
 import re
@@ -13,62 +9,30 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from datetime import date
 from pathlib import Path
-from typing import Any
 
 import filelock
-import tokenizers
-from jinja2 import TemplateError, Undefined
+from jinja2 import TemplateError
 
 from agents.draws import digest
 from agents.models.chat import Message
 from agents.models.hub import fetch
-from agents.sandbox import Template
 from agents.settings.model import ModelSettings
 from storage.errors import InputError
 from storage.files import cache_dir, content_hash
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "generation_config.json")
 _PIECES, _PIECE_BYTES = 64, 2**16
+_CLOCK = re.compile(r"""strftime_now\(\s*["'](.*?)["']\s*\)""")
+_FIXED_DAY = date(2024, 7, 26)
+"""What a chat template prints for today, so that a prompt is the same on every day."""
+
+TOP_K = 40  # Nucleus sampling over the whole vocabulary would cost more than a small model's own step.
+REPETITION_PENALTY = 1.1
+_MOST_THREADS = 8
 
 log = logging.getLogger("threadsim")
-
-
-def require_extra() -> None:
-    """Raise an `InputError` that names the extra, if it is not installed."""
-    if not all(importlib.util.find_spec(package) for package in ("ctranslate2", "transformers", "torch")):
-        raise InputError(
-            "`provider: local` needs the extra `local`. In Threadsim's folder, run: pip install '.[local]'. "
-            "Or use a server, with `provider: openai`."
-        )
-
-
-def require_training() -> None:
-    """Raise an `InputError` that names the extra `train`, if it is not installed."""
-    if not all(importlib.util.find_spec(package) for package in ("peft", "trl", "torch")):
-        raise InputError(
-            "Training adapters, and running them with `provider: local`, needs the extra `train`. "
-            "In Threadsim's folder, run: pip install '.[train]'."
-        )
-
-
-def weights_hash(folder: Path) -> str:
-    """Return what tells a model's weights from others, wherever they lie. It reads a few pieces of each file."""
-    found = hashlib.sha256()
-    for file in sorted(folder.glob("model*.safetensors")):
-        with file.open("rb") as stream:
-            for piece in range(_PIECES):
-                stream.seek(file.stat().st_size * piece // _PIECES)
-                found.update(stream.read(_PIECE_BYTES))
-    return found.hexdigest()[:16]
-
-
-def folder_hash(name: str) -> str | None:
-    """Return what tells the content of a model's folder from what it held before; None for a model of the hub."""
-    if not (folder := Path(name).expanduser()).is_dir():
-        return None
-    small = [folder / file for file in ("config.json", *_TOKENIZER_FILES)]
-    return f"{digest(weights_hash(folder), *(content_hash(file) for file in small if file.exists())):x}"
 
 
 def fetch_weights(name: str) -> Path:
@@ -109,18 +73,20 @@ def _convert(source: Path, target: Path, name: str) -> None:
 
 
 class ChatTemplate:
-    """A model's tokenizer and chat template, read from its folder without importing transformers."""
+    """A model's tokenizer and chat template."""
 
     def __init__(self, folder: Path) -> None:
-        config = json.loads((folder / "tokenizer_config.json").read_bytes())
-        separate = folder / "chat_template.jinja"
-        source = separate.read_text("utf-8") if separate.exists() else config.get("chat_template")
-        if not isinstance(source, str):
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        self._chat = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+        if not isinstance(self._chat.chat_template, str):
             raise InputError(f"The model in {folder} has no chat template. Choose an instruction-tuned one.")
-        self.tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._marks = {name: _content(config.get(name)) for name in ("bos_token", "eos_token")}
-        self.end = self._marks["eos_token"]
-        self._template = Template(source, Undefined)
+        self._chat.chat_template = _CLOCK.sub(lambda form: repr(_FIXED_DAY.strftime(form[1])), self._chat.chat_template)
+        self.tokenizer = self._chat.backend_tokenizer
+        self.tokenizer.no_truncation()
+        self.tokenizer.no_padding()
+        self.end: str = self._chat.eos_token or ""
         special = {i: t.content for i, t in self.tokenizer.get_added_tokens_decoder().items() if t.special}
         self.end_ids = sorted(special)
         self._special = re.compile("|".join(map(re.escape, special.values())) or "(?!)")
@@ -129,8 +95,8 @@ class ChatTemplate:
         """Return the prompt, up to where the answer begins."""
         safe = [{**message, "content": self.as_text(message["content"])} for message in messages]
         try:
-            return self._template.render(
-                {"messages": safe, "add_generation_prompt": True, "enable_thinking": False, **self._marks}
+            return str(
+                self._chat.apply_chat_template(safe, tokenize=False, add_generation_prompt=True, enable_thinking=False)
             )
         except TemplateError as error:
             raise InputError(f"The local model's chat template refuses Threadsim's prompts: {error}") from None
@@ -148,13 +114,41 @@ class ChatTemplate:
         return list(self.tokenizer.encode(text, add_special_tokens=False).tokens)
 
 
-def _content(token: Any) -> str:
-    return str(token["content"] if isinstance(token, dict) else token or "")
+def require_extra() -> None:
+    """Raise an `InputError` that names the extra, if it is not installed."""
+    if not all(importlib.util.find_spec(package) for package in ("ctranslate2", "transformers", "torch")):
+        raise InputError(
+            "`provider: local` needs the extra `local`. In Threadsim's folder, run: pip install '.[local]'. "
+            "Or use a server, with `provider: openai`."
+        )
 
 
-TOP_K = 40  # Nucleus sampling over the whole vocabulary would cost more than a small model's own step.
-REPETITION_PENALTY = 1.1
-_MOST_THREADS = 8
+def require_training() -> None:
+    """Raise an `InputError` that names the extra `train`, if it is not installed."""
+    if not all(importlib.util.find_spec(package) for package in ("peft", "trl", "torch")):
+        raise InputError(
+            "Training adapters, and running them with `provider: local`, needs the extra `train`. "
+            "In Threadsim's folder, run: pip install '.[train]'."
+        )
+
+
+def weights_hash(folder: Path) -> str:
+    """Return what tells a model's weights from others, wherever they lie. It reads a few pieces of each file."""
+    found = hashlib.sha256()
+    for file in sorted(folder.glob("model*.safetensors")):
+        with file.open("rb") as stream:
+            for piece in range(_PIECES):
+                stream.seek(file.stat().st_size * piece // _PIECES)
+                found.update(stream.read(_PIECE_BYTES))
+    return found.hexdigest()[:16]
+
+
+def folder_hash(name: str) -> str | None:
+    """Return what tells the content of a model's folder from what it held before; None for a model of the hub."""
+    if not (folder := Path(name).expanduser()).is_dir():
+        return None
+    small = [folder / file for file in ("config.json", *_TOKENIZER_FILES)]
+    return f"{digest(weights_hash(folder), *(content_hash(file) for file in small if file.exists())):x}"
 
 
 def threads(sharers: int = 1) -> int:

@@ -1,7 +1,4 @@
-"""Finds out, before a run, whether a server will answer for a model.
-
-Asks a server's `/embeddings` for a text's vector.
-"""
+"""Finds out before a run whether a server will answer for a model, and asks it for embeddings."""
 
 import logging
 import re
@@ -27,31 +24,6 @@ _TOO_LONG = re.compile(
     r"|less than \d+ tokens",
     re.IGNORECASE,
 )
-
-
-async def request_embedding(pool: Pool, name: str, text: str, *, retries: int) -> Response:
-    """Return the server's response for a text. One that is too long for it is halved until it fits."""
-    text = text[:_LONGEST_TEXT] or " "
-    while True:
-        data = orjson.dumps({"model": name, "input": [text]})
-        response = await pool.post("/embeddings", data, timeout=120, retries=retries, final=_too_long)
-        if not _too_long(response) or len(text) <= _SHORTEST_CUT:
-            return response
-        text = text[: len(text) // 2]
-
-
-def vector_in(response: Response) -> NDArray[np.float32]:
-    """Return the vector in a response, or stop the run."""
-    with suppress(LookupError, TypeError, ValueError):
-        vector = np.array(response.body["data"][0]["embedding"], np.float32)
-        if vector.ndim == 1 and vector.size and np.isfinite(vector).all():
-            return vector
-    raise (replace(response, status=0, said="sends no vector") if response.status == 200 else response).stopped()
-
-
-def _too_long(response: Response) -> bool:
-    return response.status == 413 or (response.status in (400, 422, 500) and bool(_TOO_LONG.search(response.said)))
-
 
 Listing = dict[str, dict[str, Any]]
 
@@ -90,6 +62,30 @@ def listed(name: str, listing: Listing) -> dict[str, Any] | None:
     return next((about for own, about in listing.items() if own == name or own.lower() in forms[1:]), None)
 
 
+async def request_embedding(pool: Pool, name: str, text: str, *, retries: int) -> Response:
+    """Return the server's response for a text. One that is too long for it is halved until it fits."""
+    text = text[:_LONGEST_TEXT] or " "
+    while True:
+        data = orjson.dumps({"model": name, "input": [text]})
+        response = await pool.post("/embeddings", data, timeout=120, retries=retries, final=_too_long)
+        if not _too_long(response) or len(text) <= _SHORTEST_CUT:
+            return response
+        text = text[: len(text) // 2]
+
+
+def vector_in(response: Response) -> NDArray[np.float32]:
+    """Return the vector in a response, or stop the run."""
+    with suppress(LookupError, TypeError, ValueError):
+        vector = np.array(response.body["data"][0]["embedding"], np.float32)
+        if vector.ndim == 1 and vector.size and np.isfinite(vector).all():
+            return vector
+    raise (replace(response, status=0, said="sends no vector") if response.status == 200 else response).stopped()
+
+
+def _too_long(response: Response) -> bool:
+    return response.status == 413 or (response.status in (400, 422, 500) and bool(_TOO_LONG.search(response.said)))
+
+
 async def _listing(section: str, server: Server) -> Listing:
     response = await server.send("/models", None, timeout=30)
     if response.mend:
@@ -109,7 +105,7 @@ def _judge(section: str, name: str, server: Server, response: Response, listing:
         if len(listing) == 1 and answered.lower() != name.lower():
             log.warning(f"{section}.name: {server.base_url} has no model '{name}', and answers with {answered!r:.100}.")
     elif response.status == 401:
-        state = "refuses the key in" if server.has_key else "needs an API key. Put it in"
+        state = "refuses the key in" if server.key else "needs an API key. Put it in"
         raise InputError(f"{section}: {server.base_url} {state} the environment variable {server.key_variable}.")
     elif response.status in (400, 404) and listing and (response.status == 404 or name in response.said):
         raise InputError(f"{section}.name: {server.base_url} has no model '{name}'. {suggest(name, listing)}")

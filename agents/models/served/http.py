@@ -1,27 +1,63 @@
-"""One OpenAI-compatible server: what it is sent, and what its responses mean."""
+"""One OpenAI-compatible server: how a request reaches it, and what its response means.
+
+No redirect is followed, so a prompt goes nowhere but to the address that the user gave.
+"""
 
 import asyncio
 import math
+import os
+import ssl
 import time
-from collections.abc import Mapping
+import urllib.request
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any
+from urllib.parse import urlsplit
 
+import aiohttp
 import orjson
+from yarl import URL
 
-from agents.models.served.transport import DirectTransport, Transport, TransportError, chosen_client
-from agents.settings.model import Client
 from storage.errors import InputError, RunStoppedError
 
 _SHORTEST_SECRET = 8  # Servers that want no key are given words such as "ollama", which an answer may well hold.
 _PASSING = {402, 408, 409, 429}
 _NO_CREDIT = ("insufficient_quota", "billing_not_active", "credit_balance_exhausted", "spend_limit_exceeded")
 
+CONNECT_SECONDS = 10
+_LARGEST_RESPONSE = 8 * 2**20
+_PATHS = ("/models", "/chat/completions", "/embeddings")
+
 
 class UnreachableError(InputError):
     """No server answers at an address."""
+
+
+class TransportError(Exception):
+    """No response arrived. `said` goes on from "The server at ...", and `mend` is set if no new try will help."""
+
+    def __init__(self, said: str = "does not answer", mend: str | None = None) -> None:
+        self.said = said
+        self.mend = mend
+
+    @classmethod
+    def of(cls, error: BaseException | None) -> "TransportError":
+        """Put a client's error into words, by its deepest known cause."""
+        while error and not isinstance(error, TransportError | ssl.SSLError):
+            error = error.__cause__ or error.__context__
+        if isinstance(error, aiohttp.ClientConnectorError):
+            return cls.of(error.__cause__)
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return cls(
+                f"has a certificate that cannot be trusted: {error.verify_message}",
+                "If your organisation issues its own, set SSL_CERT_FILE to the file with its authority's certificate",
+            )
+        if isinstance(error, ssl.SSLError) and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+            return cls("does not speak https", "Begin its address with http://")
+        return error if isinstance(error, TransportError) else cls()
 
 
 @dataclass(frozen=True)
@@ -86,26 +122,33 @@ class Response:
         return RunStoppedError(f"{self.cause} {mend}, then run the same command again.")
 
 
-class Server:
-    """Sends single requests, by whichever client suits its address, and reads what comes back."""
+class Server(ABC):
+    """The connections to one server, its credentials, and how it has fared."""
 
-    def __init__(self, base_url: str, api_key_env: str, client: Client = "auto") -> None:
-        self._transport = _open(base_url, api_key_env, client)
-        self.base_url = self._transport.base_url
-        self.has_key = self._transport.has_key
-        self.key_variable = self._transport.key_variable
+    def __init__(self, base_url: str, key_variable: str) -> None:
+        self.base_url = base_url
+        self.key_variable = key_variable
+        self.key = read_key(key_variable)
+        """The key or token that was last sent."""
+        self.busy = 0
+        self.faults = 0
+        self.shunned_until = 0.0
+        """Until then, other servers are preferred."""
+        self.closed_until = 0.0
+        """Until then, it has asked not to be sent anything."""
 
     async def send(self, path: str, data: bytes | None, *, timeout: float) -> Response:
         """Post JSON, or without any get it. A fault is a response too."""
         started = time.perf_counter()
         try:
             async with asyncio.timeout(timeout):
-                status, headers, content = await self._transport.exchange(path, data)
+                status, headers, content = await self._exchange(path, data)
         except TimeoutError:
             return Response(self.base_url, 0, {}, f"gives no answer within {timeout:g} seconds", timed_out=True)
         except TransportError as error:
             return Response(self.base_url, 0, {}, error.said, mend=error.mend)
-        body, key = _object(content), self._transport.key
+        body = _object(content)
+        key = self.key
         if status == 200 and (data is None or body.get("choices") or body.get("data")):
             return Response(self.base_url, 200, body, seconds=time.perf_counter() - started, key=key)
         said = _complaint(body) or " ".join(content[:10_000].decode(errors="replace").split())
@@ -114,17 +157,42 @@ class Server:
             return Response(self.base_url, 0, {}, f"sends what is no answer: {said}")
         return Response(self.base_url, status, body, said, _retry_after(headers))
 
+    @abstractmethod
     async def close(self) -> None:
         """Close the connections."""
-        await self._transport.close()
+
+    @abstractmethod
+    async def _exchange(self, path: str, data: bytes | None) -> tuple[int, Mapping[str, str], bytes]:
+        """Return a response's status, headers and body. Raise `TransportError` if no whole one comes."""
 
 
-def _open(base_url: str, api_key_env: str, client: Client) -> Transport:
-    if (client := chosen_client(base_url, client)) == "aiohttp":
-        return DirectTransport(base_url, api_key_env)
-    from agents.models.served.official import OfficialTransport
+class DirectServer(Server):
+    """A server that is reached by plain aiohttp, which takes a tenth of the processor time of the `openai` package."""
 
-    return OfficialTransport(base_url, api_key_env, azure=client == "azure")
+    def __init__(self, base_url: str, api_key_env: str) -> None:
+        super().__init__(base_url, api_key_env)
+        root = URL(base_url)
+        self._urls = {path: (root / path[1:]).with_query(root.query) for path in _PATHS}
+        credentials = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        self._session = aiohttp.ClientSession(
+            headers={"Content-Type": "application/json", **credentials},
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=proxy_for(base_url),
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _exchange(self, path: str, data: bytes | None) -> tuple[int, Mapping[str, str], bytes]:
+        method = "POST" if data else "GET"
+        try:
+            async with self._session.request(method, self._urls[path], data=data, allow_redirects=False) as response:
+                pieces = [piece async for piece in capped(response.content.iter_any())]
+        except aiohttp.ClientError as error:
+            raise TransportError.of(error) from None
+        return response.status, response.headers, b"".join(pieces)
 
 
 def _object(content: bytes) -> dict[str, Any]:
@@ -154,3 +222,27 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError):
         return max(0, parsedate_to_datetime(headers["Retry-After"]).timestamp() - time.time())
     return None
+
+
+def read_key(variable: str) -> str:
+    """Return the key in an environment variable, or nothing."""
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"The environment variable {variable} holds characters that no API key has.")
+    return key
+
+
+def proxy_for(base_url: str) -> str | None:
+    """Return the proxy that the environment names for an address."""
+    address = urlsplit(base_url)
+    direct = address.hostname in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(address.netloc)
+    return None if direct else urllib.request.getproxies().get(address.scheme)
+
+
+async def capped(pieces: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    """Pass a response's bytes on, until they are more than any answer needs."""
+    size = 0
+    async for piece in pieces:
+        if (size := size + len(piece)) > _LARGEST_RESPONSE:
+            raise TransportError(f"sends a response of more than {_LARGEST_RESPONSE // 2**20} MiB")
+        yield piece

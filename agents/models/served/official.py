@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -11,7 +11,7 @@ import httpx2
 import openai
 import orjson
 
-from agents.models.served.transport import CONNECT_SECONDS, RawResponse, TransportError, capped, proxy_for, read_key
+from agents.models.served.http import CONNECT_SECONDS, Server, TransportError, capped, proxy_for, read_key
 from agents.settings.model import OPENAI_KEY, OPENAI_URL
 from storage.errors import InputError
 
@@ -19,26 +19,25 @@ _AZURE_KEY, _AZURE_TOKEN, _AZURE_SIGN_IN = "AZURE_OPENAI_API_KEY", "AZURE_OPENAI
 _AZURE_SCOPE = "https://cognitiveservices.azure.com/.default"
 
 
-class OfficialTransport:
-    """One client of the package. It never tries again by itself, since the pool does that."""
+class OfficialServer(Server):
+    """A server that is reached by the package. That never tries again by itself, since the pool does that."""
 
     def __init__(self, base_url: str, api_key_env: str, *, azure: bool) -> None:
-        self.base_url = _address(base_url, azure=azure)
         # A key for OpenAI is not Azure's to see.
-        self.key_variable = _AZURE_KEY if azure and api_key_env == OPENAI_KEY else api_key_env
-        self._api_key = read_key(self.key_variable)
+        key_variable = _AZURE_KEY if azure and api_key_env == OPENAI_KEY else api_key_env
+        super().__init__(_address(base_url, azure=azure), key_variable)
+        self._api_key = self.key
         self.key = self._api_key or (read_key(_AZURE_TOKEN) if azure else "")
         self._fresh_token = _azure_tokens() if azure and not self.key and os.environ.get(_AZURE_SIGN_IN) else None
         self._one_sign_in = asyncio.Lock()
-        self.has_key = bool(self.key or self._fresh_token)
-        if not self.has_key:
+        if not (self.key or self._fresh_token):
             other = f", or {_AZURE_SIGN_IN} to your way of signing in, such as AzureCliCredential" if azure else ""
             raise InputError(
                 f"For {self.base_url}, set the environment variable {self.key_variable} to your API key{other}."
             )
         self._client = self._azure() if azure else self._plain(self.base_url)
 
-    async def exchange(self, path: str, data: bytes | None) -> RawResponse:
+    async def _exchange(self, path: str, data: bytes | None) -> tuple[int, Mapping[str, str], bytes]:
         try:
             if data:
                 response = await self._client.post(path, cast_to=httpx2.Response, body=orjson.loads(data))
@@ -48,13 +47,13 @@ class OfficialTransport:
             response = error.response
         except (openai.APIError, httpx2.HTTPError) as error:
             raise TransportError.of(error) from None
-        return RawResponse(response.status_code, response.headers, response.content)
+        return response.status_code, response.headers, response.content
 
     async def close(self) -> None:
         await self._client.close()
 
-    def _plain(self, base_url: str, **more: Any) -> openai.AsyncOpenAI:
-        return openai.AsyncOpenAI(base_url=base_url, api_key=self._api_key or self._token, **self._options(), **more)
+    def _plain(self, base_url: str) -> openai.AsyncOpenAI:
+        return openai.AsyncOpenAI(base_url=base_url, api_key=self._api_key or self._token, **self._options())
 
     def _azure(self) -> openai.AsyncOpenAI:
         """An address with an API version, in it or in the environment, is of the dated API, and any other of v1."""

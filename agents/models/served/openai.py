@@ -1,11 +1,7 @@
 """A chat model behind any OpenAI-compatible server.
 
-The differences between servers that call themselves OpenAI-compatible.
-
-No server is asked what it is. A request starts in the form that most accept, and gives way on each point
-that a server complains of. What it ends as depends on the server alone, and not on the requests before it.
-
-Reads a server's chat completion: its text, how it ended, and the tokens that it took.
+Such servers differ, and none is asked what it is. A request starts in the form that most accept, and gives way on each
+point that a server complains of. What it ends as depends on the server alone, and not on the requests before it.
 """
 
 import asyncio
@@ -29,70 +25,10 @@ _WHOLE = re.compile(r"$|stop|eos|end|complete|finish|normal|tool|function", re.I
 _CUT_OFF = re.compile(r"length|max_\w*tokens|context_window", re.IGNORECASE)
 _FILTERED = re.compile(r"filter|safety|refus|prohibited|block|recitation|guardrail|sensitive|spii", re.IGNORECASE)
 
-
-def read_completion(response: Response, estimate: int) -> Answer:
-    """Return the answer in a response. `estimate` stands in for the tokens read, if the server counts none."""
-    try:
-        choice = response.body["choices"][0]
-        reason = str(choice.get("finish_reason") or "")
-        message = choice.get("message") or {} if reason else choice["message"]
-        text = response.masked(_text(message.get("content") or "").strip())
-    except (LookupError, TypeError, AttributeError):
-        return Answer(Outcome.MALFORMED, latency=response.seconds)
-    usage = response.body.get("usage")
-    read, written = tokens_used(usage)
-    read, written = read or estimate, written or typical_tokens(text)
-    if _prompt_was_cut(response, read, estimate):
-        outcome, text = Outcome.OVERFLOW, f"Ollama has cut the prompt to its context of {read:,} tokens"
-    elif message.get("refusal") or _FILTERED.search(reason):
-        outcome = Outcome.REFUSED
-    elif choice.get("error") or not (_WHOLE.match(reason) or _CUT_OFF.search(reason)):
-        outcome, text = Outcome.ERROR, response.masked(f"The answer broke off with finish_reason {reason!r:.60}")
-    elif not text and (message.get("reasoning") or message.get("reasoning_content") or _reasoned(usage)):
-        outcome = Outcome.THINKING
-    elif _CUT_OFF.search(reason):
-        outcome = Outcome.TRUNCATED
-    else:
-        outcome = Outcome.OK if text else Outcome.EMPTY
-    return Answer(outcome, text, read, written, response.seconds)
-
-
-def tokens_used(usage: Any) -> tuple[int, int]:
-    """Return the tokens read and written; 0 where unknown. Some servers show thinking only in the total."""
-    read = _count(usage, "prompt_tokens")
-    return read, max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - read if read else 0)
-
-
-def _prompt_was_cut(response: Response, read: int, estimate: int) -> bool:
-    """Ollama cuts a prompt to its context and answers. The only sign is a round count, well below the prompt's."""
-    from_ollama = response.body.get("system_fingerprint") == "fp_ollama"
-    return from_ollama and read % _CONTEXT_STEP == 0 and estimate > _CLEARLY_MORE * read
-
-
-def _text(content: Any) -> str:
-    if isinstance(content, str):
-        return content
-    return "".join(part.get("text") or "" for part in content if part.get("type") in (None, "text", "output_text"))
-
-
-def _reasoned(usage: Any) -> bool:
-    hidden = tokens_used(usage)[1] > _count(usage, "completion_tokens")
-    return hidden or (
-        isinstance(usage, dict) and _count(usage.get("completion_tokens_details"), "reasoning_tokens") > 0
-    )
-
-
-def _count(usage: Any, name: str) -> int:
-    count = usage.get(name) if isinstance(usage, dict) else None
-    return count if isinstance(count, int) and 0 < count < 2**31 else 0
-
-
 _OVERFLOW = re.compile(
     r"context[ _-](length|size|window)|maximum (model )?length|prompt is too long|request too large", re.IGNORECASE
 )
-_FILTERED_DIALECTS = re.compile(
-    r"content_filter|content_policy|invalid_prompt|content management policy", re.IGNORECASE
-)
+_POLICY_ERROR = re.compile(r"content_filter|content_policy|invalid_prompt|content management policy", re.IGNORECASE)
 _UNSUPPORTED = re.compile(
     r"support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed)|extra|deprecated|may only be", re.IGNORECASE
 )
@@ -107,14 +43,103 @@ _NOTICES = {
     "json_schema": "does not take a JSON schema, so the prompt alone gives the form of an answer",
 }
 
+_PROBE = [Message(role="user", content="Answer in one word: are you there?")]
+_NOT_THE_PROMPT = (401, 402, 404, 429)
+_AGAIN_IF_BROKEN_OFF = 2
+_TOKENS_TO_THINK = 1024
 
-def verdict(response: Response) -> Outcome | None:
-    """Return the outcome of an error that is about the prompt itself, and that no further try would change."""
-    if response.status >= 500:  # llama.cpp speaks of its context here too, when other requests have filled it.
-        return None
-    if response.status == 413 or _OVERFLOW.search(response.said):
-        return Outcome.OVERFLOW
-    return Outcome.REFUSED if _FILTERED_DIALECTS.search(response.said) else None
+
+class OpenAIChat:
+    """Turns each request into a typed outcome, unless the fault is the server's: that stops the run."""
+
+    def __init__(self, settings: ModelSettings, pool: Pool) -> None:
+        self.dialect = Dialect(settings)
+        self._settings = settings
+        self._pool = pool
+        self._probe: asyncio.Task[Answer] | None = None
+
+    async def complete(self, request: Request) -> Answer:
+        limits = self._pool.limits
+        async with limits.slots:
+            read = sum(typical_tokens(message["content"]) for message in request.messages)
+            await limits.tokens.take(read + request.max_tokens)
+            answer = await self._answer(request, read)
+            if answer.outcome is Outcome.TRUNCATED and not request.schema and await self._ends_in_thought(answer):
+                answer = replace(answer, outcome=Outcome.THINKING, text="")
+            read_now, written = answer.prompt_tokens or 0, answer.completion_tokens or 0
+            limits.tokens.correct(read_now + written - read - request.max_tokens)
+            limits.allowance.spend(read_now, written, self._settings.price)
+        return answer
+
+    async def try_out(self) -> Response:
+        """Send the smallest request that shows whether the server will answer for this model."""
+        return await self._post(Request(_PROBE, 16, temperature=None, top_p=None, seed=0), retries=0)
+
+    async def _ends_in_thought(self, cut_off: Answer) -> bool:
+        """A chat template may open the reasoning, so that no tag shows a cut-off thought. One fixed question tells."""
+        if not cut_off.text or without_reasoning(cut_off.text) != cut_off.text:
+            return False
+        probe = Request(_PROBE, _TOKENS_TO_THINK, temperature=0, top_p=None, seed=0)
+        self._probe = self._probe or asyncio.create_task(self._try(probe, 0))
+        return opened_by_template((await self._probe).text)
+
+    async def _answer(self, request: Request, read: int) -> Answer:
+        """Ask again where the server broke an answer off, and count what each try took."""
+        answer = await self._try(request, read)
+        for _ in range(min(_AGAIN_IF_BROKEN_OFF, self._settings.retries)):
+            if answer.outcome is Outcome.ERROR and answer.prompt_tokens:
+                new = await self._try(request, read)
+                written = (answer.completion_tokens or 0) + (new.completion_tokens or 0)
+                read_in_all = answer.prompt_tokens + (new.prompt_tokens or 0)
+                answer = replace(new, prompt_tokens=read_in_all, completion_tokens=written)
+        return answer
+
+    async def _try(self, request: Request, read: int) -> Answer:
+        sent = self.dialect.body(request)
+        response = await self._post(request, self._settings.retries)
+        if response.status != 200 and not _prompt_fault(response):
+            await self._stop_if_outage(request, response)
+            if response.passing or self.dialect.body(request) != sent:
+                response = await self._post(request, 0)
+        if response.status == 200:
+            return _read_completion(response, read)
+        if response.status in _NOT_THE_PROMPT and not _prompt_fault(response):
+            raise response.stopped()
+        return Answer(_prompt_fault(response) or Outcome.ERROR, response.said[:300])
+
+    async def _stop_if_outage(self, request: Request, response: Response) -> None:
+        """A fault is the prompt's own only if the server now answers the same request with a trivial prompt.
+
+        If it refuses that too, and does not say why, the request's form is the likeliest cause.
+        """
+        if response.out_of_credit or response.mend or response.status in _NOT_THE_PROMPT:
+            raise response.stopped()
+        trivial = replace(request, messages=_PROBE)
+        while True:
+            sent = self.dialect.body(trivial)
+            if (probe := await self._post(trivial, self._settings.retries)).status == 200:
+                return
+            self.dialect.give_up_form(trivial, sent, probe)
+            if self.dialect.body(trivial) == sent:
+                raise probe.stopped()
+
+    async def _post(self, request: Request, retries: int) -> Response:
+        affinity = zlib.crc32(request.messages[0]["content"].encode())
+        while True:
+            body = self.dialect.body(request)
+            response = await self._pool.post(
+                "/chat/completions",
+                orjson.dumps(body),
+                timeout=self._settings.timeout,
+                retries=retries,
+                affinity=affinity,
+                final=_prompt_fault,
+            )
+            if response.status == 200 or _prompt_fault(response):
+                return response
+            self.dialect.give_way(body, response)
+            if self.dialect.body(request) == body:
+                return response
 
 
 @dataclass
@@ -171,107 +196,74 @@ class Dialect:
             self.refused_forms.add((form, repr(request.schema)))
 
 
+def _read_completion(response: Response, estimate: int) -> Answer:
+    """Return the answer in a response. `estimate` stands in for the tokens read, if the server counts none."""
+    try:
+        choice = response.body["choices"][0]
+        reason = str(choice.get("finish_reason") or "")
+        message = choice.get("message") or {} if reason else choice["message"]
+        text = response.masked(_text(message.get("content") or "").strip())
+    except (LookupError, TypeError, AttributeError):
+        return Answer(Outcome.MALFORMED, latency=response.seconds)
+    usage = response.body.get("usage")
+    read, written = tokens_used(usage)
+    read, written = read or estimate, written or typical_tokens(text)
+    if _prompt_was_cut(response, read, estimate):
+        outcome, text = Outcome.OVERFLOW, f"Ollama has cut the prompt to its context of {read:,} tokens"
+    elif message.get("refusal") or _FILTERED.search(reason):
+        outcome = Outcome.REFUSED
+    elif choice.get("error") or not (_WHOLE.match(reason) or _CUT_OFF.search(reason)):
+        outcome, text = Outcome.ERROR, response.masked(f"The answer broke off with finish_reason {reason!r:.60}")
+    elif not text and (message.get("reasoning") or message.get("reasoning_content") or _reasoned(usage)):
+        outcome = Outcome.THINKING
+    elif _CUT_OFF.search(reason):
+        outcome = Outcome.TRUNCATED
+    else:
+        outcome = Outcome.OK if text else Outcome.EMPTY
+    return Answer(outcome, text, read, written, response.seconds)
+
+
+def tokens_used(usage: Any) -> tuple[int, int]:
+    """Return the tokens read and written; 0 where unknown. Some servers show thinking only in the total."""
+    read = _count(usage, "prompt_tokens")
+    return read, max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - read if read else 0)
+
+
+def _prompt_was_cut(response: Response, read: int, estimate: int) -> bool:
+    """Ollama cuts a prompt to its context and answers. The only sign is a round count, well below the prompt's."""
+    from_ollama = response.body.get("system_fingerprint") == "fp_ollama"
+    return from_ollama and read % _CONTEXT_STEP == 0 and estimate > _CLEARLY_MORE * read
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text") or "" for part in content if part.get("type") in (None, "text", "output_text"))
+
+
+def _reasoned(usage: Any) -> bool:
+    hidden = tokens_used(usage)[1] > _count(usage, "completion_tokens")
+    return hidden or (
+        isinstance(usage, dict) and _count(usage.get("completion_tokens_details"), "reasoning_tokens") > 0
+    )
+
+
+def _count(usage: Any, name: str) -> int:
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return count if isinstance(count, int) and 0 < count < 2**31 else 0
+
+
+def _prompt_fault(response: Response) -> Outcome | None:
+    """Return the outcome of an error that is about the prompt itself, and that no further try would change."""
+    if response.status >= 500:  # llama.cpp speaks of its context here too, when other requests have filled it.
+        return None
+    if response.status == 413 or _OVERFLOW.search(response.said):
+        return Outcome.OVERFLOW
+    return Outcome.REFUSED if _POLICY_ERROR.search(response.said) else None
+
+
 def _without_system(messages: list[Message]) -> list[Message]:
     if len(messages) < 2 or messages[0]["role"] != "system":
         return messages
     system, first, *rest = messages
     return [Message(role="user", content=f"{system['content']}\n\n{first['content']}"), *rest]
-
-
-_PROBE = [Message(role="user", content="Answer in one word: are you there?")]
-_NOT_THE_PROMPT = (401, 402, 404, 429)
-_AGAIN_IF_BROKEN_OFF = 2
-_TOKENS_TO_THINK = 1024
-
-
-class OpenAIChat:
-    """Turns each request into a typed outcome, unless the fault is the server's: that stops the run."""
-
-    def __init__(self, settings: ModelSettings, pool: Pool) -> None:
-        self.dialect = Dialect(settings)
-        self._settings = settings
-        self._pool = pool
-        self._probe: asyncio.Task[Answer] | None = None
-
-    async def complete(self, request: Request) -> Answer:
-        limits, price = self._pool.limits, self._settings.price
-        async with limits.slots:
-            read = sum(typical_tokens(message["content"]) for message in request.messages)
-            await limits.tokens.take(read + request.max_tokens)
-            answer = await self._answer(request, read)
-            if answer.outcome is Outcome.TRUNCATED and not request.schema and await self._ends_in_thought(answer):
-                answer = replace(answer, outcome=Outcome.THINKING, text="")
-            read_now, written = answer.prompt_tokens or 0, answer.completion_tokens or 0
-            limits.tokens.correct(read_now + written - read - request.max_tokens)
-            limits.allowance.spend(read_now, written, price)
-        return answer
-
-    async def try_out(self) -> Response:
-        """Send the smallest request that shows whether the server will answer for this model."""
-        return await self._post(Request(_PROBE, 16, temperature=None, top_p=None, seed=0), retries=0)
-
-    async def _ends_in_thought(self, cut_off: Answer) -> bool:
-        """A chat template may open the reasoning, so that no tag shows a cut-off thought. One fixed question tells."""
-        if not cut_off.text or without_reasoning(cut_off.text) != cut_off.text:
-            return False
-        probe = Request(_PROBE, _TOKENS_TO_THINK, temperature=0, top_p=None, seed=0)
-        self._probe = self._probe or asyncio.create_task(self._try(probe, 0))
-        return opened_by_template((await self._probe).text)
-
-    async def _answer(self, request: Request, read: int) -> Answer:
-        """Ask again where the server broke an answer off, and count what each try took."""
-        answer = await self._try(request, read)
-        for _ in range(min(_AGAIN_IF_BROKEN_OFF, self._settings.retries)):
-            if answer.outcome is Outcome.ERROR and answer.prompt_tokens:
-                new = await self._try(request, read)
-                written = (answer.completion_tokens or 0) + (new.completion_tokens or 0)
-                read_in_all = answer.prompt_tokens + (new.prompt_tokens or 0)
-                answer = replace(new, prompt_tokens=read_in_all, completion_tokens=written)
-        return answer
-
-    async def _try(self, request: Request, read: int) -> Answer:
-        sent = self.dialect.body(request)
-        response = await self._post(request, self._settings.retries)
-        if response.status != 200 and not verdict(response):
-            await self._stop_if_outage(request, response)
-            if response.passing or self.dialect.body(request) != sent:
-                response = await self._post(request, 0)
-        if response.status == 200:
-            return read_completion(response, read)
-        if response.status in _NOT_THE_PROMPT and not verdict(response):
-            raise response.stopped()
-        return Answer(verdict(response) or Outcome.ERROR, response.said[:300])
-
-    async def _stop_if_outage(self, request: Request, response: Response) -> None:
-        """A fault is the prompt's own only if the server now answers the same request with a trivial prompt.
-
-        If it refuses that too, and does not say why, the request's form is the likeliest cause.
-        """
-        if response.out_of_credit or response.mend or response.status in _NOT_THE_PROMPT:
-            raise response.stopped()
-        trivial = replace(request, messages=_PROBE)
-        while True:
-            sent = self.dialect.body(trivial)
-            if (probe := await self._post(trivial, self._settings.retries)).status == 200:
-                return
-            self.dialect.give_up_form(trivial, sent, probe)
-            if self.dialect.body(trivial) == sent:
-                raise probe.stopped()
-
-    async def _post(self, request: Request, retries: int) -> Response:
-        affinity = zlib.crc32(request.messages[0]["content"].encode())
-        while True:
-            body = self.dialect.body(request)
-            response = await self._pool.post(
-                "/chat/completions",
-                orjson.dumps(body),
-                timeout=self._settings.timeout,
-                retries=retries,
-                affinity=affinity,
-                final=verdict,
-            )
-            if response.status == 200 or verdict(response):
-                return response
-            self.dialect.give_way(body, response)
-            if self.dialect.body(request) == body:
-                return response
