@@ -21,6 +21,8 @@ from agents.voices import VOICES
 from storage.schemas.mind import CASES, CRITIQUES, OK, STAGES, STATES, UNREAD, VERDICTS
 from storage.tables import Row, Table
 
+_VISITOR = "The visitor"
+
 
 @dataclass(frozen=True)
 class TurnInput:
@@ -183,9 +185,6 @@ def _remembered(services: Services, tick: int, view: View, turn: Turn) -> Turn:
     return replace(turn, memory=memory, case=case)
 
 
-VISITOR = "The visitor"
-
-
 @dataclass(frozen=True)
 class Talk:
     """What has been said so far. As a job, it is the agent's answer to the last line."""
@@ -198,7 +197,7 @@ class Talk:
 
     def hearing(self, text: str) -> Self:
         """Return the conversation after a line of the visitor's."""
-        return replace(self, lines=(*self.lines, Line(VISITOR, text)))
+        return replace(self, lines=(*self.lines, Line(_VISITOR, text)))
 
     def after(self, turn: Turn) -> Self:
         """Return the conversation after the agent's turn."""

@@ -22,7 +22,7 @@ from agents.retrieval.recall import Document, Recall
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.population import PopulationSettings
 from agents.view import subject
-from agents.voices.prompted import nearest_examples
+from agents.voices import nearest_examples
 from crawlers.importer import open_corpus
 from sim.analysis.intervals import clustered_mean
 from storage.corpus import Corpus

@@ -1,8 +1,6 @@
-"""Casts people from their Big Five scores, with no model call. Their names and lives are invented.
+"""Casts people from Big Five scores, which are read from a user's table or sampled from published norms.
 
-Big Five scores from 1 to 7: read from a user's table, or sampled from published norms.
-
-Has a model write a role card: a name, a gender, an age and an experience that fit the traits.
+Their names and lives are invented: composed from lists, or on request written by a model.
 """
 
 import logging
@@ -53,143 +51,15 @@ _SPELLINGS: tuple[tuple[Trait, bool, str, str], ...] = (
     ("neuroticism", True, "(?<!in)stabil", "es|est|ems|sta|stab"),
 )
 _FRILL = re.compile(r"(?<![a-z])(big_?(5|five)|b5|bfi_?\d*|tipi|ipip|neo|ocean|personality|trait|score|mean|total)")
-_ENOUGH_TO_DOUBT = 25
+_ENOUGH_TO_TELL_THE_SCALE = 25
 
-log = logging.getLogger("threadsim")
-
-
-@dataclass(frozen=True)
-class _Column:
-    name: str
-    trait: Trait
-    reverse: bool
-
-
-def sample_scores(count: int, seed: int) -> list[Scores]:
-    """Draw people from a normal distribution that is clipped to the scale. A larger sample starts with a smaller."""
-    noise = np.random.default_rng(digest(seed, "scores")).standard_normal((count, len(TRAITS)))
-    scores = np.array(MEANS) + noise @ np.linalg.cholesky(np.array(CORRELATIONS)).T * np.array(DEVIATIONS)
-    return [dict(zip(TRAITS, row, strict=True)) for row in scores.clip(LOWEST, HIGHEST).tolist()]
-
-
-def read_scores(path: Path, scale: tuple[float, float] | None = None) -> list[Scores]:
-    """Read one person from each row, on the scale from 1 to 7. Missing scores are left out, and counted in the log.
-
-    Raises:
-        InputError: No column is a trait's, two are the same trait's, or a score is off the scale.
-    """
-    table = read_table(path, (*TRAITS, *(f"personality_{trait}" for trait in TRAITS), "stability", *"ocean"))
-    columns = _columns(table)
-    people = [_person(row, columns, scale or (LOWEST, HIGHEST)) for row in table.rows]
-    if not any(people):
-        raise InputError(f"{path} holds no score: every cell of {', '.join(c.name for c in columns)} is missing.")
-    if not scale:
-        _doubt_scale(table, columns)
-    _count_missing(table, columns, people)
-    return [person for person in people if person]
-
-
-def _columns(table: UserTable) -> list[_Column]:
-    found: dict[Trait, _Column] = {}
-    for trait, reverse, long, short in _SPELLINGS:
-        names = [name for name in table.columns if re.search(long, name)] or [
-            name for name in table.columns if re.fullmatch(short, _FRILL.sub("", name).strip("_"))
-        ]
-        if len(names) > 1 and trait not in found:
-            raise InputError(
-                f"{table.source} has several columns for {trait}: {', '.join(names)}. "
-                "Keep the one with the trait's whole score, and rename or delete the others."
-            )
-        if names:
-            found.setdefault(trait, _Column(names[0], trait, reverse))
-    if not found:
-        raise InputError(
-            f"{table.source} has no column of Big Five scores. Name them {', '.join(TRAITS)} (or stability). "
-            f"It has: {', '.join(table.columns[:12])}."
-        )
-    if absent := [trait for trait in TRAITS if trait not in found]:
-        log.warning("%s has no column for %s, so no persona plays that.", table.source, " or ".join(absent))
-    return list(found.values())
-
-
-def _person(row: UserRow, columns: Sequence[_Column], scale: tuple[float, float]) -> Scores:
-    (low, high), scores = scale, {}
-    for column in columns:
-        if (given := row.number(column.name)) is None:
-            continue
-        if not low <= given <= high:
-            raise row.error(
-                f"{column.name} is {row[column.name]}, off the scale from {low:g} to {high:g}. Mend the row, leave the "
-                "cell empty if the score is missing, or state the table's scale with population.scale or --scale."
-            )
-        share = (given - low) / (high - low)
-        scores[column.trait] = LOWEST + (HIGHEST - LOWEST) * (1 - share if column.reverse else share)
-    return scores
-
-
-def _doubt_scale(table: UserTable, columns: Sequence[_Column]) -> None:
-    """Scores from 1 to 5 fit the default scale, and would be cast as a population of misanthropes."""
-    given = [score for row in table.rows for c in columns if (score := row.number(c.name)) is not None]
-    if len(given) >= _ENOUGH_TO_DOUBT and max(given) <= 5:
-        raise InputError(
-            f"{table.source} has no score above 5, so its scale may not be 1 to 7. "
-            "State it, with `population.scale: [1, 5]` or `--scale 1 5`."
-        )
-
-
-def _count_missing(table: UserTable, columns: Sequence[_Column], people: Sequence[Scores]) -> None:
-    missing = {column.name: sum(column.trait not in person for person in people) for column in columns}
-    if counts := [f"{count:,} in {name}" for name, count in missing.items() if count]:
-        empty = f" Rows without any score, which cast no one: {people.count({}):,}." if {} in people else ""
-        log.warning("%s: missing scores, which are not played: %s.%s", table.source, ", ".join(counts), empty)
-
-
-SAMPLED = 100
+_SAMPLED = 100
 MOST_SAMPLED = 10_000
 """Beyond this many, further agents reuse a sampled person, which costs a few numbers each."""
 
 _TRAITS_IN_DIALOGUES = 2
 
-
-def cast_big_five(settings: PopulationSettings, *, dialogue: bool = False) -> Cast:
-    """Cast the people of a table of scores, or sampled ones."""
-    cards = big_five_cards(settings, dialogue=dialogue)
-    return Cast([card.persona(agent_id(n), "big_five") for n, card in enumerate(cards)], settings.size, settings.seed)
-
-
-def big_five_cards(settings: PopulationSettings, *, dialogue: bool = False) -> list[Card]:
-    """Return a card for each person. A population that is smaller than the table is a seeded sample of its rows."""
-    if settings.scores:
-        people = read_scores(settings.scores, settings.scale)
-    else:
-        people = sample_scores(min(settings.size or SAMPLED, MOST_SAMPLED), settings.seed)
-    rows = sorted(sorted(range(len(people)), key=lambda row: digest(settings.seed, row))[: settings.size])
-    played = settings.traits_per_card or (_TRAITS_IN_DIALOGUES if dialogue else len(TRAITS))
-    return [_card(people[row], played, settings.seed, row) for row in rows]
-
-
-def _card(scores: Scores, played: int, seed: int, row: int) -> Card:
-    draw = draws(seed, agent_id(row), 0, "card")
-    marked = {trait: level for trait in TRAITS if trait in scores and (level := level_of(scores[trait]))}
-    chosen = draw.sample(list(marked), min(played, len(marked)))
-    levels = {trait: level for trait, level in marked.items() if trait in chosen}
-    words = {trait: descriptors(trait, level, draw) for trait, level in levels.items()}
-    return Card.model_validate(
-        {**compose_life(levels, draw), "big_five": levels, "descriptors": words, **_temper(levels)}
-    )
-
-
-def _temper(levels: dict[Trait, Level]) -> dict[str, object]:
-    """Extraverts post more and feel better; neurotic people feel worse and react more. The sizes are assumptions."""
-    outgoing, uneasy = steps(levels.get("extraversion")), steps(levels.get("neuroticism"))
-    return {
-        "activity": round(1.25**outgoing, 2),
-        "reactivity": round(1 + 0.15 * uneasy, 2),
-        "baseline": {"affect": round(5 + 0.2 * (outgoing - uneasy), 1), "strain": round(5 + 0.3 * uneasy, 1)},
-    }
-
-
-AGES = range(18, 76)
+_AGES = range(18, 76)
 
 _NAMES = {
     "female": "Ada Amara Anika Bea Carmen Chloe Dalia Edith Elena Farah Freya Grace Hana Ines Iris Joy Keiko Lara "
@@ -256,27 +126,149 @@ _EVENTS: dict[tuple[Trait, str], tuple[str, ...]] = {
     ),
 }
 
-
-def compose_life(levels: Mapping[Trait, Level], draw: Random) -> dict[str, str | int]:
-    """Return a name, a gender, an age, and an experience that follows from the two strongest traits."""
-    gender = draw.choice(list(_NAMES))
-    life: dict[str, str | int] = {"name": draw.choice(_NAMES[gender].split()), "gender": gender}
-    job = draw.choice(_JOBS.split(", "))
-    strongest = sorted(levels, key=lambda trait: (-abs(steps(levels[trait])), draw.random()))[:2]
-    events = [f"you {draw.choice(_EVENTS[trait, pole_of(levels[trait])])}" for trait in strongest]
-    return life | {"age": draw.choice(AGES), "experience": f"{', and '.join([f'You are {job}', *events])}."}
-
-
 # Left to themselves, models give nearly everyone a happy life.
 _FORTUNES = ("a success", "a setback", "an everyday matter")
 _LINE = re.compile(r"([^,\n]+), *(female|male|non-binary), *(\d\d)\W+([^\n]+)", re.IGNORECASE)
 _QUESTIONS = {
     "name": Question("A first name.", max_tokens=8),
     "gender": Question("The gender.", ("female", "male", "non-binary")),
-    "age": Question("The age.", tuple(map(str, AGES[1::3]))),
+    "age": Question("The age.", tuple(map(str, _AGES[1::3]))),
     "experience": Question("The experience.", max_tokens=80),
 }
 _LONGEST_NAME = 40
+
+log = logging.getLogger("threadsim")
+
+
+def cast_big_five(settings: PopulationSettings, *, dialogue: bool = False) -> Cast:
+    """Cast the people of a table of scores, or sampled ones."""
+    cards = big_five_cards(settings, dialogue=dialogue)
+    return Cast([card.persona(agent_id(n), "big_five") for n, card in enumerate(cards)], settings.size, settings.seed)
+
+
+def big_five_cards(settings: PopulationSettings, *, dialogue: bool = False) -> list[Card]:
+    """Return a card for each person. A population that is smaller than the table is a seeded sample of its rows."""
+    if settings.scores:
+        people = read_scores(settings.scores, settings.scale)
+    else:
+        people = sample_scores(min(settings.size or _SAMPLED, MOST_SAMPLED), settings.seed)
+    rows = sorted(sorted(range(len(people)), key=lambda row: digest(settings.seed, row))[: settings.size])
+    played = settings.traits_per_card or (_TRAITS_IN_DIALOGUES if dialogue else len(TRAITS))
+    return [_card(people[row], played, settings.seed, row) for row in rows]
+
+
+def _card(scores: Scores, played: int, seed: int, row: int) -> Card:
+    draw = draws(seed, agent_id(row), 0, "card")
+    marked = {trait: level for trait in TRAITS if trait in scores and (level := level_of(scores[trait]))}
+    chosen = draw.sample(list(marked), min(played, len(marked)))
+    levels = {trait: level for trait, level in marked.items() if trait in chosen}
+    words = {trait: descriptors(trait, level, draw) for trait, level in levels.items()}
+    return Card.model_validate(
+        {**_compose_life(levels, draw), "big_five": levels, "descriptors": words, **_temper(levels)}
+    )
+
+
+def _temper(levels: dict[Trait, Level]) -> dict[str, object]:
+    """Extraverts post more and feel better; neurotic people feel worse and react more. The sizes are assumptions."""
+    outgoing, uneasy = steps(levels.get("extraversion")), steps(levels.get("neuroticism"))
+    return {
+        "activity": round(1.25**outgoing, 2),
+        "reactivity": round(1 + 0.15 * uneasy, 2),
+        "baseline": {"affect": round(5 + 0.2 * (outgoing - uneasy), 1), "strain": round(5 + 0.3 * uneasy, 1)},
+    }
+
+
+def _compose_life(levels: Mapping[Trait, Level], draw: Random) -> dict[str, str | int]:
+    """Return a name, a gender, an age, and an experience that follows from the two strongest traits."""
+    gender = draw.choice(list(_NAMES))
+    life: dict[str, str | int] = {"name": draw.choice(_NAMES[gender].split()), "gender": gender}
+    job = draw.choice(_JOBS.split(", "))
+    strongest = sorted(levels, key=lambda trait: (-abs(steps(levels[trait])), draw.random()))[:2]
+    events = [f"you {draw.choice(_EVENTS[trait, pole_of(levels[trait])])}" for trait in strongest]
+    return life | {"age": draw.choice(_AGES), "experience": f"{', and '.join([f'You are {job}', *events])}."}
+
+
+def sample_scores(count: int, seed: int) -> list[Scores]:
+    """Draw people from a normal distribution that is clipped to the scale. A larger sample starts with a smaller."""
+    noise = np.random.default_rng(digest(seed, "scores")).standard_normal((count, len(TRAITS)))
+    scores = np.array(MEANS) + noise @ np.linalg.cholesky(np.array(CORRELATIONS)).T * np.array(DEVIATIONS)
+    return [dict(zip(TRAITS, row, strict=True)) for row in scores.clip(LOWEST, HIGHEST).tolist()]
+
+
+def read_scores(path: Path, scale: tuple[float, float] | None = None) -> list[Scores]:
+    """Read one person from each row, on the scale from 1 to 7. Missing scores are left out, and counted in the log."""
+    table = read_table(path, (*TRAITS, *(f"personality_{trait}" for trait in TRAITS), "stability", *"ocean"))
+    columns = _columns(table)
+    people = [_person(row, columns, scale or (LOWEST, HIGHEST)) for row in table.rows]
+    if not any(people):
+        raise InputError(f"{path} holds no score: every cell of {', '.join(c.name for c in columns)} is missing.")
+    if not scale:
+        _refuse_short_scale(table, columns)
+    _count_missing(table, columns, people)
+    return [person for person in people if person]
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    trait: Trait
+    reverse: bool
+
+
+def _columns(table: UserTable) -> list[_Column]:
+    found: dict[Trait, _Column] = {}
+    for trait, reverse, long, short in _SPELLINGS:
+        names = [name for name in table.columns if re.search(long, name)] or [
+            name for name in table.columns if re.fullmatch(short, _FRILL.sub("", name).strip("_"))
+        ]
+        if len(names) > 1 and trait not in found:
+            raise InputError(
+                f"{table.source} has several columns for {trait}: {', '.join(names)}. "
+                "Keep the one with the trait's whole score, and rename or delete the others."
+            )
+        if names:
+            found.setdefault(trait, _Column(names[0], trait, reverse))
+    if not found:
+        raise InputError(
+            f"{table.source} has no column of Big Five scores. Name them {', '.join(TRAITS)} (or stability). "
+            f"It has: {', '.join(table.columns[:12])}."
+        )
+    if absent := [trait for trait in TRAITS if trait not in found]:
+        log.warning("%s has no column for %s, so no persona plays that.", table.source, " or ".join(absent))
+    return list(found.values())
+
+
+def _person(row: UserRow, columns: Sequence[_Column], scale: tuple[float, float]) -> Scores:
+    low, high = scale
+    scores = {}
+    for column in columns:
+        if (given := row.number(column.name)) is None:
+            continue
+        if not low <= given <= high:
+            raise row.error(
+                f"{column.name} is {row[column.name]}, off the scale from {low:g} to {high:g}. Mend the row, leave the "
+                "cell empty if the score is missing, or state the table's scale with population.scale or --scale."
+            )
+        share = (given - low) / (high - low)
+        scores[column.trait] = LOWEST + (HIGHEST - LOWEST) * (1 - share if column.reverse else share)
+    return scores
+
+
+def _refuse_short_scale(table: UserTable, columns: Sequence[_Column]) -> None:
+    """Scores from 1 to 5 fit the default scale, and would be cast as a population of misanthropes."""
+    given = [score for row in table.rows for c in columns if (score := row.number(c.name)) is not None]
+    if len(given) >= _ENOUGH_TO_TELL_THE_SCALE and max(given) <= 5:
+        raise InputError(
+            f"{table.source} has no score above 5, so its scale may not be 1 to 7. "
+            "State it, with `population.scale: [1, 5]` or `--scale 1 5`."
+        )
+
+
+def _count_missing(table: UserTable, columns: Sequence[_Column], people: Sequence[Scores]) -> None:
+    missing = {column.name: sum(column.trait not in person for person in people) for column in columns}
+    if counts := [f"{count:,} in {name}" for name, count in missing.items() if count]:
+        empty = f" Rows without any score, which cast no one: {people.count({}):,}." if {} in people else ""
+        log.warning("%s: missing scores, which are not played: %s.%s", table.source, ", ".join(counts), empty)
 
 
 @dataclass(frozen=True)
@@ -296,7 +288,7 @@ class WriteCard:
             life = await (_in_one_line(services, asker, request) if local else _in_fields(asker, request))
             if isinstance(life, Failure):
                 return life
-            if life and 0 < len(life["name"]) <= _LONGEST_NAME and int(life["age"]) in AGES and life["experience"]:
+            if life and 0 < len(life["name"]) <= _LONGEST_NAME and int(life["age"]) in _AGES and life["experience"]:
                 return self.card.model_copy(update={**life, "age": int(life["age"])})
         return Failure(Outcome.MALFORMED)
 

@@ -1,6 +1,6 @@
 """Persona cards: YAML files that people and `threadsim cast` write, and what they make of an agent.
 
-Reads the user profiles of OASIS, another forum simulator, as persona cards.
+The user profiles of OASIS, another forum simulator, are read as cards too.
 """
 
 from collections.abc import Sequence
@@ -24,8 +24,8 @@ from storage.config.files import read_list, refuse_mistakes, validate
 from storage.errors import InputError
 from storage.files import replacing
 
-_OWN_KEYS = frozenset({"username", "realname", "bio", "persona", "interested_topics"})
-_SENTENCES = {
+_OASIS_KEYS = frozenset({"username", "realname", "bio", "persona", "interested_topics"})
+_OASIS_SENTENCES = {
     "persona": ("learned", "This describes you: {}"),
     "bio": ("learned", 'Your profile says: "{}"'),
     "interested_topics": ("learned", "You are interested in: {}."),
@@ -33,28 +33,17 @@ _SENTENCES = {
     "country": ("circumstances", "Your country is {}."),
     "profession": ("circumstances", "Your line of work is {}."),
 }
-_LABELS = ("gender", "mbti", "country", "profession")
-
-
-def is_oasis_user(given: Any) -> bool:
-    """Tell a profile from a card, which has none of its keys. One such key alone is more likely a card's mistake."""
-    return isinstance(given, dict) and len(_OWN_KEYS & given.keys()) > 1
-
-
-def oasis_card(user: dict[str, Any]) -> dict[str, Any]:
-    """Return the keys of the card that a profile describes."""
-    user = {key: ", ".join(map(str, value)) if isinstance(value, list) else value for key, value in user.items()}
-    user = {key: value for key, value in user.items() if value is not None and str(value).strip()}
-    card: dict[str, Any] = {"id": user.get("username"), "name": user.get("realname")}
-    card |= {"age": user.get("age"), "gender": user.get("gender")}
-    card["traits"] = {key: user[key] for key in _LABELS if key in user}
-    for key, (layer, sentence) in _SENTENCES.items():
-        if key in user:
-            card.setdefault(layer, []).append(sentence.format(user[key]))
-    return card
-
+_OASIS_LABELS = ("gender", "mbti", "country", "profession")
 
 FORMAT_VERSION = 1
+
+_Scale: TypeAlias = Annotated[float, Field(ge=0, le=10)]
+
+_PROFILE_PARTS = {
+    "personality": ("name", "innate", "learned", "circumstances"),
+    "memory": ("lore",),
+    "style": ("style", "habits"),
+}
 
 
 def _levels(given: Any) -> Any:
@@ -71,9 +60,6 @@ def _levels(given: Any) -> Any:
         else:
             levels[trait] = " ".join(value.lower().split()) if isinstance(value, str) else value
     return levels
-
-
-_Scale: TypeAlias = Annotated[float, Field(ge=0, le=10)]
 
 
 class Baseline(Settings):
@@ -174,16 +160,18 @@ class CardFile(Settings):
     """The cards. The first becomes agent `a0`."""
 
 
-def read_cards(path: Path) -> list[Card]:
-    """Read a file of cards, or of OASIS's users.
+def cast_cards(settings: PopulationSettings) -> Cast:
+    """Cast the cards of the scenario's files, in order. A smaller population has the first ones."""
+    cards = [card for path in settings.cards for card in read_cards(path)][: settings.size]
+    return Cast([card.persona(agent_id(number)) for number, card in enumerate(cards)], settings.size, settings.seed)
 
-    Raises:
-        InputError: With a line for each mistake, which names the card.
-    """
+
+def read_cards(path: Path) -> list[Card]:
+    """Read a file of cards, or of OASIS's users. An `InputError` has a line for each mistake, which names the card."""
     listed = read_list(path, CardFile, "cards", newest=FORMAT_VERSION, entry="one `- name: ...` for each persona")
     cards, mistakes = [], []
     for number, given in enumerate(listed, 1):
-        given = oasis_card(given) if is_oasis_user(given) else given
+        given = _oasis_card(given) if _is_oasis_user(given) else given
         name = f" ({given['name']})" if isinstance(given, dict) and given.get("name") else ""
         try:
             cards.append(validate(Card, given, f"{path}, card {number}{name}", path.parent))
@@ -202,23 +190,10 @@ def write_cards(path: Path, cards: Sequence[Card]) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def cast_cards(settings: PopulationSettings) -> Cast:
-    """Cast the cards of the scenario's files, in order. A smaller population has the first ones."""
-    cards = [card for path in settings.cards for card in read_cards(path)][: settings.size]
-    return Cast([card.persona(agent_id(number)) for number, card in enumerate(cards)], settings.size, settings.seed)
-
-
-_PARTS = {
-    "personality": ("name", "innate", "learned", "circumstances"),
-    "memory": ("lore",),
-    "style": ("style", "habits"),
-}
-
-
 def with_lent_parts(cast: Cast, mind: MindSettings) -> Cast:
     """Return the cast with the parts that `mind.ttm` names in place of each agent's own."""
     lent: dict[str, Any] = {}
-    for part, fields in _PARTS.items():
+    for part, fields in _PROFILE_PARTS.items():
         if mind.voice == "ttm" and (path := getattr(mind.ttm, part)):
             lender = _lender(path, part)
             if part != "personality" and getattr(lender, fields[0]) is None:
@@ -232,3 +207,21 @@ def _lender(path: Path, part: str) -> Persona:
     if len(cards) > 1:
         raise InputError(f"mind.ttm.{part}: {path} holds {len(cards)} cards. Name a file with one.")
     return cards[0].persona("lender")
+
+
+def _is_oasis_user(given: Any) -> bool:
+    """Tell a profile from a card, which has none of its keys. One such key alone is more likely a card's mistake."""
+    return isinstance(given, dict) and len(_OASIS_KEYS & given.keys()) > 1
+
+
+def _oasis_card(user: dict[str, Any]) -> dict[str, Any]:
+    """Return the keys of the card that a profile describes."""
+    user = {key: ", ".join(map(str, value)) if isinstance(value, list) else value for key, value in user.items()}
+    user = {key: value for key, value in user.items() if value is not None and str(value).strip()}
+    card: dict[str, Any] = {"id": user.get("username"), "name": user.get("realname")}
+    card |= {"age": user.get("age"), "gender": user.get("gender")}
+    card["traits"] = {key: user[key] for key in _OASIS_LABELS if key in user}
+    for key, (layer, sentence) in _OASIS_SENTENCES.items():
+        if key in user:
+            card.setdefault(layer, []).append(sentence.format(user[key]))
+    return card

@@ -1,6 +1,6 @@
 """Casts a corpus's authors. A persona holds only what its author's own comments show.
 
-Profiles of real authors: what a model found in their comments, each statement with the words that show it.
+A profile adds what a model found in those comments, each statement with the words that show it.
 """
 
 import logging
@@ -32,7 +32,7 @@ from storage.errors import InputError
 from storage.inputs.user_tables import read_table
 from storage.tables import Row
 
-MOST_STATEMENTS = 6
+_MOST_STATEMENTS = 6
 
 _LINE = re.compile(r"(interest|expertise|opinion)\W*\|\W*(\d{1,4})\W*\|([^|]+)\|\W*(You[^|]{4,200})$", re.IGNORECASE)
 _SENSITIVE = re.compile(
@@ -43,75 +43,6 @@ _SENSITIVE = re.compile(
 )
 _TOKENS_A_COMMENT, _TOKENS_A_LINE, _INSTRUCTION_TOKENS = 45, 60, 220
 _LEAST_QUOTED_WORDS = 3
-
-log = logging.getLogger("threadsim")
-
-
-class Statement(NamedTuple):
-    """One row of a file of profiles. Comments identify the author, since pseudonyms differ between machines."""
-
-    statement: str
-    kind: str
-    quotation: str
-    comment_id: str
-    read_until: str
-    """The author's newest comment that the model was shown."""
-
-
-@dataclass(frozen=True)
-class WriteProfile:
-    """The job of one author's profile."""
-
-    agent_id: str
-
-    async def run(self, services: Services, caller: Caller) -> tuple[list[Statement], int] | Failure:
-        """Return the statements that pass the checks, and how many lines the model wrote."""
-        room = max(2 * _TOKENS_A_COMMENT, services.builder.budget - _INSTRUCTION_TOKENS)
-        shown = services.cast[self.agent_id].history[-(room // _TOKENS_A_COMMENT) :]
-        comments = services.builder.share([example.text for example in shown], room)
-        asked = Message(
-            role="user", content=services.prompts.render("profile", comments=comments, most=MOST_STATEMENTS)
-        )
-        most = max(MOST_STATEMENTS * _TOKENS_A_LINE, caller.models["writer"].settings.answer_budget)
-        answer = await write(caller, "writer", "profile", [asked], max_tokens=most)
-        if isinstance(answer, Failure):
-            return answer
-        lines = [line.strip(" |") for line in answer.splitlines() if line.strip()]
-        return list(dict.fromkeys(_grounded(lines, shown)))[:MOST_STATEMENTS], len(lines)
-
-
-def _grounded(lines: Sequence[str], shown: Sequence[Example]) -> Iterator[Statement]:
-    """Keep a statement whose quotation is really in its comment, and that names no sensitive trait."""
-    for kind, number, quotation, statement in (found.groups() for line in lines if (found := _LINE.search(line))):
-        quoted = words(quotation)
-        if not 1 <= int(number) <= len(shown) or len(quoted) < _LEAST_QUOTED_WORDS or _SENSITIVE.search(statement):
-            continue
-        comment = shown[int(number) - 1]
-        if " ".join(quoted) in " ".join(words(comment.text)):
-            marked = "“{}”".format(quotation.strip(' "“”'))  # The marks also keep a spreadsheet from seeing a formula.
-            yield Statement(statement.strip(' "*'), kind.lower(), marked, comment.id, shown[-1].id)
-
-
-def read_profiles(path: Path, authors: Mapping[str, str]) -> dict[str, list[str]]:
-    """Return each author's statements, given the author of each comment that personas may know.
-
-    A statement that rests on any other comment is left out: it would tell an agent its future, or its test.
-    """
-    table = read_table(path, Statement._fields)
-    statement, comment, until = table.column("statement"), table.column("comment_id"), table.find("read_until")
-    profiles, unknown = defaultdict(list), 0
-    for row in table.rows:
-        if row[comment] not in authors or (row[until] or row[comment]) not in authors:
-            unknown += 1
-        elif row[statement]:
-            profiles[authors[row[comment]]].append(row[statement])
-    if unknown:
-        log.warning(
-            f"population.profiles: {unknown:,} of {len(table.rows):,} statements are left out, because they rest on "
-            "comments that these personas may not know. `threadsim profile` with this scenario writes ones that fit."
-        )
-    return profiles
-
 
 _WORD = re.compile(r"(?<![\w/'’])[^\W\d_]{4,20}(?![\w'’])")
 _LINK = re.compile(r"https?://\S+")
@@ -127,6 +58,8 @@ _HABITS = (
     (re.compile(r"[\U0001f300-\U0001faff]|[:;]-?[)D]"), 0.25, "You use emoji."),
     (re.compile(r"\d"), 0.6, "You quote figures."),
 )
+
+log = logging.getLogger("threadsim")
 
 
 def cast_corpus(corpus: Corpus, settings: PopulationSettings) -> Cast:
@@ -157,7 +90,7 @@ def cast_corpus(corpus: Corpus, settings: PopulationSettings) -> Cast:
     topics = _topics([[example["text"] for example in row["history"]] for row in rows], own)
     personas = [_persona(agent_id(number), row, topics[number], days) for number, row in enumerate(rows)]
     if settings.profiles:
-        profiles = read_profiles(settings.profiles, dict(own["comment_id", "author_id"].iter_rows()))
+        profiles = _read_profiles(settings.profiles, dict(own["comment_id", "author_id"].iter_rows()))
         personas = [replace(p, learned=tuple(profiles.get(p.source_author_id or "") or p.learned)) for p in personas]
     return Cast(personas, settings.size, settings.seed)
 
@@ -220,3 +153,69 @@ def _topics(histories: Sequence[Sequence[str]], own: pl.DataFrame) -> list[list[
 
 def _words(text: str) -> set[str]:
     return set(_WORD.findall(_LINK.sub(" ", text).lower()))
+
+
+class Statement(NamedTuple):
+    """One row of a file of profiles. Comments identify the author, since pseudonyms differ between machines."""
+
+    statement: str
+    kind: str
+    quotation: str
+    comment_id: str
+    read_until: str
+    """The author's newest comment that the model was shown."""
+
+
+@dataclass(frozen=True)
+class WriteProfile:
+    """The job of one author's profile."""
+
+    agent_id: str
+
+    async def run(self, services: Services, caller: Caller) -> tuple[list[Statement], int] | Failure:
+        """Return the statements that pass the checks, and how many lines the model wrote."""
+        room = max(2 * _TOKENS_A_COMMENT, services.builder.budget - _INSTRUCTION_TOKENS)
+        shown = services.cast[self.agent_id].history[-(room // _TOKENS_A_COMMENT) :]
+        comments = services.builder.share([example.text for example in shown], room)
+        asked = Message(
+            role="user", content=services.prompts.render("profile", comments=comments, most=_MOST_STATEMENTS)
+        )
+        most = max(_MOST_STATEMENTS * _TOKENS_A_LINE, caller.models["writer"].settings.answer_budget)
+        answer = await write(caller, "writer", "profile", [asked], max_tokens=most)
+        if isinstance(answer, Failure):
+            return answer
+        lines = [line.strip(" |") for line in answer.splitlines() if line.strip()]
+        return list(dict.fromkeys(_grounded(lines, shown)))[:_MOST_STATEMENTS], len(lines)
+
+
+def _grounded(lines: Sequence[str], shown: Sequence[Example]) -> Iterator[Statement]:
+    """Keep a statement whose quotation is really in its comment, and that names no sensitive trait."""
+    for kind, number, quotation, statement in (found.groups() for line in lines if (found := _LINE.search(line))):
+        quoted = words(quotation)
+        if not 1 <= int(number) <= len(shown) or len(quoted) < _LEAST_QUOTED_WORDS or _SENSITIVE.search(statement):
+            continue
+        comment = shown[int(number) - 1]
+        if " ".join(quoted) in " ".join(words(comment.text)):
+            marked = "“{}”".format(quotation.strip(' "“”'))  # The marks also keep a spreadsheet from seeing a formula.
+            yield Statement(statement.strip(' "*'), kind.lower(), marked, comment.id, shown[-1].id)
+
+
+def _read_profiles(path: Path, authors: Mapping[str, str]) -> dict[str, list[str]]:
+    """Return each author's statements, given the author of each comment that personas may know.
+
+    A statement that rests on any other comment is left out: it would tell an agent its future, or its test.
+    """
+    table = read_table(path, Statement._fields)
+    statement, comment, until = table.column("statement"), table.column("comment_id"), table.find("read_until")
+    profiles, unknown = defaultdict(list), 0
+    for row in table.rows:
+        if row[comment] not in authors or (row[until] or row[comment]) not in authors:
+            unknown += 1
+        elif row[statement]:
+            profiles[authors[row[comment]]].append(row[statement])
+    if unknown:
+        log.warning(
+            f"population.profiles: {unknown:,} of {len(table.rows):,} statements are left out, because they rest on "
+            "comments that these personas may not know. `threadsim profile` with this scenario writes ones that fit."
+        )
+    return profiles

@@ -16,13 +16,19 @@ from storage.errors import InputError
 
 _MOST_TOKENS = 512
 
+_TONE = {"positive": 0, "pos": 0, "neutral": 1, "neu": 1, "negative": 2, "neg": 2}
+_STANCE = {"agree": 0, "agreement": 0, "favor": 0, "neutral": 1, "none": 1, "disagree": 2, "against": 2}
+_ENTAILMENT = {"entailment": 0, "neutral": 1, "contradiction": 2}
+_HYPOTHESES = tuple(f"The sentiment of this comment is {tone}." for tone in ("positive", "neutral", "negative"))
+_SURE = 0.95
+_USER = "The instrument `classifier`"
+
 
 def fetch_encoder(name: str, user: str) -> tuple[Path, dict[str, Any]]:
     """Return an encoder's folder and configuration. `user` says what needs it, in the message of an error."""
     if not all(importlib.util.find_spec(package) for package in ("transformers", "torch")):
         raise InputError(f"{user} needs the extra `local`. In Threadsim's folder, run: pip install '.[local]'.")
-    weights, others = "model*.safetensors", ["*.json", "vocab.txt", "merges.txt", "*.model"]
-    folder = fetch(name, weights, others)
+    folder = fetch(name, "model*.safetensors", ["*.json", "vocab.txt", "merges.txt", "*.model"])
     try:
         return folder, orjson.loads((folder / "config.json").read_bytes())
     except (OSError, ValueError):
@@ -40,24 +46,21 @@ def load_encoder(folder: Path, kind: str) -> tuple[Any, Any]:
     return tokenizer, getattr(transformers, kind).from_pretrained(folder, dtype="float32").eval()
 
 
-_TONE = {"positive": 0, "pos": 0, "neutral": 1, "neu": 1, "negative": 2, "neg": 2}
-_STANCE = {"agree": 0, "agreement": 0, "favor": 0, "neutral": 1, "none": 1, "disagree": 2, "against": 2}
-_ENTAILMENT = {"entailment": 0, "neutral": 1, "contradiction": 2}
-_HYPOTHESES = tuple(f"The sentiment of this comment is {tone}." for tone in ("positive", "neutral", "negative"))
-_SURE = 0.95
-_USER = "The instrument `classifier`"
-
-
 @cache
 def classifier_thread() -> ThreadPoolExecutor:
     """Return the one thread in which a process runs its classifiers."""
     return ThreadPoolExecutor(1)
 
 
+def labels_of(config: dict[str, Any]) -> list[str]:
+    """Return a classifier's labels, in the order of its outputs."""
+    named = config.get("id2label", {})
+    return [str(named[number]).lower() for number in sorted(named, key=int)]
+
+
 def read_labels(name: str, *, stance: bool) -> tuple[list[int], bool]:
     """Return each output's place on the scale, and whether the model is one of entailment."""
-    named = fetch_encoder(name, _USER)[1].get("id2label", {})
-    labels = [str(named[number]).lower() for number in sorted(named, key=int)]
+    labels = labels_of(fetch_encoder(name, _USER)[1])
     for places in (_STANCE if stance else _TONE, _ENTAILMENT):
         if set(labels) <= places.keys() and {0, 2} <= {places[label] for label in labels}:
             return [places[label] for label in labels], places is _ENTAILMENT

@@ -1,33 +1,25 @@
 """Codes: the researcher's own categories. A coder gives a text one of its labels, and a codebook names the coders.
 
-Labels as people type them.
-
-Codes from a list of words.
-
-Codes that a chat model gives, by answering a closed question.
-
-Codes from Hugging Face classifiers: with the labels that they were trained on, or zero-shot.
-
-Codes from a fitted instrument, which is a cheap copy of whoever labelled its rows.
+A coder is a list of words, a question to a chat model, a Hugging Face classifier, or an instrument fitted to labels.
 """
 
 import asyncio
 import re
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from agents.instruments import Instrument, Measurement
-from agents.instruments.classifier import classifier_thread, fetch_encoder, logits_of
+from agents.instruments import Measurement
+from agents.instruments.classifier import classifier_thread, fetch_encoder, labels_of, logits_of
 from agents.instruments.fitted import Regression
 from agents.instruments.polarity import SCALES
 from agents.models.asking import Failure, Question, ask, sampling
@@ -43,6 +35,23 @@ _TITLE_CHARACTERS, _ANSWERED_CHARACTERS = 300, 1000
 Coded: TypeAlias = Mapping[str, Measurement | None]
 """A text's codes by name; None where the coder gave no label."""
 
+_YES_OR_NO = {**dict.fromkeys(("1", "true", "y"), YES), **dict.fromkeys(("0", "false", "n"), NO)}
+_SIGNS = ("1", "0", "-1")
+_STANCES = {"1": "for", "favor": "for", "favour": "for", "-1": "against", "0": "none", "neutral": "none"}
+
+_CHARACTERS_A_TOKEN = 3
+
+_ENTAILMENT = "entailment"
+_OF_AN_OPTION = "This comment is about {}."
+_OF_A_STANCE = (
+    'This comment is in favour of "{}".',
+    'This comment is against "{}".',
+    'This comment takes no side on "{}".',
+)
+_USER = "A code with a classifier"
+
+_logits = lru_cache(maxsize=16384)(logits_of)
+
 
 def is_yes_or_no(labels: Sequence[str]) -> bool:
     """Tell a code that a text has or lacks from one with several options."""
@@ -54,8 +63,8 @@ def thread_of(title: str, answered: str) -> str:
     return f"{title[:_TITLE_CHARACTERS]}\n{answered.removeprefix(title).strip()[:_ANSWERED_CHARACTERS]}".strip()
 
 
-class Coder(Instrument):
-    """Gives texts the labels of one code. It travels to the shards, so it loads any model on first use."""
+class Coder(ABC):
+    """Gives texts the labels of one code. It travels to the actors, so it loads any model on first use."""
 
     title: str
     """What results call it."""
@@ -66,8 +75,8 @@ class Coder(Instrument):
     asks_model = False
     loads_model = False
 
-    def check(self) -> None:
-        """Most need nothing."""
+    def check(self) -> None:  # noqa: B027
+        """Get what it needs, or raise an `InputError` that says why it cannot be used. Most need nothing."""
 
     @abstractmethod
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement | Failure:
@@ -101,12 +110,7 @@ class Codebook:
         return Codebook({name: coder for name, coder in self.coders.items() if not coder.loads_model})
 
 
-_YES_OR_NO = {**dict.fromkeys(("1", "true", "y"), YES), **dict.fromkeys(("0", "false", "n"), NO)}
-_SIGNS = ("1", "0", "-1")
-_STANCES = {"1": "for", "favor": "for", "favour": "for", "-1": "against", "0": "none", "neutral": "none"}
-
-
-def plain_label(typed: str) -> str:
+def _plain_label(typed: str) -> str:
     """Return a label in lower case, and a number in one spelling, so that `+1`, `1,0` and `1` are alike."""
     with suppress(ValueError):
         if (number := parse_number(typed)) is not None:
@@ -116,7 +120,7 @@ def plain_label(typed: str) -> str:
 
 def label_among(typed: str, labels: Sequence[str]) -> str | None:
     """Return the label that a cell stands for, if any. 1 and 0 are yes and no; 1, 0 and -1 are a scale's steps."""
-    return {**_other_spellings(labels), **{plain_label(label): label for label in labels}}.get(plain_label(typed))
+    return {**_other_spellings(labels), **{_plain_label(label): label for label in labels}}.get(_plain_label(typed))
 
 
 def labels_in(cells: Sequence[str], scale: Sequence[str]) -> tuple[str, ...]:
@@ -126,7 +130,7 @@ def labels_in(cells: Sequence[str], scale: Sequence[str]) -> tuple[str, ...]:
         found = {label_among(cell, known) for cell in typed}
         if None not in found:
             return tuple(label for label in known if label in found)
-    return tuple(sorted(set(map(plain_label, typed))))
+    return tuple(sorted(set(map(_plain_label, typed))))
 
 
 def _other_spellings(labels: Sequence[str]) -> dict[str, str]:
@@ -156,9 +160,6 @@ class WordCoder(Coder):
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
         """Look for the words."""
         return Measurement(YES, 1.0) if any_of(self._words).search(text) else Measurement(NO, 0.0)
-
-
-_CHARACTERS_A_TOKEN = 3
 
 
 def stance_question(statement: str) -> str:
@@ -194,18 +195,6 @@ class QuestionCoder(Coder):
 def _quoted(text: str) -> str:
     """Quote a text so that nothing in it can end the quotation, or begin a line of the prompt."""
     return orjson.dumps(" ".join(text.split())).decode()
-
-
-_ENTAILMENT = "entailment"
-_OF_AN_OPTION = "This comment is about {}."
-_OF_A_STANCE = (
-    'This comment is in favour of "{}".',
-    'This comment is against "{}".',
-    'This comment takes no side on "{}".',
-)
-_USER = "A code with a classifier"
-
-_logits = lru_cache(maxsize=16384)(logits_of)
 
 
 class _ClassifierCoder(Coder):
@@ -262,8 +251,7 @@ def open_classifier(code: CodeSettings, statement: str | None, key: str) -> Code
     """Download a code's classifier, and see that it can do what the code asks. `key` starts an error's message."""
     model = code.classifier or ""
     config = fetch_encoder(model, _USER)[1]
-    named: dict[str, Any] = config.get("id2label", {})
-    own = [str(named[number]).lower() for number in sorted(named, key=int)]
+    own = labels_of(config)
     if not own:
         raise InputError(f"{key}: '{model}' is no classifier: its config.json has no id2label. Choose another.")
     hypotheses = _hypotheses(code, statement)

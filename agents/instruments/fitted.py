@@ -1,7 +1,4 @@
-"""A small instrument that was learned from labels: a logistic regression on a text's meaning, words and tone.
-
-Learns a fitted instrument from labelled texts.
-"""
+"""A small instrument that is learned from labels: a logistic regression on a text's meaning, words and tone."""
 
 import asyncio
 import re
@@ -35,22 +32,8 @@ _MOST_CHARACTERS = 2000
 
 _vader = cache(SentimentIntensityAnalyzer)
 
-
-async def features(embeddings: str, text: str) -> NDArray[np.float32]:
-    """Return a text's embedding, VADER's four scores, and its words as hashes. Stored instruments rest on this form."""
-    text = text.strip()[:_MOST_CHARACTERS]
-    meaning = await _embedder(embeddings, asyncio.get_running_loop()).embed(text)
-    scores = _vader().polarity_scores(text)
-    tone = [scores[name] for name in ("neg", "neu", "pos", "compound")]
-    words = np.zeros(_BUCKETS)
-    words[[zlib.crc32(token.encode()) % _BUCKETS for token in _TOKEN.findall(text.lower())]] = 1
-    return np.concatenate([meaning, tone, words / (np.linalg.norm(words) or 1)], dtype=np.float32)
-
-
-@lru_cache(maxsize=4)
-def _embedder(name: str, loop: asyncio.AbstractEventLoop) -> Embedder:
-    """An embedder's connection and its pending work belong to one loop."""
-    return Embedder(EmbeddingSettings(name=name))
+_FOLDS = 5
+_MOST_LABELS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +76,40 @@ class Regression:
             raise InputError(f"{path} is no fitted instrument. `threadsim calibrate --fit` writes one.") from None
 
 
-FOLDS = 5
-_MOST_LABELS = 30
+async def learn(
+    texts: Iterable[str], given: Sequence[str], labels: Sequence[str], embeddings: str
+) -> tuple[Regression, NDArray[np.float64]]:
+    """Return the instrument, and each row's chances of the labels by a fit to the other four fifths of the rows.
+
+    No setting is tuned, so that those chances are a fair test. The labels weigh alike, or a rare one is never given.
+    """
+    rows = sparse.vstack([sparse.csr_array((await features(embeddings, text))[None]) for text in texts], dtype=float)
+    places = [labels.index(label) for label in given]
+    model = LogisticRegression(class_weight="balanced", max_iter=1000)
+    folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
+    unseen = cross_val_predict(model, rows, places, cv=folds, method="predict_proba")
+    model.fit(rows, places)
+    weights, intercepts = model.coef_, model.intercept_
+    if len(labels) == 2:  # For two labels scikit-learn gives only the second one's log odds.
+        weights, intercepts = np.vstack([np.zeros_like(weights), weights]), np.append(0.0, intercepts)
+    return Regression(tuple(labels), embeddings, weights, intercepts), unseen
+
+
+async def features(embeddings: str, text: str) -> NDArray[np.float32]:
+    """Return a text's embedding, VADER's four scores, and its words as hashes. Stored instruments rest on this form."""
+    text = text.strip()[:_MOST_CHARACTERS]
+    meaning = await _embedder(embeddings, asyncio.get_running_loop()).embed(text)
+    scores = _vader().polarity_scores(text)
+    tone = [scores[name] for name in ("neg", "neu", "pos", "compound")]
+    words = np.zeros(_BUCKETS)
+    words[[zlib.crc32(token.encode()) % _BUCKETS for token in _TOKEN.findall(text.lower())]] = 1
+    return np.concatenate([meaning, tone, words / (np.linalg.norm(words) or 1)], dtype=np.float32)
+
+
+@lru_cache(maxsize=4)
+def _embedder(name: str, loop: asyncio.AbstractEventLoop) -> Embedder:
+    """An embedder's connection and its pending work belong to one loop."""
+    return Embedder(EmbeddingSettings(name=name))
 
 
 def check_learnable(labels: Sequence[str], source: str) -> None:
@@ -106,27 +121,8 @@ def check_learnable(labels: Sequence[str], source: str) -> None:
             "Is the right column read? --column names another."
         )
     label, fewest = counts.most_common()[-1]
-    if fewest < FOLDS:
+    if fewest < _FOLDS:
         raise InputError(
-            f"{source} gives the label {label!r:.60} to only {fewest} different texts, and each needs {FOLDS}. "
+            f"{source} gives the label {label!r:.60} to only {fewest} different texts, and each needs {_FOLDS}. "
             "Mend it if it is a slip, merge it with another, or label more rows."
         )
-
-
-async def learn(
-    texts: Iterable[str], given: Sequence[str], labels: Sequence[str], embeddings: str
-) -> tuple[Regression, NDArray[np.float64]]:
-    """Return the instrument, and each row's chances of the labels by a fit to the other four fifths of the rows.
-
-    No setting is tuned, so that those chances are a fair test. The labels weigh alike, or a rare one is never given.
-    """
-    rows = sparse.vstack([sparse.csr_array((await features(embeddings, text))[None]) for text in texts], dtype=float)
-    places = [labels.index(label) for label in given]
-    model = LogisticRegression(class_weight="balanced", max_iter=1000)
-    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
-    unseen = cross_val_predict(model, rows, places, cv=folds, method="predict_proba")
-    model.fit(rows, places)
-    weights, intercepts = model.coef_, model.intercept_
-    if len(labels) == 2:  # For two labels scikit-learn gives only the second one's log odds.
-        weights, intercepts = np.vstack([np.zeros_like(weights), weights]), np.append(0.0, intercepts)
-    return Regression(tuple(labels), embeddings, weights, intercepts), unseen

@@ -1,11 +1,11 @@
 """Instruments that label a text by its tone, or by its stance toward what it answers.
 
-How pleasant a text sounds, by the VADER lexicon (Hutto and Gilbert 2014). English only.
+The default is the VADER lexicon (Hutto and Gilbert 2014), for English only. Agents' minds use its `valence` too.
 """
 
 import asyncio
 import re
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from vaderSentiment.vaderSentiment import BOOSTER_DICT, NEGATE, SPECIAL_CASES, SentimentIntensityAnalyzer, SentiText
 
-from agents.instruments import Instrument, Measurement
+from agents.instruments import Measurement
 from agents.instruments.classifier import classifier, classifier_thread, read_labels
 from agents.instruments.fitted import Regression
 from agents.models.asking import Failure, Question, ask, sampling
@@ -47,46 +47,6 @@ _RULE_WORDS = frozenset(
 
 _analyzer = cache(SentimentIntensityAnalyzer)
 
-
-@lru_cache(maxsize=16384)
-def valence(text: str) -> float:
-    """Return VADER's compound score, from -1 to 1.
-
-    VADER's rules are shown only the words of its lexicon, with the neighbours that they look at, and only where
-    a rule can apply. That gives the same score in a fraction of the time, which counts: every text is scored.
-    """
-    analyzer, text = _analyzer(), text[:_MAX_CHARACTERS]
-    if not (text.isascii() or analyzer.emojis.keys().isdisjoint(text)):
-        return float(analyzer.polarity_scores(text)["compound"])
-    whole = SentiText(text)
-    words, lowered = whole.words_and_emoticons, [word.lower() for word in whole.words_and_emoticons]
-    scores = [0.0] * len(words)
-    for at in [at for at, word in enumerate(lowered) if word in analyzer.lexicon and word not in BOOSTER_DICT]:
-        around = lowered[max(0, at - 3) : at + 3]
-        if _RULE_WORDS.isdisjoint(around) and "n't" not in " ".join(around) and not words[at].isupper():
-            scores[at] = analyzer.lexicon[lowered[at]]
-        elif lowered[at : at + 2] != ["kind", "of"]:
-            near = SimpleNamespace(words_and_emoticons=words[max(0, at - 3) : at + 3], is_cap_diff=whole.is_cap_diff)
-            (scores[at],) = analyzer.sentiment_valence(0, near, words[at], min(at, 3), [])
-    if "but" in lowered:
-        scores = analyzer._but_check(words, scores)
-    return float(analyzer.score_valence(scores, text)["compound"])
-
-
-@lru_cache(maxsize=16384)
-def readable(text: str) -> bool:
-    """Tell whether VADER can have read a text: not if it is clearly in another language than English."""
-    if not text.isascii() and len(_OTHER_LETTERS.findall(text)) > _LETTERS_A_WORD * len(_LATIN_WORDS.findall(text)):
-        return False
-    words = _PROSE_WORDS.findall(text[:_MAX_CHARACTERS].lower().replace("’", "'"))
-    if len(words) < _FEWEST_WORDS or sum(word in _ONLY_ENGLISH for word in words) >= _ENGLISH_SHARE * len(words):
-        return True
-    import py3langid  # It takes a second to load, and most texts are settled without it.
-
-    likelihoods = dict(py3langid.rank(" ".join(words)))
-    return bool(max(likelihoods.values()) - likelihoods["en"] < _CLEAR_LEAD)
-
-
 POSITIVE, NEUTRAL, NEGATIVE = "positive", "neutral", "negative"
 AGREE, DISAGREE = "agree", "disagree"
 
@@ -114,7 +74,7 @@ class Scale(NamedTuple):
 SCALES = {"tone": Scale(POSITIVE, NEUTRAL, NEGATIVE), "stance": Scale(AGREE, NEUTRAL, DISAGREE)}
 
 
-class Polarity(Instrument):
+class Polarity(ABC):
     """Labels texts on one scale."""
 
     def __init__(self, settings: PolaritySettings) -> None:
@@ -122,8 +82,8 @@ class Polarity(Instrument):
         self._stance = settings.measure == "stance"
         self.scale = SCALES[settings.measure]
 
-    def check(self) -> None:
-        """Most need nothing."""
+    def check(self) -> None:  # noqa: B027
+        """Get what it needs, or raise an `InputError` that says why it cannot be used. Most need nothing."""
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement | Failure:
         """Label a text. One that answers nothing has no stance."""
@@ -216,3 +176,42 @@ _INSTRUMENTS: dict[str, type[Polarity]] = {
 def open_instrument(settings: PolaritySettings) -> Polarity:
     """Return the instrument that the settings name."""
     return _INSTRUMENTS[settings.instrument](settings)
+
+
+@lru_cache(maxsize=16384)
+def valence(text: str) -> float:
+    """Return VADER's compound score, from -1 to 1.
+
+    VADER's rules are shown only the words of its lexicon, with the neighbours that they look at, and only where
+    a rule can apply. That gives the same score in a fraction of the time, which counts: every text is scored.
+    """
+    analyzer, text = _analyzer(), text[:_MAX_CHARACTERS]
+    if not (text.isascii() or analyzer.emojis.keys().isdisjoint(text)):
+        return float(analyzer.polarity_scores(text)["compound"])
+    whole = SentiText(text)
+    words, lowered = whole.words_and_emoticons, [word.lower() for word in whole.words_and_emoticons]
+    scores = [0.0] * len(words)
+    for at in [at for at, word in enumerate(lowered) if word in analyzer.lexicon and word not in BOOSTER_DICT]:
+        around = lowered[max(0, at - 3) : at + 3]
+        if _RULE_WORDS.isdisjoint(around) and "n't" not in " ".join(around) and not words[at].isupper():
+            scores[at] = analyzer.lexicon[lowered[at]]
+        elif lowered[at : at + 2] != ["kind", "of"]:
+            near = SimpleNamespace(words_and_emoticons=words[max(0, at - 3) : at + 3], is_cap_diff=whole.is_cap_diff)
+            (scores[at],) = analyzer.sentiment_valence(0, near, words[at], min(at, 3), [])
+    if "but" in lowered:
+        scores = analyzer._but_check(words, scores)
+    return float(analyzer.score_valence(scores, text)["compound"])
+
+
+@lru_cache(maxsize=16384)
+def readable(text: str) -> bool:
+    """Tell whether VADER can have read a text: not if it is clearly in another language than English."""
+    if not text.isascii() and len(_OTHER_LETTERS.findall(text)) > _LETTERS_A_WORD * len(_LATIN_WORDS.findall(text)):
+        return False
+    words = _PROSE_WORDS.findall(text[:_MAX_CHARACTERS].lower().replace("’", "'"))
+    if len(words) < _FEWEST_WORDS or sum(word in _ONLY_ENGLISH for word in words) >= _ENGLISH_SHARE * len(words):
+        return True
+    import py3langid  # It takes a second to load, and most texts are settled without it.
+
+    likelihoods = dict(py3langid.rank(" ".join(words)))
+    return bool(max(likelihoods.values()) - likelihoods["en"] < _CLEAR_LEAD)

@@ -1,6 +1,6 @@
 """Appraisal: what events do to an agent's state.
 
-How the appraiser and the critic question a model. It picks words, and the code does the arithmetic.
+Where a model is asked, here or by the critic, it picks words, and the code does the arithmetic.
 """
 
 import asyncio
@@ -18,6 +18,15 @@ from agents.settings.model import Role
 from agents.view import Event
 
 _CLEAR_GAIN = 0.2
+
+Appraiser: TypeAlias = Callable[[Services, Caller, Persona, Sequence[Event]], Awaitable[Deltas | Failure | None]]
+"""Returns None if it can read none of the events."""
+
+_ROUTINE = 0.2
+_READ_WEIGHT = 0.5
+_AFFECT, _MID_TERM = 2.0, 0.5
+_MOST_EVENTS = 8
+_BLANK = (Event("It is Tuesday.", personal=True),)
 
 
 @dataclass(frozen=True)
@@ -81,15 +90,6 @@ def unbiased(reply: Reply, leaning: Reply, options: tuple[str, ...]) -> Reply:
     chosen = gains.index(max(gains)) if max(gains) >= _CLEAR_GAIN else middle
     return Reply(options[chosen], tuple(gain + (place == middle) for place, gain in enumerate(gains)))
 
-
-Appraiser: TypeAlias = Callable[[Services, Caller, Persona, Sequence[Event]], Awaitable[Deltas | Failure | None]]
-"""Returns None if it can read none of the events."""
-
-_ROUTINE = 0.2
-_READ_WEIGHT = 0.5
-_AFFECT, _MID_TERM = 2.0, 0.5
-_MOST_EVENTS = 8
-_BLANK = (Event("It is Tuesday.", personal=True),)
 
 _SCALES = {
     "affect": WordScale(

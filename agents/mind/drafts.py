@@ -1,74 +1,29 @@
-"""The texts that a turn goes through, what a critic finds in them, and the arithmetic that makes scores of it."""
+"""Drafts: how one is written, what a critic finds in it, and the arithmetic that makes scores of that."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from agents.persona.state import HIGH
+from agents.models.asking import Failure, write_own
+from agents.models.caller import Caller
+from agents.persona import Example, Persona
+from agents.persona.state import HIGH, State
+from agents.services import Services
 from agents.settings.mind import ScoringSettings
+from agents.view import View
 
 Finding: TypeAlias = Literal["entailed", "unevidenced", "neutral", "contradicted"]
 
 _DECIMALS = 9  # A score that equals a threshold on paper must not miss it by a float's last bit.
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """How a text stands to one attribute of the L layer."""
-
-    attribute: str
-    verdict: Finding
-    quote: str | None = None
-    """Only ever words that are in the text."""
-
-
-@dataclass(frozen=True)
-class Critique:
-    """Scores from 0 to 1. One that was not measured is None."""
-
-    l_score: float | None
-    m_score: float | None
-    s_score: float
-    pcc: float
-    evidence: tuple[str, ...] = ()
-    verdicts: tuple[Verdict, ...] = ()
-
-
-def l_score(verdicts: Sequence[Verdict], scoring: ScoringSettings) -> float | None:
-    """Weigh the worst attribute's score against the mean of all."""
-    scores: list[float] = [getattr(scoring, verdict.verdict) for verdict in verdicts]
-    if not scores:
-        return None
-    return round(scoring.worst_weight * min(scores) + (1 - scoring.worst_weight) * sum(scores) / len(scores), _DECIMALS)
-
-
-def alignment(heard: float, felt: float) -> float:
-    """Return 1 where a text conveys the very level that the agent is at, and 0 for the scale's two ends."""
-    return round(1 - abs(heard - felt) / HIGH, _DECIMALS)
-
-
-def pcc(long_term: float | None, mid_term: float | None, short_term: float, affect_weight: float) -> float:
-    """Return the lesser of L and the mean of M and S, over the scores that were measured."""
-    adaptive = short_term
-    if mid_term is not None:
-        adaptive = round(affect_weight * short_term + (1 - affect_weight) * mid_term, _DECIMALS)
-    return adaptive if long_term is None else min(long_term, adaptive)
-
-
-def diagnosis(critique: Critique, passing: float) -> str:
-    """Say what keeps a text below the passing score, in words that can be put to its writer."""
-    faults = []
-    if critique.l_score is not None and critique.l_score < passing:
-        against = [v.attribute for v in critique.verdicts if v.verdict == "contradicted"]
-        unseen = [v.attribute for v in critique.verdicts if v.verdict in ("neutral", "unevidenced")]
-        faults += [f"It goes against this: {' '.join(against)}"] if against else []
-        faults += [f"It does not show this: {' '.join(unseen)}"] if unseen else []
-        faults += [] if critique.verdicts else ["It is not worded as you word things."]
-    if critique.s_score < passing:
-        faults.append("Its mood is not yours.")
-    if critique.m_score is not None and critique.m_score < passing:
-        faults.append("It misses your sense of purpose, or the strain that you are under.")
-    return " ".join(faults)
+async def write_draft(
+    services: Services, caller: Caller, persona: Persona | None, examples: Sequence[Example], state: State, view: View
+) -> str | Failure:
+    """Write in one call, from whatever is given of the agent."""
+    mood = None if services.mind.appraiser == "none" else state.in_words()
+    messages = services.builder.build(persona, examples, view, mood, state)
+    return await write_own(caller, "draft", messages, adapter=persona.adapter if persona else None)
 
 
 @dataclass(frozen=True)
@@ -92,6 +47,63 @@ class Draft:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """How a text stands to one attribute of the L layer."""
+
+    attribute: str
+    verdict: Finding
+    quote: str | None = None
+    """Only ever words that are in the text."""
+
+
+def l_score(verdicts: Sequence[Verdict], scoring: ScoringSettings) -> float | None:
+    """Weigh the worst attribute's score against the mean of all."""
+    scores: list[float] = [getattr(scoring, verdict.verdict) for verdict in verdicts]
+    if not scores:
+        return None
+    return round(scoring.worst_weight * min(scores) + (1 - scoring.worst_weight) * sum(scores) / len(scores), _DECIMALS)
+
+
+def pcc(long_term: float | None, mid_term: float | None, short_term: float, affect_weight: float) -> float:
+    """Return the lesser of L and the mean of M and S, over the scores that were measured."""
+    adaptive = short_term
+    if mid_term is not None:
+        adaptive = round(affect_weight * short_term + (1 - affect_weight) * mid_term, _DECIMALS)
+    return adaptive if long_term is None else min(long_term, adaptive)
+
+
+@dataclass(frozen=True)
+class Critique:
+    """Scores from 0 to 1. One that was not measured is None."""
+
+    l_score: float | None
+    m_score: float | None
+    s_score: float
+    pcc: float
+    evidence: tuple[str, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+
+
+def diagnosis(critique: Critique, passing: float) -> str:
+    """Say what keeps a text below the passing score, in words that can be put to its writer."""
+    faults = []
+    if critique.l_score is not None and critique.l_score < passing:
+        against = [v.attribute for v in critique.verdicts if v.verdict == "contradicted"]
+        unseen = [v.attribute for v in critique.verdicts if v.verdict in ("neutral", "unevidenced")]
+        if against:
+            faults.append(f"It goes against this: {' '.join(against)}")
+        if unseen:
+            faults.append(f"It does not show this: {' '.join(unseen)}")
+        if not critique.verdicts:
+            faults.append("It is not worded as you word things.")
+    if critique.s_score < passing:
+        faults.append("Its mood is not yours.")
+    if critique.m_score is not None and critique.m_score < passing:
+        faults.append("It misses your sense of purpose, or the strain that you are under.")
+    return " ".join(faults)
+
+
+@dataclass(frozen=True)
 class Attempt:
     """A text, and what the critic made of it."""
 
@@ -109,3 +121,8 @@ class Attempt:
     def pcc(self) -> float | None:
         """The critic's overall score, if there is one."""
         return self.critique.pcc if self.critique else None
+
+
+def alignment(heard: float, felt: float) -> float:
+    """Return 1 where a text conveys the very level that the agent is at, and 0 for the scale's two ends."""
+    return round(1 - abs(heard - felt) / HIGH, _DECIMALS)

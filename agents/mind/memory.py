@@ -1,15 +1,13 @@
-"""What an agent carries from one turn to the next.
+"""What an agent carries from one turn to the next: its state, its cases, and what it read on its last visits.
 
-The reading memory: what an agent read and wrote on its last visits, and what of it comes back.
-
-The memory is a plain value. Only a recall embeds any of it, and Qdrant then ranks it.
+All of it is plain values. Only a recall embeds any of it, and Qdrant then ranks it.
 """
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice, takewhile
+from itertools import islice
 from typing import NamedTuple
 
 from agents.mind.cases import Case
@@ -19,6 +17,12 @@ from agents.retrieval.recall import Document
 from agents.services import Services
 from agents.settings.mind import MindSettings, ReadingSettings
 from agents.view import EARLIER_OTHER, EARLIER_YOU, Line, View, WholeText, joined_uncut
+
+_OWNER = "readers"  # A text has one vector, however many have read it. A search names the texts of one reader.
+_MINUTES_A_DAY = 1440
+_PASSAGE_WORDS, _MOST_PASSAGES = 40, 24
+_SHARED_WORDS, _SHORTLIST = 2, 4
+_CACHED = 8192
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,18 @@ class Memory:
         return Memory(state, self.cases, minute)
 
 
-_OWNER = "readers"  # A text has one vector, however many have read it. A search names the texts of one reader.
-_MINUTES_A_DAY = 1440
-_PASSAGE_WORDS, _MOST_PASSAGES = 40, 24
-_SHARED_WORDS, _SHORTLIST = 2, 4
-_CACHED = 8192
+class Trace(NamedTuple):
+    """One text in the memory."""
+
+    text: str
+    under: str = ""
+    """The title of a comment's thread, where it is known."""
+    own: bool = False
+
+    @property
+    def line(self) -> Line:
+        """The text as a view shows it, apart from the thread at hand."""
+        return Line(EARLIER_YOU if self.own else EARLIER_OTHER, self.text, elsewhere=self.under)
 
 
 class Episode(NamedTuple):
@@ -63,19 +74,11 @@ class Episode(NamedTuple):
     """Replies to the agent, from any thread."""
     wrote: str | None = None
 
-
-class Trace(NamedTuple):
-    """One text in the memory."""
-
-    text: str
-    under: str = ""
-    """The title of a comment's thread, where it is known."""
-    own: bool = False
-
-    @property
-    def line(self) -> Line:
-        """The text as a view shows it, apart from the thread at hand."""
-        return Line(EARLIER_YOU if self.own else EARLIER_OTHER, self.text, elsewhere=self.under)
+    def trace(self, text: str) -> Trace:
+        """Return one of its texts, with where it stood."""
+        if text == self.wrote:
+            return Trace(text, self.title, own=True)
+        return Trace(text, self.title if text in self.comments and text not in self.replies else "")
 
 
 def unforgotten(episodes: Sequence[Episode], minute: float, settings: ReadingSettings) -> tuple[Episode, ...]:
@@ -88,25 +91,26 @@ def unforgotten(episodes: Sequence[Episode], minute: float, settings: ReadingSet
 async def reminded(services: Services, episodes: Sequence[Episode], view: View) -> tuple[Line, ...]:
     """Return what a view brings to mind. Shared words make a shortlist first, since every comment asks for this."""
     about = " ".join(view.stance) if view.template == "post" else view.subject
-    cue, count = frozenset(_topics(about)), services.mind.reading.recalled
+    cue = frozenset(_topics(about))
+    count = services.mind.reading.recalled
     if not (count and cue):
         return ()
     shown = {as_one_text(view.title, view.text), *(line.text for line in view.lines)}
     briefly = tuple(line.text for line in view.lines if line.speaker == EARLIER_YOU)
     least = min(_SHARED_WORDS, len(cue))
-    found = list(_traces(episodes, shown))
-    shared = [len(cue.intersection(_topics(text))) for text, _, _ in found]
-    places = sorted(range(len(found)), key=shared.__getitem__, reverse=True)
-    ranked = (Trace(*found[place]) for place in takewhile(lambda place: shared[place] >= least, places))
-    shortlist = list(islice((t for t in ranked if not t.text.startswith(briefly)), max(count, _SHORTLIST)))
-    return tuple(t.line for t in await nearest(services, shortlist, [about], count))
+    origins = _origins(episodes, shown)
+    shared = {text: words for text in origins if (words := len(cue.intersection(_topics(text)))) >= least}
+    ranked = (text for text in sorted(shared, key=shared.__getitem__, reverse=True) if not text.startswith(briefly))
+    shortlist = [origins[text].trace(text) for text in islice(ranked, max(count, _SHORTLIST))]
+    return tuple(trace.line for trace in await nearest(services, shortlist, [about], count))
 
 
 async def recalled(
     services: Services, episodes: Sequence[Episode], about: Sequence[str], count: int, shown: Collection[str] = ()
 ) -> list[Trace]:
     """Return the texts that bear most on some questions, searching the whole memory by meaning."""
-    return await nearest(services, [Trace(*found) for found in _traces(episodes, shown)], about, count)
+    traces = [episode.trace(text) for text, episode in _origins(episodes, shown).items()]
+    return await nearest(services, traces, about, count)
 
 
 async def nearest(services: Services, traces: Sequence[Trace], about: Sequence[str], count: int) -> list[Trace]:
@@ -130,16 +134,21 @@ async def nearest(services: Services, traces: Sequence[Trace], about: Sequence[s
     return [_excerpt(trace, passage) for trace, passage in list(chosen.items())[:count]]
 
 
-def _traces(episodes: Sequence[Episode], shown: Collection[str]) -> Iterator[tuple[str, str, bool]]:
-    """Yield each text once, the newest first, with a `Trace`'s fields."""
-    seen = {"", *shown}
-    for _, title, body, comments, replies, wrote in reversed(episodes):
-        groups = (((wrote or "",), title, True), (replies, "", False), (comments, title, False))
-        for texts, under, own in (*groups, ((as_one_text(title, body),), "", False)):
-            for text in texts:
-                if text not in seen:
-                    seen.add(text)
-                    yield text, under, own
+def _origins(episodes: Sequence[Episode], shown: Collection[str]) -> dict[str, Episode]:
+    """Return each text that is not `shown`, the newest first, with the latest visit that holds it."""
+    origins: dict[str, Episode] = {}
+    for episode in reversed(episodes):
+        for text in (
+            episode.wrote or "",
+            *episode.replies,
+            *episode.comments,
+            as_one_text(episode.title, episode.body),
+        ):
+            if text not in origins:
+                origins[text] = episode
+    for text in ("", *shown):
+        origins.pop(text, None)
+    return origins
 
 
 def _excerpt(trace: Trace, passage: str) -> Trace:

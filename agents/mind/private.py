@@ -1,7 +1,4 @@
-"""What an agent draws on when it is asked in private, or decides what to do.
-
-An agent's position on a claim, from 0 (against) to 100 (for): asked for in private, and told in words.
-"""
+"""An agent in private: what it draws on when it is asked or decides, and where it stands on a claim, from 0 to 100."""
 
 import math
 from bisect import bisect_left
@@ -19,6 +16,22 @@ from agents.settings.population import BELIEVES_ABOVE
 
 _TOKENS_A_TEXT = 80
 _MOST_READ = 8
+
+PASSING_ON = "Bring this idea up in what you write."
+
+_STEPS = {str(point): float(point) for point in range(0, 101, 10)}
+_YES_OR_NO = ("yes", "no")
+_LEAST_LIKELIHOOD = 1e-6
+_BOUNDS = (12.5, 29.9, 44.9, BELIEVES_ABOVE, 70, 87.5)
+_STANCES = (
+    "You strongly disagree with",
+    "You disagree with",
+    "You lean against",
+    "You are undecided about",
+    "You lean towards",
+    "You agree with",
+    "You strongly agree with",
+)
 
 
 @dataclass(frozen=True)
@@ -70,23 +83,6 @@ async def _said(services: Services, persona: Persona, about: Sequence[str], coun
         return []
     history = [Trace(example.text) for example in reversed(persona.history)]
     return [trace.text for trace in await nearest(services, history, about, count)]
-
-
-PASSING_ON = "Bring this idea up in what you write."
-
-_STEPS = {str(point): float(point) for point in range(0, 101, 10)}
-_YES_OR_NO = ("yes", "no")
-_LEAST_LIKELIHOOD = 1e-6
-_BOUNDS = (12.5, 29.9, 44.9, BELIEVES_ABOVE, 70, 87.5)
-_STANCES = (
-    "You strongly disagree with",
-    "You disagree with",
-    "You lean against",
-    "You are undecided about",
-    "You lean towards",
-    "You agree with",
-    "You strongly agree with",
-)
 
 
 def in_words(statement: str, position: float) -> str:

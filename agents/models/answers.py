@@ -86,7 +86,7 @@ _AN_ASSISTANT = re.compile(
 _QUOTED = re.compile(r'(?<=\s)(?:"[^"]*"|“[^”]*”)|^>.*', re.MULTILINE)
 _HINT = re.compile(r"n't|not|unable|decline|refuse", re.IGNORECASE)
 
-LONGEST_ANSWER = 20_000
+_LONGEST_ANSWER = 20_000
 """Characters, unless `max_tokens` allows for more."""
 _CHARACTERS_A_TOKEN = 16
 _KEPT_OF_A_RUNAWAY = 300
@@ -96,7 +96,7 @@ def cleaned(answer: Answer, request: Request) -> Answer:
     """Return an answer without reasoning and wrappers, and with the outcome that its text deserves."""
     if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) and not request.options:
         answer = _read(answer, free_text=not request.schema)
-    if len(answer.text) > max(LONGEST_ANSWER, _CHARACTERS_A_TOKEN * request.max_tokens):
+    if len(answer.text) > max(_LONGEST_ANSWER, _CHARACTERS_A_TOKEN * request.max_tokens):
         return replace(answer, outcome=Outcome.MALFORMED, text=answer.text[:_KEPT_OF_A_RUNAWAY])
     return answer
 

@@ -234,7 +234,7 @@ async def _ask_as_json(
         # The journal holds a rejected answer as malformed, and a replay must read the same from it.
         whole = answer.outcome in (Outcome.OK, Outcome.MALFORMED)
         if whole:
-            replies = read_replies(answer.text, questions) | replies
+            replies = _read_replies(answer.text, questions) | replies
         if len(replies) >= (enough if attempt == ATTEMPTS - 1 else len(questions)) or answer.outcome in _FINAL:
             break
         if answer.outcome is Outcome.OK:
@@ -243,7 +243,7 @@ async def _ask_as_json(
     return {name: replies.get(name, failure) for name in questions}
 
 
-def read_replies(text: str, questions: Mapping[str, Question]) -> dict[str, Reply]:
+def _read_replies(text: str, questions: Mapping[str, Question]) -> dict[str, Reply]:
     """Return the replies that a text gives: as JSON, as lines of `name: answer`, or to a lone question bare."""
     values = _fields(text, list(questions))
     if not values and len(questions) == 1 and "{" not in text:

@@ -1,7 +1,4 @@
-"""The L layer: who an agent is. Nothing in a run changes it.
-
-The two sections that make a persona card a character's profile: its style and its memory.
-"""
+"""The L layer: who an agent is, and for a character its style and its memory. Nothing in a run changes it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

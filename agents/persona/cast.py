@@ -14,7 +14,7 @@ from agents.draws import digest
 from agents.persona import Persona
 from storage.schemas.run import AGENTS
 
-TEMPERAMENTS = (
+_TEMPERAMENTS = (
     "You are patient.",
     "You are quick to take offence.",
     "You are playful.",
@@ -34,11 +34,8 @@ def agent_id(number: int) -> str:
 class Cast:
     """Agents `a0`, `a1` and so on. Those that reuse a history are a few numbers each until they are asked for.
 
-    Args:
-        originals: The personas of the source, whose ids must be `agent_id` of their positions.
-        size: How many agents there are; by default, only the originals.
-        seed: Samples the traits of further agents. A larger cast has a smaller one's agents.
-        newcomers: How many of the last agents are strangers to the forum. They borrow a manner, and no standing.
+    The ids of the `originals` must be `agent_id` of their positions. `seed` samples the traits of further agents, and a
+    larger cast has a smaller one's agents. The last `newcomers` borrow a manner, and have no standing in the forum.
     """
 
     def __init__(
@@ -69,7 +66,7 @@ class Cast:
         if number < len(self.originals):
             return original
         own = self._numbers[number]
-        temperament = (TEMPERAMENTS[own["temperament"]],) if original.source == "corpus" else ()
+        temperament = (_TEMPERAMENTS[own["temperament"]],) if original.source == "corpus" else ()
         return replace(
             original,
             agent_id=identifier,
@@ -108,7 +105,7 @@ class Cast:
         rows = AGENTS.frame([{**vars(p), "history_size": len(p.history)} for p in self.originals])
         number = pl.int_range(pl.len())
         further = number >= len(self.originals)
-        temperament = pl.Series(TEMPERAMENTS).gather(self._numbers["temperament"].copy())
+        temperament = pl.Series(_TEMPERAMENTS).gather(self._numbers["temperament"].copy())
         return rows[np.arange(self._size) % len(rows)].with_columns(
             *(pl.Series(name, self._numbers[name].copy()) for name in ("activity", "reactivity", "baseline_affect")),
             agent_id=pl.format("a{}", number),
@@ -130,6 +127,6 @@ class Cast:
             "activity": source[:, 0] * np.exp(0.3 * noise[:, 0]),
             "reactivity": source[:, 1] * np.exp(0.25 * noise[:, 1]),
             "baseline_affect": np.clip(source[:, 2] + 0.6 * noise[:, 2], 0, 10),
-            "temperament": (np.abs(noise[:, 3]) * 1e6).astype(np.int64) % len(TEMPERAMENTS),
+            "temperament": (np.abs(noise[:, 3]) * 1e6).astype(np.int64) % len(_TEMPERAMENTS),
         }
         return pl.DataFrame(columns).to_numpy(structured=True)

@@ -1,12 +1,4 @@
-"""Turns texts into unit vectors, once per text.
-
-This machine's cache of a local model's vectors. It holds hashes and vectors, and no text.
-
-Static vectors: a text is the sum of its word pieces' vectors, and no network is run.
-
-The vectors are the input layer of a sentence encoder. Training has made those of telling words longer than those of
-words like "the", so length serves as a weight.
-"""
+"""Turns texts into unit vectors: by a local model, by a server, or quickly as sums of word vectors."""
 
 import asyncio
 import os
@@ -26,8 +18,7 @@ from numpy.typing import NDArray
 
 from agents.models.hub import fetch
 from agents.models.limits import Allowance, Grant, Limits
-from agents.models.served.access import request_embedding, vector_in
-from agents.models.served.openai import tokens_used
+from agents.models.served.openai import request_embedding, tokens_used, vector_in
 from agents.models.served.pool import Pool
 from agents.models.tokens import typical_tokens
 from agents.settings.instruments import EmbeddingSettings
@@ -35,76 +26,24 @@ from storage.errors import InputError
 from storage.files import cache_dir, content_hash
 from storage.journal import Answer, Call, Outcome, embedding_call
 
-CACHE_FILE = "embeddings.sqlite"
-
-
-class VectorCache:
-    """Opened on first use. Whatever is wrong with it costs only time, and one that is damaged is made anew."""
-
-    def __init__(self) -> None:
-        self._path = cache_dir() / CACHE_FILE
-        self._db: sqlite3.Connection | None = None
-
-    def get(self, key: bytes) -> bytes | None:
-        """Return the vector under a key, if there is one."""
-        row = self._execute("SELECT vector FROM vectors WHERE key = ?", key)
-        return row[0] if row and isinstance(row[0], bytes) else None
-
-    def put(self, key: bytes, vector: bytes) -> None:
-        """Keep a vector."""
-        self._execute("REPLACE INTO vectors VALUES (?, ?)", key, vector)
-
-    def close(self) -> None:
-        """Let go of the file."""
-        if self._db:
-            self._db.close()
-        self._db = None
-
-    def _execute(self, statement: str, *values: bytes) -> Any:
-        try:
-            return self._opened().execute(statement, values).fetchone()
-        except sqlite3.OperationalError:  # It is locked, or the disk is full.
-            return None
-        except sqlite3.DatabaseError:
-            self.close()
-            for suffix in ("", "-journal"):
-                with suppress(OSError):
-                    self._path.with_name(CACHE_FILE + suffix).unlink()
-            return None
-
-    def _opened(self) -> sqlite3.Connection:
-        if not self._db:
-            self._db = sqlite3.connect(self._path, isolation_level=None, timeout=2)
-            # A cluster may share this folder, and a write-ahead log works on one host only.
-            self._db.executescript(
-                "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE;"
-                "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
-            )
-        return self._db
-
+_CACHE_FILE = "embeddings.sqlite"
 
 Vector: TypeAlias = NDArray[np.float32]
 
 _ONNX_FILE = "onnx/model_quantized.onnx"
 _MAX_TOKENS = 128
 
-
-def fetch_embedder(name: str) -> Path:
-    """Return the folder of a local embedding model, downloading it on first use."""
-    return fetch(name, _ONNX_FILE, ["tokenizer.json"])
+_WEIGHTS, _LAYER = "model.safetensors", "word_embeddings.weight"
+_LENGTH_POWER = 4  # Chosen on the authors that benchmarks/retrieval.py does not report on.
+_MOST_WORDS = 100
+_CACHED_WORDS, _CACHED_TEXTS = 65536, 1024
 
 
 class Embedder:
     """An embedding model, with what it has given before.
 
     A local model's vectors can be made again anywhere, and lie in this machine's cache. A server's belong to the run,
-    like its answers, and go into the journal.
-
-    Args:
-        settings: The model.
-        replay: Whether a server may not be asked.
-        recorded: The served vectors that the journal holds.
-        allowance: What holds a server's requests to the budget.
+    like its answers: they go into the journal, come back as `recorded`, and are held to the budget's `allowance`.
     """
 
     def __init__(
@@ -144,12 +83,132 @@ class Embedder:
 
     def new_calls(self) -> list[Call]:
         """Hand over, for the journal, the vectors that a server has given since this was last asked."""
-        calls, self._unsent[:] = self._unsent[:], []
+        calls = self._unsent.copy()
+        self._unsent.clear()
         return calls
 
     async def close(self) -> None:
         """Let go of the cache and the model."""
         await self._model.close()
+
+
+class StaticEmbedder(Embedder):
+    """Embeds a text as the sum of its word pieces' vectors, in less time than a cache would take to find it.
+
+    They are the input layer of a sentence encoder. Training has made those of telling words longer than those of
+    words like "the", so length serves as a weight.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = f"static {name}"
+        self._source = name
+        self._pieces = lru_cache(_CACHED_WORDS)(self._pieces_of)
+        self._vector = lru_cache(_CACHED_TEXTS)(self._vector_of)  # A turn asks with one query several times.
+
+    async def embed(self, text: str) -> Vector:
+        """Return a text's unit vector; zeros if it has no words. A piece counts once, however often it occurs."""
+        return self._vector(text)
+
+    async def embed_all(self, texts: Sequence[str]) -> list[Vector]:
+        """Return several texts' vectors. None is waited for, so tasks would only cost time."""
+        return list(map(self._vector, texts))
+
+    def new_calls(self) -> list[Call]:
+        """No server is asked."""
+        return []
+
+    async def close(self) -> None:
+        """There is nothing to let go of."""
+
+    def _vector_of(self, text: str) -> Vector:
+        words = text[: _MOST_WORDS * 12].split()[:_MOST_WORDS]
+        pieces = sorted(set(chain.from_iterable(map(self._pieces, words))))
+        total = self._loaded[1].take(pieces, axis=0).sum(axis=0)
+        return np.asarray(total / (float(total @ total) ** 0.5 or 1), np.float32)
+
+    def _pieces_of(self, word: str) -> list[int]:
+        return list(self._loaded[0].encode(word, add_special_tokens=False).ids)
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Vector]:
+        import tokenizers
+        from safetensors import safe_open
+
+        folder, layer = fetch_static(self._source)
+        tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer.no_padding()
+        with safe_open(folder / _WEIGHTS, "np") as weights:
+            table = weights.get_tensor(layer).astype(np.float32, copy=False)
+        table *= np.einsum("ij,ij->i", table, table)[:, None] ** (_LENGTH_POWER / 2)
+        return tokenizer, table
+
+
+def fetch_embedder(name: str) -> Path:
+    """Return the folder of a local embedding model, downloading it on first use."""
+    return fetch(name, _ONNX_FILE, ["tokenizer.json"])
+
+
+def fetch_static(name: str) -> tuple[Path, str]:
+    """Return the folder of a model, downloading it on first use, and the name of its input layer."""
+    from safetensors import SafetensorError, safe_open
+
+    folder = fetch(name, _WEIGHTS, ["tokenizer.json"])
+    try:
+        with safe_open(folder / _WEIGHTS, "np") as weights:
+            layers = [key for key in weights.keys() if key.endswith(_LAYER)]  # noqa: SIM118
+    except SafetensorError as error:
+        raise InputError(f"embeddings.static: cannot read {folder / _WEIGHTS} ({error}). Delete it.") from None
+    if not (layers and (folder / "tokenizer.json").is_file()):
+        raise InputError(f"embeddings.static: '{name}' is no BERT-like encoder with a tokenizer.json. Choose another.")
+    return folder, layers[0]
+
+
+class VectorCache:
+    """This machine's cache of a local model's vectors. It holds hashes and vectors, and no text.
+
+    Whatever is wrong with it costs only time, and one that is damaged is made anew.
+    """
+
+    def __init__(self) -> None:
+        self._path = cache_dir() / _CACHE_FILE
+        self._db: sqlite3.Connection | None = None
+
+    def get(self, key: bytes) -> bytes | None:
+        """Return the vector under a key, if there is one."""
+        row = self._execute("SELECT vector FROM vectors WHERE key = ?", key)
+        return row[0] if row and isinstance(row[0], bytes) else None
+
+    def put(self, key: bytes, vector: bytes) -> None:
+        """Keep a vector."""
+        self._execute("REPLACE INTO vectors VALUES (?, ?)", key, vector)
+
+    def close(self) -> None:
+        """Let go of the file."""
+        if self._db:
+            self._db.close()
+        self._db = None
+
+    def _execute(self, statement: str, *values: bytes) -> Any:
+        try:
+            return self._opened().execute(statement, values).fetchone()
+        except sqlite3.OperationalError:  # It is locked, or the disk is full.
+            return None
+        except sqlite3.DatabaseError:
+            self.close()
+            for suffix in ("", "-journal"):
+                with suppress(OSError):
+                    self._path.with_name(_CACHE_FILE + suffix).unlink()
+            return None
+
+    def _opened(self) -> sqlite3.Connection:
+        if not self._db:
+            self._db = sqlite3.connect(self._path, isolation_level=None, timeout=2)
+            # A cluster may share this folder, and a write-ahead log works on one host only.
+            self._db.executescript(
+                "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE;"
+                "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
+            )
+        return self._db
 
 
 def _unit(raw: Vector) -> Vector:
@@ -236,86 +295,17 @@ class _ServedModel:
         if self._replay:
             raise InputError("Cannot replay: the journal lacks an embedding. Run without --replay.")
         own = self._settings
-        pool = self._pool = self._pool or Pool([own.base_url], own.api_key_env, self._limits, own.client)
-        async with pool.limits.slots:
-            response = await request_embedding(pool, self._settings.name, text, retries=8)
+        self._pool = self._pool or Pool([own.base_url], own.api_key_env, self._limits, own.client)
+        async with self._limits.slots:
+            response = await request_embedding(self._pool, own.name, text, retries=8)
         vector = _unit(vector_in(response))
-        read, price = tokens_used(response.body.get("usage"))[0] or typical_tokens(text), self._settings.price
-        pool.limits.allowance.spend(read, 0, price)
-        answer = self._answers[key.hex()] = Answer(
-            Outcome.OK, b64encode(vector.tobytes()).decode(), read, 0, response.seconds
-        )
+        read = tokens_used(response.body.get("usage"))[0] or typical_tokens(text)
+        self._limits.allowance.spend(read, 0, own.price)
+        answer = Answer(Outcome.OK, b64encode(vector.tobytes()).decode(), read, 0, response.seconds)
+        self._answers[key.hex()] = answer
         self._unsent.append(embedding_call(key.hex(), self._settings.title, answer))
         return vector
 
     async def close(self) -> None:
         if self._pool:
             await self._pool.close()
-
-
-_WEIGHTS, _LAYER = "model.safetensors", "word_embeddings.weight"
-_LENGTH_POWER = 4  # Chosen on the authors that benchmarks/retrieval.py does not report on.
-_MOST_WORDS = 100
-_CACHED_WORDS, _CACHED_TEXTS = 65536, 1024
-
-
-def fetch_static(name: str) -> tuple[Path, str]:
-    """Return the folder of a model, downloading it on first use, and the name of its input layer."""
-    from safetensors import SafetensorError, safe_open
-
-    folder = fetch(name, _WEIGHTS, ["tokenizer.json"])
-    try:
-        with safe_open(folder / _WEIGHTS, "np") as weights:
-            layers = [key for key in weights.keys() if key.endswith(_LAYER)]  # noqa: SIM118
-    except SafetensorError as error:
-        raise InputError(f"embeddings.static: cannot read {folder / _WEIGHTS} ({error}). Delete it.") from None
-    if not (layers and (folder / "tokenizer.json").is_file()):
-        raise InputError(f"embeddings.static: '{name}' is no BERT-like encoder with a tokenizer.json. Choose another.")
-    return folder, layers[0]
-
-
-class StaticEmbedder(Embedder):
-    """Embeds a text in less time than a cache on disk would take to find it."""
-
-    def __init__(self, name: str) -> None:
-        self.name = f"static {name}"
-        self._source = name
-        self._pieces = lru_cache(_CACHED_WORDS)(self._pieces_of)
-        self._vector = lru_cache(_CACHED_TEXTS)(self._vector_of)  # A turn asks with one query several times.
-
-    async def embed(self, text: str) -> Vector:
-        """Return a text's unit vector; zeros if it has no words. A piece counts once, however often it occurs."""
-        return self._vector(text)
-
-    async def embed_all(self, texts: Sequence[str]) -> list[Vector]:
-        """Return several texts' vectors. None is waited for, so tasks would only cost time."""
-        return list(map(self._vector, texts))
-
-    def new_calls(self) -> list[Call]:
-        """No server is asked."""
-        return []
-
-    async def close(self) -> None:
-        """There is nothing to let go of."""
-
-    def _vector_of(self, text: str) -> Vector:
-        words = text[: _MOST_WORDS * 12].split()[:_MOST_WORDS]
-        pieces = sorted(set(chain.from_iterable(map(self._pieces, words))))
-        total = self._loaded[1].take(pieces, axis=0).sum(axis=0)
-        return np.asarray(total / (float(total @ total) ** 0.5 or 1), np.float32)
-
-    def _pieces_of(self, word: str) -> list[int]:
-        return list(self._loaded[0].encode(word, add_special_tokens=False).ids)
-
-    @cached_property
-    def _loaded(self) -> tuple[Any, Vector]:
-        import tokenizers
-        from safetensors import safe_open
-
-        folder, layer = fetch_static(self._source)
-        tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-        tokenizer.no_padding()
-        with safe_open(folder / _WEIGHTS, "np") as weights:
-            table = weights.get_tensor(layer).astype(np.float32, copy=False)
-        table *= np.einsum("ij,ij->i", table, table)[:, None] ** (_LENGTH_POWER / 2)
-        return tokenizer, table

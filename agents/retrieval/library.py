@@ -1,15 +1,11 @@
 """A character's library: its utterances and its graph of facts, searched by BM25 and embeddings together.
 
-A forum user's style and memory: their comments are their utterances, and their threads their memory.
-
-Common words are sorted by part of speech without a tagger, which would be a further model to download. A word that
-is common has many neighbours, which are enough to tell its part: they vote.
+A forum user has one too: their comments are their utterances, and their threads their memory.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -39,65 +35,52 @@ _ADJECTIVE_ENDINGS = ("ous", "ful", "able", "ible", "less")
 _ADJECTIVES = frozenset(("good", "great", "little", "dear", "new", "old", "young", "bad", "first", "last"))
 _EACH = 6
 
-
-def common_words(texts: Iterable[str]) -> dict[str, tuple[str, ...]]:
-    """Return the commonest words of each part of speech. `other` has the rest, such as all Chinese ones."""
-    counts: Counter[str] = Counter()
-    votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for sentence in (sentence for text in texts for sentence in sentences(text)):
-        for before, word in pairwise(["", *words(sentence)]):
-            if word not in FUNCTION_WORDS and len(word) > 1 and word.isalpha() and word not in ("mr", "mrs", "https"):
-                counts[word] += 1
-                votes[word].update([_BEFORE[before]] if before in _BEFORE else [])
-    parts: defaultdict[str, list[str]] = defaultdict(list)
-    for word, count in counts.most_common():
-        if count > 1:
-            parts[_part(word, votes[word], count)].append(word)
-    return {part: tuple(found[:_EACH]) for part, found in sorted(parts.items())}
-
-
-def _part(word: str, votes: Counter[str], count: int) -> str:
-    if word in _INTERJECTIONS:
-        return "interjections"
-    if word in _ADVERBS or (word.endswith("ly") and len(word) > 4 and word not in _NOT_ADVERBS):
-        return "adverbs"
-    if word in _ADJECTIVES or word.endswith(_ADJECTIVE_ENDINGS):
-        return "adjectives"
-    return votes.most_common(1)[0][0] if votes.total() >= count / 3 else "other"
-
-
 _TERM = re.compile(r"(?<=[\w,] )[A-Z][\w-]{2,}|\b[A-Za-z]+[\d][\w-]*|\b[A-Za-z][a-z]*[A-Z]\w+")
 _PARENT_CHARACTERS = 300
 
 
-def style_of(history: Sequence[Example]) -> Style:
-    """Return the style that comments show. They are placed from 0 to 1 in their order."""
-    said = [Utterance(text=e.text, at=at, answers=e.parent) for at, e in _placed(history)]
-    return Style(words=common_words(utterance.text for utterance in said), utterances=tuple(said))
+class Graph:
+    """Each relation and each passage is a fact, which links all the entities that it names.
+
+    What lies past `until` is not in the graph at all, so it can be neither found nor walked through.
+    """
+
+    def __init__(self, lore: Lore, until: float, keyword_weight: float) -> None:
+        facts = [fact for fact in (*lore.relations, *lore.passages) if fact.at <= until]
+        stated = {name: () for relation in lore.relations for name in relation.between} | lore.entities
+        self._entities = {name: name for name in stated} | {a: name for name in stated for a in stated[name]}
+        self._folded = {name.lower(): entity for name, entity in self._entities.items()}
+        self._any_case = name_pattern(list(self._entities), re.IGNORECASE)
+        exact = name_pattern(list(self._entities))
+        self.facts = TextSearch(facts, keyword_weight)
+        self._links = [
+            {self._entities[n] for n in (*exact.findall(f.text), *(f.between if isinstance(f, Relation) else ()))}
+            for f in facts
+        ]
+        self._degrees = Counter(entity for linked in self._links for entity in linked)
+
+    async def search(self, recall: Recall, query: str, count: int) -> list[str]:
+        """Return the best facts about the entities that a query names, each followed by one a hop further on."""
+        ranked = await self.facts.ranked(recall, query)
+        named = {self._folded.get(name.lower(), name) for name in self._any_case.findall(query)}
+        found: dict[int, None] = {}
+        for place in self._walk(ranked, named):
+            found[place] = None
+            if len(found) == count:
+                break
+        return [self.facts.texts[place] for place in found]
+
+    def _walk(self, ranked: Sequence[int], named: set[str]) -> Iterator[int]:
+        for first in sorted(ranked, key=lambda place: not self._links[place] & named):
+            yield first
+            # The rarest entity says the most: a heroine, who is on every page, leads anywhere.
+            bridges = [(self._degrees[e], e) for e in self._links[first] - named if self._degrees[e] > 1]
+            if bridges:
+                _, bridge = min(bridges)
+                yield next(place for place in ranked if place != first and bridge in self._links[place])
 
 
-def lore_of(history: Sequence[Example]) -> Lore:
-    """Return a passage for each comment and what it answered. The entities are names that recur in them."""
-    passages = [Passage(text=_told(example), at=at) for at, example in _placed(history)]
-    terms = Counter(term for passage in passages for term in dict.fromkeys(_TERM.findall(passage.text)))
-    spellings: dict[str, list[str]] = {}
-    for term, _ in terms.most_common():
-        if term.lower() not in FUNCTION_WORDS:
-            spellings.setdefault(term.lower(), []).append(term)
-    recurring = [names for names in spellings.values() if sum(terms[name] for name in names) > 1]
-    return Lore(entities={names[0]: tuple(names[1:]) for names in recurring}, passages=tuple(passages))
-
-
-def _placed(history: Sequence[Example]) -> list[tuple[float, Example]]:
-    return [(round(number / len(history), 5), example) for number, example in enumerate(history, 1) if example.text]
-
-
-def _told(example: Example) -> str:
-    parent = f' It answered: "{example.parent[:_PARENT_CHARACTERS]}"' if example.parent else ""
-    return f'Under "{example.title}" you wrote: "{example.text}"{parent}'
-
-
-class Shelf:
+class TextSearch:
     """Texts to search among.
 
     BM25 is counted here, from these texts alone. Qdrant's own would count over the whole collection, and so
@@ -131,58 +114,13 @@ class Shelf:
         return [int(place) for place in np.argsort(-scores.round(6), kind="stable")]
 
 
-def _scaled(scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray((scores - scores.min()) / (np.ptp(scores) or 1))
-
-
-class Graph:
-    """Each relation and each passage is a fact, which links all the entities that it names.
-
-    What lies past `until` is not in the graph at all, so it can be neither found nor walked through.
-    """
-
-    def __init__(self, lore: Lore, until: float, keyword_weight: float) -> None:
-        facts = [fact for fact in (*lore.relations, *lore.passages) if fact.at <= until]
-        stated = {name: () for relation in lore.relations for name in relation.between} | lore.entities
-        self._entities = {name: name for name in stated} | {a: name for name in stated for a in stated[name]}
-        self._folded = {name.lower(): entity for name, entity in self._entities.items()}
-        self._any_case = name_pattern(list(self._entities), re.IGNORECASE)
-        exact = name_pattern(list(self._entities))
-        self.shelf = Shelf(facts, keyword_weight)
-        self._links = [
-            {self._entities[n] for n in (*exact.findall(f.text), *(f.between if isinstance(f, Relation) else ()))}
-            for f in facts
-        ]
-        self._degrees = Counter(entity for linked in self._links for entity in linked)
-
-    async def search(self, recall: Recall, query: str, count: int) -> list[str]:
-        """Return the best facts about the entities that a query names, each followed by one a hop further on."""
-        ranked = await self.shelf.ranked(recall, query)
-        named = {self._folded.get(name.lower(), name) for name in self._any_case.findall(query)}
-        found: dict[int, None] = {}
-        for place in self._walk(ranked, named):
-            found[place] = None
-            if len(found) == count:
-                break
-        return [self.shelf.texts[place] for place in found]
-
-    def _walk(self, ranked: Sequence[int], named: set[str]) -> Iterator[int]:
-        for first in sorted(ranked, key=lambda place: not self._links[place] & named):
-            yield first
-            # The rarest entity says the most: a heroine, who is on every page, leads anywhere.
-            bridges = [(self._degrees[e], e) for e in self._links[first] - named if self._degrees[e] > 1]
-            if bridges:
-                _, bridge = min(bridges)
-                yield next(place for place in ranked if place != first and bridge in self._links[place])
-
-
-@dataclass(frozen=True)
-class Manner:
+class Manner(TextSearch):
     """A character's common words, and its utterances up to the cut-off."""
 
-    words: dict[str, tuple[str, ...]]
-    utterances: tuple[Utterance, ...]
-    shelf: Shelf
+    def __init__(self, style: Style, until: float, keyword_weight: float) -> None:
+        self.words = style.words
+        self.utterances = [utterance for utterance in style.utterances if utterance.at <= until]
+        super().__init__(self.utterances, keyword_weight)
 
 
 class Library:
@@ -206,6 +144,65 @@ class Library:
         source = persona.style or persona.history
         if id(source) not in self._manners:
             style = persona.style or style_of(persona.history)
-            said = tuple(utterance for utterance in style.utterances if utterance.at <= self._settings.until)
-            self._manners[id(source)] = source, Manner(style.words, said, Shelf(said, self._settings.keyword_weight))
+            self._manners[id(source)] = source, Manner(style, self._settings.until, self._settings.keyword_weight)
         return self._manners[id(source)][1]
+
+
+def common_words(texts: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """Return the commonest words of each part of speech. `other` has the rest, such as all Chinese ones.
+
+    A tagger would be a further model to download. A common word has many neighbours, and they vote on its part.
+    """
+    counts: Counter[str] = Counter()
+    votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for sentence in (sentence for text in texts for sentence in sentences(text)):
+        for before, word in pairwise(["", *words(sentence)]):
+            if word not in FUNCTION_WORDS and len(word) > 1 and word.isalpha() and word not in ("mr", "mrs", "https"):
+                counts[word] += 1
+                votes[word].update([_BEFORE[before]] if before in _BEFORE else [])
+    parts: defaultdict[str, list[str]] = defaultdict(list)
+    for word, count in counts.most_common():
+        if count > 1:
+            parts[_part(word, votes[word], count)].append(word)
+    return {part: tuple(found[:_EACH]) for part, found in sorted(parts.items())}
+
+
+def _part(word: str, votes: Counter[str], count: int) -> str:
+    if word in _INTERJECTIONS:
+        return "interjections"
+    if word in _ADVERBS or (word.endswith("ly") and len(word) > 4 and word not in _NOT_ADVERBS):
+        return "adverbs"
+    if word in _ADJECTIVES or word.endswith(_ADJECTIVE_ENDINGS):
+        return "adjectives"
+    return votes.most_common(1)[0][0] if votes.total() >= count / 3 else "other"
+
+
+def style_of(history: Sequence[Example]) -> Style:
+    """Return the style that comments show. They are placed from 0 to 1 in their order."""
+    said = [Utterance(text=e.text, at=at, answers=e.parent) for at, e in _placed(history)]
+    return Style(words=common_words(utterance.text for utterance in said), utterances=tuple(said))
+
+
+def lore_of(history: Sequence[Example]) -> Lore:
+    """Return a passage for each comment and what it answered. The entities are names that recur in them."""
+    passages = [Passage(text=_told(example), at=at) for at, example in _placed(history)]
+    terms = Counter(term for passage in passages for term in dict.fromkeys(_TERM.findall(passage.text)))
+    spellings: dict[str, list[str]] = {}
+    for term, _ in terms.most_common():
+        if term.lower() not in FUNCTION_WORDS:
+            spellings.setdefault(term.lower(), []).append(term)
+    recurring = [names for names in spellings.values() if sum(terms[name] for name in names) > 1]
+    return Lore(entities={names[0]: tuple(names[1:]) for names in recurring}, passages=tuple(passages))
+
+
+def _placed(history: Sequence[Example]) -> list[tuple[float, Example]]:
+    return [(round(number / len(history), 5), example) for number, example in enumerate(history, 1) if example.text]
+
+
+def _told(example: Example) -> str:
+    parent = f' It answered: "{example.parent[:_PARENT_CHARACTERS]}"' if example.parent else ""
+    return f'Under "{example.title}" you wrote: "{example.text}"{parent}'
+
+
+def _scaled(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray((scores - scores.min()) / (np.ptp(scores) or 1))

@@ -29,7 +29,7 @@ class Document:
 
 
 @dataclass
-class _Filling:
+class _OpenIndex:
     """An index, and what has gone into it."""
 
     index: VectorIndex
@@ -55,26 +55,26 @@ class Recall:
         self.quick = quick or self
         """The search that every turn can afford. Measurements use this one's own embedder."""
         self._open_index = open_index
-        self._filling: _Filling | None = None
+        self._opened: _OpenIndex | None = None
 
     async def similarities(self, owner: str, query: str, documents: Sequence[Document]) -> list[float]:
         """Return the cosine between the query and each document."""
         if not documents:
             return []
         vector = (await self.embedder.embed(query)).tolist()
-        filling = self._filling = self._filling or _Filling(self._open_index(len(vector)))
-        if (more := len(documents) - filling.widest.get(owner, 0)) > 0:
-            filling.widest[owner] = len(documents)
-            filling.needed += more
-        filling.searches += 1
+        opened = self._opened = self._opened or _OpenIndex(self._open_index(len(vector)))
+        if (more := len(documents) - opened.widest.get(owner, 0)) > 0:
+            opened.widest[owner] = len(documents)
+            opened.needed += more
+        opened.searches += 1
         try:
-            return await self._search(filling, owner, vector, documents)
+            return await self._search(opened, owner, vector, documents)
         finally:
-            filling.searches -= 1
-            if filling is self._filling and len(filling.stored) > 2 * filling.needed + _SPARE_POINTS:
-                self._filling = None
-            if filling is not self._filling and not filling.searches:
-                await filling.index.close()
+            opened.searches -= 1
+            if opened is self._opened and len(opened.stored) > 2 * opened.needed + _SPARE_POINTS:
+                self._opened = None
+            if opened is not self._opened and not opened.searches:
+                await opened.index.close()
 
     async def cosine(self, one: str, other: str) -> float:
         """Return the cosine between two texts. Neither enters the index."""
@@ -83,16 +83,16 @@ class Recall:
 
     async def close(self) -> None:
         """Close the index and the embedder."""
-        if filling := self._filling:
-            self._filling = None
-            if not filling.searches:
-                await filling.index.close()
+        if opened := self._opened:
+            self._opened = None
+            if not opened.searches:
+                await opened.index.close()
         await self.embedder.close()
         if self.quick is not self:
             await self.quick.close()
 
     async def _search(
-        self, filling: _Filling, owner: str, vector: list[float], documents: Sequence[Document]
+        self, opened: _OpenIndex, owner: str, vector: list[float], documents: Sequence[Document]
     ) -> list[float]:
         owner_key = digest(owner)
         ids = [owner_key ^ document.key for document in documents]
@@ -101,12 +101,12 @@ class Recall:
         async def store(points: Sequence[int]) -> None:
             vectors = await self.embedder.embed_all([by_id[point].text for point in points])
             embedded = zip(points, vectors, strict=True)
-            await filling.index.put([Point(p, owner, v.tolist(), by_id[p].payload) for p, v in embedded])
-            filling.stored.update(points)
+            await opened.index.put([Point(p, owner, v.tolist(), by_id[p].payload) for p, v in embedded])
+            opened.stored.update(points)
 
-        if new := [point for point in by_id if point not in filling.stored]:
+        if new := [point for point in by_id if point not in opened.stored]:
             await store(new)
-        if len(scores := await filling.index.scores(owner, vector, ids)) < len(by_id):
+        if len(scores := await opened.index.scores(owner, vector, ids)) < len(by_id):
             await store(list(by_id))
-            scores = await filling.index.scores(owner, vector, ids)
+            scores = await opened.index.scores(owner, vector, ids)
         return [round(scores[point], _DECIMALS) for point in ids]

@@ -1,7 +1,4 @@
-"""The `embeddings` and `polarity` sections.
-
-The `codes` section: the researcher's own categories, and what gives each to a text.
-"""
+"""The sections `embeddings`, `polarity` and `codes`: what turns texts into vectors and labels."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -10,6 +7,23 @@ from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, 
 
 from agents.settings.model import OPENAI_KEY, OPENAI_URL, Client, Price
 from storage.config.base import InputPath, Operational, Settings, Text, Texts, Url, existing
+
+YES, NO = "yes", "no"
+STANCES = ("for", "against", "none")
+
+_READY_MADE = {
+    "toxicity": {"classifier": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0", "hypothesis": "This comment is toxic."}
+}
+_FURTHER_KEYS = {
+    "question": ("options", "thread"),
+    "stance": ("classifier", "thread"),
+    "words": (),
+    "classifier": ("label", "hypothesis", "options"),
+    "fitted": (),
+    "function": ("options",),
+}
+
+CodeName: TypeAlias = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]
 
 
 class EmbeddingPrice(Price):
@@ -87,22 +101,6 @@ class PolaritySettings(Settings):
         return " ".join(filter(None, ("stance" if self.measure == "stance" else None, self.instrument, model)))
 
 
-YES, NO = "yes", "no"
-STANCES = ("for", "against", "none")
-
-_READY_MADE = {
-    "toxicity": {"classifier": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0", "hypothesis": "This comment is toxic."}
-}
-_FURTHER_KEYS = {
-    "question": ("options", "thread"),
-    "stance": ("classifier", "thread"),
-    "words": (),
-    "classifier": ("label", "hypothesis", "options"),
-    "fitted": (),
-    "function": ("options",),
-}
-
-
 def _spelled_out(options: Any) -> Any:
     """YAML reads a bare yes and no as true and false."""
     if not isinstance(options, list | tuple):
@@ -168,7 +166,6 @@ class CodeSettings(Settings):
         raise ValueError(f"needs one of {', '.join(_FURTHER_KEYS)}")
 
 
-CodeName: TypeAlias = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]
 Codes: TypeAlias = dict[CodeName, CodeSettings]
 
 

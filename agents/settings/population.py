@@ -1,9 +1,4 @@
-"""The `population` section.
-
-The section `population.network`.
-
-The scale on which beliefs are held.
-"""
+"""The section `population`: who the agents are, who follows whom, and the scale of their beliefs."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -13,6 +8,25 @@ from pydantic import BeforeValidator, Field, model_validator
 from storage.config.base import Count, InputPath, OneOrMore, Settings, Share, Text, Texts, Whole
 
 _KIND_OF = {"rewire": "small_world", "by": "homophily", "strength": "homophily"}
+
+_SOURCE_OF = {
+    "mix": "mix",
+    "cards": "cards",
+    "profiles": "corpus",
+    **dict.fromkeys(("scores", "scale", "traits_per_card"), "big_five"),
+    **dict.fromkeys(("table", "persona", "id", "weight", "labels", "where", "answers"), "table"),
+}
+_NEEDS = {
+    "cards": {"cards": "a YAML file of persona cards. `threadsim cast` writes one"},
+    "table": {
+        "table": "a file with one row for each person",
+        "persona": 'a template over the columns of its table, such as "You are {{ age }} years old."',
+    },
+    "mix": {"mix": "a list of sources, such as [{source: corpus}, {cards: trolls.yaml, share: 0.05}]"},
+}
+
+BELIEVES_ABOVE = 55
+"""An agent above this position leans towards a claim at least. It counts as a believer, and passes the claim on."""
 
 
 class NetworkSettings(Settings):
@@ -50,23 +64,6 @@ class NetworkSettings(Settings):
         if self.kind in ("small_world", "preferential") and self.ties % 2:
             raise ValueError(f"needs an even number of `ties`, such as {self.ties + 1}")
         return self
-
-
-_SOURCE_OF = {
-    "mix": "mix",
-    "cards": "cards",
-    "profiles": "corpus",
-    **dict.fromkeys(("scores", "scale", "traits_per_card"), "big_five"),
-    **dict.fromkeys(("table", "persona", "id", "weight", "labels", "where", "answers"), "table"),
-}
-_NEEDS = {
-    "cards": {"cards": "a YAML file of persona cards. `threadsim cast` writes one"},
-    "table": {
-        "table": "a file with one row for each person",
-        "persona": 'a template over the columns of its table, such as "You are {{ age }} years old."',
-    },
-    "mix": {"mix": "a list of sources, such as [{source: corpus}, {cards: trolls.yaml, share: 0.05}]"},
-}
 
 
 class PersonaSource(Settings):
@@ -181,6 +178,3 @@ def _on_scale(given: Any) -> Any:
 
 
 Position: TypeAlias = Annotated[float, BeforeValidator(_on_scale)]
-
-BELIEVES_ABOVE = 55
-"""An agent above this position leans towards a claim at least. It counts as a believer, and passes the claim on."""

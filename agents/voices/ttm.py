@@ -1,39 +1,53 @@
-"""Test-Time Matching: first what to say, then whether it is so, and last how to say it.
+"""The voice `ttm`, Test-Time Matching: first what to say, then whether it is so, and last how to say it.
 
-What the stages of one answer share.
-
-The stages that settle what is said: the styleless draft, and the check against memory.
-
-Keeps bracketed actions, such as "(She laughs.)", away from a rewrite, and puts them back after it.
-
-The stage that settles how it is said, from the character's own utterances.
+Bracketed actions, such as "(She laughs.)", are kept away from each rewrite, and put back after it.
 """
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from agents.instruments.polarity import valence
-from agents.mind.drafts import Draft, Step
+from agents.mind.drafts import Draft, Step, write_draft
 from agents.mind.memory import Memory
 from agents.models.asking import Failure, careful, is_local, write
 from agents.models.caller import Caller
 from agents.models.chat import Message
 from agents.persona import Example, Persona
+from agents.persona.state import State
 from agents.prose import joined, keywords, sentences
 from agents.services import Services
 from agents.settings.mind import TtmSettings
 from agents.view import View
-from agents.voices import prompted
 from storage.journal import Outcome
 
 _BRACKETS = r"\((?:[^()]|\([^()]*\))*\)|\[[^\[\]]*\](?:\([^()\s]*\))?|（[^（）]*）|【[^【】]*】"
 _BRACKETED = re.compile(_BRACKETS)
 _NO_END = re.compile(rf"{_BRACKETS}|(?:\.\.\.|…)(?= [a-z])")
 _ACTION = re.compile(rf"(?:{_BRACKETS}|\*[^*\n]+\*(?=\s*$|\s+[^a-z\s]))[.。]?\s*")
+
+_LEAST_TOKENS, _MOST_TOKENS = 16, 160
+_CLEAR_VALENCE = 0.4
+
+_ONLY_ACTIONS = "skipped: nothing is spoken"
+_NO_MEMORY = "skipped: the character remembers nothing"
+_KEYWORD_TOKENS = 24
+
+
+async def speak(services: Services, caller: Caller, persona: Persona, memory: Memory, view: View) -> Draft | Failure:
+    """Go through `mind.ttm.stages`. Only the first can fail: after it, a stage that fails leaves the text as it was."""
+    context = _Context(services, caller, persona, memory.state, view)
+    first, *later = services.mind.ttm.stages
+    text = await _OPENERS[first](context)
+    if isinstance(text, Failure):
+        return text
+    for stage in later:
+        text = await _REWRITERS[stage](context, text)
+    return Draft(text, tuple(context.steps))
 
 
 @dataclass(frozen=True)
@@ -92,11 +106,7 @@ def _with_brackets(old: str, new: str) -> str:
     return new
 
 
-_LEAST_TOKENS, _MOST_TOKENS = 16, 160
-_CLEAR_VALENCE = 0.4
-
-
-class Rewrite(NamedTuple):
+class _Rewrite(NamedTuple):
     """The text to go on with, and if that is still the old one, why."""
 
     text: str
@@ -104,13 +114,13 @@ class Rewrite(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TtmContext:
+class _Context:
     """An agent at work on an answer."""
 
     services: Services
     caller: Caller
     persona: Persona
-    memory: Memory
+    state: State
     view: View
     steps: list[Step] = field(default_factory=list)
 
@@ -144,7 +154,9 @@ class TtmContext:
         """Return a template as a chat of one turn."""
         return [Message(role="user", content=self.services.prompts.render(template, persona=self.persona, **values))]
 
-    async def rewrite(self, purpose: str, old: str, messages: list[Message], *, grounds: Sequence[str] = ()) -> Rewrite:
+    async def rewrite(
+        self, purpose: str, old: str, messages: list[Message], *, grounds: Sequence[str] = ()
+    ) -> _Rewrite:
         """Ask for a new text, and discard it if it has lost the meaning of the old one.
 
         A correction may go twice as far from the old text, if it comes near one of its `grounds`.
@@ -152,14 +164,14 @@ class TtmContext:
         written = await write(self.caller, "writer", purpose, messages, **careful(self.caller))
         least = self.settings.min_similarity
         if isinstance(written, Failure):
-            return Rewrite(old, f"failed: {written.outcome.value}")
+            return _Rewrite(old, f"failed: {written.outcome.value}")
         new = Script.of(written).speech  # The model's own actions would stand beside those that are put back.
         cosines = [await self.services.recall.cosine(new, text) for text in (old, *grounds)] if new else [0.0]
         if not new or max(cosines) < least or cosines[0] < least / 2:
-            return Rewrite(old, f'discarded, at a similarity of {cosines[0]:.2f}: "{written}"')
+            return _Rewrite(old, f'discarded, at a similarity of {cosines[0]:.2f}: "{written}"')
         if not grounds and _opposed(valence(old), valence(new)):
-            return Rewrite(old, f'discarded, as it reverses the tone: "{written}"')
-        return Rewrite(new)
+            return _Rewrite(old, f'discarded, as it reverses the tone: "{written}"')
+        return _Rewrite(new)
 
 
 def _opposed(one: float, other: float) -> bool:
@@ -167,33 +179,27 @@ def _opposed(one: float, other: float) -> bool:
     return one * other < 0 and min(abs(one), abs(other)) >= _CLEAR_VALENCE
 
 
-ONLY_ACTIONS = "skipped: nothing is spoken"
-_NO_MEMORY = "skipped: the character remembers nothing"
-_KEYWORD_TOKENS = 24
-
-
-async def draft(context: TtmContext) -> str | Failure:
+async def _draft(context: _Context) -> str | Failure:
     """Answer from personality and background alone."""
     text = await _plain_answer(context, ())
     return text if isinstance(text, Failure) else context.note("draft", text)
 
 
-async def answer_from_memory(context: TtmContext) -> str | Failure:
+async def _answer_from_memory(context: _Context) -> str | Failure:
     """With no draft to check, search memory by what is being answered."""
     query = context.view.answered
-    found = await context.services.library.graph(context.persona).search(
-        context.services.recall, query, context.settings.facts
-    )
+    graph = context.services.library.graph(context.persona)
+    found = await graph.search(context.services.recall, query, context.settings.facts)
     facts = context.excerpts(found, query, context.services.builder.budget // 6)
     text = await _plain_answer(context, facts)
     return text if isinstance(text, Failure) else context.note("memory", text, None if facts else _NO_MEMORY, facts)
 
 
-async def check(context: TtmContext, text: str) -> str:
+async def _check(context: _Context, text: str) -> str:
     """Turn a text into keywords, search the graph by them, and correct and enrich the text from what is found."""
     graph, script = context.services.library.graph(context.persona), Script.of(text)
-    if not (graph.shelf and script.spoken):
-        return context.note("memory", text, ONLY_ACTIONS if graph.shelf else _NO_MEMORY)
+    if not (graph.facts and script.spoken):
+        return context.note("memory", text, _ONLY_ACTIONS if graph.facts else _NO_MEMORY)
     asked = context.services.builder.clip(context.view.answered, context.services.builder.budget // 8)
     query = f"{await _keywords(context, asked, script.speech)} {asked}"
     found = await graph.search(context.services.recall, query, context.settings.facts)
@@ -204,24 +210,14 @@ async def check(context: TtmContext, text: str) -> str:
     return context.note("memory", text if new.fault else script.with_speech(new.text), new.fault, facts)
 
 
-async def shorten(context: TtmContext, text: str) -> str:
-    """Cut what the memory check has made too long."""
-    return await _reworded(context, "shorten", text)
-
-
-async def strip(context: TtmContext, text: str) -> str:
-    """Take out the style that retrieved passages have brought in."""
-    return await _reworded(context, "plain", text)
-
-
-async def _plain_answer(context: TtmContext, facts: Sequence[str]) -> str | Failure:
+async def _plain_answer(context: _Context, facts: Sequence[str]) -> str | Failure:
     view = replace(context.view, notes=(*context.view.notes, context.services.prompts.render("ttm_draft", facts=facts)))
-    return await prompted.draft(
-        context.services, context.caller, replace(context.persona, habits=()), (), context.memory, view
+    return await write_draft(
+        context.services, context.caller, replace(context.persona, habits=()), (), context.state, view
     )
 
 
-async def _keywords(context: TtmContext, asked: str, text: str) -> str:
+async def _keywords(context: _Context, asked: str, text: str) -> str:
     messages = context.messages("ttm_keywords", asked=asked, text=text)
     # A list has no sentence to end, so one that is cut off is as good as a whole one.
     # A served model may reason first, and so gets as many tokens as for a comment.
@@ -233,42 +229,42 @@ async def _keywords(context: TtmContext, asked: str, text: str) -> str:
     return context.note("keywords", text, f"failed: {answer.outcome.value}; searching by the text itself")
 
 
-async def _reworded(context: TtmContext, stage: str, text: str) -> str:
+async def _reword(stage: str, context: _Context, text: str) -> str:
+    """Cut what the memory check has made too long (`shorten`), or take out the style that it brought in (`plain`)."""
     script = Script.of(text)
     if not script.spoken:
-        return context.note(stage, text, ONLY_ACTIONS)
-    new = await context.rewrite(
-        stage, script.speech, context.messages(f"ttm_{stage}", text=script.speech, view=context.view)
-    )
+        return context.note(stage, text, _ONLY_ACTIONS)
+    messages = context.messages(f"ttm_{stage}", text=script.speech, view=context.view)
+    new = await context.rewrite(stage, script.speech, messages)
     return context.note(stage, text if new.fault else script.with_speech(new.text), new.fault)
 
 
-_Restyled = tuple[Rewrite, list[str]]
-
-
-async def answer_in_style(context: TtmContext) -> str | Failure:
+async def _answer_in_style(context: _Context) -> str | Failure:
     """With no text to rewrite, answer with the nearest utterances as earlier turns."""
     manner, too_few = context.services.library.manner(context.persona), _too_few(context)
     places = [] if too_few else await _nearest(context, [context.view.answered])
-    examples = [
-        Example(str(p), context.view.title, manner.utterances[p].answers, manner.shelf.texts[p]) for p in places
-    ]
-    text = await prompted.draft(
-        context.services, context.caller, context.persona, examples[::-1], context.memory, context.view
+    examples = [Example(str(p), context.view.title, manner.utterances[p].answers, manner.texts[p]) for p in places]
+    text = await write_draft(
+        context.services, context.caller, context.persona, examples[::-1], context.state, context.view
     )
     return text if isinstance(text, Failure) else context.note("style", text, too_few, [e.text for e in examples])
 
 
-async def restyle(context: TtmContext, text: str) -> str:
+async def _restyle(context: _Context, text: str) -> str:
     """Rewrite in the character's manner: in one call if the mode is `simple`, and else in one for each sentence."""
     script = Script.of(text)
-    if reason := _too_few(context) or (None if script.spoken else ONLY_ACTIONS):
+    if reason := _too_few(context) or (None if script.spoken else _ONLY_ACTIONS):
         return context.note("style", text, reason)
     if context.settings.mode == "simple":
         new, shown = await _matched(context, "style", script.speech)
         return context.note("style", text if new.fault else script.with_speech(new.text), new.fault, shown)
     parts = [sentence.strip() for sentence in script.spoken]
-    done = await (_side_by_side if context.settings.mode == "parallel" else _one_after_another)(context, parts)
+    done: list[tuple[_Rewrite, list[str]]] = []
+    if context.settings.mode == "parallel":
+        done += await asyncio.gather(*(_matched(context, f"style:{n}", part) for n, part in enumerate(parts, 1)))
+    else:
+        for number, part in enumerate(parts, 1):
+            done.append(await _matched(context, f"style:{number}", part, " ".join(new.text for new, _ in done)))
     faults = [f"sentence {number} {new.fault}" for number, (new, _) in enumerate(done, 1) if new.fault]
     sources = list(dict.fromkeys(utterance for _, shown in done for utterance in shown))
     return context.note(
@@ -276,20 +272,9 @@ async def restyle(context: TtmContext, text: str) -> str:
     )
 
 
-async def _side_by_side(context: TtmContext, parts: Sequence[str]) -> list[_Restyled]:
-    return await asyncio.gather(*(_matched(context, f"style:{number}", part) for number, part in enumerate(parts, 1)))
-
-
-async def _one_after_another(context: TtmContext, parts: Sequence[str]) -> list[_Restyled]:
-    done: list[_Restyled] = []
-    for number, part in enumerate(parts, 1):
-        done.append(await _matched(context, f"style:{number}", part, " ".join(new.text for new, _ in done)))
-    return done
-
-
-async def _matched(context: TtmContext, purpose: str, text: str, so_far: str = "") -> _Restyled:
+async def _matched(context: _Context, purpose: str, text: str, so_far: str = "") -> tuple[_Rewrite, list[str]]:
     if not any(character.isalpha() for character in text):
-        return Rewrite(text), []
+        return _Rewrite(text), []
     manner, builder = context.services.library.manner(context.persona), context.services.builder
     places = await _nearest(context, [text, f"{so_far} {text}"] if so_far else [text])
     words = ", ".join(word for group in zip(*manner.words.values(), strict=False) for word in group)
@@ -300,33 +285,26 @@ async def _matched(context: TtmContext, purpose: str, text: str, so_far: str = "
         "words": builder.clip(words, builder.budget // 16),
     }
     room = context.room("ttm_style", utterances=(), **values)
-    shown = context.excerpts([manner.shelf.texts[place] for place in places], text, room)
+    shown = context.excerpts([manner.texts[place] for place in places], text, room)
     return await context.rewrite(purpose, text, context.messages("ttm_style", utterances=shown, **values)), shown
 
 
-async def _nearest(context: TtmContext, queries: Sequence[str]) -> list[int]:
+async def _nearest(context: _Context, queries: Sequence[str]) -> list[int]:
     """Take the best utterances for each query in turn."""
-    shelf = context.services.library.manner(context.persona).shelf
-    rankings = [await shelf.ranked(context.services.recall, query) for query in queries]
+    manner = context.services.library.manner(context.persona)
+    rankings = [await manner.ranked(context.services.recall, query) for query in queries]
     return list(dict.fromkeys(chain.from_iterable(zip(*rankings, strict=True))))[: context.settings.utterances]
 
 
-def _too_few(context: TtmContext) -> str | None:
-    has, needs = len(context.services.library.manner(context.persona).shelf), context.settings.min_utterances
+def _too_few(context: _Context) -> str | None:
+    has, needs = len(context.services.library.manner(context.persona)), context.settings.min_utterances
     return f"skipped: the character has {has} of the {needs} utterances needed" if has < needs else None
 
 
-_OPENERS = {"draft": draft, "memory": answer_from_memory, "style": answer_in_style}
-_REWRITERS = {"memory": check, "shorten": shorten, "plain": strip, "style": restyle}
-
-
-async def speak(services: Services, caller: Caller, persona: Persona, memory: Memory, view: View) -> Draft | Failure:
-    """Go through `mind.ttm.stages`. Only the first can fail: after it, a stage that fails leaves the text as it was."""
-    context = TtmContext(services, caller, persona, memory, view)
-    first, *later = services.mind.ttm.stages
-    text = await _OPENERS[first](context)
-    if isinstance(text, Failure):
-        return text
-    for stage in later:
-        text = await _REWRITERS[stage](context, text)
-    return Draft(text, tuple(context.steps))
+_OPENERS = {"draft": _draft, "memory": _answer_from_memory, "style": _answer_in_style}
+_REWRITERS: dict[str, Callable[[_Context, str], Awaitable[str]]] = {
+    "memory": _check,
+    "shorten": partial(_reword, "shorten"),
+    "plain": partial(_reword, "plain"),
+    "style": _restyle,
+}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from agents.instruments.polarity import open_instrument
-from agents.models.served.access import check_access, listed
+from agents.models.served.openai import check_access, listed
 from agents.retrieval.embeddings import fetch_embedder, fetch_static
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings

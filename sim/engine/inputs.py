@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import agents.prompts
+from agents.casting import cast_mix
 from agents.casting.big_five import cast_big_five
 from agents.casting.cards import cast_cards, with_lent_parts
 from agents.casting.corpus import cast_corpus
-from agents.casting.mix import cast_mix
 from agents.casting.table import cast_table
 from agents.instruments.codes import Codebook
 from agents.models.tokens import Tokenizer, choose_tokenizer, load_tokenizer

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from agents.casting.cards import write_cards
 from agents.persona import Passage
-from agents.retrieval.library import Shelf
+from agents.retrieval.library import TextSearch
 from agents.voices.ttm import Script
 from sim import simulate
 from storage.errors import InputError
@@ -112,8 +112,8 @@ def test_one_agents_utterances_do_not_change_anothers_ranking(answer):
 
 
 def test_bm25_follows_its_formula():
-    shelf = Shelf([Passage(text=text) for text in ("tide tide rope", "rope", "gull fog")], 0.5)
-    assert shelf.bm25("the tide").tolist() == pytest.approx([math.log(1 + 2.5 / 1.5) * 2 / (2 + 1.5 * 1.375), 0, 0])
+    search = TextSearch([Passage(text=text) for text in ("tide tide rope", "rope", "gull fog")], 0.5)
+    assert search.bm25("the tide").tolist() == pytest.approx([math.log(1 + 2.5 / 1.5) * 2 / (2 + 1.5 * 1.375), 0, 0])
 
 
 def test_too_few_utterances_skip_restyling_and_say_so(answer, server):

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from agents.models.asking import write
-from agents.models.served.access import check_access
+from agents.models.served.openai import check_access
 from agents.models.served.pool import chosen_client
 from agents.settings.model import ModelSettings
 from sim import simulate

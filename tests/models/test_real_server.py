@@ -7,7 +7,7 @@ import os
 
 import pytest
 
-from agents.models.served.access import check_access
+from agents.models.served.openai import check_access
 from agents.retrieval.embeddings import Embedder
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings

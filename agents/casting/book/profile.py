@@ -1,7 +1,4 @@
-"""What a character is cast from: a book, or a corpus's user. All that needs no model is done here.
-
-The jobs in which a model reads a character's text.
-"""
+"""A character's profile: what its source, a book or a corpus's user, shows by itself, and what a model reads in it."""
 
 import asyncio
 import re
@@ -9,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from statistics import fmean
-from typing import Protocol
+from typing import TypeAlias
 
 from agents.casting.book.speakers import Book, SpokenLine
 from agents.casting.book.text import CHUNK_TOKENS, Chunk, Paragraph, chunks_of, passages_of
@@ -19,7 +16,7 @@ from agents.models.caller import Caller
 from agents.models.tokens import Tokenizer
 from agents.persona import Lore, Passage, Persona, Relation, Style, Utterance
 from agents.prose import keywords, sentences, words
-from agents.retrieval.library import Shelf, common_words, lore_of, style_of
+from agents.retrieval.library import TextSearch, common_words, lore_of, style_of
 from agents.services import Services
 from storage.errors import InputError
 from storage.journal import Outcome
@@ -27,9 +24,26 @@ from storage.journal import Outcome
 _CANDIDATES, _NEIGHBOURS = 5, 6
 _QUOTED_CHARACTERS = 200
 
+NOTE_TOKENS, _RELATIONS_TOKENS = 64, 96
+_NOBODY = "someone else"
+_SURE, _GROUNDED = 0.9, 0.7
+_JUDGEMENTS = ("personality", "style")
+
+_OF_ANYONE = ("occupation", "possessions", "interests")
+_OF_FICTION = ("gender", "age", "ethnicity", "standing", "appearance", "health", "family", "era")
+_UNKNOWN = re.compile(
+    r"(?i)\W*(none|n/a|nothing)\W*$|.*\b(unknown|not (stated|mentioned|known|given|specified|provided))"
+)
+_SENSITIVE = re.compile(
+    r"(?i)\b(ethnic|racial|race\b|nationality|immigra|asian|african|hispanic|latin[oa]|caucasian|arab\b|relig|christian|"
+    r"muslim|jew|hindu|buddhis|catholic|atheis|church|health|ill\b|illness|disease|disab|diagnos|depress|autis|adhd|"
+    r"cancer|diabet|pregnan|sexual|gay\b|lesbian|bisexual|queer|transgender|politic|liberal|conservativ|democrat|"
+    r"republican|socialis|communis|left-wing|right-wing|votes? for|real name|name is|lives? in|works? (at|for)\b)"
+)
+
 
 @dataclass(frozen=True)
-class Doubt:
+class UnattributedLine:
     """A line whose speaker the text does not settle."""
 
     line: int
@@ -43,29 +57,11 @@ class CharacterText:
 
     chunk: Chunk
     shows_character: bool = True
-    doubts: tuple[Doubt, ...] = ()
-
-
-class Source(Protocol):
-    """A character's text."""
-
-    @property
-    def name(self) -> str | None:
-        """The character's name; None for a real account."""
-
-    def readings(self, tokenizer: Tokenizer) -> list[CharacterText]:
-        """Return all chunks, in order."""
-
-    def card(self, speakers: Mapping[int, str]) -> Card:
-        """Return the profile without the model's descriptions, given the speakers that it named for doubts."""
+    doubts: tuple[UnattributedLine, ...] = ()
 
 
 class BookSource:
-    """A character of a book.
-
-    Raises:
-        InputError: Nobody in the book has the name.
-    """
+    """A character of a book. A name that nobody in it has is an `InputError`."""
 
     def __init__(self, book: Book, name: str) -> None:
         found = book.names.find(name)
@@ -76,6 +72,7 @@ class BookSource:
         self.name = found.name
 
     def readings(self, tokenizer: Tokenizer) -> list[CharacterText]:
+        """Return all chunks, in order."""
         book = self._book
         readings = []
         asked = set()
@@ -83,12 +80,13 @@ class BookSource:
             lines = {n: line for n, line in enumerate(book.lines) if line.paragraph in chunk.paragraphs}
             present = {e for _, e in book.names.mentions(chunk.text)} | {line.speaker for line in lines.values()}
             unknown = [n for n, line in lines.items() if not line.speaker and line.may_be(self.character)]
-            doubts = [self._doubt(n) for n in unknown if n not in asked and self.character in present]
+            doubts = [self._unattributed(n) for n in unknown if n not in asked and self.character in present]
             asked |= {doubt.line for doubt in doubts}
             readings.append(CharacterText(chunk, self.character in present, tuple(doubts)))
         return readings
 
     def card(self, speakers: Mapping[int, str]) -> Card:
+        """Return the profile without the model's descriptions, given the speakers that it named."""
         book = self._book
         own = [
             line for n, line in enumerate(book.lines) if line.speaker == self.character or speakers.get(n) == self.name
@@ -103,12 +101,12 @@ class BookSource:
             memory=Lore(entities=entities, passages=tuple(passages_of(book.paragraphs))),
         )
 
-    def _doubt(self, number: int) -> Doubt:
+    def _unattributed(self, number: int) -> UnattributedLine:
         lines, line = self._book.lines, self._book.lines[number]
         near = sorted(range(max(0, number - _NEIGHBOURS), number + _NEIGHBOURS), key=lambda n: abs(n - number))
         others = (lines[n].speaker for n in near if n < len(lines))
         names = dict.fromkeys(s.name for s in (self.character, *others) if s and line.may_be(s))
-        return Doubt(number, line.text[:_QUOTED_CHARACTERS], tuple(sorted(list(names)[:_CANDIDATES])))
+        return UnattributedLine(number, line.text[:_QUOTED_CHARACTERS], tuple(sorted(list(names)[:_CANDIDATES])))
 
 
 @dataclass(frozen=True)
@@ -135,51 +133,7 @@ class UserSource:
         )
 
 
-def _utterance(line: SpokenLine) -> Utterance:
-    heard = line.follows.text[-_QUOTED_CHARACTERS:] if line.follows else None
-    return Utterance(text=line.text, at=line.at, answers=heard)
-
-
-def _habits(texts: Sequence[str]) -> tuple[str, ...]:
-    said = [sentence.strip() for text in texts for sentence in sentences(text)]
-    if not said:
-        return ()
-    marks = {"?？": "You often ask questions.", "!！": "You often exclaim."}
-    shown = [habit for ends, habit in marks.items() if fmean(sentence[-1] in ends for sentence in said) >= 0.15]
-    return (f"Your sentences have about {fmean(len(words(sentence)) for sentence in said):.0f} words.", *shown)
-
-
-def _not_found(book: Book, name: str) -> str:
-    listed = ", ".join(f"{entity.name} ({count})" for entity, count in book.speakers.most_common(12))
-    speakers = f"Its speakers, with their lines: {listed}." if listed else "No speech with a named speaker was found."
-    if not name:
-        return f"Name a character of the book with --character. {speakers}"
-    known = {n.lower(): n for entity in book.speakers for n in (entity.name, *entity.aliases)}
-    nearest = "".join(f" Did you mean '{known[n]}'?" for n in get_close_matches(name.lower(), known, n=1))
-    return f"--character: the book has nobody called '{name}'.{nearest} {speakers}"
-
-
-NOTE_TOKENS, RELATIONS_TOKENS = 64, 96
-_NOBODY = "someone else"
-_SURE, _GROUNDED = 0.9, 0.7
-_JUDGEMENTS = ("personality", "style")
-
-_OF_ANYONE = ("occupation", "possessions", "interests")
-_OF_FICTION = ("gender", "age", "ethnicity", "standing", "appearance", "health", "family", "era")
-_UNKNOWN = re.compile(
-    r"(?i)\W*(none|n/a|nothing)\W*$|.*\b(unknown|not (stated|mentioned|known|given|specified|provided))"
-)
-_SENSITIVE = re.compile(
-    r"(?i)\b(ethnic|racial|race\b|nationality|immigra|asian|african|hispanic|latin[oa]|caucasian|arab\b|relig|christian|"
-    r"muslim|jew|hindu|buddhis|catholic|atheis|church|health|ill\b|illness|disease|disab|diagnos|depress|autis|adhd|"
-    r"cancer|diabet|pregnan|sexual|gay\b|lesbian|bisexual|queer|transgender|politic|liberal|conservativ|democrat|"
-    r"republican|socialis|communis|left-wing|right-wing|votes? for|real name|name is|lives? in|works? (at|for)\b)"
-)
-
-
-def attributes_of(name: str | None) -> tuple[str, ...]:
-    """Return what a background may state. A real account has no name, and little is asked about it."""
-    return (*_OF_FICTION, *_OF_ANYONE) if name else _OF_ANYONE
+Source: TypeAlias = BookSource | UserSource
 
 
 @dataclass(frozen=True)
@@ -217,7 +171,7 @@ class ReadChunk:
     async def _relations(self, services: Services, caller: Caller, context: str) -> tuple[Relation, ...] | None:
         prompt = services.prompts.render("ttm_relations", context=context)
         limits = {
-            "max_tokens": max(RELATIONS_TOKENS, caller.models["writer"].settings.answer_budget),
+            "max_tokens": max(_RELATIONS_TOKENS, caller.models["writer"].settings.answer_budget),
             **careful(caller),
         }
         answer = await caller.call("writer", "relations", [{"role": "user", "content": prompt}], **limits)
@@ -263,7 +217,36 @@ class Index:
 
     async def run(self, services: Services, caller: Caller) -> None:
         """Fill the index."""
-        await Shelf(self.passages, 0).ranked(services.recall, "")
+        await TextSearch(self.passages, 0).ranked(services.recall, "")
+
+
+def _utterance(line: SpokenLine) -> Utterance:
+    heard = line.follows.text[-_QUOTED_CHARACTERS:] if line.follows else None
+    return Utterance(text=line.text, at=line.at, answers=heard)
+
+
+def _habits(texts: Sequence[str]) -> tuple[str, ...]:
+    said = [sentence.strip() for text in texts for sentence in sentences(text)]
+    if not said:
+        return ()
+    marks = {"?？": "You often ask questions.", "!！": "You often exclaim."}
+    shown = [habit for ends, habit in marks.items() if fmean(sentence[-1] in ends for sentence in said) >= 0.15]
+    return (f"Your sentences have about {fmean(len(words(sentence)) for sentence in said):.0f} words.", *shown)
+
+
+def _not_found(book: Book, name: str) -> str:
+    listed = ", ".join(f"{entity.name} ({count})" for entity, count in book.speakers.most_common(12))
+    speakers = f"Its speakers, with their lines: {listed}." if listed else "No speech with a named speaker was found."
+    if not name:
+        return f"Name a character of the book with --character. {speakers}"
+    known = {n.lower(): n for entity in book.speakers for n in (entity.name, *entity.aliases)}
+    nearest = "".join(f" Did you mean '{known[n]}'?" for n in get_close_matches(name.lower(), known, n=1))
+    return f"--character: the book has nobody called '{name}'.{nearest} {speakers}"
+
+
+def attributes_of(name: str | None) -> tuple[str, ...]:
+    """Return what a background may state. A real account has no name, and little is asked about it."""
+    return (*_OF_FICTION, *_OF_ANYONE) if name else _OF_ANYONE
 
 
 def merging(name: str | None, topic: str) -> dict[str, Question]:

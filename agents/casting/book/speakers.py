@@ -60,7 +60,28 @@ class SpokenLine:
         return speaker not in self.addressed and (not self.sex or not speaker.sex or speaker.sex == self.sex)
 
 
-def find_lines(paragraphs: Sequence[Paragraph], names: Names) -> list[SpokenLine]:
+@dataclass(frozen=True)
+class Book:
+    """Paragraphs, names and lines."""
+
+    paragraphs: Sequence[Paragraph]
+    names: Names
+    lines: Sequence[SpokenLine]
+
+    @classmethod
+    def of(cls, texts: Sequence[str], until: float = 1) -> Self:
+        """Read paragraphs, up to a share of their length."""
+        paragraphs = [paragraph for paragraph in find_speech(texts) if paragraph.at <= until]
+        names = find_names(paragraphs)
+        return cls(paragraphs, names, _find_lines(paragraphs, names))
+
+    @property
+    def speakers(self) -> Counter[Entity]:
+        """How many lines each character has."""
+        return Counter(line.speaker for line in self.lines if line.speaker)
+
+
+def _find_lines(paragraphs: Sequence[Paragraph], names: Names) -> list[SpokenLine]:
     """Return a book's lines. One whose speaker is in doubt has none."""
     lines = _Listener(names).lines(paragraphs)
     speakers = {line.speaker for line in lines if line.speaker}
@@ -170,24 +191,3 @@ class _Listener:
 
     def _entity(self, mark: str) -> Entity:
         return self._names.entities[int(mark.strip("@"))]
-
-
-@dataclass(frozen=True)
-class Book:
-    """Paragraphs, names and lines."""
-
-    paragraphs: Sequence[Paragraph]
-    names: Names
-    lines: Sequence[SpokenLine]
-
-    @classmethod
-    def of(cls, texts: Sequence[str], until: float = 1) -> Self:
-        """Read paragraphs, up to a share of their length."""
-        paragraphs = [paragraph for paragraph in find_speech(texts) if paragraph.at <= until]
-        names = find_names(paragraphs)
-        return cls(paragraphs, names, find_lines(paragraphs, names))
-
-    @property
-    def speakers(self) -> Counter[Entity]:
-        """How many lines each character has."""
-        return Counter(line.speaker for line in self.lines if line.speaker)

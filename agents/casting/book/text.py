@@ -1,9 +1,4 @@
-"""Turns a text file into paragraphs.
-
-Tells speech from narration.
-
-Cuts a book into chunks for a model to read, and into smaller passages for retrieval.
-"""
+"""A book's text: its paragraphs, their speech and narration, and its chunks for a model and for retrieval."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -30,13 +25,28 @@ _HEADING = re.compile(
 _WIDEST_WRAP = 130
 _NOT_TEXT = (b"PK\x03", b"%PDF", b"{\\rtf", b"\x1f\x8b", b"\xd0\xcf")
 
+# A mark that is also an apostrophe opens only before a word, and closes only after punctuation.
+_STYLES = tuple(
+    re.compile(f"{opening}(.+?)(?:({closing})|$)")
+    for opening, closing in (
+        ('(?<!„)["“](?!\\s)', '["”]'),
+        ("``", "''"),
+        ("「", "」"),
+        ("『", "』"),
+        ("«", "»"),
+        ("„", "[“”]"),
+        (r"(?<![A-Za-z.,!?])['‘`](?=\w)", r"(?<=[^\w\s])['’](?![A-Za-z])"),
+    )
+)
+_SPOKEN_END = re.compile(r"[.,;:!?…—\-。，！？；]['’』]?$")
+_MID_SENTENCE = re.compile(r"\w\s*$")
+
+CHUNK_TOKENS, _OVERLAP_TOKENS = 512, 64
+_PASSAGE_TOKENS = 170  # By the estimate. The default embedding model reads no further.
+
 
 def read_paragraphs(path: Path) -> list[str]:
-    """Return a book's paragraphs, each on one line, without Project Gutenberg's header and licence.
-
-    Raises:
-        InputError: The file is not plain text, or is empty.
-    """
+    """Return a book's paragraphs, each on one line, without Project Gutenberg's header and licence."""
     if read_bytes(path).startswith(_NOT_TEXT):
         raise InputError(f"{path} is not plain text. Save the book as a .txt file in UTF-8.")
     paragraphs = split_paragraphs(read_text(path).replace("\0", "").rstrip("\x1a"))
@@ -92,23 +102,6 @@ def _starts_paragraph(before: str, line: str, width: int) -> bool:
     return is_heading(before.strip()) or bool(_ENDED.search(before) and (has_room or _OPENS.match(line)))
 
 
-# A mark that is also an apostrophe opens only before a word, and closes only after punctuation.
-_STYLES = tuple(
-    re.compile(f"{opening}(.+?)(?:({closing})|$)")
-    for opening, closing in (
-        ('(?<!„)["“](?!\\s)', '["”]'),
-        ("``", "''"),
-        ("「", "」"),
-        ("『", "』"),
-        ("«", "»"),
-        ("„", "[“”]"),
-        (r"(?<![A-Za-z.,!?])['‘`](?=\w)", r"(?<=[^\w\s])['’](?![A-Za-z])"),
-    )
-)
-_SPOKEN_END = re.compile(r"[.,;:!?…—\-。，！？；]['’』]?$")
-_MID_SENTENCE = re.compile(r"\w\s*$")
-
-
 @dataclass(frozen=True)
 class Paragraph:
     """A paragraph, as narration and speech in turn."""
@@ -161,10 +154,6 @@ def _split(text: str, at: float, style: re.Pattern[str]) -> Paragraph:
     return Paragraph(text, at, (*narration, text[start:].strip()), tuple(speeches), runs_on)
 
 
-CHUNK_TOKENS, OVERLAP_TOKENS = 512, 64
-_PASSAGE_TOKENS = 170  # By the estimate. The default embedding model reads no further.
-
-
 @dataclass(frozen=True)
 class Chunk:
     """Whole sentences, and where they stand."""
@@ -182,7 +171,7 @@ class _Piece:
 
 
 def chunks_of(
-    paragraphs: Sequence[Paragraph], tokenizer: Tokenizer, size: int = CHUNK_TOKENS, overlap: int = OVERLAP_TOKENS
+    paragraphs: Sequence[Paragraph], tokenizer: Tokenizer, size: int = CHUNK_TOKENS, overlap: int = _OVERLAP_TOKENS
 ) -> list[Chunk]:
     """Return chunks of at most `size` tokens. Each starts with the last one's final sentences, up to `overlap`."""
     groups: list[list[_Piece]] = []

@@ -93,9 +93,7 @@ class Lineup:
     async def run(self, services: Services, caller: Caller) -> Row | None:
         """Return the lines and the judge's pick; None if there are too few real lines, or nothing is spoken."""
         persona, generated = services.cast[self.agent_id], _longest_sentence(self.reply)
-        real = sorted(
-            {_longest_sentence(text) for text in services.library.manner(persona).shelf.texts} - {"", generated}
-        )
+        real = sorted({_longest_sentence(text) for text in services.library.manner(persona).texts} - {"", generated})
         if not generated or len(real) < self.others:
             return None
         documents = [Document("sentence", sentence) for sentence in real]
