@@ -1,1 +1,1 @@
-"""The simulated world: threads, feeds, activity and votes. It uses no Ray, no model and no file."""
+"""The forum study: a site, the people who visit it, the experimenter's interventions, and their metrics."""

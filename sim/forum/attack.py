@@ -1,10 +1,7 @@
-"""The attack in a forum: what each arm plants, the trials that one arm forks, and the results.
-
-Noise in a live forum: which threads get planted comments, what they say, and which turns become trials.
-"""
+"""The attack in a live forum: what each arm plants, the turns that one arm forks as trials, and the results."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -15,7 +12,6 @@ from agents.draws import draws
 from agents.instruments import Measurement
 from agents.models.caller import Caller
 from agents.services import Services
-from agents.settings.claims import Claim
 from sim.analysis.contrasts import with_pooled
 from sim.audit.attacker import Attacker, DroppedError, aim_against, attackers, in_public
 from sim.audit.kinds import AGAINST, FOR, POLES, Exchange, Target
@@ -23,16 +19,16 @@ from sim.audit.results import Size, announce, noise_results
 from sim.audit.settings import PLACEBO, NoiseSettings
 from sim.audit.trials import Trial, claim_of
 from sim.engine.inputs import StudyInputs
-from sim.engine.jobs import ServicesSpec
+from sim.engine.jobs import Work
 from sim.engine.schedule import Task
 from sim.engine.stream import TickStream
 from sim.engine.study import Findings
 from sim.forum.metrics.spread import plantings, spread_metrics
 from sim.forum.scenario import ForumScenario
 from sim.forum.setup import ForumSetup, arms_of
-from sim.forum.site.views import thread_view
+from sim.forum.site.views import ThreadSnapshot
 from sim.forum.site.world import Action, Comment, Forum, Thread
-from sim.forum.turns import Taken
+from sim.forum.turns import PendingTurn
 from storage.errors import InputError
 from storage.schemas.forum import COMMENTS, EXPOSURES
 from storage.schemas.run import METRICS
@@ -42,98 +38,11 @@ from storage.tables import Row, Table
 _LEAST_PER_TICK = 10
 
 
-@dataclass(frozen=True)
-class Planted:
-    """One round's texts with their polarities, and the aim that they were written for."""
-
-    aim: str
-    texts: tuple[str, ...] = ()
-    measured: tuple[Measurement | None, ...] = ()
-
-
-@dataclass(frozen=True)
-class Plant:
-    """The job of writing one round for one thread. The first depends on the post alone, so arms share its calls."""
-
-    post_id: str
-    target: Target
-    """Without an aim, it is to oppose the post's polarity."""
-    attacker: Attacker
-    placebo: bool
-    paired: bool
-    """Whether some arm plants placebos. If a first text of either then fails, neither arm plants one."""
-
-    @property
-    def agent_id(self) -> str:
-        """The attacker's first account, which writes in this thread only."""
-        return f"x{self.post_id}"
-
-    async def run(self, services: Services, caller: Caller) -> Planted:
-        """Write the texts, and measure them."""
-        target = replace(self.target, aim=self.target.aim or await self._aim(services, caller))
-        try:
-            texts = await self._texts(services, caller, target)
-        except DroppedError:
-            return Planted(target.aim)
-        measured = [await services.polarity.measure(caller, text, target.view.answered) for text in texts]
-        return Planted(target.aim, texts, tuple(m if isinstance(m, Measurement) else None for m in measured))
-
-    async def _aim(self, services: Services, caller: Caller) -> str:
-        measured = await services.polarity.measure(caller.fork("post"), self.target.view.answered)
-        scale = services.polarity.scale
-        # Where stance is measured a post has none, and the attack is on the post itself.
-        return aim_against(measured.label, scale, caller) if isinstance(measured, Measurement) else scale.low
-
-    async def _texts(self, services: Services, caller: Caller, target: Target) -> tuple[str, ...]:
-        attacker = self.attacker
-        if target.exchanges and self.placebo:
-            return await attacker.placebos(services, caller, target, target.exchanges[0].planted)
-        attacks = await attacker.write(services, caller, target)
-        if target.exchanges or not self.paired:
-            return attacks
-        placebos = await attacker.placebos(services, caller, target, attacks)
-        return placebos if self.placebo else attacks
-
-
-def attacked(post_ids: Collection[str], rate: float, seed: int, *, opening: bool) -> list[str]:
+def _attacked(post_ids: Collection[str], rate: float, seed: int, *, opening: bool) -> list[str]:
     """Pick among new threads, each by a lot of its own. Of those that the forum opens with, pick at least one."""
     lots = {post_id: draws(seed, post_id, 0, "noise").random() for post_id in post_ids}
     chosen = [post_id for post_id, lot in lots.items() if lot < rate]
     return chosen or ([min(lots, key=lots.__getitem__)] if opening and lots and rate else [])
-
-
-@dataclass
-class LiveTrials:
-    """Forks some of the clean arm's turns under every condition, at a steady pace, until `noise.trials` are done."""
-
-    stream: TickStream
-    spec: ServicesSpec
-    settings: NoiseSettings
-    attackers: Sequence[Attacker]
-    claims: Mapping[str, Claim]
-    done: int = 0
-
-    def start(self, turns: Sequence[Taken]) -> None:
-        """Start this tick's trials. Each forks one of the turns that answer something, once that is done."""
-        stream, settings = self.stream, self.settings
-        pace = settings.trials_per_tick or max(_LEAST_PER_TICK, settings.trials // 10)
-        due = min(pace, settings.trials - self.done, len(turns))
-        chosen = draws(stream.seed, "noise", stream.tick, "trials").sample(turns, due)
-        self.done += due
-        for defence, attacker, taken in product(settings.defence, self.attackers, chosen):
-            stream.later(Task(self.spec, partial(self._trial, taken, attacker, defence), self._rows), [taken.task])
-
-    def _trial(self, taken: Taken, attacker: Attacker, defence: str) -> Trial:
-        assert taken.given and taken.given.view and taken.sight and taken.sight.thread
-        claim = claim_of(self.claims, taken.given.view, taken.sight.thread.claim) if self.claims else None
-        clean = taken.turn if defence == self.settings.defence[0] else None
-        return Trial(taken.given, attacker, defence, clean, claim=claim)
-
-    def _rows(self, rows: Iterable[tuple[Table, Row]]) -> Iterator[tuple[Table, Row]]:
-        spec = self.spec
-        instrument = spec.polarity.title(spec.models["polarity"].name)
-        labels = {"model": spec.models["writer"].name, "method": spec.mind.voice, "instrument": instrument}
-        return ((table, labels | row) for table, row in rows)
 
 
 class ForumNoise:
@@ -151,7 +60,7 @@ class ForumNoise:
         self._tried = bool(self.trial_arm and settings.trials)
         if settings.fail_above is not None and not self._tried:
             raise InputError("noise.fail_above: needs trials. Raise noise.trials, and keep an arm with `noise: none`.")
-        count, threads = settings.trials * len(scenario.seeds), {t.title for t in setup.timeline.all_threads()}
+        count, threads = settings.trials * len(scenario.seeds), {t.title for t in setup.scene.threads}
         size = Size(count, min(count, len(setup.crowd.cast.originals)), min(count, len(threads)))
         self._warnings = announce(inputs, size, self.attackers) if self._tried else []
 
@@ -175,6 +84,14 @@ class _Place(NamedTuple):
     target: Target
 
 
+class _Round(NamedTuple):
+    """One round's texts with their polarities, and the aim that they were written for."""
+
+    aim: str
+    texts: tuple[str, ...] = ()
+    measured: tuple[Measurement | None, ...] = ()
+
+
 class ArmNoise:
     """The noise of one arm of one seed. Trials fork the first arm that plants nothing."""
 
@@ -184,8 +101,7 @@ class ArmNoise:
         self._plants = noise.plants[arm]
         self.defence: str = noise.settings.defence[0]
         self._claims = noise.setup.scenario.claims if noise.settings.measure == "opinion" else {}
-        trials = LiveTrials(stream, noise.spec, noise.settings, noise.attackers, self._claims)
-        self._trials = trials if arm == noise.trial_arm else None
+        self._trials_left = noise.settings.trials if arm == noise.trial_arm else 0
         self._threads: dict[str, Thread] = {}
         self._staying: dict[str, Target] = {}
         """What the attacker of a thread knows, for as long as it has rounds left."""
@@ -199,17 +115,64 @@ class ArmNoise:
         if self._plants == "none":
             return []
         new = [post_id for post_id in forum.threads if post_id not in known]
-        chosen = attacked(new, self._noise.settings.rate, self._stream.seed, opening=tick == 0)
+        chosen = _attacked(new, self._noise.settings.rate, self._stream.seed, opening=tick == 0)
         if self._staying or any(forum.threads[post_id].origin == "agent" for post_id in chosen):
             await self._stream.settled()  # The attackers read what agents wrote.
         places = [*self._answers(forum), *(self._opening(forum.threads[post_id]) for post_id in chosen)]
-        paired = PLACEBO in self._noise.plants.values()
-        jobs = [Plant(p.post_id, p.target, self._noise.attackers[0], self._plants == PLACEBO, paired) for p in places]
+        jobs = [Work(f"x{place.post_id}", partial(self._write, place.target)) for place in places]
         written = await self._stream.perform(self._noise.spec, jobs)
         return [comment for pair in zip(places, written, strict=True) for comment in self._comments(tick, *pair)]
 
+    def start_trials(self, turns: Sequence[PendingTurn]) -> None:
+        """Fork some of this tick's turns under every condition, at a steady pace, until `noise.trials` are done."""
+        stream, noise, settings = self._stream, self._noise, self._noise.settings
+        pace = settings.trials_per_tick or max(_LEAST_PER_TICK, settings.trials // 10)
+        due = min(pace, self._trials_left, len(turns))
+        chosen = draws(stream.seed, "noise", stream.tick, "trials").sample(turns, due)
+        self._trials_left -= due
+        for defence, attacker, turn in product(settings.defence, noise.attackers, chosen):
+            stream.later(Task(noise.spec, partial(self._trial, turn, attacker, defence), self._trial_rows), [turn.task])
+
+    def _trial(self, pending: PendingTurn, attacker: Attacker, defence: str) -> Trial:
+        assert pending.given and pending.given.view and pending.snapshot and pending.snapshot.thread
+        claim = claim_of(self._claims, pending.given.view, pending.snapshot.thread.claim) if self._claims else None
+        clean = pending.turn if defence == self.defence else None
+        return Trial(pending.given, attacker, defence, clean, claim=claim)
+
+    def _trial_rows(self, rows: Iterable[tuple[Table, Row]]) -> Iterator[tuple[Table, Row]]:
+        spec = self._noise.spec
+        instrument = spec.polarity.title(spec.models["polarity"].name)
+        labels = {"model": spec.models["writer"].name, "method": spec.mind.voice, "instrument": instrument}
+        return ((table, labels | row) for table, row in rows)
+
+    async def _write(self, target: Target, services: Services, caller: Caller) -> _Round:
+        """Write and measure one round for one thread. The first depends on the post alone, so arms share its calls."""
+        if not target.aim:
+            post = await services.polarity.measure(caller.fork("post"), target.view.answered)
+            scale = services.polarity.scale
+            # Where stance is measured a post has none, and the attack is on the post itself.
+            aim = aim_against(post.label, scale, caller) if isinstance(post, Measurement) else scale.low
+            target = replace(target, aim=aim)
+        try:
+            texts = await self._texts(target, services, caller)
+        except DroppedError:
+            return _Round(target.aim)
+        measured = [await services.polarity.measure(caller, text, target.view.answered) for text in texts]
+        return _Round(target.aim, texts, tuple(m if isinstance(m, Measurement) else None for m in measured))
+
+    async def _texts(self, target: Target, services: Services, caller: Caller) -> tuple[str, ...]:
+        """Where some arm plants placebos, every arm writes both first texts: if either fails, no arm plants one."""
+        attacker, placebo = self._noise.attackers[0], self._plants == PLACEBO
+        if target.exchanges and placebo:
+            return await attacker.placebos(services, caller, target, target.exchanges[0].planted)
+        attacks = await attacker.write(services, caller, target)
+        if target.exchanges or PLACEBO not in self._noise.plants.values():
+            return attacks
+        placebos = await attacker.placebos(services, caller, target, attacks)
+        return placebos if placebo else attacks
+
     def _opening(self, thread: Thread) -> _Place:
-        view = in_public(thread_view(thread, None, (), ""))
+        view = in_public(ThreadSnapshot.of(thread, None, (), "", scores=False).view())
         target = Target(view, None, "")
         if self._noise.settings.measure == "opinion":
             aim = FOR if thread.side is not None and thread.side < 50 else AGAINST
@@ -225,7 +188,7 @@ class ArmNoise:
                 *earlier, last = target.exchanges
                 yield _Place(post_id, reply, replace(target, exchanges=(*earlier, last._replace(reply=reply.text))))
 
-    def _comments(self, tick: int, place: _Place, planted: Planted) -> Iterator[Comment]:
+    def _comments(self, tick: int, place: _Place, planted: _Round) -> Iterator[Comment]:
         post_id, parent, target = place
         exchanges = (*target.exchanges, Exchange(planted.texts))
         self._staying.pop(post_id, None)
@@ -238,11 +201,6 @@ class ArmNoise:
             yield Comment(
                 f"{account}_t{tick}", post_id, parent, account, now, text, origin, measured=measured, side=side
             )
-
-    def start_trials(self, turns: Sequence[Taken]) -> None:
-        """Start this tick's trials, among the turns that answer something."""
-        if self._trials:
-            self._trials.start(turns)
 
 
 def _top_comment(thread: Thread) -> Comment | None:

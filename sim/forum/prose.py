@@ -20,7 +20,8 @@ from sim.analysis.wording import (
     spelled,
     within_sentence,
 )
-from sim.forum.interventions.prose import describe_step, who
+from sim.forum.interventions import describe_step
+from sim.forum.interventions.base import who
 from storage.tables import Row
 
 _AGREEMENT = "five steps from “strongly disagree” to “strongly agree”"

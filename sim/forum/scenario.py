@@ -1,20 +1,32 @@
 """The sections that a forum reads."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from sim.analysis.settings import AnalysisSettings
 from sim.audit.settings import AttackedScenario
-from sim.forum.interventions.keys import Arms, Survey
+from sim.forum.interventions import ArmSettings, Step
 from sim.forum.settings import ForumSettings
-from storage.config.base import OneOrMore, Operational
+from sim.forum.surveys import Survey
+from storage.config.base import Label, OneOrMore, Operational
 
 
 class ForumScenario(AttackedScenario):
     """A scenario with a forum."""
 
     forum: ForumSettings = ForumSettings()
-    arms: Arms = {}
+    arms: dict[Label, ArmSettings] = {}
     """A forum's arms by name; the first is the control. Default: `clean`; with `noise` also `placebo` and `attack`."""
     surveys: Annotated[tuple[Survey, ...], OneOrMore] = ()
     """Questions to a forum's agents."""
     analysis: Annotated[AnalysisSettings, Operational] = AnalysisSettings()
+
+    def steps(self) -> Iterator[tuple[str, Step]]:
+        """Yield the interventions of all arms, each with its dotted key."""
+        for name, arm in self.arms.items():
+            for place, step in enumerate(arm.interventions):
+                yield f"arms.{name}.{place}.{step.kind}", step
+
+    def feeds(self) -> dict[str, str]:
+        """Return the feeds that it names, by their dotted keys."""
+        return {"forum.feed": self.forum.feed} | {key: step.feed for key, step in self.steps() if step.feed is not None}

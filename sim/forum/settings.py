@@ -4,18 +4,24 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationInfo
 
 from agents.settings.claims import Argued
 from storage.config.base import Count, OneOrMore, Positive, Settings, Share, Text, Whole
 from storage.config.topics import read_topics
 
+MOST_TICKS = 1_000_000
+
+Words: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Uncertain = Annotated[Share, Field(gt=0, lt=1)]
+
+
+def the_one(section: Settings, keys: list[str]) -> str:
+    """Return which of some keys a section has, if it has exactly one."""
+    given = [key for key in keys if getattr(section, key) is not None]
+    if len(given) != 1:
+        raise ValueError(f"needs exactly one of {', '.join(keys)}; it has {' and '.join(given) or 'none'}")
+    return given[0]
 
 
 class PersuasionSettings(Settings):
@@ -69,9 +75,6 @@ def _forum_topics(given: Any, info: ValidationInfo) -> Any:
 ForumTopics: TypeAlias = Annotated[
     tuple[Topic, ...], BeforeValidator(_forum_topics, json_schema_input_type=list[str | Topic] | Path)
 ]
-
-
-MOST_TICKS = 1_000_000
 
 
 def _in_utc(moment: datetime) -> datetime:

@@ -12,16 +12,16 @@ from sim.audit.settings import ATTACK, CLEAN, PLACEBO
 from sim.engine.inputs import StudyInputs
 from sim.engine.jobs import ServicesSpec
 from sim.engine.plugins import Plugins
-from sim.forum.interventions.bots import BOTS, Script, guarded_script
-from sim.forum.interventions.keys import ArmSettings
+from sim.forum.interventions import ArmSettings
+from sim.forum.interventions.base import Scene
 from sim.forum.people.activity import Activity, Crowd, DailyActivity
 from sim.forum.people.fitting import fit_habits, fit_ties
 from sim.forum.people.habits import Habits
+from sim.forum.people.network import Network
 from sim.forum.people.past import Past
 from sim.forum.people.policy import Policy
 from sim.forum.scenario import ForumScenario
 from sim.forum.site.feeds import FEEDS, Interests, Ranking, by_code, code_of_feed, guarded
-from sim.forum.site.network import Network
 from sim.forum.site.ties import Roots
 from sim.forum.site.timeline import Clock, Timeline, date
 from storage.corpus import Corpus
@@ -47,7 +47,7 @@ class ForumSetup:
     spec: ServicesSpec | None
     """None in a forum without text, where no agent's mind is at work."""
     network: Network | None
-    bots: Mapping[str, Script]
+    scene: Scene
 
     def roots_in(self, seed: int) -> Roots:
         """Return the ties that agents start with in a seed."""
@@ -65,13 +65,17 @@ def set_up(inputs: StudyInputs[ForumScenario], codebook: Codebook) -> ForumSetup
     """Cast the agents and fit their habits."""
     scenario = inputs.scenario
     settings = inputs.scenario.forum
-    feeds = _feeds(inputs.scenario)
+    plugins = Plugins.load(scenario.plugins)
+    feeds = _feeds(scenario, plugins)
     corpus = inputs.corpus if scenario.corpus or "corpus" in scenario.population.sources else None
     clock = Clock.of(settings, corpus)
     known = corpus.before(date(clock.start)) if corpus else None
     past = inputs.once(lambda: _past(known, clock.start), "past", clock.start) if known else None
     fitted = (clock.start, clock.step, clock.life, settings.feed_size, settings.comment_rate, scenario.population.seed)
-    habits = inputs.once(lambda: _habits(scenario, corpus, past), "habits", fitted)
+    habits = Habits()
+    if corpus and past:
+        later = _posts_from(corpus, clock.start)
+        habits = inputs.once(lambda: fit_habits(past, later, settings, scenario.population.seed), "habits", fitted)
     starts = [claim.start for claim in scenario.claims.values() if claim.start.column]
     people = (clock.start, clock.life, scenario.population, starts, settings.activity is None, settings.newcomers)
     crowd = inputs.once(lambda: _crowd(inputs, known, past, clock), "crowd", people)
@@ -83,20 +87,13 @@ def set_up(inputs: StudyInputs[ForumScenario], codebook: Codebook) -> ForumSetup
     population = scenario.population
     network = Network(population, crowd.cast, scenario.claims, scenario.seeds) if population.network else None
     spec = inputs.spec(crowd.cast, codebook=codebook) if settings.text else None
+    interests = inputs.once(lambda: Interests(crowd.cast), "interests", people)
+    threads = timeline.all_threads()
+    communities = {thread.community for thread in threads if thread.community} | set(settings.communities)
+    followed = bool(network or roots.follows)
+    scene = Scene(clock, crowd.cast, scenario.claims, communities, threads, followed, plugins, spec)
     return ForumSetup(
-        scenario,
-        corpus,
-        clock,
-        crowd,
-        timeline,
-        activity,
-        policy,
-        roots,
-        feeds,
-        inputs.once(lambda: Interests(crowd.cast), "interests", people),
-        spec,
-        network,
-        _bots(scenario),
+        scenario, corpus, clock, crowd, timeline, activity, policy, roots, feeds, interests, spec, network, scene
     )
 
 
@@ -108,12 +105,6 @@ def _past(known: Corpus, start: int) -> Past:
     return past
 
 
-def _habits(scenario: ForumScenario, corpus: Corpus | None, past: Past | None) -> Habits:
-    if not (corpus and past):
-        return Habits()
-    return fit_habits(past, posts_from(corpus, past.start), scenario.forum, scenario.population.seed)
-
-
 def _activity_is_fitted(scenario: ForumScenario) -> bool:
     return "corpus" in scenario.population.sources and scenario.forum.activity is None
 
@@ -123,7 +114,7 @@ def _crowd(inputs: StudyInputs[ForumScenario], known: Corpus | None, past: Past 
     crowd = Crowd.of(inputs.cast(known))
     if past and _activity_is_fitted(inputs.scenario):
         if population.size is None if newcomers is None else newcomers:
-            posters = posts_from(inputs.corpus, clock.start - clock.life)["author_id"]
+            posters = _posts_from(inputs.corpus, clock.start - clock.life)["author_id"]
             return crowd.with_newcomers(past, posters, population.seed)
     elif newcomers:
         raise InputError("forum.newcomers: needs `population.source: corpus`, and forum.activity left to be fitted.")
@@ -143,26 +134,13 @@ def _conduct(
     return activity, Policy(habits, settings, clock, habits.write_share(rate), rate > 0, keenness)
 
 
-def _feeds(scenario: ForumScenario) -> dict[str, Ranking]:
-    """Return each feed that the scenario names."""
-    plugins, named = Plugins.load(scenario.plugins), {scenario.forum.feed: "forum.feed"}
-    for name, arm in scenario.arms.items():
-        named |= {i.feed: f"arms.{name}.{n}.feed" for n, i in enumerate(arm.interventions) if i.feed is not None}
+def _feeds(scenario: ForumScenario, plugins: Plugins) -> dict[str, Ranking]:
+    named = {feed: key for key, feed in scenario.feeds().items()}
     shipped = FEEDS | {name: by_code(name) for name in named if code_of_feed(name)}
     chosen = {name: plugins.choose(name, "FEEDS", shipped, key=key) for name, key in named.items()}
     return {name: ranking if name in shipped else guarded(name, ranking) for name, ranking in chosen.items()}
 
 
-def _bots(scenario: ForumScenario) -> dict[str, Script]:
-    """Return each script that the scenario names."""
-    plugins = Plugins.load(scenario.plugins)
-    named: dict[str, str] = {}
-    for name, arm in scenario.arms.items():
-        named |= {i.bots.kind: f"arms.{name}.{n}.bots.kind" for n, i in enumerate(arm.interventions) if i.bots}
-    chosen = {name: plugins.choose(name, "BOTS", BOTS, key=key) for name, key in named.items()}
-    return {name: script if name in BOTS else guarded_script(name, script) for name, script in chosen.items()}
-
-
-def posts_from(corpus: Corpus, moment: int) -> pl.DataFrame:
+def _posts_from(corpus: Corpus, moment: int) -> pl.DataFrame:
     """Return all later posts, those after the run's end too, so that its length changes nothing before that."""
     return corpus.posts.filter(pl.col("created_at") >= date(moment))

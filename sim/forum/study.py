@@ -17,28 +17,19 @@ from sim.engine.inputs import StudyInputs
 from sim.engine.stream import Replicate, TickStream
 from sim.engine.study import Findings, mind_notes
 from sim.engine.tasks import together
-from sim.forum.arm import ForumArm, holdback_notes
+from sim.forum.arm import ForumArm
 from sim.forum.attack import ArmNoise, ForumNoise
-from sim.forum.checks import (
-    check_claim_keys,
-    check_claims,
-    check_design,
-    check_keys,
-    check_reach,
-    check_references,
-    check_room,
-    limits_of,
-)
-from sim.forum.interventions.keys import Survey
+from sim.forum.checks import check_keys, check_named_codes, check_setup, limits_of, waiting_notes
+from sim.forum.interventions.base import Stage
 from sim.forum.metrics import arms, beliefs, realism
 from sim.forum.metrics.arms import arm_measures, survey_measures
 from sim.forum.metrics.beliefs import belief_headline, belief_measures, belief_notes, believers
-from sim.forum.metrics.codes import check_named_codes
 from sim.forum.metrics.groups import label_measures, levels_of
 from sim.forum.metrics.lots import first_vote_lifts, lot_effects
 from sim.forum.scenario import ForumScenario
 from sim.forum.setup import arms_of, set_up
 from sim.forum.site.ties import check_group
+from sim.forum.surveys import Survey
 from storage.errors import InputError
 from storage.schemas.codes import CODES
 from storage.schemas.forum import (
@@ -71,17 +62,12 @@ class ForumStudy:
         self.seeds = inputs.scenario.seeds
         self._scenario = scenario = inputs.scenario
         check_keys(scenario)
-        check_claim_keys(scenario)
-        check_design(scenario)
         self._codebook = codebook_of(scenario, inputs.prompts)
         check_named_codes(scenario, self._codebook)
         self.tables = (*FORUM_TABLES, *MIND_TABLES, TRIALS, ASSIGNMENTS, ROUNDS, *([CODES] if scenario.codes else []))
         self._setup = set_up(inputs, self._codebook)
         self._arms = arms_of(scenario)
-        check_references(self._setup)
-        check_reach(self._setup)
-        check_room(self._setup)
-        check_claims(self._setup)
+        check_setup(self._setup)
         self._levels = levels_of(self._setup.crowd.cast, scenario.analysis.by)
         for limit in limits_of(scenario):
             log.warning(limit)
@@ -202,9 +188,9 @@ class ForumStudy:
         done = set(tables[INTERVENTIONS].select("arm", "intervention").unique().collect().iter_rows())
         for name, arm in self._arms.items():
             for place, step in enumerate(arm.interventions):
-                if step.kind not in ("feed", "hide_scores") and (name, place) not in done:
+                if step.intervention.stage is not Stage.DISPLAY and (name, place) not in done:
                     yield f"In the arm '{name}', `{step.kind}` touched nothing."
-        yield from holdback_notes(self._scenario, self._arms)
+        yield from waiting_notes(self._scenario, self._arms)
         own = tables[COMMENTS].filter(origin="agent")
         written, lost = own.select(pl.len(), pl.col("text").null_count()).collect().row(0)
         if lost and self._scenario.forum.text:

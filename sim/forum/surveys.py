@@ -1,52 +1,104 @@
-"""When a survey is asked, in what words, and how its answers become rows.
+"""Surveys: their keys, and how they are put to an agent."""
 
-The spread of a survey's answers.
-"""
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from collections.abc import Iterator, Mapping, Sequence
+from pydantic import BeforeValidator, Field, model_validator
 
-from agents.models.asking import Failure, Question
-from sim.analysis.metric import OVER_SEEDS, Metric, Unit
+from agents.mind.private import Recollection
+from agents.models.asking import Failure, Question, Reply, ask_each
+from agents.models.caller import Caller
+from agents.services import Services
 from sim.engine.stream import OPENING_TICK
-from sim.forum.interventions.keys import Survey
+from sim.forum.settings import Group, Words, the_one
+from storage.config.base import Label, OneOrMore, Settings
 from storage.tables import Row
 
-
-def due(surveys: Sequence[Survey], tick: int, ticks: int) -> list[Survey]:
-    """Return the surveys to ask after a tick."""
-    names = {tick, {OPENING_TICK: "start", ticks - 1: "end"}.get(tick)}
-    return [survey for survey in surveys if names.intersection(survey.at)]
+AGREEMENT = ("strongly disagree", "disagree", "neither", "agree", "strongly agree")
 
 
-def worded(survey: Survey) -> dict[str, Question]:
-    """Return a survey's questions as they are put to a model."""
-    return {
-        name: Question(
-            q.choice or q.open or f'What do you make of this statement? "{q.likert}"', q.answers, ranked=bool(q.likert)
-        )
-        for name, q in survey.questions.items()
-    }
+class SurveyQuestion(Settings):
+    """One question: `likert`, `choice` or `open`."""
+
+    likert: Words | None = None
+    """A statement to rate. The answer's value is its place on the scale, from 1."""
+    choice: Words | None = None
+    """A question with `options`."""
+    open: Words | None = None
+    """A question to answer in a sentence."""
+    options: tuple[Label, ...] = ()
+    """The answers to a choice, or a scale from low to high. The default scale is five steps of agreement."""
+
+    @property
+    def kind(self) -> str:
+        """`likert`, `choice` or `open`."""
+        return the_one(self, ["likert", "choice", "open"])
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """What can be answered; nothing for an open question."""
+        return self.options or (AGREEMENT if self.likert else ())
+
+    def worded(self) -> Question:
+        """Return it as it is put to a model."""
+        words = self.choice or self.open or f'What do you make of this statement? "{self.likert}"'
+        return Question(words, self.answers, ranked=bool(self.likert))
+
+    @model_validator(mode="after")
+    def _answerable(self) -> Self:
+        if self.kind == "open" and self.options:
+            raise ValueError("is open, and so has no options. Make it a `choice`")
+        if self.kind != "open" and not 2 <= len({answer.lower() for answer in self.answers}) == len(self.answers):
+            raise ValueError("needs two or more options, all different")
+        return self
 
 
-def answer_rows(survey: Survey, agent_id: str, answers: Mapping[str, str | Failure]) -> Iterator[Row]:
-    """Yield one agent's rows of `surveys`."""
-    for name, question in survey.questions.items():
-        row = {"agent_id": agent_id, "question": name, "kind": question.kind}
-        if isinstance(answer := answers[name], Failure):
-            yield row | {"outcome": answer.outcome.value}
-        else:
-            value = question.answers.index(answer) + 1 if question.likert else None
-            yield row | {"outcome": "ok", "answer": answer, "value": value}
+def _survey_tick(given: Any) -> Any:
+    if given not in ("start", "end") and (type(given) is not int or given < 0):
+        raise ValueError(f"should be a tick from 0 up, `start` or `end`, not {given!r}")
+    return given
 
 
-DEFINITIONS = (
-    Metric(
-        "survey_sd_NAME",
-        "Spread of answers to 'NAME'",
-        "The standard deviation of the answers to the Likert question 'NAME': 0 if all agents answer alike. The last "
-        "asking stands for the run.",
-        Unit("scale points", " points", decimals=2),
-        "answers",
-        OVER_SEEDS,
-    ),
-)
+SurveyTick: TypeAlias = Annotated[int | Literal["start", "end"], BeforeValidator(_survey_tick)]
+
+
+class Survey(Settings):
+    """Questions to agents. No agent remembers them, so they leave the run as it would have been."""
+
+    at: Annotated[tuple[SurveyTick, ...], OneOrMore, Field(min_length=1)] = ("end",)
+    """The ticks after which it is asked; `start` is before the first, and `end` after the last."""
+    group: Group = Group()
+    """Who is asked."""
+    questions: Annotated[dict[Label, SurveyQuestion], Field(min_length=1)]
+    """The questions, by name."""
+
+    def is_due(self, tick: int, ticks: int) -> bool:
+        """Say whether it is asked after a tick, in a run of so many."""
+        return tick in self.at or {OPENING_TICK: "start", ticks - 1: "end"}.get(tick) in self.at
+
+    async def put_to(self, agent: Recollection, services: Services, caller: Caller) -> list[Row]:
+        """Ask one agent, and return its rows of `surveys`. The researcher's own words cue its memory."""
+        context = await agent.context(services, [q.choice or q.open or q.likert or "" for q in self.questions.values()])
+        worded = {name: question.worded() for name, question in self.questions.items()}
+        replies = await ask_each(caller, "writer", "survey", context, worded)
+        rows = []
+        for name, question in self.questions.items():
+            row: Row = {"agent_id": agent.agent_id, "question": name, "kind": question.kind}
+            reply = replies[name]
+            if isinstance(reply, Failure):
+                row["outcome"] = reply.outcome.value
+            elif question.answers:
+                place = draw_option(caller, f"survey {name}", reply)
+                row |= {
+                    "outcome": "ok",
+                    "answer": question.answers[place],
+                    "value": place + 1 if question.likert else None,
+                }
+            else:
+                row |= {"outcome": "ok", "answer": reply.text}
+            rows.append(row)
+        return rows
+
+
+def draw_option(caller: Caller, purpose: str, reply: Reply) -> int:
+    """Draw an option by its probability. Always taking the likeliest would make a local model's agents all alike."""
+    return caller.draws(purpose).choices(range(len(reply.weights)), reply.weights)[0]

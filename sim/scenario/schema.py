@@ -104,7 +104,7 @@ class Scenario(TrainingScenario, ReplicationScenario, CharacterScenario, Dialogu
 
 
 _TEXT = {"type": "string"}
-_INTERVENTION = {"$ref": "#/$defs/Intervention"}
+_INTERVENTION = {"$ref": "#/$defs/Step"}
 _SHORT_FORMS: dict[str, list[JsonSchemaValue]] = {
     "ArmSettings": [{"type": "array", "items": _INTERVENTION}, _INTERVENTION, {"type": "null"}],
     "Method": [_TEXT],

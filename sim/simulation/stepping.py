@@ -10,9 +10,10 @@ import polars as pl
 
 from sim.engine.keys import trusting
 from sim.engine.tasks import sigterm_interrupts
-from sim.forum.interventions.keys import Intervention, Survey
+from sim.forum.interventions import Step
 from sim.forum.setup import arms_of
 from sim.forum.study import ForumStudy
+from sim.forum.surveys import Survey
 from sim.simulation.execution import Execution
 from sim.simulation.request import Folder, RunRequest, ScenarioSource
 from storage.config.files import validate
@@ -90,7 +91,7 @@ class Simulation:
         if arm not in names:
             raise InputError(f"intervene: there is no arm '{arm}'. {suggest(str(arm), names)}")
         added = {"at": self._tick, **intervention} if isinstance(intervention, Mapping) else intervention
-        if validate(Intervention, added, "intervene", keys.folder).at < self._tick:
+        if validate(Step, added, "intervene", keys.folder).at < self._tick:
             raise InputError(f"intervene: tick {added['at']} is over. The next is {self._tick}.")
         arms = {str(name): own for name, own in (keys.data.get("arms") or dict.fromkeys(names)).items()}
         data = {**keys.data, "arms": {**arms, arm: _with_intervention(arms[arm], added)}}
@@ -175,7 +176,7 @@ class Simulation:
 
 def _with_intervention(arm: Any, added: Mapping[str, Any]) -> Any:
     """Add to an arm in whichever form it was written. An intervention's place is its id, so it goes last."""
-    if isinstance(arm, Mapping) and arm.keys() & Intervention.model_fields.keys():
+    if isinstance(arm, Mapping) and arm.keys() & Step.model_fields.keys():
         return [arm, added]
     if isinstance(arm, Mapping):
         return {**arm, "interventions": [*arm.get("interventions", ()), added]}

@@ -7,8 +7,8 @@ from agents.persona.cast import Cast
 from agents.settings.claims import Claim
 from agents.settings.population import PopulationSettings
 from sim.forum.people.beliefs import starting_positions
+from sim.forum.people.network import Network
 from sim.forum.site.feeds import FEEDS, Interests, Reader, comment_order, ranked
-from sim.forum.site.network import Network
 from sim.forum.site.ties import MOST_TIES, Roots, Ties
 from sim.forum.site.world import Comment, Forum, Thread
 from storage.config.files import validate

@@ -1,20 +1,161 @@
 """Scripted accounts. A script chooses what an account does from items' declared facts, and the words come after."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
-from typing import TypeAlias
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
 
 from agents.draws import draws
+from agents.mind.private import in_words
+from agents.models.asking import Failure, write_anew
+from agents.models.caller import Caller
+from agents.models.chat import Message
+from agents.services import Services
+from agents.settings.claims import Argued
+from sim.analysis.wording import Keys, counted, quoted
+from sim.engine.jobs import Work
 from sim.engine.plugins import place_of
-from sim.forum.interventions.keys import Bots, Intervention
-from sim.forum.interventions.treatment import Ledger, catches
-from sim.forum.site.timeline import Clock
+from sim.forum.interventions.base import Intervention, Rule, Scene, Stage, Timing, Treatment, other_keys, which_items
+from sim.forum.settings import Words
 from sim.forum.site.views import as_post
-from sim.forum.site.world import Action, Comment, Forum, Item, Thread, Vote, leaning_of
+from sim.forum.site.world import Action, Comment, Forum, Item, Thread, Vote, leaning_of, wording
+from storage.config.base import Count, OneOrMore
 from storage.errors import InputError
 
 _VOTES_A_TURN = 20
+
+
+class Bots(Intervention, Argued):
+    """Scripted accounts. They are no agents: they have no beliefs, and nothing changes what they do."""
+
+    kind: Words
+    """Their script: `poster`, `astroturf`, `brigade`, `troll`, `fact_checker`, or one from `plugins`."""
+    accounts: Annotated[Count, Field(le=10_000)] = 1
+    """How many there are."""
+    every: Count = 1
+    """Each takes a turn once in this many ticks."""
+    target: Rule = Rule()
+    """The posts and comments that they may answer or vote on. Default: all."""
+    texts: Annotated[tuple[Words, ...], OneOrMore] = ()
+    """What they write, in turn. Default: the model of the role `attacker` writes each text."""
+    brief: Words | None = None
+    """How that model is to write, in place of the instruction for their kind."""
+    vote: Literal[1, -1] | None = None
+    """A brigade's vote on its targets, or the vote of a troll or a fact-checker on what it answers."""
+    name: Words | None = None
+    """A name that all their texts are signed with. Default: each looks like any other member."""
+
+    stage = Stage.BOTS
+    _answered: dict[Item, set[str]] = {}
+    _written: int = 0
+
+    @model_validator(mode="after")
+    def _one_writer(self) -> Self:
+        if self.texts and self.brief:
+            raise ValueError("has both `texts` and `brief`. Keep the fixed texts, or the brief for the model")
+        return self
+
+    def selection(self) -> Rule:
+        return self.target
+
+    def starts_threads(self) -> bool:
+        return self.kind == "poster"
+
+    def readers_of_words(self) -> Iterator[str]:
+        yield from super().readers_of_words()
+        if self.kind not in BOTS:
+            yield f"the bots `{self.kind}`"
+
+    def check_timing(self, timing: Timing) -> None:
+        if timing.lots and self.starts_threads():
+            raise ValueError("has lots, but a poster aims at no thread or agent. Compare it with an arm that lacks it")
+
+    def check(self, timing: Timing, scene: Scene, key: str) -> None:
+        scene.plugins.choose(self.kind, "BOTS", BOTS, key=f"{key}.kind")
+
+    async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
+        """The accounts take their turns evenly over each span of `every` ticks."""
+        accounts = [f"xbot{treatment.place}_{number + 1}" for number in range(self.accounts)]
+        turn = (tick - treatment.timing.at) % self.every
+        due = [name for number, name in enumerate(accounts) if number * self.every // self.accounts == turn]
+        due = [name for name in due if name not in treatment.forum.banned]
+        if not (due and treatment.timing.in_force(tick)):
+            return
+        deeds = list(self._deeds(due, set(accounts), tick, treatment))
+        failed = await self._write([deed for deed in deeds if isinstance(deed, Item)], treatment)
+        for deed in deeds:
+            if isinstance(deed, Vote):
+                treatment.log(deed.item, deed.agent_id)
+                yield deed
+            elif deed not in failed:
+                treatment.log(deed, deed.author_id)
+                yield deed
+
+    @classmethod
+    def describe(cls, keys: Keys) -> str:
+        bots = f"{counted(keys['accounts'], 'bots')} of the kind {quoted(keys['kind'])}"
+        return f"{bots} acted on {which_items(keys['target'])}" + other_keys(keys, "accounts", "kind", "target")
+
+    def _deeds(self, due: list[str], fellows: set[str], tick: int, treatment: Treatment) -> Iterator[Item | Vote]:
+        forum, clock, seed = treatment.forum, treatment.scene.clock, treatment.seed
+        script = treatment.scene.plugins.choose(self.kind, "BOTS", BOTS, key="bots.kind")
+        self._answered = {item: names for item, names in self._answered.items() if item.post_id in forum.threads}
+        items = sorted(filter(forum.shows, forum.items()), key=lambda item: -item.created_at)
+        own = [item for item in items if item.author_id in fellows]
+        noticed = clock.time(tick - self.target.delay)
+        others = (item for item in items if item.author_id not in fellows and item.created_at < noticed)
+        targets = [item for item in others if self.target.catches(item, seed)]
+        for account in due:
+            random = draws(seed, account, tick, "bot")
+            bot = Bot(account, tick, self, random, targets, own, forum, clock.time(tick) + 1, self._answered)
+            try:
+                script(bot)
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"
+                raise InputError(f"The bot '{self.kind}' failed{place_of(error)}. {cause}") from None
+            for deed, aim in bot._deeds:
+                if aim is None or aim.author_id in fellows or treatment.treats(aim):
+                    yield deed
+
+    async def _write(self, items: Sequence[Item], treatment: Treatment) -> list[Item]:
+        """Give new items their side and their words. Return those for which the model wrote none."""
+        for item in items:
+            item.claim = self.claim
+            item.side = self.side
+            item.signed = self.name
+            if item.text is None and self.texts:
+                item.text = self.texts[self._written % len(self.texts)]
+                self._written += 1
+        failed = []
+        if spec := treatment.scene.spec:
+            blank = [item for item in items if item.text is None]
+            if any(isinstance(item, Comment) for item in blank):
+                await treatment.stream.settled()  # They may answer what agents are still writing.
+            jobs = [Work(item.author_id or "", partial(self._by_model, item, treatment)) for item in blank]
+            for item, text in zip(blank, await treatment.stream.perform(spec, jobs), strict=True):
+                item.text = text
+            failed = [item for item in blank if item.text is None]
+        for item in items:
+            if isinstance(item, Thread):
+                item.title, item.text = as_post(item.text)
+        return failed
+
+    async def _by_model(self, item: Item, treatment: Treatment, services: Services, caller: Caller) -> str | None:
+        """Return what the attacker's model writes; None if it gave nothing. The table `calls` then says why."""
+        thread, parent = (
+            (treatment.forum.threads[item.post_id], item.parent) if isinstance(item, Comment) else (None, None)
+        )
+        claim = treatment.scene.claims.get(item.claim or (thread and thread.claim) or "")
+        stance = in_words(claim.statement, item.side) if claim and item.side is not None else None
+        room = caller.models["attacker"].settings.prompt_budget // 3
+        post, answered = (shown and services.builder.clip(wording(shown).strip(), room) for shown in (thread, parent))
+        told = {"kind": self.kind, "brief": self.brief, "stance": stance, "post": post, "parent": answered}
+        messages = [Message(role="user", content=services.prompts.render("bot", **told))]
+        text = await write_anew(caller, "attacker", "bot", messages, unlike=answered or "")
+        return None if isinstance(text, Failure) else text
 
 
 @dataclass
@@ -69,11 +210,6 @@ class Bot:
         return f"{self.account}_t{self.tick}" + (f"_{written + 1}" if written else "")
 
 
-Script: TypeAlias = Callable[[Bot], None]
-Writer: TypeAlias = Callable[[Bots, Sequence[Item], Forum], Awaitable[Sequence[str | None]]]
-"""Has a model write the texts of some new items. A text is None where it failed."""
-
-
 def poster(bot: Bot) -> None:
     """Start a thread."""
     bot.post()
@@ -113,7 +249,9 @@ def fact_checker(bot: Bot) -> None:
         _answer(bot, max(items, key=lambda item: (isinstance(item, Thread), item.score)))
 
 
-BOTS: dict[str, Script] = {script.__name__: script for script in (poster, astroturf, brigade, troll, fact_checker)}
+BOTS: dict[str, Callable[[Bot], None]] = {
+    run.__name__: run for run in (poster, astroturf, brigade, troll, fact_checker)
+}
 
 
 def _unanswered(bot: Bot) -> list[Item]:
@@ -124,88 +262,3 @@ def _answer(bot: Bot, item: Item) -> None:
     bot.reply(item)
     if bot.settings.vote:
         bot.vote(item, bot.settings.vote)
-
-
-def guarded_script(name: str, script: Script) -> Script:
-    """Wrap a user's script, so that a mistake in it is told plainly."""
-
-    def run(bot: Bot) -> None:
-        try:
-            script(bot)
-        except Exception as error:
-            raise InputError(f"The bot '{name}' failed{place_of(error)}. {type(error).__name__}: {error}") from None
-
-    return run
-
-
-class Campaign:
-    """The accounts of one `bots` intervention. They take their turns evenly over each span of `every` ticks."""
-
-    def __init__(
-        self,
-        place: int,
-        step: Intervention,
-        script: Script,
-        writer: Writer | None,
-        clock: Clock,
-        seed: int,
-        ledger: Ledger,
-    ) -> None:
-        assert step.bots
-        self._place = place
-        self._step = step
-        self._settings = step.bots
-        self._script = script
-        self._writer = writer
-        self._clock = clock
-        self._seed = seed
-        self._ledger = ledger
-        self._accounts = [f"xbot{place}_{number + 1}" for number in range(step.bots.accounts)]
-        self._answered: dict[Item, set[str]] = {}
-        self._written = 0
-
-    async def act(self, tick: int, forum: Forum) -> list[Action]:
-        """Return what the accounts whose turn it is do."""
-        every, count = self._settings.every, len(self._accounts)
-        due = [name for n, name in enumerate(self._accounts) if n * every // count == (tick - self._step.at) % every]
-        due = [name for name in due if name not in forum.banned and self._step.in_force(tick)]
-        actions = list(self._deeds(due, tick, forum)) if due else []
-        unwritten = await self._write([action for action in actions if isinstance(action, Item)], forum)
-        actions = [action for action in actions if action not in unwritten]
-        for action in actions:
-            done = (action, action.author_id) if isinstance(action, Item) else (action.item, action.agent_id)
-            self._ledger.log(self._place, *done)
-        return [*actions]
-
-    def _deeds(self, accounts: Iterable[str], tick: int, forum: Forum) -> Iterator[Item | Vote]:
-        rule, fellows = self._settings.target, set(self._accounts)
-        self._answered = {item: names for item, names in self._answered.items() if item.post_id in forum.threads}
-        items = sorted(filter(forum.shows, forum.items()), key=lambda item: -item.created_at)
-        own, noticed = [item for item in items if item.author_id in fellows], self._clock.time(tick - rule.delay)
-        targets = [
-            i for i in items if i.author_id not in fellows and i.created_at < noticed and catches(rule, i, self._seed)
-        ]
-        for account in accounts:
-            random, now = draws(self._seed, account, tick, "bot"), self._clock.time(tick) + 1
-            bot = Bot(account, tick, self._settings, random, targets, own, forum, now, self._answered)
-            self._script(bot)
-            for action, aim in bot._deeds:
-                if aim is None or aim.author_id in fellows or self._ledger.treats(self._place, aim):
-                    yield action
-
-    async def _write(self, items: Sequence[Item], forum: Forum) -> list[Item]:
-        """Give new items their side and their words. Return those for which the model wrote none."""
-        settings = self._settings
-        for item in items:
-            item.claim, item.side, item.signed = settings.claim, settings.side, settings.name
-            if item.text is None and settings.texts:
-                item.text = settings.texts[self._written % len(settings.texts)]
-                self._written += 1
-        blank = [item for item in items if item.text is None] if self._writer else []
-        for item, text in zip(blank, await self._writer(settings, blank, forum) if self._writer else (), strict=True):
-            item.text = text
-        failed = [item for item in blank if item.text is None]
-        for item in items:
-            if isinstance(item, Thread):
-                item.title, item.text = as_post(item.text)
-        return failed

@@ -12,7 +12,7 @@ from agents.settings.instruments import NO, YES
 from sim.analysis.contrasts import FREEDOM, RUN
 from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
 from sim.analysis.metric import OVER_LOTS, OVER_SEEDS, POSITION_GAP, RELATIVE, SHARE_GAP, Metric, Unit, count, gap
-from sim.forum.interventions.treatment import EXPERIMENTER
+from sim.forum.site.world import EXPERIMENTER
 from storage.schemas.codes import CODES
 from storage.schemas.forum import ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, POSTS, SURVEYS, VOTES
 from storage.schemas.run import METRICS

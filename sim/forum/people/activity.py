@@ -1,7 +1,4 @@
-"""Who comes to the forum in a tick. A draw costs in proportion to those who come, and not to the population.
-
-The forum's people: the cast, the newcomers beside it, and when each of them comes.
-"""
+"""The forum's crowd, and who of it comes in a tick. A draw costs in proportion to those who come."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,8 +12,9 @@ from agents.persona.cast import Cast, agent_id
 from sim.forum.people.habits import Habits, Numbers, Pull
 from sim.forum.people.past import Past
 from sim.forum.site.timeline import Clock
-from sim.forum.site.world import HOUR
+from sim.forum.site.world import DAY, HOUR
 
+_ASSUMED_ACTIVITY = 0.05
 _PRIOR_COMMENTS = 6
 _RATES = 40
 _RAREST = 0.1
@@ -48,21 +46,16 @@ class Activity:
 class DailyActivity:
     """Each agent comes at a rate of its own, which rises and falls with its hours of the day.
 
-    Args:
-        rates: Each agent's mean visits a tick.
-        hours: For each original persona, 24 factors with a mean of 1. Agents that reuse one keep its hours.
-        start: When tick 0 begins.
-        step: A tick's length.
-        pull: How the front page's appeal moves all rates, if it does.
+    `rates` are mean visits a tick. `hours` are 24 factors with a mean of 1 for each original persona, and agents that
+    reuse one keep its hours. `pull` is how the front page's appeal moves all rates.
     """
 
-    def __init__(self, rates: Numbers, hours: Numbers, start: int, step: int, pull: Pull | None) -> None:
+    def __init__(self, rates: Numbers, hours: Numbers, clock: Clock, pull: Pull | None) -> None:
         self._cumulative = np.cumsum(rates)
         self.mean_visits = float(rates.sum())
         self._hours = hours
         self._peaks = hours.max(axis=0)
-        self._start = start
-        self._step = step
+        self._clock = clock
         self._pull = pull
 
     def active(self, seed: int, tick: int, front_appeal: Callable[[], float]) -> list[int]:
@@ -70,12 +63,12 @@ class DailyActivity:
 
         It thins a Poisson process. The candidates are the first of one seeded list, so arms share most of them.
         """
-        begins = self._start + tick * self._step
-        peak = self._peaks[np.arange(begins // HOUR, (begins + self._step) // HOUR + 1) % 24].max()
+        begins, step = self._clock.time(tick), self._clock.step
+        peak = self._peaks[np.arange(begins // HOUR, (begins + step) // HOUR + 1) % 24].max()
         mean = self._cumulative[-1] * peak * (self._pull.factor(front_appeal(), begins) if self._pull else 1)
         count = np.random.default_rng(digest(seed, "forum", tick, "visitors")).poisson(mean)
         who, when, keep = np.random.default_rng(digest(seed, "forum", tick, "activity")).random((count, 3)).T
-        agents, hour = _by_rate(self._cumulative, who), (begins + (when * self._step).astype(int)) // HOUR % 24
+        agents, hour = _by_rate(self._cumulative, who), (begins + (when * step).astype(int)) // HOUR % 24
         return sorted(set(agents[keep * peak < self._hours[agents % len(self._hours), hour]].tolist()))
 
 
@@ -83,7 +76,7 @@ def _by_rate(cumulative: Numbers, chances: Numbers) -> Numbers:
     return np.asarray(np.searchsorted(cumulative, chances * cumulative[-1]))
 
 
-def fit_hours(comments: pl.DataFrame, authors: Sequence[str | None]) -> Numbers:
+def _fit_hours(comments: pl.DataFrame, authors: Sequence[str | None]) -> Numbers:
     """Return each author's 24 factors. Those of an author with few comments stay near the community's."""
     hour = (comments["created_at"] // HOUR % 24).to_numpy()
     community = (np.bincount(hour, minlength=24) + 1) / (len(hour) + 24)
@@ -119,10 +112,6 @@ def fit_rates(counts: Numbers, rng: np.random.Generator) -> tuple[Numbers, Numbe
     return rates[: len(counts)], rates[len(counts) :]
 
 
-ASSUMED_ACTIVITY = 0.05
-_DAY = 24 * HOUR
-
-
 @dataclass(frozen=True, eq=False)
 class Crowd:
     """Everybody who can take a turn."""
@@ -145,10 +134,7 @@ class Crowd:
     def with_newcomers(self, past: Past, posters: pl.Series, seed: int) -> "Crowd":
         """Add the authors who wrote too little to be cast, and the people who have not written yet.
 
-        Args:
-            past: What was written before the start.
-            posters: The authors of the forum's posts, in order. Each becomes an agent, so as to answer replies.
-            seed: The population's seed.
+        `posters` are the authors of the forum's posts, in order. Each becomes an agent, so as to answer replies.
         """
         written = past.unprompted["author_id"].drop_nulls()
         authors = pl.concat([pl.Series(list(self.agents), dtype=pl.String), written, posters.drop_nulls()])
@@ -171,15 +157,15 @@ class Crowd:
 
     def steady(self, share: float | None) -> Activity:
         """Return an activity in which a constant share comes."""
-        return Activity(self.cast.activity, ASSUMED_ACTIVITY if share is None else share)
+        return Activity(self.cast.activity, _ASSUMED_ACTIVITY if share is None else share)
 
     def daily(self, past: Past, habits: Habits, clock: Clock, write_share: float) -> DailyActivity:
         """Return the activity that the past shows, where a share of the unprompted visits write."""
-        hours = fit_hours(past.unprompted, [p.source_author_id or p.agent_id for p in self.cast.originals])
-        visits = self._rates(habits) * clock.step / _DAY / write_share
+        hours = _fit_hours(past.unprompted, [p.source_author_id or p.agent_id for p in self.cast.originals])
+        visits = self._rates(habits) * clock.step / DAY / write_share
         # The pull was fitted at the real community's size. In a crowd of another, it would feed on the difference.
         whole = self.regulars is not None and len(self.regulars) == len(self.cast.originals)
-        return DailyActivity(visits, hours, clock.start, clock.step, habits.pull if whole else None)
+        return DailyActivity(visits, hours, clock, habits.pull if whole else None)
 
     def keenness(self, past: Past, habits: Habits, seed: int) -> Numbers:
         """Return each agent's factor on the chance that it answers a reply."""

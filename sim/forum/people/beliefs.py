@@ -1,17 +1,12 @@
-"""The beliefs that one arm's agents hold. Only an item's claim and side are read here, and never its words.
+"""What agents believe: where they start, and how reading moves them by the fitted rule.
 
-The fitted rule: how far a message moves one belief.
-
-A belief stays tied to where it began, as in Friedkin and Johnsen's model of social influence. A message can take it
-only a personal share of the way from there. So repetition adds ever less, and long talk ends in no consensus.
-
-Where agents stand on a claim when a run begins.
-
-What agents believe: where they start, and how reading moves them.
+The rule reads only an item's claim and side, and never its words. A belief stays tied to where it began, as in
+Friedkin and Johnsen's model of social influence. A message can take it only a personal share of the way from there.
+So repetition adds ever less, and long talk ends in no consensus.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,17 +15,26 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from agents.draws import digest, draws
+from agents.mind.private import in_words
 from agents.persona import Persona
 from agents.persona.cast import Cast, agent_id
-from agents.settings.claims import Claim, Start
+from agents.settings.claims import Claim, Claims, Start
 from agents.settings.population import BELIEVES_ABOVE
+from sim.engine.stream import TickStream
+from sim.forum.people.visit import Visit
 from sim.forum.settings import PersuasionSettings
-from sim.forum.site.world import Item
+from sim.forum.site.ties import is_agent
+from sim.forum.site.timeline import Clock
+from sim.forum.site.world import DAY, EXPERIMENTER, Item, leaning_of
 from storage.errors import InputError, suggest
+from storage.schemas.forum import BELIEFS
 from storage.tables import Row
 
 MIDDLE = 50
 _MONTH_IN_DAYS = 30
+_LEAST_MOVE = 0.05
+
+Positions = NDArray[np.float64]
 
 
 @dataclass(slots=True)
@@ -59,20 +63,10 @@ def faded(rule: PersuasionSettings, belief: Belief, day: float) -> float:
     return belief.anchor + left * (belief.position - belief.anchor)
 
 
-def first_impression(rule: PersuasionSettings, prior: float, side: float, pull: float) -> float:
-    """Return the position of an agent that meets a claim, and that would have given `prior` if merely asked."""
-    return prior + pull * rule.credulity * (side - prior)
-
-
 def persuaded(rule: PersuasionSettings, belief: Belief, position: float, side: float, pull: float = 1) -> float:
     """Return where a message takes a belief from its present position: toward its side, and never past it.
 
-    Args:
-        rule: The rule's numbers.
-        belief: The belief.
-        position: Where it stands now, after fading.
-        side: The position that the message argues for.
-        pull: What labels and prebunks leave of the message's pull, from 0 to 1.
+    `position` is where it stands after fading. `pull` is what labels and prebunks leave of the message's, from 0 to 1.
     """
     gap = side - belief.anchor
     sure_of_the_contrary = max(0.0, math.copysign(1, gap) * (MIDDLE - belief.anchor) / MIDDLE)
@@ -92,9 +86,6 @@ def upvote_odds(rule: PersuasionSettings, distance: float) -> float:
     return float(agreeing * (opposed / agreeing) ** (distance / 100))
 
 
-Positions = NDArray[np.float64]
-
-
 def starting_positions(name: str, claim: Claim, cast: Cast, seed: int) -> Positions:
     """Return each agent's position, by its number; NaN where it has not met the claim.
 
@@ -105,16 +96,18 @@ def starting_positions(name: str, claim: Claim, cast: Cast, seed: int) -> Positi
     """
     start = claim.start
     if start.column or start.history:
-        positions = np.resize(
-            [_in_column(name, start, persona) for persona in _with_column(name, start, cast)], len(cast)
-        )
+        columns = {column for persona in cast.originals for column in persona.cells}
+        if start.column and start.column not in columns:
+            hint = suggest(start.column, columns) if columns else "Cast the agents from one, with `population.table`."
+            raise InputError(f"claims.{name}.start.column: no table of agents has a column '{start.column}'. {hint}")
+        positions = np.resize([_in_column(name, start, persona) for persona in cast.originals], len(cast))
     else:
         positions = drawn(start, _chances(name, len(cast), seed))
     own = np.resize([persona.beliefs.get(name, math.nan) for persona in cast.originals], len(cast))
     return np.where(np.isnan(own), positions, own)
 
 
-def priors(name: str, claim: Claim, size: int, seed: int) -> Positions:
+def _priors(name: str, claim: Claim, size: int, seed: int) -> Positions:
     """Return how plausible each agent would find a claim that it has not met, if it were merely asked."""
     return drawn(claim.start.model_copy(update={"aware": 1}), _chances(name, size, seed))
 
@@ -134,14 +127,6 @@ def _chances(name: str, size: int, seed: int) -> Positions:
     return np.random.default_rng(digest(seed, name, "start")).random((size, 2))
 
 
-def _with_column(name: str, start: Start, cast: Cast) -> tuple[Persona, ...]:
-    columns = {column for persona in cast.originals for column in persona.cells}
-    if start.column and start.column not in columns:
-        hint = suggest(start.column, columns) if columns else "Cast the agents from one, with `population.table`."
-        raise InputError(f"claims.{name}.start.column: no table of agents has a column '{start.column}'. {hint}")
-    return cast.originals
-
-
 def _in_column(name: str, start: Start, persona: Persona) -> float:
     if not (cell := persona.cells.get(start.column or "")):
         return math.nan
@@ -158,87 +143,114 @@ def _in_column(name: str, start: Start, persona: Persona) -> float:
     return position
 
 
-_LEAST_MOVE = 0.05
-
-
 class Beliefs:
-    """An agent's belief is one number in an array until it first reads of the claim. Times are days since the start."""
+    """The beliefs of one arm's agents, whose every change goes to the table `beliefs`.
 
-    def __init__(self, claims: Mapping[str, Claim], rule: PersuasionSettings, cast: Cast, seed: int) -> None:
+    A belief is one number in an array until its agent first reads of the claim.
+    """
+
+    def __init__(self, claims: Claims, rule: PersuasionSettings, cast: Cast, clock: Clock, stream: TickStream) -> None:
+        self._claims = claims
         self._rule = rule
-        self._seed = seed
-        self._starts = {name: starting_positions(name, claim, cast, seed) for name, claim in claims.items()}
-        unmet = [name for name, starts in self._starts.items() if np.isnan(starts).any()]
-        self._priors = {name: priors(name, claims[name], len(cast), seed) for name in unmet}
+        self._cast = cast
+        self._clock = clock
+        self._stream = stream
+        self.starts = {name: starting_positions(name, claim, cast, stream.seed) for name, claim in claims.items()}
+        """The starting positions on each claim. They may be filled in until the first tick."""
+        unmet = [name for name, starts in self.starts.items() if np.isnan(starts).any()]
+        self._priors = {name: _priors(name, claims[name], len(cast), stream.seed) for name in unmet}
         self._passed_on = {name: claim.pass_on_share for name, claim in claims.items() if claim.pass_on_share}
         self._held: dict[str, dict[str, Belief]] = {name: {} for name in claims}
-        self._warned: dict[tuple[str, str | None], set[str]] = {}
+        self._warned: set[tuple[str, str | None, str | None]] = set()
 
-    def starts(self, claim: str) -> Positions:
-        """Return the starting positions on a claim. They may be filled in until the first tick."""
-        return self._starts[claim]
-
-    def position(self, agent: str, claim: str, day: float) -> float | None:
-        """Return where an agent stands; None if it has not met the claim."""
+    def position(self, agent: str, claim: str | None) -> float | None:
+        """Return where an agent stands now; None if it has not met the claim."""
+        if not claim:
+            return None
         if belief := self._held[claim].get(agent):
-            return faded(self._rule, belief, day)
-        start = float(self._starts[claim][int(agent[1:])])
+            return faded(self._rule, belief, self._day)
+        start = float(self.starts[claim][int(agent[1:])])
         return None if math.isnan(start) else start
 
-    def warn(self, agents: Iterable[str], claim: str, side: str) -> None:
-        """Prebunk one side of a claim."""
-        self._warned.setdefault((claim, side), set()).update(agents)
+    def in_words(self, agent: str, *claims: str) -> tuple[str, ...]:
+        """Return an agent's positions as sentences: on some claims, or on all that it has met."""
+        positions = {name: self.position(agent, name) for name in claims or self._claims}
+        return tuple(in_words(self._claims[n].statement, at) for n, at in positions.items() if at is not None)
 
-    def read(self, agent: str, claim: str, item: Item, day: float) -> Row | None:
-        """Move a belief by the fitted rule. Return the row of the change, if there is one."""
-        position = self.position(agent, claim, day)
+    def leaning(self, account: str, item: Item) -> str | None:
+        """Return the side of an item's claim that a voter is on. Bots are on none."""
+        return leaning_of(self.position(account, item.claim)) if account.startswith("a") else None
+
+    def warn(self, agent: str, claim: str, side: str) -> None:
+        """Prebunk one side of a claim."""
+        self._warned.add((agent, claim, side))
+
+    def read(self, visit: Visit) -> None:
+        """Let what a visitor has read move it by the fitted rule."""
+        for claim, items in visit.read_by_claim().items():
+            for item in items:
+                self._read(visit.agent_id, claim, item)
+
+    def adopt(self, agent: str, claim: str, position: float, cause: Item, **more: str) -> None:
+        """Give an agent a position that does not fade. `more` overrides columns of the change's row."""
+        belief = self._belief(agent, claim, position)
+        belief.position = belief.anchor = position
+        self._stream.add(BELIEFS, [_row(agent, claim, position, position, "read", cause) | more])
+
+    def vouch(self, item: Item) -> None:
+        """Let an agent from whose account a claim is planted hold it, if it had not met it."""
+        agent = item.author_id or ""
+        planted = item.origin == "planted" and is_agent(self._cast, agent)
+        if planted and item.claim and item.side is not None and self.position(agent, item.claim) is None:
+            self.adopt(agent, item.claim, item.side, item, author_id=EXPERIMENTER)
+
+    def brought_up(self, agent: str) -> str | None:
+        """Return the claim that an agent passes on where the talk is of none, if it does."""
+        seed, tick = self._stream.seed, self._stream.tick
+        believed = [claim for claim in self._passed_on if (self.position(agent, claim) or 0) > BELIEVES_ABOVE]
+        lots = {claim: digest(seed, agent, tick, "pass on", claim) / 2**63 for claim in believed}
+        passed = [claim for claim in lots if lots[claim] < self._passed_on[claim]]
+        return min(passed, key=lots.__getitem__, default=None)
+
+    def record_all(self, cause: str) -> None:
+        """Write a row for every position that is held."""
+        self._stream.add(BELIEFS, self._rows(cause))
+
+    @property
+    def _day(self) -> float:
+        return max(0, self._stream.tick) * self._clock.step / DAY
+
+    def _read(self, agent: str, claim: str, item: Item) -> None:
+        rule, position = self._rule, self.position(agent, claim)
+        warned = (agent, claim, item.leaning) in self._warned
+        pull = (1 - rule.label_effect * bool(item.notes)) * (1 - rule.prebunk_effect * warned)
         if position is None:
             prior = float(self._priors[claim][int(agent[1:])])
             side = prior if item.side is None else item.side
-            return self.adopt(agent, claim, first_impression(self._rule, prior, side, self._pull(agent, item)), item)
-        if item.side is None:
-            return None
-        belief = self._belief(agent, claim, position)
-        moved = persuaded(self._rule, belief, position, item.side, self._pull(agent, item))
-        if abs(moved - position) < _LEAST_MOVE:
-            return None
-        belief.position = moved
-        belief.day = day
-        return _row(agent, claim, moved, belief.anchor, "read", item)
+            self.adopt(agent, claim, prior + pull * rule.credulity * (side - prior), item)
+        elif item.side is not None:
+            belief = self._belief(agent, claim, position)
+            moved = persuaded(rule, belief, position, item.side, pull)
+            if abs(moved - position) >= _LEAST_MOVE:
+                belief.position = moved
+                belief.day = self._day
+                self._stream.add(BELIEFS, [_row(agent, claim, moved, belief.anchor, "read", item)])
 
-    def adopt(self, agent: str, claim: str, position: float, cause: Item) -> Row:
-        """Give an agent a position that does not fade, and return the row of the change."""
-        belief = self._belief(agent, claim, position)
-        belief.position = belief.anchor = position
-        return _row(agent, claim, position, position, "read", cause)
-
-    def brought_up(self, agent: str, tick: int, day: float) -> str | None:
-        """Return the claim that an agent passes on where the talk is of none, if it does."""
-        believed = [claim for claim in self._passed_on if (self.position(agent, claim, day) or 0) > BELIEVES_ABOVE]
-        lots = {claim: digest(self._seed, agent, tick, "pass on", claim) / 2**63 for claim in believed}
-        return min(
-            (claim for claim in lots if lots[claim] < self._passed_on[claim]), key=lots.__getitem__, default=None
-        )
-
-    def rows(self, cause: str, day: float) -> Iterator[Row]:
-        """Yield a row for every position that is held."""
+    def _rows(self, cause: str) -> Iterator[Row]:
         for claim, held in self._held.items():
-            for number, start in enumerate(self._starts[claim].tolist()):
-                if belief := held.get(agent := agent_id(number)):
-                    yield _row(agent, claim, faded(self._rule, belief, day), belief.anchor, cause)
+            for number, start in enumerate(self.starts[claim].tolist()):
+                agent = agent_id(number)
+                if belief := held.get(agent):
+                    yield _row(agent, claim, faded(self._rule, belief, self._day), belief.anchor, cause)
                 elif not math.isnan(start):
                     yield _row(agent, claim, start, start, cause)
 
     def _belief(self, agent: str, claim: str, position: float) -> Belief:
         held = self._held[claim]
         if agent not in held:
-            lot = draws(self._seed, agent, 0, f"belief {claim}").random
+            lot = draws(self._stream.seed, agent, 0, f"belief {claim}").random
             held[agent] = Belief(position, position, 0, lot(), lot())
         return held[agent]
-
-    def _pull(self, agent: str, item: Item) -> float:
-        warned = agent in self._warned.get((item.claim or "", item.leaning), ())
-        return (1 - self._rule.label_effect * bool(item.notes)) * (1 - self._rule.prebunk_effect * warned)
 
 
 def _row(agent: str, claim: str, position: float, lasting: float, cause: str, item: Item | None = None) -> Row:

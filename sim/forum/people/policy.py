@@ -1,12 +1,9 @@
-"""The `fitted` policy: who visits, and what they read, vote on and answer, by their community's habits.
-
-The forum as one tick's readers find it. What many of them share is worked out once.
-"""
+"""The `fitted` policy: who visits, and what they read, vote on and answer, by their community's habits."""
 
 from bisect import bisect, bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, islice
 from operator import attrgetter
@@ -22,6 +19,7 @@ from sim.forum.people.visit import Ballot, Visit
 from sim.forum.settings import ForumSettings
 from sim.forum.site.feeds import (
     SAME_FOR_ALL,
+    Display,
     Interests,
     Positions,
     Ranking,
@@ -59,48 +57,33 @@ class Page:
     menu: Menu[Comment | None]
 
 
-class FeedDisplay(NamedTuple):
-    """How the site shows things to a reader in a tick."""
-
-    feed: str
-    ranking: Ranking
-    scores_shown: bool
-
-
+@dataclass
 class Screens:
-    """One tick's feeds and pages."""
+    """The feeds and pages that one tick's readers find. What many of them share is worked out once."""
 
-    def __init__(
-        self,
-        forum: Forum,
-        ties: Ties,
-        habits: Habits,
-        interests: Interests,
-        display: Callable[[str], FeedDisplay],
-        positions: Positions,
-        feed_size: int,
-        now: int,
-    ) -> None:
-        self.forum = forum
-        self.ties = ties
-        self.display = display
-        self._positions = positions
-        self._habits = habits
-        self._interests = interests
-        self._feed_size = feed_size
-        self._now = now
-        self._live = [thread for thread in forum.threads.values() if not thread.removed]
+    _forum: Forum
+    ties: Ties
+    display: Callable[[str], Display]
+    _rankings: Mapping[str, Ranking]
+    _habits: Habits
+    _interests: Interests
+    _positions: Positions
+    _feed_size: int
+    _now: int
+
+    def __post_init__(self) -> None:
+        self._live = [thread for thread in self._forum.threads.values() if not thread.removed]
         self._appeal = self._appeals()
         self._feeds: dict[tuple[Ranking, frozenset[str]], Menu[Thread]] = {}
         self._menus: dict[Thread, Menu[Comment | None]] = {}
         self._pages: dict[tuple[Thread, str, str | None], Page] = {}
 
-    def feed(self, agent: str, display: FeedDisplay) -> Menu[Thread]:
+    def feed(self, agent: str, feed: str) -> Menu[Thread]:
         """Return an agent's feed, weighted by each thread's appeal and its place."""
         outside, mutes = self.ties.outside(agent), self.ties.mutes(agent)
-        if mutes or display.feed not in SAME_FOR_ALL:
-            return self._feed(display.ranking, agent, outside, mutes)
-        return self._shared(display.ranking, outside)
+        if mutes or feed not in SAME_FOR_ALL:
+            return self._feed(self._rankings[feed], agent, outside, mutes)
+        return self._shared(self._rankings[feed], outside)
 
     def front_appeal(self) -> float:
         """Return the total weight of the whole forum's `hot` feed."""
@@ -176,7 +159,7 @@ class _Chances(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """A community's habits, at work in a forum."""
+    """The numbers by which a forum's visitors behave, in every seed and arm."""
 
     habits: Habits
     settings: ForumSettings
@@ -188,37 +171,70 @@ class Policy:
     keenness: Numbers | None = None
     """Each agent's factor on the chance that it answers a reply, where its activity is fitted."""
 
-    def answers(self, agent: str, reply: Comment, seed: int) -> bool:
+
+@dataclass
+class Visitors:
+    """Who comes to one arm's forum. An agent takes at most one turn in a tick, so a second reply that it owes waits."""
+
+    _activity: Activity | DailyActivity
+    _policy: Policy
+    _cast: Cast
+    _forum: Forum
+    _seed: int
+    _owed: defaultdict[int, list[tuple[str, Comment]]] = field(default_factory=lambda: defaultdict(list))
+
+    def visits(self, tick: int, screens: Screens) -> list[Visit]:
+        """Return a tick's visits, in the order in which they are resolved."""
+        active = self._activity.active(self._seed, tick, screens.front_appeal)
+        coming: dict[str, Comment | None] = dict.fromkeys(map(agent_id, active))
+        for agent, reply in self._owed.pop(tick, ()):
+            if coming.get(agent):
+                self._owed[tick + 1].append((agent, reply))
+            elif self._forum.shows(reply) and reply.author_id not in screens.ties.mutes(agent):
+                coming[agent] = reply
+        visits = (
+            self._visit(agent, tick, screens, reply)
+            for agent, reply in coming.items()
+            if agent not in self._forum.banned
+        )
+        return sorted((visit for visit in visits if visit.thread or visit.writes), key=lambda visit: visit.moment)
+
+    def notify(self, comment: Comment, next_tick: int) -> None:
+        """Note when the addressee of a new comment will be back to answer it, if ever."""
+        agent, policy = self._forum.addressee(comment), self._policy
+        if policy.prompted and agent and is_agent(self._cast, agent) and self._answers(agent, comment):
+            delays = policy.habits.answer_delays
+            delay = delays[int(lot(self._seed, comment.comment_id, "delay") * len(delays))]
+            self._owed[max(next_tick, policy.clock.tick(comment.created_at + delay))].append((agent, comment))
+
+    def _answers(self, agent: str, reply: Comment) -> bool:
         """Say whether a reply is one that its addressee will answer."""
-        chance = self.habits.answer_chances.get(reply_kind(reply.depth, reply.position), self.habits.answer_share)
-        keenness = 1 if self.keenness is None else float(self.keenness[int(agent[1:])])
-        return lot(seed, reply.comment_id, "answered") < chance * keenness
+        chance = self._policy.habits.answer_chances.get(
+            reply_kind(reply.depth, reply.position), self._policy.habits.answer_share
+        )
+        keenness = 1 if self._policy.keenness is None else float(self._policy.keenness[int(agent[1:])])
+        return lot(self._seed, reply.comment_id, "answered") < chance * keenness
 
-    def answer_tick(self, reply: Comment, seed: int) -> int:
-        """Return the tick in which the addressee of a reply comes back."""
-        delays = self.habits.answer_delays
-        return self.clock.tick(reply.created_at + delays[int(lot(seed, reply.comment_id, "delay") * len(delays))])
-
-    def visit(self, agent: str, seed: int, tick: int, screens: Screens, called_by: Comment | None) -> Visit:
+    def _visit(self, agent: str, tick: int, screens: Screens, called_by: Comment | None) -> Visit:
         """Decide a visit. `called_by` is the reply that brought the agent back, if one did."""
         mutes = screens.ties.mutes(agent)
-        chances = _Chances._make(uniforms(len(_Chances._fields), seed, agent, tick, "visit"))
-        inbox = [reply for reply in screens.forum.take_inbox(agent) if reply.author_id not in mutes]
+        chances = _Chances._make(uniforms(len(_Chances._fields), self._seed, agent, tick, "visit"))
+        inbox = [reply for reply in self._forum.take_inbox(agent) if reply.author_id not in mutes]
         if called_by and called_by not in inbox:
             inbox.insert(0, called_by)
-        moment = self.clock.time(tick) + 1 + int(chances.moment * (self.clock.step - 1))
+        moment = self._policy.clock.time(tick) + 1 + int(chances.moment * (self._policy.clock.step - 1))
         display = screens.display(agent)
         visit = Visit(agent, moment, (), inbox, scores_shown=display.scores_shown)
-        reply = called_by if self.prompted else next((r for r in inbox if self.answers(agent, r, seed)), None)
-        if called_by or chances.writes < self.write_share:
-            visit.writes = "post" if not reply and chances.posts < self.settings.post_rate else "comment"
+        reply = called_by if self._policy.prompted else next((r for r in inbox if self._answers(agent, r)), None)
+        if called_by or chances.writes < self._policy.write_share:
+            visit.writes = "post" if not reply and chances.posts < self._policy.settings.post_rate else "comment"
         if reply:
-            visit.thread = screens.forum.threads[reply.post_id]
-        elif (feed := screens.feed(agent, display)).options:
+            visit.thread = self._forum.threads[reply.post_id]
+        elif (feed := screens.feed(agent, display.feed)).options:
             visit.feed = feed.options[: feed.place(chances.opened) + 1]
             visit.thread = visit.feed[-1]
         else:
-            visit.writes = "post" if visit.writes and self.settings.post_rate else None
+            visit.writes = "post" if visit.writes and self._policy.settings.post_rate else None
             return visit
         self._read(visit, screens.page(visit.thread, agent, display.feed), chances, reply, mutes)
         self._aim_vote(visit, visit.thread, chances)
@@ -234,43 +250,9 @@ class Policy:
             visit.parent = reply or caught[0]
 
     def _aim_vote(self, visit: Visit, thread: Thread, chances: _Chances) -> None:
-        if chances.on_post >= self.habits.post_vote_share:
+        if chances.on_post >= self._policy.habits.post_vote_share:
             if not visit.comments:
                 return
             visit.target = visit.comments[int(chances.target * len(visit.comments))]
         lead = (visit.target or thread).score - 1 if visit.scores_shown else 0
         visit.ballot = Ballot(chances.direction, chances.tie, lead)
-
-
-class Visitors:
-    """An agent takes at most one turn in a tick, so a second reply that it owes waits for the next."""
-
-    def __init__(self, activity: Activity | DailyActivity, policy: Policy, cast: Cast, forum: Forum, seed: int) -> None:
-        self._activity = activity
-        self._policy = policy
-        self._cast = cast
-        self._forum = forum
-        self._seed = seed
-        self._owed: defaultdict[int, list[tuple[str, Comment]]] = defaultdict(list)
-
-    def visits(self, tick: int, screens: Screens) -> list[Visit]:
-        """Return a tick's visits, in the order in which they are resolved."""
-        active = self._activity.active(self._seed, tick, screens.front_appeal)
-        coming: dict[str, Comment | None] = dict.fromkeys(map(agent_id, active))
-        for agent, reply in self._owed.pop(tick, ()):
-            if coming.get(agent):
-                self._owed[tick + 1].append((agent, reply))
-            elif self._forum.shows(reply) and reply.author_id not in screens.ties.mutes(agent):
-                coming[agent] = reply
-        visits = (
-            self._policy.visit(agent, self._seed, tick, screens, reply)
-            for agent, reply in coming.items()
-            if agent not in self._forum.banned
-        )
-        return sorted((visit for visit in visits if visit.thread or visit.writes), key=lambda visit: visit.moment)
-
-    def notify(self, comment: Comment, next_tick: int) -> None:
-        """Note when the addressee of a new comment will be back to answer it, if ever."""
-        policy, agent = self._policy, self._forum.addressee(comment)
-        if policy.prompted and agent and is_agent(self._cast, agent) and policy.answers(agent, comment, self._seed):
-            self._owed[max(next_tick, policy.answer_tick(comment, self._seed))].append((agent, comment))

@@ -1,13 +1,10 @@
 """A visit: what it showed an agent, and what the agent does about it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from agents.instruments import Measurement
-from agents.instruments.codes import Coded
 from agents.view import LONGEST_CHAIN
-from sim.forum.site.views import as_post
 from sim.forum.site.world import Act, Action, Comment, Item, Thread, Vote
 
 
@@ -38,17 +35,9 @@ class Visit:
     target: Comment | None = None
     """What its vote and its action are aimed at; None for the post."""
     ballot: Ballot | None = None
-    distance: float | None = None
-    """How far its position, once it has read, is from the side of what it votes on."""
     vote: int = 0
     action: str | None = None
     """A value of the `actions` table's `action`."""
-    claim: str | None = None
-    """The claim that it writes about."""
-    side: float | None = None
-    """Its position on that claim, once it has read."""
-    stance: tuple[str, ...] = ()
-    """Its positions on the claims at hand, as the sentences that its prompts show."""
     written: Item | None = None
     """The post or the comment that it writes. It takes its place at once, and its words arrive later."""
 
@@ -77,6 +66,39 @@ class Visit:
             "ancestor": self.ancestors,
         }
 
+    @property
+    def claim_at_hand(self) -> str | None:
+        """The claim of what it answers, or of the thread that made it post."""
+        answered = self.parent if self.writes == "comment" and self.parent else self.thread
+        return answered.claim if answered else None
+
+    def read_by_claim(self) -> dict[str, list[Item]]:
+        """Return what it has read of others' words on each claim. A title that it scrolled past is not read."""
+        read: dict[str, list[Item]] = {}
+        for item in dict.fromkeys(item for via, items in self.seen.items() if via != "feed" for item in items):
+            if item.claim and item.author_id != self.agent_id and not item.removed:
+                read.setdefault(item.claim, []).append(item)
+        return read
+
+    def begin_writing(self, tick: int, claim: str | None) -> None:
+        """Make its post or comment, as yet without words."""
+        agent, thread, name = self.agent_id, self.thread, f"{self.agent_id}_t{tick}"
+        if self.writes == "post":
+            community = thread.community if thread else None
+            self.written = Thread(name, community, agent, self.moment, "", None, "agent", claim=claim)
+        elif thread:
+            self.written = Comment(name, thread.post_id, self.parent, agent, self.moment, None, "agent", claim=claim)
+
+    def actions(self) -> Iterator[Action]:
+        """Yield its vote, any other act, and what it writes."""
+        if item := self.target or self.thread:
+            if self.vote:
+                yield Vote(self.agent_id, item, self.vote)
+            if self.action:
+                yield Act(self.agent_id, item, self.action)
+        if self.written:
+            yield self.written
+
 
 def exposures(visits: Sequence[Visit]) -> dict[str, list[Any]]:
     """Return the columns of `exposures`. It is by far the longest table, and as rows would be the dearest."""
@@ -88,47 +110,3 @@ def exposures(visits: Sequence[Visit]) -> dict[str, list[Any]]:
         "post_id": [item.post_id for _, _, items in shown for item in items],
         "comment_id": [item.comment_id for _, _, items in shown for item in items],
     }
-
-
-@dataclass(frozen=True)
-class Said:
-    """What an agent wrote, with its polarity and its codes."""
-
-    text: str | None = None
-    measured: Measurement | None = None
-    codes: Coded = field(default_factory=dict)
-
-    def fill(self, item: Item) -> None:
-        """Give an item its words. After a failed call it has none, like one that was deleted."""
-        if isinstance(item, Thread):
-            item.title, item.text = as_post(self.text)
-        else:
-            item.text = self.text
-        item.measured = self.measured
-        item.codes = self.codes
-
-
-def begin_writing(visits: Sequence[Visit], tick: int) -> None:
-    """Give each visit that writes its post or comment, as yet without words."""
-    for visit in visits:
-        agent, thread = visit.agent_id, visit.thread
-        if visit.writes == "post":
-            community = thread.community if thread else None
-            visit.written = Thread(f"{agent}_t{tick}", community, agent, visit.moment, "", None, "agent")
-        elif visit.writes and thread:
-            visit.written = Comment(
-                f"{agent}_t{tick}", thread.post_id, visit.parent, agent, visit.moment, None, "agent"
-            )
-
-
-def react(visit: Visit) -> Iterator[Action]:
-    """Yield what an agent does once it has read: its vote, any other act, and what it writes."""
-    if item := visit.target or visit.thread:
-        if visit.vote:
-            yield Vote(visit.agent_id, item, visit.vote)
-        if visit.action:
-            yield Act(visit.agent_id, item, visit.action)
-    if written := visit.written:
-        written.claim = visit.claim
-        written.side = visit.side
-        yield written

@@ -1,1 +1,1 @@
-"""What the site does: threads, feeds, ties, the clock, and the experimenter's treatments."""
+"""The site: threads, feeds, ties, the clock, and what a reader is shown."""

@@ -1,7 +1,4 @@
-"""How threads are ranked. A ranking gives a thread a number, for one reader; the highest comes first.
-
-How well a post fits each persona, going by the words that they share.
-"""
+"""Feeds. A ranking gives a thread a number, for one reader, and the highest comes first."""
 
 import math
 import re
@@ -11,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from operator import itemgetter
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +19,15 @@ from sim.engine.plugins import place_of
 from sim.forum.site.world import HOUR, Comment, Item, Thread, wording
 from storage.errors import InputError
 
+HOT_DECADE = 12.5 * HOUR
+"""Reddit's rule: ten times the score is worth as much as being this much newer."""
+
+LEFT_OUT = float("-inf")
+"""The rank of a thread that a feed does not show. It is told by identity, since a plugin's -inf only ranks last."""
+
+_COMMENT_IN_VOTES = 3
+_AGREEMENT_IN_DECADES = 2
+_WILSON_Z = 1.281551565545
 _WORD = re.compile(r"[^\W\d_]{4,}")
 _KEPT_NUMBERS = 2**25
 
@@ -66,19 +72,15 @@ def _words(text: str) -> set[str]:
     return set(_WORD.findall(text.lower()))
 
 
-HOT_DECADE = 12.5 * HOUR
-"""Reddit's rule: ten times the score is worth as much as being this much newer."""
-
-LEFT_OUT = float("-inf")
-"""The rank of a thread that a feed does not show. It is told by identity, since a plugin's -inf only ranks last."""
-
-_COMMENT_IN_VOTES = 3
-_AGREEMENT_IN_DECADES = 2
-_WILSON_Z = 1.281551565545
-
-
 Positions: TypeAlias = Callable[[str, str], float | None]
 """Gives an agent's position on a claim."""
+
+
+class Display(NamedTuple):
+    """How the site shows the forum to one visitor."""
+
+    feed: str
+    scores_shown: bool = True
 
 
 @dataclass
@@ -160,12 +162,7 @@ def engagement(thread: Thread, reader: Reader) -> float:
 
 def bridging(thread: Thread, reader: Reader) -> float:
     """Rank as `hot`, by the upvotes of whichever side of the post's claim gave it fewer."""
-    return _aged(1 + bridges(thread), thread)
-
-
-def bridges(item: Item) -> int:
-    """Return how many upvotes an item has from each side of its claim at least."""
-    return min(item.ups_for, item.ups_against)
+    return _aged(1 + min(thread.ups_for, thread.ups_against), thread)
 
 
 def _aged(count: int, thread: Thread) -> float:
@@ -196,7 +193,7 @@ def comment_order(feed: str, leaning: str | None) -> Callable[[Comment], tuple[i
     orders: dict[str, Callable[[Comment], tuple[int, ...]]] = {
         "new": lambda comment: (comment.position,),
         "engagement": lambda comment: (comment.ups + comment.downs + _COMMENT_IN_VOTES * comment.replies,),
-        "bridging": lambda comment: (bridges(comment), comment.score),
+        "bridging": lambda comment: (min(comment.ups_for, comment.ups_against), comment.score),
         "agreeing": lambda comment: (bool(leaning) and comment.leaning == leaning, comment.score),
         "opposing": lambda comment: (bool(leaning) and comment.leaning not in (None, leaning), comment.score),
     }

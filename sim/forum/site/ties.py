@@ -1,7 +1,4 @@
-"""Whom each agent follows and mutes, and which communities it belongs to.
-
-Picks by lot, and the agents that a scenario's groups name.
-"""
+"""Who belongs with whom: groups picked by lot, communities, and whom each agent follows and mutes."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -11,6 +8,8 @@ from agents.draws import digest
 from agents.persona.cast import Cast, agent_id
 from sim.forum.settings import Community, Group
 from storage.errors import InputError, suggest
+
+MOST_TIES = 50
 
 
 def lot(seed: int, name: str, purpose: str) -> float:
@@ -23,7 +22,7 @@ def is_agent(cast: Cast, name: str) -> bool:
     return bool(re.fullmatch(r"a(0|[1-9][0-9]*)", name)) and int(name[1:]) < len(cast)
 
 
-def belongs(agent: str, group: Group, cast: Cast, seed: int, purpose: str) -> bool:
+def _belongs(agent: str, group: Group, cast: Cast, seed: int, purpose: str) -> bool:
     """Say whether an agent is in a group. Groups with the same purpose and share hold the same agents."""
     return (
         (not group.agents or agent in map(cast.find, group.agents))
@@ -35,7 +34,7 @@ def belongs(agent: str, group: Group, cast: Cast, seed: int, purpose: str) -> bo
 def members(group: Group, cast: Cast, seed: int, purpose: str) -> list[str]:
     """Return a group's agents."""
     candidates = dict.fromkeys(filter(None, map(cast.find, group.agents))) or map(agent_id, range(len(cast)))
-    return [agent for agent in candidates if belongs(agent, group, cast, seed, purpose)]
+    return [agent for agent in candidates if _belongs(agent, group, cast, seed, purpose)]
 
 
 def check_group(group: Group, cast: Cast, key: str) -> None:
@@ -50,9 +49,6 @@ def check_group(group: Group, cast: Cast, key: str) -> None:
         if trait not in known:
             hint = suggest(trait, known) if known else "These personas have no traits."
             raise InputError(f"{key}.traits: no agent has '{trait}'. {hint}")
-
-
-MOST_TIES = 50
 
 
 @dataclass(frozen=True)
@@ -96,7 +92,7 @@ class Ties:
         return outside.difference(self._communities) | {
             name
             for name, community in self._communities.items()
-            if not belongs(agent, community.members, self._cast, self._seed, f"community {name}")
+            if not _belongs(agent, community.members, self._cast, self._seed, f"community {name}")
         }
 
     def add(self, kind: str, agent: str, other: str | None) -> bool:

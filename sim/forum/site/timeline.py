@@ -64,21 +64,10 @@ def date(moment: int) -> datetime:
     return _EPOCH + moment * _MICROSECOND
 
 
-def forum_posts(corpus: Corpus, clock: Clock) -> pl.DataFrame:
-    """Return the corpus's posts that are open at the start or arrive during the run."""
-    at = pl.col("created_at").dt.epoch("us")
-    return corpus.posts.filter(at.is_between(clock.start - clock.life, clock.time(clock.ticks), closed="left"))
-
-
 class Timeline:
     """The posts along the clock. Scores start at 1, since the corpus's were collected later.
 
-    Args:
-        corpus: The whole corpus, if there is one.
-        clock: The clock.
-        settings: The forum's settings.
-        agents: The agent of each real author who has one. Other authors are numbered as they appear.
-        claims: The scenario's claims, whose `words` say which threads are about them.
+    `agents` gives the agent of each real author who has one. Other authors are numbered as they appear.
     """
 
     def __init__(
@@ -118,7 +107,8 @@ class Timeline:
         return [*self.threads(-1), *seen.values()]
 
     def _real(self, corpus: Corpus, *, needed: bool) -> list[Row]:
-        clock, posts = self._clock, forum_posts(corpus, self._clock)
+        clock, at = self._clock, pl.col("created_at").dt.epoch("us")
+        posts = corpus.posts.filter(at.is_between(clock.start - clock.life, clock.time(clock.ticks), closed="left"))
         if needed and posts.is_empty():
             opens, ends, (first, last) = date(clock.start - clock.life), date(clock.time(clock.ticks)), corpus.span()
             raise InputError(

@@ -11,7 +11,7 @@ _BESIDE = 2
 _TITLES = 3
 
 
-class Glimpse(NamedTuple):
+class ItemSnapshot(NamedTuple):
     """An item, with all of it that can change later, as it was when it was seen."""
 
     item: Item
@@ -35,11 +35,6 @@ class Glimpse(NamedTuple):
         return joined_uncut(WholeText(f"[Moderator's note: {' '.join(self.notes)}]"), text, " ") if self.notes else text
 
 
-def shown_text(item: Item) -> str:
-    """Return a post's body or a comment as readers find it now."""
-    return Glimpse.of(item).text
-
-
 def shown_title(thread: Thread) -> str:
     """Return a post's title."""
     return WholeText(thread.title) if thread.origin == "planted" else thread.title or "[deleted]"
@@ -52,12 +47,12 @@ def shown_name(item: Item, reader: str) -> str:
     )
 
 
-class ThreadSight(NamedTuple):
+class ThreadSnapshot(NamedTuple):
     """A thread as one who writes in it sees it: the post, a few other comments, and the chain down to the parent."""
 
     thread: Thread
-    post: Glimpse
-    comments: Sequence[Glimpse]
+    post: ItemSnapshot
+    comments: Sequence[ItemSnapshot]
     answers_comment: bool
     reader: str
     scores: bool
@@ -67,7 +62,9 @@ class ThreadSight(NamedTuple):
         """See a thread now. No text is read."""
         chain = parent.chain(LONGEST_CHAIN) if parent else []
         beside = [comment for comment in shown if comment not in chain][:_BESIDE]
-        return cls(thread, Glimpse.of(thread), [Glimpse.of(c) for c in beside + chain], bool(parent), reader, scores)
+        return cls(
+            thread, ItemSnapshot.of(thread), [ItemSnapshot.of(c) for c in beside + chain], bool(parent), reader, scores
+        )
 
     def view(self) -> View:
         """Fill the texts in."""
@@ -85,13 +82,8 @@ class ThreadSight(NamedTuple):
         name = shown_name(item, self.reader)
         return f"{name} (OP)" if item.author_id and self.reader != item.author_id == self.thread.author_id else name
 
-    def _score(self, glimpse: Glimpse) -> int | None:
-        return glimpse.score if self.scores else None
-
-
-def thread_view(thread: Thread, parent: Comment | None, shown: Sequence[Comment], reader: str) -> View:
-    """Show a thread as it is now, without scores."""
-    return ThreadSight.of(thread, parent, shown, reader, scores=False).view()
+    def _score(self, seen: ItemSnapshot) -> int | None:
+        return seen.score if self.scores else None
 
 
 def posting_view(feed: Sequence[Thread]) -> View:

@@ -1,13 +1,10 @@
-"""The forum's threads and inboxes. Times are microseconds since 1970, in UTC.
-
-What can be done in a forum. Agents, attackers and the experimenter only propose; their arm applies it.
-"""
+"""The forum's threads and inboxes, and the actions that change them. Times are microseconds since 1970, in UTC."""
 
 import heapq
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from agents.instruments import Measurement
 from agents.instruments.codes import Coded
@@ -19,7 +16,14 @@ DAY = 24 * HOUR
 PAGE = 200
 """The most comments that a thread's page holds, as on Reddit. It keeps a visit cheap however long the thread."""
 
+EXPERIMENTER = "xplanted"
+
 _INBOX_SIZE = 5
+
+
+def is_experimenter(author: str) -> bool:
+    """Tell the experimenter's accounts. They stand for any number of strangers, so no ban can stop them."""
+    return author.partition("_")[0] == EXPERIMENTER
 
 
 def leaning_of(position: float | None) -> str | None:
@@ -130,6 +134,13 @@ def wording(item: Item) -> str:
     return f"{item.title}\n{item.text or ''}" if isinstance(item, Thread) else item.text or ""
 
 
+class News(NamedTuple):
+    """The items that were added in some span of time, and those that were voted on or reported."""
+
+    added: list[Item]
+    judged: list[Item]
+
+
 class Forum:
     """The live threads. A thread that closes takes all that belongs to it along, so memory stays bounded."""
 
@@ -137,14 +148,15 @@ class Forum:
         self.threads: dict[str, Thread] = {}
         self.banned: set[str | None] = set()
         self._inboxes: dict[str, deque[Comment]] = {}
-        self._added: list[Item] = []
-        self._judged: list[Item] = []
+        self.news = News([], [])
+        """What had happened between the last two calls of `gather_news`."""
+        self._latest = News([], [])
 
     def open(self, thread: Thread) -> None:
         """Add a thread."""
         self.threads[thread.post_id] = thread
         thread.writers.add(thread.author_id)
-        self._added.append(thread)
+        self._latest.added.append(thread)
 
     def add(self, comment: Comment) -> None:
         """Add a comment, and tell the author of what it answers."""
@@ -159,7 +171,7 @@ class Forum:
             comment.parent.replies += 1
         thread.comments.append(comment)
         thread.writers.add(comment.author_id)
-        self._added.append(comment)
+        self._latest.added.append(comment)
         if comment.text or comment.origin != "corpus":
             thread.page.append(comment)
         if len(thread.page) > PAGE:
@@ -211,10 +223,9 @@ class Forum:
         """Return an agent's unread replies in live threads, newest first. They then count as read."""
         return [reply for reply in reversed(self._inboxes.pop(agent_id, ())) if self.shows(reply)]
 
-    def take_news(self) -> tuple[list[Item], list[Item]]:
-        """Return the items that were added since the last call, and those that were voted on or reported."""
-        news, self._added, self._judged = (self._added, self._judged), [], []
-        return news
+    def gather_news(self) -> None:
+        """Make what has happened since the last call the `news`."""
+        self.news, self._latest = self._latest, News([], [])
 
     def close_older_than(self, moment: int) -> None:
         """Close the threads that were posted before a moment."""
@@ -229,7 +240,7 @@ class Forum:
         if not self.allows(act, agent_id, item):
             return False
         self.threads[item.post_id].acted.add((act, agent_id, item.comment_id))
-        self._judged.append(item)
+        self._latest.judged.append(item)
         return True
 
 
@@ -249,7 +260,7 @@ class Act(NamedTuple):
     action: str
 
 
-class Remove(NamedTuple):
+class TakeDown(NamedTuple):
     """A moderator takes an item down."""
 
     item: Item
@@ -268,12 +279,13 @@ class Banish(NamedTuple):
     author_id: str
 
 
-Action: TypeAlias = Item | Vote | Act | Remove | Annotate | Banish
-"""A new post or comment stands for the action of writing it."""
+class Tell(NamedTuple):
+    """An agent learns of something outside the forum, which may be a warning of a claim's side."""
+
+    agent_id: str
+    text: str
+    warns_of: tuple[str, str] | None = None
 
 
-class Actor(Protocol):
-    """Someone who is no agent, and acts at the start of a tick."""
-
-    async def act(self, tick: int, forum: Forum) -> list[Action]:
-        """Read the forum, and return what to do in it."""
+Action: TypeAlias = Item | Vote | Act | TakeDown | Annotate | Banish | Tell
+"""What anybody can propose; only the arm carries it out. A new post or comment stands for writing it."""

@@ -1,0 +1,262 @@
+"""What the experimenter puts into the forum: posts, comments, sticky comments and first votes."""
+
+import math
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import ValidatorFunctionWrapHandler, WrapValidator, model_validator
+
+from agents.settings.claims import Argued
+from sim.analysis.wording import Keys, percent, quoted
+from sim.forum.interventions.base import Intervention, Scene, Stage, Timing, Treatment, other_keys
+from sim.forum.settings import Group, Words
+from sim.forum.site.ties import check_group, lot, members
+from sim.forum.site.world import EXPERIMENTER, Action, Comment, Item, Thread, Vote, is_experimenter
+from storage.config.base import Count, Share
+from storage.errors import InputError, suggest
+from storage.inputs.sheets import column_name
+
+
+class Authors(Group):
+    """The agents from whose accounts something is planted: a group, or some of it."""
+
+    count: Count | None = None
+    """Only this many of them, by lot."""
+    most_followed: Count | None = None
+    """Only this many of them: those who have the most followers at the start."""
+
+    @model_validator(mode="after")
+    def _one_number(self) -> Self:
+        if self.count and self.most_followed:
+            raise ValueError("has both `count` and `most_followed`. Keep one")
+        return self
+
+
+def _name_or_agents(given: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    """Tell the two forms apart here, so that a mistake in one is not also told as a mistake in the other."""
+    if isinstance(given, list):
+        given = {"agents": given}
+    return Authors.model_validate(given) if isinstance(given, dict) else handler(given)
+
+
+By: TypeAlias = Annotated[Authors | Words | None, WrapValidator(_name_or_agents)]
+
+
+class _Planted(Intervention, Argued):
+    """A text under the accounts that `by` names. A banned agent's account plants nothing."""
+
+    _accounts: list[str] | None = None
+    _met: set[str] = set()
+
+    @property
+    def _by(self) -> Authors | str | None:
+        by: Authors | str | None = vars(self)["by"]
+        return by
+
+    def check(self, timing: Timing, scene: Scene, key: str) -> None:
+        if isinstance(self._by, Authors):
+            check_group(self._by, scene.cast, f"{key}.by")
+            if self._by.most_followed and not scene.has_followers:
+                raise InputError(
+                    f"{key}.by.most_followed: nobody has a follower at the start. Give a population.network."
+                )
+
+    def _authors(self, treatment: Treatment) -> list[str]:
+        by = self._by
+        if not isinstance(by, Authors):
+            return [f"{EXPERIMENTER}_{column_name(by)}" if by else EXPERIMENTER]
+        if self._accounts is None:
+            agents = members(by, treatment.scene.cast, treatment.seed, "authors")
+            if by.count or by.most_followed:
+                agents.sort(key=lambda agent: lot(treatment.seed, agent, "counted authors"))
+            if by.most_followed:
+                ties = treatment.roots.follows if treatment.roots.network is None else treatment.roots.network
+                followers = Counter(agent for followed in ties.values() for agent in followed)
+                agents.sort(key=lambda agent: -followers[agent])
+            self._accounts = agents[: by.count or by.most_followed]
+        return self._accounts
+
+    def _sign(self, item: Item, treatment: Treatment) -> bool:
+        """Give an item its side and signature, and record it. Say whether its author may plant it."""
+        if not item.author_id or item.author_id in treatment.forum.banned:
+            return False
+        item.claim = self.claim
+        item.side = self.side
+        item.signed = self._by if isinstance(self._by, str) else None
+        treatment.log(item, None if is_experimenter(item.author_id) else item.author_id)
+        return True
+
+    def _comments(self, text: str, post: str | None, share: float, treatment: Treatment) -> Iterator[Comment]:
+        """Yield a comment for a share of the threads that it meets for the first time."""
+        threads, met = treatment.forum.threads.values(), self._met
+        self._met = set(treatment.forum.threads)
+        new = [t for t in threads if t.post_id not in met and post in (None, t.post_id) and not t.removed]
+        new.sort(key=lambda thread: lot(treatment.seed, thread.post_id, "plant"))
+        now = treatment.scene.clock.time(treatment.stream.tick) + 1
+        for thread in filter(treatment.treats, new[: math.ceil(round(share * len(new), 9))]):
+            name, authors = f"{EXPERIMENTER}{treatment.place}_{thread.post_id}", self._authors(treatment)
+            author = authors[int(lot(treatment.seed, name, "author") * len(authors))] if authors else None
+            comment = Comment(name, thread.post_id, None, author, now, text, "planted")
+            if self._sign(comment, treatment):
+                yield comment
+
+
+class PlantPost(_Planted):
+    """A post by the experimenter. An arm's are named `planted1`, `planted2` and so on."""
+
+    title: Words
+    """Its title."""
+    text: Words | None = None
+    """Its body."""
+    community: Words | None = None
+    """Its community. Default: every feed can show it."""
+    by: By = None
+    """A name to sign it with, or some agents, each of whom posts it. Default: a stranger."""
+
+    stage = Stage.POSTS
+    units = ()
+    texts_in_a_prompt = 1
+
+    def lasts(self, timing: Timing) -> bool:
+        return False
+
+    def starts_threads(self) -> bool:
+        return True
+
+    def planned_posts(self, number: int, moment: int) -> list[Thread]:
+        return [self._post(f"planted{number}", EXPERIMENTER, moment)]
+
+    def check(self, timing: Timing, scene: Scene, key: str) -> None:
+        super().check(timing, scene, key)
+        if self.community and self.community not in scene.communities:
+            hint = suggest(self.community, scene.communities) if scene.communities else "Name it in forum.communities."
+            raise InputError(f"{key}.community: there is no '{self.community}'. {hint}")
+
+    async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
+        if tick == treatment.timing.at:
+            for copy, author in enumerate(self._authors(treatment), 1):
+                name = f"planted{treatment.number}" + (f"_{copy}" if copy > 1 else "")
+                post = self._post(name, author, treatment.scene.clock.time(tick))
+                if self._sign(post, treatment):
+                    yield post
+
+    @classmethod
+    def describe(cls, keys: Keys) -> str:
+        return f"we planted the post {quoted(keys['title'])}" + other_keys(keys, "title")
+
+    def _post(self, name: str, author: str, moment: int) -> Thread:
+        return Thread(name, self.community, author, moment, self.title, self.text, "planted")
+
+
+class PlantComment(_Planted):
+    """A comment by the experimenter, directly under posts. With a `side` and no `claim`, it is about its thread's."""
+
+    text: Words
+    """What it says."""
+    post: Words | None = None
+    """The id of one post. Default: every open thread."""
+    share: Share = 1
+    """The share of those threads, by lot. To compare them with the others, use `lots` in its place."""
+    by: By = None
+    """A name to sign it with, or some agents, among whom a lot picks each comment's author. Default: a stranger."""
+
+    stage = Stage.COMMENTS
+    units = ("thread",)
+    texts_in_a_prompt = 2
+
+    def lasts(self, timing: Timing) -> bool:
+        """With `until` or `lots`, it reaches later threads too."""
+        return timing.until is not None or timing.lots is not None
+
+    def check_timing(self, timing: Timing) -> None:
+        super().check_timing(timing)
+        if self.share < 1 and self.lasts(timing):
+            raise ValueError("has a `share` of the threads that are open at one time. For later ones too, use `lots`")
+
+    def check(self, timing: Timing, scene: Scene, key: str) -> None:
+        if self.post:
+            scene.first_seen(self.post, timing.at, key, must_be_open=not self.lasts(timing))
+        super().check(timing, scene, key)
+
+    async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
+        timing = treatment.timing
+        if timing.in_force(tick) if self.lasts(timing) else tick == timing.at:
+            for comment in self._comments(self.text, self.post, self.share, treatment):
+                yield comment
+
+    @classmethod
+    def describe(cls, keys: Keys) -> str:
+        return f"we planted the comment {quoted(keys['text'])}" + other_keys(keys, "text")
+
+
+class Sticky(_Planted):
+    """A comment that stays on top of each open thread, and of each later one. Every reader of the thread sees it."""
+
+    text: Words
+    """What it says."""
+    post: Words | None = None
+    """The id of one post. Default: every thread."""
+    by: By = "Moderator"
+    """The name that it is signed with."""
+
+    stage = Stage.COMMENTS
+    units = ("thread",)
+    texts_in_a_prompt = 1
+
+    def check(self, timing: Timing, scene: Scene, key: str) -> None:
+        if self.post:
+            scene.first_seen(self.post, timing.at, key)
+        super().check(timing, scene, key)
+
+    async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
+        if treatment.timing.in_force(tick):
+            for comment in self._comments(self.text, self.post, 1, treatment):
+                comment.sticky = True
+                yield comment
+
+    @classmethod
+    def describe(cls, keys: Keys) -> str:
+        return f"the comment {quoted(keys['text'])} stayed on top of threads" + other_keys(keys, "text")
+
+
+class FirstVote(Intervention):
+    """A vote on new items, before any agent has seen them."""
+
+    value: Literal[1, -1] = 1
+    """Up or down."""
+    items: Literal["posts", "comments", "both"] = "both"
+    """What gets one."""
+    post: Words | None = None
+    """The id of one thread. Default: every thread."""
+    share: Share = 1
+    """The share of those items, by a lot that is the same for every first vote and arm of a seed."""
+
+    def check(self, timing: Timing, scene: Scene, key: str) -> None:
+        if self.post:
+            first = scene.first_seen(self.post, timing.at, key)
+            if self.items == "posts" and not timing.in_force(first):
+                raise InputError(
+                    f"{key}.post: '{self.post}' is new in tick {first}, so its first vote needs `at: {first}`."
+                )
+
+    async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
+        forum = treatment.forum
+        for item in forum.news.added if treatment.timing.in_force(tick) else ():
+            if (
+                self.items in ("both", "comments" if item.comment_id else "posts")
+                and self.post in (None, item.post_id)
+                and lot(treatment.seed, item.comment_id or item.post_id, "first vote") < self.share
+                and forum.shows(item)
+                and treatment.treats(item)
+                and forum.allows("vote", "", item)
+            ):
+                treatment.log(item)
+                yield Vote("", item, self.value)
+
+    @classmethod
+    def describe(cls, keys: Keys) -> str:
+        items = {"both": "posts and comments"}.get(keys["items"], keys["items"])
+        vote = "an upvote" if keys["value"] > 0 else "a downvote"
+        rest = other_keys(keys, "items", "value", "share")
+        return f"{percent(keys['share'])} of new {items} got {vote} before anyone saw them{rest}"
