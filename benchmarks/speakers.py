@@ -13,7 +13,7 @@ from pathlib import Path
 
 import polars as pl
 
-from agents.casting.book.speakers import Book
+from agents.casting.book import Book
 from agents.casting.book.text import read_paragraphs
 from agents.prose import words
 

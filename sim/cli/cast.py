@@ -11,9 +11,9 @@ from typing import Annotated, TypeVar
 import typer
 
 from agents.casting.big_five import WriteCard, big_five_cards
+from agents.casting.book import Book
 from agents.casting.book import profile as extraction
 from agents.casting.book.profile import BookSource, CharacterText, Index, ReadChunk, Source, Summarise, UserSource
-from agents.casting.book.speakers import Book
 from agents.casting.book.text import read_paragraphs
 from agents.casting.cards import Card, write_cards
 from agents.casting.corpus import cast_corpus
@@ -193,7 +193,7 @@ def _cost(readings: Sequence[CharacterText], name: str | None, tokenizer: Tokeni
     def asking(questions: int) -> int:
         return questions if local else min(1, questions)
 
-    each = [1 + asking(2 * reading.shows_character) + asking(len(reading.doubts)) for reading in readings]
+    each = [1 + asking(2 * reading.shows_character) + asking(len(reading.unattributed)) for reading in readings]
     read = sum(n * (tokenizer.count(r.chunk.text) + _QUESTION_TOKENS) for n, r in zip(each, readings, strict=True))
     notes, summaries = sum(reading.shows_character for reading in readings), 0
     while notes > 1 or not summaries:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.casting.book.speakers import Book
+from agents.casting.book import Book
 from agents.casting.book.text import chunks_of, find_speech, read_paragraphs, split_paragraphs
 from agents.models.tokens import Tokenizer
 from agents.prose import sentences

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from statistics import fmean
 from typing import TypeAlias
 
-from agents.casting.book.speakers import Book, SpokenLine
+from agents.casting.book import Book, SpokenLine
 from agents.casting.book.text import CHUNK_TOKENS, Chunk, Paragraph, chunks_of, passages_of
 from agents.casting.cards import Baseline, Card
 from agents.models.asking import Failure, Question, ask, careful, is_local
@@ -57,7 +57,7 @@ class CharacterText:
 
     chunk: Chunk
     shows_character: bool = True
-    doubts: tuple[UnattributedLine, ...] = ()
+    unattributed: tuple[UnattributedLine, ...] = ()
 
 
 class BookSource:
@@ -80,9 +80,9 @@ class BookSource:
             lines = {n: line for n, line in enumerate(book.lines) if line.paragraph in chunk.paragraphs}
             present = {e for _, e in book.names.mentions(chunk.text)} | {line.speaker for line in lines.values()}
             unknown = [n for n, line in lines.items() if not line.speaker and line.may_be(self.character)]
-            doubts = [self._unattributed(n) for n in unknown if n not in asked and self.character in present]
-            asked |= {doubt.line for doubt in doubts}
-            readings.append(CharacterText(chunk, self.character in present, tuple(doubts)))
+            unsure = [self._unattributed(n) for n in unknown if n not in asked and self.character in present]
+            asked |= {each.line for each in unsure}
+            readings.append(CharacterText(chunk, self.character in present, tuple(unsure)))
         return readings
 
     def card(self, speakers: Mapping[int, str]) -> Card:
@@ -182,12 +182,12 @@ class ReadChunk:
         return tuple(relation for relation in found if relation and (self.name or not _SENSITIVE.search(relation.text)))
 
     async def _speakers(self, caller: Caller, context: str) -> dict[int, str] | None:
-        doubts = {f"line_{doubt.line}": doubt for doubt in self.reading.doubts}
-        questions = {key: Question(f'Who says "{d.text}"?', (*d.candidates, _NOBODY)) for key, d in doubts.items()}
+        unsure = {f"line_{each.line}": each for each in self.reading.unattributed}
+        questions = {key: Question(f'Who says "{d.text}"?', (*d.candidates, _NOBODY)) for key, d in unsure.items()}
         replies = await ask(caller, "writer", "speakers", context, questions) if questions else {}
         if isinstance(replies, Failure):
             return None
-        return {doubts[key].line: r.text for key, r in replies.items() if max(r.weights) >= _SURE and r.text != _NOBODY}
+        return {unsure[key].line: r.text for key, r in replies.items() if max(r.weights) >= _SURE and r.text != _NOBODY}
 
 
 @dataclass(frozen=True)
