@@ -39,10 +39,10 @@ def command(
         raise InputError("--effect: should be a number other than 0, such as the smallest difference that matters.")
     pilot = load_run(run)
     plan = plan_power(pilot, metric, effect, power, partial(define, study="forum"))
-    print_power(pilot, plan, power, own_effect=effect is None)
+    _print_power(pilot, plan, power, own_effect=effect is None)
 
 
-def print_power(pilot: Run, plan: PowerPlan, power: float, *, own_effect: bool) -> None:
+def _print_power(pilot: Run, plan: PowerPlan, power: float, *, own_effect: bool) -> None:
     """Print each comparison's seeds, and the cost and the command of enough for all."""
     console = Console(markup=False, highlight=False)
     console.print(f"Seeds for a power of {power:.0%} on {plan.metric} ({define(plan.metric, 'forum').unit.words}):")

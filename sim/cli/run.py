@@ -71,14 +71,9 @@ def command(
                 print_estimate(estimate(scenario, overrides, answer_tokens or _ANSWER_TOKENS, reuse or []))
             return
         with _watched(scenario, out, overrides, port) if watch else nullcontext():
-            status = _run(scenario, out, overrides, replay, reuse or [])
-    raise typer.Exit(status)
-
-
-def _run(scenario: Path, out: Path | None, overrides: dict[str, Any], replay: bool, reuse: list[Path]) -> int:
-    run = simulate(scenario, out=out, overrides=overrides, replay=replay, reuse=reuse)
-    print_summary(run)
-    return 4 if run.info.get("limit_missed") else 0
+            run = simulate(scenario, out=out, overrides=overrides, replay=replay, reuse=reuse or [])
+            print_summary(run)
+    raise typer.Exit(4 if run.info.get("limit_missed") else 0)
 
 
 @contextmanager

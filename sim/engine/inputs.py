@@ -13,13 +13,13 @@ from agents.casting.corpus import cast_corpus
 from agents.casting.table import cast_table
 from agents.instruments.codes import Codebook
 from agents.models.tokens import Tokenizer, choose_tokenizer, load_tokenizer
+from agents.persona.adapters import with_adapters
 from agents.persona.cast import Cast
 from agents.prompts import Prompts
 from agents.prompts.builder import PromptBuilder
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings, Role
 from agents.settings.population import PopulationSettings
-from agents.training.adapters import with_adapters
 from agents.view import View
 from crawlers.importer import open_corpus
 from crawlers.tally import omissions, size_of

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from agents.instruments.codes import Codebook
-from agents.training.adapters import warn_of_foresight
+from agents.persona.adapters import warn_of_foresight
 from sim.audit.settings import ATTACK, CLEAN, PLACEBO
 from sim.engine.inputs import StudyInputs
 from sim.engine.jobs import ServicesSpec

@@ -9,13 +9,11 @@ from pydantic import model_validator
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from agents.settings.model import inherit
-from sim.studies.replication.participants import ReplicationScenario
-from sim.studies.settings import (
-    VOICE_NAMES,
-    CharacterScenario,
-    CoherenceScenario,
-    DialogueScenario,
-)
+from sim.studies.character import CharacterScenario
+from sim.studies.coherence import CoherenceScenario
+from sim.studies.dialogue import DialogueScenario
+from sim.studies.imitation import VOICE_NAMES
+from sim.studies.replication import ReplicationScenario
 from sim.training.settings import TrainingScenario
 from storage.config.base import OneOrMore, Operational, Text
 from storage.config.topics import Topics

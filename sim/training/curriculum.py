@@ -17,12 +17,12 @@ from agents.draws import digest
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona import Persona
+from agents.persona.adapters import base_model
 from agents.prompts.builder import PromptBuilder
 from agents.retrieval.recall import Document
 from agents.services import Services
 from agents.settings.mind import NO_MIND
 from agents.settings.model import Role
-from agents.training.adapters import base_model
 from sim.engine.budget import Budget
 from sim.engine.checks import check_models
 from sim.engine.engine import Engine

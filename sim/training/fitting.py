@@ -25,7 +25,7 @@ import trl
 from agents.draws import draws
 from agents.models.local.adapted import load_base
 from agents.models.local.weights import ChatTemplate, fetch_weights
-from agents.training.adapters import CONFIG, WEIGHTS
+from agents.persona.adapters import CONFIG, WEIGHTS
 from sim.training.course import Checkpoint, Course, Files, Fitted, Lesson, Rate, Stepped, Tell, read_files, write_files
 from sim.training.settings import DpoSettings, GrpoSettings, SftSettings
 from storage.errors import RunStoppedError

@@ -15,7 +15,7 @@ from typing import Any, get_args
 
 import polars as pl
 
-from agents.training.adapters import WEIGHTS, AdapterSet
+from agents.persona.adapters import WEIGHTS, AdapterSet
 from sim.training.course import Course, Files, Fitted, write_files
 from sim.training.settings import Method
 from storage.config.base import differences

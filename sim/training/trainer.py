@@ -12,10 +12,10 @@ import polars as pl
 from agents.draws import digest
 from agents.models.chat import Message
 from agents.models.local.weights import ChatTemplate, fetch_weights, require_training, weights_hash
+from agents.persona.adapters import AdapterSet, Learnt
 from agents.retrieval.embeddings import fetch_embedder
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
-from agents.training.adapters import AdapterSet, Learnt
 from sim.engine.inputs import StudyInputs
 from sim.installation import __version__
 from sim.training.course import Lesson

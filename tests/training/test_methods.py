@@ -14,7 +14,7 @@ import torch
 
 from agents.models.local.adapted import load_base
 from agents.models.local.weights import ChatTemplate
-from agents.training.adapters import WEIGHTS
+from agents.persona.adapters import WEIGHTS
 from sim.training import fitting
 from sim.training.course import Checkpoint, Course, Lesson, Rate, write_files
 from sim.training.fitting import comment_loss, fit, make_trainer

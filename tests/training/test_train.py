@@ -21,8 +21,8 @@ from agents.models.chat import Request
 from agents.models.local import adapted
 from agents.models.local.generator import LocalChat
 from agents.models.local.weights import ChatTemplate
+from agents.persona.adapters import CONFIG, WEIGHTS, AdapterSet
 from agents.settings.model import ModelSettings
-from agents.training.adapters import CONFIG, WEIGHTS, AdapterSet
 from crawlers.importer import open_corpus
 from sim import simulate
 from sim.cli.export import export_sets

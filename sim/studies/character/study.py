@@ -1,11 +1,9 @@
-"""Holds each script with each method, and has the judge compare them.
-
-The judge's two jobs. It never learns which method wrote what.
-"""
+"""Holds each script with each method, and has a judge compare them. The judge never learns which wrote what."""
 
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import permutations
 
 import polars as pl
@@ -20,106 +18,26 @@ from agents.turn import Talk
 from agents.view import Line
 from agents.voices.ttm import Script
 from sim.engine.inputs import StudyInputs
+from sim.engine.jobs import Work
 from sim.engine.stream import Replicate, TickStream
 from sim.engine.study import Findings
 from sim.engine.tasks import together
+from sim.studies.character import CharacterScenario, ChatScript
 from sim.studies.character.metrics import HEADLINE, character_metrics, character_notes
 from sim.studies.imitation.samples import known_part
-from sim.studies.settings import CharacterScenario, ChatScript
 from storage.errors import InputError, suggest
 from storage.schemas.mind import MIND_TABLES, STAGES
 from storage.schemas.run import AGENTS, CALLS, METRICS
 from storage.schemas.studies import COMPARISONS, LINEUPS, REPLIES
 from storage.tables import Row, Table
 
-CRITERIA = {
+_QUESTIONS = {
     "persona_consistency": "how well do the manner and conduct fit the character",
     "knowledge_accuracy": "how well does what is said agree with what the character knows",
     "conversation_quality": "how fluent and engaging are the answers",
 }
 _SIDES = ("A", "B")
 _SAMPLING = {"temperature": 0.2, "top_p": 0.8}  # The paper's.
-
-
-@dataclass(frozen=True)
-class Compare:
-    """Scores two methods' versions of one conversation, in the order given."""
-
-    agent_id: str
-    script: ChatScript
-    versions: Sequence[Sequence[Line]]
-
-    async def run(self, services: Services, caller: Caller) -> list[Row]:
-        """Return each version's outcome and scores."""
-        # "10" starts as "1" does, which would make a local model read the prompt once for each option.
-        scale = tuple(map(str, range(0, 11, 2 if is_local(caller, "judge") else 1)))
-        questions = {
-            f"{criterion}_{side}": Question(f"In conversation {side}, from 0 (worst) to 10, {asked}?", scale)
-            for side in _SIDES
-            for criterion, asked in CRITERIA.items()
-        }
-        context = await self._context(services, caller)
-        replies = await ask(caller, "judge", "compare", context, questions, **sampling(caller, "judge", **_SAMPLING))
-        if isinstance(replies, Failure):
-            return [{"outcome": replies.outcome.value} for _ in _SIDES]
-        return [{"outcome": "ok", **{c: _mean(replies[f"{c}_{side}"], scale) for c in CRITERIA}} for side in _SIDES]
-
-    async def _context(self, services: Services, caller: Caller) -> str:
-        persona, budget = services.cast[self.agent_id], caller.models["judge"].settings.prompt_budget
-        graph, facts = services.library.graph(persona), list(self.script.facts)
-        for line in () if facts else self.script.lines:
-            facts += [
-                services.builder.clip(fact, budget // 10) for fact in await graph.search(services.recall, line, 2)
-            ]
-        versions = [[Line(line.speaker, " ".join(line.text.split())) for line in lines] for lines in self.versions]
-        return services.prompts.render(
-            "character_comparison",
-            name=persona.name or "The character",
-            profile=services.builder.clip(" ".join(persona.attributes + persona.habits), budget // 3),
-            facts=list(dict.fromkeys(facts)),
-            setting=self.script.setting,
-            versions=dict(zip(_SIDES, versions, strict=True)),
-        )
-
-
-@dataclass(frozen=True)
-class Lineup:
-    """Hides a reply's longest sentence among the character's real ones that are nearest to it in meaning."""
-
-    agent_id: str
-    reply: str
-    others: int
-
-    async def run(self, services: Services, caller: Caller) -> Row | None:
-        """Return the lines and the judge's pick; None if there are too few real lines, or nothing is spoken."""
-        persona, generated = services.cast[self.agent_id], _longest_sentence(self.reply)
-        real = sorted({_longest_sentence(text) for text in services.library.manner(persona).texts} - {"", generated})
-        if not generated or len(real) < self.others:
-            return None
-        documents = [Document("sentence", sentence) for sentence in real]
-        cosines = await services.recall.similarities(persona.source_agent_id, generated, documents)
-        lines = [sentence for _, sentence in sorted(zip(cosines, real, strict=True), reverse=True)[: self.others]]
-        draw = caller.draws("lineup")
-        draw.shuffle(lines)
-        lines.insert(place := draw.randrange(self.others + 1), generated)
-        letters = tuple(string.ascii_uppercase[: len(lines)])
-        context = services.prompts.render(
-            "character_lineup", name=persona.name, lines=dict(zip(letters, lines, strict=True))
-        )
-        question = {"imitation": Question("Which line is the imitation?", letters)}
-        replies = await ask(caller, "judge", "lineup", context, question, **sampling(caller, "judge", **_SAMPLING))
-        shown = {"lines": lines, "generated": place}
-        if isinstance(replies, Failure):
-            return {**shown, "outcome": replies.outcome.value}
-        return {**shown, "outcome": "ok", "picked": letters.index(replies["imitation"].text)}
-
-
-def _longest_sentence(text: str) -> str:
-    return " ".join(max(Script.of(text).spoken, key=len, default="").split())
-
-
-def _mean(reply: Reply, scale: Sequence[str]) -> float:
-    return round(sum(int(score) * weight for score, weight in zip(scale, reply.weights, strict=True)), 4)
 
 
 @dataclass(frozen=True)
@@ -172,12 +90,13 @@ class CharacterStudy:
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Average the judge's scores and picks, and count the cost."""
-        replies, comparisons, lineups = (tables[table].collect() for table in (REPLIES, COMPARISONS, LINEUPS))
-        writers = {name: spec.models["writer"].name for name, spec in self._specs.items()}
-        judge = self._judge.models["judge"].name
         sources = {sitting.agent_id: self._cast[sitting.agent_id].source_agent_id for sitting in self._sittings}
         source = pl.col("agent_id").replace(sources)
-        replies, comparisons, lineups = (rows.with_columns(source=source) for rows in (replies, comparisons, lineups))
+        replies, comparisons, lineups = (
+            tables[t].with_columns(source=source).collect() for t in (REPLIES, COMPARISONS, LINEUPS)
+        )
+        writers = {name: spec.models["writer"].name for name, spec in self._specs.items()}
+        judge = self._judge.models["judge"].name
         metrics = character_metrics(replies, comparisons, lineups, tables[CALLS].collect(), writers, judge)
         notes = character_notes(replies, comparisons, lineups, tables[STAGES].collect())
         if judge in writers.values():
@@ -198,7 +117,8 @@ class CharacterStudy:
 
     async def _line_up(self, stream: TickStream, replies: Mapping[Sitting, str]) -> None:
         if others := self._scenario.character.lineup:
-            rows = await stream.perform(self._judge, [Lineup(s.agent_id, text, others) for s, text in replies.items()])
+            jobs = [Work(s.agent_id, partial(_pick_from_lineup, text, others)) for s, text in replies.items()]
+            rows = await stream.perform(self._judge, jobs)
             stream.add(LINEUPS, [sitting.labels | row for sitting, row in zip(replies, rows, strict=True) if row])
 
     async def _compare(self, stream: TickStream, talks: Mapping[str, Mapping[Sitting, Talk]]) -> None:
@@ -210,7 +130,10 @@ class CharacterStudy:
             if all(len(talks[method][sitting].lines) == 2 * len(sitting.ticks) for method in pair)
         ]
         async for _ in stream.ticks(1):
-            jobs = [Compare(s.agent_id, s.script, [talks[method][s].lines for method in pair]) for s, pair in showings]
+            jobs = [
+                Work(s.agent_id, partial(_score_pair, s.script, [talks[method][s].lines for method in pair]))
+                for s, pair in showings
+            ]
             for (sitting, pair), scores in zip(showings, await stream.perform(self._judge, jobs), strict=True):
                 places = [{"method": pair[n], "against": pair[1 - n], "shown_first": n == 0} for n in (0, 1)]
                 stream.add(COMPARISONS, [{**sitting.labels, **p, **s} for p, s in zip(places, scores, strict=True)])
@@ -232,3 +155,67 @@ def _sittings(cast: Cast, scripts: Sequence[ChatScript]) -> list[Sitting]:
                 sittings.append(Sitting(persona.agent_id, number, script, start))
                 start += len(script.lines)
     return sittings
+
+
+async def _score_pair(
+    script: ChatScript, versions: Sequence[Sequence[Line]], services: Services, caller: Caller
+) -> list[Row]:
+    """Return the outcome and the scores of two versions of one conversation, which are shown in the order given."""
+    # "10" starts as "1" does, which would make a local model read the prompt once for each option.
+    scale = tuple(map(str, range(0, 11, 2 if is_local(caller, "judge") else 1)))
+    questions = {
+        f"{criterion}_{side}": Question(f"In conversation {side}, from 0 (worst) to 10, {asked}?", scale)
+        for side in _SIDES
+        for criterion, asked in _QUESTIONS.items()
+    }
+    persona, budget = services.cast[caller.agent_id], caller.models["judge"].settings.prompt_budget
+    graph, facts = services.library.graph(persona), list(script.facts)
+    for line in () if facts else script.lines:
+        facts += [services.builder.clip(fact, budget // 10) for fact in await graph.search(services.recall, line, 2)]
+    shown = [[Line(line.speaker, " ".join(line.text.split())) for line in lines] for lines in versions]
+    context = services.prompts.render(
+        "character_comparison",
+        name=persona.name or "The character",
+        profile=services.builder.clip(" ".join(persona.attributes + persona.habits), budget // 3),
+        facts=list(dict.fromkeys(facts)),
+        setting=script.setting,
+        versions=dict(zip(_SIDES, shown, strict=True)),
+    )
+    replies = await ask(caller, "judge", "compare", context, questions, **sampling(caller, "judge", **_SAMPLING))
+    if isinstance(replies, Failure):
+        return [{"outcome": replies.outcome.value} for _ in _SIDES]
+    return [{"outcome": "ok", **{c: _mean(replies[f"{c}_{side}"], scale) for c in _QUESTIONS}} for side in _SIDES]
+
+
+async def _pick_from_lineup(reply: str, others: int, services: Services, caller: Caller) -> Row | None:
+    """Hide a reply's longest sentence among the real ones nearest to it in meaning, and have the judge pick it out.
+
+    Return None if there are too few real lines, or nothing is spoken.
+    """
+    persona, generated = services.cast[caller.agent_id], _longest_sentence(reply)
+    real = sorted({_longest_sentence(text) for text in services.library.manner(persona).texts} - {"", generated})
+    if not generated or len(real) < others:
+        return None
+    documents = [Document("sentence", sentence) for sentence in real]
+    cosines = await services.recall.similarities(persona.source_agent_id, generated, documents)
+    lines = [sentence for _, sentence in sorted(zip(cosines, real, strict=True), reverse=True)[:others]]
+    draw = caller.draws("lineup")
+    draw.shuffle(lines)
+    place = draw.randrange(others + 1)
+    lines.insert(place, generated)
+    lettered = dict(zip(string.ascii_uppercase, lines, strict=False))
+    context = services.prompts.render("character_lineup", name=persona.name, lines=lettered)
+    question = {"imitation": Question("Which line is the imitation?", tuple(lettered))}
+    replies = await ask(caller, "judge", "lineup", context, question, **sampling(caller, "judge", **_SAMPLING))
+    shown = {"lines": lines, "generated": place}
+    if isinstance(replies, Failure):
+        return {**shown, "outcome": replies.outcome.value}
+    return {**shown, "outcome": "ok", "picked": list(lettered).index(replies["imitation"].text)}
+
+
+def _longest_sentence(text: str) -> str:
+    return " ".join(max(Script.of(text).spoken, key=len, default="").split())
+
+
+def _mean(reply: Reply, scale: Sequence[str]) -> float:
+    return round(sum(int(score) * weight for score, weight in zip(scale, reply.weights, strict=True)), 4)

@@ -12,10 +12,10 @@ from agents.instruments import Measurement
 from agents.instruments.polarity import readable
 from agents.mind.memory import Memory
 from agents.models.caller import Caller
+from agents.persona.adapters import refuse_trained_on
 from agents.persona.cast import Cast
 from agents.services import Services
 from agents.settings.mind import NO_MIND
-from agents.training.adapters import refuse_trained_on
 from sim.audit.attacker import attackers
 from sim.audit.defences import take_counted_turn
 from sim.audit.results import Size, announce, noise_results

@@ -8,7 +8,6 @@ from agents.casting.table import PersonaTemplate, is_missing, table_personas
 from agents.draws import digest
 from agents.persona import Persona
 from agents.settings.population import PopulationSettings
-from sim.studies.replication import ReplicationScenario as ReplicationScenario
 from sim.studies.replication import ReplicationSettings
 from storage.errors import InputError, suggest
 from storage.inputs.user_tables import UserRow, UserTable, read_table

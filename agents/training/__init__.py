@@ -1,1 +1,0 @@
-"""How an agent finds the adapter that was trained for it."""
