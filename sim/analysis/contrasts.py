@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 from typing import TypeAlias
 
 import numpy as np
@@ -53,9 +51,8 @@ def differences(per_seed: pl.DataFrame, control: str) -> pl.DataFrame:
     return _less(per_seed.filter(pl.col("arm") != control), per_seed.filter(arm=control), "arm", DIFFERENCE)
 
 
-def analysed(findings: Findings, settings: AnalysisSettings, define: Define | None = None) -> Findings:
+def analysed(findings: Findings, settings: AnalysisSettings, define: Define) -> Findings:
     """Add the chosen contrasts to a forum's findings, put the primary outcome first, and widen the other intervals."""
-    define = define or partial(import_module("sim.scenario.metrics").define, study="forum")
     tables = dict(findings.tables)
     freedom = tables.pop(FREEDOM)
     if not (settings.contrasts or settings.primary):

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from sim.analysis.contrasts import analysed
 from sim.codes.folder import added_codebook, with_added_codes
 from sim.engine.start import open_journal
 from sim.engine.study import Findings, Study, combined
-from sim.scenario.metrics import metrics_codebook
+from sim.scenario.metrics import define, metrics_codebook
 from sim.simulation.plan import RunPlan
 from sim.simulation.reuse import check_same_tables, stored_table
 from storage.files import replacing
@@ -38,7 +39,7 @@ def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path 
     """Have each variant's study conclude, and write the run's files. A replay's tables must equal its original's."""
     findings = combined({variant: _conclude(study, variant, folder) for variant, study in plan.studies.items()})
     if plan.scenario.study == "forum":
-        findings = analysed(findings, plan.scenario.analysis)
+        findings = analysed(findings, plan.scenario.analysis, partial(define, study="forum"))
     if original:
         made = {table.name: table.conform(frame) for table, frame in findings.tables.items()}
         in_place = original == folder.path
