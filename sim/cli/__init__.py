@@ -15,9 +15,7 @@ from sim.installation import refuse_clash
 from storage.errors import RunStoppedError, ThreadsimError
 
 COMMANDS = {
-    file.stem.rstrip("_"): file
-    for file in sorted(Path(__file__).parent.glob("[a-z]*.py"))
-    if file.stem not in ("flags", "calls")
+    file.stem.rstrip("_"): file for file in sorted(Path(__file__).parent.glob("[a-z]*.py")) if file.stem != "flags"
 }
 """Each command's module. Its function `command` has the flags, and the help as its docstring."""
 

@@ -35,7 +35,7 @@ def command(
     """
     import orjson
 
-    from sim.cli.calls import scenario_of
+    from sim.cli.flags import scenario_of
     from sim.codes import calibration
 
     settings = scenario_of(scenario, set_)

@@ -26,8 +26,7 @@ from agents.settings.mind import MindSettings
 from agents.settings.population import PopulationSettings
 from crawlers.assembly.privacy import Pseudonyms
 from crawlers.importer import open_corpus
-from sim.cli.calls import refuse_to_overwrite, scenario_of, tally
-from sim.cli.flags import Set, Trust
+from sim.cli.flags import Set, Trust, refuse_to_overwrite, scenario_of, tally
 from sim.engine.jobs import Job, Result
 from sim.engine.keys import calling_no_model
 from sim.engine.start import OneOffJobs, journal_of, run_one_off

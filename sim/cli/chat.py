@@ -26,8 +26,7 @@ from agents.persona.state import State
 from agents.settings.mind import MindSettings
 from agents.turn import Talk, Turn
 from agents.view import WholeText
-from sim.cli.calls import scenario_of
-from sim.cli.flags import Set, Trust
+from sim.cli.flags import Set, Trust, scenario_of
 from sim.engine.inputs import StudyInputs
 from sim.engine.start import OneOffJobs, run_one_off
 from sim.scenario.loading import load_variants, parse_assignments

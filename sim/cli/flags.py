@@ -1,12 +1,24 @@
-"""What several commands share: flags, progress bars and last words. Importing it must stay quick."""
+"""What several commands share: flags, progress bars and last words.
+
+The commands that make a corpus need no scenario, so what scenarios need is imported on use.
+"""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+from rich.progress import TaskID
+
+from sim.engine.tasks import progress_bars
+from storage.errors import InputError
+from storage.inputs.encodings import read_text
+
+if TYPE_CHECKING:
+    from sim.scenario.schema import Scenario
+
 
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key. May be repeated.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The live page's port. With 0, a free one.")]
@@ -40,8 +52,6 @@ Trust = Annotated[
 
 def listed(values: list[str] | None) -> list[str]:
     """Return a flag's values, with the lines of the file in place of each `@FILE`."""
-    from storage.errors import InputError
-    from storage.inputs.encodings import read_text
 
     def lines(path: Path) -> list[str]:
         if found := [
@@ -56,10 +66,6 @@ def listed(values: list[str] | None) -> list[str]:
 @contextmanager
 def showing_progress(if_interrupted: str) -> Iterator[Callable[[str, int, int], None]]:
     """Yield a function that moves the bar of a named task. The bars of finished tasks make way for new ones."""
-    from rich.progress import TaskID
-
-    from sim.engine.tasks import progress_bars
-
     tasks: dict[str, TaskID] = {}
 
     def show(task: str, done: int, total: int) -> None:
@@ -81,3 +87,22 @@ def interruptible(advice: str = "") -> Iterator[None]:
     except KeyboardInterrupt:
         print(f"Interrupted. {advice}".strip(), file=sys.stderr)
         raise typer.Exit(130) from None
+
+
+def scenario_of(file: Path | None, assignments: Iterable[str] | None, **population: object) -> "Scenario":
+    """Return the scenario that `--scenario`, `--set` and flags for `population` describe. Without a file, no Ray."""
+    from sim.scenario.loading import load_scenario, parse_assignments
+
+    flags = {f"population.{key}": value for key, value in population.items() if value is not None}
+    return load_scenario(file or {"engine": {"shards": 0}}, parse_assignments(assignments or ()) | flags)
+
+
+def refuse_to_overwrite(out: Path) -> None:
+    """Protect a file that its user may have edited."""
+    if out.exists():
+        raise InputError(f"{out} exists, and may hold your edits. Delete it, or name another file with --out.")
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """Return counts of outcomes in words."""
+    return ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(counts.items()))

@@ -10,8 +10,7 @@ import typer
 
 from agents.casting.corpus import Statement, WriteProfile
 from agents.models.asking import Failure
-from sim.cli.calls import refuse_to_overwrite, scenario_of, tally
-from sim.cli.flags import Set, Trust
+from sim.cli.flags import Set, Trust, refuse_to_overwrite, scenario_of, tally
 from sim.engine.inputs import StudyInputs
 from sim.engine.start import journal_of, run_one_off
 from sim.scenario.schema import Scenario

@@ -21,8 +21,7 @@ from agents.retrieval.embeddings import Embedder, Vector
 from agents.services import Services
 from agents.settings.mind import MindSettings
 from crawlers.importer import open_corpus
-from sim.cli.calls import refuse_to_overwrite, scenario_of, tally
-from sim.cli.flags import Set, Trust
+from sim.cli.flags import Set, Trust, refuse_to_overwrite, scenario_of, tally
 from sim.engine.jobs import Work
 from sim.engine.start import OneOffJobs, journal_of, run_one_off
 from sim.scenario.schema import Scenario

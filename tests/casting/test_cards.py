@@ -5,8 +5,8 @@ import pytest
 from agents.casting.big_five import big_five_cards, cast_big_five
 from agents.casting.cards import Card, cast_cards, read_cards, write_cards
 from agents.settings.population import PopulationSettings
-from sim.cli.calls import scenario_of
 from sim.cli.cast import cast_scores
+from sim.cli.flags import scenario_of
 from sim.engine.inputs import StudyInputs
 from sim.scenario.loading import load_scenario
 from storage.errors import InputError

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from sim.cli.calls import scenario_of
+from sim.cli.flags import scenario_of
 from sim.cli.topics import as_topic, extract_topics, read_texts
 from sim.scenario.loading import load_scenario
 from storage.errors import InputError
