@@ -71,10 +71,10 @@ def _against_control(reader: RunReader, definition: Metric, rows: list[Row]) -> 
 def _realism(reader: RunReader) -> str:
     """Tell where simulated threads are furthest from the real ones, beside what two real spans differ by."""
     metrics = [metric for metric in reader.headline if metric.startswith("ks_")]
-    rows = sorted((row for metric in metrics for row in (reader.values(metric))), key=lambda row: row["value"])
+    rows = sorted((row for metric in metrics for row in reader.values(metric)), key=lambda row: row["value"])
 
     def told(row: Row) -> str:
-        floors = [r["value"] for r in (reader.values(f"floor_{row['metric']}")) if r["variant"] == row["variant"]]
+        floors = [r["value"] for r in reader.values(f"floor_{row['metric']}") if r["variant"] == row["variant"]]
         floor = f", where two real spans differ by {floors[0]:.2f}" if floors else ""
         return f"{row['metric'].removeprefix('ks_').replace('_', ' ')} ({row['value']:.2f}{floor})"
 

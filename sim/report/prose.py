@@ -61,7 +61,7 @@ def finding(reader: RunReader) -> Finding:
 def _levels(reader: RunReader) -> str:
     """Tell the first headline metric's value, or its range over conditions."""
     definition = reader.define(reader.headline[0])
-    rows = sorted((reader.values(definition.name)), key=lambda row: row["value"])
+    rows = sorted(reader.values(definition.name), key=lambda row: row["value"])
     lowest, highest = rows[0], rows[-1]
     if len(rows) == 1:
         return f"{definition.title}: {estimate(lowest, definition)}."
@@ -84,7 +84,8 @@ def _agent_count(reader: RunReader, table: str = "agents") -> int:
     """Return the number of agents in a table; in a sweep, that of the variant with the most."""
     if not reader.has(table):
         return 0
-    return int(reader.scan(table).group_by("variant").agg(pl.n_unique("agent_id")).collect()["agent_id"].max())  # type: ignore[arg-type]
+    counts = reader.scan(table).group_by("variant").agg(pl.n_unique("agent_id"))
+    return int(max(counts.collect()["agent_id"]))
 
 
 def _called_models(reader: RunReader) -> list[str]:

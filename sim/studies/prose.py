@@ -46,7 +46,7 @@ def _beside_people(reader: RunReader) -> str | None:
 
 def _portrayal(reader: RunReader) -> str | None:
     """Tell whether a judge found the assigned traits more often than chance would."""
-    if not (nets := (reader.values("net_portrayal"))):
+    if not (nets := reader.values("net_portrayal")):
         return None
     net = min(nets, key=lambda row: row["arm"] != "full")
 
@@ -74,13 +74,13 @@ def _passed(reader: RunReader, net: Row) -> str:
 
 def _coherence_gain(reader: RunReader) -> str | None:
     """Tell what the state and the corrector add. A judge other than the mind's own critic is preferred."""
-    if not (gains := (reader.values("pcc_gain"))):
+    if not (gains := reader.values("pcc_gain")):
         return None
     gain = min(gains, key=lambda row: {"critic": 1, "lexical": 2}.get(row["instrument"], 0))
     parts = [
         f"{part} added {estimate(row, reader.define(metric))}"
         for metric, part in (("state_effect", "tracking state"), ("corrector_effect", "the corrector"))
-        for row in (reader.values(metric))
+        for row in reader.values(metric)
         if (row["variant"], row["instrument"]) == (gain["variant"], gain["instrument"])
     ]
     judge = "the mind's own critic" if gain["instrument"] == "critic" else f"the judge '{gain['instrument']}'"

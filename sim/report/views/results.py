@@ -58,9 +58,8 @@ def _card(reader: PageReader, metric: str) -> Block | None:
 
 def _lone(row: Row, definition: Metric) -> Block:
     scale = "" if definition.unit.suffix else definition.unit.words
-    remark = " · ".join(
-        filter(None, (row["label"], scale, wording.interval(row, definition), _rests_on(row, definition)))
-    )
+    remarks = (row["label"], scale, wording.interval(row, definition), _rests_on(row, definition))
+    remark = " · ".join(filter(None, remarks))
     return blocks.figure(wording.amount(row["value"], definition.unit, signed=definition.signed), remark)
 
 
