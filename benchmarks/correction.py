@@ -16,7 +16,7 @@ from agents.instruments.polarity import open_instrument
 from agents.models.caller import Caller
 from agents.settings.instruments import PolaritySettings
 from sim.analysis.intervals import Estimate, mean_over_seeds
-from sim.codes.metrics import corrected_share
+from sim.codes.correction import corrected_share
 
 SHARES = (0.2, 0.4)
 COMMENTS, LABELS = 2000, 100

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.correction import coverage
-from sim.codes.metrics import corrected_share
+from sim.codes.correction import corrected_share
 
 
 def texts(coded, true):
