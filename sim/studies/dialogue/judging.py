@@ -53,7 +53,7 @@ class Panel:
             models[second.name + (" (second)" if second.name == first.name else "")] = second
         # The judge writes too, so that prompts are counted in its own tokens, and no other model need be there.
         self._specs: dict[str, ServicesSpec] = {
-            name: inputs.spec(Cast(()), NO_MIND, **dict.fromkeys(inputs.scenario.models, model))
+            name: inputs.spec(Cast(()), NO_MIND, None, **dict.fromkeys(inputs.scenario.models, model))
             for name, model in models.items()
         }
 
