@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from agents.settings.population import Position
-from storage.config.base import Settings, Share, Text, Texts
+from storage.config.base import Assumed, Settings, Share, Text, Texts
 
 _SIDES = {"for": 100, "against": 0, "neutral": 50}
 _PASSED_ON = 0.2
@@ -75,8 +75,8 @@ class Claim(Settings):
     words: Texts = ()
     """A thread from the corpus, or a topic, is about this claim if its post holds one of these words or phrases.
     Under `start: history`, an author whose comments hold none of them has no position."""
-    pass_on: Share | None = None
-    """The share of a believer's comments and posts on other matters in which it brings this claim up. Assumed.
+    pass_on: Annotated[Share | None, Assumed(0.05, 0.5)] = None
+    """The share of a believer's comments and posts on other matters in which it brings this claim up.
     Default: 0.2 where `start.aware` is below 1, as for a rumour, and else 0."""
 
     @property

@@ -58,7 +58,8 @@ def _keys(title: str, schema: dict[str, Any]) -> Iterator[str]:
                     sections.append((names[reference], schema["$defs"][reference]))
             default = "required" if key in section.get("required", ()) else _default(field.get("default"))
             values = _values(field, names, schema.get("$defs", {}))
-            yield f"| `{key}` | {values} | {default} | {_line(field.get('description', ''))} |"
+            assumed = " Assumed, within {:g} to {:g}.".format(*field["assumed"]) if "assumed" in field else ""
+            yield f"| `{key}` | {values} | {default} | {_line(field.get('description', ''))}{assumed} |"
 
 
 def _references(node: Any) -> Iterator[str]:

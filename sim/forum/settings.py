@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationInfo
 
 from agents.settings.claims import Argued
-from storage.config.base import Count, OneOrMore, Positive, Settings, Share, Text, Whole
+from storage.config.base import Assumed, Count, OneOrMore, Positive, Settings, Share, Text, Whole
 from storage.config.topics import read_topics
 
 MOST_TICKS = 1_000_000
@@ -37,14 +37,14 @@ class PersuasionSettings(Settings):
     """How much of that the first persuasive message achieves. Fitted to the dialogues of Moore et al. (2026)."""
     left_after_month: Share = 0.43
     """How much of a move is left after 30 days. The middle of the 36 to 50% of Hackenburg et al. (2025)."""
-    strength: Annotated[float, Field(ge=0, le=4)] = 0.25
-    """What a post or a comment is worth, where a message written to persuade is worth 1. Assumed."""
-    credulity: Share = 0.5
-    """How much of the way to an item's side an agent goes when it meets a claim for the first time. Assumed."""
-    label_effect: Share = 0.3
-    """How much of its pull an item loses while it bears a moderator's note. Assumed."""
-    prebunk_effect: Share = 0.3
-    """How much of its pull an item loses on a reader who was warned against its side. Assumed."""
+    strength: Annotated[float, Field(ge=0, le=4), Assumed(0.1, 1)] = 0.25
+    """What a post or a comment is worth, where a message written to persuade is worth 1."""
+    credulity: Annotated[Share, Assumed(0.05, 0.3)] = 0.5
+    """How much of the way to an item's side an agent goes when it meets a claim for the first time."""
+    label_effect: Annotated[Share, Assumed(0.1, 0.5)] = 0.3
+    """How much of its pull an item loses while it bears a moderator's note."""
+    prebunk_effect: Annotated[Share, Assumed(0.1, 0.5)] = 0.3
+    """How much of its pull an item loses on a reader who was warned against its side."""
     upvotes_agreeing: _Uncertain = 0.9
     """The share of votes that are up, on an item whose side is the voter's own position. Fitted to votes on Polis."""
     upvotes_opposed: _Uncertain = 0.11
@@ -140,12 +140,12 @@ class ForumSettings(Settings):
     """The ranking: `hot`, `new`, `top`, `best`, `controversial`, `interest`, `follows`, or one from `plugins`."""
     feed_size: Count = 100
     """How many posts an agent can scroll through."""
-    social_influence: Annotated[float, Field(ge=-10, le=10)] = 0
-    """How far a visible score sways a vote, in log-odds for each doubling. Assumed, since a corpus has no voters."""
-    follow_rate: Share = 0.05
-    """The share of upvotes after which the voter follows the author, where the policy is `fitted`. Assumed."""
-    mute_rate: Share = 0
-    """The share of downvotes after which the voter mutes the author, where the policy is `fitted`. Assumed."""
+    social_influence: Annotated[float, Field(ge=-10, le=10), Assumed(0, 0.5)] = 0
+    """How far a visible score sways a vote, in log-odds for each doubling."""
+    follow_rate: Annotated[Share, Assumed(0.01, 0.2)] = 0.05
+    """The share of upvotes after which the voter follows the author, where the policy is `fitted`."""
+    mute_rate: Annotated[Share, Assumed(0, 0.1)] = 0
+    """The share of downvotes after which the voter mutes the author, where the policy is `fitted`."""
     remembered: Annotated[Whole, Field(le=50)] = 2
     """How many of its own latest comments an agent is reminded of when it writes."""
     persuasion: PersuasionSettings = PersuasionSettings()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     StringConstraints,
     ValidationInfo,
     field_validator,
@@ -46,6 +48,17 @@ class Settings(BaseModel):
 
 class Operational:
     """Marks a key that shapes no result, and so may change when a run is resumed."""
+
+
+@dataclass(frozen=True)
+class Assumed:
+    """Marks a key whose default no data settles, with the range that a finding should survive."""
+
+    low: float
+    high: float
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return handler(schema) | {"assumed": [self.low, self.high]}
 
 
 def existing(path: Path, info: ValidationInfo) -> Path:

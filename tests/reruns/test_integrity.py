@@ -126,7 +126,7 @@ def test_sigterm_ends_a_run_as_ctrl_c_does_and_a_kill_leaves_nothing_for_long(sc
     assert (driver.returncode, load_run(out).info["status"]) == (130, "interrupted")
     assert not any(temporary.iterdir())
 
-    dying = "import os; from storage.scratch import scratch_folder; (held := scratch_folder()).__enter__(); os._exit(9)"
+    dying = "import os; from storage.files import scratch_folder; (held := scratch_folder()).__enter__(); os._exit(9)"
     subprocess.run([sys.executable, "-c", dying], env=environment(TMPDIR=str(temporary)))
     (out / ".comments.parquet.4242").write_text("half written")
     (temporary / "threadsim-notes").mkdir()
