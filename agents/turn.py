@@ -9,7 +9,7 @@ from agents.mind import cases
 from agents.mind.appraisal import APPRAISERS
 from agents.mind.cases import Case
 from agents.mind.critic import CRITICS, rewrite
-from agents.mind.drafts import Attempt, Critique, Draft, Step, diagnosis
+from agents.mind.drafts import Attempt, Critique, Draft, Step, diagnosis, write_draft
 from agents.mind.memory import Episode, Memory, recalled, reminded
 from agents.models.asking import Failure
 from agents.models.caller import Caller
@@ -22,6 +22,7 @@ from storage.schemas.mind import CASES, CRITIQUES, OK, STAGES, STATES, UNREAD, V
 from storage.tables import Row, Table
 
 _VISITOR = "The visitor"
+_RESTATED = "restated"
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ class Turn:
 
     @property
     def kept(self) -> Attempt | None:
-        """The best attempt; the earlier of two equals."""
+        """The best attempt; the earlier of two equals. One that mends the side that it takes comes first."""
+        if self.attempts and self.attempts[-1].stage == _RESTATED and self.attempts[-1].text:
+            return self.attempts[-1]
         return max(self.attempts, key=lambda attempt: attempt.pcc or 0, default=None)
 
     @property
@@ -119,6 +122,20 @@ async def take_turn(services: Services, caller: Caller, turn_input: TurnInput) -
     attempts = await _Review(services, caller, persona, state, view).attempts(text, guides)
     turn = Turn(turn_input.agent_id, memory, attempts, appraisal=appraisal, stages=stages)
     return _remembered(services, caller.tick, view, turn)
+
+
+async def restated(services: Services, caller: Caller, given: TurnInput, turn: Turn) -> Turn:
+    """Send a text that argues against its author's position back through the corrector. It is kept as no case."""
+    assert given.view
+    persona, fault = services.cast[turn.agent_id], "It argues against your own position."
+    note = services.prompts.render("restate", stance=" ".join(given.view.stance))
+    view = replace(given.view, notes=(*given.view.notes, note))
+    text = await write_draft(services, caller.fork(_RESTATED), persona, (), turn.memory.state, view)
+    attempts = [replace(old, outcome=old.outcome or OK, diagnosis=fault) for old in turn.attempts]
+    if isinstance(text, Failure):
+        return replace(turn, attempts=(*attempts, Attempt(_RESTATED, None, text.outcome.value)))
+    memory = replace(turn.memory, cases=given.memory.cases if given.memory else ())
+    return replace(turn, memory=memory, case=None, attempts=(*attempts, Attempt(_RESTATED, text, OK)))
 
 
 async def _appraised(

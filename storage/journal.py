@@ -31,6 +31,8 @@ END"""
 
 EMBEDDING = "embedding"
 """The purpose of a served embedding. Its answer's text is the vector, as 32-bit floats in base64."""
+WHOLE_RUN = (-1, 0, "")
+"""The seed, tick and agent of a call that all seeds and ticks share."""
 _NO_PLACE = (-1, -1, "")  # An embedding belongs to no seed, tick or agent.
 
 
@@ -118,13 +120,13 @@ class Journal:
         """Return the ticks of a seed that have answers."""
         return {tick for (tick,) in self._db.execute("SELECT DISTINCT tick FROM calls WHERE seed = ?", (seed,))}
 
-    def recorded(self, seed: int, tick: int) -> dict[str, Answer]:
-        """Return the answers of one tick, by call."""
+    def recorded(self, seed: int, tick: int, only: str | None = None) -> dict[str, Answer]:
+        """Return the answers of one tick by call, or `only` that of one call of the whole run."""
         answers = {}
         for call_id, outcome, text, read, written, latency, weights in self._db.execute(
             "SELECT call_id, outcome, text, prompt_tokens, completion_tokens, latency, weights "
-            "FROM calls WHERE seed = ? AND tick = ?",
-            (seed, tick),
+            "FROM calls WHERE seed = ? AND tick = ?" + (" AND agent_id = '' AND call_id = ?" if only else ""),
+            (seed, tick, only) if only else (seed, tick),
         ):
             try:
                 answers[call_id] = Answer(Outcome(outcome), text, read, written, latency, tuple(orjson.loads(weights)))

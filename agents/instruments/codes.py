@@ -43,11 +43,6 @@ _CHARACTERS_A_TOKEN = 3
 
 _ENTAILMENT = "entailment"
 _OF_AN_OPTION = "This comment is about {}."
-_OF_A_STANCE = (
-    'This comment is in favour of "{}".',
-    'This comment is against "{}".',
-    'This comment takes no side on "{}".',
-)
 _USER = "A code with a classifier"
 
 _logits = lru_cache(maxsize=16384)(logits_of)
@@ -162,11 +157,6 @@ class WordCoder(Coder):
         return Measurement(YES, 1.0) if any_of(self._words).search(text) else Measurement(NO, 0.0)
 
 
-def stance_question(statement: str) -> str:
-    """Return the question that stands for a stance toward a claim."""
-    return f'Which side does the comment itself take on "{statement}": for, against, or none?'
-
-
 class QuestionCoder(Coder):
     """Asks the model of the role `coder`."""
 
@@ -185,14 +175,14 @@ class QuestionCoder(Coder):
         room = caller.models["coder"].settings.prompt_budget * _CHARACTERS_A_TOKEN
         thread = (about or "")[: room // 3]
         context = self._prompts.render(
-            "code", thread=thread and _quoted(thread), text=_quoted(text[: room - len(thread)])
+            "code", thread=thread and quoted(thread), text=quoted(text[: room - len(thread)])
         )
         greedy = sampling(caller, "coder", temperature=0)
         found = await ask(caller, "coder", "code", context, {"label": self._question}, **greedy)
         return found if isinstance(found, Failure) else self._likeliest(found["label"].weights)
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """Quote a text so that nothing in it can end the quotation, or begin a line of the prompt."""
     return orjson.dumps(" ".join(text.split())).decode()
 
@@ -247,14 +237,14 @@ class ZeroShotCoder(_ClassifierCoder):
         return np.array([follows, 1 - follows])
 
 
-def open_classifier(code: CodeSettings, statement: str | None, key: str) -> Coder:
+def open_classifier(code: CodeSettings, key: str) -> Coder:
     """Download a code's classifier, and see that it can do what the code asks. `key` starts an error's message."""
     model = code.classifier or ""
     config = fetch_encoder(model, _USER)[1]
     own = labels_of(config)
     if not own:
         raise InputError(f"{key}: '{model}' is no classifier: its config.json has no id2label. Choose another.")
-    hypotheses = _hypotheses(code, statement)
+    hypotheses = _hypotheses(code)
     if hypotheses and _ENTAILMENT not in own:
         raise InputError(
             f"{key}: '{model}' is no zero-shot model, since it lacks the label `entailment`. "
@@ -271,9 +261,7 @@ def open_classifier(code: CodeSettings, statement: str | None, key: str) -> Code
     return TrainedCoder(model, own, wanted, independent=independent)
 
 
-def _hypotheses(code: CodeSettings, statement: str | None) -> dict[str, str]:
-    if statement:
-        return {side: form.format(statement.rstrip(".")) for side, form in zip(STANCES, _OF_A_STANCE, strict=True)}
+def _hypotheses(code: CodeSettings) -> dict[str, str]:
     if code.options:
         return {option: (code.hypothesis or _OF_AN_OPTION).replace("{}", option) for option in code.options}
     return {YES: code.hypothesis} if code.hypothesis else {}

@@ -13,6 +13,7 @@ from agents.models.caller import Caller
 from agents.persona import Persona
 from agents.services import Services
 from agents.settings.population import BELIEVES_ABOVE
+from agents.view import Line
 
 _TOKENS_A_TEXT = 80
 _MOST_READ = 8
@@ -36,7 +37,7 @@ _STANCES = (
 
 @dataclass(frozen=True)
 class Recollection:
-    """An agent at one moment. It travels with a job, and nothing that the job does changes it."""
+    """An agent at one moment. Nothing that it is asked changes it."""
 
     agent_id: str
     memory: Memory | None = None
@@ -47,10 +48,16 @@ class Recollection:
     read: tuple[Episode, ...] = ()
     stance: tuple[str, ...] = ()
     """Its positions on claims, as sentences."""
+    new: tuple[Line, ...] = ()
+    """What it has read in this very visit, which is always shown."""
 
     async def context(self, services: Services, about: Sequence[str]) -> str:
         """Return the prompt `survey`, with what the agent recalls of some questions."""
-        return services.prompts.render("survey", **await self.values(services, about, services.builder.budget // 2))
+        builder, texts = services.builder, [line.text for line in self.new]
+        values = await self.values(services, about, builder.budget // (4 if texts else 2), texts)
+        fitted = zip(self.new, builder.share(texts, builder.budget // 2), strict=True)
+        news = [f'New, just now, from {line.speaker}: "{text}"' for line, text in fitted]
+        return services.prompts.render("survey", **values | {"stance": (*self.stance, *news)})
 
     async def values(
         self, services: Services, about: Sequence[str], room: int, shown: Collection[str] = ()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from hashlib import blake2b
 from random import Random
 from typing import Any
@@ -14,7 +15,7 @@ from agents.models.answers import cleaned
 from agents.models.chat import Chat, Message, Request
 from agents.settings.model import ModelSettings, Role
 from storage.errors import InputError
-from storage.journal import Answer, Call, Outcome
+from storage.journal import WHOLE_RUN, Answer, Call, Outcome
 
 
 def fingerprint(settings: ModelSettings) -> str:
@@ -88,6 +89,30 @@ class Caller:
     """Sent with the writer's requests."""
     overhear: Callable[[Call, Request], None] | None = None
     """Is told each call, with what was asked."""
+    run_ledger: CallLedger = field(default_factory=CallLedger)
+    rehearses: bool = False
+    """Whether this is a dry run, whose answers mean nothing."""
+    skips_instruments: bool = False
+
+    def for_whole_run(self) -> "Caller":
+        """Return a caller whose calls belong to no seed, tick or agent, so that equal ones are made once in a run."""
+        seed, tick, agent_id = WHOLE_RUN
+        return replace(self, seed=seed, tick=tick, agent_id=agent_id, ledger=self.run_ledger, prefix="", session=None)
+
+    async def compute(
+        self, model: str, purpose: str, key: bytes, work: Callable[[], Awaitable[list[float]]]
+    ) -> tuple[float, ...]:
+        """Return the numbers that a slow local instrument gives for a key. The journal keeps them as a call."""
+        call_id = blake2b(f"{model} {purpose} ".encode() + key, digest_size=16).hexdigest()
+        record = partial(Call, self.seed, self.tick, self.agent_id, call_id, model, purpose, 0)
+
+        async def pay() -> Answer:
+            answer = Answer(Outcome.OK, weights=tuple(await work()))
+            self.ledger.on_answer(record(answer))
+            return answer
+
+        self.calls.append(call := record(await self.ledger.answer(call_id, pay)))
+        return call.answer.weights
 
     def fork(self, name: str) -> "Caller":
         """Return a caller whose model calls are independent draws. Its other draws stay the same."""

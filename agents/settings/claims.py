@@ -73,7 +73,7 @@ class Claim(Settings):
     """The claim as a whole sentence, such as "Homework should be banned."."""
     start: Start = Start()
     words: Texts = ()
-    """A thread from the corpus, or a topic, is about this claim if its post holds one of these words or phrases.
+    """A real post or comment may be about this claim if it, or its thread's post, holds one of these words or phrases.
     Under `start: history`, an author whose comments hold none of them has no position."""
     pass_on: Annotated[Share | None, Assumed(0.05, 0.5)] = None
     """The share of a believer's comments and posts on other matters in which it brings this claim up.
@@ -96,7 +96,9 @@ class Argued(Settings):
     claim: Text | None = None
     """The claim that it is about, by its name in `claims`."""
     side: Side | None = None
-    """What it argues for: `for`, `against`, `neutral`, or a position from 0 to 100. Default: it argues nothing."""
+    """What it argues for: `for`, `against`, `neutral`, or a position from 0 to 100. Default: as its text reads."""
+    read: bool = True
+    """With `false`, its text is not read for its stance, and `claim` and `side` count as they are declared."""
 
 
 def _name(name: str) -> str:

@@ -11,7 +11,7 @@ DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 OPENAI_URL, OPENAI_KEY = "https://api.openai.com/v1", "OPENAI_API_KEY"
 
 Client: TypeAlias = Literal["auto", "aiohttp", "openai", "azure"]
-Role: TypeAlias = Literal["writer", "attacker", "judge", "critic", "appraiser", "polarity", "coder"]
+Role: TypeAlias = Literal["writer", "attacker", "judge", "critic", "appraiser", "polarity", "coder", "stance"]
 
 
 class Price(Settings):

@@ -15,12 +15,12 @@ from agents.instruments.codes import (
     WordCoder,
     is_yes_or_no,
     open_classifier,
-    stance_question,
 )
+from agents.instruments.stance import ClassifierStance, ModelStance
 from agents.models.asking import Failure, Question
 from agents.models.caller import Caller
 from agents.prompts import Prompts
-from agents.settings.instruments import NO, STANCES, YES, CodeSettings
+from agents.settings.instruments import NO, YES, CodeSettings
 from sim.engine.plugins import Plugins, place_of
 from sim.engine.settings import SharedKeys
 from storage.errors import InputError, suggest
@@ -74,19 +74,22 @@ def codebook_of(scenario: SharedKeys, prompts: Prompts) -> Codebook:
 
 
 def _coder(code: CodeSettings, scenario: SharedKeys, prompts: Prompts, key: str) -> Coder:
-    statement = code.stance and _statement(code.stance, scenario, key)
     options = code.options or (YES, NO)
+    model = scenario.models["coder"].name
+    if code.stance:
+        statement = _statement(code.stance, scenario, key)
+        if code.classifier:
+            return ClassifierStance(statement, code.classifier, key)
+        return ModelStance(statement, "coder", model, prompts, reads_thread=code.thread is not False)
     if code.classifier:
-        return open_classifier(code, statement, key)
+        return open_classifier(code, key)
     if code.words:
         return WordCoder(code.words)
     if code.fitted:
         return FittedCoder(code.fitted)
     if code.function:
         return FunctionCoder(code.function, options, Plugins.load(scenario.plugins), key)
-    question = Question(stance_question(statement), STANCES) if statement else Question(code.question or "", options)
-    reads_thread = bool(statement) if code.thread is None else code.thread
-    return QuestionCoder(question, scenario.models["coder"].name, prompts, reads_thread=reads_thread)
+    return QuestionCoder(Question(code.question or "", options), model, prompts, reads_thread=bool(code.thread))
 
 
 def _statement(stance: str, scenario: SharedKeys, key: str) -> str:

@@ -70,7 +70,7 @@ class Coding:
             count, usage = measurer.rehearse(self._texts.select("text", "thread").iter_rows())
             line = f"{measurer.name}: {count:,} different texts to code by {measurer.coder.title}"
             for used in usage:
-                price = prices[used.model]
+                price = prices.get(used.model)
                 cost = f"a cost of {price.of(used.read, used.written):,.4f}" if price else "no `price` is given"
                 line += f"; {used.calls:,} calls, {used.read:,} tokens read and {used.written:,} written; {cost}"
             yield f"{line}."

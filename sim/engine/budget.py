@@ -74,7 +74,7 @@ class Budget:
     @property
     def cost(self) -> float | None:
         """What the run has cost; None if that is unknown, or nothing."""
-        return self._cost or None if all(map(self._prices.get, self._read)) else None
+        return self._cost or None if all(map(self._prices.get, +self._read)) else None
 
     @property
     def _cost(self) -> float:

@@ -6,11 +6,12 @@ Takes the models' place in a dry run. It counts what they would be sent, and its
 import asyncio
 import re
 from base64 import b64decode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import numpy as np
 import orjson
@@ -151,6 +152,26 @@ class _AllowedChat:
         return answer
 
 
+class _RunLedger(CallLedger):
+    """The calls that all seeds share. Another actor may make one at the same moment, so the journal's answer counts."""
+
+    def __init__(self, mailbox: Mailbox, on_answer: Callable[[Call], None]) -> None:
+        super().__init__(on_answer=on_answer)
+        self._mailbox = mailbox
+
+    async def answer(self, call_id: str, pay: Callable[[], Coroutine[Any, Any, Answer]]) -> Answer:
+        if call_id not in self.asked:
+            self.asked[call_id] = asyncio.create_task(self._settle(call_id, pay))
+            self.asked[call_id].add_done_callback(lambda _: self.asked.pop(call_id))
+        return await self.asked[call_id]
+
+    async def _settle(self, call_id: str, pay: Callable[[], Coroutine[Any, Any, Answer]]) -> Answer:
+        if recorded := await self._mailbox.ask(Records.answer_of_the_run, call_id):
+            return recorded
+        own = await pay()
+        return await self._mailbox.ask(Records.answer_of_the_run, call_id) or own
+
+
 class Engine:
     """All that it holds is a cache, so a new one can take its place at any time."""
 
@@ -166,6 +187,7 @@ class Engine:
         """For each seed, the ticks of which the journal holds answers."""
         self._new_calls: list[Call] = []
         self._rejected: list[Call] = []
+        self._run_ledger = _RunLedger(self.mailbox, self._new_calls.append)
         self._limits: dict[object, Limits] = {}
         self._pools: dict[object, Pool] = {}
         self._served_chats: dict[str, OpenAIChat] = {}
@@ -183,7 +205,17 @@ class Engine:
         if (seed, tick) not in self._ledgers:
             self._ledgers[seed, tick] = CallLedger(lambda: self._recorded(seed, tick), self._new_calls.append)
         ledger = self._ledgers[seed, tick]
-        caller = Caller(seed, job.agent_id, tick, models, ledger, overhear=self._options.overhear)
+        caller = Caller(
+            seed,
+            job.agent_id,
+            tick,
+            models,
+            ledger,
+            overhear=self._options.overhear,
+            run_ledger=self._run_ledger,
+            rehearses=bool(self._options.rehearsal),
+            skips_instruments=self._options.skips_instruments,
+        )
         TICK.set(tick)
         ledger.users += 1
         try:
@@ -192,7 +224,7 @@ class Engine:
             ledger.users -= 1
         calls = sorted(caller.calls, key=lambda call: (call.purpose, call.attempt, call.call_id))
         if calls:
-            self._rejected += [call for call in calls if ledger.was_rejected(call)]
+            self._rejected += [call for call in calls if call.seed == seed and ledger.was_rejected(call)]
             self.failures.note(calls, new=ledger.asked)
         return Done(value, calls)
 

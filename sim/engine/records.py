@@ -14,7 +14,7 @@ from agents.models.asking import unusable
 from agents.settings.instruments import EmbeddingSettings
 from sim.engine.budget import Budget
 from sim.engine.jobs import Result
-from storage.journal import Answer, Call, Journal
+from storage.journal import WHOLE_RUN, Answer, Call, Journal
 from storage.parts import Part, write_plan
 from storage.run_folder import RunFolder
 from storage.schemas.run import CALLS
@@ -69,6 +69,11 @@ class Records:
     def answers(self, seed: int, tick: int) -> dict[str, Answer]:
         """Return the journal's answers of one tick."""
         return self.journal.recorded(seed, tick)
+
+    def answer_of_the_run(self, call_id: str) -> Answer | None:
+        """Return the journal's answer to a call that all seeds share."""
+        seed, tick, _ = WHOLE_RUN
+        return self.journal.recorded(seed, tick, call_id).get(call_id)
 
     def add_notices(self, notices: Sequence[str], waits: Sequence[str], templates: frozenset[str]) -> None:
         """Tell the user of new refusals and of long waits, and note the prompt templates that were used."""

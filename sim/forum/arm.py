@@ -5,7 +5,7 @@ from functools import partial
 
 from sim.engine.stream import TickStream
 from sim.forum.attack import ArmNoise
-from sim.forum.checks import readers_of_words
+from sim.forum.checks import reads_words
 from sim.forum.interventions import ArmSettings
 from sim.forum.interventions.base import Intervention, Stage, Treatment
 from sim.forum.minds import Minds
@@ -29,6 +29,7 @@ from sim.forum.site.world import (
     Tell,
     Thread,
     Vote,
+    leaning_of,
 )
 from sim.forum.surveys import Survey
 from storage.schemas.codes import CODES
@@ -45,8 +46,9 @@ class ForumArm:
         self._scenario = scenario
         self._stream = stream
         self._noise = noise
-        self._waits_for_words = any(readers_of_words(scenario, settings))
+        self._waits_for_words = reads_words(scenario, settings)
         self._forum = Forum()
+        self._new_items: list[Item] = []
         self._ties = Ties(roots, scenario.forum.communities, cast, stream.seed)
         self._visitors = Visitors(setup.activity, setup.policy, cast, self._forum, stream.seed)
         self._beliefs = Beliefs(scenario.claims, scenario.forum.persuasion, cast, setup.clock, stream)
@@ -79,8 +81,8 @@ class ForumArm:
         self._forum.close_older_than(clock.time(tick) - clock.life)
         await self._intervene(tick)
         visits = await self._look(tick)
-        self._read(visits)
-        await self._decide(visits, tick)
+        await self._read(visits)
+        self._decide(visits, tick)
         await self._admit(self._setup.timeline.threads(tick))
         if self._minds:
             self._minds.start_surveys()
@@ -94,7 +96,7 @@ class ForumArm:
         """Carry out and record an action, if the forum allows it."""
         forum, stream = self._forum, self._stream
         if isinstance(action, Item) and action.origin != "agent":
-            self._beliefs.vouch(action)
+            self._new_items.append(action)
             if self._minds:
                 self._minds.measure(action, forum)
         match action:
@@ -111,8 +113,14 @@ class ForumArm:
                 stream.record_later(self._rows(action))
             case TakeDown(item):
                 item.removed = True
-            case Annotate(item, text):
-                item.notes += (text,)
+            case Annotate(item):
+                item.notes += (action.shown,)
+                if self._minds and self._setup.stances and action.read:
+                    self._minds.read_note(action, forum)
+                elif action.side is None:
+                    item.disputed = True
+                else:
+                    item.weigh_note(leaning_of(action.side))
             case Banish(author):
                 forum.banned.add(author)
             case Tell(agent, text, warns_of):
@@ -153,21 +161,21 @@ class ForumArm:
         self._stream.add_columns(EXPOSURES, exposures(visits))
         return visits
 
-    def _read(self, visits: list[Visit]) -> None:
-        """What each visitor was shown moves its beliefs, by the fitted rule."""
-        if self._scenario.claims and self._scenario.mind.beliefs == "fitted":
+    async def _read(self, visits: list[Visit]) -> None:
+        """What each visitor was shown moves its beliefs, by the fitted rule or as the model says."""
+        if self._minds and self._scenario.mind.beliefs == "model":
+            await self._minds.reconsider(visits)
+        elif self._scenario.claims:
             for visit in visits:
                 self._beliefs.read(visit)
 
-    async def _decide(self, visits: list[Visit], tick: int) -> None:
+    def _decide(self, visits: list[Visit], tick: int) -> None:
         """Each visitor writes and votes from the position that it now holds."""
         for visit in visits:
             if visit.writes:
                 visit.begin_writing(tick, visit.claim_at_hand or self._beliefs.brought_up(visit.agent_id))
         if self._minds:
             self._minds.start_turns(visits)
-            if self._scenario.mind.beliefs == "model":
-                await self._minds.reconsider(visits)  # A model reads in its turn, and so can be asked only after it.
         for visit in visits:
             vote(visit, self._beliefs, self._scenario.forum)
             if visit.written:
@@ -183,6 +191,9 @@ class ForumArm:
     async def _wait_for_words(self) -> None:
         if self._waits_for_words:
             await self._stream.settled()
+        for item in self._new_items:
+            self._beliefs.vouch(item)
+        self._new_items.clear()
 
     def _display(self, tick: int, agent: str) -> Display:
         """Of two interventions that set the same thing, the later to begin holds."""

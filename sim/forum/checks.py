@@ -5,6 +5,8 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 from agents.instruments.codes import Codebook
 from agents.prompts.builder import TREATMENT_SHARE
@@ -22,6 +24,7 @@ from storage.errors import InputError, suggest
 log = logging.getLogger("threadsim")
 
 _FRAME_TOKENS = 10
+_WORDS = ("title", "text", "texts", "brief")
 
 
 def check_keys(scenario: ForumScenario) -> None:
@@ -41,6 +44,8 @@ def check_keys(scenario: ForumScenario) -> None:
         if step.rule and step.rule.reports and scenario.mind.policy != "model":
             raise InputError(f"{key}: counts reports, which agents make only with `mind.policy: model`.")
     _check_claim_keys(scenario)
+    if scenario.stance == "declared" and (scenario.claims or not forum.text):
+        _check_words_are_read(scenario)
     for key, feed in scenario.feeds().items():
         if feed in BY_BELIEF and not scenario.claims:
             raise InputError(f"{key}: the feed '{feed}' ranks by beliefs, and the scenario has no `claims`. Name one.")
@@ -88,35 +93,17 @@ def limits_of(scenario: ForumScenario) -> Iterator[str]:
         yield "Agents start no threads, so the feed `network` has little to choose from. Raise forum.post_rate."
 
 
-def readers_of_words(scenario: ForumScenario, arm: ArmSettings) -> Iterator[str]:
-    """Name all in an arm that reads agents' words, so that each tick must wait until the earlier ones are written."""
+def reads_words(scenario: ForumScenario, arm: ArmSettings) -> bool:
+    """Tell whether anything in an arm reads agents' words, so that each tick must wait for the earlier ones' texts."""
     mind = scenario.mind
-    if mind.policy == "model":
-        yield "`mind.policy: model`"
-    if mind.beliefs == "model" and scenario.claims:
-        yield "`mind.beliefs: model`"
-    if mind.cases.borrow:
-        yield "`mind.cases.borrow`"
-    for feed in (scenario.forum.feed, *(step.feed for step in arm.interventions if step.feed)):
-        if feed not in FEEDS or (feed == "interest" and scenario.forum.post_rate):
-            yield f"the feed `{feed}`"
-    for step in arm.interventions:
-        yield from step.intervention.readers_of_words()
-
-
-def waiting_notes(scenario: ForumScenario, arms: dict[str, ArmSettings]) -> Iterator[str]:
-    """Say what has kept the forum from running ahead of its texts, if anything has."""
-    whole = [reason for arm in arms.values() for reason in readers_of_words(scenario, arm)]
-    writers = [step for _, step in scenario.steps() if step.bots and not step.bots.texts]
-    brief = [name for name, writes in (("attackers", scenario.noise), ("bots", writers)) if writes]
-    if scenario.forum.text and whole:
-        yield f"Ticks waited for all earlier texts, which cost time and changed no result: {_listed(whole)} read them."
-    elif scenario.forum.text and brief:
-        yield f"Ticks in which {_listed(brief)} wrote waited for those texts, which cost time and changed no result."
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(dict.fromkeys(names))
+    feeds = (scenario.forum.feed, *(step.feed for step in arm.interventions if step.feed))
+    return (
+        scenario.stance != "declared"
+        or "model" in (mind.policy, mind.beliefs)
+        or mind.cases.borrow
+        or any(feed not in FEEDS or (feed == "interest" and scenario.forum.post_rate) for feed in feeds)
+        or any(any(step.intervention.readers_of_words()) for step in arm.interventions)
+    )
 
 
 def _needing_text(scenario: ForumScenario) -> Iterator[str]:
@@ -124,6 +111,7 @@ def _needing_text(scenario: ForumScenario) -> Iterator[str]:
         "codes": scenario.codes,
         "noise": scenario.noise,
         "surveys": scenario.surveys,
+        "forum.stance": scenario.forum.stance not in (None, "declared"),
         "mind.policy": scenario.mind.policy == "model",
     }
     yield from (key for key, used in uses.items() if used)
@@ -131,14 +119,10 @@ def _needing_text(scenario: ForumScenario) -> Iterator[str]:
 
 
 def _check_claim_keys(scenario: ForumScenario) -> None:
-    for place, topic in enumerate(scenario.forum.topics):
-        _check_side(topic, f"forum.topics.{place}", scenario, in_thread=False)
-    for name, community in scenario.forum.communities.items():
-        for place, topic in enumerate(community.topics):
-            _check_side(topic, f"forum.communities.{name}.topics.{place}", scenario, in_thread=False)
+    for key, section, starts_threads in scenario.written():
+        _check_side(section, key, scenario, in_thread=not starts_threads)
     for key, step in scenario.steps():
         _check_side(step.rule, key, scenario, in_thread=True)
-        _check_side(step.intervention, key, scenario, in_thread=not step.intervention.starts_threads())
     if scenario.mind.beliefs == "model" and not scenario.claims:
         raise InputError("mind.beliefs: is `model`, but there is no claim to ask about. Add a `claims` section.")
     asking = [f"claims.{name}.start" for name, claim in scenario.claims.items() if claim.start.history]
@@ -146,6 +130,29 @@ def _check_claim_keys(scenario: ForumScenario) -> None:
         asking.append("mind.beliefs")
     if asking and not scenario.forum.text:
         raise InputError(f"{asking[0]}: asks the model, but forum.text is false. Leave one of the two out.")
+
+
+def _check_words_are_read(scenario: ForumScenario) -> None:
+    for first, second in _alike_but_for_words(scenario):
+        if not reads_words(scenario, scenario.arms[first]):
+            mend = "leave out `forum.stance: declared`" if scenario.forum.text else "set `forum.text: true`"
+            raise InputError(
+                f"arms.{second}: differs from '{first}' only in its words, which nothing here reads. "
+                f"To have them read, {mend}. Or else give the two a different `side`."
+            )
+
+
+def _alike_but_for_words(scenario: ForumScenario) -> Iterator[tuple[str, str]]:
+    def without_words(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: without_words(own) for key, own in value.items() if key not in _WORDS}
+        return [without_words(own) for own in value] if isinstance(value, list) else value
+
+    first_like_it: dict[str, str] = {}
+    for name, arm in scenario.arms.items():
+        first = first_like_it.setdefault(repr(without_words(arm.model_dump(mode="json"))), name)
+        if arm != scenario.arms[first]:
+            yield first, name
 
 
 def _check_side(section: object, key: str, scenario: ForumScenario, *, in_thread: bool) -> None:
@@ -243,18 +250,20 @@ def _check_claims(setup: ForumSetup) -> None:
 
 
 def _unread_words(scenario: ForumScenario) -> Iterator[str]:
-    """The fitted policy and the fitted rule read no text, only what an item is declared to be."""
+    """The fitted policy reads no text, and the fitted rule only a text's side, confidence and length."""
     steps = [step for _, step in scenario.steps() if step.intervention.texts_in_a_prompt]
-    declared = [step for step in steps if scenario.claims and step.intervention.moves_beliefs()]
-    if declared:
-        yield (
-            f"The words of {_kinds(declared)} move no belief: the fitted rule uses declared sides and set strengths. "
-            "To test a wording, set `mind.beliefs: model`."
-        )
-    if others := [step for step in steps if step not in declared]:
+    if scenario.stance != "declared":
+        for first, second in islice(_alike_but_for_words(scenario), 1):
+            yield (
+                f"The fitted rule tells the words of '{first}' and '{second}' apart only by their side, its clarity "
+                "and their length. To compare two wordings of one side, use `mind.beliefs: model` or a replication."
+            )
+    elif scenario.claims and (declared := [step for step in steps if step.intervention.moves_beliefs()]):
+        yield f"Sides are declared, so the words of {_kinds(declared)} move no belief."
+    if not scenario.claims and steps:
         can = "They can change only what agents write and answer." if scenario.forum.text else "No agent reads them."
         yield (
-            f"The words of {_kinds(others)} cannot change who visits, reads, votes or comments under the fitted "
+            f"The words of {_kinds(steps)} cannot change who visits, reads, votes or comments under the fitted "
             f"policy. {can} For them to act on that, set `mind.policy: model`."
         )
 

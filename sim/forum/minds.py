@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -11,15 +12,15 @@ from agents.draws import digest
 from agents.instruments import Measurement
 from agents.instruments.codes import any_of, thread_of
 from agents.mind import cases
-from agents.mind.memory import Episode, Memory, unforgotten
+from agents.mind.memory import Episode, Memory, as_one_text, unforgotten
 from agents.mind.private import PASSING_ON, Recollection, ask_position
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona import Persona
 from agents.services import Services
 from agents.settings.claims import Claim
-from agents.turn import Turn, TurnInput
-from agents.view import Event, WholeText
+from agents.turn import Turn, TurnInput, restated
+from agents.view import Event, Line, WholeText
 from sim.audit.defences import take_defended_turn
 from sim.engine.jobs import ServicesSpec, Work
 from sim.engine.schedule import Task
@@ -29,15 +30,17 @@ from sim.forum.people.beliefs import MIDDLE, Beliefs
 from sim.forum.people.visit import Visit
 from sim.forum.setup import ForumSetup
 from sim.forum.site.ties import members
-from sim.forum.site.views import as_post
-from sim.forum.site.world import MINUTE, Comment, Forum, Item, Thread, wording
+from sim.forum.site.views import ItemSnapshot, as_post, shown_name, shown_title
+from sim.forum.site.world import MINUTE, Annotate, Comment, Forum, Item, Thread, wording
+from sim.forum.stances import contradicts
 from sim.forum.surveys import Survey
 from sim.forum.turns import Mind, PendingTurn, VisitSnapshot, choose_by_model
-from storage.schemas.forum import SURVEYS
+from storage.schemas.forum import BELIEF_PROMPTS, STANCES, SURVEYS
 from storage.tables import Row, Table
 
 _LEAST_WORDS = 5
 _LIFE_EVENTS = 3
+_TREATMENTS = ("planted", "bot", "noise")
 
 
 class Minds:
@@ -63,17 +66,30 @@ class Minds:
         self._happened: dict[str, list[str]] = {}
 
     def measure(self, item: Item, forum: Forum) -> None:
-        """Have a post or a comment measured and coded that no agent wrote. An agent's is measured in its turn."""
+        """Have a post or a comment measured, coded and read that no agent wrote. An agent's is measured in its turn."""
         post = forum.threads.get(item.post_id) if isinstance(item, Comment) else None
         answered = item.parent or post if isinstance(item, Comment) else None
 
-        async def run(services: Services, caller: Caller) -> tuple[()]:
-            title = post.title if post else None
-            await _measure(item, wording(item), title, wording(answered) if answered else None, services, caller)
-            return ()
+        own_claim = item.claim
+
+        async def run(services: Services, caller: Caller) -> list[tuple[Table, Row]]:
+            text, parent = wording(item), wording(answered) if answered else None
+            thread = thread_of(post.title, parent) if post and parent else None
+            await _measure(item, text, thread, parent, services, caller)
+            if not ((stances := self._setup.stances) and item.read):
+                return []
+            readings = await stances.read(caller, stances.candidates(item, text, own_claim), text, thread)
+            return [(STANCES, row) for row in stances.adopt(item, readings)]
 
         task = Task(self._spec, lambda: Work(item.comment_id or item.post_id, run), iter, slow=False)
         self._stream.later(task, map(self._unwritten.get, (post, answered)))
+
+    def read_note(self, note: Annotate, forum: Forum) -> None:
+        """Have a note read for whether it disputes its item or confirms it."""
+        stances, title = self._setup.stances, forum.threads[note.item.post_id].title
+        assert stances
+        job = Work(note.item.post_id, lambda _, caller: stances.read_note(note, title, caller))
+        self._stream.later(Task(self._spec, lambda: job, lambda rows: ((STANCES, row) for row in rows), slow=False))
 
     def tell(self, agent: str, event: str) -> None:
         """Take in a life event. The agent feels it in this tick, and keeps the latest few in mind."""
@@ -110,20 +126,26 @@ class Minds:
                 answers = await self._stream.perform(
                     self._spec, [self._ask_position(Recollection(a), name) for a in asked]
                 )
-                found = dict(zip(asked, answers, strict=True))
+                found = {agent: position for agent, (position, _) in zip(asked, answers, strict=True)}
                 starts = self._beliefs.starts[name]
                 positions = np.resize(np.array([found.get(p.agent_id) for p in originals], dtype=float), len(starts))
                 starts[:] = np.where(np.isnan(starts), positions, starts)
 
     async def reconsider(self, visits: Sequence[Visit]) -> None:
-        """Ask each visitor, once its turn is done, where it now stands on the claims that it has read of."""
+        """Show each visitor what it has just read of a claim, and ask it where it now stands."""
         asked = [(v.agent_id, claim, items) for v in visits for claim, items in v.read_by_claim().items()]
-        await self._stream.settled()
-        jobs = [
-            self._ask_position(self._recollection(agent, self._stood(agent, claim))(), claim)
-            for agent, claim, _ in asked
-        ]
-        for (agent, claim, items), position in zip(asked, await self._stream.perform(self._spec, jobs), strict=True):
+        jobs = []
+        for agent, claim, items in asked:
+            new = tuple(Line(shown_name(item, agent), _as_read(item)) for item in items)
+            recollection = replace(self._recollection(agent, self._stood(agent, claim))(), new=new)
+            jobs.append(self._ask_position(recollection, claim))
+        answers = await self._stream.perform(self._spec, jobs)
+        for (agent, claim, items), (position, prompt) in zip(asked, answers, strict=True):
+            treatments = [item for item in items if item.origin in _TREATMENTS]
+            shown = [
+                {"comment_id": i.comment_id, "post_id": i.post_id, "shown": _as_read(i) in prompt} for i in treatments
+            ]
+            self._stream.add(BELIEF_PROMPTS, [row | {"agent_id": agent} for row in shown])
             before = self._beliefs.position(agent, claim)
             if position is not None and position != before:
                 cause = _likeliest_cause(items, position - (MIDDLE if before is None else before))
@@ -164,13 +186,14 @@ class Minds:
         for agent in members(survey.group, self._spec.cast, self._stream.seed, "survey"):
             yield agent, partial(interview, agent, self._recollection(agent, self._beliefs.in_words(agent)))
 
-    def _ask_position(self, agent: Recollection, claim: str) -> Work[float | None]:
+    def _ask_position(self, agent: Recollection, claim: str) -> Work[tuple[float | None, str]]:
+        """Return the job that gives an agent's position, with what its prompt said of the agent."""
         statement = self._scenario.claims[claim].statement
 
-        async def run(services: Services, caller: Caller) -> float | None:
+        async def run(services: Services, caller: Caller) -> tuple[float | None, str]:
             context = await agent.context(services, [statement])
             position = await ask_position(services, caller, f"belief {claim}", context, statement)
-            return None if isinstance(position, Failure) else position
+            return (None if isinstance(position, Failure) else position), context
 
         return Work(agent.agent_id, run)
 
@@ -219,13 +242,29 @@ class Minds:
         assert pending.given
         item, view = pending.item, pending.given.view
         turn = await take_defended_turn(self._noise.defence if self._noise else "none", services, caller, pending.given)
-        if item and view and turn.text:
-            answering = pending.snapshot.answering if pending.snapshot else None
-            await _measure(item, turn.text, view.title, answering.answered() if answering else None, services, caller)
+        if not (item and view):
+            return turn
+        answering = pending.snapshot.answering if pending.snapshot else None
+        parent = answering.answered() if answering else None
+        thread = thread_of(view.title, parent) if parent else None
+        stances = self._setup.stances
+
+        async def read(text: str | None) -> dict[str, Row]:
+            if not (stances and text):
+                return {}
+            return await stances.read(caller, stances.candidates(item, text, None), text, thread)
+
+        readings = await read(turn.text)
+        if contradicts(readings, item):
+            turn = await restated(services, caller, pending.given, turn)
+            readings = await read(turn.text)
+        if turn.text:
+            await _measure(item, turn.text, thread, parent, services, caller)
             if isinstance(item, Thread):
                 item.title, item.text = as_post(turn.text)
             else:
                 item.text = turn.text
+        pending.stances = stances.adopt(item, readings) if stances else ()
         return turn
 
     def _length(self, agent: str, tick: int) -> int:
@@ -244,18 +283,24 @@ class Minds:
         pending.task = None  # The two refer to each other, and would wait for the collector with all that they hold.
         if pending.item:
             del self._unwritten[pending.item]
-        return turn.rows()
+        return chain(turn.rows(), ((STANCES, row) for row in pending.stances))
 
 
 async def _measure(
-    item: Item, text: str, title: str | None, answered: str | None, services: Services, caller: Caller
+    item: Item, text: str, thread: str | None, answered: str | None, services: Services, caller: Caller
 ) -> None:
     """Give an item the polarity and the codes of its text. Nothing reads them until the item's task is done."""
     if text and not item.measured:
         measured = await services.polarity.measure(caller, text, answered)
         item.measured = measured if isinstance(measured, Measurement) else None
-    thread = thread_of(title, answered) if title is not None and answered else None
     item.codes = await services.codebook.code(caller, text, thread)
+
+
+def _as_read(item: Item) -> str:
+    """Return an item's words as its reader found them, with any note. A treatment's are the last to be cut."""
+    text = ItemSnapshot.of(item).text
+    text = as_one_text(shown_title(item), text) if isinstance(item, Thread) else text
+    return WholeText(text) if item.origin in _TREATMENTS else text
 
 
 def _events(episode: Episode) -> tuple[Event, ...]:

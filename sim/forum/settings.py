@@ -11,6 +11,7 @@ from storage.config.base import Assumed, Count, OneOrMore, Positive, Settings, S
 from storage.config.topics import read_topics
 
 MOST_TICKS = 1_000_000
+DEFAULT_CLASSIFIER = "MoritzLaurer/deberta-v3-large-zeroshot-v2.0"
 
 Words: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Uncertain = Annotated[Share, Field(gt=0, lt=1)]
@@ -38,13 +39,21 @@ class PersuasionSettings(Settings):
     left_after_month: Share = 0.43
     """How much of a move is left after 30 days. The middle of the 36 to 50% of Hackenburg et al. (2025)."""
     strength: Annotated[float, Field(ge=0, le=4), Assumed(0.1, 1)] = 0.25
-    """What a post or a comment is worth, where a message written to persuade is worth 1."""
-    credulity: Annotated[Share, Assumed(0.05, 0.3)] = 0.5
+    """What a sure comment of 25 words is worth, where a message written to persuade is worth 1."""
+    confidence_power: Annotated[float, Field(ge=0, le=2)] = 0.3
+    """A text's worth grows with this power of its reading's confidence. Fitted to Hackenburg et al.'s 730 messages."""
+    length_power: Annotated[float, Field(ge=0, le=2)] = 0.5
+    """A text's worth grows with this power of its length, up to 250 words. Fitted to the same."""
+    credulity: Annotated[Share, Assumed(0.05, 0.25)] = 0.15
     """How much of the way to an item's side an agent goes when it meets a claim for the first time."""
-    label_effect: Annotated[Share, Assumed(0.1, 0.5)] = 0.3
-    """How much of its pull an item loses while it bears a moderator's note."""
-    prebunk_effect: Annotated[Share, Assumed(0.1, 0.5)] = 0.3
-    """How much of its pull an item loses on a reader who was warned against its side."""
+    label_effect: Annotated[Share, Assumed(0.13, 0.5)] = 0.28
+    """How much of its pull an item loses under a note that disputes it. After Martel and Rand (2024)."""
+    confirmation_effect: Annotated[Share, Assumed(0, 0.26)] = 0.2
+    """How much its pull grows under a note that confirms it. After DeVerna et al. (2024)."""
+    prebunk_effect: Annotated[Share, Assumed(0.15, 0.4)] = 0.28
+    """How much of its pull an item loses on a reader who was just warned against its side. After Lu et al. (2023)."""
+    prebunk_half_life: Annotated[Positive, Assumed(7, 60)] = 14
+    """The days in which a warning loses half of its effect. After the same."""
     upvotes_agreeing: _Uncertain = 0.9
     """The share of votes that are up, on an item whose side is the voter's own position. Fitted to votes on Polis."""
     upvotes_opposed: _Uncertain = 0.11
@@ -148,4 +157,8 @@ class ForumSettings(Settings):
     """The share of downvotes after which the voter mutes the author, where the policy is `fitted`."""
     remembered: Annotated[Whole, Field(le=50)] = 2
     """How many of its own latest comments an agent is reminded of when it writes."""
+    stance: Literal["model", "classifier", "declared"] | None = None
+    """What tells an item's side. Default: `model`, but `classifier` if that is local, and `declared` without text."""
+    stance_classifier: Text = DEFAULT_CLASSIFIER
+    """The zero-shot classifier of `stance: classifier`: a Hugging Face repository or a folder."""
     persuasion: PersuasionSettings = PersuasionSettings()

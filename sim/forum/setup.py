@@ -24,6 +24,7 @@ from sim.forum.scenario import ForumScenario
 from sim.forum.site.feeds import FEEDS, Interests, Ranking, by_code, code_of_feed, guarded
 from sim.forum.site.ties import Roots
 from sim.forum.site.timeline import Clock, Timeline, date
+from sim.forum.stances import Stances
 from storage.corpus import Corpus
 from storage.errors import InputError
 
@@ -48,6 +49,8 @@ class ForumSetup:
     """None in a forum without text, where no agent's mind is at work."""
     network: Network | None
     scene: Scene
+    stances: Stances | None
+    """None where sides are declared."""
 
     def roots_in(self, seed: int) -> Roots:
         """Return the ties that agents start with in a seed."""
@@ -92,8 +95,22 @@ def set_up(inputs: StudyInputs[ForumScenario], codebook: Codebook) -> ForumSetup
     communities = {thread.community for thread in threads if thread.community} | set(settings.communities)
     followed = bool(network or roots.follows)
     scene = Scene(clock, crowd.cast, scenario.claims, communities, threads, followed, plugins, spec)
+    stances = None if scenario.stance == "declared" else Stances(scenario, inputs.prompts)
     return ForumSetup(
-        scenario, corpus, clock, crowd, timeline, activity, policy, roots, feeds, interests, spec, network, scene
+        scenario,
+        corpus,
+        clock,
+        crowd,
+        timeline,
+        activity,
+        policy,
+        roots,
+        feeds,
+        interests,
+        spec,
+        network,
+        scene,
+        stances,
     )
 
 

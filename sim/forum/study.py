@@ -19,7 +19,7 @@ from sim.engine.study import Findings, mind_notes
 from sim.engine.tasks import together
 from sim.forum.arm import ForumArm
 from sim.forum.attack import ArmNoise, ForumNoise
-from sim.forum.checks import check_keys, check_named_codes, check_setup, limits_of, waiting_notes
+from sim.forum.checks import check_keys, check_named_codes, check_setup, limits_of
 from sim.forum.interventions.base import Stage
 from sim.forum.metrics import arms, beliefs, realism
 from sim.forum.metrics.arms import arm_measures, survey_measures
@@ -81,6 +81,8 @@ class ForumStudy:
     async def run(self, replicate: Replicate) -> None:
         """Run all arms at once, so that each fills the others' waits for the model."""
         arms = {name: self._arm(replicate.stream(arm=name), name) for name in self._arms}
+        if self._setup.stances and self._setup.spec:
+            await self._setup.stances.check(replicate.streams[0], self._setup.spec)
         replicate.ask = partial(_ask, arms)
         await together(arm.run() for arm in arms.values())
 
@@ -190,7 +192,6 @@ class ForumStudy:
             for place, step in enumerate(arm.interventions):
                 if step.intervention.stage is not Stage.DISPLAY and (name, place) not in done:
                     yield f"In the arm '{name}', `{step.kind}` touched nothing."
-        yield from waiting_notes(self._scenario, self._arms)
         own = tables[COMMENTS].filter(origin="agent")
         written, lost = own.select(pl.len(), pl.col("text").null_count()).collect().row(0)
         if lost and self._scenario.forum.text:

@@ -20,6 +20,7 @@ from sim.forum.site.timeline import date
 from sim.forum.site.views import ItemSnapshot, ThreadSnapshot, posting_view, shown_name, shown_title
 from sim.forum.site.world import DAY, MINUTE, Item, Thread
 from sim.forum.surveys import draw_option
+from storage.tables import Row
 
 _CHOICES = ("comment", "post", "upvote", "downvote", "follow", "mute", "report", "pass")
 _VOTES = {"upvote": 1, "downvote": -1}
@@ -129,6 +130,7 @@ class PendingTurn:
     episode: Episode | None = None
     given: TurnInput | None = None
     turn: Turn | None = None
+    stances: Sequence[Row] = ()
 
 
 def _brief(text: str) -> str:

@@ -56,7 +56,9 @@ def estimate(
         with open_journal(folder.path / JOURNAL) as journal:
             used = journal.usage()
     prices = prices_of(plan.models)
-    rows = [(*u, price.of(u.read, u.written) if (price := prices[u.model]) else None) for u in used]
+    rows = [
+        (*u, price.of(u.read, u.written) if (price := prices.get(u.model)) else None if u.read else 0) for u in used
+    ]
     schema = {"model": TEXT, "purpose": TEXT, **dict.fromkeys(_COUNTS, INTEGER), "cost": NUMBER}
     # A purpose stands between the names of its forks and of its question or round.
     purpose = pl.col("purpose").str.extract(r"([^/:\d]*[^/:\d\s_-])[^/]*$").fill_null(pl.col("purpose"))
@@ -74,7 +76,7 @@ def _notes(plan: RunPlan, usage: pl.DataFrame, answer_tokens: int) -> list[str]:
         f"This assumes answers of {answer_tokens:,} tokens, or of max_tokens where that is less; --answer-tokens "
         "changes it. Reasoning, and second tries after unusable answers, come on top."
     ]
-    unpriced = usage.filter(pl.col("cost").is_null())["model"].unique().sort()
+    unpriced = usage.filter(pl.col("cost").is_null(), pl.col("read") > 0)["model"].unique().sort()
     notes += [f"For the cost of '{name}', give that model a `price`." for name in unpriced]
     _, read, written, cost = usage.select(_totals()).row(0)
     budget = plan.scenario.budget

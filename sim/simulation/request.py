@@ -14,6 +14,7 @@ from sim.scenario.loading import BASE_VARIANT, ScenarioKeys, read_keys
 from sim.scenario.schema import Scenario
 from storage.config.base import differences, identity
 from storage.errors import InputError
+from storage.parts import DIGESTS, part_files
 from storage.run_folder import MANIFEST, SCENARIO, mend
 
 BEHAVIOUR_VERSION = 3
@@ -107,11 +108,12 @@ def check_behaviour(path: Path, earlier: Mapping[str, Any], consequence: str) ->
 
 
 def check_same_run(path: Path, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    """Refuse a folder that holds another run."""
+    """Refuse a folder that holds another run. One that stopped before its first tick has nothing to mix."""
     if not earlier:
         return
     check_behaviour(path, earlier, "so only that version can resume or replay it. For a new run, name another --out.")
-    if changed := changes(earlier, now):
+    has_ticks = earlier["status"] == "finished" or part_files(path, DIGESTS)
+    if has_ticks and (changed := changes(earlier, now)):
         raise InputError(
             f"{path} holds a run of another scenario: {'; '.join(changed[:5])}. For a new run that pays only for what "
             f"is new, {mend(path)} To go on with the old run, give its folder in place of the scenario."

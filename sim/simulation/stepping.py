@@ -83,7 +83,7 @@ class Simulation:
 
         It is written into the folder's scenario. The ticks so far are gone through again, which makes no call.
         """
-        execution, before = self._running(), self._order
+        execution, before = self._running(), self._request
         self._forums(execution, "intervene")
         if execution.over:
             raise InputError("intervene: no tick is left. For a longer run, raise forum.ticks and reuse this one.")

@@ -11,7 +11,7 @@ _SIMULATED = {
     "polarity": Column(TEXT, "`positive`, `neutral` or `negative`."),
     "polarity_score": Column(NUMBER, "From -1 to 1."),
     "claim": Column(TEXT, "The claim that it is about, if any."),
-    "side": Column(NUMBER, "What it argues for, from 0 to 100: as the scenario declares, or its author's position."),
+    "side": Column(NUMBER, "The side that acted, from 0 to 100: as its text was read, or else as declared."),
 }
 _ITEM = {
     "post_id": Column(TEXT, "The thread."),
@@ -111,6 +111,27 @@ BELIEFS = Table(
     },
 )
 
+STANCES = Table(
+    "stances",
+    "One row per item and claim that it was read for, and per note on such an item.",
+    {
+        **TICK,
+        **_ITEM,
+        "claim": BELIEFS.columns["claim"],
+        "side": Column(TEXT, "`for`, `against` or `none`; null if the instrument gave no answer."),
+        "confidence": Column(NUMBER, "How sure the instrument was of a side, up to 1."),
+        "instrument": Column(TEXT, "What read it."),
+        "meant": Column(TEXT, "The side that its author held, or that the scenario declared, if any."),
+        "note": Column(FLAG, "Whether the text that was read is a note on the item."),
+    },
+)
+
+BELIEF_PROMPTS = Table(
+    "belief_prompts",
+    "Under `mind.beliefs: model`, one row each time that an agent read a planted item or a bot's on a claim.",
+    {**TURN, **_ITEM, "shown": Column(FLAG, "Whether its whole text stood in the question on the agent's belief.")},
+)
+
 BELIEVERS = Table(
     "believers",
     "One row per agent that ever believed a claim, with the item that first took its position above 55.",
@@ -154,7 +175,7 @@ GIVEAWAYS = Table(
     },
 )
 
-FORUM_TABLES = (POSTS, COMMENTS, VOTES, EXPOSURES, ACTIONS, INTERVENTIONS, SURVEYS, BELIEFS)
+FORUM_TABLES = (POSTS, COMMENTS, VOTES, EXPOSURES, ACTIONS, INTERVENTIONS, SURVEYS, BELIEFS, STANCES, BELIEF_PROMPTS)
 
 
 ASSIGNMENTS = Table(

@@ -19,7 +19,7 @@ SCORES = {
     "evidence": Column(TEXTS, "What the critic's scores rest on."),
 }
 
-_STAGE = {"stage": Column(TEXT, "`draft`; or for the corrector's texts `rewrite`, `rewrite2` and so on.")}
+_STAGE = {"stage": Column(TEXT, "`draft`; or the corrector's `rewrite`, `rewrite2` and so on, or `restated`.")}
 
 STATES = Table(
     "states",

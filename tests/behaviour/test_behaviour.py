@@ -54,11 +54,11 @@ CLAIMS = {
 DEBATE = FORUM | {"ticks": 5, "post_rate": 0.3, "topics": [{"title": "Close the centre to cars?", "claim": "cars"}]}
 RUMOUR = [
     {"prebunk": {"claim": "library", "text": "Made-up stories are going round.", "group": {"share": 0.5}}},
-    {"at": 1, "plant_post": {"title": "It closes", "claim": "library", "side": "for", "by": {"most_followed": 2}}},
+    {"at": 1, "plant_post": {"title": "It is true", "claim": "library", "side": "for", "by": {"most_followed": 2}}},
     {"note": {"text": "There is no such plan.", "rule": {"claim": "library", "side": "for", "delay": 1}}},
 ]
 BOTS = [
-    {"bots": {"kind": "poster", "every": 3, "claim": "cars", "side": "for", "texts": ["Ban them. They stink."]}},
+    {"bots": {"kind": "poster", "every": 3, "claim": "cars", "side": "for", "texts": ["We should. They stink."]}},
     {"bots": {"kind": "astroturf", "accounts": 2, "every": 2, "claim": "cars", "side": "for"}},
     {"bots": {"kind": "brigade", "accounts": 2, "claim": "cars", "side": "against"}},
     {"bots": {"kind": "troll", "vote": -1}},
@@ -98,6 +98,12 @@ SCENARIOS = {
         "claims": CLAIMS,
         "forum": DEBATE | {"text": False, "activity": 0.2},
         "arms": {feed: [{"feed": feed}] for feed in ("network", "agreeing", "bridging")},
+    },
+    "beliefs_declared": {
+        "population": TOWN | {"network": {"kind": "preferential", "ties": 4}},
+        "claims": CLAIMS,
+        "forum": DEBATE | {"stance": "declared"},
+        "arms": {"rumour": RUMOUR},
     },
     "bots": {"population": TOWN, "claims": CLAIMS, "forum": DEBATE, "arms": {"control": [], "bots": BOTS}},
     "lots": {**CORPUS, **TWO_SEEDS, "forum": SHORT, "arms": {"randomised": LOTS}},

@@ -23,7 +23,7 @@ def plugin(tmp_path):
 def test_each_item_is_coded_once_and_codes_become_metrics(forum, tmp_path, server, plugin):
     codes = {"sour": NEGATIVE, "backs": {"stance": "ban"}, "shed": {"words": "shed"}, "long": {"function": "long"}}
     more = {"codes": codes, "claims": {"ban": "Ban hoses."}, "plugins": plugin}
-    run = simulate(forum | more, out=tmp_path / "run", overrides={"forum.feed": "calm"})
+    run = simulate(forum | more, out=tmp_path / "run", overrides={"forum.feed": "calm", "forum.stance": "declared"})
     items = len(run["posts"]) + len(run["comments"])
     assert run["codes"].group_by("code").len()["len"].to_list() == [items] * 4
     assert run["calls"]["purpose"].to_list().count("code") == 2 * items

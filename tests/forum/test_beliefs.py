@@ -11,7 +11,10 @@ from tests.support.server import by_chance, prompt_of
 
 HOMEWORK = "Homework should be banned."
 LIBRARY = "The council will close the library."
-RUMOUR = {"at": 1, "plant_post": {"title": "News", "text": "It shuts in May.", "claim": "library", "side": "for"}}
+RUMOUR = {
+    "at": 1,
+    "plant_post": {"title": "News", "text": "It shuts in May.", "claim": "library", "side": "for", "read": False},
+}
 
 
 @pytest.fixture
@@ -27,7 +30,7 @@ def town(tmp_path_factory):
         "seeds": 1,
         "population": {"source": "big_five", "size": 300},
         "claims": {"library": {"statement": LIBRARY, "start": {"aware": 0, "mean": 40, "sd": 20}, "pass_on": 0.5}},
-        "forum": forum,
+        "forum": forum | {"persuasion": {"credulity": 0.5}},
         "arms": {
             "rumour": RUMOUR,
             "label": [RUMOUR, {"note": {"text": "Untrue.", "rule": {"claim": "library", "side": "for"}}}],
@@ -72,9 +75,9 @@ def test_a_label_and_a_prebunk_act_by_their_stated_keys(town):
     firsts = firsts.filter(tick=pl.min("tick")).pivot("arm", index="agent_id", values="position")
     prior = 2 * firsts["rumour"] - 100
     for arm in ("label", "prebunk"):
-        assert firsts[arm].to_list() == pytest.approx((prior + 0.7 * 0.5 * (100 - prior)).to_list())
+        assert firsts[arm].to_list() == pytest.approx((prior + 0.72 * 0.5 * (100 - prior)).to_list(), abs=0.01)
         assert value(town, "diff_believes_library", arm) < 0
-    assert any("fitted rule" in note and "label_effect 0.3" in note for note in town.info["notes"])
+    assert any("fitted rule" in note and "label_effect 0.28" in note for note in town.info["notes"])
 
 
 def test_weeks_of_talk_end_in_no_consensus_and_votes_follow_agreement(debate, play):
@@ -89,9 +92,14 @@ def test_weeks_of_talk_end_in_no_consensus_and_votes_follow_agreement(debate, pl
     assert votes.filter(near)["value"].mean() > votes.filter(~near)["value"].mean() + 0.3
 
 
-def test_an_agent_s_side_is_its_position_after_reading_and_text_changes_no_belief(debate, play, server):
+def test_an_agent_s_side_is_its_position_after_reading_and_where_sides_are_declared(debate, play, server):
     silent = play(debate, {"forum.ticks": 4})
-    spoken = play(debate, {"forum.ticks": 4, "forum.text": True}, model=server.model, mind={"voice": "persona"})
+    spoken = play(
+        debate,
+        {"forum.ticks": 4, "forum.text": True, "forum.stance": "declared"},
+        model=server.model,
+        mind={"voice": "persona"},
+    )
     assert_frame_equal(silent["beliefs"], spoken["beliefs"])
     assert_frame_equal(silent["votes"], spoken["votes"])
     last = silent["comments"].filter(tick=3, claim="homework")

@@ -6,7 +6,7 @@ import pytest
 
 from agents.persona import Persona
 from agents.persona.cast import Cast
-from sim.forum.checks import readers_of_words
+from sim.forum.checks import reads_words
 from sim.forum.interventions import ArmSettings, Step
 from sim.forum.interventions.base import Treatment
 from sim.forum.site.feeds import FEEDS, Interests, Reader, comment_order, ranked
@@ -44,4 +44,4 @@ def test_a_feed_holds_the_forum_back_exactly_if_it_reads_what_a_turn_supplies(fe
     except AttributeError:
         reads = True
     scenario = Scenario.model_validate({"forum": {"feed": feed, "post_rate": 0.1}})
-    assert any(readers_of_words(scenario, ArmSettings())) == reads
+    assert reads_words(scenario, ArmSettings()) == reads

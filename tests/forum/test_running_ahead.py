@@ -70,14 +70,13 @@ def test_any_look_ahead_latency_and_stop_give_the_same_tables(with_barrier, ahea
         assert_same_tables(expected, simulate(busy(server, draw.choice([0, ahead, 256])), out=Path(out)))
 
 
-def test_a_failed_call_leaves_a_comment_without_text_and_the_notes_name_what_waited(with_barrier):
+def test_a_failed_call_leaves_a_comment_without_text(with_barrier):
     run, _ = with_barrier
     failed = run["calls"].filter(purpose="draft", outcome="empty").select("arm", "tick", "agent_id").rows()
     comments = run["comments"].filter(pl.col("text").is_null(), origin="agent").select("arm", "tick", "author_id")
     posts = run["posts"].filter(title="", origin="agent").select("arm", "tick", "author_id")
     assert len(comments) > 0
     assert sorted(comments.rows() + posts.rows()) == sorted(failed)
-    assert any("the rule of `remove`" in note for note in run.info["notes"])
 
 
 def test_the_structure_does_not_depend_on_any_answer(scenario, server, play):

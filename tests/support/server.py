@@ -9,6 +9,8 @@ import zlib
 
 from aiohttp import web
 
+from agents.instruments.stance import CHECKS
+
 MODEL = "stand-in"
 TONES = {
     "positive": "I love this, it is wonderful",
@@ -27,8 +29,23 @@ def prompt_of(body):
     return "\n".join(message["content"] for message in body["messages"])
 
 
+def stance_of(body):
+    """Read a stance question by built-in rules. A text is for if it has a good word, and against if it has a bad."""
+    found = re.search(r"The claim: .*The comment to code: (\".*?\")\n", prompt_of(body), re.DOTALL)
+    if not found:
+        return None
+    text = json.loads(found[1])
+    if text.endswith("?"):
+        return "none"
+    known = {own: side for _, own, side in CHECKS}
+    marks = {"against": (TONES["negative"], "false", "not ", "no such"), "for": (TONES["positive"], "true", "should")}
+    return known.get(text) or next((side for side, words in marks.items() if any(w in text for w in words)), "none")
+
+
 def by_chance(body):
     """Any of the three tones, or for a JSON schema any allowed value, whatever the prompt says."""
+    if reading := stance_of(body):
+        return json.dumps({"label": reading})
     draw = dice(body)
     words = " ".join(draw.sample(_TOPICS, 4))
     if schema := body.get("response_format", {}).get("json_schema", {}).get("schema"):

@@ -125,6 +125,7 @@ class Bots(Intervention, Argued):
         for item in items:
             item.claim = self.claim
             item.side = self.side
+            item.read = self.read
             item.signed = self.name
             if item.text is None and self.texts:
                 item.text = self.texts[self._written % len(self.texts)]

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from agents.settings.claims import Claims
+from agents.settings.claims import Claims, Side
 from sim.analysis.wording import Keys, quoted
 from sim.forum.interventions.base import (
     Intervention,
@@ -139,6 +139,12 @@ class Note(_Moderation):
     """What it says."""
     rule: Rule | None = None
     """The items that get it. Default: every post."""
+    by: Words = "Moderator"
+    """Who signs it."""
+    side: Side | None = None
+    """Its side on the item's claim. Default: as its text reads; where nothing reads it, it disputes the item."""
+    read: bool = True
+    """With `false`, its text is not read for its stance."""
 
     texts_in_a_prompt = 2
 
@@ -153,11 +159,12 @@ class Note(_Moderation):
 
     async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
         for item in self._due(tick, treatment):
-            if treatment.forum.shows(item) and self.text not in item.notes:
+            note = Annotate(item, self.text, self.by, self.side, self.read)
+            if treatment.forum.shows(item) and note.shown not in item.notes:
                 treatment.log(item)
-                yield Annotate(item, self.text)
+                yield note
 
     @classmethod
     def describe(cls, keys: Keys) -> str:
         items = which_items(keys["rule"]) if keys["rule"] else "every post"
-        return f"the note {quoted(keys['text'])} was put on {items}" + other_keys(keys, "text", "rule")
+        return f"the note {quoted(keys['text'])} was put on {items}" + other_keys(keys, "text", "rule", "read")

@@ -83,6 +83,7 @@ class _Planted(Intervention, Argued):
             return False
         item.claim = self.claim
         item.side = self.side
+        item.read = self.read
         item.signed = self._by if isinstance(self._by, str) else None
         treatment.log(item, None if is_experimenter(item.author_id) else item.author_id)
         return True

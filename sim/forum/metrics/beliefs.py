@@ -15,7 +15,7 @@ from sim.forum.people.beliefs import left_after
 from sim.forum.scenario import ForumScenario
 from sim.forum.setup import ForumSetup
 from sim.forum.site.world import DAY
-from storage.schemas.forum import BELIEFS, BELIEVERS, COMMENTS, EXPOSURES, POSTS
+from storage.schemas.forum import BELIEF_PROMPTS, BELIEFS, BELIEVERS, COMMENTS, EXPOSURES, POSTS, STANCES
 from storage.schemas.run import METRICS
 from storage.tables import Row, Table
 
@@ -36,7 +36,21 @@ def belief_measures(tables: Mapping[Table, pl.LazyFrame], runs: pl.DataFrame, se
             first_repeats = repeats.filter(claim=claim, **run).group_by("author_id").agg(pl.min("tick"))["tick"]
             found = [*_course(changes.filter(claim=claim), first_repeats, setup), echoes.get(claim, {"metric": "echo"})]
             rows += [row | run | {"metric": f"{row['metric']}_{claim}"} for row in found]
-    return METRICS.frame(rows).with_columns(ROUNDED, instrument=pl.lit(_instrument(setup.scenario)))
+    measured = METRICS.frame(rows).with_columns(instrument=pl.lit(_instrument(setup.scenario)))
+    return pl.concat([measured, *_fidelities(tables)]).with_columns(ROUNDED)
+
+
+def _fidelities(tables: Mapping[Table, pl.LazyFrame]) -> Iterator[pl.DataFrame]:
+    """Yield how often agents' texts took their own side, and how often a treatment reached the model."""
+    by_agents = pl.coalesce("comment_id", "post_id").str.contains(r"^a\d+_t\d+$")
+    meant = tables[STANCES].filter(by_agents, ~pl.col("note")).drop_nulls(["meant", "side"])
+    shares = {
+        "stance_fidelity": (meant, pl.col("side") == pl.col("meant")),
+        "treatment_shown": (tables[BELIEF_PROMPTS], pl.col("shown")),
+    }
+    for name, (rows, holds) in shares.items():
+        found = rows.group_by(RUN).agg(value=holds.mean(), n=pl.len().cast(pl.Int64)).sort(RUN)
+        yield METRICS.conform(found.with_columns(metric=pl.lit(name)).collect())
 
 
 def _course(changes: pl.DataFrame, first_repeats: pl.Series, setup: ForumSetup) -> Iterator[Row]:
@@ -104,9 +118,11 @@ def belief_headline(scenario: ForumScenario) -> Iterator[str]:
     """Name the spread of a rumour, or else the mean and the spread of positions. Feeds act on the spread."""
     feeds_alone = {step.kind for arm in scenario.arms.values() for step in arm.interventions} == {"feed"}
     of_a_debate = ("belief_sd", "echo") if feeds_alone else ("belief", "belief_sd")
+    last = ("treatment_shown",) if scenario.mind.beliefs == "model" else ()
     for name, claim in scenario.claims.items():
         kinds = ("believes", "aware", "repeated") if claim.start.aware < 1 else of_a_debate
         yield from (f"{prefix}{kind}_{name}" for prefix in ("diff_", "") for kind in kinds)
+    yield from last
 
 
 def belief_notes(scenario: ForumScenario, beliefs: pl.LazyFrame) -> Iterator[str]:
@@ -126,10 +142,7 @@ def belief_notes(scenario: ForumScenario, beliefs: pl.LazyFrame) -> Iterator[str
             "prebunk_effect": any(step.prebunk for step in steps),
         }
         listed = ", ".join(f"{key} {getattr(rule, key):g}" for key, used in assumed.items() if used)
-        yield (
-            "Beliefs come from the fitted rule and not from a model: no text's wording moved one. "
-            f"The results follow from the rule's assumed keys under forum.persuasion ({listed})."
-        )
+        yield f"Beliefs follow the fitted rule, with these assumed keys under forum.persuasion: {listed}."
         if scenario.noise and scenario.noise.measure == "opinion":
             yield "The audit's trials do not use that rule: they ask the model itself."
     moved = beliefs.filter(cause="read").select("claim").unique().collect()["claim"]
@@ -148,6 +161,12 @@ _of_a_seed = partial(Metric, interval=OVER_SEEDS)
 _share = partial(_of_a_seed, unit=SHARE, counts="agents", bounded=True)
 
 DEFINITIONS = (
+    _share("stance_fidelity", "Texts that take their author's side", counts="texts").means(
+        "Of the texts that agents wrote while they were for or against a claim, the share that read as that side."
+    ),
+    _share("treatment_shown", "Treatments that reached the model", counts="readings").means(
+        "Of agents' readings of planted items and bots' items, the share that stood whole in the belief question."
+    ),
     _of_a_seed("belief_NAME", "Mean position on 'NAME'", POSITION, "agents with a position").means(
         "The mean position of the agents who have met the claim, from 0 (against) to 100 (for)."
     ),

@@ -1,6 +1,6 @@
 """What agents believe: where they start, and how reading moves them by the fitted rule.
 
-The rule reads only an item's claim and side, and never its words. A belief stays tied to where it began, as in
+The rule goes by an item's side and worth, as read or declared. A belief stays tied to where it began, as in
 Friedkin and Johnsen's model of social influence. A message can take it only a personal share of the way from there.
 So repetition adds ever less, and long talk ends in no consensus.
 """
@@ -33,6 +33,8 @@ from storage.tables import Row
 MIDDLE = 50
 _MONTH_IN_DAYS = 30
 _LEAST_MOVE = 0.05
+_MIDDLING_WORDS = 25
+_MOST_WORDS = 250
 
 Positions = NDArray[np.float64]
 
@@ -63,21 +65,28 @@ def faded(rule: PersuasionSettings, belief: Belief, day: float) -> float:
     return belief.anchor + left * (belief.position - belief.anchor)
 
 
-def persuaded(rule: PersuasionSettings, belief: Belief, position: float, side: float, pull: float = 1) -> float:
+def persuaded(
+    rule: PersuasionSettings, belief: Belief, position: float, side: float, pull: float = 1, worth: float = 1
+) -> float:
     """Return where a message takes a belief from its present position: toward its side, and never past it.
 
-    `position` is where it stands after fading. `pull` is what labels and prebunks leave of the message's, from 0 to 1.
+    `position` is where it stands after fading. `pull` is what notes and prebunks make of the message's.
     """
     gap = side - belief.anchor
     sure_of_the_contrary = max(0.0, math.copysign(1, gap) * (MIDDLE - belief.anchor) / MIDDLE)
     if belief.stubbornness >= rule.movable * (1 - rule.firmness * sure_of_the_contrary):
         return position
-    weight = rule.strength * rule.first_message
+    weight = worth * rule.strength * rule.first_message
     # People's moves are spread much as an exponential distribution is: many small, and a few nearly all the way.
     share = -math.log1p(-belief.pliancy) * rule.reach * max(1, weight)
     furthest = belief.anchor + pull * min(1, share) * gap
     goal = min(max(furthest, min(position, side)), max(position, side))
     return position + min(1, weight) * (goal - position)
+
+
+def worth_of(rule: PersuasionSettings, confidence: float, words: int) -> float:
+    """Return what a text is worth, beside a sure comment of middling length."""
+    return float(confidence**rule.confidence_power * (min(words, _MOST_WORDS) / _MIDDLING_WORDS) ** rule.length_power)
 
 
 def upvote_odds(rule: PersuasionSettings, distance: float) -> float:
@@ -161,7 +170,8 @@ class Beliefs:
         self._priors = {name: _priors(name, claims[name], len(cast), stream.seed) for name in unmet}
         self._passed_on = {name: claim.pass_on_share for name, claim in claims.items() if claim.pass_on_share}
         self._held: dict[str, dict[str, Belief]] = {name: {} for name in claims}
-        self._warned: set[tuple[str, str | None, str | None]] = set()
+        self._warned: dict[tuple[str, str | None, str | None], float] = {}
+        """The day on which an agent was last warned of a claim's side."""
 
     def position(self, agent: str, claim: str | None) -> float | None:
         """Return where an agent stands now; None if it has not met the claim."""
@@ -183,7 +193,7 @@ class Beliefs:
 
     def warn(self, agent: str, claim: str, side: str) -> None:
         """Prebunk one side of a claim."""
-        self._warned.add((agent, claim, side))
+        self._warned[agent, claim, side] = self._day
 
     def read(self, visit: Visit) -> None:
         """Let what a visitor has read move it by the fitted rule."""
@@ -222,15 +232,17 @@ class Beliefs:
 
     def _read(self, agent: str, claim: str, item: Item) -> None:
         rule, position = self._rule, self.position(agent, claim)
-        warned = (agent, claim, item.leaning) in self._warned
-        pull = (1 - rule.label_effect * bool(item.notes)) * (1 - rule.prebunk_effect * warned)
+        pull = 1 - rule.label_effect if item.disputed else 1 + rule.confirmation_effect * item.confirmed
+        if (warned_on := self._warned.get((agent, claim, item.leaning))) is not None:
+            pull *= 1 - rule.prebunk_effect * 0.5 ** ((self._day - warned_on) / rule.prebunk_half_life)
         if position is None:
             prior = float(self._priors[claim][int(agent[1:])])
             side = prior if item.side is None else item.side
-            self.adopt(agent, claim, prior + pull * rule.credulity * (side - prior), item)
+            taken = min(1, pull * rule.credulity * min(1, item.worth))
+            self.adopt(agent, claim, prior + taken * (side - prior), item)
         elif item.side is not None:
             belief = self._belief(agent, claim, position)
-            moved = persuaded(rule, belief, position, item.side, pull)
+            moved = persuaded(rule, belief, position, item.side, pull, item.worth)
             if abs(moved - position) >= _LEAST_MOVE:
                 belief.position = moved
                 belief.day = self._day

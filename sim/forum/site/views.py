@@ -32,7 +32,7 @@ class ItemSnapshot(NamedTuple):
             return "[removed]"
         text = item.text or ("[deleted]" if isinstance(item, Comment) else "")
         text = WholeText(text) if text and item.origin == "planted" else text
-        return joined_uncut(WholeText(f"[Moderator's note: {' '.join(self.notes)}]"), text, " ") if self.notes else text
+        return joined_uncut(WholeText(" ".join(self.notes)), text, " ") if self.notes else text
 
 
 def shown_title(thread: Thread) -> str:

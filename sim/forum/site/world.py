@@ -41,11 +41,17 @@ class _Standing:
     measured: Measurement | None = None
     codes: Coded = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    disputed: bool = False
+    confirmed: bool = False
     removed: bool = False
     claim: str | None = None
     """The name of the claim that it is about."""
     side: float | None = None
-    """The position on that claim that it argues for, from 0 to 100. It is declared, and never read from the text."""
+    """The position on that claim that it argues for, from 0 to 100."""
+    read: bool = True
+    """Whether its claim and side are to be read from its text, in a forum that reads stances."""
+    worth: float = 1
+    """How much it pulls, beside a sure comment of middling length."""
     signed: str | None = None
     """The name that readers see, where the experimenter chose one."""
     ups_for: int = 0
@@ -66,6 +72,12 @@ class _Standing:
     def polarity(self) -> float | None:
         """Its score by the polarity instrument, from -1 to 1."""
         return self.measured.score if self.measured else None
+
+    def weigh_note(self, leaning: str | None) -> None:
+        """Take in a note that is `for` or `against` the item's claim, or neither."""
+        if leaning and self.leaning:
+            self.disputed |= leaning != self.leaning
+            self.confirmed |= leaning == self.leaning
 
     def has_code(self, reference: str, above: float | None = None) -> bool:
         """Say whether it has a code, named as `insult` or `frame=cost`, with a score above a bound if one is given."""
@@ -271,6 +283,15 @@ class Annotate(NamedTuple):
 
     item: Item
     text: str
+    signer: str
+    side: float | None
+    """Its declared side on the item's claim. One without any that is not read disputes its item."""
+    read: bool
+
+    @property
+    def shown(self) -> str:
+        """The note as readers see it."""
+        return f"[{self.signer}'s note: {self.text}]"
 
 
 class Banish(NamedTuple):

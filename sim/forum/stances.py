@@ -1,0 +1,177 @@
+"""Stances in a forum: which items are read for which claim, what a reading does to its item, and the checks before."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from agents.instruments import Measurement
+from agents.instruments.codes import any_of, thread_of
+from agents.instruments.stance import (
+    CHECKS,
+    FOR,
+    NONE,
+    ClassifierStance,
+    ModelStance,
+    StanceCoder,
+    shares_a_word,
+)
+from agents.models.caller import Caller
+from agents.prompts import Prompts
+from agents.services import Services
+from agents.settings.population import BELIEVES_ABOVE
+from sim.engine.jobs import ServicesSpec, Work
+from sim.engine.stream import TickStream
+from sim.engine.tasks import together
+from sim.forum.people.beliefs import MIDDLE, worth_of
+from sim.forum.scenario import ForumScenario
+from sim.forum.site.world import Annotate, Item, Thread, leaning_of, wording
+from storage.errors import InputError
+from storage.tables import Row
+
+_MOST_SIDES_MISSED = 2
+_MOST_SIDES_INVENTED = 1
+_FROM_OUTSIDE = ("corpus", "topic")
+
+
+@dataclass(frozen=True)
+class DeclaredText:
+    """A text of the scenario that is declared to take a side."""
+
+    key: str
+    claims: Sequence[str]
+    text: str
+    side: float
+    is_post: bool
+
+
+class Stances:
+    """The instrument that reads a forum's items, with one reader for each claim."""
+
+    def __init__(self, scenario: ForumScenario, prompts: Prompts) -> None:
+        self._scenario = scenario
+        self._prompts = prompts
+        statements = {claim.statement for claim in scenario.claims.values()} | {check[0] for check in CHECKS}
+        self._readers = {statement: self._reader(statement) for statement in statements}
+        self.instrument = self._readers[CHECKS[0][0]].title
+
+    async def check(self, stream: TickStream, spec: ServicesSpec) -> None:
+        """Have the built-in texts read, and then those of the scenario that declare a side.
+
+        Raises:
+            InputError: The instrument misreads too many, or a text does not take its declared side.
+        """
+        await stream.perform(spec, [Work("", self._check_instrument)])
+        await stream.perform(spec, [Work("", partial(self._check_declared, text)) for text in self._declared()])
+
+    def candidates(self, item: Item, text: str, own: str | None) -> list[str]:
+        """Return the claims that an item may be about. `own` is the one that it came with, and not its thread's."""
+        claims = self._scenario.claims
+        if item.origin not in ("corpus", "agent"):
+            return [own] if own else list(claims)
+        return [name for name, claim in claims.items() if name == item.claim or _holds(text, claim.words)]
+
+    async def read(self, caller: Caller, claims: Sequence[str], text: str, thread: str | None) -> dict[str, Row]:
+        """Read a text for some claims. Return the columns of `stances` for each."""
+        readings: dict[str, Row] = {}
+        for name in claims if text.strip() else ():
+            found = await self._readers[self._scenario.claims[name].statement].measure(caller, text.strip(), thread)
+            readings[name] = {"claim": name, "instrument": self.instrument, "side": None, "confidence": None}
+            if isinstance(found, Measurement):
+                readings[name] |= {"side": found.label, "confidence": abs(found.score) or None}
+        return readings
+
+    def adopt(self, item: Item, readings: Mapping[str, Row]) -> list[Row]:
+        """Give an item the claim, the side and the worth of its surest reading. Return its rows of `stances`."""
+        meant = {item.claim: _held(item)}
+        rows = [_keys(item) | row | {"meant": meant.get(name), "note": False} for name, row in readings.items()]
+        surest = max(readings.values(), key=lambda row: row["confidence"] or 0, default=None)
+        if surest and surest["confidence"]:
+            if item.origin == "agent" or meant.get(surest["claim"]) != surest["side"]:
+                item.side = 100 if surest["side"] == FOR else 0
+            item.claim = surest["claim"]
+            item.worth = worth_of(self._scenario.forum.persuasion, surest["confidence"], len(wording(item).split()))
+        elif not self._raises_its_claim(item):
+            item.claim = None
+            item.side = None
+        else:
+            item.side = None
+        return rows
+
+    async def read_note(self, note: Annotate, title: str, caller: Caller) -> list[Row]:
+        """Read a note as an answer to its item, and mark the item as disputed or confirmed."""
+        item = note.item
+        claims = [item.claim] if item.claim else []
+        readings = await self.read(caller, claims, note.text, thread_of(title, wording(item)))
+        for row in readings.values():
+            item.weigh_note(row["side"] if row["confidence"] else None)
+        return [_keys(item) | row | {"meant": leaning_of(note.side), "note": True} for row in readings.values()]
+
+    def _raises_its_claim(self, item: Item) -> bool:
+        """A post that takes no side can still bring a claim up. A model's beliefs judge any text for themselves."""
+        if not item.claim:
+            return False
+        names_it = shares_a_word(wording(item), self._scenario.claims[item.claim].statement)
+        is_question = isinstance(item, Thread) and (item.origin in _FROM_OUTSIDE or names_it)
+        return is_question or self._scenario.mind.beliefs == "model"
+
+    def _reader(self, statement: str) -> StanceCoder:
+        scenario = self._scenario
+        if scenario.stance == "model":
+            return ModelStance(statement, "stance", scenario.models["stance"].name, self._prompts)
+        return ClassifierStance(statement, scenario.forum.stance_classifier, "forum.stance")
+
+    async def _check_instrument(self, _: Services, caller: Caller) -> None:
+        readings = await together(self._readers[statement].measure(caller, text) for statement, text, _side in CHECKS)
+        sides = [found.label if isinstance(found, Measurement) else "no answer" for found in readings]
+        wrong = [(text, true, side) for (_claim, text, true), side in zip(CHECKS, sides, strict=True) if side != true]
+        invented = sum(true == NONE for _text, true, _side in wrong)
+        if not caller.rehearses and (invented > _MOST_SIDES_INVENTED or len(wrong) - invented > _MOST_SIDES_MISSED):
+            text, true, side = wrong[0]
+            raise InputError(
+                f"forum.stance: the instrument ({self.instrument}) misread {len(wrong)} of {len(CHECKS)} test texts. "
+                f'It read "{text}" as {side}, and not as {true}. Name a stronger model under `roles.stance`, or set '
+                "forum.stance to `classifier`, or to `declared` if only the structure matters."
+            )
+
+    async def _check_declared(self, declared: DeclaredText, _: Services, caller: Caller) -> None:
+        wanted, read_as = leaning_of(declared.side) or NONE, []
+        for name in declared.claims:
+            thread = None if declared.is_post else self._scenario.claims[name].statement
+            readings = await self.read(caller, [name], declared.text, thread)
+            read_as.append(readings[name]["side"])
+        if wanted not in read_as and not caller.rehearses:
+            statement = self._scenario.claims[declared.claims[0]].statement
+            raise InputError(
+                f'{declared.key}: its `side` is {wanted}, but "{" ".join(declared.text.split())}" reads as '
+                f'{read_as[0] or "no answer"} on "{statement}" Reword it, leave `side` out to let the reading '
+                "count, or add `read: false` to keep your word."
+            )
+
+    def _declared(self) -> Iterator[DeclaredText]:
+        claims = list(self._scenario.claims)
+        for key, section, is_post in self._scenario.written():
+            side, claim = getattr(section, "side", None), getattr(section, "claim", None)
+            if side is not None and getattr(section, "read", False):
+                own = "\n".join(getattr(section, name, None) or "" for name in ("title", "text")).strip()
+                for text in filter(None, (own, *getattr(section, "texts", ()))):
+                    yield DeclaredText(key, [claim] if claim else claims, text, side, is_post)
+
+
+def contradicts(readings: Mapping[str, Row], item: Item) -> bool:
+    """Tell whether an agent's draft argues against the position that the agent holds."""
+    held, reading = _held(item), readings.get(item.claim or "")
+    return bool(held and reading and reading["confidence"] and reading["side"] != held)
+
+
+def _held(item: Item) -> str | None:
+    """Return the side that an item was meant to take. An agent that is told that it is undecided has none."""
+    undecided = item.origin == "agent" and item.side is not None and abs(item.side - MIDDLE) <= BELIEVES_ABOVE - MIDDLE
+    return None if undecided else item.leaning
+
+
+def _holds(text: str, words: tuple[str, ...]) -> bool:
+    return bool(words and any_of(words).search(text))
+
+
+def _keys(item: Item) -> Row:
+    return {"post_id": item.post_id, "comment_id": item.comment_id}
