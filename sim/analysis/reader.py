@@ -39,6 +39,19 @@ class RunReader:
         """Say whether a table has rows."""
         return table in self.tables
 
+    def count(self, table: str, *conditions: pl.Expr, **values: Any) -> int:
+        """Count a table's rows that meet conditions, over all variants, seeds and arms."""
+        if not self.has(table):
+            return 0
+        return int(self.scan(table).filter(*conditions or [True], **values).select(pl.len()).collect().item())
+
+    def distinct(self, table: str, column: str, *conditions: pl.Expr, **values: Any) -> list[Any]:
+        """Return a column's values in the rows that meet conditions, sorted and without repeats."""
+        if not self.has(table):
+            return []
+        rows = self.scan(table).filter(*conditions or [True], **values)
+        return rows.select(pl.col(column).drop_nulls().unique().sort()).collect()[column].to_list()
+
     @cached_property
     def arms(self) -> list[str]:
         """The arms that the scenario names, the control first."""

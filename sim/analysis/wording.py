@@ -130,9 +130,24 @@ def differences(opening: str, subject: str, rows: list[Row], definition: Metric,
     """Tell differences in one sentence: the clear ones first, and the largest where there are many."""
     rows = sorted(rows, key=lambda row: (not is_clear(row), -abs(row["value"])))
     told = listed(_gap(row, definition, at) for row in rows[:MOST_NAMED])
-    clear, rest = sum(map(is_clear, rows)), len(rows) - MOST_NAMED
-    more = f" Of {len(rows):,} comparisons, {clear:,} {'is' if clear == 1 else 'are'} clear." if rest > 0 else ""
+    more = _tally(rows) if len(rows) > MOST_NAMED else ""
     return f"{doubt(rows, definition.pooled_counts)}{opening}{subject} {told}.{more}"
+
+
+def over_sweep(effect: str, rows: list[Row], definition: Metric) -> str:
+    """Tell an effect's lowest and highest value over a sweep, for each arm where they are few."""
+    arms = [[row for row in rows if row["arm"] == arm] for arm in dict.fromkeys(row["arm"] for row in rows)]
+    ranges = []
+    for own in arms if len(arms) <= MOST_NAMED and len(arms) < len(rows) else [rows]:
+        ordered = sorted(own, key=lambda row: row["value"])
+        lowest, highest = (f"{estimate(row, definition)} in '{row['label']}'" for row in (ordered[0], ordered[-1]))
+        ranges.append(f"from {lowest} to {highest}")
+    return f"{doubt(rows, definition.pooled_counts)}Over the sweep, {effect} ran {listed(ranges)}.{_tally(rows)}"
+
+
+def _tally(rows: list[Row]) -> str:
+    clear = sum(map(is_clear, rows))
+    return f" Of {len(rows):,} comparisons, {clear:,} {'is' if clear == 1 else 'are'} clear."
 
 
 def doubt(rows: list[Row], things: str = "") -> str:
