@@ -81,7 +81,8 @@ def _watched(scenario: Path, out: Path | None, overrides: dict[str, Any], port: 
     """Serve the live page during the run. At a terminal it stays up afterwards; a script is not kept waiting."""
     from sim.report.live import invitation, listening, serving_beside
 
-    folder, listener = RunRequest.of(scenario, out, overrides).path, listening(port)
+    folder = RunRequest.of(scenario, out, overrides).path
+    listener = listening(folder, port)
     print(invitation(listener), flush=True)
     with serving_beside(folder, listener) as server:
         yield

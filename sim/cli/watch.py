@@ -16,6 +16,6 @@ def command(run: Annotated[Path, typer.Argument(help="A run's folder, finished o
     Example: threadsim watch runs/demo --port 8765
     """
     load_run(run)
-    listener = listening(port)
+    listener = listening(run, port)
     print(f"{invitation(listener)}\nCtrl-C ends this, and leaves the run alone.", flush=True)
     serve(run, listener)

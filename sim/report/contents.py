@@ -23,6 +23,8 @@ from storage.files import cache_dir, replacing
 
 _WEB = Path(__file__).parent / "web"
 _VARIANTS_IN_A_FILE = 4
+_ROOM = 8_600_000
+"""The bytes of a file that are left for pages, beside the scripts."""
 _LISTINGS = {one.name: one for one in (THREADS, DIALOGUES, CONVERSATIONS, TRIALS, AGENTS)}
 
 
@@ -34,7 +36,7 @@ class View:
     exists: Callable[[PageReader], bool]
     page: Callable[[PageReader, Address], Iterable[Block | None]]
     room: int = 300_000
-    """How many bytes of a file its pages may take together."""
+    """How many bytes of a file its pages may take together. Agents take what all others leave."""
     by_place: bool = False
     """Whether each variant and seed has a page of its own."""
 
@@ -42,7 +44,7 @@ class View:
 VIEWS = {
     HOME: View("Results", lambda reader: reader.run.finished, results.page, 600_000),
     "time": View("Over time", lambda reader: "tick" in reader.pooled["group_by"], results.over_time, 1_100_000),
-    "beliefs": View("Beliefs", lambda reader: reader.has("beliefs"), beliefs.page, 900_000, by_place=True),
+    "beliefs": View("Beliefs", lambda reader: reader.has("beliefs"), beliefs.page, 1_400_000, by_place=True),
     "codes": View("Codes", codes.exists, codes.page, by_place=True),
     **{name: View(name.capitalize(), one.exists, one.page, one.room, by_place=True) for name, one in _LISTINGS.items()},
     "tables": View("Tables", lambda reader: bool(reader.tables), listing.table_page, 400_000),
@@ -65,11 +67,11 @@ def sampled_pages(reader: PageReader, views: Mapping[str, View]) -> dict[str, li
     """Return pages by their address. Items come from the first seed of the first variants."""
     places = range(0, len(reader.places), len(reader.scenario["seeds"]))[:_VARIANTS_IN_A_FILE]
     pages: dict[str, list[Block]] = {}
-    for name, view in views.items():
+    for name, view in sorted(views.items(), key=lambda entry: entry[0] == AGENTS.name):
         addresses = [Address(name, place) for place in (places if view.by_place else [0])]
         if name == "tables":
             addresses = listing.table_addresses(reader)
-        room = view.room // len(addresses)
+        room = (_ROOM - len(_as_json(pages).encode()) if name == AGENTS.name else view.room) // len(addresses)
         for at in addresses:
             if name in _LISTINGS:
                 pages |= _sampled_items(reader, at, room)
@@ -81,7 +83,8 @@ def sampled_pages(reader: PageReader, views: Mapping[str, View]) -> dict[str, li
 def _sampled_items(reader: PageReader, at: Address, room: int) -> dict[str, list[Block]]:
     items = _LISTINGS[at.view]
     index = items.index(reader, at.place).collect()
-    keys = index["key"].head(items.sampled).to_list()
+    ranked = index.sort(listing.WANTED, descending=True, maintain_order=True) if listing.WANTED in index else index
+    keys = ranked["key"].head(items.sampled).to_list()
     opened = items.opened(reader, at, keys)
     kept = _fitting({key: blocks.present(opened[key]) for key in keys if key in opened}, room)
     pages = {str(Address(at.view, at.place, key)): page for key, page in kept.items()}

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
+from hashlib import sha256
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from sim.report.contents import View, masthead, shell, views_of
 from sim.report.reader import ON_A_SERVER, PageReader
 from sim.report.views.progress import RunningCount, RunProgress, overview
 from storage.errors import InputError
+from storage.files import cache_dir, replacing
 from storage.run import Run, load_run
 from storage.run_folder import MANIFEST
 
@@ -33,6 +35,7 @@ _UNREADABLE = (OSError, pl.exceptions.PolarsError)
 _OWN_NAMES = ("127.0.0.1", "localhost", "[::1]")
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
 _NICENESS = 5
+_LAST_ANSWER_SECONDS = 30
 
 
 class Watcher:
@@ -100,8 +103,26 @@ def _page(reader: PageReader, views: Mapping[str, View], address: str) -> dict[s
     return {**masthead(reader, views), "blocks": found, "changing": not reader.run.finished}
 
 
-def listening(port: int) -> socket.socket:
-    """Return a socket on loopback, or raise `InputError`. With port 0 the system picks one."""
+def listening(folder: Path, port: int) -> socket.socket:
+    """Return a socket on loopback, or raise `InputError`.
+
+    With port 0 the system picks one. A folder keeps its first while that is free, so an open tab finds a resumed run.
+    """
+    if port:
+        return _bound(port)
+    noted = cache_dir() / "ports" / sha256(bytes(folder.resolve())).hexdigest()[:32]
+    if noted.exists():
+        with suppress(InputError, ValueError):
+            return _bound(int(noted.read_bytes()))
+        return _bound(0)
+    listener = _bound(0)
+    noted.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(noted) as scratch:
+        scratch.write_text(str(listener.getsockname()[1]), encoding="utf-8")
+    return listener
+
+
+def _bound(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port))
     except OSError as error:
@@ -139,17 +160,29 @@ def _application(folder: Path) -> web.Application:
         found = await asyncio.wrap_future(worker.submit(watcher.answer, request.query.get("at", HOME)))
         return web.Response(body=orjson.dumps(found), content_type="application/json", headers=_HEADERS)
 
-    app = web.Application(middlewares=[_own_names_only])
-    app.add_routes([web.get("/", front), web.get("/page", answer)])
+    async def last_answer(request: web.Request) -> web.Response:
+        """Answer as the server ends, so that a page learns what became of the run even in a hidden tab."""
+        await ending.wait()
+        return await answer(request)
+
+    async def end(_: web.Application) -> None:
+        ending.set()
+
+    app, ending = web.Application(middlewares=[_own_names_only]), asyncio.Event()
+    app.add_routes([web.get("/", front), web.get("/page", answer), web.get("/last", last_answer)])
+    app.on_shutdown.append(end)
     return app
 
 
 def serve(folder: Path, listener: socket.socket) -> None:
-    """Serve until Ctrl-C, at a priority that leaves the processor to the run."""
+    """Serve until Ctrl-C or SIGTERM, at a priority that leaves the processor to the run."""
     app = _application(folder)
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
-    web.run_app(app, sock=listener, print=None, access_log=None, shutdown_timeout=1)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    web.run_app(
+        app, sock=listener, print=None, handle_signals=False, shutdown_timeout=_LAST_ANSWER_SECONDS, access_log=None
+    )
 
 
 @contextmanager
@@ -161,6 +194,8 @@ def serving_beside(folder: Path, listener: socket.socket) -> Iterator[BaseProces
     try:
         yield process
     finally:
+        process.terminate()
+        process.join(_LAST_ANSWER_SECONDS)
         process.kill()
         process.join()
 
@@ -168,7 +203,7 @@ def serving_beside(folder: Path, listener: socket.socket) -> Iterator[BaseProces
 def _serve_for_parent(folder: Path, listener: socket.socket) -> None:
     def follow(parent: BaseProcess) -> None:
         parent.join()
-        os._exit(0)
+        os.kill(os.getpid(), signal.SIGTERM)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=follow, args=(multiprocessing.parent_process(),), daemon=True).start()

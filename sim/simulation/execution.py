@@ -12,7 +12,7 @@ from sim.engine.budget import Budget, TooManyFailuresError
 from sim.engine.checks import check_models
 from sim.engine.host import ReplicateId
 from sim.engine.inputs import inputs_of
-from sim.engine.keys import calling_no_model, trusting
+from sim.engine.keys import calling_no_model, trusting, variables_for
 from sim.engine.start import open_journal, running
 from sim.engine.tasks import sigterm_interrupts
 from sim.scenario.portable import as_yaml, with_paths
@@ -33,6 +33,7 @@ from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, RunFolder, claim
 from storage.schemas.run import CALLS
 
+_SHORTEST_KEY = 8
 log = logging.getLogger("threadsim")
 
 
@@ -94,7 +95,7 @@ class Execution:
             self._notices: list[str] = self.folder.manifest.get("notices", [])
             # A finished run that is gone through again stays as it is until the new tables are whole.
             if not self.folder.finished:
-                self.folder.begin(self.plan.tables, **self._fields())
+                self.folder.begin(self.plan.tables, stopped_because=None, **self._fields())
                 self._write_scenario()
             with self._noting_the_end(), self._engine:
                 borrow(self._lenders, self.request.path / JOURNAL)
@@ -162,14 +163,16 @@ class Execution:
 
     @contextmanager
     def _noting_the_end(self) -> Iterator[None]:
-        status = "stopped"
+        status, cause = "stopped", None
         try:
             yield
         except KeyboardInterrupt:
             status = "interrupted"
             raise
-        except TooManyFailuresError:
-            if self._budget.all_failed and not (self.request.replay or self.folder.finished):
+        except Exception as error:
+            cause = self._without_keys(error)
+            all_failed = isinstance(error, TooManyFailuresError) and self._budget.all_failed
+            if all_failed and not (self.request.replay or self.folder.finished):
                 self._start_over()
             raise
         finally:
@@ -177,7 +180,16 @@ class Execution:
                 if self.folder.finished:
                     self.folder.drop_parts()
                 else:
-                    self.folder.describe(status=status, cost=self._budget.cost, notices=self._notices)
+                    self.folder.describe(
+                        status=status, stopped_because=cause, cost=self._budget.cost, notices=self._notices
+                    )
+
+    def _without_keys(self, error: Exception) -> str:
+        """Word an error for the run's folder. A library's message may hold anything, and a plugin's may quote a key."""
+        words = str(error) if isinstance(error, ThreadsimError) else f"It met an unexpected {type(error).__name__}."
+        for name, secret in variables_for(self.plan.models).items():
+            words = words.replace(secret.strip(), f"[{name}]") if len(secret.strip()) >= _SHORTEST_KEY else words
+        return words
 
     def _start_over(self) -> None:
         """Drop ticks that hold nothing but failures, so that the next start asks again."""

@@ -5,16 +5,19 @@ import re
 import shutil
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
+from unittest.mock import Mock
 from urllib.parse import quote, urlsplit
 
 import polars as pl
 import psutil
 import pytest
 
-from sim import InputError, Simulation, simulate
+from sim import InputError, Simulation, load_run, simulate
 from sim.report.live import Watcher, listening
+from sim.simulation.execution import Execution
 from storage.parts import part_files
 from tests.report.support import LAST_RELEASE
 from tests.support.browser import follow, launched, needs_chromium, open_first, opened, settled
@@ -63,33 +66,31 @@ def test_the_page_follows_a_sweep_through_a_kill_and_a_resume(small, server, tmp
 
     server.answer = held_once_all_have_committed
     try:
-        with serving("run", file, "--out", folder, "--watch") as (run, own_url), launched() as browser:
-            with opened(browser, own_url) as page:
-                page.get_by_role("heading", name=re.compile(r"going on: \d+ of 64 ticks.* left")).wait_for()
-            with serving("watch", folder) as (_, url), opened(browser, url) as page:
-                page.locator("figure", has_text="Comments so far").locator("svg").wait_for()
-                children = run.children()
-                run.kill()
-                page.get_by_role("heading", name="The run has stopped").wait_for()
-                assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, 3)[1])
-                page.locator("td a").first.click()
-                settled(page)
-                assert page.locator(".arm .item").count() > 0
+        command = ("run", file, "--out", folder, "--watch")
+        with serving(*command) as (run, url), launched() as browser, opened(browser, url) as page:
+            page.get_by_role("heading", name=re.compile(r"going on: \d+ of 64 ticks.* left")).wait_for()
+            page.locator("figure", has_text="Comments so far").locator("svg").wait_for()
+            page.locator("td a").first.click()
+            settled(page)
+            assert page.locator(".arm .item").count() > 0
+            with page.expect_request("**/last"):
                 follow(page, "Progress")
-                server.latency = 0
+            children = run.children()
+            run.kill()
+            page.get_by_role("heading", name="The run has stopped").wait_for()
+            assert "was killed" in page.inner_text("main")
+            assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, 10)[1])
+            server.latency = 0
+            with serving(*command) as (again, same_url):
+                page.wait_for_event("request", lambda request: request.url.endswith("/last"))
                 released.set()
-                finished = simulate(file, out=folder)
-                page.get_by_role("link", name="Results").wait_for()
-                assert "Comments written" in page.inner_text("h1")
-                follow(page, "Threads")
-                page.get_by_label("Variant and seed").select_option(label="forum.feed=new, seed 2")
-                settled(page)
-                page.locator("td a").first.click()
-                settled(page)
-                texts = finished["comments"].filter(
-                    variant="forum.feed=new", seed=2, post_id=page.url.rpartition("=")[2]
-                )
-                assert sorted(page.locator(".item:not(.post) .said").all_inner_texts()) == sorted(texts["text"])
+                assert (same_url, again.wait()) == (url, 0)
+            page.get_by_role("link", name="Results").wait_for()
+            assert "Comments written" in page.inner_text("h1")
+        thread = Watcher(folder).answer("threads?place=3")["blocks"][3]["rows"][0][0]["to"]
+        (arm,) = Watcher(folder).answer(thread)["blocks"][2]["arms"]
+        texts = load_run(folder)["comments"].filter(variant="forum.feed=new", seed=2, post_id=thread.rpartition("=")[2])
+        assert sorted(comment["text"] for comment in arm["comments"]) == sorted(texts["text"])
     finally:
         released.set()
 
@@ -144,6 +145,51 @@ def test_the_totals_count_shared_answers_once_and_take_in_later_ticks(small, ser
             assert len(watcher.answer(tab["to"])["blocks"]) > 1
 
 
-def test_a_port_that_is_taken_is_refused_in_words():
-    with listening(0) as taken, pytest.raises(InputError, match="Name another with --port"):
-        listening(taken.getsockname()[1])
+def test_a_run_says_when_nothing_moves_and_why_it_stopped_without_its_key(small, server, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-of-this-test")
+    watcher = Watcher(tmp_path / "run")
+    with Simulation(small, out=tmp_path / "run") as simulation:
+        simulation.step(1)
+        assert watcher.answer("results")["blocks"][0]["text"].startswith("The run is going on")
+        with monkeypatch.context() as later:
+            later.setattr("sim.report.views.progress.time.time", lambda now=time.time: now() + 180)
+            assert "may be stuck: for about 3 minutes" in watcher.answer("results")["blocks"][0]["text"]
+    monkeypatch.setattr(Execution, "advance", Mock(side_effect=InputError("The plugin refused sk-of-this-test.")))
+    with pytest.raises(InputError):
+        simulate(small, out=tmp_path / "run")
+    title, _, cause, mend, *_ = watcher.answer("results")["blocks"]
+    assert title["text"].startswith("The run has stopped") and f"threadsim run {tmp_path}" in mend["parts"][0]
+    assert cause["parts"] == ["The plugin refused [OPENAI_API_KEY]."]
+    assert not any(b"sk-of-this-test" in content for content in contents_of(tmp_path / "run").values())
+
+
+def test_a_seed_that_begins_late_takes_no_curve_back(small, tmp_path):
+    def curve():
+        blocks = Watcher(tmp_path / "run").answer("results")["blocks"]
+        so_far = next(block for block in blocks if block.get("heading") == "So far")
+        return [point["value"] for point in so_far["blocks"][0]["blocks"][0]["points"]]
+
+    with Simulation(small, out=tmp_path / "run") as simulation:
+        for _ in range(4):
+            simulation.step(1)
+        late = [
+            file.parent for file in part_files(tmp_path / "run", "comments") if pl.read_parquet(file)["seed"][0] == 2
+        ]
+        stream = late[0].parent
+        waiting = stream.rename(tmp_path / "waiting")
+        alone = curve()
+        stream.mkdir()
+        shutil.copy(waiting / "plan.json", stream)
+        assert curve() == alone
+        (waiting / late[0].name).rename(late[0])
+        assert len(curve()) == len(alone) >= 3 and curve()[-1] - curve()[1] == pytest.approx(alone[-1] - alone[1])
+
+
+def test_a_folder_keeps_its_port_and_one_that_is_taken_is_refused_in_words(tmp_path):
+    with listening(tmp_path, 0) as first, listening(tmp_path, 0) as second:
+        port = first.getsockname()[1]
+        assert second.getsockname()[1] != port
+        with pytest.raises(InputError, match="Name another with --port"):
+            listening(tmp_path, port)
+    with listening(tmp_path, 0) as again:
+        assert again.getsockname()[1] == port

@@ -13,6 +13,8 @@ from sim.report.reader import PageReader
 from storage.errors import InputError
 
 Pages = Mapping[str, Sequence[Block | None]]
+WANTED = "wanted"
+"""A column that an index may have, and that is not shown. A file samples the items with its highest values first."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Listing:
         self, reader: PageReader, at: Address, items: pl.DataFrame, total: int, search: Block | None = None
     ) -> Iterator[Block | None]:
         """Yield a list of items, out of a total."""
-        header = [name for name in items.columns if name != "key" and items[name].count()]
+        header = [name for name in items.columns if name not in ("key", WANTED) and items[name].count()]
         rows: Iterator[list[blocks.Inline]] = (
             [blocks.link(name or key, replace(at, key=key, start=0, find="")), *map(_cell, others)]
             for key, name, *others in clipped(items.lazy().select("key", *header), 160).collect().iter_rows()

@@ -18,11 +18,14 @@ from sim.report.blocks import Address, Block
 from sim.report.reader import PageReader, Place
 from sim.report.views.results import MOST_LINES, MOST_POINTS
 from storage.parts import PARTS, Plan, parts_of, read_plan
+from storage.run_folder import JOURNAL
 
 _PARTS_AT_ONCE = 32
-_TICK = ("variant", "arm", "tick")
+_LINE = ("variant", "arm")
+_TICK = (*_LINE, "seed", "tick")
 _THREAD = ("variant", "seed", "post_id")
-_NEWEST = 10
+_NEWEST, _QUIET_SECONDS = 10, 30
+_ENDED = {"interrupted": "It was interrupted.", "running": "Its process was killed, or ran out of memory."}
 _COUNTS = {"comments": "Comments so far", "votes": "Votes so far", "utterances": "Utterances so far"}
 _MEANS = ("mean_polarity", "affect")
 
@@ -50,6 +53,7 @@ class RunProgress:
     """The state of all streams at one moment."""
 
     def __init__(self, folder: Path) -> None:
+        self._folder = folder
         names = sorted(path.name for path in (folder / PARTS).glob("[!.]*/"))
         self.streams = [_StreamState(parts_of(folder, name), read_plan(folder, name)) for name in names]
         self.parts = [part for stream in self.streams for part in stream.parts]
@@ -65,11 +69,10 @@ class RunProgress:
         """Whether the streams' process is gone. The folder's lock is not tried, since that could bar a start."""
         return bool(self.plans) and not max(self.plans, key=lambda plan: plan.began).alive
 
-    @property
-    def common_tick(self) -> int:
-        """The last tick that every unfinished stream has committed."""
-        unfinished = [stream.done for stream in self.streams if stream.left or not stream.plan]
-        return min(unfinished or [max((stream.done for stream in self.streams), default=0)]) - 1
+    def seconds_quiet(self) -> float:
+        """Return how long it is since a stream began, a tick was committed or a model's answer was stored."""
+        files = [*self._folder.glob(f"{JOURNAL}*"), *(stream.parts[-1] for stream in self.streams if stream.parts)]
+        return time.time() - max([0, *(file.stat().st_mtime for file in files), *(plan.began for plan in self.plans)])
 
     def seconds_left(self) -> float | None:
         """Estimate the time left from the pace since the latest start; None before that has committed a tick."""
@@ -166,15 +169,17 @@ class RunningCount:
 def overview(reader: PageReader, progress: RunProgress, tally: RunningCount) -> Iterator[Block | None]:
     """Yield the page."""
     going = reader.info["status"] == "running" and not progress.abandoned
-    yield blocks.title(_state(progress, going), "finding")
+    yield blocks.title(_state(progress, going), "finding going" if going else "finding")
     if progress.plans:
         yield {"type": "progress", "done": progress.done, "total": progress.done + progress.left}
     if not going:
-        yield blocks.text("Run the same command again to go on from here. This page will follow.", style="note")
+        cause = reader.info.get("stopped_because") or _ENDED.get(reader.info["status"])
+        yield blocks.text(cause, style="note")
+        yield blocks.text(f"`threadsim run {reader.run.path}` goes on from here, and this page follows.", style="lead")
     if unread := len(progress.parts) - len(tally.read):
         yield blocks.text(f"The figures below are still catching up: {unread:,} parts are left to read.", style="note")
     yield blocks.columns(_spending(reader, tally.totals.get("calls")), "tiles")
-    yield blocks.section("So far", [blocks.columns(_curves(reader, tally, progress.common_tick), "wide")])
+    yield blocks.section("So far", [blocks.columns(_curves(reader, tally), "wide")])
     yield blocks.section("Newest threads", [_newest(reader, tally)])
 
 
@@ -187,6 +192,9 @@ def _state(progress: RunProgress, going: bool) -> str:
         return "The run is starting."
     if progress.plans and not progress.left:
         return f"The run is working out its results: {ticks}."
+    if (quiet := progress.seconds_quiet()) > _QUIET_SECONDS:
+        span = f"{quiet:.0f} seconds" if quiet < 60 else _duration(quiet)
+        return f"The run may be stuck: for {span}, no model has answered and no tick has ended. {ticks}."
     seconds = progress.seconds_left()
     return f"The run is going on: {ticks}" + ("." if seconds is None else f", with {_duration(seconds)} left.")
 
@@ -224,14 +232,24 @@ def _prices(section: Any) -> Iterator[tuple[str, Price]]:
         yield from _prices(inner)
 
 
-def _curves(reader: PageReader, tally: RunningCount, last_tick: int) -> Iterator[Block | None]:
-    """Lines end at the tick that all seeds have reached, since a mean over the quicker ones alone would jump."""
-    for name in (name for name in (*_COUNTS, *_MEANS) if name in tally.totals):
-        rows = tally.totals[name].filter(pl.col("tick").is_between(0, last_tick), pl.col("count") > 0)
-        windows = rows.group_by("variant", "arm", pl.col("tick") // (last_tick // MOST_POINTS + 1))
-        sums = windows.agg(pl.col("^(sum|count)$").sum(), x=pl.max("tick")).sort("x", "variant", "arm")
+def _curves(reader: PageReader, tally: RunningCount) -> Iterator[Block | None]:
+    """Each tick is averaged over the seeds that have reached it, so a seed that begins late takes no line back."""
+    totals = {name: tally.totals[name] for name in (*_COUNTS, *_MEANS) if name in tally.totals}
+    if not totals:
+        return
+    reached = (
+        pl.concat(rows.select(_TICK) for rows in totals.values()).group_by(*_LINE, "seed").agg(last=pl.max("tick"))
+    )
+    width = max(0, *reached["last"]) // MOST_POINTS + 1
+    for name, total in totals.items():
+        rows = total.filter(pl.col("tick") >= 0, pl.col("count") > 0).group_by(*_LINE, "tick").sum()
+        rows = rows.join(reached, on=_LINE, nulls_equal=True).filter(pl.col("last") >= pl.col("tick"))
+        # A tick's row now stands once for each of those seeds.
+        means = rows.group_by(*_LINE, "tick").agg(pl.col("^(sum|count)$").first() / pl.len())
+        windows = means.group_by(*_LINE, pl.col("tick") // width)
+        sums = windows.agg(pl.col("^(sum|count)$").sum(), x=pl.max("tick")).sort("x", *_LINE)
         if name in _COUNTS:
-            value = pl.col("count").cum_sum().over("variant", "arm") / len(reader.scenario["seeds"])
+            value = pl.col("count").cum_sum().over(_LINE)
             yield _lines(reader, _COUNTS[name], f"{name} in a seed", sums.with_columns(value=value))
         else:
             definition = reader.define(name)

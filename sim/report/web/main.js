@@ -2,16 +2,22 @@
 import { draw } from "report/blocks.js";
 import { element } from "report/dom.js";
 import { address } from "report/route.js";
-import { ask } from "report/source.js";
+import { ask, askAtTheEnd } from "report/source.js";
 
 const REFRESH_MS = 2000;
-const LOST =
-  "The server does not answer, so this page may be out of date. A finished run has report.html in its folder.";
+const LOST = "This page's server does not answer, so the run may have stopped. When you start the same command " +
+  "again, this page follows. A finished run has report.html in its folder.";
+
 const [page, trouble] = ["page", "trouble"].map((id) => document.getElementById(id));
 
 let shown = new Map();
 let asked = 0;
 let timer;
+let waiting;
+
+/** Where the reader was in each entry of the history that has been left. */
+const places = new Map();
+let entry;
 
 function showMasthead({ name, study, tabs }) {
   const view = address().split("?")[0];
@@ -27,9 +33,8 @@ function showMasthead({ name, study, tabs }) {
 }
 
 /** Draw only the blocks that have changed, so that a refresh leaves the reader's place alone. */
-function showBlocks(blocks) {
+function showBlocks(blocks, unfolded) {
   const before = shown;
-  const unfolded = [...page.querySelectorAll("[open] > summary")].map(({ textContent }) => textContent);
   shown = new Map();
   for (const block of blocks) {
     const key = JSON.stringify(block);
@@ -51,21 +56,59 @@ function refocus(had) {
   return Boolean(control);
 }
 
+function readersPlace() {
+  const unfolded = [...page.querySelectorAll("[open] > summary")].map(({ textContent }) => textContent);
+  return { top: scrollY, height: page.offsetHeight, had: document.activeElement, unfolded };
+}
+
+/** Note where the reader was, and return where they had been in the entry that they have come to, if ever. */
+function changeEntry() {
+  places.set(entry, readersPlace());
+  entry = history.state ?? Math.random();
+  history.replaceState(entry, "");
+  return places.get(entry);
+}
+
+function showAnswer(answer, moved) {
+  const place = moved ? changeEntry() : readersPlace();
+  if (moved) shown = new Map();
+  // Charts are drawn later, and until then the page would be too short to scroll so far.
+  page.style.minHeight = place?.top ? `${place.height}px` : "";
+  showMasthead(answer);
+  showBlocks(answer.blocks, place?.unfolded ?? []);
+  scrollTo(0, place?.top ?? 0);
+  if (!refocus(place?.had ?? document.activeElement) && moved) page.querySelector("h1")?.focus({ preventScroll: true });
+  if (!place) page.querySelector(".sought")?.focus();
+  document.body.dataset.shows = address();
+}
+
+/** While the first page can change, keep one request open, which the server answers as it ends. */
+function awaitTheEnd(wanted) {
+  if (wanted && !waiting) {
+    const own = waiting = new AbortController();
+    askAtTheEnd(own.signal).then((answer) => {
+      asked++;
+      showAnswer(answer, false);
+      clearTimeout(timer);
+      if (answer.changing) timer = setTimeout(refresh, REFRESH_MS);
+    }).catch(() => null).finally(() => waiting === own && (waiting = null));
+  } else if (!wanted) {
+    waiting?.abort();
+    waiting = null;
+  }
+}
+
 async function show({ moved }) {
   clearTimeout(timer);
+  if (moved) awaitTheEnd(false);
   const [turn, began] = [++asked, performance.now()];
   const answer = await ask(address()).catch(() => null);
   if (turn !== asked) return;
   trouble.textContent = answer ? "" : LOST;
   trouble.hidden = Boolean(answer);
   if (answer) {
-    const [had, top] = [document.activeElement, scrollY];
-    if (moved) shown = new Map();
-    showMasthead(answer);
-    showBlocks(answer.blocks);
-    scrollTo(0, moved ? 0 : top);
-    if (!refocus(had) && moved) page.querySelector("h1")?.focus();
-    document.body.dataset.shows = address();
+    showAnswer(answer, moved);
+    awaitTheEnd(answer.changing && address() === "results");
   }
   // A page that is slow to make is asked for less often, which leaves the processor to the run.
   const pause = answer?.behind ? 0 : Math.max(REFRESH_MS, 10 * (performance.now() - began));
@@ -77,5 +120,6 @@ function refresh() {
   else show({ moved: false });
 }
 
+history.scrollRestoration = "manual";
 addEventListener("hashchange", () => show({ moved: true }));
 show({ moved: true });

@@ -13,7 +13,7 @@ export function remember(name, value) {
   const state = new URLSearchParams(parts()[1]);
   if (value === null) state.delete(name);
   else state.set(name, value);
-  history.replaceState(null, "", `#${address()}${state.size ? ";" : ""}${state}`);
+  history.replaceState(history.state, "", `#${address()}${state.size ? ";" : ""}${state}`);
 }
 
 /** Go to another page. */
