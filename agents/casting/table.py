@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import TypeAlias
 from unicodedata import normalize
 
@@ -36,12 +37,17 @@ _WHOLE = re.compile(r"-?\d+\.0")
 log = logging.getLogger("threadsim")
 
 
-def cast_table(settings: PopulationSettings, scales: Scales) -> Cast:
-    """Cast the table's rows in order. With weights or a smaller `size`, they are a seeded sample."""
-    table, personas = table_personas(settings, scales)
+def cast_table(settings: PopulationSettings, scales: Scales, *, weighs: bool = False) -> Cast:
+    """Cast the table's rows in order. `size` makes them a seeded sample, as do weights that no result `weighs`."""
+    _, personas = table_personas(settings, scales)
     size = settings.size or len(personas)
-    if settings.weight:
-        counts = _weighted_counts(_weights(table, settings.weight), size, settings.seed)
+    weights = [persona.weight or 0 for persona in personas]
+    if settings.weight and weighs and not settings.size:
+        counts = np.sign(weights).astype(int)
+        size = int(counts.sum())
+    elif settings.weight:
+        counts = _weighted_counts(weights, size, settings.seed)
+        personas = [replace(persona, weight=None) for persona in personas]
         log.info("By their weights, %s of %s people stand for the agents.", f"{sum(counts > 0):,}", f"{len(counts):,}")
     else:
         lots = np.array([digest(settings.seed, row) for row in range(len(personas))])
@@ -83,6 +89,9 @@ def table_personas(settings: PopulationSettings, scales: Scales) -> tuple[UserTa
         )
         for number, (row, name) in enumerate(zip(table.rows, _names(table, settings.id), strict=True))
     ]
+    if settings.weight:
+        weights = _weights(table, settings.weight)
+        personas = [replace(persona, weight=weight) for persona, weight in zip(personas, weights, strict=True)]
     template.warn_of_gaps(table.source)
     return table, personas
 
@@ -226,7 +235,8 @@ def _weights(table: UserTable, column: str) -> list[float]:
         weights.append(weight)
     if not any(weights):
         raise InputError(f"{table.source}: every weight in {column} is 0, so nobody can be cast.")
-    return weights
+    usual = fmean(filter(None, weights))
+    return [weight / usual for weight in weights]
 
 
 def _weighted_counts(weights: Sequence[float], size: int, seed: int) -> np.ndarray:

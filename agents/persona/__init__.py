@@ -102,6 +102,8 @@ class Persona:
     """The numbers in its table's row that claims start from, by the column as a claim names it. None if empty."""
     source_id: str | None = None
     """What its table or card file calls it."""
+    weight: float | None = None
+    """How much it counts in results, where its survey has weights. Their mean is 1."""
 
     def with_profile(self, style: Style | None, lore: Lore | None) -> "Persona":
         """Add a profile's sections. Its utterances join the history, so that every voice can draw on them."""

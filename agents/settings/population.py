@@ -94,7 +94,7 @@ class PersonaSource(Settings):
     id: Text | None = None
     """For `table`: the column that names each person. Networks and groups can use these names."""
     weight: Text | None = None
-    """For `table`: the column of survey weights. People become agents in proportion to them."""
+    """For `table`: the column of survey weights. Results are weighted by them, or with `size` the sample is."""
     labels: Texts | None = None
     """For `table`: the columns to group agents and results by. Default: each that has 2 to 12 different values."""
     where: dict[Text, Texts] = {}

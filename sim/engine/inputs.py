@@ -93,7 +93,8 @@ class StudyInputs(Generic[Keys_co]):
                 return cast_cards(settings)
             case "table":
                 starts = [claim.start for claim in self.scenario.claims.values()]
-                return cast_table(settings, {start.column: start.scale for start in starts if start.column})
+                scales = {start.column: start.scale for start in starts if start.column}
+                return cast_table(settings, scales, weighs=self.scenario.study == "forum")
             case "mix":
                 return cast_mix(settings, lambda part: self._cast(part, known))
         return cast_big_five(settings, dialogue=self.scenario.study == "dialogue")

@@ -6,7 +6,7 @@ import json
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from os import PathLike
@@ -16,9 +16,10 @@ from typing import Any
 from agents.models.local.weights import folder_hash
 from agents.settings.model import ModelSettings
 from sim.engine.keys import AnyModel, check_keys, hosts_in, models_in, with_models_changed
+from sim.forum.interventions import ArmSettings
 from sim.scenario.schema import Scenario
 from storage.config.files import MOST_LEVELS, parse_yaml, read_yaml, validate
-from storage.errors import InputError
+from storage.errors import InputError, suggest
 from storage.run_folder import MANIFEST, SCENARIO
 
 BASE_VARIANT = "base"
@@ -122,21 +123,60 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def overridden(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a copy of a scenario's keys with new values for some."""
+    """Return a copy of a scenario's keys with new values for some.
+
+    An entry of a list, such as an arm's intervention, is named by its place from 0, or by a key that it alone has.
+    """
     changed = copy.deepcopy(dict(data))
     for key, value in overrides.items():
-        *sections, last = key.split(".")
-        if len(sections) >= MOST_LEVELS:
+        names = key.split(".")
+        if len(names) > MOST_LEVELS:
             raise InputError(f"Cannot set {key:.40}...: it is nested more than {MOST_LEVELS} levels deep.")
-        section = changed
-        for name in sections:
-            if section.get(name) is None:
-                section[name] = {}
-            section = section[name]
-            if not isinstance(section, dict):
-                raise InputError(f"Cannot set {key}: `{name}` is not a section with keys of its own.")
-        section[last] = copy.deepcopy(value)
+        try:
+            changed = _with_value(changed, "", names, copy.deepcopy(value))
+        except LookupError as error:
+            raise InputError(f"Cannot set {key}: {error}") from None
     return changed
+
+
+def _with_value(section: Any, path: str, names: list[str], value: Any) -> Any:
+    """Return a section with a new value in it. It is a copy, since a YAML anchor may stand in several arms."""
+    if not names:
+        return value
+    name, *rest = names
+    if path == "arms" and rest and isinstance(section, Mapping) and section and name not in section:
+        raise LookupError(f"there is no arm '{name}'. {suggest(name, map(str, section))} To add one, set arms.{name}.")
+    if path.split(".")[:-1] == ["arms"]:
+        section, names = _arm_in_full(section), names if name in ArmSettings.model_fields else ["interventions", *names]
+        name, *rest = names
+    if path.endswith(".interventions") and not section:
+        section = [{}]
+    if isinstance(section, list | tuple):
+        place = _place_in(section, path.removesuffix(".interventions"), name)
+        entry = _with_value(section[place], f"{path}.{place}", rest if name.isdecimal() else names, value)
+        return [*section[:place], entry, *section[place + 1 :]]
+    if not isinstance(section := {} if section is None else section, Mapping):
+        raise LookupError(f"`{path}` is {section!r:.60}, which has no keys. Set {path} itself, or write it with keys.")
+    return {**section, name: _with_value(section.get(name), f"{path}.{name}".removeprefix("."), rest, value)}
+
+
+def _arm_in_full(arm: Any) -> Any:
+    """Undo an arm's short forms, so that one key reaches into any of them."""
+    if isinstance(arm, Mapping) and arm.keys() <= ArmSettings.model_fields.keys():
+        return arm
+    return {"interventions": arm if isinstance(arm, list | tuple) else [arm] if arm else []}
+
+
+def _place_in(entries: Sequence[Any], path: str, name: str) -> int:
+    keys = [[*map(str, entry)] if isinstance(entry, Mapping) else [] for entry in entries]
+    places = [place for place, own in enumerate(keys) if name in (str(place), *own)]
+    if len(places) == 1:
+        return places[0]
+    if len(entries) == 1 and not name.isdecimal():
+        return 0
+    ways = [f"{path}.{place}" + (f" ({', '.join(own)})" if own else "") for place, own in enumerate(keys)]
+    cause = f"{len(places)} of its entries have" if places else "none of its entries is or has"
+    raise LookupError(f"`{path}` is a list, and {cause} '{name}'. Begin with one of: {'; '.join(ways) or path:.400}.")
 
 
 def swept_keys(sweep: Any, name: str) -> dict[str, list[Any]]:

@@ -38,6 +38,7 @@ AGENTS = Table(
         "activity": Column(NUMBER, "Comments a day; relative, where there is no corpus."),
         "reactivity": Column(NUMBER, "How strongly events move it; 1 is typical."),
         "baseline_affect": Column(NUMBER, "The affect that it starts at and relaxes toward, 0 to 10."),
+        "weight": Column(NUMBER, "Its survey weight, scaled to a mean of 1. Null where results are not weighted."),
     },
 )
 

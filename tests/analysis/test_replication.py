@@ -113,7 +113,7 @@ def experiment(rng, truths, readers=16):
     treated = pl.DataFrame({"arm": "read", "cell": cells, "value": rng.normal(truths[cells], 25)})
     controls = pl.DataFrame({"arm": "control", "cell": np.arange(400), "value": rng.normal(0, 25, 400)})
     people = pl.concat([treated, controls]).with_columns(block=pl.col("cell") % 2, family=0)
-    return gains_over_controls(people, "control", ["block"])
+    return gains_over_controls(people.with_columns(weight=1.0), "control", ["block"])
 
 
 def test_the_true_effects_reach_the_ceiling_and_the_intervals_cover():
@@ -121,9 +121,10 @@ def test_the_true_effects_reach_the_ceiling_and_the_intervals_cover():
     for _ in range(60):
         truths = rng.normal(25, 6, 100)
         people = experiment(rng, truths)
-        oracle = pl.DataFrame({"family": 0, "cell": np.arange(100), "gain": truths})
+        oracle = pl.DataFrame({"family": 0, "cell": np.arange(100), "gain": truths, "weight": 1.0})
         found.append([one.value for one in agreement(people, oracle)])
-        human, agent = effect(people), effect(pl.DataFrame({"gain": rng.normal(truths.mean() / 2, 10, 30)}))
+        human = effect(people)
+        agent = effect(pl.DataFrame({"gain": rng.normal(truths.mean() / 2, 10, 30), "weight": 1.0}))
         own, relative = human.estimate(), ratio(agent, human)
         covered.append([own.low < truths.mean() < own.high, relative.low < 0.5 < relative.high])
     reached, ceiling = np.mean(found, axis=0)
@@ -131,10 +132,34 @@ def test_the_true_effects_reach_the_ceiling_and_the_intervals_cover():
     assert np.mean(covered, axis=0).min() >= 0.88
 
 
+def test_weights_undo_a_skewed_sample_and_the_interval_allows_for_them():
+    rng, covered = np.random.default_rng(2), []
+    treated = np.arange(600) < 300
+    design = pl.DataFrame({"arm": np.where(treated, "read", "control"), "block": 0})
+    for _ in range(100):
+        rare = rng.random(600) < 0.1  # They stand for half of all people.
+        people = design.with_columns(value=rng.normal((20 * treated + 10) * rare, 10), weight=np.where(rare, 9.0, 1))
+        found = effect(gains_over_controls(people, "control", ["block"])).estimate()
+        covered.append(found.low < 10 < found.high)
+    assert 0.9 <= np.mean(covered) < 1
+
+
+def test_weights_count_for_people_and_for_agents(server, replicate, tmp_path):
+    server.answer = lambda body: json.dumps({"position": "70" if "village" in prompt_of(body) else "40"})
+    people = PEOPLE.head(90).with_columns(w=pl.when(area="a village").then(5).otherwise(1))
+    run = replicate(population__table=table(people, tmp_path), population__weight="w", population__size=None)
+    answers = run["answers"].filter(arm="control").join(run["agents"], on="agent_id")
+    assert len(run["agents"]) == 90
+    for who, column in (("human", "human_value"), ("agent", "value")):
+        expected = np.average(answers[column], weights=answers["weight"])
+        assert result(run, f"{who}_mean", arm="control")["value"] == pytest.approx(expected)
+        assert expected != pytest.approx(answers[column].mean())
+
+
 def test_a_label_that_repeats_another_makes_an_agreement_no_surer():
     rng = np.random.default_rng(0)
     people = experiment(rng, rng.normal(0, 10, 8))
-    agents = pl.DataFrame({"cell": np.arange(8), "gain": rng.normal(0, 10, 8)})
+    agents = pl.DataFrame({"cell": np.arange(8), "gain": rng.normal(0, 10, 8), "weight": 1.0})
 
     def found(labels):
         named = pl.DataFrame({"label": labels, "family": labels})

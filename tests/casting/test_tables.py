@@ -48,10 +48,17 @@ def test_each_row_is_a_persona_and_its_cells_stay_text(cast, caplog):
     assert "example.org" not in repr(people)
 
 
+def test_a_forum_keeps_one_agent_for_each_weighted_person_and_other_studies_draw_them(cast):
+    agents = cast({**TABLE, "weight": "w"}).table()
+    assert agents.select("source_id", "weight").rows() == [("r1", 9 / 8), ("r2", 3 / 8), ("r4", 12 / 8)]
+    drawn = cast({**TABLE, "weight": "w"}, study="dialogue").table()
+    assert (Counter(drawn["source_id"])["r4"], drawn["weight"].count()) == (2, 0)
+
+
 def test_agents_stand_for_people_in_proportion_to_their_weights(cast):
     agents = cast({**TABLE, "weight": "w", "size": 80}).table()
     assert Counter(agents["source_id"]) == {"r1": 30, "r2": 10, "r4": 40}
-    assert agents["agent_id"].n_unique() == 80
+    assert (agents["agent_id"].n_unique(), agents["weight"].count()) == (80, 0)
     assert set(agents.filter(source_id="r4")["reuses"]) == {None, "a2"}
 
 

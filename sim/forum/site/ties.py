@@ -38,7 +38,7 @@ def members(group: Group, cast: Cast, seed: int, purpose: str) -> list[str]:
 
 
 def check_group(group: Group, cast: Cast, key: str) -> None:
-    """Refuse a group that names an agent or a trait that the cast does not have."""
+    """Refuse a group that names an agent or a trait that the cast does not have, or that can match nobody."""
     for agent in group.agents:
         if not cast.find(agent):
             ids = [persona.source_id for persona in cast.originals if persona.source_id]
@@ -49,6 +49,12 @@ def check_group(group: Group, cast: Cast, key: str) -> None:
         if trait not in known:
             hint = suggest(trait, known) if known else "These personas have no traits."
             raise InputError(f"{key}.traits: no agent has '{trait}'. {hint}")
+    named = [cast[agent] for agent in filter(None, map(cast.find, group.agents))]
+    if not any(set(group.traits) <= set(persona.traits) for persona in named or cast.originals):
+        raise InputError(
+            f"{key}: is empty, since no agent{' that it names' * bool(named)} has {' and '.join(group.traits)}. "
+            "A member needs every trait. For either of two values, repeat this with each, or join them in a new column."
+        )
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from scipy import special
 
 from sim.analysis.intervals import LEAST_CLUSTERS, Estimate
 from sim.analysis.metric import CORRELATION, RATIO, Metric, Unit
+from sim.analysis.weights import WEIGHT, linearised, weighted_mean, weighted_squares
 from storage.schemas.run import METRICS
 from storage.tables import Row
 
@@ -21,6 +22,7 @@ HEADLINE = (
     *("human_effect", "agent_effect", "effect_ratio"),
     *("message_agreement", "message_ceiling", "group_agreement", "group_ceiling", "spread_ratio"),
 )
+_VALUE, _GAIN = pl.col("value"), pl.col("gain")
 _MOST_MESSAGES = 20
 """More than these get no rows of their own."""
 _POINTS = Unit("points on the outcome's scale", " points", decimals=2)
@@ -83,9 +85,9 @@ class Mean:
     n: int
 
     @classmethod
-    def of(cls, values: pl.Series, shared: float = 0) -> "Mean":
-        """Average some values. `shared` is the variance of an error that they all have in common."""
-        sample = np.sort(values.drop_nulls().to_numpy())
+    def of(cls, rows: pl.DataFrame, value: pl.Expr, shared: float = 0) -> "Mean":
+        """Average a value by weight. `shared` is the variance of an error that all rows have in common."""
+        sample = np.sort(rows.select(linearised(value)).to_series().drop_nulls().to_numpy())
         variance = float(sample.var(ddof=1)) / len(sample) + shared if len(sample) > 1 else math.inf
         return cls(round(float(sample.mean()), 10) + 0.0 if len(sample) else None, variance, len(sample))
 
@@ -106,15 +108,15 @@ def compare(people: pl.DataFrame, answers: pl.DataFrame, control: str) -> pl.Dat
     """Return the rows of `metrics`. An agent's seeds are averaged, so each participant counts once.
 
     Args:
-        people: Each participant's `arm`, `block`, `message`, `traits` and `value`.
-        answers: The table `answers`, with each agent's `traits`.
+        people: Each participant's `arm`, `block`, `message`, `traits`, `weight` and `value`.
+        answers: The table `answers`, with each agent's `traits` and `weight`.
         control: The control condition.
     """
     answers = answers.filter(outcome="ok")
     agents = (
         answers.filter(pl.col("arm") != control)
         .group_by("agent_id", maintain_order=True)
-        .agg(pl.first("arm", "block", "message", "traits"), gain=(pl.col("value") - pl.col("control_value")).mean())
+        .agg(pl.first("arm", "block", "message", "traits", "weight"), gain=(_VALUE - pl.col("control_value")).mean())
     )
     humans = gains_over_controls(people, control, ["block"])
     grouped = gains_over_controls(_by_label(people), control, ["block", "label", "level"]), _by_label(agents)
@@ -163,18 +165,17 @@ def _levels(people: pl.DataFrame, answers: pl.DataFrame) -> Iterator[Row]:
     people = people.with_columns(agent_id=pl.int_range(pl.len()), seed=0)
     variances = {}
     for who, frame in (("human", people), ("agent", answers)):
-        means = frame.group_by("arm", "agent_id").agg(pl.mean("value"))
+        means = frame.group_by("arm", "agent_id").agg(pl.mean("value", "weight"))
         for arm in people["arm"].unique().sort():
-            yield {"metric": f"{who}_mean", "arm": arm, **vars(Mean.of(means.filter(arm=arm)["value"]).estimate())}
+            yield {"metric": f"{who}_mean", "arm": arm, **vars(Mean.of(means.filter(arm=arm), _VALUE).estimate())}
         variances[who] = _variance(frame)
         yield {"metric": f"{who}_sd", **vars(_root(variances[who].estimate()))}
     yield {"metric": "spread_ratio", **vars(_root(ratio(variances["agent"], variances["human"])))}
 
 
 def _variance(frame: pl.DataFrame) -> Mean:
-    value, size = pl.col("value"), pl.len()
-    squares = pl.when(size > 1).then((value - value.mean()) ** 2 * size / (size - 1)).over("seed", "arm", "block")
-    return Mean.of(frame.with_columns(value=squares).group_by("agent_id").agg(value.mean())["value"])
+    squares = frame.with_columns(value=weighted_squares(_VALUE).over("seed", "arm", "block"))
+    return Mean.of(squares.group_by("agent_id").agg(pl.mean("value", "weight")), _VALUE)
 
 
 def _root(variance: Estimate) -> Estimate:
@@ -190,7 +191,7 @@ def gains_over_controls(people: pl.DataFrame, control: str, within: list[str]) -
     `stratum` numbers those controls, and `shared` is the variance of their mean. Fewer than two are no basis.
     """
     controls = people.filter(arm=control).group_by(within, maintain_order=True)
-    means = controls.agg(base=pl.mean("value"), shared=pl.var("value") / pl.len()).drop_nulls("shared")
+    means = controls.agg(base=weighted_mean(_VALUE), shared=linearised(_VALUE).var() / pl.len()).drop_nulls("shared")
     treated = people.filter(pl.col("arm") != control)
     joined = treated.join(means.with_row_index("stratum"), on=within, nulls_equal=True, maintain_order="left")
     return joined.with_columns(gain=pl.col("value") - pl.col("base"))
@@ -199,12 +200,14 @@ def gains_over_controls(people: pl.DataFrame, control: str, within: list[str]) -
 def effect(gains: pl.DataFrame) -> Mean:
     """Return the mean gain. The error of the controls' means counts too, where there are any."""
     shared = "shared" in gains.columns and len(gains)
-    return Mean.of(gains["gain"], _shared(gains, pl.lit(1 / len(gains))) if shared else 0)
+    return Mean.of(gains, _GAIN, _shared(gains) if shared else 0)
 
 
-def _shared(gains: pl.DataFrame, weight: pl.Expr) -> float:
-    """Return the variance that the controls give to a weighted sum of gains."""
-    strata = gains.with_columns(weight=weight).group_by("stratum").agg(pl.sum("weight") ** 2 * pl.first("shared"))
+def _shared(gains: pl.DataFrame) -> float:
+    """Return the variance that the controls give to the mean gain."""
+    strata = (
+        gains.with_columns(WEIGHT / WEIGHT.sum()).group_by("stratum").agg(pl.sum("weight") ** 2 * pl.first("shared"))
+    )
     return math.fsum(strata["weight"])
 
 
@@ -227,7 +230,7 @@ def agreement(people: pl.DataFrame, agents: pl.DataFrame) -> tuple[Estimate, Est
     """
     keys = ["family", "cell"]
     people = people.join(agents, on=keys, how="semi", maintain_order="left")
-    human, agent = (gains.group_by(keys).agg(pl.mean("gain")) for gains in (people, agents))
+    human, agent = (gains.group_by(keys).agg(weighted_mean(_GAIN)) for gains in (people, agents))
     cells = human.join(agent, on=keys).sort(keys).filter(pl.len().over("family") > 1)
     # Each label divides the same participants again, and may divide them alike.
     divisions = max(1, agents["label"].n_unique()) if "label" in agents.columns else 1
@@ -249,13 +252,13 @@ def agreement(people: pl.DataFrame, agents: pl.DataFrame) -> tuple[Estimate, Est
 def _noise(people: pl.DataFrame) -> float | None:
     """Return the sum of squares that chance alone would give the cells' effects, about their families' means."""
     keys = ["family", "cell"]
-    people = people.with_columns(size=pl.len().over(keys), cells=pl.col("cell").n_unique().over("family"))
+    people = people.with_columns(WEIGHT / WEIGHT.sum().over(keys), cells=pl.col("cell").n_unique().over("family"))
     freedom = len(people) - people.n_unique(keys)
     if not freedom:
         return None
     residuals = people.select((pl.col("gain") - pl.mean("gain").over(keys)) ** 2)["gain"]
-    own = people.select((1 - 1 / pl.col("cells")) / pl.col("size") ** 2).to_series()
-    loadings = people.group_by(*keys, "stratum").agg(pl.first("shared", "cells"), weight=(1 / pl.col("size")).sum())
+    own = people.select((1 - 1 / pl.col("cells")) * WEIGHT**2).to_series()
+    loadings = people.group_by(*keys, "stratum").agg(pl.first("shared", "cells"), WEIGHT.sum())
     unequal = (pl.col("weight") ** 2).sum() - pl.sum("weight") ** 2 / pl.first("cells")
     controls = loadings.group_by("family", "stratum").agg(part=unequal * pl.first("shared"))["part"]
     return math.fsum(residuals) / freedom * math.fsum(own) + math.fsum(controls)

@@ -56,8 +56,6 @@ def read_experiment(population: PopulationSettings, settings: ReplicationSetting
     """Read the tables, and refuse what would spoil the comparison."""
     if population.source != "table":
         raise InputError("population.table: is missing. A replication needs a table with a row for each participant.")
-    if population.weight:
-        raise InputError("population.weight: a replication counts each participant once. Leave it out.")
     table, personas = table_personas(population, {})
     design = _design_columns(table, settings)
     _check_blind(table, population, settings)
@@ -67,7 +65,7 @@ def read_experiment(population: PopulationSettings, settings: ReplicationSetting
         raise InputError(f"replication.control: nobody in {table.source} is in '{settings.control}'. {hint}")
     materials, participants = _Materials(settings), []
     for row, persona in zip(table.rows, personas, strict=True):
-        if (value := _outcome(row, settings)) is None:
+        if persona.weight == 0 or (value := _outcome(row, settings)) is None:
             continue
         for column in filter(None, (settings.condition, settings.block)):
             if not row[column]:
@@ -78,7 +76,7 @@ def read_experiment(population: PopulationSettings, settings: ReplicationSetting
         participants.append(
             Participant(replace(persona, traits=traits), condition, block, *read, materials.asked_of(row), value)
         )
-    experiment = Experiment(participants, control, len(personas) - len(participants))
+    experiment = Experiment(participants, control, sum(persona.weight != 0 for persona in personas) - len(participants))
     _check_comparable(experiment, table.source)
     return experiment
 

@@ -14,6 +14,7 @@ from agents.models.caller import Caller
 from agents.persona.cast import Cast, agent_id
 from agents.services import Services
 from agents.settings.mind import MindSettings
+from sim.analysis.weights import WEIGHT
 from sim.engine.inputs import StudyInputs
 from sim.engine.jobs import Work
 from sim.engine.stream import Replicate
@@ -65,10 +66,15 @@ class ReplicationStudy:
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Set the agents' effects beside those of all participants."""
         agents = self._cast.table()
-        answers = tables[ANSWERS].collect().join(agents.select("agent_id", "traits"), on="agent_id")
+        answers = (
+            tables[ANSWERS].collect().join(agents.select("agent_id", "traits", WEIGHT.fill_null(1)), on="agent_id")
+        )
         people = pl.DataFrame(
-            [(p.condition, p.block, p.message, p.persona.traits, p.value) for p in self._experiment.participants],
-            {"arm": TEXT, "block": TEXT, "message": TEXT, "traits": TEXTS, "value": NUMBER},
+            [
+                (p.condition, p.block, p.message, p.persona.traits, p.persona.weight or 1, p.value)
+                for p in self._experiment.participants
+            ],
+            {"arm": TEXT, "block": TEXT, "message": TEXT, "traits": TEXTS, "weight": NUMBER, "value": NUMBER},
             orient="row",
         )
         metrics = compare(people, answers.sort("seed", "agent_id"), self._experiment.control)
@@ -114,6 +120,8 @@ class ReplicationStudy:
 
     def _notes(self, answers: pl.DataFrame) -> Iterator[str]:
         yield f"Each effect is against the condition '{self._experiment.control}'."
+        if weight := self._scenario.population.weight:
+            yield f"The figures of people and of agents are weighted by '{weight}'."
         if len(self._sample) < self._people:
             yield f"The people's figures rest on all {self._people:,}, and the agents' on {len(self._sample):,}."
         if (self._scenario.population.size or 0) > self._people:
