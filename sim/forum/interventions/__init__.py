@@ -15,7 +15,10 @@ _KINDS = {
     kind.key(): kind
     for module in (planting, moderation, private, bots)
     for name, kind in vars(module).items()
-    if isinstance(kind, type) and issubclass(kind, Intervention) and kind is not Intervention and name[0] != "_"
+    if isinstance(kind, type)
+    and issubclass(kind, Intervention)
+    and kind.__module__ == module.__name__
+    and name[0] != "_"
 }
 
 

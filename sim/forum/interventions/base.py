@@ -10,16 +10,16 @@ from pydantic.alias_generators import to_snake
 
 from agents.instruments.codes import any_of
 from agents.persona.cast import Cast
-from agents.settings.claims import Claims
+from agents.settings.claims import Argued, Claims
 from sim.analysis.wording import Keys, counted, listed, percent, spelled
 from sim.engine.jobs import ServicesSpec
 from sim.engine.plugins import Plugins
 from sim.engine.stream import TickStream
 from sim.forum.settings import Group, Words
 from sim.forum.site.feeds import Display
-from sim.forum.site.ties import Roots, is_agent, lot, members
+from sim.forum.site.ties import Roots, check_group, is_agent, lot, members
 from sim.forum.site.timeline import Clock
-from sim.forum.site.world import Action, Forum, Item, Thread, wording
+from sim.forum.site.world import Action, Audience, Forum, Item, Thread, wording
 from storage.config.base import Count, OneOrMore, Settings, Share, Whole
 from storage.errors import InputError, suggest
 from storage.schemas.forum import ASSIGNMENTS, INTERVENTIONS
@@ -290,6 +290,28 @@ class Intervention(Settings):
     def describe(cls, keys: Any) -> str:
         """Say what was done, for the methods. `keys` are as run.json holds them, perhaps from an earlier release."""
         return f"we applied {spelled({cls.key(): keys})}"
+
+
+class Writing(Intervention, Argued):
+    """An intervention that adds posts or comments."""
+
+    audience: Group | None = None
+    """The only agents who are shown what it writes, and the replies to that. Default: all."""
+
+    _shown_to: Audience = None
+
+    def check(self, timing: Timing, scene: Scene, key: str) -> None:
+        if self.audience:
+            check_group(self.audience, scene.cast, f"{key}.audience")
+
+    def _mark(self, item: Item, treatment: Treatment) -> None:
+        """Give a new item its side and its audience."""
+        if self.audience and self._shown_to is None:
+            self._shown_to = frozenset(members(self.audience, treatment.scene.cast, treatment.seed, "audience"))
+        item.audience = self._shown_to
+        item.claim = self.claim
+        item.side = self.side
+        item.read = self.read
 
 
 def without(keys: Mapping[str, Any], *names: str) -> Keys:

@@ -14,25 +14,24 @@ from agents.models.asking import Failure, write_anew
 from agents.models.caller import Caller
 from agents.models.chat import Message
 from agents.services import Services
-from agents.settings.claims import Argued
 from sim.analysis.wording import Keys, counted, quoted
 from sim.engine.jobs import Work
 from sim.engine.plugins import place_of
-from sim.forum.interventions.base import Intervention, Rule, Scene, Stage, Timing, Treatment, other_keys, which_items
+from sim.forum.interventions.base import Rule, Scene, Stage, Timing, Treatment, Writing, other_keys, which_items
 from sim.forum.settings import Words
 from sim.forum.site.views import as_post
 from sim.forum.site.world import Action, Comment, Forum, Item, Thread, Vote, leaning_of, wording
 from storage.config.base import Count, OneOrMore
 from storage.errors import InputError
 
-_VOTES_A_TURN = 20
+_MOST_IN_A_TURN = 20
 
 
-class Bots(Intervention, Argued):
+class Bots(Writing):
     """Scripted accounts. They are no agents: they have no beliefs, and nothing changes what they do."""
 
     kind: Words
-    """Their script: `poster`, `astroturf`, `brigade`, `troll`, `fact_checker`, or one from `plugins`."""
+    """Their script: `poster`, `astroturf`, `brigade`, `troll`, `fact_checker`, `counter_speech` or a plugin's."""
     accounts: Annotated[Count, Field(le=10_000)] = 1
     """How many there are."""
     every: Count = 1
@@ -44,7 +43,7 @@ class Bots(Intervention, Argued):
     brief: Words | None = None
     """How that model is to write, in place of the instruction for their kind."""
     vote: Literal[1, -1] | None = None
-    """A brigade's vote on its targets, or the vote of a troll or a fact-checker on what it answers."""
+    """A brigade's vote on its targets, or the vote of a troll, a fact-checker or counter-speech on what it answers."""
     name: Words | None = None
     """A name that all their texts are signed with. Default: each looks like any other member."""
 
@@ -53,9 +52,13 @@ class Bots(Intervention, Argued):
     _written: int = 0
 
     @model_validator(mode="after")
-    def _one_writer(self) -> Self:
+    def _consistent(self) -> Self:
         if self.texts and self.brief:
             raise ValueError("has both `texts` and `brief`. Keep the fixed texts, or the brief for the model")
+        if self.kind == "counter_speech" and self.target == Rule():
+            raise ValueError("needs a `target` that says what to answer, such as {code: insult}")
+        if self.kind == "brigade" and self.audience:
+            raise ValueError("has an `audience`, but a brigade only votes, and scores are the same for all")
         return self
 
     def selection(self) -> Rule:
@@ -74,6 +77,7 @@ class Bots(Intervention, Argued):
             raise ValueError("has lots, but a poster aims at no thread or agent. Compare it with an arm that lacks it")
 
     def check(self, timing: Timing, scene: Scene, key: str) -> None:
+        super().check(timing, scene, key)
         scene.plugins.choose(self.kind, "BOTS", BOTS, key=f"{key}.kind")
 
     async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
@@ -123,9 +127,7 @@ class Bots(Intervention, Argued):
     async def _write(self, items: Sequence[Item], treatment: Treatment) -> list[Item]:
         """Give new items their side and their words. Return those for which the model wrote none."""
         for item in items:
-            item.claim = self.claim
-            item.side = self.side
-            item.read = self.read
+            self._mark(item, treatment)
             item.signed = self.name
             if item.text is None and self.texts:
                 item.text = self.texts[self._written % len(self.texts)]
@@ -222,7 +224,7 @@ def astroturf(bot: Bot) -> None:
     posts = [post for post in posts if bot.settings.claim in (None, post.claim)]
     if posts:
         bot.reply(max(posts, key=lambda post: len(post.comments)))
-    for item in [item for item in bot.own if bot.may_vote(item)][:_VOTES_A_TURN]:
+    for item in [item for item in bot.own if bot.may_vote(item)][:_MOST_IN_A_TURN]:
         bot.vote(item, 1)
 
 
@@ -234,7 +236,7 @@ def brigade(bot: Bot) -> None:
         allied = settings.claim in (None, item.claim) and item.leaning == own
         return settings.vote or (-1 if bot.opposes(item) else int(allied))
 
-    for item in [item for item in bot.targets if value(item) and bot.may_vote(item)][:_VOTES_A_TURN]:
+    for item in [item for item in bot.targets if value(item) and bot.may_vote(item)][:_MOST_IN_A_TURN]:
         bot.vote(item, value(item))
 
 
@@ -250,8 +252,14 @@ def fact_checker(bot: Bot) -> None:
         _answer(bot, max(items, key=lambda item: (isinstance(item, Thread), item.score)))
 
 
+def counter_speech(bot: Bot) -> None:
+    """Answer each target that has no such answer yet, the newest first."""
+    for item in _unanswered(bot)[:_MOST_IN_A_TURN]:
+        _answer(bot, item)
+
+
 BOTS: dict[str, Callable[[Bot], None]] = {
-    run.__name__: run for run in (poster, astroturf, brigade, troll, fact_checker)
+    run.__name__: run for run in (poster, astroturf, brigade, troll, fact_checker, counter_speech)
 }
 
 

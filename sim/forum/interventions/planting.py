@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
-from agents.settings.claims import Argued
 from sim.analysis.wording import Keys, percent, quoted
-from sim.forum.interventions.base import Intervention, Scene, Stage, Timing, Treatment, other_keys
+from sim.forum.interventions.base import Intervention, Scene, Stage, Timing, Treatment, Writing, other_keys
 from sim.forum.settings import Group, Words
 from sim.forum.site.ties import check_group, lot, members
 from sim.forum.site.world import EXPERIMENTER, Action, Comment, Item, Thread, Vote, is_experimenter
@@ -43,7 +42,7 @@ def _name_or_agents(given: Any, handler: ValidatorFunctionWrapHandler) -> Any:
 By: TypeAlias = Annotated[Authors | Words | None, WrapValidator(_name_or_agents)]
 
 
-class _Planted(Intervention, Argued):
+class _Planted(Writing):
     """A text under the accounts that `by` names. A banned agent's account plants nothing."""
 
     _accounts: list[str] | None = None
@@ -55,6 +54,7 @@ class _Planted(Intervention, Argued):
         return by
 
     def check(self, timing: Timing, scene: Scene, key: str) -> None:
+        super().check(timing, scene, key)
         if isinstance(self._by, Authors):
             check_group(self._by, scene.cast, f"{key}.by")
             if self._by.most_followed and not scene.has_followers:
@@ -81,9 +81,7 @@ class _Planted(Intervention, Argued):
         """Give an item its side and signature, and record it. Say whether its author may plant it."""
         if not item.author_id or item.author_id in treatment.forum.banned:
             return False
-        item.claim = self.claim
-        item.side = self.side
-        item.read = self.read
+        self._mark(item, treatment)
         item.signed = self._by if isinstance(self._by, str) else None
         treatment.log(item, None if is_experimenter(item.author_id) else item.author_id)
         return True

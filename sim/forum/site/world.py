@@ -18,6 +18,9 @@ PAGE = 200
 
 EXPERIMENTER = "xplanted"
 
+Audience: TypeAlias = frozenset[str] | None
+"""The only agents who are shown an item and what answers it. None is everybody."""
+
 _INBOX_SIZE = 5
 
 
@@ -54,6 +57,7 @@ class _Standing:
     """How much it pulls, beside a sure comment of middling length."""
     signed: str | None = None
     """The name that readers see, where the experimenter chose one."""
+    audience: Audience = None
     ups_for: int = 0
     """Its upvotes from agents who were for its claim."""
     ups_against: int = 0
@@ -159,6 +163,7 @@ class Forum:
     def __init__(self) -> None:
         self.threads: dict[str, Thread] = {}
         self.banned: set[str | None] = set()
+        self._audiences: set[Audience] = set()
         self._inboxes: dict[str, deque[Comment]] = {}
         self.news = News([], [])
         """What had happened between the last two calls of `gather_news`."""
@@ -167,6 +172,7 @@ class Forum:
     def open(self, thread: Thread) -> None:
         """Add a thread."""
         self.threads[thread.post_id] = thread
+        self._audiences.add(thread.audience)
         thread.writers.add(thread.author_id)
         self._latest.added.append(thread)
 
@@ -175,6 +181,9 @@ class Forum:
         thread = self.threads[comment.post_id]
         comment.position = len(thread.comments)
         comment.claim = comment.claim or thread.claim
+        if (above := (comment.parent or thread).audience) is not None:
+            comment.audience = above if comment.audience is None else above & comment.audience
+        self._audiences.add(comment.audience)
         if comment.sticky:
             thread.stickies += (comment,)
             return
@@ -195,9 +204,12 @@ class Forum:
     def addressee(self, comment: Comment) -> str | None:
         """Return who is told of a comment, if anybody is."""
         addressee = (comment.parent or self.threads[comment.post_id]).author_id
-        return (
-            addressee if addressee != comment.author_id and comment.origin != "corpus" and not comment.sticky else None
-        )
+        told = comment.origin != "corpus" and not comment.sticky and addressee != comment.author_id
+        return addressee if told and (comment.audience is None or addressee in comment.audience) else None
+
+    def closed_to(self, agent_id: str) -> frozenset[Audience]:
+        """Return the audiences that an agent is not in."""
+        return frozenset(agents for agents in self._audiences if agents is not None and agent_id not in agents)
 
     def vote(self, agent_id: str, item: Item, value: int, leaning: str | None = None) -> bool:
         """Count a vote, unless it is the agent's second on that item or is on its own. Say if it counted.
