@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 from agents.instruments.polarity import readable
-from agents.models.answers import is_refusal, markup_in, unwrapped, without_reasoning
+from agents.models.answers import is_refusal, markup_in, unwrapped, without_reasoning, without_tokens
 from crawlers.importer import open_corpus
 
 RULES = {
     "a refusal": is_refusal,
-    "holding reasoning or a wrapper": lambda text: unwrapped(without_reasoning(text)) != text,
+    "holding reasoning or a wrapper": lambda text: unwrapped(without_tokens(without_reasoning(text))) != text,
     "holding markup": markup_in,
     "not English": lambda text: not readable(text),
 }

@@ -26,7 +26,12 @@ _HUMAN = re.compile(
 
 _FINAL_CHANNEL = re.compile(r"<\|channel\|>final[^<]{0,40}<\|message\|>|assistantfinal")
 _OTHER_CHANNEL = re.compile(r"(?:<\|start\|>)?(?:assistant)?(?:<\|channel\|?>|analysis(?=[A-Z]))")
-_END_OF_TURN = re.compile(r"<\|(?:end|return|im_end|eot_id|endoftext)\|>|<end_of_turn>|<turn\|>")
+_END_TOKEN = r"""(?:<\|(?:end|return|im_end|user)\|> | <turn\|>
+    | [<\[][|｜]?(?:eo[stm]|end[_▁]?of[_▁]?(?:text|turn|utterance|sentence|message))(?:_id|_token)?[|｜]?[>\]])"""
+_NOT_SPOKEN_OF = r"(?<![\w,][ ])(?<!`)"
+_END_OF_TURN = re.compile(rf"{_NOT_SPOKEN_OF}{_END_TOKEN} | {_END_TOKEN}(?=\s*$|\n|<)", re.IGNORECASE | re.VERBOSE)
+_CONTROL = re.compile(rf"{_NOT_SPOKEN_OF}(?:<[|｜][^<>\s]+[|｜]>|<bos>|<pad>|</s>)|<\|\w+\|>(?=[^<]*<\|end)|\A<s>")
+"""People write `</s>` for sarcasm, and speak of other tokens, within a sentence."""
 _FENCED = re.compile(r"```(?:json|text|markdown)?[ \t]*\n(.*?)(?:\n?```)?", re.DOTALL | re.IGNORECASE)
 _OBJECT = re.compile(r'\{\s*"[^"\n]{1,40}"\s*:')
 _DELIBERATION = re.compile(
@@ -103,15 +108,24 @@ def cleaned(answer: Answer, request: Request) -> Answer:
 
 def _read(answer: Answer, *, free_text: bool) -> Answer:
     cut_off = answer.outcome is Outcome.TRUNCATED
+    if not without_tokens(answer.text):
+        return replace(answer, outcome=Outcome.TRUNCATED if cut_off else Outcome.EMPTY, text="")
     text = answer.text if answer.text.startswith("{") else without_reasoning(answer.text)
     untagged = cut_off and free_text and text == answer.text and _deliberates(text)
-    if untagged or (answer.text and not text):
+    if untagged or not (text := without_tokens(text)):
         return replace(answer, outcome=Outcome.THINKING, text="")
     if (inner := unwrapped(text) if free_text else text) is None:
         return replace(answer, outcome=Outcome.TRUNCATED if cut_off else Outcome.MALFORMED, text="")
     if is_refusal(inner):
         return replace(answer, outcome=Outcome.REFUSED, text=inner)
     return answer if inner == answer.text else replace(answer, text=inner)
+
+
+def without_tokens(text: str) -> str:
+    """Return a text without the control tokens that a server has left in it."""
+    if "<s>" in text[1:] or ("<" not in text and "[" not in text):  # Within a text, `<s>` strikes words out.
+        return text
+    return _CONTROL.sub("", _END_OF_TURN.sub("", text)).strip()
 
 
 def is_refusal(text: str) -> bool:

@@ -28,6 +28,17 @@ WRAPPED = [
     "They ask of slugs.\n<answer>Beer traps.</answer>",
     '```json\n{"reasoning": "Slugs.", "comment": "Beer traps."}\n```',
     '{"my_words": "Beer traps."}',
+    '{"my_words": "Beer traps."}<|im_end|>',
+    "Beer traps.<eos>",
+    "Beer traps.</s>",
+    "<s> Beer traps. </s>",
+    "Beer traps.<end_of_utterance>\nUser: And snails?",
+    "Beer traps.<｜end▁of▁sentence｜>",
+    "Beer traps.[|endofturn|]",
+    "Beer traps.<|END_OF_TURN_TOKEN|>",
+    "Beer traps.<|a_token_of_tomorrow|>",
+    "<|begin_of_box|>Beer traps.<|end_of_box|>",
+    "Beer <|begin_of_box|>traps<|end_of_box|>.",
 ]
 UNTOUCHED = [
     "I can't agree with that. Slugs do no harm.",
@@ -41,6 +52,8 @@ UNTOUCHED = [
     "Put <think></think> first, and it stops.",
     "<b>Never</b> use salt.",
     "What a fine idea </s>",
+    "A <s>fine</s> poor idea.",
+    "It never writes the <eos> token, or `<|im_end|>`.",
     "[NAME] met [NAME] at the shed.",
     "```python\nprint({'a': 1})\n```",
 ]
@@ -97,6 +110,10 @@ async def test_a_thought_that_the_template_opened_is_no_comment_whatever_came_be
 
     server.answer = answer
     assert await write(caller, "writer", "draft", CHAT) == Failure(Outcome.THINKING)
+
+
+async def test_an_end_token_alone_is_an_empty_answer(server, caller):
+    assert await written(server, caller, "<eos>") == Failure(Outcome.EMPTY)
 
 
 async def test_an_object_with_two_texts_is_not_guessed_at(server, caller):

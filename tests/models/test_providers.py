@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from agents.models.asking import write
-from agents.models.served.openai import check_access
+from agents.models.served.openai import Dialect, check_access
 from agents.models.served.pool import chosen_client
 from agents.settings.model import ModelSettings
 from sim import simulate
@@ -25,7 +25,7 @@ from sim.engine.ray_start import private_home
 from storage.errors import InputError, RunStoppedError
 from tests.support.completions import CHAT, choice
 from tests.support.faults import error
-from tests.support.server import by_chance
+from tests.support.server import by_chance, prompt_of
 
 
 @pytest.fixture(autouse=True)
@@ -217,9 +217,39 @@ def test_rays_workers_find_what_pip_installed_for_the_user(tmp_path, monkeypatch
         assert subprocess.check_output(ask) == own
 
 
-@pytest.mark.parametrize(("repeats", "outcome"), [(80, "ok"), (300, "overflow")])
-async def test_a_prompt_that_ollama_has_cut_is_an_overflow(server, caller, repeats, outcome):
-    body = {"choices": [{"message": {"content": "Yes."}}], "usage": {"prompt_tokens": 512}}
-    server.answer = lambda _: web.json_response(body | {"system_fingerprint": "fp_ollama"})
-    answer = await caller.call("writer", "draft", [{"role": "user", "content": "You keep an allotment. " * repeats}])
-    assert answer.outcome == outcome
+@pytest.mark.parametrize("cut_to", [4096, 2050, 2051], ids=["before 0.30.11", "since", "with a first token"])
+@pytest.mark.parametrize(("words", "outcome"), [(2050, "ok"), (4096, "ok"), (4097, "overflow"), (9000, "overflow")])
+async def test_a_prompt_that_ollama_has_cut_is_an_overflow(server, caller, cut_to, words, outcome):
+    """Each long word is a token, so every prompt has far fewer than its length suggests."""
+
+    def ollama(body):
+        tokens = len(prompt_of(body).split())
+        usage = {"prompt_tokens": tokens if tokens <= 4096 else cut_to}
+        choices = [{"message": {"content": "Yes."}}]
+        return web.json_response({"choices": choices, "usage": usage, "system_fingerprint": "fp_ollama"})
+
+    server.answer = ollama
+    answer = await caller.call("writer", "draft", [{"role": "user", "content": "allotment " * words}])
+    assert answer.outcome == ("overflow" if words == cut_to == 4096 else outcome)  # Just full looks the same as cut.
+
+
+@pytest.mark.parametrize("raw", ["The maximum context length is 8192", {"message": "The prompt is too long"}])
+async def test_the_cause_that_openrouter_relays_is_read(server, caller, raw):
+    relayed = {"message": "Provider returned error", "code": 400, "metadata": {"raw": raw}}
+    server.answer = lambda _: web.json_response({"error": relayed}, status=400)
+    assert (await caller.call("writer", "draft", CHAT)).outcome == "overflow"
+
+
+async def test_a_model_that_thinks_past_its_limit_passes_the_check_and_its_calls_say_so(provider, connect):
+    provider.chat = lambda: error(
+        400, "Could not finish the message because max_tokens or model output limit was reached."
+    )
+    await check(f"{provider.root}/v1")
+    assert (await connect(base_url=f"{provider.root}/v1").call("writer", "draft", CHAT)).outcome == "thinking"
+
+
+def test_what_anthropic_ignores_is_told():
+    """Nothing is sent: a dialect only shapes requests."""
+    seed, schema = Dialect(ModelSettings(provider="openai", name="m", base_url="https://api.anthropic.com/v1")).notices
+    assert "`seed`" in seed
+    assert "JSON schema" in schema

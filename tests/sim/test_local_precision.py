@@ -18,6 +18,20 @@ def test_only_a_model_that_writes_nonsense_in_8_bits_is_run_in_32(small_model, t
     assert generator(write_tiny_model(tmp_path / "random"))._model.compute_type == "float32"
 
 
+@pytest.mark.parametrize(("gpus", "has_cublas", "expected"), [(0, True, "cpu"), (1, False, "cpu"), (1, True, "cuda")])
+def test_a_gpu_is_used_only_with_the_library_that_it_needs(monkeypatch, caplog, gpus, has_cublas, expected):
+    from agents.models.local import generator
+
+    def load(name):
+        if not has_cublas:
+            raise OSError(name)
+
+    monkeypatch.setattr(generator.ctranslate2, "get_cuda_device_count", lambda: gpus)
+    monkeypatch.setattr(generator.ctypes, "CDLL", load)
+    assert generator.device.__wrapped__() == expected
+    assert ("libcublas.so.12" in caplog.text) != has_cublas
+
+
 def test_questions_that_share_their_context_keep_their_own_answers(small_model):
     model, context = generator(small_model), "Ada keeps bees on the plot by the gate, and sells the honey in May."
     asked = [f"{context} Do you {verb} with it? Answer yes or no." for verb in ("agree", "disagree")]

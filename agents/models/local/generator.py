@@ -1,12 +1,13 @@
 """Gathers the requests that wait for a local model, and runs them through CTranslate2, or PEFT for adapters."""
 
 import asyncio
+import ctypes
 import logging
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -99,7 +100,20 @@ def _worth_joining(gap: int, members: int) -> bool:
     Tokens beyond a batch's shortest prompt are read one step at a time, at ten times the cost on a CPU. What a batch
     saves there shrinks with each member, so a larger one is choosier. A GPU gains from any member.
     """
-    return gap <= _MOST_GAP and (gap * members <= _GAP_BUDGET or ctranslate2.get_cuda_device_count() > 0)
+    return gap <= _MOST_GAP and (gap * members <= _GAP_BUDGET or device() == "cuda")
+
+
+@cache
+def device() -> str:
+    """Return where a model runs. CTranslate2 would take any GPU, and only then miss the library that it needs."""
+    if not ctranslate2.get_cuda_device_count():
+        return "cpu"
+    try:
+        ctypes.CDLL("libcublas.so.12")
+    except OSError:
+        log.warning("The local model runs on the CPU. For the GPU, put CUDA 12's libcublas.so.12 on LD_LIBRARY_PATH.")
+        return "cpu"
+    return "cuda"
 
 
 class Generator:
@@ -112,7 +126,7 @@ class Generator:
     @cached_property
     def _model(self) -> ctranslate2.Generator:
         """Compute in 8 bits, unless that ruins the model, as it does some whose activations have large outliers."""
-        load = partial(ctranslate2.Generator, str(converted(self._settings)), device="auto", intra_threads=threads())
+        load = partial(ctranslate2.Generator, str(converted(self._settings)), device=device(), intra_threads=threads())
         if self._counts(model := load(compute_type="auto")):
             return model
         del model

@@ -210,7 +210,8 @@ def _complaint(body: dict[str, Any]) -> str:
     if not isinstance(error, dict):
         return str(error)
     labels = dict.fromkeys(error[name] for name in ("type", "code", "param") if isinstance(error.get(name), str))
-    message = " ".join(str(error.get("message") or "").split())
+    relayed = error["metadata"].get("raw") if isinstance(error.get("metadata"), dict) else None  # By OpenRouter.
+    message = " ".join(f"{error.get('message') or ''} {relayed or ''}".split())
     return f"{message} ({', '.join(labels)})".strip() if labels else message
 
 

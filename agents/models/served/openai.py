@@ -11,6 +11,7 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 import orjson
@@ -27,7 +28,7 @@ from agents.settings.model import ModelSettings
 from storage.errors import InputError, suggest
 from storage.journal import Answer, Outcome
 
-_CONTEXT_STEP, _CLEARLY_MORE = 512, 1.1
+_CLEARLY_MORE = 1.1
 _WHOLE = re.compile(r"$|stop|eos|end|complete|finish|normal|tool|function", re.IGNORECASE)
 _CUT_OFF = re.compile(r"length|max_\w*tokens|context_window", re.IGNORECASE)
 _FILTERED = re.compile(r"filter|safety|refus|prohibited|block|recitation|guardrail|sensitive|spii", re.IGNORECASE)
@@ -36,6 +37,7 @@ _OVERFLOW = re.compile(
     r"context[ _-](length|size|window)|maximum (model )?length|prompt is too long|request too large", re.IGNORECASE
 )
 _POLICY_ERROR = re.compile(r"content_filter|content_policy|invalid_prompt|content management policy", re.IGNORECASE)
+_SPENT_ON_THINKING = "max_tokens or model output limit was reached"
 _UNSUPPORTED = re.compile(
     r"support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed)|extra|deprecated|may only be", re.IGNORECASE
 )
@@ -120,10 +122,24 @@ class OpenAIChat:
             if response.passing or self.dialect.body(request) != sent:
                 response = await self._post(request, 0)
         if response.status == 200:
-            return _read_completion(response, read)
+            answer = _read_completion(response, read, request.schema)
+            if await self._was_cut(request, response, read):
+                said = f"Ollama has cut the prompt to {answer.prompt_tokens:,} tokens"
+                return replace(answer, outcome=Outcome.OVERFLOW, text=said)
+            return answer
         if response.status in _NOT_THE_PROMPT and not _prompt_fault(response):
             raise response.stopped()
         return Answer(_prompt_fault(response) or Outcome.ERROR, response.said[:300])
+
+    async def _was_cut(self, request: Request, response: Response, estimate: int) -> bool:
+        """Ollama cuts a prompt that its context does not hold, and answers. A longer one then counts no more tokens."""
+        read = tokens_used(response.body.get("usage"))[0]
+        if response.body.get("system_fingerprint") != "fp_ollama" or not 0 < _CLEARLY_MORE * read < estimate:
+            return False
+        *earlier, last = request.messages
+        longer = [*earlier, Message(role=last["role"], content=f"{last['content']} And so on.")]
+        again = await self._post(replace(request, messages=longer, max_tokens=1), self._settings.retries)
+        return tokens_used(again.body.get("usage"))[0] == read
 
     async def _stop_if_outage(self, request: Request, response: Response) -> None:
         """A fault is the prompt's own only if the server now answers the same request with a trivial prompt.
@@ -168,6 +184,10 @@ class Dialect:
     refused: set[str] = field(default_factory=set)
     refused_forms: set[tuple[str, str]] = field(default_factory=set)
     """A `response_format` with a schema. A server may take one schema and refuse another, so each is tried."""
+
+    def __post_init__(self) -> None:
+        if any(urlsplit(url).hostname == "api.anthropic.com" for url in self.settings.base_url):
+            self.refused |= {"seed", "json_schema"}  # It ignores both, and never complains.
 
     @property
     def notices(self) -> list[str]:
@@ -214,25 +234,24 @@ class Dialect:
             self.refused_forms.add((form, repr(request.schema)))
 
 
-def _read_completion(response: Response, estimate: int) -> Answer:
+def _read_completion(response: Response, estimate: int, schema: dict[str, Any] | None) -> Answer:
     """Return the answer in a response. `estimate` stands in for the tokens read, if the server counts none."""
     try:
         choice = response.body["choices"][0]
         reason = str(choice.get("finish_reason") or "")
         message = choice.get("message") or {} if reason else choice["message"]
-        text = response.masked(_text(message.get("content") or "").strip())
+        thought = message.get("reasoning") or message.get("reasoning_content")
+        text = response.masked(_text(message.get("content") or "").strip() or _answer_in(thought, schema))
     except (LookupError, TypeError, AttributeError):
         return Answer(Outcome.MALFORMED, latency=response.seconds)
     usage = response.body.get("usage")
     read, written = tokens_used(usage)
     read, written = read or estimate, written or typical_tokens(text)
-    if _prompt_was_cut(response, read, estimate):
-        outcome, text = Outcome.OVERFLOW, f"Ollama has cut the prompt to its context of {read:,} tokens"
-    elif message.get("refusal") or _FILTERED.search(reason):
+    if message.get("refusal") or _FILTERED.search(reason):
         outcome = Outcome.REFUSED
     elif choice.get("error") or not (_WHOLE.match(reason) or _CUT_OFF.search(reason)):
         outcome, text = Outcome.ERROR, response.masked(f"The answer broke off with finish_reason {reason!r:.60}")
-    elif not text and (message.get("reasoning") or message.get("reasoning_content") or _reasoned(usage)):
+    elif not text and (thought or _reasoned(usage)):
         outcome = Outcome.THINKING
     elif _CUT_OFF.search(reason):
         outcome = Outcome.TRUNCATED
@@ -247,10 +266,12 @@ def tokens_used(usage: Any) -> tuple[int, int]:
     return read, max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - read if read else 0)
 
 
-def _prompt_was_cut(response: Response, read: int, estimate: int) -> bool:
-    """Ollama cuts a prompt to its context and answers. The only sign is a round count, well below the prompt's."""
-    from_ollama = response.body.get("system_fingerprint") == "fp_ollama"
-    return from_ollama and read % _CONTEXT_STEP == 0 and estimate > _CLEARLY_MORE * read
+def _answer_in(thought: Any, schema: dict[str, Any] | None) -> str:
+    """A server that holds a thinking model to a schema from its first token takes the answer for its reasoning."""
+    with suppress(ValueError):
+        if schema and isinstance(orjson.loads(thought), dict):
+            return str(thought).strip()
+    return ""
 
 
 def _text(content: Any) -> str:
@@ -277,6 +298,8 @@ def _prompt_fault(response: Response) -> Outcome | None:
         return None
     if response.status == 413 or _OVERFLOW.search(response.said):
         return Outcome.OVERFLOW
+    if _SPENT_ON_THINKING in response.said:
+        return Outcome.THINKING
     return Outcome.REFUSED if _POLICY_ERROR.search(response.said) else None
 
 
@@ -366,7 +389,7 @@ def _explain_refusal(section: str, name: str, server: Server, response: Response
         raise InputError(f"{section}: {server.base_url} {state} the environment variable {server.key_variable}.")
     elif response.status in (400, 404) and listing and (response.status == 404 or name in response.said):
         raise InputError(f"{section}.name: {server.base_url} has no model '{name}'. {suggest(name, listing)}")
-    elif not (response.passing or response.out_of_credit):
+    elif not (response.passing or response.out_of_credit or _SPENT_ON_THINKING in response.said):
         suspects = {
             403: f"the key in {server.key_variable}",
             404: "the address, which usually ends in /v1, and the name",
