@@ -11,12 +11,11 @@ from typing import Any
 import polars as pl
 
 from crawlers.assembly.assembly import Assembly, Filters, Recipe
-from crawlers.assembly.items import DateOrder, framed
+from crawlers.assembly.items import DateOrder, Writing, framed
 from crawlers.platforms import bluesky, lemmy
 from crawlers.platforms.reddit.columns import REDDITS_OWN, Columns
 from crawlers.platforms.reddit.items import ItemReader, NotRedditDataError
 from crawlers.platforms.reddit.json_records import Numbered, is_json, parse_document, read_records, read_values
-from crawlers.platforms.walk import Reading
 from crawlers.sources import SourceFile, find_sources, unpacked
 from crawlers.tally import Progress, Tally, no_progress
 from storage.corpus import Corpus, is_corpus, read_corpus
@@ -106,17 +105,17 @@ class _FileReader:
         if is_binary_table(head) or not is_json(start := as_text(head), path.name):
             yield from self._sheets(path, stream)
         elif read := next((read for sign, read in _OTHERS.items() if sign.search(start.encode())), None):
-            yield self._of_another_platform(str(path), stream, read)
+            values = (value for _, value in read_values(stream, str(path), self.tally))
+            yield self._of_another_platform(str(path), (one for value in values for one in read(value, self.tally)))
         else:
             unwanted = None if "subreddit" in self.columns.chosen else self.filters.line_test()
             records = read_records(stream, str(path), self.tally, unwanted)
             yield from self._items(str(path), _utterances(path, records) if _is_convokit(path, head) else records)
 
-    def _of_another_platform(self, name: str, stream: io.BufferedReader, read: Reading) -> pl.DataFrame:
-        found = (writing for _, value in read_values(stream, name, self.tally) for writing in read(value, self.tally))
+    def _of_another_platform(self, name: str, found: Iterable[Writing]) -> pl.DataFrame:
         try:
             items = framed(found, self.tally)
-        except (KeyError, TypeError, AttributeError, pl.exceptions.ComputeError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, pl.exceptions.ComputeError) as error:
             raise InputError(
                 f"{name} lacks a field, or has one of the wrong kind ({error!s:.80}). {_AS_SENT}"
             ) from None
@@ -125,10 +124,14 @@ class _FileReader:
         return items
 
     def _sheets(self, path: Path, stream: io.BufferedReader) -> Iterator[pl.DataFrame]:
-        sheets = list(read_sheets(path, stream, self.columns.known, self.columns.reads))
+        others = {*bluesky.TABLE, *bluesky.EMBEDS}
+        sheets = list(read_sheets(path, stream, self.columns.known, lambda n: n in others or self.columns.reads(n)))
         for sheet in sheets:
             try:
-                if sheet.columns or len(sheets) == 1:
+                if bluesky.TABLE.issubset(sheet.columns):
+                    rows = (cells for _, cells in self._rows(sheet, {}))
+                    yield self._of_another_platform(sheet.name, bluesky.of_table(rows))
+                elif sheet.columns or len(sheets) == 1:
                     yield from self._items(sheet.name, self._rows(sheet, _owner(path, sheet)), sheet.columns)
             except NotRedditDataError as error:
                 if len(sheets) == 1:

@@ -1,8 +1,9 @@
 """Turns a crawl of a public API, Lemmy's or Bluesky's, into a corpus."""
 
-from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
+
+import httpx2
 
 from crawlers.assembly.assembly import Assembly, Filters, Recipe
 from crawlers.assembly.items import framed
@@ -13,6 +14,7 @@ from crawlers.tally import Progress, Tally
 from storage.corpus import Corpus, check_destination
 from storage.errors import InputError
 
+_AGENT = "Threadsim (a read-only crawler for research)"
 _PLATFORMS = {
     "lemmy": (lemmy.crawl, lemmy.writings, None),
     "bluesky": (bluesky.crawl, bluesky.writings, bluesky.SERVER),
@@ -30,7 +32,8 @@ def crawl_public(
     check_destination(out)
 
     def fetch(record: CrawlRecord, tally: Tally) -> Corpus | None:
-        with closing(Walk(address, rate, record, read, tally, progress)) as walk:
+        with httpx2.Client(headers={"User-Agent": _AGENT}, timeout=90, follow_redirects=False) as client:
+            walk = Walk(client, address, rate, record, read, tally, progress)
             users = tuple(name.lower() for name in crawl(walk, wanted))
         if not walk.found:
             return None

@@ -38,6 +38,7 @@ _REASONS = {
     "thread_refused": "requests for threads that are unknown or deleted",
     "ancestor_refused": "requests for ancestors that are deleted",
     "post_withheld": "references to posts that are deleted or blocked",
+    "reply_withheld": "replies that are counted but were not sent: deleted, blocked, gated or not asked for",
     "list_cut": "threads or lists that were longer than the server sends",
     "post_missing": "whose post is missing",
     "parent_missing": "with an ancestor missing",

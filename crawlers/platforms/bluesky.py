@@ -1,18 +1,21 @@
 """Bluesky: the posts in its API's JSON, and a crawl of feeds, users and threads. A reply is a comment."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 from crawlers.assembly.items import Writing, item_id
 from crawlers.crawling import with_progress
-from crawlers.platforms.walk import LONGEST_HISTORY, Walk, Wanted
+from crawlers.platforms.walk import LONGEST_HISTORY, UnavailableError, Walk, Wanted
 from crawlers.tally import Tally
 from storage.errors import InputError
 
 SIGN = re.compile(rb'"uri"\s*:\s*"at:\\?/')
 """Tells Bluesky's JSON from any other."""
+TABLE = frozenset({"id", "thread_id", "replied_to_post", "author", "body", "timestamp", "like_count"})
+"""The columns that tell 4CAT's table of Bluesky posts."""
+EMBEDS = ("images", "links", "quoted_post")
 _COMMUNITY = "bsky.app"
 _ACCOUNT = r"did:[a-z]+:[\w.:-]*\w|[a-z0-9-]+(?:\.[a-z0-9-]+)+"
 _NAMED = re.compile(rf"(?i)(?:(?<![\w@])@|(?:https?://)?bsky\.app/profile/)({_ACCOUNT})")
@@ -31,15 +34,32 @@ def writings(value: Any, tally: Tally) -> Iterator[Writing]:
     return map(_writing, _views(value, tally))
 
 
+def of_table(table: Iterable[dict[str, str]]) -> Iterator[Writing]:
+    """Yield the rows of 4CAT's table. It names a parent by its link, which shares only its key with the URI."""
+    rows = list(table)
+    uris = {(row["thread_id"], _key(row[name])): row[name] for row in rows for name in ("id", "thread_id")}
+    for row in rows:
+        root, link = row["thread_id"], row["replied_to_post"]
+        reply = {"root": {"uri": root}, "parent": {"uri": uris.get((root, _key(link)), link)}}
+        record = {"text": row["body"], "reply": row["id"] != root and reply, "embed": any(map(row.get, EMBEDS))}
+        view = {"uri": row["id"], "author": {"handle": row["author"], "did": row.get("author_id")}, "record": record}
+        yield _writing(view | {"indexedAt": row["timestamp"], "likeCount": int(float(row["like_count"] or 0))})
+
+
 def crawl(walk: Walk, wanted: Wanted) -> list[str]:
     """Fetch all that is wanted, and return the users whose histories were had."""
     roots = []
     for uri in (uri for given in wanted.threads for uri in _uri(walk, given, "post")):
         node = walk.get("thread", _THREAD, uri=uri, depth=0, parentHeight=0).get("thread", {})
+        walk.keep(node)
         roots += [_root(node["post"])] if "post" in node else []
-    feeds = with_progress(walk.progress, "Feeds", wanted.communities)
-    for feed in (uri for given in feeds for uri in _uri(walk, given, "feed")):
-        roots += map(_root, islice(_listed(walk, "community", "getFeed", feed=feed), wanted.posts))
+    for given in with_progress(walk.progress, "Feeds", wanted.communities):
+        for feed in _uri(walk, given, "feed"):
+            try:
+                for entry in islice(_listed(walk, "community", "getFeed", feed=feed), wanted.posts):
+                    roots.append(_root(entry["post"]))
+            except UnavailableError as error:  # Others run the feeds, and Bluesky passes their faults on.
+                walk.refused("community", given, str(error))
     for root in with_progress(walk.progress, "Threads", roots):
         _thread(walk, root)
     return [name for user in with_progress(walk.progress, "Users", wanted.users) for name in _history(walk, user)]
@@ -47,7 +67,11 @@ def crawl(walk: Walk, wanted: Wanted) -> list[str]:
 
 def _post_id(uri: str) -> str:
     """Return a post's id in the corpus. Its URI would name its author."""
-    return item_id(uri.rpartition("/")[2], uri)
+    return item_id(_key(uri), uri)
+
+
+def _key(address: str) -> str:
+    return address.rpartition("/")[2]
 
 
 def _account(author: dict[str, Any]) -> str:
@@ -98,11 +122,11 @@ def _either(values: dict[str, Any], name: str, in_python: str) -> Any:
 
 
 def _listed(walk: Walk, subject: str, method: str, **query: str) -> Iterator[dict[str, Any]]:
-    """Yield a feed's posts, without its reposts. A page may be short or empty before the end."""
+    """Yield a feed's entries, without its reposts. A page may be short or empty before the end."""
     passed: set[str | None] = {None}
     while True:
-        answer = walk.get(subject, f"/xrpc/app.bsky.feed.{method}", limit=_PER_PAGE, **query)
-        yield from (entry["post"] for entry in answer.get("feed", ()) if "by" not in entry.get("reason", ()))
+        answer = walk.get(subject, f"/xrpc/app.bsky.feed.{method}", **query, limit=_PER_PAGE)
+        yield from (entry for entry in answer.get("feed", ()) if "by" not in entry.get("reason", ()))
         if answer.get("cursor") in passed:
             return
         query["cursor"] = answer["cursor"]
@@ -114,6 +138,7 @@ def _thread(walk: Walk, root: str) -> None:
     cut = [root]
     for uri in cut:
         pending = [walk.get("thread", _THREAD, uri=uri, depth=_LEVELS, parentHeight=0).get("thread", {})]
+        walk.keep(pending[0])
         for node in pending:
             pending += node.get("replies") or ()
             post = node.get("post", {})
@@ -124,13 +149,15 @@ def _thread(walk: Walk, root: str) -> None:
 def _history(walk: Walk, user: str) -> set[str]:
     """Fetch a user's newest posts and what those answer, and return the user's name if there are any."""
     actor = re.sub(r"^@|^.*/profile/([^/?]+).*", r"\1", user)
-    posts = list(islice(_listed(walk, "user", "getAuthorFeed", actor=actor), LONGEST_HISTORY))
+    entries = list(islice(_listed(walk, "user", "getAuthorFeed", actor=actor), LONGEST_HISTORY))
+    walk.keep({"feed": entries})
+    posts = [entry["post"] for entry in entries]
     for post in posts:
         above = walk.found[_post_id(post["uri"])]
         while above.parent_id in walk.found and above.parent_id:
             above = walk.found[above.parent_id]
         if above.parent_id or above.post_id not in walk.found:
-            walk.get("ancestor", _THREAD, uri=post["uri"], depth=0, parentHeight=_LEVELS * 2)
+            walk.keep(walk.get("ancestor", _THREAD, uri=post["uri"], depth=0, parentHeight=_LEVELS * 2))
     return {_account(post["author"]) for post in posts}
 
 

@@ -1,7 +1,8 @@
-"""Lemmy: the posts and comments in its API's JSON, and a crawl of one server through version 3 of that API."""
+"""Lemmy: the posts and comments in its API's JSON, and a crawl of one server through version 3 or 4 of it."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
@@ -20,8 +21,41 @@ _LINKED = re.compile(rf"(?i)(?P<label>\[[^\]\n]*\]\()?{_PROFILE}(?(label)\))")
 _NAMED = re.compile(rf"(?i)(?<![\w/])(?:@|/?u/)(\w+@{_HOST})")
 _PER_PAGE = 50
 _LAST_PAGE = 100
-"""Lemmy serves no more of a list."""
-_SORTS = {"hot": "Hot", "new": "New", "top": "TopAll"}
+"""Version 3 serves no more of a list."""
+_SORTS = {
+    3: {"hot": "Hot", "new": "New", "top": "TopAll", "old": "Old"},
+    4: {"hot": "hot", "new": "new", "top": "top", "old": "old"},
+}
+
+
+@dataclass(frozen=True)
+class _Api:
+    """One version of the API. Lemmy 1.0 still answers to version 3, but there gives only a list's first page."""
+
+    walk: Walk
+    version: int
+
+    def fetch(self, subject: str, path: str, number: int | str) -> None:
+        """Keep one post or comment."""
+        self.walk.keep(self.walk.get(subject, f"/api/v{self.version}/{path}", id=number))
+
+    def listed(self, subject: str, path: str, most: int | None, **query: str | int) -> list[Answer]:
+        """Keep and return the first items of a list. The rest of their last page is not kept."""
+        views = list(islice(self._views(subject, f"/api/v{self.version}/{path}", query), most))
+        self.walk.keep({"items": views})
+        return views
+
+    def _views(self, subject: str, path: str, query: dict[str, str | int]) -> Iterator[Answer]:
+        """A page may be short before the end, since hidden items are taken out of it."""
+        place: dict[str, str | int] = {"page": 1} if self.version == 3 else {}
+        for page in range(1, _LAST_PAGE + 1):
+            answer = self.walk.get(subject, path, **query, **place, limit=_PER_PAGE)
+            views = [view for name in ("posts", "comments", "items") for view in answer.get(name, ())]
+            yield from views
+            if not (views if self.version == 3 else answer.get("next_page")):
+                return
+            place = {"page": page + 1} if self.version == 3 else {"page_cursor": answer["next_page"]}
+        self.walk.tally.left_out["list_cut"] += 1
 
 
 def writings(value: Any, tally: Tally) -> Iterator[Writing]:
@@ -42,19 +76,19 @@ def writings(value: Any, tally: Tally) -> Iterator[Writing]:
 
 def crawl(walk: Walk, wanted: Wanted) -> list[str]:
     """Fetch all that is wanted, and return the users whose histories were had."""
-    threads = [_post_number(given) for given in wanted.threads]
+    threads = [_post_number(given, walk.server) for given in wanted.threads]
+    api = _Api(walk, 4 if walk.serves("/api/v4/site") else 3)
+    sorts, everywhere = _SORTS[api.version], "All" if api.version == 3 else "all"
     for number in threads:
-        walk.get("thread", "/api/v3/post", id=number)
-    for community in with_progress(walk.progress, "Communities", wanted.communities):
-        query = {"community_name": _name(community), "sort": _SORTS[wanted.sort]}
-        views = (view for page in _pages(walk, "community", "post/list", query) for view in page["posts"])
-        threads += [view["post"]["id"] for view in islice(views, wanted.posts)]
+        api.fetch("thread", "post", number)
+    for name in map(_name, with_progress(walk.progress, "Communities", wanted.communities)):
+        views = api.listed("community", "post/list", wanted.posts, community_name=name, sort=sorts[wanted.sort])
+        threads += [view["post"]["id"] for view in views]
     for number in with_progress(walk.progress, "Threads", threads):
         # With `max_depth`, Lemmy would send the same 300 comments for each page. Oldest first keeps the pages stable.
-        for _ in _pages(walk, "thread", "comment/list", {"post_id": number, "type_": "All", "sort": "Old"}):
-            pass
+        api.listed("thread", "comment/list", None, post_id=number, type_=everywhere, sort=sorts["old"])
     users = with_progress(walk.progress, "Users", wanted.users)
-    return [name for user in users for name in _history(walk, _name(user))]
+    return [name for user in users for name in _history(api, _name(user))]
 
 
 def _comment_id(number: object, post: dict[str, Any]) -> str:
@@ -115,27 +149,20 @@ def _marked(text: str | None) -> str | None:
     return linked and _NAMED.sub(r"u/@\1", linked)
 
 
-def _pages(walk: Walk, subject: str, path: str, query: dict[str, Any]) -> Iterator[Answer]:
-    """A page may be short before the end, since hidden items are taken out of it. So only an empty one ends a list."""
-    for page in range(1, _LAST_PAGE + 1):
-        answer = walk.get(subject, f"/api/v3/{path}", limit=_PER_PAGE, page=page, **query)
-        if not answer.get("posts") and not answer.get("comments"):
-            return
-        yield answer
-    walk.tally.left_out["list_cut"] += 1
-
-
-def _history(walk: Walk, user: str) -> set[str]:
+def _history(api: _Api, user: str) -> set[str]:
     """Fetch a user's newest items and what those answer, and return the user's full name if there are any."""
-    pages = list(islice(_pages(walk, "user", "user", {"username": user, "sort": "New"}), LONGEST_HISTORY // _PER_PAGE))
-    comments = [view for page in pages for view in page["comments"]]
+    if api.version == 3:
+        views = api.listed("user", "user", LONGEST_HISTORY, username=user, sort="New")
+    else:
+        views = api.listed("user", "person/content", LONGEST_HISTORY, username=user)
+    comments = [view for view in views if "comment" in view]
     for number in dict.fromkeys(view["post"]["id"] for view in comments):
-        walk.get("ancestor", "/api/v3/post", id=number)
+        api.fetch("ancestor", "post", number)
     for view in comments:
         for number in _ancestors(view["comment"]):
-            if _comment_id(number, view["post"]) not in walk.found:
-                walk.get("ancestor", "/api/v3/comment", id=number)
-    return {_full_name(page["person_view"]["person"]) for page in pages}
+            if _comment_id(number, view["post"]) not in api.walk.found:
+                api.fetch("ancestor", "comment", number)
+    return {_full_name(view["creator"]) for view in views}
 
 
 def _name(given: str) -> str:
@@ -145,7 +172,9 @@ def _name(given: str) -> str:
     return re.sub(r"^(?:[!@]|/?[cu]/)", "", given)
 
 
-def _post_number(given: str) -> int:
-    if match := re.search(r"/post/(\d+)|^(\d+)$", given):
-        return int(match[1] or match[2])
-    raise InputError(f"'{given}' names no Lemmy thread. Give its number on --server, or its address with /post/ in it.")
+def _post_number(given: str, server: str) -> int:
+    if not (match := re.fullmatch(r"(?:(?:https?://)?([^/]*)/post/)?(\d+)(?:[/?#].*)?", given.strip())):
+        raise InputError(f"'{given}' names no Lemmy thread. Give its number on --server, or its address with /post/.")
+    if match[1] and match[1].lower() != urlsplit(server).netloc.lower():
+        raise InputError(f"Each Lemmy server numbers threads in its own way. For '{given}', give --server {match[1]}.")
+    return int(match[2])

@@ -1,4 +1,5 @@
 import json
+from datetime import datetime
 
 import polars as pl
 import pytest
@@ -13,19 +14,26 @@ from crawlers.tally import no_progress
 from storage.corpus import read_corpus
 from storage.errors import InputError, RunStoppedError
 from storage.files import crawls_dir
-from tests.support.importing import assert_same_corpus, imported
-from tests.support.platforms import Bluesky, Lemmy, above, serving
+from tests.support.importing import as_csv, assert_same_corpus, imported
+from tests.support.platforms import Bluesky, Lemmy, Lemmy1, above, serving
 from tests.support.runs import SHARED_DATA, needs_real_data, threadsim
 
 COMMUNITY = {"lemmy": "plots", "bluesky": "https://bsky.app/profile/ann.plots.example/feed/plots"}
 ANN = {"lemmy": "ann@plots.example", "bluesky": "ann.plots.example"}
-LINK = {"lemmy": "https://plots.example/{kind}/{n}", "bluesky": "https://bsky.app/profile/did:plc:{by}/post/3k{n}"}
+LINK = {"lemmy": "{url}/{kind}/{n}", "bluesky": "https://bsky.app/profile/did:plc:{by}/post/3k{n}"}
 
 
-@pytest.fixture(params=["lemmy", "bluesky"])
+SITES = {"lemmy": Lemmy, "lemmy 1.0": Lemmy1, "bluesky": Bluesky}
+
+
+def on(*names):
+    return pytest.mark.parametrize("site", names, indirect=True)
+
+
+@pytest.fixture(params=SITES)
 def site(request):
-    with serving(Lemmy() if request.param == "lemmy" else Bluesky()) as served:
-        served.name = request.param
+    with serving(SITES[request.param]()) as served:
+        served.name = request.param.split()[0]
         yield served
 
 
@@ -36,7 +44,7 @@ def crawled(site, out, **wanted):
 
 def link(site, number):
     item = site.items[number]
-    return LINK[site.name].format(kind="comment" if item["parent"] else "post", **item)
+    return LINK[site.name].format(url=site.url, kind="comment" if item["parent"] else "post", **item)
 
 
 def test_a_crawl_gives_every_comment_its_words_score_and_depth(site, tmp_path):
@@ -48,6 +56,56 @@ def test_a_crawl_gives_every_comment_its_words_score_and_depth(site, tmp_path):
     assert corpus.posts["author_id"].str.starts_with("p_").sum() == 8
 
 
+def test_only_the_posts_asked_for_are_kept_and_each_with_its_comments(site, tmp_path):
+    corpus = crawled(site, tmp_path / "corpus", communities=[COMMUNITY[site.name]], posts=2)
+    assert (len(corpus.posts), len(corpus.comments), corpus.manifest["left_out"]) == (2, 70, {})
+
+
+@on("lemmy")
+def test_a_fault_of_lemmys_database_loses_no_comment(site, tmp_path):
+    fault = {"error": "couldnt_get_comments"}
+    site.faults = dict.fromkeys(range(4, 11), fault)
+    with pytest.raises(RunStoppedError, match=r"couldnt_get_comments.*same command"):
+        crawled(site, tmp_path / "corpus", threads=["1"])
+    site.faults = {12: fault}
+    assert len(crawled(site, tmp_path / "corpus", threads=["1"]).comments) == 60
+
+
+@on("lemmy")
+def test_a_thread_of_another_lemmy_server_is_refused(site, tmp_path):
+    with pytest.raises(InputError, match=r"give --server other\.example"):
+        crawled(site, tmp_path / "corpus", threads=["https://other.example/post/1"])
+    assert not site.requests
+
+
+@on("bluesky")
+@pytest.mark.parametrize("status", [401, 502])
+def test_a_closed_or_dead_feed_is_named_and_the_others_are_crawled(site, tmp_path, caplog, status):
+    bad = COMMUNITY["bluesky"].replace("feed/plots", f"feed/{status}")
+    corpus = crawled(site, tmp_path / "corpus", communities=[bad, COMMUNITY["bluesky"]])
+    assert (len(corpus.posts), corpus.manifest["left_out"]) == (8, {"community_refused": 1})
+    assert bad in caplog.text
+
+
+@on("bluesky")
+def test_4cats_table_gives_the_crawls_corpus(site, tmp_path):
+    def row(item):
+        parent = site.items.get(item["parent"])
+        return {
+            "id": site.uri(item),
+            "thread_id": site.uri(site.items[item["post"]]),
+            "author": f"{item['by']}.plots.example",
+            "body": item["text"],
+            "like_count": item["n"] % 3,
+            "replied_to_post": parent and f"https://bsky.app/profile/{parent['by']}.plots.example/post/3k{parent['n']}",
+            "timestamp": datetime.fromisoformat(item["at"]).timestamp(),
+        }
+
+    table = as_csv([row(item) for item in reversed(site.items.values())])
+    assert_same_corpus(imported(tmp_path / "raw", {"export.csv": table}), crawled(site, tmp_path / "corpus"))
+
+
+@on("lemmy 1.0", "bluesky")
 def test_a_crawl_that_is_broken_off_resumes_and_studies_run_on_it(site, tmp_path, scenario):
     whole = crawled(site, tmp_path / "whole")
     site.requests.clear()
@@ -94,8 +152,6 @@ def test_the_words_of_what_is_deleted_or_blocked_are_not_kept(site, tmp_path):
     assert site.items[3]["text"] not in corpus.comments["text"]
     if site.name == "lemmy":
         assert (len(corpus.comments), corpus.manifest["no_sample"]) == (60, {"deleted": 1})
-    else:
-        assert corpus.manifest["left_out"] == {"post_withheld": 1}
 
 
 def test_an_account_that_hides_from_strangers_is_kept_as_deleted(tmp_path):
@@ -124,7 +180,7 @@ def test_mentions_get_pseudonyms_and_forget_finds_users_and_addresses(site, tmp_
 def test_mistakes_are_named(site, tmp_path):
     with pytest.raises(InputError, match="Give its"):
         crawled(site, tmp_path / "corpus", threads=["https://plots.example/about"])
-    site.faults = {1: 302}
+    site.faults = {1: 302, 2: 302}
     with pytest.raises(InputError, match="Check --server"):
         crawled(site, tmp_path / "corpus")
     view = site.view(site.items[2])

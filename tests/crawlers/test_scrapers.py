@@ -8,6 +8,7 @@ import pytest
 from crawlers import tally
 from crawlers.assembly.assembly import Recipe
 from crawlers.platforms.reddit import json_records as batches
+from crawlers.platforms.reddit.columns import Columns
 from tests.support.corpus import START
 from tests.support.importing import as_csv, assert_same_corpus, comment, imported, post
 
@@ -139,3 +140,15 @@ def test_quotes_that_became_control_characters_are_restored(tmp_path):
     rows = [comment("c1", body="\x1cIt\x19s Ann\x19s \x14 isn\x19t it? We\x19d say \x18no\x19\x1d")]
     corpus = imported(tmp_path, {"a.csv": as_csv(rows)})
     assert corpus.comments["text"].to_list() == ["“It’s Ann’s — isn’t it? We’d say ‘no’”"]
+
+
+@pytest.mark.parametrize(("name", "chosen"), [("thread", []), ("Faden", ["thread=Faden"])])
+def test_a_column_may_name_the_thread(tmp_path, name, chosen):
+    rows = [renamed(row, link_id=name) | {name: "aa11bb", "parent_id": ""} for row in COMMENTS]
+    files = {"posts.csv": as_csv([renamed(POST, id=name)]), "comments.csv": as_csv(rows)}
+    assert imported(tmp_path, files, columns=Columns.parse(chosen)).samples["post_id"].to_list() == ["aa11bb"] * 2
+
+
+def test_a_column_of_threads_titles_is_not_taken_for_their_ids(tmp_path):
+    rows = [without(row, "link_id") | {"thread": "Slugs again", "url": THREAD} for row in COMMENTS]
+    assert len(imported(tmp_path, {"posts.jsonl": [POST], "comments.csv": as_csv(rows)}).samples) == 2

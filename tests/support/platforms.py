@@ -32,6 +32,8 @@ def above(items, item):
 
 
 class Lemmy:
+    """Lemmy 0.19."""
+
     def __init__(self):
         self.items = threads()
 
@@ -59,6 +61,8 @@ class Lemmy:
             size = min(50, int(query["limit"]))
             return [self.view(one) for one in chosen[(int(query["page"]) - 1) * size :][:size]]
 
+        if not path.startswith("/api/v3/"):
+            return None
         kind, user = path.removeprefix("/api/v3/"), query.get("username", "").removesuffix("@plots.example")
         if kind == "post/list" and query["community_name"] == "plots":
             return {"posts": page(False)}
@@ -70,6 +74,42 @@ class Lemmy:
             lists = {"posts": page(False, by=user), "comments": page(True, by=user)}
             return {"person_view": {"person": self.person(user)}, **lists}
         return {"error": "not_found"}
+
+
+class Lemmy1(Lemmy):
+    """Lemmy 1.0. Its version 3 gives only the first page of comments, and neither a user nor one comment."""
+
+    def view(self, item):
+        view = super().view(item)
+        view["comment" if item["parent"] else "post"] |= view.pop("counts")
+        for part in view.values():
+            for old, new in (("published", "published_at"), ("actor_id", "ap_id")):
+                if old in part:
+                    part[new] = part.pop(old)
+        return view
+
+    def answer(self, path, query):
+        def page(wanted):
+            chosen, start = list(filter(wanted, self.items.values())), int(query.get("page_cursor", "P0")[1:])
+            end = start + min(50, int(query["limit"]))
+            more = {"next_page": f"P{end}"} if end <= len(chosen) else {}
+            return {"items": [self.view(one) for one in chosen[start:end]], **more}
+
+        if path.startswith("/api/v3/"):
+            first = {"page": 1} if path.endswith("comment/list") else {}
+            return None if path.endswith(("/user", "/comment")) else super().answer(path, query | first)
+        if not (query.get("sort", "hot") + query.get("type_", "all")).islower():
+            return None
+        kind, user = path.removeprefix("/api/v4/"), query.get("username", "").removesuffix("@plots.example")
+        if kind == "site":
+            return {"version": "1.0.0"}
+        if kind == "post/list" and query["community_name"] == "plots":
+            return page(lambda one: not one["parent"])
+        if kind == "comment/list":
+            return page(lambda one: one["parent"] and one["post"] == int(query["post_id"]))
+        if kind == "person/content" and user in USERS:
+            return page(lambda one: one["by"] == user)
+        return super().answer(f"/api/v3/{kind}", query) if kind in ("post", "comment") else {"error": "not_found"}
 
 
 class Bluesky:
@@ -97,7 +137,7 @@ class Bluesky:
             return {"uri": self.uri(item), "blocked": True, "author": {"did": f"did:plc:{item['by']}"}}
         node = {"post": self.view(item)}
         if depth:
-            node["replies"] = [self.node(one, depth - 1, 0) for one in self.replies(item)]
+            node["replies"] = [self.node(one, depth - 1, 0) for one in self.replies(item) if not one.get("gone")]
         if height and item["parent"]:
             node["parent"] = self.node(self.items[item["parent"]], 0, height - 1)
         return node
@@ -113,6 +153,8 @@ class Bluesky:
             return {"did": f"did:plc:{user}"}
         if method == "getFeed" and query["feed"] == "at://did:plc:ann/app.bsky.feed.generator/plots":
             return feed([one for one in self.items.values() if not one["parent"]])
+        if method == "getFeed" and (status := query["feed"].rpartition("/")[2]).isdigit():
+            return {"error": "UpstreamFailure" if status == "502" else "AuthRequired", "status": int(status)}
         if method == "getAuthorFeed" and user in USERS:
             return feed([one for one in self.items.values() if one["by"] == user])
         if method == "getPostThread":
@@ -123,7 +165,7 @@ class Bluesky:
 
 @contextmanager
 def serving(site):
-    """Serve a site. `site.faults` maps a request's number to a status, or to `drop` for that and all later ones."""
+    """Serve a site. `site.faults` maps a request's number to a status, a body, or `drop` for it and all later ones."""
     site.requests, site.answered, site.faults = [], [], {}
 
     class Handler(BaseHTTPRequestHandler):
@@ -132,15 +174,14 @@ def serving(site):
             if any(fault == "drop" and number <= len(site.requests) for number, fault in site.faults.items()):
                 return
             address = urlsplit(self.path)
-            if status := site.faults.get(len(site.requests)):
-                body = {"error": "busy"}
-            else:
-                body = site.answer(address.path, dict(parse_qsl(address.query)))
+            if fault := site.faults.get(len(site.requests)):
+                body = fault if isinstance(fault, dict) else {"error": "busy", "status": fault}
+            elif body := site.answer(address.path, dict(parse_qsl(address.query))):
                 site.answered.append((self.path, body))
-            self.send_response(status or (400 if "error" in body else 200))
+            self.send_response(body.get("status", 400 if "error" in body else 200) if body else 404)
             self.send_header("Retry-After", "0")
             self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            self.wfile.write(json.dumps(body).encode() if body else b"")
 
         def log_message(self, *_):
             pass

@@ -32,7 +32,7 @@ _JUDGED_VALUES = 20
 _TIMES = "created_utc timestamp created_at created created_time created_date datetime date_time date_utc date time"
 _AUTHORS = "author author_name username user_name user speaker redditor author_id"
 _SCORES = "score ups upvotes points"
-_POST_IDS = "link_id post_id submission_id thread_id conversation_id root"
+_POST_IDS = "link_id post_id submission_id thread_id conversation_id root thread"
 _OF_POSTS = "post submission thread"
 _OF_EITHER = ("author", "created_at", "text", "score")
 """Where a row has both `date` and `comment_posted_time`, the plain name is the other kind's."""
@@ -43,7 +43,8 @@ REDDITS_OWN = frozenset(
 """The names in Reddit's API and dumps. They leave no doubt, which spares a look at their values."""
 _FIELDS = ("id", "post_id", "parent_id", "author", "created_at", "title", "text", "score", "subreddit", "is_text")
 """The fields that `--columns` can name."""
-_SYNONYMS = {"comment_id": "id", "author_id": "author", "community": "subreddit", "parent": "parent_id", "body": "text"}
+_SYNONYMS = {"comment_id": "id", "author_id": "author", "community": "subreddit", "body": "text"}
+_SYNONYMS |= {"parent": "parent_id", "thread": "post_id"}
 Found = Mapping[str, str]
 """The column of each field."""
 _OF_COMMENTS_ALONE = ("comment_id", "comment_body", "comment_text", "comment", "structure")
@@ -77,7 +78,7 @@ _NAMES = {
         **_SHARED,
     },
     "post": {
-        "id": "post_id submission_id thread_id id",
+        "id": "post_id submission_id thread_id id thread",
         "author": f"{_of(_OF_POSTS, _AUTHORS)} {_AUTHORS}",
         "created_at": f"{_of(_OF_POSTS, _TIMES)} {_TIMES}",
         "title": f"{_of(_OF_POSTS, 'title')} title",
@@ -138,7 +139,9 @@ class Columns:
             found["author"] = "user"  # In RedditExtractoR 2, `author` is the post's.
         if found["created_at"] == "date" and "time" in rows.columns and rows["time"].count():
             found["clock"] = "time"
-        return {key: name for key, name in found.items() if name}
+        holds_titles = "thread" in rows.columns and rows["thread"].str.contains(" ").any()
+        unfit = {("id", "thread"), ("post_id", "thread")} if holds_titles else set()
+        return {key: name for key, name in found.items() if name and (key, name) not in unfit}
 
     def _best(self, kind: str, key: str, rows: pl.DataFrame) -> str | None:
         """The user's choice holds. Else fitting values go before a better name, and any values before none."""
