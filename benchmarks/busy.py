@@ -1,25 +1,38 @@
-"""How busy one arm of one seed keeps a server whose answers take a lognormal time."""
+"""How busy a run keeps a server whose answers take a lognormal time."""
 
-import argparse
 import sys
+from pathlib import Path
 
 from benchmarks.measure import forum, measure, scratch_folder, verdict
-from benchmarks.server import stand_in
+from benchmarks.server import StandIn, stand_in
 
-SLOTS, CALLS_A_TICK, TICKS, TARGET = 64, 2000, 5, 0.95
+
+def one_arm(scratch: Path, server: StandIn) -> dict:
+    """Return one arm of one seed, which runs ahead of its texts."""
+    return forum(scratch, server, 2000, ticks=5, concurrency=64)
+
+
+def with_a_claim(scratch: Path, server: StandIn) -> dict:
+    """Return five seeds of two arms, whose every tick waits for its readings."""
+    topics = [{"title": "Should the centre be closed to cars?", "claim": "cars"}]
+    scenario = forum(scratch, server, 60, ticks=12, concurrency=32, activity=0.5, comment_rate=0.5, topics=topics)
+    arms = {"control": None, "campaign": {"bots": {"kind": "astroturf", "claim": "cars", "texts": "Shops would shut."}}}
+    own = {"seeds": [1, 2, 3, 4, 5], "claims": {"cars": "The centre should be closed to cars."}, "arms": arms}
+    people = {"corpus": [], "population": {"source": "big_five", "size": 60}, "engine": {"shards": 0}}
+    return scenario | own | people
 
 
 def main() -> bool:
     """Print the share of slot time in use from the first tick's start to the last one's end."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--concurrency", type=int, default=SLOTS, help="The most requests in flight.")
-    concurrency = parser.parse_args().concurrency
-    with scratch_folder() as scratch, stand_in(median=0.2, sigma=0.5, slots=SLOTS) as server:
-        run = measure(forum(scratch, server, CALLS_A_TICK, ticks=TICKS, concurrency=concurrency), scratch)
-        served = server.served()
-    busy = sum(request.end - request.start for request in served) / (SLOTS * run.steady_seconds)
-    print(f"{len(served):,} calls in {run.steady_seconds:.1f} s, with {SLOTS} slots and a concurrency of {concurrency}")
-    return verdict(f"the server is {busy:.1%} busy, of {TARGET:.0%}", busy >= TARGET)
+    met = []
+    for study, slots, target in ((one_arm, 64, 0.95), (with_a_claim, 32, 0.9)):
+        with scratch_folder() as scratch, stand_in(median=0.2, sigma=0.5, slots=slots) as server:
+            run = measure(study(scratch, server), scratch)
+            served = [request for request in server.served() if request.start >= run.ticks[0]]
+        busy = sum(request.end - request.start for request in served) / (slots * run.steady_seconds)
+        print(f"{study.__name__}: {len(served):,} calls in {run.steady_seconds:.1f} s, with {slots} slots")
+        met.append(verdict(f"the server is {busy:.1%} busy, of {target:.0%}", busy >= target))
+    return all(met)
 
 
 if __name__ == "__main__":

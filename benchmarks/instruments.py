@@ -20,7 +20,7 @@ from sim.codes.calibration import calibrate, fit
 from sim.scenario.loading import load_scenario
 from storage.files import cache_dir
 
-ZERO_SHOT, SMALL_NLI = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0", "cross-encoder/nli-deberta-v3-xsmall"
+SMALL_NLI = "cross-encoder/nli-deberta-v3-xsmall"
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 TARGETS = 2
@@ -45,11 +45,7 @@ LINES = [
     Line("tone", SENTIMENT, 500, {"instrument": "classifier", "name": SENTIMENT}),
     Line("tone", SMALL_NLI, 200, {"instrument": "classifier", "name": SMALL_NLI}),
     Line("reddit", "fitted", 300),
-    Line("reddit", ZERO_SHOT, 60, code={"stance": "target", "classifier": ZERO_SHOT}),
-    Line("arguments", ZERO_SHOT, 60, code={"stance": "target", "classifier": ZERO_SHOT}),
     Line("toxicity", SMALL_MODEL, 60, code={"question": "Is it toxic?"}),
-    Line("reddit", SMALL_MODEL, 30, code={"stance": "target"}),
-    Line("arguments", SMALL_MODEL, 30, code={"stance": "target"}),
     Line("tone", SMALL_MODEL, 60, {"instrument": "judge"}),
     Line("agreement", "fitted", 500),
     Line("agreement", SMALL_NLI, 200, {"instrument": "classifier", "name": SMALL_NLI, "measure": "stance"}),
@@ -68,10 +64,9 @@ def parts_of(folder, labelled):
         yield None, shuffled.head(len(rows) // 2), shuffled.tail(len(rows) // 2)
     else:
         rows = pl.read_parquet(folder / f"stance_{labelled}.parquet")
-        held_out = "test" if labelled == "reddit" else "dev"
-        for target in rows.filter(split=held_out)["target"].unique().sort()[:TARGETS]:
+        for target in rows.filter(split="test")["target"].unique().sort()[:TARGETS]:
             own = rows.filter(target=target)
-            yield target, own.filter(split="train").head(1000), own.filter(split=held_out)
+            yield target, own.filter(split="train").head(1000), own.filter(split="test")
 
 
 def score(line, target, train, test, most, scratch):

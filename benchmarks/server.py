@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import orjson
 import psutil
 
+from agents.instruments.stance import CHECKS
 from benchmarks.texts import prose
 
 MODEL = "stand-in"
@@ -168,5 +169,6 @@ def _message(request: dict[str, Any], text: str, lot: int) -> dict[str, Any]:
     if schema := request.get("response_format", {}).get("json_schema", {}).get("schema"):
         draw = Random(lot)
         fields = {name: draw.choice(field.get("enum", [text[:80]])) for name, field in schema["properties"].items()}
-        text = orjson.dumps(fields).decode()
+        known = (side for _, check, side in CHECKS if check in request["messages"][0]["content"])
+        text = orjson.dumps({name: next(known, drawn) for name, drawn in fields.items()}).decode()
     return {"role": "assistant", "content": text}

@@ -26,7 +26,7 @@ def test_each_item_is_coded_once_and_codes_become_metrics(forum, tmp_path, serve
     run = simulate(forum | more, out=tmp_path / "run", overrides={"forum.feed": "calm", "forum.stance": "declared"})
     items = len(run["posts"]) + len(run["comments"])
     assert run["codes"].group_by("code").len()["len"].to_list() == [items] * 4
-    assert run["calls"]["purpose"].to_list().count("code") == 2 * items
+    assert [len(run["calls"].filter(purpose=purpose)) for purpose in ("code", "stance")] == [items, items]
 
     own = run["comments"].filter(origin="agent")
     sour = dict(own.group_by("arm").agg(pl.col("text").str.contains("hate|rain").mean()).iter_rows())
