@@ -39,7 +39,7 @@ class WordScale:
     @property
     def question(self) -> Question:
         """The scale as it is asked."""
-        return Question(self.text, tuple(self.points))
+        return Question(self.text, tuple(self.points), between=all(map(str.isdecimal, self.points)))
 
     def value(self, reply: Reply) -> float:
         """Return the chosen point; or from a local model, the mean of the points by their likelihood."""

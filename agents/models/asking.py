@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import orjson
 
 from agents.models.caller import Caller
@@ -51,6 +52,8 @@ class Question:
     max_tokens: int = 48
     ranked: bool = False
     """Whether the options are a scale from low to high, so that a number from 1 up names one."""
+    between: bool = False
+    """Whether the options are rising numbers, and one that lies between two of them is an answer too."""
 
 
 @dataclass(frozen=True)
@@ -276,8 +279,16 @@ def _reply(value: object, question: Question) -> Reply | None:
     if isinstance(value, bool) and "yes" in map(_plain, options):
         value = "yes" if value else "no"
     if (chosen := _chosen(str(value), question)) is None:
-        return None
+        return _in_between(_plain(str(value)), options) if question.between else None
     return Reply(options[chosen], tuple(float(place == chosen) for place in range(len(options))))
+
+
+def _in_between(said: str, options: tuple[str, ...]) -> Reply | None:
+    """Share a number between its two neighbours. One below 1 may be meant as a share, and is not read."""
+    points = [float(option) for option in options]
+    if not (re.fullmatch(r"[1-9]\d*(\.\d+)?", said) and points[0] <= float(said) <= points[-1]):
+        return None
+    return Reply(said, tuple(float(np.interp(float(said), points, unit)) for unit in np.eye(len(points))))
 
 
 def _chosen(said: str, question: Question) -> int | None:
