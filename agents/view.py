@@ -86,6 +86,8 @@ class View:
     community: str | None = None
     rules: tuple[str, ...] = ()
     date: str | None = None
+    turns: tuple[Line, ...] = ()
+    """How the talk went on, as turns of the chat: the agent's answer to the view, what was said to that, and so on."""
 
     def strangers(self) -> Iterator[str]:
         """Yield names that nobody in the view has, and that look like those which it has."""

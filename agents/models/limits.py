@@ -103,6 +103,7 @@ class Grant:
     seconds: float = math.inf
     share: float = 1
     """Its part of each model's concurrency and rate limits."""
+    calls: float = math.inf
 
 
 class Allowance:
@@ -113,6 +114,7 @@ class Allowance:
         self.held = 0
         self._tokens_unreported = 0
         self._cost_unreported = 0.0
+        self._calls_unreported = 0
         self._renewed = asyncio.Event()
         self.renew(grant)
 
@@ -121,6 +123,7 @@ class Allowance:
         self.share = grant.share
         self._tokens_left = grant.tokens - self._tokens_unreported
         self._cost_left = grant.cost - self._cost_unreported
+        self._calls_left = grant.calls - self._calls_unreported
         self._ends_at = time.monotonic() + grant.seconds
         self._renewed.set()
         self._renewed = asyncio.Event()
@@ -129,6 +132,7 @@ class Allowance:
         """Note that the driver has been told of all spending so far."""
         self._tokens_unreported = 0
         self._cost_unreported = 0
+        self._calls_unreported = 0
 
     def spend(self, read: int, written: int, price: Price | None) -> None:
         """Note the tokens that an answer took."""
@@ -137,9 +141,14 @@ class Allowance:
         self._tokens_unreported += read + written
         self._cost_left -= cost
         self._cost_unreported += cost
+        self._calls_left -= 1
+        self._calls_unreported += 1
 
     async def __aenter__(self) -> None:
-        while self._tokens_left <= 0 or self._cost_left <= 0 or time.monotonic() > self._ends_at:
+        while (
+            min(self._tokens_left, self._cost_left, self._calls_left - self.in_flight) <= 0
+            or time.monotonic() > self._ends_at
+        ):
             self.held += 1
             try:
                 await self._renewed.wait()

@@ -63,9 +63,10 @@ class PromptBuilder:
             return self._talk(messages, view, mood)
         view = _bare(view) if self.budget < _ROOM_FOR_SCENE else view
         moods = {"mood": mood, "feeling": _feeling(persona, mood, state)}
+        turns = self._turns(view.turns)
         while True:
-            if question := self._question(view, moods, self.budget - self.size(messages) - MESSAGE_TOKENS):
-                return [*messages, Message(role="user", content=question)]
+            if question := self._question(view, moods, self.budget - self.size(messages + turns) - MESSAGE_TOKENS):
+                return [*messages, Message(role="user", content=question), *turns]
             if len(messages) == 1 and self.treatment_share:
                 return replace(self, treatment_share=0).build(persona, (), view, mood, state)
             if len(messages) == 1:
@@ -114,6 +115,16 @@ class PromptBuilder:
         while self.size(messages) > self.budget and len(messages) > 2:
             del messages[1:3]
         return messages
+
+    def _turns(self, lines: Sequence[Line]) -> list[Message]:
+        """Return the turns that follow the question, in a third of the budget."""
+        texts = self.share([line.text for line in lines], self.budget // 3) if lines else []
+        return [
+            Message(role="user", content=self.prompts.render("thread_turn", speaker=line.speaker, text=text))
+            if number % 2
+            else Message(role="assistant", content=text)
+            for number, (line, text) in enumerate(zip(lines, texts, strict=True))
+        ]
 
     def _question(self, view: View, moods: Mapping[str, str | None], room: int) -> str | None:
         """Shorten the longest texts first. Leave out the oldest lines only when all are short."""

@@ -38,18 +38,25 @@ async def from_persona(
 
 async def few_shot(services: Services, caller: Caller, persona: Persona, memory: Memory, view: View) -> str | Failure:
     """Add some of the agent's real comments: the same ones in every tick, so that prefix caches hit."""
-    count = min(services.mind.examples, len(persona.history))
-    examples = draws(caller.seed, persona.agent_id, 0, "examples").sample(persona.history, count)
+    examples = await examples_shown(services, caller, persona, view)
     return await write_draft(services, caller, persona, examples, memory.state, view)
 
 
 async def rag(services: Services, caller: Caller, persona: Persona, memory: Memory, view: View) -> str | Failure:
     """Add the real comments that are nearest to what the agent answers, and its best case."""
-    examples = await nearest_examples(services.recall.quick, persona, view.subject, services.mind.examples)
+    examples = await examples_shown(services, caller, persona, view)
     cases = await retrieve(services, persona.agent_id, memory.cases, view, memory.state)
     return await write_draft(
         services, caller, persona, [case.example for case in cases[:1]] + examples, memory.state, view
     )
+
+
+async def examples_shown(services: Services, caller: Caller, persona: Persona, view: View) -> list[Example]:
+    """Return the real comments that the agent's voice puts before a view."""
+    if services.mind.voice == "rag":
+        return await nearest_examples(services.recall.quick, persona, view.subject, services.mind.examples)
+    count = min(services.mind.examples, len(persona.history)) if services.mind.voice == "few_shot" else 0
+    return draws(caller.seed, persona.agent_id, 0, "examples").sample(persona.history, count)
 
 
 async def nearest_examples(recall: Recall, persona: Persona, about: str, count: int) -> list[Example]:

@@ -131,10 +131,11 @@ class TickStream:
         """How many of its ticks have all their rows."""
         return max(0, self._uncommitted.stop)
 
-    async def ticks(self, count: int, ahead: int = 0) -> AsyncIterator[int]:
+    async def ticks(self, count: int, ahead: int = 0, until: Callable[[], bool] = lambda: False) -> AsyncIterator[int]:
         """Yield the ticks 0 to `count` - 1, committing them in order. Rows added before them get tick -1.
 
-        A tick begins once at most `ahead` earlier ones still wait for their tasks.
+        A tick begins once at most `ahead` earlier ones still wait for their tasks. `until` is asked after each, and
+        may end them early.
         """
         replicate = f"{self._replicate.variant} {self.seed}"
         begun = self._engine.mailbox.ask(Records.begin_stream, self.name, count, replicate)
@@ -152,6 +153,8 @@ class TickStream:
             self._open.append(_Tick(tick))
             self._begun = True
             yield tick
+            if until():
+                break
         await self._catch_up(0)
         self.commit()
         self.over = True
