@@ -108,7 +108,7 @@ class ForumStudy:
             AGENTS: setup.crowd.table().lazy(),
         }
         if self._scenario.claims:
-            derived[BELIEVERS] = believers(tables[BELIEFS])
+            derived[BELIEVERS] = believers(tables)
         if setup.network:
             derived[NETWORK] = setup.network.table()
         if setup.corpus:

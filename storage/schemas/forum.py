@@ -140,8 +140,8 @@ BELIEVERS = Table(
         "claim": BELIEFS.columns["claim"],
         "post_id": Column(TEXT, "That item's thread; null for an agent that believed from the start."),
         "comment_id": _ITEM["comment_id"],
-        "author_id": Column(TEXT, "The believer's source: that item's author."),
-        "generation": Column(INTEGER, "0 for a believer from the start, and else one more than its source's, or 1."),
+        "author_id": Column(TEXT, "That item's author, who may doubt the claim; `xplanted` for one who planted it."),
+        "generation": Column(INTEGER, "The steps from a source. 0 for one who planted it or believed from the start."),
         "position": Column(NUMBER, "Its position at the end, by when it may have stopped believing."),
     },
 )

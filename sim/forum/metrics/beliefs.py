@@ -20,6 +20,7 @@ from storage.schemas.run import METRICS
 from storage.tables import Row, Table
 
 _HOLDER = (*RUN, "claim", "agent_id")
+_ITEM = (*RUN, "post_id", "comment_id")
 
 
 def belief_measures(tables: Mapping[Table, pl.LazyFrame], runs: pl.DataFrame, setup: ForumSetup) -> pl.DataFrame:
@@ -99,17 +100,34 @@ def _echoes(exposures: pl.LazyFrame, items: pl.DataFrame, changes: pl.DataFrame)
     return {claim: {"metric": "echo", "value": value, "n": n} for claim, value, n in found.iter_rows()}
 
 
-def believers(beliefs: pl.LazyFrame) -> pl.LazyFrame:
+def chains(beliefs: pl.LazyFrame, posts: pl.LazyFrame, comments: pl.LazyFrame) -> pl.DataFrame:
+    """Return the rows of `beliefs` in which an agent first met a claim, and first believed it, each a numbered `link`.
+
+    `parent` is the link that the item's `writer` had reached on writing it. A claim also travels through those who
+    doubt it. An item that was planted, or whose writer had no position, is a source, as is the agent that planted it.
+    """
+    rows = beliefs.sort("tick", maintain_order=True).with_columns(believes=pl.col("position") > BELIEVES_ABOVE)
+    convinced = pl.col("believes") & pl.struct(*_HOLDER, "believes").is_first_distinct()
+    firsts = rows.filter(pl.struct(_HOLDER).is_first_distinct() | convinced)
+    both = (posts.with_columns(comment_id=pl.lit(None, pl.String)), comments)
+    items = pl.concat(items.select(*_ITEM, "origin", written="tick", writer="author_id") for items in both)
+    links = firsts.join(items, on=_ITEM, how="left", nulls_equal=True, maintain_order="left").with_row_index("link")
+    links = links.with_columns(plants=pl.col("writer").eq_missing(pl.col("agent_id"))).collect()
+    earlier = links.select(*RUN, "claim", writer="agent_id", parent="link", since="tick", planter="plants")
+    passed_on = (pl.col("origin") == "agent") | pl.col("planter")
+    before = (pl.col("since") <= pl.col("written")) & (pl.col("parent") < pl.col("link"))
+    parents = links.join(earlier, on=[*RUN, "claim", "writer"]).filter(passed_on, before)
+    links = links.join(parents.group_by("link").agg(pl.max("parent")), on="link", how="left", maintain_order="left")
+    generations: list[int] = []
+    for parent, is_source in links.select("parent", pl.col("plants") | (pl.col("cause") == "start")).iter_rows():
+        generations.append(0 if is_source else 1 if parent is None else generations[parent] + 1)
+    return links.with_columns(generation=pl.Series(generations, dtype=pl.Int64))
+
+
+def believers(tables: Mapping[Table, pl.LazyFrame]) -> pl.LazyFrame:
     """Return the table `believers`."""
-    convinced = beliefs.filter(pl.col("position") > BELIEVES_ABOVE).sort("tick", maintain_order=True)
-    found = convinced.unique(_HOLDER, keep="first", maintain_order=True).drop("position").collect()
-    generations: dict[tuple[str, int, str, str], int] = {}
-    for arm, seed, claim, agent, cause, source in found.select(*_HOLDER, "cause", "author_id").iter_rows():
-        generations[arm, seed, claim, agent] = (
-            0 if cause == "start" else generations.get((arm, seed, claim, source), 0) + 1
-        )
-    traced = found.with_columns(generation=pl.Series(list(generations.values()), dtype=pl.Int64)).lazy()
-    ends = beliefs.filter(cause="end").select(*_HOLDER, "position")
+    traced = chains(tables[BELIEFS], tables[POSTS], tables[COMMENTS]).filter("believes").drop("position").lazy()
+    ends = tables[BELIEFS].filter(cause="end").select(*_HOLDER, "position")
     ended = traced.join(ends, on=_HOLDER, how="left", maintain_order="left").sort(*RUN, maintain_order=True)
     return BELIEVERS.conform(ended)
 
