@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from agents.mind.appraisal import WordScale, consult
@@ -106,12 +107,12 @@ async def ask_position(
     both whether it agrees and whether it disagrees. Its liking for "yes" adds to both log-odds, and drops out of
     their difference.
     """
-    claim = f'The claim: "{statement}"'
+    worded = partial(services.prompts.render, "belief", statement=statement)
     if is_local(caller, "writer"):
-        sides = {verb: Question(f"{claim} Do you {verb} with it?", _YES_OR_NO) for verb in ("agree", "disagree")}
+        sides = {verb: Question(worded(verb=verb), _YES_OR_NO) for verb in ("agree", "disagree")}
         replies = await consult(services, caller, "writer", purpose, context, sides)
         return replies if isinstance(replies, Failure) else _balance(replies["agree"], replies["disagree"])
-    scale = WordScale(f"{claim} Where do you stand, from 0 (fully disagree) to 100 (fully agree)?", _STEPS)
+    scale = WordScale(worded(verb=None), _STEPS)
     replies = await consult(services, caller, "writer", purpose, context, {"position": scale.question})
     return replies if isinstance(replies, Failure) else scale.value(replies["position"])
 

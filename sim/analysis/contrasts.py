@@ -1,9 +1,9 @@
 """Compares a forum's arms and variants. Agents of one run influence each other, so the observations are whole seeds."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -14,12 +14,14 @@ from sim.analysis.metric import CONTRAST, DIFFERENCE, OVER_LOTS, OVER_SEEDS, Met
 from sim.analysis.settings import AnalysisSettings
 from sim.engine.study import Findings
 from storage.errors import suggest
+from storage.inputs.sheets import column_name
 from storage.schemas.run import METRICS
 
 Define: TypeAlias = Callable[[str], Metric]
 
 RUN = ("arm", "seed")
-LABELS = tuple(name for name in METRICS.columns if name not in ("seed", "value", "low", "high", "n"))
+_MARKS = ("level", "exploratory")
+LABELS = tuple(name for name in METRICS.columns if name not in ("seed", "value", "low", "high", "n", *_MARKS))
 """The columns that a pooled row shares with the rows of its seeds."""
 ROUNDED = pl.col("value").cast(pl.Float64).fill_nan(None).round(10) + 0.0
 """A value as it is stored, since the order of a sum may differ between equal runs."""
@@ -64,10 +66,9 @@ def analysed(findings: Findings, settings: AnalysisSettings, define: Define) -> 
     headline = [*(name for name in contrasts if name in defined), *findings.headline]
     notes = list(findings.notes)
     if settings.primary and (primary := primary_metric(metrics, settings.primary)):
-        secondary = is_secondary(metrics, primary, define)
-        metrics = _widened(metrics, secondary, freedom.collect())
+        metrics = _widened(metrics, _family_sizes(metrics, primary, define), freedom.collect())
         headline.insert(0, primary)
-        notes.insert(0, _primary_note(primary, int(secondary.sum())))
+        notes[:0] = _correction_note(metrics)
     elif settings.primary:
         hint = suggest(settings.primary, defined)
         notes.insert(0, f"analysis.primary: this run has no value of '{settings.primary}'. {hint}")
@@ -86,16 +87,43 @@ def is_comparison(metrics: pl.DataFrame, define: Define) -> pl.Expr:
     return _where(metrics, lambda name: define(name).kind != "level" and define(name).interval in _STUDENT)
 
 
-def is_secondary(metrics: pl.DataFrame, primary: str, define: Define) -> pl.Series:
-    """Mark the rows that are corrected together.
+def _family_sizes(metrics: pl.DataFrame, primary: str, define: Define) -> pl.Series:
+    """Return for each row how many intervals it is corrected with: 1 if it keeps its plain one.
 
-    A difference that is the same in every seed cannot be clear by chance, and a course over time is no test.
+    Differences in what the scenario asks about are one family, and those that every run has are another. One that is
+    the same in every seed cannot be clear by chance, and a course over time is no test.
     """
     told_first = (pl.col("metric") == primary) & pl.col("group_by").is_null()
     pooled = pl.col("seed").is_null() & pl.col("group_by").ne_missing("tick")
     varies = pl.col("high") - pl.col("low") > 1e-9
-    secondary = is_comparison(metrics, define) & pooled & varies & ~told_first
-    return metrics.select(secondary.fill_null(value=False)).to_series()
+    secondary = (is_comparison(metrics, define) & pooled & varies & ~told_first).fill_null(value=False)
+    measure = define(primary).of or define(primary)
+    asked = _where(metrics, lambda name: define(name).named or measure in (define(name), define(name).of))
+    return metrics.select(pl.when(secondary).then(secondary.sum().over(asked)).otherwise(1)).to_series()
+
+
+def with_unplanned(findings: Findings, plan: Mapping[str, Any], now: AnalysisSettings) -> Findings:
+    """Call exploratory a primary outcome, a contrast or a breakdown that the frozen plan did not have."""
+    planned = AnalysisSettings.model_validate(plan["analysis"])
+    changed = [f"analysis.{key}" for key, value in planned if value != getattr(now, key)]
+    changed += ["an arm"] if plan.get("amended") else []
+    if not changed:
+        return findings
+    note = f"Exploratory: {' and '.join(changed)} changed after the plan was frozen."
+    if planned.primary != now.primary:
+        note += (
+            f" The plan's primary outcome is {planned.primary}." if planned.primary else " It had no primary outcome."
+        )
+    outcome = [prefix + now.primary for prefix in ("", DIFFERENCE, CONTRAST)] if now.primary else []
+    pairs = [f"{first} minus {second}" for first, second in set(now.contrasts) - set(planned.contrasts)]
+    labels = [name for label in set(now.by) - set(planned.by) for name in (label, column_name(label))]
+    unplanned = pl.any_horizontal(
+        pl.col("metric").is_in(outcome if now.primary != planned.primary else []),
+        pl.col("arm", "variant").is_in(pairs),
+        pl.col("group_by").is_in(labels),
+    )
+    marked = findings.tables[METRICS].with_columns(exploratory=pl.when(unplanned).then(statement=True))
+    return replace(findings, tables={**findings.tables, METRICS: marked}, notes=[note, *findings.notes])
 
 
 def _where(metrics: pl.DataFrame, holds: Callable[[str], bool]) -> pl.Expr:
@@ -126,26 +154,27 @@ def _chosen_contrasts(metrics: pl.DataFrame, pairs: Sequence[tuple[str, str]], d
     return with_pooled(pl.concat(per_seed))
 
 
-def _widened(metrics: pl.DataFrame, secondary: pl.Series, freedom: pl.DataFrame) -> pl.DataFrame:
+def _widened(metrics: pl.DataFrame, sizes: pl.Series, freedom: pl.DataFrame) -> pl.DataFrame:
     """Stretch Student's intervals for their number (Bonferroni)."""
     stated = metrics.join(
         freedom.select(*LABELS, freedom="value"), on=LABELS, how="left", nulls_equal=True, maintain_order="left"
     )
-    degrees = stated["freedom"].fill_null(stated["n"] - 1).fill_null(1).clip(1)
-    kinds, places = np.unique(degrees.to_numpy(), return_inverse=True)
-    stretch = (special.stdtrit(kinds, 1 - 0.025 / max(int(secondary.sum()), 1)) / special.stdtrit(kinds, 0.975))[places]
-    return metrics.with_columns(
-        pl.when(secondary)
-        .then(pl.col("value") + (pl.col(end) - pl.col("value")) * pl.Series(stretch))
-        .otherwise(end)
-        .alias(end)
+    freedoms = stated["freedom"].fill_null(stated["n"] - 1).fill_null(1).clip(1)
+    rows = sizes > 1
+    degrees, tails = freedoms.filter(rows).to_numpy(), 0.025 / sizes.filter(rows).to_numpy()
+    stretch = np.ones(len(metrics))
+    stretch[rows.to_numpy()] = special.stdtrit(degrees, 1 - tails) / special.stdtrit(degrees, 0.975)
+    value = pl.col("value")
+    ends = (
+        pl.when(rows).then(value + (pl.col(end) - value) * pl.Series(stretch)).otherwise(end).alias(end)
         for end in ("low", "high")
     )
+    return metrics.with_columns(*ends, level=pl.when(rows).then(1 - 0.05 / sizes))
 
 
-def _primary_note(primary: str, count: int) -> str:
-    widened = (
-        f" The intervals of the {count:,} other differences are widened (Bonferroni), so that all of them hold at "
-        "once 95 times in 100."
-    )
-    return f"The primary outcome is {primary}.{widened if count > 1 else ''}"
+def _correction_note(metrics: pl.DataFrame) -> Iterator[str]:
+    if count := metrics["level"].count():
+        yield (
+            f"The intervals of {count:,} differences besides the first result are widened for their number "
+            "(Bonferroni). Each is given with its level."
+        )

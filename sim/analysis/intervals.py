@@ -136,10 +136,12 @@ def _resampled(sums: Array, tail: float) -> Span:
 def mean_over_seeds(values: pl.Series, *, comparisons: int = 1) -> Estimate:
     """Return the mean of one value per seed, with Student's interval; null below five seeds.
 
-    Agents of one run influence each other, so whole runs are the only independent observations.
+    Agents of one run influence each other, so whole runs are the only independent observations. A value that is 0 in
+    most seeds has no interval until five others show how large it can be.
     """
     sample = np.sort(values.drop_nulls().cast(pl.Float64).to_numpy())
-    if len(sample) < LEAST_CLUSTERS:
+    sparse = np.count_nonzero(sample) < min(LEAST_CLUSTERS, len(sample) / 2)
+    if len(sample) < LEAST_CLUSTERS or sparse:
         return Estimate(float(sample.mean()) if len(sample) else None, n=len(sample))
     error = sample.std(ddof=1) / np.sqrt(len(sample))
     mean, margin = sample.mean(), special.stdtrit(len(sample) - 1, 1 - _TAIL / comparisons) * error

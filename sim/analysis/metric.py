@@ -95,6 +95,8 @@ class Metric:
     """Whether its interval over seeds is cut off at 0 and 1."""
     coded: bool = False
     """Whether it rests on a coder's labels that no sample has corrected."""
+    named: bool = False
+    """Whether it is about something that the scenario names, such as a claim, a question or a code."""
     study: str | None = None
     """The study that it holds for, where two studies use one name."""
 
@@ -125,7 +127,8 @@ class Metric:
             return re.sub("NAME|OPTION", lambda word: words.get(word[0], word[0]), text)
 
         of = self.of and self.of._filled(words)
-        return replace(self, name=fill(self.name), title=fill(self.title), meaning=fill(self.meaning), of=of)
+        filled = replace(self, name=fill(self.name), title=fill(self.title), meaning=fill(self.meaning))
+        return replace(filled, of=of, named=bool(words))
 
     def as_difference(self) -> "Metric":
         """Return the record of the gap between two values of this metric."""

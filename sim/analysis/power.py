@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 from scipy import special, stats
 
-from sim.analysis.contrasts import LABELS, Define, is_comparison, is_secondary, primary_metric
+from sim.analysis.contrasts import LABELS, Define, is_comparison, primary_metric
 from sim.analysis.intervals import LEAST_CLUSTERS
 from sim.analysis.metric import labels_of
 from storage.errors import InputError, suggest
 from storage.run import Run
+from storage.schemas.run import METRICS
 
 LEAST_SEEDS, MOST_SEEDS = 3, 10_000
 _QUANTILES = (np.arange(200) + 0.5) / 200
@@ -68,9 +69,8 @@ def plan_power(run: Run, metric: str | None, effect: float | None, power: float,
         raise InputError(f"{run.path} is not finished. Run its command again first.")
     if (study := run.info["scenario"]["study"]) != "forum":
         raise InputError(f"{run.path} is a run of the study `{study}`. Only a forum's intervals rest on seeds.")
-    metrics = run["metrics"]
+    metrics = METRICS.conform(run["metrics"]).filter(pl.col("group_by").fill_null("lots") == "lots")
     differences = metrics.filter(is_comparison(metrics, define)).drop_nulls(["seed", "value"])
-    differences = differences.filter(pl.col("group_by").is_null() | (pl.col("group_by") == "lots"))
     chosen = _chosen(run, differences, metric)
     groups = differences.filter(metric=chosen).group_by(LABELS, maintain_order=True).agg("value")
     if (fewest := min(map(len, groups["value"]))) < LEAST_SEEDS:
@@ -78,10 +78,8 @@ def plan_power(run: Run, metric: str | None, effect: float | None, power: float,
             f"{run.path} has {chosen} for {fewest} of the {LEAST_SEEDS} seeds that a pilot needs. Add some:\n  "
             + extending(run, max(LEAST_CLUSTERS, 2 * len(run.info["scenario"]["seeds"])))
         )
-    named = (run.info["scenario"].get("analysis") or {}).get("primary")
-    primary = primary_metric(metrics, named) if named else None
-    corrected = is_secondary(metrics, primary, define).sum() if primary and primary != chosen else 0
-    comparisons = max(1, int(corrected))
+    levels = metrics.filter(metric=chosen)["level"]
+    comparisons = round(0.05 / (1 - max(levels.drop_nulls(), default=0.95)))
     labels, needs = list(dict.fromkeys([*labels_of(groups), "arm"])), []
     for row in groups.iter_rows(named=True):
         name, values = ", ".join(str(row[label]) for label in labels if row[label] is not None), row["value"]

@@ -88,6 +88,22 @@ class RunReader:
         valued = set(self.whole.drop_nulls("value")["metric"])
         return [metric for metric in dict.fromkeys(self.info["headline"]) if metric in valued]
 
+    @cached_property
+    def unplanned(self) -> list[str]:
+        """The keys of `analysis` that differ from the plan, which was frozen at the first start."""
+        planned = self.info.get("plan", {}).get("analysis", {})
+        return [key for key, value in planned.items() if self.scenario["analysis"][key] != value]
+
+    @cached_property
+    def exploratory(self) -> bool:
+        """Whether the first result was chosen, or the run was changed, after the plan was frozen."""
+        if self.info.get("plan", {}).get("amended") or {"primary", "contrasts"}.intersection(self.unplanned):
+            return True
+        if not (self.headline and self.has("code_metrics") and self.study == "forum"):
+            return False
+        _, coded, name = self.headline[0].partition("code_")
+        return bool(coded) and name.partition("=")[0] not in (self.scenario.get("codes") or ())
+
     def estimates(self, metric: str, group_by: str | None = None) -> list[Row]:
         """Return a metric's pooled rows, each with a `label` that tells it from the others."""
         rows = self.pooled.filter(pl.col("metric") == metric, pl.col("group_by").eq_missing(group_by))

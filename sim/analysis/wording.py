@@ -1,5 +1,6 @@
 """How numbers, lists, settings and estimates are written for readers."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -43,6 +44,25 @@ def cell(value: float | None, unit: Unit, *, signed: bool = False) -> str:
 def span(row: Row, unit: Unit) -> str:
     """Write the interval of a row of `metrics`; nothing if it has none."""
     return f"{cell(row['low'], unit)} to {cell(row['high'], unit)}" if has_interval(row) else ""
+
+
+def level(row: Row) -> str:
+    """Write the level of a row's interval, with the digits that tell it from 100%."""
+    missed = 100 * (1 - (row.get("level") or 0.95))
+    return f"{round(100 - missed, 1 - math.floor(math.log10(missed))):g}%"
+
+
+def interval_heading(rows: Iterable[Row]) -> str:
+    """Head a column of intervals with their level, if they have the same."""
+    levels = {level(row) for row in rows if has_interval(row)} or {"95%"}
+    return f"{levels.pop()} interval" if len(levels) == 1 else "interval (level)"
+
+
+def interval_remark(row: Row, heading: str) -> str:
+    """Return what follows an interval under a heading: its level if that is not there, and whether it was planned."""
+    own = has_interval(row) and not heading.startswith(level(row))
+    remarks = ", ".join([level(row)] * own + ["exploratory"] * bool(row.get("exploratory")))
+    return remarks and f" ({remarks})"
 
 
 def axis(unit: Unit) -> str:
@@ -117,7 +137,7 @@ def is_clear(row: Row) -> bool:
 
 def interval(row: Row, definition: Metric) -> str:
     """Write a row's interval for a sentence."""
-    return f"95% interval {span(row, definition.unit)}" if has_interval(row) else "no interval"
+    return f"{level(row)} interval {span(row, definition.unit)}" if has_interval(row) else "no interval"
 
 
 def estimate(row: Row, definition: Metric) -> str:
@@ -154,9 +174,16 @@ def doubt(rows: list[Row], things: str = "") -> str:
     """Say that effects are in doubt, if they are. `things` is what their `n` counts."""
     if any(map(has_interval, rows)):
         return "" if any(map(is_clear, rows)) else "No clear difference. "
+    seeds = max(row["n"] or 0 for row in rows) if things == "seeds" else 0
+    if seeds >= LEAST_CLUSTERS:
+        return (
+            "Too rare to tell: most seeds show no difference. "
+            if any(row["value"] for row in rows)
+            else "No difference. "
+        )
     if things != "seeds":
         return "Too little data to tell. "
-    return f"Too few seeds to tell ({max(row['n'] or 0 for row in rows)}, where it takes {LEAST_CLUSTERS}). "
+    return f"Too few seeds to tell ({seeds}, where it takes {LEAST_CLUSTERS}). "
 
 
 def _gap(row: Row, definition: Metric, at: str) -> str:
@@ -166,7 +193,7 @@ def _gap(row: Row, definition: Metric, at: str) -> str:
         return f"{gap} {where}"
     if is_clear(row):
         return f"{gap} {where} ({interval(row, definition)})"
-    if row["low"] == row["high"]:
+    if row["low"] == row["high"]:  # Earlier releases gave such intervals.
         return f"the same {where}"
     signed = number(row["value"], definition.unit, signed=True)
     return f"not clearly different {where} ({signed}; {interval(row, definition)})"

@@ -14,12 +14,14 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from sim.analysis.metric import labels_of, number
+from sim.analysis.wording import interval_heading, interval_remark
 from sim.cli.flags import Port, Set, Trust, interruptible
 from sim.engine.keys import calling_no_model
 from sim.report.prose import finding
 from sim.report.reader import PageReader
 from sim.scenario.loading import parse_assignments
 from sim.scenario.metrics import define
+from sim.scenario.portable import as_yaml
 from sim.simulation.execution import simulate
 from sim.simulation.request import RunRequest
 from storage.errors import InputError
@@ -46,6 +48,9 @@ def command(
     answer_tokens: Annotated[
         int | None, typer.Option(min=1, help=f"The length of an answer in a dry run. Default: {_ANSWER_TOKENS}.")
     ] = None,
+    plan: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="In a dry run, write the plan and its hash, to preregister.")
+    ] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Serve a live page of the run on this machine.")] = False,
     port: Port = 0,
     _trust: Trust = False,
@@ -58,6 +63,8 @@ def command(
         raise InputError("--dry-run and --replay do not go together. Leave one out.")
     if answer_tokens and not dry_run:
         raise InputError("--answer-tokens is for --dry-run. To limit real answers, set model.max_tokens.")
+    if plan and not dry_run:
+        raise InputError("--plan is for --dry-run. A run keeps its plan's hash in run.json.")
     if watch and dry_run:
         raise InputError("A dry run has nothing to watch. Leave out --watch or --dry-run.")
     if port and not watch:
@@ -65,15 +72,25 @@ def command(
     with interruptible("" if dry_run else "The same command goes on from here."):
         overrides = parse_assignments(set_ or ())
         if dry_run:
-            from sim.simulation.dry_run import estimate, print_estimate
-
-            with calling_no_model():
-                print_estimate(estimate(scenario, overrides, answer_tokens or _ANSWER_TOKENS, reuse or []))
+            _rehearse(scenario, overrides, answer_tokens or _ANSWER_TOKENS, reuse or [], plan)
             return
         with _watched(scenario, out, overrides, port) if watch else nullcontext():
             run = simulate(scenario, out=out, overrides=overrides, replay=replay, reuse=reuse or [])
             print_summary(run)
     raise typer.Exit(4 if run.info.get("limit_missed") else 0)
+
+
+def _rehearse(scenario: Path, overrides: dict[str, Any], tokens: int, reuse: list[Path], plan: Path | None) -> None:
+    from sim.simulation.dry_run import estimate, print_estimate
+
+    if plan and plan.exists():
+        raise InputError(f"{plan} exists, and may be a registered plan. Delete it, or name another file with --plan.")
+    with calling_no_model():
+        found = estimate(scenario, overrides, tokens, reuse)
+    print_estimate(found.usage, ["Dry run: no model was called.", *found.notes])
+    if plan:
+        plan.write_text(as_yaml(found.plan), encoding="utf-8")
+        print(f"The plan is in {plan}. The run will have the same hash: {found.plan['hash']}")
 
 
 @contextmanager
@@ -123,7 +140,8 @@ def _results(metrics: pl.DataFrame) -> Table:
     table = Table(
         Column("metric", no_wrap=True), *(Column(name, overflow="fold") for name in labels), box=box.SIMPLE_HEAD
     )
-    for name in ("value", "95% interval", "n"):
+    heading = interval_heading(metrics.iter_rows(named=True))
+    for name in ("value", heading, "n"):
         table.add_column(name, justify="right", no_wrap=True)
     for row in metrics.iter_rows(named=True):
         interval = "" if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}"
@@ -131,7 +149,7 @@ def _results(metrics: pl.DataFrame) -> Table:
             row["metric"],
             *(row[name] for name in labels),
             number(row["value"], define(row["metric"]).unit),
-            interval,
+            interval + interval_remark(row, heading),
             row["n"],
         ]
         table.add_row(*(Text("" if cell is None else str(cell)) for cell in cells))

@@ -1,6 +1,6 @@
 """The metrics of all studies together, and the check that a scenario's `analysis` names only what its run will have."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
@@ -46,11 +46,17 @@ def check_analysis(variants: Mapping[str, Scenario], arms: Collection[str]) -> N
     if primary := scenario.analysis.primary:
         known = [name for own in variants.values() for name in _metric_names(own)]
         if primary.removeprefix(DIFFERENCE).partition("=")[0] not in known:
-            raise InputError(f"analysis.primary: there is no metric '{primary}'. {suggest(primary, set(known))}")
+            hint = suggest(primary, set(known), most=60)
+            raise InputError(f"analysis.primary: this study has no metric '{primary}'. {hint}")
 
 
-def _metric_names(scenario: Scenario) -> list[str]:
-    """Return the names of all metrics, with the scenario's own words in those of families."""
-    own = [*scenario.claims, *scenario.codes, *(name for survey in scenario.surveys for name in survey.questions)]
-    names = [one.name.partition("=")[0] for module in subject_modules() for one in module.DEFINITIONS]
-    return [name.replace("NAME", word) for name in names for word in (own if "NAME" in name else [""])]
+def _metric_names(scenario: Scenario) -> Iterator[str]:
+    """Yield the metrics that a forum can have, with the scenario's own words in those of families."""
+    has = {"lots": any(step.lots or step.first_vote for _, step in scenario.steps()), "realism": scenario.corpus}
+    has |= {"spread": scenario.noise, "audit": scenario.noise, "codes": scenario.codes, "studies": False}
+    questions = [name for survey in scenario.surveys for name in survey.questions]
+    for module in subject_modules():
+        if all(has.get(part, True) for part in module.__name__.split(".")):
+            for name in (record.name.partition("=")[0] for record in module.DEFINITIONS):
+                own = questions if "survey_" in name else scenario.codes if "code_" in name else scenario.claims
+                yield from (name.replace("NAME", word) for word in (own if "NAME" in name else [""]))

@@ -19,6 +19,7 @@ from sim.engine.settings import EngineSettings
 from sim.engine.start import open_journal, running
 from sim.scenario.loading import load_variants
 from sim.simulation.plan import RunPlan
+from sim.simulation.request import describe, frozen_plan
 from sim.simulation.reuse import borrow, earlier_runs, settle, tokenizers_of
 from storage.files import scratch_folder
 from storage.run_folder import JOURNAL, RunFolder
@@ -35,6 +36,8 @@ class CostEstimate:
     usage: pl.DataFrame
     """For each `model` and `purpose`: `calls`, the tokens `read` and `written`, and the `cost` if it is known."""
     notes: list[str]
+    plan: Mapping[str, Any]
+    """What the run would freeze at its start."""
 
 
 def estimate(
@@ -45,7 +48,8 @@ def estimate(
 ) -> CostEstimate:
     """Rehearse a scenario, with answers of some length or else as long as `max_tokens` allows."""
     lenders = earlier_runs(reuse)
-    plan = RunPlan(inputs_of(load_variants(scenario, overrides), tokenizers_of(lenders)))
+    inputs = inputs_of(load_variants(scenario, overrides), tokenizers_of(lenders))
+    plan = RunPlan(inputs)
     with scratch_folder() as scratch:
         folder = RunFolder(scratch)
         borrow(lenders, folder.path / JOURNAL)
@@ -64,7 +68,13 @@ def estimate(
     purpose = pl.col("purpose").str.extract(r"([^/:\d]*[^/:\d\s_-])[^/]*$").fill_null(pl.col("purpose"))
     usage = pl.DataFrame(rows, schema, orient="row").group_by("model", purpose).agg(_totals())
     notes = [f"{reused:,} answers would be reused. The table counts only the other calls."] if lenders else []
-    return CostEstimate(usage.sort("model", "purpose"), notes + _notes(plan, usage, answer_tokens))
+    notes += _notes(plan, usage, answer_tokens)
+    return CostEstimate(usage.sort("model", "purpose"), notes, frozen_plan(describe(inputs), lenders))
+
+
+def summed(usages: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Add up the usage of several runs."""
+    return pl.concat(usages).group_by("model", "purpose", maintain_order=True).agg(_totals())
 
 
 def _totals() -> list[pl.Expr]:
@@ -86,15 +96,15 @@ def _notes(plan: RunPlan, usage: pl.DataFrame, answer_tokens: int) -> list[str]:
     return notes
 
 
-def print_estimate(found: CostEstimate) -> None:
+def print_estimate(usage: pl.DataFrame, notes: Sequence[str]) -> None:
     """Print an estimate as a table with a total."""
     table = Table("model", "purpose", box=box.SIMPLE_HEAD)
     for name in ("calls", "tokens read", "tokens written", "cost"):
         table.add_column(name, justify="right")
-    for model, purpose, *counts, cost in [*found.usage.rows(), ("total", "", *found.usage.select(_totals()).row(0))]:
+    for model, purpose, *counts, cost in [*usage.rows(), ("total", "", *usage.select(_totals()).row(0))]:
         money = "" if cost is None else f"{cost:,.{4 if 0 < cost < 1 else 2}f}"
         table.add_row(Text(model), Text(purpose), *(f"{count:,}" for count in counts), money)
     console = Console(markup=False, highlight=False)
     console.print(table)
-    for note in ("Dry run: no model was called.", *found.notes):
+    for note in notes:
         console.print(note, soft_wrap=True)

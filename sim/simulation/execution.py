@@ -22,13 +22,16 @@ from sim.simulation.request import (
     Folder,
     RunRequest,
     ScenarioSource,
+    changes,
     check_same_run,
     describe,
+    frozen_plan,
     template_of,
 )
 from sim.simulation.reuse import borrow, earlier_runs, original_of, settle, tokenizers_of
 from storage.errors import InputError, RunStoppedError, ThreadsimError
 from storage.files import replacing
+from storage.parts import DIGESTS, part_files
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, RunFolder, claim
 from storage.schemas.run import CALLS
@@ -61,7 +64,9 @@ class Execution:
         self._templates = {template_of(key) for key in self._earlier.get("templates", ())}
         self._description = describe(self._inputs)
         self._check_same_run(self._earlier)
-        self._original = original_of(request, self._description).path if request.replay else None
+        original = original_of(request, self._description) if request.replay else None
+        self._original = original and original.path
+        self._frozen = self._plan_on_record(original.info if original else self._earlier)
         self._engine = ExitStack()
 
     @property
@@ -124,6 +129,14 @@ class Execution:
             self._write_scenario()
         return reported(self.request.path)
 
+    def _plan_on_record(self, earlier: dict[str, Any]) -> dict[str, Any]:
+        """Return the plan of the first start. One that stopped before its first tick has shown nothing."""
+        if "plan" in earlier and (earlier["status"] == "finished" or part_files(self.request.path, DIGESTS)):
+            amended = self._amending and changes(earlier, self._description)
+            return {**earlier["plan"], "amended": True} if amended else dict(earlier["plan"])
+        plan = frozen_plan(self._description, self._lenders)
+        return {key: plan[key] for key in ("hash", "analysis")}
+
     def _check_same_run(self, earlier: dict[str, Any]) -> None:
         if not self._amending:
             check_same_run(self.request.path, earlier, self._description)
@@ -140,7 +153,7 @@ class Execution:
         tokenizers = {key: name for inputs in self._inputs.values() for key, name in inputs.tokenizers.items()}
         self._templates.update(*(inputs.prompts.used for inputs in self._inputs.values()))
         used = {key: own for key, own in self._description["templates"].items() if template_of(key) in self._templates}
-        return {**self._description, "templates": used, "tokenizers": tokenizers}
+        return {**self._description, "templates": used, "tokenizers": tokenizers, "plan": self._frozen}
 
     def _note_templates(self, names: frozenset[str]) -> None:
         if not names <= self._templates:

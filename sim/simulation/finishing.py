@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from agents.models.answers import markup_in
-from sim.analysis.contrasts import analysed
+from sim.analysis.contrasts import analysed, with_unplanned
 from sim.codes.folder import added_codebook, with_added_codes
 from sim.engine.start import open_journal
 from sim.engine.study import Findings, Study, combined
@@ -35,11 +35,12 @@ SMALL_MODEL_NOTE = "A model this small shows the machinery. It is no basis for f
 log = logging.getLogger("threadsim")
 
 
-def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path | None, **fields: Any) -> None:
+def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path | None, /, **fields: Any) -> None:
     """Have each variant's study conclude, and write the run's files. A replay's tables must equal its original's."""
     findings = combined({variant: _conclude(study, variant, folder) for variant, study in plan.studies.items()})
     if plan.scenario.study == "forum":
         findings = analysed(findings, plan.scenario.analysis, partial(define, study="forum"))
+        findings = with_unplanned(findings, fields["plan"], plan.scenario.analysis)
     if original:
         made = {table.name: table.conform(frame) for table, frame in findings.tables.items()}
         in_place = original == folder.path

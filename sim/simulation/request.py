@@ -3,10 +3,13 @@
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import orjson
 
 from sim.engine.inputs import StudyInputs
 from sim.installation import __version__
@@ -15,6 +18,7 @@ from sim.scenario.schema import Scenario
 from storage.config.base import differences, identity
 from storage.errors import InputError
 from storage.parts import DIGESTS, part_files
+from storage.run import Run
 from storage.run_folder import MANIFEST, SCENARIO, mend
 
 BEHAVIOUR_VERSION = 3
@@ -77,6 +81,21 @@ def describe(inputs_by_variant: Mapping[str, StudyInputs[Scenario]]) -> dict[str
         "templates": of_all(lambda inputs: inputs.prompts.hashes()),
         "versions": {"threadsim": __version__, "python": platform.python_version(), **libraries},
     }
+
+
+def frozen_plan(now: Mapping[str, Any], lenders: Sequence[Run]) -> dict[str, Any]:
+    """Return what a run is to do and how it is to be analysed, with a hash of both.
+
+    An earlier run of the same experiment has shown the results of its seeds. With any of them, its analysis stays the
+    planned one.
+    """
+    analysis, seeds = now["scenario"]["analysis"], set(now["scenario"]["seeds"])
+    for info in (run.info for run in reversed(lenders)):
+        same = all(change.startswith(("seeds ", "corpus")) for change in changes(info, now))
+        if same and "plan" in info and seeds.intersection(info["scenario"]["seeds"]):
+            analysis = info["plan"]["analysis"]
+    plan = {"analysis": analysis, "settings": now["identity"], "prompts": now["templates"]}
+    return {"hash": sha256(orjson.dumps(plan, option=orjson.OPT_SORT_KEYS)).hexdigest(), **plan}
 
 
 def template_of(key: str) -> str:

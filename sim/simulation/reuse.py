@@ -20,6 +20,7 @@ from storage.files import scratch_folder
 from storage.parts import UNREPEATABLE
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL
+from storage.schemas.run import STRESS
 from storage.tables import read_table
 
 log = logging.getLogger("threadsim")
@@ -35,12 +36,12 @@ def earlier_runs(folders: Sequence[Path]) -> list[Run]:
     return runs
 
 
-def inputs_as_run(run: Run) -> dict[str, StudyInputs[Scenario]]:
+def inputs_as_run(run: Run, overrides: Mapping[str, Any] | None = None) -> dict[str, StudyInputs[Scenario]]:
     """Load the scenario in a run's folder, and refuse it if its files are no longer what the run had."""
     check_behaviour(run.path, run.info, "so only that version can go through it again.")
     if not (run.path / JOURNAL).is_file():
         raise InputError(f"{run.path} has lost its {JOURNAL}, which held its answers.")
-    inputs = inputs_of(read_keys(run.path).variants(), run.info.get("tokenizers"))
+    inputs = inputs_of(read_keys(run.path, overrides).variants(), run.info.get("tokenizers"))
     if changed := changes(run.info, describe(inputs)):
         raise InputError(f"{run.path} was made from other inputs: {'; '.join(changed[:5])}. Restore them first.")
     return inputs
@@ -77,7 +78,7 @@ def settle(journal_path: Path, calls: pl.LazyFrame) -> int:
 def check_same_tables(made: Mapping[str, pl.LazyFrame], original: Path) -> None:
     """Refuse a replay unless it has made every table of its original, and each is there and the same."""
     listed = load_run(original).info["tables"]
-    added = [table.name for table in TABLES if table.name in listed and table.name not in made]
+    added = [table.name for table in (*TABLES, STRESS) if table.name in listed and table.name not in made]
     names = dict.fromkeys(name for name in [*made, *listed] if name not in added)
     agree = {name: _agrees(made.get(name), stored_table(original, name)) for name in names}
     faults = []
@@ -92,7 +93,7 @@ def check_same_tables(made: Mapping[str, pl.LazyFrame], original: Path) -> None:
         raise InputError(" ".join(faults))
     log.info("The replay's tables agree with those in %s.", original)
     if added:
-        log.warning("A replay does not make the tables that `threadsim code` added: %s.", ", ".join(added))
+        log.warning("A replay does not make the tables that later commands added: %s.", ", ".join(added))
 
 
 def stored_table(folder: Path, table: str) -> pl.DataFrame | None:

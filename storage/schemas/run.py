@@ -1,6 +1,6 @@
 """The tables that every run has, and the columns that place a row in a run."""
 
-from storage.tables import INTEGER, NUMBER, TEXT, TEXTS, Column, Table
+from storage.tables import FLAG, INTEGER, NUMBER, TEXT, TEXTS, Column, Table
 
 VARIANT = {"variant": Column(TEXT, "The point of a sweep; `base` without one.")}
 SEED = {**VARIANT, "seed": Column(INTEGER, "The seed.")}
@@ -74,8 +74,26 @@ METRICS = Table(
         "group_by": Column(TEXT, "What the row is broken down by; null when pooled."),
         "group": Column(TEXT, "The group; null when pooled."),
         "value": Column(NUMBER, "The estimate; null when it is undefined."),
-        "low": Column(NUMBER, "The lower end of the 95% interval; null when there is too little data."),
-        "high": Column(NUMBER, "The upper end of the 95% interval."),
+        "low": Column(NUMBER, "The lower end of the interval; null when there is too little data."),
+        "high": Column(NUMBER, "The upper end of the interval."),
         "n": Column(INTEGER, "How many observations it rests on."),
+        "level": Column(
+            NUMBER, "The level of an interval that is widened for the number of differences; else null, for 0.95."
+        ),
+        "exploratory": Column(FLAG, "True if it was asked for after the plan was frozen; else null."),
+    },
+)
+
+STRESS = Table(
+    "stress",
+    "One row per check of `threadsim stress` and comparison. A check that does not apply has no metric.",
+    {
+        **VARIANT,
+        "check": Column(TEXT, "`assumed`, `nonsense`, `wording`, `seeds` or `model`; `run` for the run's own result."),
+        "setting": Column(TEXT, "What was changed, or why the check does not apply."),
+        **{name: METRICS.columns[name] for name in ("metric", "arm", "value", "low", "high")},
+        "holds": Column(
+            FLAG, "Whether the effect kept its sign; for `nonsense`, whether it is unclear and under half its size."
+        ),
     },
 )

@@ -6,14 +6,16 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
+import yaml
 from scipy import stats
 from typer.testing import CliRunner
 
 from sim import simulate
-from sim.analysis.contrasts import is_secondary
 from sim.analysis.intervals import mean_over_seeds
 from sim.analysis.power import plan_power, seeds_for
+from sim.analysis.wording import interval
 from sim.cli import application
+from sim.forum.metrics.lots import adjusted, welch
 from sim.report.prose import finding
 from sim.report.reader import PageReader
 from sim.scenario.metrics import define
@@ -47,13 +49,55 @@ def test_the_primary_contrast_comes_first_with_its_plain_interval(pilot):
     assert "'label minus prebunk'" in finding(PageReader(pilot)).sentence
 
 
-def test_other_differences_are_corrected_for_their_number_and_levels_are_not(pilot):
-    count = is_secondary(pilot["metrics"], "contrast_believes_library", DEFINE).sum()
-    assert count > 10
-    assert f"the {count} other differences" in pilot.info["notes"][0]
-    for metric, comparisons in (("diff_belief_library", count), ("belief_library", 1)):
+def test_other_differences_are_corrected_within_their_family_and_levels_are_not(pilot):
+    widened = pilot["metrics"].drop_nulls("level")
+    asked = widened["metric"].str.ends_with("_library")
+    assert min(asked.sum(), (~asked).sum()) > 1
+    for metric, count in (
+        ("diff_belief_library", asked.sum()),
+        ("diff_comments", (~asked).sum()),
+        ("belief_library", 1),
+    ):
         pooled, values = rows(pilot, metric, arm="label")
-        assert pooled["high"] == pytest.approx(mean_over_seeds(values, comparisons=comparisons).high)
+        if pooled["high"] is not None:
+            assert pooled["high"] == pytest.approx(mean_over_seeds(values, comparisons=count).high)
+            assert (pooled["level"] or 0.95) == pytest.approx(1 - 0.05 / count)
+    assert interval({"low": -1, "high": 1, "level": 1 - 0.05 / 25}, DEFINE("diff_comments")).startswith(
+        "99.8% interval"
+    )
+
+
+def test_a_later_analysis_is_exploratory_and_the_plan_stays(tmp_path):
+    scenario = ["run", str(RUMOUR), *(f"--set={key}={value}" for key, value in (SMALL | {"seeds": 1}).items())]
+    CliRunner().invoke(application(), [*scenario, "--dry-run", "--plan", str(tmp_path / "plan.yaml")])
+    first = simulate(RUMOUR, out=tmp_path / "run", overrides=SMALL | {"seeds": 1})
+    assert first.info["plan"]["hash"] == yaml.safe_load((tmp_path / "plan.yaml").read_text())["hash"]
+    assert not PageReader(first).exploratory
+    assert not first["metrics"]["exploratory"].any()
+    for out, reuse in (("copy", [first.path]), ("run", [])):
+        later = simulate(first.path, out=tmp_path / out, overrides={"analysis.primary": "aware_library"}, reuse=reuse)
+        assert later.info["plan"] == first.info["plan"]
+        assert PageReader(later).exploratory
+        assert later.info["notes"][0].startswith("Exploratory: analysis.primary changed")
+        assert set(later["metrics"].filter("exploratory")["metric"]) == {"aware_library", "diff_aware_library"}
+
+
+def test_lots_are_adjusted_for_earlier_positions_and_their_intervals_still_cover():
+    rng, plain, found = np.random.default_rng(0), [], []
+    for _ in range(300):
+        before, treated = rng.normal(50, 20, 24), np.arange(24) % 2 == 0
+        units = pl.DataFrame({"seed": 1, "treated": treated, "before": before})
+        units = units.with_columns(value=0.9 * before + 3 * treated + rng.normal(0, 2, 24))
+        for estimates, values in ((plain, units["value"]), (found, adjusted(units)["value"])):
+            estimates.append(welch([[values.to_numpy()[treated], values.to_numpy()[~treated]]]))
+    assert np.std([one.value for one in found]) < np.std([one.value for one in plain]) / 5
+    assert np.mean([one.low < 3 < one.high for one in found]) == pytest.approx(0.95, abs=0.03)
+
+
+def test_a_value_that_most_seeds_lack_has_no_interval():
+    for values in ([0] * 5, [0, 0, 0, 1, 2], [0] * 40 + [1]):
+        assert mean_over_seeds(pl.Series(values)).low is None
+    assert mean_over_seeds(pl.Series([0] * 40 + [1] * 5)).low > 0
 
 
 def test_a_labels_groups_add_up_to_the_whole(pilot):
@@ -107,6 +151,7 @@ def test_survey_answers_have_a_spread_whole_and_by_label(server, tmp_path):
         ({"contrasts": ["label", "rumour"]}, "[[label, rumour]]"),
         ({"contrasts": [["lable", "rumour"]]}, "Did you mean 'label'?"),
         ({"by": ["prty"]}, "Did you mean 'party'?"),
+        ({"primary": "zzz"}, "Choose from: affect, assortativity, attention_gini, aware_library, belief_library,"),
         ({"primary": "belief_libary"}, "Did you mean 'belief_library'?"),
     ],
 )

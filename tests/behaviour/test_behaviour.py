@@ -168,6 +168,8 @@ def digest(lines):
 
 def of_table(table):
     """Floats stand as one weighted sum, which can be compared within a tolerance where a hash cannot."""
+    if "exploratory" in table:  # Only a section `analysis` fills these, and its own tests hold them.
+        table = table.drop("level", "exploratory")
     floats = table.select(pl.col(pl.Float64)).drop("latency", strict=False)
     exact = table.drop(pl.selectors.float()).with_columns(floats.select(pl.all().is_null()))
     weights = np.random.default_rng(0).uniform(1, 2, floats.shape)

@@ -1,8 +1,11 @@
 """Effects on the threads, items or agents that got a treatment, against those that `lots` or the control spared."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,19 +22,34 @@ from storage.schemas.run import METRICS
 from storage.tables import Row, Table
 
 _KEYS = {"thread": ("post_id",), "item": ("post_id", "comment_id"), "agent": ("agent_id",)}
-_Outcome = tuple[str, pl.LazyFrame, bool]
-"""A name, rows with a `value`, and whether a unit's values are added up or else averaged."""
+_LOTS = ("arm", "lots")
+_LEAST_FREEDOM = 10
+
+
+class _Outcome(NamedTuple):
+    """What is compared between the treated and their controls."""
+
+    name: str
+    events: pl.LazyFrame
+    """Rows with a `tick` and a `value`."""
+    summed: bool = False
+    """Whether a unit's values are added up, or else averaged."""
+    course: pl.LazyFrame | None = None
+    """Earlier values of the same kind. A unit's last before its lot is what its outcome is adjusted for."""
 
 
 def lot_effects(tables: Mapping[Table, pl.LazyFrame], newcomers: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return each outcome's mean among the treated less that among their controls, and the rows of `FREEDOM`."""
-    assigned, rows = tables[ASSIGNMENTS].collect(), []
-    for (arm, name, unit), units in assigned.group_by("arm", "lots", "unit", maintain_order=True):
-        several = assigned.filter(arm=arm)["lots"].n_unique() > 1
-        labels = {"arm": arm} | ({"group_by": "lots", "group": name} if several else {})
-        for outcome, events, summed in _outcomes(tables, unit, newcomers):
-            values = _of_units(units, _KEYS[unit], events, summed=summed)
-            rows += [labels | {"metric": f"effect_{outcome}"} | row for row in _effects(values)]
+    assigned = tables[ASSIGNMENTS].collect()
+    found: dict[tuple[str, ...], list[Row]] = {key: [] for key in assigned.select(_LOTS).iter_rows()}
+    lots_in = Counter(arm for arm, _ in found)
+    for (unit,), units in assigned.group_by("unit", maintain_order=True):
+        for outcome in _outcomes(tables, unit, newcomers):
+            for (arm, name), values in _of_units(units, _KEYS[unit], outcome).group_by(_LOTS):
+                labels = {"arm": arm, "metric": f"effect_{outcome.name}"}
+                labels |= {"group_by": "lots", "group": name} if lots_in[arm] > 1 else {}
+                found[arm, name] += [labels | row for row in _effects(adjusted(values))]
+    rows = [row for own in found.values() for row in own]
     freedom = [row | {"value": row["freedom"]} for row in rows if "seed" not in row]
     return METRICS.frame(rows), FREEDOM.frame(freedom)
 
@@ -45,13 +63,13 @@ def _outcomes(tables: Mapping[Table, pl.LazyFrame], unit: str, newcomers: Sequen
     for whose, comments in {**writers, "": own}.items():
         for name, code, label in _coded_outcomes(codes):
             coded = comments.join(codes.lazy().filter(code=code), on=[*RUN, "written"])
-            yield f"{whose}code_{name}", coded.with_columns(value=pl.col("label") == label), False
-        yield f"{whose}comments", comments.with_columns(value=1), True
-        yield f"{whose}polarity", comments.with_columns(value="polarity_score"), False
+            yield _Outcome(f"{whose}code_{name}", coded.with_columns(value=pl.col("label") == label))
+        yield _Outcome(f"{whose}comments", comments.with_columns(value=1), summed=True)
+        yield _Outcome(f"{whose}polarity", comments.with_columns(value="polarity_score"))
     if unit != "agent":
-        yield "votes", tables[VOTES].filter(pl.col("agent_id").str.starts_with("a")), True
+        yield _Outcome("votes", tables[VOTES].filter(pl.col("agent_id").str.starts_with("a")), summed=True)
         read = tables[EXPOSURES].filter(pl.col("via") == "opened" if unit == "thread" else pl.col("via") != "feed")
-        yield "readings", read.with_columns(value=1), True
+        yield _Outcome("readings", read.with_columns(value=1), summed=True)
 
 
 def _coded_outcomes(codes: pl.DataFrame) -> Iterator[tuple[str, str, str]]:
@@ -65,21 +83,50 @@ def _coded_outcomes(codes: pl.DataFrame) -> Iterator[tuple[str, str, str]]:
 
 def _inner_outcomes(tables: Mapping[Table, pl.LazyFrame]) -> Iterator[_Outcome]:
     """Yield what agents believe at the end, and what they answered when they were last asked."""
-    held = tables[BELIEFS].filter(cause="end").with_columns(value="position").collect()
-    for (claim,), rows in held.sort("claim").group_by("claim", maintain_order=True):
-        yield f"belief_{claim}", rows.lazy(), False
-    asked = tables[SURVEYS].filter(pl.col("tick") == pl.max("tick").over("question"), kind="likert").collect()
-    for (question,), rows in asked.sort("question").group_by("question", maintain_order=True):
-        yield f"survey_{question}", rows.lazy(), False
+    held = tables[BELIEFS].with_columns(value="position").collect()
+    for (claim,), rows in sorted(held.partition_by("claim", as_dict=True).items()):
+        yield _Outcome(f"belief_{claim}", rows.lazy().filter(cause="end"), course=rows.lazy())
+    asked = tables[SURVEYS].filter(kind="likert").collect()
+    for (question,), rows in sorted(asked.partition_by("question", as_dict=True).items()):
+        yield _Outcome(f"survey_{question}", rows.lazy().filter(pl.col("tick") == pl.max("tick")), course=rows.lazy())
 
 
-def _of_units(units: pl.DataFrame, keys: Sequence[str], events: pl.LazyFrame, *, summed: bool) -> pl.DataFrame:
-    """Return each unit's outcome, from the tick of its lot on."""
+def _of_units(units: pl.DataFrame, keys: Sequence[str], outcome: _Outcome) -> pl.DataFrame:
+    """Return each unit's `value` from the tick of its lot on, and its last one `before`."""
     on, value = [*RUN, *keys], pl.col("value").cast(pl.Float64)
-    since = events.join(units.lazy().select(*on, since="tick"), on=on, nulls_equal=True)
-    found = since.filter(pl.col("tick") >= pl.col("since")).group_by(on).agg(value.sum() if summed else value.mean())
-    joined = units.join(found.collect(), on=on, how="left", nulls_equal=True, maintain_order="left")
-    return joined.select("seed", "treated", (value.fill_null(0) if summed else value).round(10)).drop_nulls("value")
+    drawn = units.lazy().select(*on, "lots", since="tick")
+
+    def beside(known: pl.DataFrame, rows: pl.LazyFrame, when: pl.Expr, summary: pl.Expr) -> pl.DataFrame:
+        found = rows.join(drawn, on=on, nulls_equal=True, maintain_order="left").filter(when)
+        found = found.group_by(*on, "lots").agg(summary)
+        return known.join(found.collect(), on=[*on, "lots"], how="left", nulls_equal=True, maintain_order="left")
+
+    later = pl.col("tick") >= pl.col("since")
+    joined = beside(units, outcome.events, later, value.sum() if outcome.summed else value.mean())
+    if outcome.course is not None:
+        joined = beside(joined, outcome.course, ~later, value.drop_nulls().last().alias("before"))
+    return joined.with_columns((value.fill_null(0) if outcome.summed else value).round(10)).drop_nulls("value")
+
+
+def adjusted(values: pl.DataFrame) -> pl.DataFrame:
+    """Take out of each unit's `value` what its value `before` foretold (analysis of covariance).
+
+    One slope holds for all seeds, and a unit without an earlier value counts as its seed's mean. The spread within
+    groups is raised by what estimating the slope costs.
+    """
+    group, value = ("seed", "treated"), pl.col("value")
+    freedom = len(values) - values.n_unique(group)
+    if "before" not in values or freedom < _LEAST_FREEDOM:
+        return values
+    before = (pl.col("before") - pl.mean("before").over("seed")).fill_null(0)
+    values = values.with_columns(before)
+    within = pl.col("before") - pl.mean("before").over(group)
+    covariation, variation = values.select((within * value).sum().alias("both"), (within**2).sum()).row(0)
+    if variation < 1e-9:
+        return values
+    values = values.with_columns(value - covariation / variation * pl.col("before"))
+    mean = value.mean().over(group)
+    return values.with_columns((mean + (value - mean) * math.sqrt(freedom / (freedom - 2))).round(10))
 
 
 def _effects(values: pl.DataFrame) -> Iterator[Row]:
@@ -179,13 +226,17 @@ DEFINITIONS = (
         "How many more times agents opened a treated thread, or read a treated item, than a control."
     ),
     _effect("effect_belief_NAME", "Effect on belief in NAME", POSITION_GAP).means(
-        "How much higher the treated agents' final position on NAME is than their controls', among those who have one."
+        "How much higher the treated agents' final position on NAME is than their controls', among those who have one. "
+        "It is adjusted for their positions before the lot."
     ),
     _effect(
         "effect_survey_NAME",
         "Effect on the answer to NAME",
         Unit("steps of the question's scale", " steps", decimals=2),
-    ).means("How much higher the treated agents' last answer to the Likert question NAME is than their controls'."),
+    ).means(
+        "How much higher the treated agents' last answer to the Likert question NAME is than their controls'. It is "
+        "adjusted for their answers before the lot, if they were asked then."
+    ),
     *(
         Metric(
             f"{item}_score_lift", f"Change in {item}s' final scores", RELATIVE, f"{item}s", OVER_SEEDS, kind="effect"
