@@ -82,7 +82,8 @@ def crawl(walk: Walk, wanted: Wanted) -> list[str]:
     for number in threads:
         api.fetch("thread", "post", number)
     for name in map(_name, with_progress(walk.progress, "Communities", wanted.communities)):
-        views = api.listed("community", "post/list", wanted.posts, community_name=name, sort=sorts[wanted.sort])
+        order = {"sort": sorts[wanted.sort], "time_range_seconds": "0"}  # A server may else list recent posts only.
+        views = api.listed("community", "post/list", wanted.posts, community_name=name, **order)
         threads += [view["post"]["id"] for view in views]
     for number in with_progress(walk.progress, "Threads", threads):
         # With `max_depth`, Lemmy would send the same 300 comments for each page. Oldest first keeps the pages stable.
