@@ -22,6 +22,7 @@ from storage.journal import Answer, Outcome
 _EDGES = " \t\r\n\"'“”‘’*_`.,;:!。()[]"
 _NUMBERED = re.compile(r"(\d{1,3})(?:\.0)?(?: ?(?:/|out of) ?(\d+))?")
 _PAUSE = re.compile(r"[:;,()=\n–—]|[.!](?:\s|$)|\s-\s")
+_LEGEND = re.compile(r"(?<=\S)\s*[(\[][^)\]]*=[^)\]]*[)\]]?")
 _FIELD = r"""(?:^|[{{,])[\s*"'\-]*{}[*"' ]*:[* ]*(?:"((?:[^"\\]|\\.)*)"|'([^'\n]*)'(?=\s*[,}}])|([^\n}}]*))"""
 
 ATTEMPTS = 3
@@ -296,9 +297,12 @@ def _chosen(said: str, question: Question) -> int | None:
     for form in (str.lower, _plain):
         if (options := [form(option) for option in question.options]).count(form(said)) == 1:
             return options.index(form(said))
+    said = _LEGEND.sub(",", said)
     parts = [part for part in map(_plain, _PAUSE.split(said)) if part]
     numbers = [number for number in map(_NUMBERED.fullmatch, parts) if number]
     if any(number[2] not in (None, str(len(options)), options[-1]) for number in numbers):
+        return None
+    if any(number[1] != re.findall(r"\d+", said)[0] for number in numbers):  # A later number may be a legend's.
         return None
     parts += [number[1] for number in numbers]
     names = [{option, *map(_plain, _PAUSE.split(option))} for option in options]

@@ -5,6 +5,7 @@ import pytest
 from agents.models.asking import Failure, Question, ask
 from sim import simulate
 from storage.journal import Outcome
+from tests.support.completions import choice
 from tests.support.faults import error
 from tests.support.runs import assert_same_tables
 from tests.support.server import by_chance, prompt_of
@@ -33,6 +34,9 @@ async def read(server, caller, text, question):
         ('{"q": "I do not agree"}', None),
         ('{"q": "agree, disagree"}', None),
         ('{"q": "4 or 5"}', None),
+        ('{"q": "4 (1 = strongly disagree)"}', "agree"),
+        ('{"q": "Somewhat (1 = strongly disagree)"}', None),
+        ('{"q": "4; 1: strongly disagree"}', None),
         ('{"q": "4/10"}', None),
         ('{"q": 3.5}', None),
         ('{"q": 0}', None),
@@ -48,6 +52,9 @@ async def test_a_step_of_a_scale_is_read_where_it_is_unambiguous(server, caller,
     ("said", "options", "expected"),
     [
         ('"3: neutral"', ("1", "2", "3"), "3"),
+        ('"75 (0 = fully disagree)"', ("0", "70", "80"), None),
+        ('"about 7.5, 0: never"', ("0", "7", "8"), None),
+        ('"70 (0 = fully disagree, 100 = fully agree)"', ("0", "70", "100"), "70"),
         ("2.0", ("0", "1", "2"), "2"),
         ('".5"', ("0", "5"), None),
         ("true", ("yes", "no"), "yes"),
@@ -56,6 +63,13 @@ async def test_a_step_of_a_scale_is_read_where_it_is_unambiguous(server, caller,
 )
 async def test_a_number_names_no_option_of_a_choice_but_itself(server, caller, said, options, expected):
     assert await read(server, caller, f'{{"q": {said}}}', Question("Well?", options)) == expected
+
+
+@pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
+@pytest.mark.parametrize(("thought", "expected"), [('{"q": "warm"}', "warm"), ('Maybe {"q": "warm"}, or not.', None)])
+async def test_reasoning_that_is_nothing_but_the_answer_is_used(server, caller, field, thought, expected):
+    said = choice(content="", **{field: thought})
+    assert await read(server, caller, said, TONE["tone"]) == expected
 
 
 def test_one_bad_field_takes_nothing_from_the_others(scenario, server, tmp_path):
