@@ -1,11 +1,12 @@
 """Surveys: their keys, and how they are put to an agent."""
 
+import asyncio
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from agents.mind.private import Recollection
-from agents.models.asking import Failure, Question, Reply, ask_each
+from agents.models.asking import Failure, Question, Reply, ask_each, is_local
 from agents.models.caller import Caller
 from agents.services import Services
 from sim.engine.stream import OPENING_TICK
@@ -43,6 +44,19 @@ class SurveyQuestion(Settings):
         words = self.choice or self.open or f'What do you make of this statement? "{self.likert}"'
         return Question(words, self.answers, ranked=bool(self.likert))
 
+    async def put_to(self, name: str, agent: Recollection, services: Services, caller: Caller) -> Row:
+        """Ask one agent, and return its row of `surveys`. The researcher's own words cue its memory."""
+        context = await agent.context(services, [self.choice or self.open or self.likert or ""])
+        purpose = "survey" if is_local(caller, "writer") else f"survey:{name}"
+        reply = (await ask_each(caller, "writer", purpose, context, {name: self.worded()}))[name]
+        row: Row = {"agent_id": agent.agent_id, "question": name, "kind": self.kind, "outcome": "ok"}
+        if isinstance(reply, Failure):
+            return row | {"outcome": reply.outcome.value}
+        if not self.answers:
+            return row | {"answer": reply.text}
+        place = draw_option(caller, f"survey {name}", reply)
+        return row | {"answer": self.answers[place], "value": place + 1 if self.likert else None}
+
     @model_validator(mode="after")
     def _answerable(self) -> Self:
         if self.kind == "open" and self.options:
@@ -76,27 +90,8 @@ class Survey(Settings):
         return tick in self.at or {OPENING_TICK: "start", ticks - 1: "end"}.get(tick) in self.at
 
     async def put_to(self, agent: Recollection, services: Services, caller: Caller) -> list[Row]:
-        """Ask one agent, and return its rows of `surveys`. The researcher's own words cue its memory."""
-        context = await agent.context(services, [q.choice or q.open or q.likert or "" for q in self.questions.values()])
-        worded = {name: question.worded() for name, question in self.questions.items()}
-        replies = await ask_each(caller, "writer", "survey", context, worded)
-        rows = []
-        for name, question in self.questions.items():
-            row: Row = {"agent_id": agent.agent_id, "question": name, "kind": question.kind}
-            reply = replies[name]
-            if isinstance(reply, Failure):
-                row["outcome"] = reply.outcome.value
-            elif question.answers:
-                place = draw_option(caller, f"survey {name}", reply)
-                row |= {
-                    "outcome": "ok",
-                    "answer": question.answers[place],
-                    "value": place + 1 if question.likert else None,
-                }
-            else:
-                row |= {"outcome": "ok", "answer": reply.text}
-            rows.append(row)
-        return rows
+        """Ask one agent. Each question is a call of its own, so that adding one changes no other's answer."""
+        return await asyncio.gather(*(q.put_to(name, agent, services, caller) for name, q in self.questions.items()))
 
 
 def draw_option(caller: Caller, purpose: str, reply: Reply) -> int:

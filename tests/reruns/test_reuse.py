@@ -12,7 +12,7 @@ CHANGES = {
     "ticks": {"forum.ticks": 9},
     "seed": {"seeds": [7, 8]},
     "arm": {"arms": {"clean": None, "warned": {"at": 4, "note": {"text": "This is false."}}}},
-    "question": {"surveys": [SURVEY, {"at": 3, "questions": {"why": {"open": "Why do you garden?"}}}]},
+    "question": {"surveys": [{"at": 3, "questions": {"why": {"open": "Why do you garden?"}} | SURVEY["questions"]}]},
 }
 
 
