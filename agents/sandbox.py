@@ -92,6 +92,8 @@ class _CountingSandbox(_Sandbox):
     def __init__(self) -> None:
         super().__init__()
         self.filters = {name: _checked(own) for name, own in self.filters.items() if name not in _UNBOUNDED_FILTERS}
+        # Jinja's own give 0 for what is no number.
+        self.filters |= {"int": lambda value, *_: int(float(value)), "float": lambda value, *_: float(value)}
         self.filters["format"] = lambda form, *args, **kwargs: _formatted(str(form), kwargs or args)
         self.filters["counted"] = jinja2.pass_context(lambda _, value: _counted(value))
         self.finalize = lambda value: _counted(str(value))

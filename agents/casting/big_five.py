@@ -7,7 +7,6 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from random import Random
 from typing import TypeAlias
 
@@ -149,7 +148,7 @@ def cast_big_five(settings: PopulationSettings, *, dialogue: bool = False) -> Ca
 def big_five_cards(settings: PopulationSettings, *, dialogue: bool = False) -> list[Card]:
     """Return a card for each person. A population that is smaller than the table is a seeded sample of its rows."""
     if settings.scores:
-        people = read_scores(settings.scores, settings.scale)
+        people = read_scores(settings)
     else:
         people = sample_scores(min(settings.size or _SAMPLED, MOST_SAMPLED), settings.seed)
     rows = sorted(sorted(range(len(people)), key=lambda row: digest(settings.seed, row))[: settings.size])
@@ -195,16 +194,21 @@ def sample_scores(count: int, seed: int) -> list[Scores]:
     return [dict(zip(TRAITS, row, strict=True)) for row in scores.clip(LOWEST, HIGHEST).tolist()]
 
 
-def read_scores(path: Path, scale: tuple[float, float] | None = None) -> list[Scores]:
+def read_scores(settings: PopulationSettings) -> list[Scores]:
     """Read one person from each row, on the scale from 1 to 7. Missing scores are left out, and counted in the log."""
-    table = read_table(path, (*TRAITS, *(f"personality_{trait}" for trait in TRAITS), "stability", *"ocean"))
-    columns = _columns(table)
+    path, scale = settings.scores, settings.scale
+    assert path
+    usual = (*TRAITS, *(f"personality_{trait}" for trait in TRAITS), "stability", *"ocean")
+    table = read_table(path, (*usual, *settings.columns.values()))
+    columns = _columns(table, {name: table.column(column) for name, column in settings.columns.items()})
+    table = table.emptied(settings.missing_in(table.columns), [column.name for column in columns])
     people = [_person(row, columns, scale or (LOWEST, HIGHEST)) for row in table.rows]
     if not any(people):
         raise InputError(f"{path} holds no score: every cell of {', '.join(c.name for c in columns)} is missing.")
     if not scale:
         _refuse_short_scale(table, columns)
-    _count_missing(table, columns, people)
+    if {} in people:
+        log.warning("%s: rows without any score cast no one: %s.", path, f"{people.count({}):,}")
     return [person for person in people if person]
 
 
@@ -215,8 +219,10 @@ class _Column:
     reverse: bool
 
 
-def _columns(table: UserTable) -> list[_Column]:
-    found: dict[Trait, _Column] = {}
+def _columns(table: UserTable, given: Mapping[str, str]) -> list[_Column]:
+    found = {trait: _Column(given[trait], trait, False) for trait in TRAITS if trait in given}
+    if "stability" in given:
+        found["neuroticism"] = _Column(given["stability"], "neuroticism", True)
     for trait, reverse, long, short in _SPELLINGS:
         names = [name for name in table.columns if re.search(long, name)] or [
             name for name in table.columns if re.fullmatch(short, _FRILL.sub("", name).strip("_"))
@@ -224,14 +230,14 @@ def _columns(table: UserTable) -> list[_Column]:
         if len(names) > 1 and trait not in found:
             raise InputError(
                 f"{table.source} has several columns for {trait}: {', '.join(names)}. "
-                "Keep the one with the trait's whole score, and rename or delete the others."
+                f"Name the one with the whole score in population.columns, or with --column {trait}=NAME."
             )
         if names:
             found.setdefault(trait, _Column(names[0], trait, reverse))
     if not found:
         raise InputError(
-            f"{table.source} has no column of Big Five scores. Name them {', '.join(TRAITS)} (or stability). "
-            f"It has: {', '.join(table.columns[:12])}."
+            f"{table.source} has no column of Big Five scores. It has: {', '.join(table.columns[:12])}. "
+            "Say which hold them in population.columns, or as in --column extraversion=NAME."
         )
     if absent := [trait for trait in TRAITS if trait not in found]:
         log.warning("%s has no column for %s, so no persona plays that.", table.source, " or ".join(absent))
@@ -246,8 +252,8 @@ def _person(row: UserRow, columns: Sequence[_Column], scale: tuple[float, float]
             continue
         if not low <= given <= high:
             raise row.error(
-                f"{column.name} is {row[column.name]}, off the scale from {low:g} to {high:g}. Mend the row, leave the "
-                "cell empty if the score is missing, or state the table's scale with population.scale or --scale."
+                f"{column.name} is {row[column.name]}, off the scale from {low:g} to {high:g}. Mend the row, list the "
+                "code in population.missing, or state the table's scale with population.scale or --scale."
             )
         share = (given - low) / (high - low)
         scores[column.trait] = LOWEST + (HIGHEST - LOWEST) * (1 - share if column.reverse else share)
@@ -262,13 +268,6 @@ def _refuse_short_scale(table: UserTable, columns: Sequence[_Column]) -> None:
             f"{table.source} has no score above 5, so its scale may not be 1 to 7. "
             "State it, with `population.scale: [1, 5]` or `--scale 1 5`."
         )
-
-
-def _count_missing(table: UserTable, columns: Sequence[_Column], people: Sequence[Scores]) -> None:
-    missing = {column.name: sum(column.trait not in person for person in people) for column in columns}
-    if counts := [f"{count:,} in {name}" for name, count in missing.items() if count]:
-        empty = f" Rows without any score, which cast no one: {people.count({}):,}." if {} in people else ""
-        log.warning("%s: missing scores, which are not played: %s.%s", table.source, ", ".join(counts), empty)
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 A cell is only ever text in the template, and never a template itself.
 """
 
+import json
 import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import TypeAlias
+from typing import Self, TypeAlias
 from unicodedata import normalize
 
 import jinja2
@@ -23,16 +24,19 @@ from agents.prose import sentences
 from agents.sandbox import Template
 from agents.settings.population import PopulationSettings
 from storage.errors import InputError, suggest
-from storage.inputs.user_tables import MISSING, UserRow, UserTable, read_table
+from storage.inputs.columns import Value, like_no_answer
+from storage.inputs.user_tables import UserRow, UserTable, parse_number, read_table
 
 _GAP = "\0"
-_NO_ANSWER = MISSING - {"none"}
+_GLUE = "\1"
+_GUARD = re.compile(r"\b(\w+)(?= and \(?\1 ?\|)")
+"""As in `age and age | int > 40`, which asks whether there is an answer, and not whether it is true."""
+_COMPARING = " A cell is text. Compare it as in {% if age and age | int > 40 %}, which passes over an empty one."
 
 Scales: TypeAlias = Mapping[str, tuple[float, float]]
 """The columns from which claims start, each with the two ends of its scale."""
 
 _MOST_LEVELS = 12
-_WHOLE = re.compile(r"-?\d+\.0")
 
 log = logging.getLogger("threadsim")
 
@@ -59,25 +63,33 @@ def cast_table(settings: PopulationSettings, scales: Scales, *, weighs: bool = F
     return Cast(cast, size, settings.seed)
 
 
-def table_personas(settings: PopulationSettings, scales: Scales) -> tuple[UserTable, list[Persona]]:
+def table_personas(settings: PopulationSettings, scales: Scales, *more: str) -> tuple[UserTable, list[Persona]]:
     """Return the rows that `where` keeps, and a persona for each.
 
     A persona holds only what the template, the labels and the claims name, so the other columns reach no prompt.
+    The caller reads `more` columns itself.
     """
     assert settings.table and settings.persona
     template = PersonaTemplate(settings.persona)
     named = [*template.columns, *filter(None, (settings.id, settings.weight)), *(settings.labels or ())]
-    named += [*settings.where, *settings.answers, *scales]
-    table = read_table(settings.table, named)
+    named += [*settings.where, *settings.answers, *settings.missing.keys() - {"all"}, *scales]
+    table = read_table(settings.table, [*named, *more])
     for name in named:
         table.column(name)
-    table = _kept(_with_whole_numbers(table), settings.where)
+    declared = settings.missing_in(table.columns)
+    table = _kept(table, settings.where).emptied(
+        declared, [*template.columns, *(settings.labels or ()), *scales, *more]
+    )
     for column in template.columns:
-        if all(is_missing(row[column]) for row in table.rows):
+        if not any(row[column] for row in table.rows):
             raise InputError(f"{table.source}: the column '{column}' is empty. Take it out of population.persona.")
-    labels = {column: _levels(table, column) for column in sorted(_labels(table, settings, template))}
     answers = {table.column(column): options for column, options in settings.answers.items()}
-    starts = {column: (scale, answers.get(table.column(column), ())) for column, scale in scales.items()}
+    _refuse_undeclared(table, settings, [*template.columns, *(settings.labels or ())], answers)
+    labels = {column: _levels(table, column) for column in sorted(_labels(table, settings, template))}
+    starts = {}
+    for column, scale in scales.items():
+        worded = {option: place for place, option in enumerate(answers.get(table.column(column), ()), 1)}
+        starts[column] = on_scale(table, column, scale, worded, ("the claim's start.scale", "population.answers"))
     personas = [
         Persona(
             agent_id(number),
@@ -85,14 +97,15 @@ def table_personas(settings: PopulationSettings, scales: Scales) -> tuple[UserTa
             source_id=name,
             circumstances=template.sentences(row),
             traits=tuple(f"{name}={levels[row[name]]}" for name, levels in labels.items() if row[name] in levels),
-            cells={column: _position(row, column, *start) for column, start in starts.items()},
+            cells={column: None if own[number] is None else f"{own[number]:.15g}" for column, own in starts.items()},
         )
         for number, (row, name) in enumerate(zip(table.rows, _names(table, settings.id), strict=True))
     ]
     if settings.weight:
         weights = _weights(table, settings.weight)
         personas = [replace(persona, weight=weight) for persona, weight in zip(personas, weights, strict=True)]
-    template.warn_of_gaps(table.source)
+    fullest = max(personas, key=lambda persona: len(persona.circumstances))
+    log.info('One of its people is told: "%s"', " ".join(fullest.circumstances))
     return table, personas
 
 
@@ -101,7 +114,7 @@ class PersonaTemplate:
 
     def __init__(self, source: str) -> None:
         try:
-            self._template = Template(source)
+            self._template = Template(_GUARD.sub(r"\1 is defined", source))
         except jinja2.TemplateSyntaxError as error:
             raise InputError(
                 f"population.persona, line {error.lineno}: {error.message.rstrip('.') if error.message else ''}. "
@@ -110,35 +123,48 @@ class PersonaTemplate:
         self.columns = self._template.variables
         if not self.columns:
             raise InputError("population.persona: names no column. Write each in two braces, as in {{ age }}.")
-        self._gaps: Counter[str] = Counter()
 
     def sentences(self, row: UserRow) -> tuple[str, ...]:
         """Return a row's sentences, without those that would print an empty cell."""
-        empty = [column for column in self.columns if is_missing(row[column])]
-        cells = {c: _Empty(f"{c} is empty") if c in empty else " ".join(row[c].split()) for c in self.columns}
+        cells = {c: _Cell(row.value(c)) if row[c] else _Empty(f"{c} is empty") for c in self.columns}
         try:
             text = self._template.render(cells)
-        except SecurityError as error:
-            raise row.error(f"population.persona cannot be filled in: {str(error).rstrip('.')}.") from None
         except jinja2.TemplateError as error:
-            raise row.error(
-                f"population.persona cannot be filled in: {error}. A cell is text, so compare it as in "
-                "{% if age and age | int > 40 %}, which also passes over an empty one."
-            ) from None
+            hint = "" if isinstance(error, SecurityError) else _COMPARING
+            raise row.error(f"population.persona cannot be filled in: {str(error).rstrip('.')}.{hint}") from None
         if _GAP in text:
-            self._gaps.update(empty)
-        return tuple(sentence.strip() for sentence in sentences(text) if sentence.strip() and _GAP not in sentence)
-
-    def warn_of_gaps(self, source: str) -> None:
-        """Say how many empty cells cost a persona a sentence."""
-        if self._gaps:
-            counts = ", ".join(f"{count:,} in {column}" for column, count in self._gaps.items())
-            log.warning("%s: a persona leaves out each sentence that would hold an empty cell: %s.", source, counts)
+            # A full stop inside a cell, as in "1. Green", ends no sentence of the template.
+            printed = "|".join(re.escape(cell) for cell in cells.values() if isinstance(cell, str) and " " in cell)
+            text = re.sub(printed, lambda cell: cell[0].replace(" ", _GLUE), text, flags=re.IGNORECASE)
+            text = "".join(sentence for sentence in sentences(text) if _GAP not in sentence).replace(_GLUE, " ")
+        return tuple(sentence.strip() for sentence in sentences(text) if sentence.strip())
 
 
-def is_missing(cell: str) -> bool:
-    """Tell an empty cell. "None" is an answer, as to a question about religion."""
-    return cell.lower() in _NO_ANSWER
+class _Cell(str):
+    """A cell in a template. It prints as its text, counts as its code, and equals either."""
+
+    def __new__(cls, value: Value) -> Self:
+        return super().__new__(cls, " ".join(value.text.split()))
+
+    def __init__(self, value: Value) -> None:
+        self._value = value
+
+    def __bool__(self) -> bool:
+        return self._value.true
+
+    def __float__(self) -> float:
+        try:
+            return _number(self._value)
+        except ValueError as error:
+            raise ValueError(f"a cell {error}") from None
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self) == other if isinstance(other, bool) else self._value.is_among([str(other)])
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
 
 
 class _Empty(jinja2.Undefined):
@@ -148,18 +174,26 @@ class _Empty(jinja2.Undefined):
         return _GAP
 
 
-def _with_whole_numbers(table: UserTable) -> UserTable:
-    """pandas and parquet store a column of whole numbers that has a gap as 31.0, 58.0 and so on."""
-    floats = [c for c in table.columns if all(_WHOLE.fullmatch(row[c]) or is_missing(row[c]) for row in table.rows)]
-    rows = (replace(r, cells={**r.cells, **{c: r.cells[c].removesuffix(".0") for c in floats}}) for r in table.rows)
-    return replace(table, rows=tuple(rows))
+def _refuse_undeclared(
+    table: UserTable, settings: PopulationSettings, columns: Sequence[str], answers: Mapping[str, Sequence[str]]
+) -> None:
+    trusted = {table.find(column) for column, declared in settings.missing.items() if not declared}
+    found = {}
+    for column in map(table.column, columns):
+        values = like_no_answer([row.value(column) for row in table.rows if row[column]])
+        if column not in trusted and (own := [v.text for v in values if not v.is_among(answers.get(column, ()))]):
+            found[column] = own[:_MOST_LEVELS]
+    if found:
+        raise InputError(
+            f"{table.source} has values that seem to mean no answer. If they do, add to `population`: "
+            f"`missing: {json.dumps(found, ensure_ascii=False)}`. Give a column `[]` there if its values are answers."
+        )
 
 
 def _kept(table: UserTable, where: Mapping[str, Sequence[str]]) -> UserTable:
     rows = table.rows
     for column, values in where.items():
-        wanted = {value.lower() for value in values}
-        kept = tuple(r for r in rows if wanted & {r[column].lower(), r.cells[table.column(column)].lower()})
+        kept = tuple(row for row in rows if row.value(column).is_among(values))
         if not kept:
             hint = suggest(values[0] if values else "", {row[column] for row in rows})
             raise InputError(f"population.where.{column}: keeps no row of {table.source}. {hint}")
@@ -185,7 +219,7 @@ def _labels(table: UserTable, settings: PopulationSettings, template: PersonaTem
 
 def _levels(table: UserTable, column: str) -> dict[str, str]:
     """Return the level of each cell. Those that differ only in case, spaces or a full stop take the commonest form."""
-    cells = Counter(row[column] for row in table.rows if not is_missing(row[column]))
+    cells = Counter(row[column] for row in table.rows if row[column])
     spellings: dict[str, str] = {}
     return {
         cell: spellings.setdefault(" ".join(normalize("NFKC", cell).casefold().split()).removesuffix("."), cell)
@@ -205,26 +239,49 @@ def _names(table: UserTable, column: str | None) -> Sequence[str | None]:
     return list(lines)
 
 
-def _position(row: UserRow, column: str, scale: tuple[float, float], options: Sequence[str]) -> str | None:
-    """Return the number of an answer that a claim starts from, written plainly."""
-    worded = [option.lower() for option in options]
-    if row[column].lower() in worded:
-        value: float | None = worded.index(row[column].lower()) + 1
-    elif options and not is_missing(row[column]):
-        raise row.error(
-            f"{column} is '{row[column]}', which is not in population.answers. {suggest(row[column], options)}"
-        )
-    else:
+def on_scale(
+    table: UserTable, column: str, ends: tuple[float, float], worded: Mapping[str, float], keys: tuple[str, str]
+) -> list[float | None]:
+    """Return each row's answer as a number, and refuse a scale that the answers do not fit.
+
+    `worded` has the numbers of answers in words. `keys` are where the user states the scale and those words.
+    """
+    values = dict.fromkeys(row.value(column) for row in table.rows if row[column])
+    first_rows = {row.value(column): row for row in reversed(table.rows)}
+    low, high = sorted(ends)
+    suspects = like_no_answer(values)
+    found = {value: number for value in values for word, number in worded.items() if value.is_among([word])}
+    by_code = [value for value in values if value not in found]
+    for value in by_code:
+        row = first_rows[value]
+        mend = f'If it means no answer, add to `population`: `missing: {{{column}: ["{value.text}"]}}`.'
         try:
-            value = row.number(column)
-        except InputError as error:
-            raise InputError(f"{error} If the answers are words, list them in order in population.answers.") from None
-    if value is not None and not min(scale) <= value <= max(scale):
-        raise row.error(
-            f"{column} is {value:g}, off the scale from {min(scale):g} to {max(scale):g}. "
-            "Leave the cell empty if the answer is missing, or mend the claim's start.scale."
+            found[value] = number = _number(value)
+        except ValueError as error:
+            raise row.error(f"{column} {error} {mend} If it is an answer, list them in order in {keys[1]}.") from None
+        if not low <= number <= high or (value in suspects and value.text != value.code):
+            off = f"{column} is {value.text}, off the scale from {low:g} to {high:g}"
+            raise row.error(f"{off}. {mend} Or else mend {keys[0]}.")
+    for value, number in found.items():
+        backwards = "disagree" in value.text.lower() and not worded and abs(number - ends[1]) < abs(number - ends[0])
+        if by_code and value.text != value.code and (backwards or number != _number(value)):
+            raise InputError(
+                f"{table.source} codes '{value.text}' as {value.code}, against the order of the scale. "
+                f"In {keys[0]}, give the code of the lowest answer and then that of the highest, such as [5, 1]."
+            )
+    usual = {number for value, number in found.items() if value not in suspects}
+    if len(usual) > 1 and max(usual) - low <= (high - low) / 5 and high - low > 10:
+        raise InputError(
+            f"{table.source}: {column} runs from {min(usual):g} to {max(usual):g}, so its scale is hardly {low:g} to "
+            f"{high:g}. State the lowest and the highest possible answer in {keys[0]}, such as [1, 7]."
         )
-    return None if value is None else f"{value:.15g}"
+    return [found.get(row.value(column)) for row in table.rows]
+
+
+def _number(value: Value) -> float:
+    if (number := parse_number(value.code, value.decimal_mark)) is None:
+        raise ValueError(f"should be a number, not {value.text!r}.")
+    return number
 
 
 def _weights(table: UserTable, column: str) -> list[float]:

@@ -1,11 +1,17 @@
 """The section `population`: who the agents are, who follows whom, and the scale of their beliefs."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from storage.config.base import Count, InputPath, OneOrMore, Settings, Share, Text, Texts, Whole
+from storage.inputs.sheets import column_name
+
+ScoreName: TypeAlias = Literal[
+    "openness", "conscientiousness", "extraversion", "agreeableness", "neuroticism", "stability"
+]
 
 _KIND_OF = {"rewire": "small_world", "by": "homophily", "strength": "homophily"}
 
@@ -13,7 +19,7 @@ _SOURCE_OF = {
     "mix": "mix",
     "cards": "cards",
     "profiles": "corpus",
-    **dict.fromkeys(("scores", "scale", "traits_per_card"), "big_five"),
+    **dict.fromkeys(("scores", "columns", "scale", "traits_per_card"), "big_five"),
     **dict.fromkeys(("table", "persona", "id", "weight", "labels", "where", "answers"), "table"),
 }
 _NEEDS = {
@@ -33,9 +39,11 @@ class NetworkSettings(Settings):
     """A network from a `file`, or one of a `kind` that is drawn for each seed. A path alone stands for `file`."""
 
     file: InputPath | None = None
-    """GraphML, or a table of two columns in which the first account follows the second."""
+    """A list of ties, or a file of GraphML, GEXF, GML or Pajek."""
+    columns: Annotated[Texts, Field(min_length=2)] = ()
+    """For a list whose header does not say who follows whom: the follower's column, and then those of the followed."""
     mutual: bool = False
-    """For `file`: whether every tie runs both ways. In drawn networks and in undirected GraphML they always do."""
+    """For `file`: whether every tie runs both ways. In drawn networks and in files that say so they always do."""
     kind: Literal["small_world", "preferential", "homophily", "random"] | None = None
     """The kind of network to draw."""
     ties: Annotated[Count, Field(ge=2, le=1000)] = 10
@@ -83,12 +91,14 @@ class PersonaSource(Settings):
     """For `cards`: YAML files of persona cards, or the JSON files of OASIS's users."""
     scores: InputPath | None = None
     """For `big_five`: a table with one row of scores for each person. Without it, scores are sampled."""
+    columns: dict[ScoreName, Text] = {}
+    """For `big_five`: the column of each trait whose name does not show it, such as `{extraversion: sEXT}`."""
     scale: tuple[float, float] | None = None
     """For `big_five`: the lowest and the highest possible score of the table, such as `[1, 5]`. Default: 1 to 7."""
     traits_per_card: Annotated[Count, Field(le=5)] | None = None
     """For `big_five`: how many of its traits a persona plays. Default: 2 in dialogues, and all elsewhere."""
     table: InputPath | None = None
-    """For `table`: a CSV, Excel, parquet, SPSS or Stata file with one row for each person."""
+    """For `table`: a CSV, Excel, parquet, SPSS, Stata or SAS file with one row for each person."""
     persona: Text | None = None
     """For `table`: a Jinja template over its columns, in the second person, such as "You are {{ age }} years old."."""
     id: Text | None = None
@@ -101,6 +111,14 @@ class PersonaSource(Settings):
     """For `table`: keep only the rows that have one of these values in each column, such as `{finished: 1}`."""
     answers: dict[Text, Texts] = {}
     """For `table`: the worded answers of a column that a claim starts from, in order. They count as 1, 2 and so on."""
+    missing: Annotated[dict[Text, Texts], BeforeValidator(lambda v: v if isinstance(v, dict) else {"all": v})] = {}
+    """For `table` and `scores`: the codes and words that mean no answer. A list, or lists by column and for `all`."""
+
+    def missing_in(self, columns: Iterable[str]) -> dict[str, tuple[str, ...]]:
+        """Return what means no answer in each of a table's columns. An id or a weight of 99 is no such code."""
+        own = {column_name(name): values for name, values in self.missing.items()}
+        exact = [column_name(name or "") for name in (self.id, self.weight)]
+        return {column: own.get(column, ()) + own.get("all", ()) for column in columns if column not in exact}
 
     @model_validator(mode="before")
     @classmethod
@@ -117,6 +135,8 @@ class PersonaSource(Settings):
         for key, what in _NEEDS.get(self.source, {}).items():
             if not getattr(self, key, None):
                 raise ValueError(f"needs `{key}`, {what}")
+        if self.missing and not (self.table or self.scores):
+            raise ValueError("has `missing`, which belongs beside a `table` or `scores`")
         if self.scale and self.scale[0] >= self.scale[1]:
             raise ValueError("needs a `scale` whose lowest score comes first, such as [1, 5]")
         return self

@@ -55,6 +55,7 @@ def command(
     scale: Annotated[
         tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The table's scale. Default: 1 7.")
     ] = None,
+    column: Annotated[list[str] | None, typer.Option(metavar="TRAIT=NAME", help="A trait's column. Repeat it.")] = None,
     character: Annotated[str | None, typer.Option(help="The book's character, or the corpus's author.")] = None,
     chunks: Annotated[
         int | None, typer.Option(min=0, help="With --character: the most chunks that the model reads.")
@@ -85,6 +86,7 @@ def command(
         raise InputError("--chunks and --until are for a book. Name its character with --character.")
     else:
         scores = source and source.resolve()
+        set_ = [*(set_ or ()), *(f"population.columns.{named}" for named in column or ())]
         with calling_no_model(dry_run):
             settings = scenario_of(scenario, set_, source="big_five", cards=(), scores=scores, size=size, scale=scale)
         cast_scores(settings, out or Path("cards.yaml"), dry_run=dry_run)

@@ -8,7 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import TextIO
 
@@ -19,13 +19,20 @@ from storage.inputs.encodings import HEAD_BYTES, check_expansion, open_text, rea
 
 _NUMBER = re.compile(r"\s*[+-]?\d+([.,]\d+)?\s*")
 _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']""")
+_RESPONSE = {"Response", "Open-Ended Response"}
 MAX_RECORD_BYTES = 16 * 2**20
 """The most that one line or cell may hold. Reddit's longest texts are a hundredth of it."""
 _HEADER_WITHIN_ROWS = 50
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET = b"PAR1"
-_SPSS = (b"$FL2", b"$FL3")
-_STATA = b"<stata_dta>"
+_LABELLED = {
+    "read_sav": rb"\$FL[23]",
+    "read_por": rb"(?s).{456,470}SPSSPORT",
+    "read_dta": rb"<stata_dta>|[f-s][\0-\x02]\x01\0",
+    "read_sas7bdat": rb"\0{12}\xc2\xea\x81\x60",
+    "read_xport": rb"HEADER RECORD\*{7}LIB",
+}
+"""pyreadstat's readers of SPSS, Stata and SAS, each with the start of its files."""
 _DIALECTS = ((",", True), (";", True), ("\t", True), ("\t", False), ("|", True))
 """Each delimiter, and whether quotes enclose cells. Scripts often write TSV without."""
 Wanted = Callable[[str], bool]
@@ -60,8 +67,8 @@ def read_sheets(
     head = stream.peek(HEAD_BYTES)
     if head.startswith(_PARQUET):
         yield _parquet(path, wanted)
-    elif head.startswith((*_SPSS, _STATA)):
-        yield _labelled(path, spss=head.startswith(_SPSS))
+    elif readers := [reader for reader, start in _LABELLED.items() if re.match(start, head)]:
+        yield _labelled(path, readers[0])
     elif head.startswith(_WORKBOOKS):
         yield from (_below_header(name, rows, known, wanted) for name, rows in _workbook(path))
     else:
@@ -70,7 +77,7 @@ def read_sheets(
 
 def is_binary_table(head: bytes) -> bool:
     """Tell a table that is no text by its first bytes."""
-    return head.startswith((*_WORKBOOKS, _PARQUET, *_SPSS, _STATA))
+    return head.startswith((*_WORKBOOKS, _PARQUET)) or any(re.match(start, head) for start in _LABELLED.values())
 
 
 def column_name(header: str) -> str:
@@ -84,8 +91,9 @@ def _below_header(name: str, rows: Iterator[_Cells], known: set[str], wanted: Wa
     top = list(islice(rows, _HEADER_WITHIN_ROWS))
     if not top:
         return Sheet(name, (), iter(()))
-    position = _header_position([cells or [] for _, cells in top], known)
-    line, header = top[position][0], [column_name(cell) for cell in top[position][1] or []]
+    start = _with_items_named([cells or [] for _, cells in top])
+    position = _header_position(start, known)
+    line, header = top[position][0], [column_name(cell) for cell in start[position]]
     if twice := [column for column, count in Counter(header).items() if count > 1 and column in known]:
         raise InputError(f"{name}, line {line}: the column '{twice[0]}' stands twice. Rename or remove one.")
     places = {column: i for i, column in enumerate(header) if column and wanted(column)}
@@ -95,11 +103,21 @@ def _below_header(name: str, rows: Iterator[_Cells], known: set[str], wanted: Wa
             return None
         return {column: cells[i] for column, i in places.items() if i < len(cells)}
 
-    first = position + 1 + _further_headers([cells or [] for _, cells in top[position:]])
+    first = position + 1 + _further_headers(start[position:])
     # A header that comes again is what joining two exports leaves.
     headers = [cells for _, cells in top[position:first]]
     body = ((line, named(cells)) for line, cells in chain(top[first:], rows) if cells not in headers)
     return Sheet(name, tuple(dict.fromkeys(filter(None, header))), body)
+
+
+def _with_items_named(rows: list[list[str]]) -> list[list[str]]:
+    """SurveyMonkey has a second header, with "Response" under a question, or the names of its items. Join the two."""
+    for place, (above, below) in enumerate(pairwise(rows)):
+        no_id = any(above[:1]) and not any(below[:1]) and not _has_number(above)
+        if no_id and (_RESPONSE & set(below) or list(map(column_name, above[:2])) == ["respondent_id", "collector_id"]):
+            names = [item if item and item not in _RESPONSE else name for name, item in zip(above, below, strict=False)]
+            return [*rows[:place], names, names, *rows[place + 2 :]]
+    return rows
 
 
 def _names_in(cells: Iterable[str], known: set[str]) -> int:
@@ -258,12 +276,12 @@ def _parquet(path: Path, wanted: Wanted) -> Sheet:
     return Sheet(str(path), tuple(map(column_name, plain)), enumerate(rows(), 1))
 
 
-def _labelled(path: Path, *, spss: bool) -> Sheet:
-    """Read an SPSS or Stata file. A value that it declares missing, such as 99 for "refused", is an empty cell."""
+def _labelled(path: Path, reader: str) -> Sheet:
+    """A value that the file declares missing, such as 99 for "refused", is an empty cell."""
     import pyreadstat
 
     try:
-        data, about = (pyreadstat.read_sav if spss else pyreadstat.read_dta)(path, output_format="dict")
+        data, about = getattr(pyreadstat, reader)(path, output_format="dict")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise InputError(f"{path} is damaged or cut short: {error}") from None
     columns = tuple(map(column_name, data))

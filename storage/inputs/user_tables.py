@@ -4,20 +4,20 @@ import io
 import logging
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from storage.errors import InputError, suggest
+from storage.inputs.columns import NO_ANSWER, PLAIN_NUMBER, Value, decimal_mark, values_of
 from storage.inputs.encodings import HEAD_BYTES, read_bytes
 from storage.inputs.sheets import Sheet, column_name, read_sheets
 
-MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "-", "#n/a", "<na>"})
-"""How people and programs write that a number is missing, in lower case."""
+MISSING = NO_ANSWER | {"none"}
+"""How a missing number is written. Elsewhere "none" is an answer, as to a question about religion."""
 
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+([^\d{mark}]\d+)?") for mark in ",."}
-_FRACTION = re.compile(r"[+-]?(?:0([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,}))")
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average):?")
 
 log = logging.getLogger("threadsim")
@@ -29,22 +29,21 @@ class UserRow:
 
     source: str
     line: int
-    cells: Mapping[str, str]
-    decimal_mark: str | None
-    """`,` or `.`, if the table's numbers show which it uses."""
-    labels: Mapping[str, Mapping[str, str]]
-    """As in `Sheet`."""
+    cells: Mapping[str, Value]
+
+    def value(self, column: str | None) -> Value:
+        """Return a cell. It is empty if the table lacks the column."""
+        return self.cells.get(column_name(column or ""), Value())
 
     def __getitem__(self, column: str | None) -> str:
-        """Return a cell's text, trimmed, or the label of its code. It is empty if the table lacks the column."""
-        name = column_name(column or "")
-        cell = self.cells.get(name, "")
-        return self.labels.get(name, {}).get(cell, cell)
+        """Return a cell's text, trimmed, or the label of its code."""
+        return self.value(column).text
 
     def number(self, column: str | None) -> float | None:
         """Return a cell's finite number, or None if it is empty or says that it is missing."""
+        value = self.value(column)
         try:
-            return parse_number(self.cells.get(column_name(column or ""), ""), self.decimal_mark)
+            return parse_number(value.code, value.decimal_mark)
         except ValueError as error:
             raise self.error(f"{column} {error}") from None
 
@@ -71,6 +70,18 @@ class UserTable:
             return found
         others = f" (or {', '.join(names[1:])})" if names[1:] else ""
         raise InputError(f"{self.source} has no column '{names[0]}'{others}. {suggest(names[0], self.columns)}")
+
+    def emptied(self, missing: Mapping[str, Sequence[str]], used: Iterable[str]) -> "UserTable":
+        """Empty the cells that hold no answer, or what `missing` lists for their column. Count those of `used` ones."""
+        gone = {}
+        for column, declared in missing.items():
+            counts = Counter(row.cells[column] for row in self.rows)
+            gone[column] = {v: n for v, n in counts.items() if v.text.lower() in NO_ANSWER or v.is_among(declared)}
+        counted = dict.fromkeys(map(column_name, used))
+        said = [f"{n:,} in {c} ({value.text or 'empty'})" for c in counted for value, n in gone.get(c, {}).items()]
+        log.info("%s: %s rows are read. Missing: %s.", self.source, f"{len(self.rows):,}", ", ".join(said) or "nothing")
+        cells = ({c: Value() if v in gone.get(c, ()) else v for c, v in row.cells.items()} for row in self.rows)
+        return replace(self, rows=tuple(replace(row, cells=own) for row, own in zip(self.rows, cells, strict=True)))
 
 
 def read_table(path: Path, expected: Collection[str] = ()) -> UserTable:
@@ -103,8 +114,10 @@ def _whole(sheet: Sheet) -> UserTable:
     while len(rows) > 2 and _sums_up(rows[last := next(reversed(rows))].values()):
         log.warning(f"{sheet.name}, line {last} sums up the rows above it, and is left out.")
         del rows[last]
-    mark = _decimal_mark(cell for cells in rows.values() for cell in cells.values())
-    placed = (UserRow(sheet.name, line, cells, mark, sheet.labels) for line, cells in rows.items())
+    seen = {name: {cells[name] for cells in rows.values()} for name in sheet.columns}
+    mark = decimal_mark(cell for cells in seen.values() for cell in cells if not _could_be_choices(cell))
+    values = {name: values_of(cells, sheet.labels.get(name, {}), mark) for name, cells in seen.items()}
+    placed = (UserRow(sheet.name, line, {c: values[c][cells[c]] for c in cells}) for line, cells in rows.items())
     return UserTable(sheet.name, sheet.columns, tuple(placed))
 
 
@@ -114,9 +127,10 @@ def _sums_up(cells: Iterable[str]) -> bool:
     return bool(_SUMMARY.fullmatch(first) and rest) and not any(map(str.isalpha, "".join(rest)))
 
 
-def _decimal_mark(cells: Iterable[str]) -> str | None:
-    marks = {match[1] or match[2] for cell in cells if (match := _FRACTION.fullmatch(cell))}
-    return marks.pop() if len(marks) == 1 else None
+def _could_be_choices(cell: str) -> bool:
+    """Survey programs write the first and the third of several answers as `1,3`."""
+    pair = re.fullmatch(r"([1-9]\d?),([1-9]\d?)", cell)
+    return bool(pair and int(pair[1]) < int(pair[2]))
 
 
 def parse_number(text: str, decimal_mark: str | None = None) -> float | None:
@@ -138,6 +152,6 @@ def parse_number(text: str, decimal_mark: str | None = None) -> float | None:
     elif _GROUPED["."].fullmatch(plain) and (decimal_mark == "," or plain.count(".") > 1 or "," in plain):
         plain = plain.replace(".", "")
     plain = plain.replace(",", ".")
-    if not _PLAIN.fullmatch(plain):
+    if not PLAIN_NUMBER.fullmatch(plain):
         raise ValueError(f"should be a number, not {text!r:.60}.")
     return float(plain) / scale

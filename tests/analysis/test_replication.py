@@ -97,6 +97,13 @@ def test_worded_answers_and_a_text_for_the_control(server, replicate, tmp_path):
         ({}, {"replication__control": "contrl"}, "Did you mean 'control'?"),
         ({}, {"replication__outcome": "suport"}, "Did you mean 'support'?"),
         ({}, {"replication__scale": [1, 7]}, "line 2: support is"),
+        ({"support": pl.col("support") % 7 + 1}, {}, "runs from 1 to 7, so its scale is hardly 0 to 100"),
+        (
+            {"support": pl.col("support") % 2 + 1},
+            {"replication__options": list("abc"), "replication__scale": None},
+            "no support is 3",
+        ),
+        ({"support": pl.lit(-9)}, {}, 'missing: {support: ["-9"]}'),
         ({}, {"replication__block": None}, "in replication.block"),
         ({"message": pl.col("message").replace("cars2", "car2")}, {}, "line 3: "),
         ({}, {"population__where": {"condition": "control"}}, "nothing to compare"),

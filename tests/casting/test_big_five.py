@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agents.casting import big_five
 from agents.casting.big_five import (
     CORRELATIONS,
     DEVIATIONS,
@@ -10,7 +11,6 @@ from agents.casting.big_five import (
     MOST_SAMPLED,
     big_five_cards,
     cast_big_five,
-    read_scores,
     sample_scores,
 )
 from agents.casting.cards import read_cards
@@ -29,6 +29,10 @@ HALVES = {
     (5.5, 6): "very high",
     (6.5, 7): "extremely high",
 }
+
+
+def read_scores(path, scale=None, **keys):
+    return big_five.read_scores(PopulationSettings(scores=path, scale=scale, **keys))
 
 
 @pytest.fixture
@@ -83,6 +87,11 @@ def test_common_spellings_of_the_columns(table, header):
     ]
 
 
+def test_columns_and_missing_codes_can_be_stated(table):
+    path, columns = table("sEXT,calm,O", "7,2,-9"), {"extraversion": "sEXT", "stability": "Calm"}
+    assert read_scores(path, columns=columns, missing=[-9]) == [{"extraversion": 7, "neuroticism": 6}]
+
+
 def test_a_stated_scale_is_stretched_to_one_to_seven(table):
     path = table("openness,extraversion,stability", "0,50,25")
     assert read_scores(path, (0, 100)) == [{"openness": 1, "extraversion": 4, "neuroticism": 5.5}]
@@ -105,8 +114,9 @@ def test_a_bad_table_is_refused_by_its_cause(table, lines, message):
 
 
 def test_missing_scores_are_counted_and_not_played(table, tmp_path):
-    done = threadsim("cast", table(HEADER, "7,,7,7,NA", "NA,NA,NA,NA,NA", "7,7,7,7,7"), cwd=tmp_path)
-    assert "2 in conscientiousness" in done.stderr
+    path = table("O,sCON,E,A,N", "7,,7,7,NA", "NA,NA,NA,NA,NA", "7,7,7,7,7")
+    done = threadsim("cast", path, "--column", "conscientiousness=sCON", cwd=tmp_path)
+    assert "1 in s_con (empty), 1 in s_con (NA)" in done.stderr
     assert "cast no one: 1" in done.stderr
     assert [len(card.big_five) for card in read_cards(tmp_path / "cards.yaml")] == [3, 5]
 

@@ -35,6 +35,7 @@ def cast(tmp_path):
 
 
 def test_each_row_is_a_persona_and_its_cells_stay_text(cast, caplog):
+    caplog.set_level("INFO", "threadsim")
     people = cast(TABLE, claims=TAX).originals
     assert [" ".join(person.attributes) for person in people] == [
         "You are 31. You vote Green.",
@@ -42,7 +43,8 @@ def test_each_row_is_a_persona_and_its_cells_stay_text(cast, caplog):
         "You vote Green.",
         "You are 007. You vote {{ 7 * 7 }}.",
     ]
-    assert "1 in age" in caplog.text
+    assert "4 rows are read. Missing: 1 in age (empty), 1 in q3 (NA)." in caplog.text
+    assert 'told: "You are 31. You vote Green."' in caplog.text
     assert (people[0].source_id, people[0].traits) == ("r1", ("age=31", "done=1", "party_id=Green"))
     assert [person.cells for person in people] == [{"Q3": "7"}, {"Q3": "1"}, {"Q3": None}, {"Q3": "4"}]
     assert "example.org" not in repr(people)
@@ -68,6 +70,47 @@ def test_nobody_is_off_their_weight_by_a_whole_agent(weights, size, seed):
     counts = _weighted_counts(weights, size, seed)
     assert sum(counts) == size
     assert all(abs(count - size * weight / sum(weights)) < 1 for count, weight in zip(counts, weights, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("persona", "cells", "told"),
+    [
+        ("{% if q %}Yes.{% endif %}", ["TRUE", "FALSE", "NA"], ["Yes.", "", ""]),
+        ("{% if q %}Yes.{% endif %}", ["1. Yes", "2. No"], ["Yes.", ""]),
+        ("{% if q %}Yes.{% endif %}", ["M", "F"], ["Yes.", "Yes."]),
+        ("{% if q %}Yes.{% endif %}", ["2.0", "0.0"], ["Yes.", ""]),
+        ("{% if q and q | int < 3 %}Low.{% endif %}", ["0", "5", "NA"], ["Low.", "", ""]),
+        ("{% if q == 2 or q == false %}Yes.{% endif %}", ["2", "3", "0"], ["Yes.", "", "Yes."]),
+        ("{{ q | float }}", ["0,5", "1,125"], ["0.5", "1.125"]),
+        (
+            "Hi. In {{ town }} you vote {{ q | lower }}.",
+            ["1. Green", "2. Blue"],
+            ["Hi. In Ayr you vote 1. green.", "Hi."],
+        ),
+    ],
+)
+def test_a_cell_means_what_its_column_shows(cast, persona, cells, told):
+    text = "town;q\nAyr" + "".join(f";{cell}\n" for cell in cells)
+    assert [" ".join(p.attributes) for p in cast({"table": "survey.csv", "persona": persona}, text).originals] == told
+
+
+def test_what_is_declared_missing_is_not_told(cast):
+    text = "respondent,age,party_id,q3\n99,99,REFUSED,-9.0\n2,31,Don't know,2.5\n"
+    missing = {"all": [99, -9, "Refused"], "Party ID": []}
+    people = cast({**TABLE, "missing": missing}, text, claims=TAX).originals
+    assert [(p.source_id, len(p.attributes), p.cells["Q3"]) for p in people] == [("99", 0, None), ("2", 2, "2.5")]
+
+
+def test_a_scale_with_labelled_ends_counts_by_its_codes(cast, tmp_path):
+    labels = {"q3": {1: "Strongly agree", 7: "Strongly disagree"}}
+    pyreadstat.write_sav(pd.DataFrame({"q3": [1, 4, 7]}), tmp_path / "s.sav", variable_value_labels=labels)
+    table = {"table": "s.sav", "persona": "{{ q3 | int }} is {{ q3 }}"}
+    assert cast(table)["a2"].attributes == ("7 is Strongly disagree",)
+    with pytest.raises(InputError, match="against the order of the scale"):
+        cast(table, claims=TAX)
+    assert (
+        cast(table, claims={"tax": TAX["tax"] | {"start": {"column": "q3", "scale": [7, 1]}}})["a2"].cells["q3"] == "7"
+    )
 
 
 def test_untidy_cells_make_no_further_groups(cast):
@@ -99,6 +142,10 @@ def test_worded_answers_and_spss_codes_give_the_same_start(cast, tmp_path):
         ({"persona": "You vote {party_id}."}, (), "names no column"),
         ({"persona": "{% if age > 40 %}You are old.{% endif %}"}, (), "line 2: .* A cell is text"),
         ({"persona": "{% if age | int > 40 %}You are old.{% endif %}"}, (), "line 4: .*age is empty"),
+        ({"persona": "{{ age | int }}"}, ("58", "65+"), "line 3: .* should be a number, not '65"),
+        ({}, ("58", "-9"), r'`missing: {"age": \["-9"\]}`'),
+        ({"missing": [-9]}, ("Blue", "Don’t know"), 'missing: {"party_id": ."Don’t know'),
+        ({"missing": {"ages": [-9]}}, (), "Did you mean 'age'"),
         ({"persona": None}, (), "needs `persona`"),
         ({"where": {"party_id": "Gren"}}, (), "keeps no row"),
         ({}, ("r2", "r1"), "line 3: the respondent 'r1' is also in line 2"),

@@ -40,11 +40,31 @@ def network(tmp_path):
         "who,whom\nann,bo\nann,cy d\nbo,ann\nbo,ann\nbo,bo\n",
         '\ufeffann,bo\nann, "cy d"\n\nbo,ann',
         "# From NetworkX\na0 a1 {}\na0 a2 {'weight': 1, 'since': 2}\na1 a0 {}\n",
+        "id,following_id,follower_id\n1,bo,ann\n2,cy d,ann\n3,ann,bo\n",
+        "# Wave 2\n# followed follower\na1 a0\na2 a0\na0 a1\n",
+        "user,follower\nbo,ann\ncy d,ann\nann,bo\n",
+        '"from" "to"\n"1" "ann" "bo"\n"2" "ann" "cy d"\n"3" "bo" "ann"\n',
+        "Ties from the spring\n\nann\tbo\t2\nann\tcy d\t1\nbo\tann\t1\n",
+        "Source,Target,Type,Weight\nann,bo,Undirected,1\nann,cy d,Directed,2\nbo,cy d,Directed,0\n",
         "a0\ta1\na0\ta2\na1\ta0\n",
     ],
 )
 def test_an_edge_list_reads_the_same_however_it_was_saved(network, content):
     assert network("ties.csv", NAMED, content) == {1: FOLLOWS, 2: FOLLOWS}
+
+
+def test_a_line_may_name_all_whom_one_follows(network, tmp_path):
+    (tmp_path / "wide.csv").write_text("friend1,friend2,name\nbo,cy d,ann\nann,,bo\n")
+    assert network({"file": "wide.csv", "columns": ["Name", "friend1", "friend2"]}, NAMED)[1] == FOLLOWS
+    assert network("ties.adjlist", NAMED, "ann;bo;cy d\nbo;ann\ncy d\n")[1] == FOLLOWS
+
+
+@pytest.mark.parametrize(("ending", "write"), [("gexf", nx.write_gexf), ("gml", nx.write_gml), ("net", nx.write_pajek)])
+def test_the_formats_of_networkx_and_what_was_read(network, tmp_path, caplog, ending, write):
+    caplog.set_level("INFO", "threadsim")
+    write(nx.DiGraph([("ann", "bo"), ("ann", "cy d"), ("bo", "ann")]), tmp_path / f"ties.{ending}")
+    assert network(f"ties.{ending}", NAMED)[1] == FOLLOWS
+    assert '1 run one way only, such as "ann follows cy d"' in caplog.text
 
 
 def test_graphml_says_itself_whether_ties_are_mutual(network, tmp_path):
@@ -63,6 +83,11 @@ def test_graphml_says_itself_whether_ties_are_mutual(network, tmp_path):
     [
         ("ties.csv", "from,to\nann,bo\nbo,anne\n", "line 3: 'anne' is no agent"),
         ("ties.csv", "ann,bo\nbo\n", "line 2: a tie needs two names"),
+        ("ties.csv", "ann;bo;cy d\nbo;ann\n", "ending .adjlist"),
+        ("ties.csv", ",ann,bo\nann,0,1\nbo,1,0\n", "is a matrix"),
+        ("ties.csv", "wave,a,b\n1,ann,bo\n", "do not say who follows whom"),
+        ("ties.csv", "", "holds no tie"),
+        ("ties.net", "*Vertices 2\n*Arcs\n1 2\n*Edges\n2 1\n", "only one section"),
         ("ties.graphml", "<graphml", "cannot be read as GraphML"),
         ({"kind": "random"}, None, "3 agents can have at most 2"),
         ({"kind": "homophily", "by": "taxes", "ties": 2}, None, "Did you mean 'tax'"),
@@ -76,7 +101,7 @@ def test_a_bad_network_is_refused_with_its_line(network, keys, content, message)
 
 
 def test_a_sample_loses_the_ties_of_those_left_out(network, caplog):
-    assert network("ties.csv", NAMED, "ann,bo\nbo,dee\n", size=3)[1] == {"a0": ("a1",)}
+    assert network("ties.csv", NAMED, "dee eli\nann bo\nbo dee\n", size=3)[1] == {"a0": ("a1",)}
     assert "were not cast" in caplog.text
 
 

@@ -1,10 +1,14 @@
+from functools import partial
+
 import pandas as pd
 import pyreadstat
 import pytest
 import xlsxwriter
 
 from agents.casting.big_five import read_scores
+from agents.settings.population import PopulationSettings
 from storage.errors import InputError
+from storage.inputs.columns import Value, like_no_answer
 from storage.inputs.user_tables import read_table
 
 QUALTRICS = [
@@ -47,7 +51,9 @@ def test_a_workbook_of_qualtrics(tmp_path):
 )
 def test_no_row_of_data_is_taken_for_the_header(tmp_path, lines):
     people = [{"openness": 6.5, "neuroticism": 1.5}, {"openness": 1.5, "neuroticism": 6}]
-    assert read_scores(saved(tmp_path, lines)) == [pytest.approx(person) for person in people]
+    assert read_scores(PopulationSettings(scores=saved(tmp_path, lines))) == [
+        pytest.approx(person) for person in people
+    ]
 
 
 @pytest.mark.parametrize("write", [pyreadstat.write_sav, pyreadstat.write_dta])
@@ -56,9 +62,48 @@ def test_a_labelled_value_is_its_words_and_its_number(tmp_path, write):
     write(frame, path := tmp_path / "survey", variable_value_labels={"PartyId": {1: "Green", 2: "Blue"}})
     rows = [(row["party_id"], row.number("party_id"), row.number("w"), row["town"]) for row in read_table(path).rows]
     assert rows == [("Green", 1, 0.5, "Zürich"), ("Blue", 2, 1.125, ""), ("3", 3, None, "Bern")]
-    path.write_bytes(path.read_bytes()[:200])
+    path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match="damaged or cut short"):
         read_table(path)
+
+
+@pytest.mark.parametrize(
+    "write", [pyreadstat.write_por, pyreadstat.write_xport, partial(pyreadstat.write_dta, version=8)]
+)
+def test_the_formats_of_archives(tmp_path, write):
+    write(pd.DataFrame({"age": [31, 58]}), tmp_path / "survey")
+    assert [row["age"] for row in read_table(tmp_path / "survey").rows] == ["31", "58"]
+
+
+@pytest.mark.parametrize("expected", [[], ["age"], ["buses", "trains"]])
+def test_the_second_header_of_surveymonkey_names_items(tmp_path, expected):
+    table = read_table(saved(tmp_path, ["Id,Age,Rate these,", ",Response,Buses,Trains", "1,30-44,Good,Poor"]), expected)
+    assert [(row["age"], row["buses"], row["trains"]) for row in table.rows] == [("30-44", "Good", "Poor")]
+
+
+@pytest.mark.parametrize(("other", "number"), [("1,3", 1.125), ("0,5", 1125)])
+def test_a_list_of_choices_shows_no_decimal_comma(tmp_path, other, number):
+    assert read_table(saved(tmp_path, ["media;w", f"{other};1.125"])).rows[0].number("w") == number
+
+
+@pytest.mark.parametrize(
+    ("answers", "codes"),
+    [
+        ("34 61 47", "-9 -8 999 98"),
+        ("1 2 3 4 5", "7 8 9 -1 77"),
+        ("0 1 2 3 4 5 6 7 8 9 10", "-1 88 99"),
+        ("1 2", "-1 -2 9"),
+        ("-3 -2 -1 0 1 2 3", "-9 99"),
+        ("-1.4 -1 0.3 2.5", "-99.0"),
+        ("18 45 66 77 88 95 97 99", ""),
+        ("5 50 98 99 100", ""),
+        ("34 52 65+", "unknown"),
+        ("Green None Nurse", "Refused DK DATA_EXPIRED .a #DIV/0!"),
+    ],
+)
+def test_codes_stand_apart_from_answers(answers, codes):
+    values = [Value(cell, cell) for cell in f"{answers} {codes}".split()]
+    assert [value.text for value in like_no_answer(values)] == codes.split()
 
 
 def test_what_spss_declares_missing_is_missing(tmp_path):

@@ -1,9 +1,11 @@
 """Who follows whom when a forum opens: read from a user's file, or drawn for each seed."""
 
+import csv
 import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import TypeAlias
@@ -18,17 +20,26 @@ from agents.settings.claims import Claims
 from agents.settings.population import NetworkSettings, PopulationSettings
 from sim.forum.people.beliefs import starting_positions
 from storage.errors import InputError, suggest
-from storage.inputs.encodings import read_text
-from storage.inputs.sheets import column_name
+from storage.inputs.encodings import read_bytes, read_text
+from storage.inputs.sheets import column_name, is_binary_table
 from storage.inputs.user_tables import read_table
 from storage.tables import INTEGER, TEXT, TEXTS
 
 Follows: TypeAlias = Mapping[str, tuple[str, ...]]
 _Tie: TypeAlias = tuple[str, str]
+_Named: TypeAlias = tuple[str, str, str]
+"""Where a tie stands in its file, and the names of the follower and the followed."""
 
-_FOLLOWER = ("follower", "follower_id", "source", "from", "ego", "user", "user_id", "node1", "u")
-_FOLLOWED = ("followed", "followee", "followee_id", "follows", "following", "target", "to", "alter", "node2", "v")
-_PLAIN = (".csv", ".tsv", ".txt", ".edges", ".edgelist", "")
+_FOLLOWER = ("follower", "followers", "followed_by", "source", "src", "from", "ego", "sender")
+_FOLLOWED = ("followed", "followee", "follows", "following", "target", "dst", "to", "alter", "receiver")
+_ABOUT_A_TIE = ("", "id", "weight", "value", "type", "label", "directed", "time", "timestamp", "date")
+_ZERO = re.compile(r"|0([.,]0+(e\+00)?)?")
+_GRAPHS: Mapping[str, tuple[str, str, Mapping[str, str]]] = {
+    **dict.fromkeys((".graphml", ".xml"), ("GraphML", "read_graphml", {})),
+    ".gexf": ("GEXF", "read_gexf", {}),
+    ".gml": ("GML", "read_gml", {"label": "id"}),
+    ".net": ("Pajek", "read_pajek", {}),
+}
 
 log = logging.getLogger("threadsim")
 
@@ -47,9 +58,7 @@ class Network:
             self.by_seed: Mapping[int, Follows] = dict.fromkeys(seeds, read)
         else:
             self.by_seed = {seed: _follows(self._drawn(seed), mutual=True) for seed in seeds}
-        first = self.by_seed[seeds[0]]
-        ties, alone = sum(map(len, first.values())), len(cast) - len(first)
-        log.info("Network: an agent follows %.1f others on average, and %s follow nobody.", ties / len(cast), alone)
+        log.info("Network: %s", _described(self.by_seed[seeds[0]], cast))
 
     def table(self) -> pl.LazyFrame:
         """Return the rows of `network`."""
@@ -60,8 +69,10 @@ class Network:
     def _read(self, path: Path, *, sampled: bool) -> list[_Tie]:
         """A sample of a table leaves people out, and their ties with them. Any other unknown name is a mistake."""
         ties, strangers = [], []
-        for place, *names in _graph_ties(path) if _is_xml(path) else _table_ties(path, self._cast):
-            follower, followed = found = [self._cast.find(name) for name in names]
+        cast, columns = self._cast, self._settings.columns
+        named = _graph_ties(path, cast) if path.suffix.lower() in _GRAPHS else _listed_ties(path, cast, columns)
+        for place, *names in named:
+            follower, followed = found = [_agent(cast, name) for name in names]
             if follower and followed:
                 ties.append((follower, followed))
             else:
@@ -112,6 +123,15 @@ class Network:
         return list(groups.values())
 
 
+def _described(follows: Follows, cast: Cast) -> str:
+    """Show a tie that runs one way, if there is one, so that a user sees which way the file was read."""
+    ties = {(one, other) for one, others in follows.items() for other in others}
+    one_way = [tie for tie in ties if tie[::-1] not in ties]
+    shown = " follows ".join(cast[agent].source_id or agent for agent in min(one_way, default=()))
+    ways = f'{len(one_way):,} run one way only, such as "{shown}"' if one_way else "All run both ways"
+    return f"{len(ties):,} ties from one agent to another. {ways}. Following nobody: {len(cast) - len(follows):,}."
+
+
 def _edges(settings: NetworkSettings, size: int, ties: float, random: Random) -> list[tuple[int, int]]:
     import networkx as nx
 
@@ -136,39 +156,109 @@ def _number(agent: str) -> int:
     return int(agent[1:])
 
 
-def _is_xml(path: Path) -> bool:
-    return path.suffix.lower() in (".graphml", ".xml")
-
-
-def _graph_ties(path: Path) -> Iterator[tuple[str, str, str]]:
-    """Gephi and igraph number their nodes, and keep the user's names in `label` or `name`."""
+def _graph_ties(path: Path, cast: Cast) -> Iterator[_Named]:
+    """Gephi and igraph keep the user's names in the nodes' `name`, `label` or ids: whichever names most agents."""
     import networkx as nx
 
+    kind, reader, options = _GRAPHS[path.suffix.lower()]
+    if kind == "Pajek" and re.search(r"(?ims)^\*(arcs|edges)(list|.*^\*[^\n]*\s+\d)|^\*matrix", read_text(path)):
+        raise InputError(f"{path}: only one section of *Arcs or *Edges can be read. Save the network as GraphML.")
     try:
-        graph = nx.read_graphml(path)
-    except (ParseError, nx.NetworkXError, KeyError, ValueError, OSError) as error:
-        raise InputError(f"{path} cannot be read as GraphML: {error}.") from None
-    numbered = all(str(node).removeprefix("n").isdigit() for node in graph)
-    names = {n: str(own.get("name", own.get("label", n)) if numbered else n) for n, own in graph.nodes(data=True)}
+        graph = getattr(nx, reader)(path, **options)
+    except (ParseError, nx.NetworkXError, LookupError, ValueError, AttributeError, OSError) as error:
+        raise InputError(f"{path} cannot be read as {kind}: {error}.") from None
+    namings = [{node: str(own.get(key, node)) for node, own in graph.nodes.items()} for key in ("name", "label", None)]
+    names = max(namings, key=lambda naming: sum(bool(_agent(cast, name)) for name in naming.values()))
     for one, other in graph.to_directed().edges():
         yield f"{path}, the edge from {one} to {other}", names[one], names[other]
 
 
-def _table_ties(path: Path, cast: Cast) -> Iterator[tuple[str, str, str]]:
-    """An edge list often has no header, and then its first line is a tie like the others."""
-    lines = enumerate(read_text(path).splitlines(), 1) if path.suffix.lower() in _PLAIN else iter(())
-    rows = [(number, _names(line)) for number, line in lines if line.strip(" \t,;") and line[0] not in "#%"]
-    if not (rows and any(map(cast.find, rows[0][1][:2]))):
-        table = read_table(path, (*_FOLLOWER, *_FOLLOWED))
-        follower, followed = table.find(*_FOLLOWER), table.find(*_FOLLOWED)
-        columns = (follower, followed) if follower and followed else table.columns[:2]
-        rows = [(row.line, [row[column] for column in columns]) for row in table.rows]
-    for line, names in rows:
-        if len(names) < 2 or not all(names[:2]):
+def _listed_ties(path: Path, cast: Cast, columns: Sequence[str]) -> Iterator[_Named]:
+    """Read a list of ties. What stands above its first line of agents or of numbers is a title or the header."""
+    rows, undirected = _rows(path, (*columns, "source", "target", "from", "to", "follower"))
+    lines = list(rows.values())
+    width = max(map(len, lines), default=0)
+    if len(lines) == width > 2 and all(any(map(_ZERO.fullmatch, cells[1:])) for cells in lines[1:]) and not columns:
+        raise InputError(f"{path} is a matrix. Save it as GraphML, or as a list with one tie in each line.")
+    are_ties = [any(_agent(cast, cell) for cell in cells) or "".join(cells).isdigit() for cells in lines]
+    first = are_ties.index(True) if any(are_ties) else max(len(lines) - 1, 0)
+    header = _header(lines[:first], lines[first]) if lines else []
+    above = lines.index(header) + 1 if header else first
+    header = [column_name(cell) for cell in header]
+    if header and lines[above][0] == "1" and len(lines[above]) > len(header):
+        header.insert(0, "")  # R numbers its rows, under no name.
+    places = _places(path, header, columns) if header or columns else _places_without_header(path, lines[above:], cast)
+    for line, cells in list(rows.items())[above:]:
+        follower, *followed = (cells[place] if place < len(cells) else "" for place in places)
+        about = dict(zip(header, map(str.lower, cells), strict=False))
+        if not follower or followed == [""]:
             raise InputError(f"{path}, line {line}: a tie needs two names, the follower's and then the other's.")
-        yield f"{path}, line {line}", names[0], names[1]
+        for other in () if _ZERO.fullmatch(about.get("weight") or "1") else filter(None, followed):
+            yield f"{path}, line {line}", follower, other
+            if undirected or "undirected" in about.values() or about.get("directed") in ("false", "0"):
+                yield f"{path}, line {line}", other, follower
 
 
-def _names(line: str) -> list[str]:
-    cells = re.split(r"[,;\t]", line.partition("{")[0])
-    return [cell.strip('" ') for cell in cells] if cells[1:] else line.split()
+def _rows(path: Path, expected: Sequence[str]) -> tuple[dict[int, list[str]], bool]:
+    """Return each line's cells, and whether a comment calls the ties undirected, as those of SNAP and KONECT do."""
+    if is_binary_table(read_bytes(path)):
+        table = read_table(path, expected)
+        return {0: list(table.columns)} | {row.line: [row[c] for c in table.columns] for row in table.rows}, False
+    text, rows = read_text(path), {}
+    lines = {n: line.partition("{")[0] for n, line in enumerate(text.splitlines(), 1) if line.strip(" \t,;")}
+    marks = (mark for mark in "\t;,|" if 2 * sum(mark in line for line in lines.values()) >= len(lines))
+    split = partial(csv.reader, delimiter=next(marks, " "), skipinitialspace=True)
+    for number, line in lines.items():
+        cells = [cell.strip() for cell in next(split([line.strip("#% ")]), [])] or [""]
+        if not line.startswith(("#", "%")) or (len(cells) < 4 and {0, 1} <= set(map(_side, cells))):
+            rows[number] = cells
+    return rows, bool(re.search(r"(?im)^[#%].*\b(undirected|sym|symmetric)\b", text))
+
+
+def _header(above: Sequence[list[str]], tie: list[str]) -> list[str]:
+    """Return the line that names the columns. A title has another width, or names fewer that are known."""
+    wide = [cells for cells in above if len(cells) > 1 and abs(len(cells) - len(tie)) <= 1]
+    return max(wide, key=lambda cells: sum(_side(cell) is not None for cell in cells), default=[])
+
+
+def _side(column: str) -> int | None:
+    """Return 0 for the column of those who follow, and 1 for that of the followed."""
+    role = re.sub(r"(_?(id|name|node|user|account|screen))+$", "", column_name(column))
+    return next((side for side, names in enumerate((_FOLLOWER, _FOLLOWED)) if role in names), None)
+
+
+def _places(path: Path, header: list[str], columns: Sequence[str]) -> list[int]:
+    """Return the place of the follower's column, and those of the followed. Order counts only where no name tells."""
+    if unknown := [column for column in columns if column_name(column) not in header]:
+        hint = suggest(unknown[0], header) if header else "Give it a header."
+        raise InputError(f"population.network.columns: {path} has no column '{unknown[0]}'. {hint}")
+    if columns:
+        return [header.index(column_name(column)) for column in columns]
+    sides = {place: _side(name) for place, name in enumerate(header) if name not in _ABOUT_A_TIE}
+    if {0, 1} <= set(sides.values()):
+        sides = {place: side for place, side in sides.items() if side is not None}
+    if len(sides) != 2 or set(sides.values()) in ({0}, {1}):
+        raise InputError(
+            f"{path}: its columns {', '.join(filter(None, header))} do not say who follows whom. Name the follower's "
+            f"and then the other's, as in `network: {{file: {path.name}, columns: [who, whom]}}`."
+        )
+    return sorted(sides, key=lambda place: 0.5 if (side := sides[place]) is None else side)
+
+
+def _places_without_header(path: Path, lines: Sequence[list[str]], cast: Cast) -> list[int]:
+    """A third number in every line is a weight. Further names are ties only if the file's ending says so."""
+    if path.suffix.lower() == ".adjlist":
+        return list(range(max([3, *map(len, lines)])))
+    further = [list(filter(None, cells[2:])) for cells in lines]
+    weighted = all(len(cells) == 1 and not any(map(str.isalpha, cells[0])) for cells in further)
+    if not weighted and any(_agent(cast, cells[-1]) for cells in further if cells):
+        raise InputError(
+            f"{path} has lines with more than two names. If the first follows all the others, give the file the "
+            "ending .adjlist. Otherwise give it a header, such as follower,followed,weight."
+        )
+    return [0, 1]
+
+
+def _agent(cast: Cast, name: str) -> str | None:
+    """pandas writes a column of ids that once had a gap as 102.0."""
+    return cast.find(name) or cast.find(name.removesuffix(".0"))

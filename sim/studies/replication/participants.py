@@ -4,13 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from agents.casting.table import PersonaTemplate, is_missing, table_personas
+from agents.casting.table import PersonaTemplate, on_scale, table_personas
 from agents.draws import digest
 from agents.persona import Persona
 from agents.settings.population import PopulationSettings
 from sim.studies.replication import ReplicationSettings
 from storage.errors import InputError, suggest
 from storage.inputs.user_tables import UserRow, UserTable, read_table
+
+_ENOUGH_TO_TELL_THE_SCALE = 20
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def read_experiment(population: PopulationSettings, settings: ReplicationSetting
     """Read the tables, and refuse what would spoil the comparison."""
     if population.source != "table":
         raise InputError("population.table: is missing. A replication needs a table with a row for each participant.")
-    table, personas = table_personas(population, {})
+    table, personas = table_personas(population, {}, settings.outcome)
     design = _design_columns(table, settings)
     _check_blind(table, population, settings)
     spellings = {row[settings.condition].lower(): row[settings.condition] for row in reversed(table.rows)}
@@ -64,8 +66,8 @@ def read_experiment(population: PopulationSettings, settings: ReplicationSetting
         hint = suggest(settings.control, spellings.values())
         raise InputError(f"replication.control: nobody in {table.source} is in '{settings.control}'. {hint}")
     materials, participants = _Materials(settings), []
-    for row, persona in zip(table.rows, personas, strict=True):
-        if persona.weight == 0 or (value := _outcome(row, settings)) is None:
+    for row, persona, value in zip(table.rows, personas, _outcomes(table, settings), strict=True):
+        if persona.weight == 0 or value is None:
             continue
         for column in filter(None, (settings.condition, settings.block)):
             if not row[column]:
@@ -106,23 +108,18 @@ def _check_blind(table: UserTable, population: PopulationSettings, settings: Rep
                 )
 
 
-def _outcome(row: UserRow, settings: ReplicationSettings) -> float | None:
-    cell, options = row[settings.outcome], [option.lower() for option in settings.options]
-    if cell.lower() in options:
-        return settings.on_scale(options.index(cell.lower()) / (len(options) - 1))
-    if is_missing(cell):
-        return None
-    try:
-        value = row.number(settings.outcome)
-    except InputError as error:
-        raise InputError(f"{error} If the answers are words, list them in order in replication.options.") from None
-    low, high = sorted(settings.ends)
-    if value is not None and not low <= value <= high:
-        raise row.error(
-            f"{settings.outcome} is {value:g}, off the scale from {low:g} to {high:g}. "
-            "Leave the cell empty if the answer is missing, or mend replication.scale."
+def _outcomes(table: UserTable, settings: ReplicationSettings) -> list[float | None]:
+    """Numbers that never reach the last option may count from 0, or belong to a shorter scale."""
+    steps = len(settings.options) - 1
+    worded = {option: settings.on_scale(place / steps) for place, option in enumerate(settings.options)}
+    values = on_scale(table, settings.outcome, settings.ends, worded, ("replication.scale", "replication.options"))
+    coded = sum(row[settings.outcome].isdigit() for row in table.rows)
+    if worded and not settings.scale and coded >= _ENOUGH_TO_TELL_THE_SCALE and settings.ends[1] not in values:
+        raise InputError(
+            f"{table.source}: no {settings.outcome} is {steps + 1}, the number of the last option. "
+            "State the numbers of the first and the last option in replication.scale."
         )
-    return value
+    return values
 
 
 def _check_comparable(experiment: Experiment, source: str) -> None:
