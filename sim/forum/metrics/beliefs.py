@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,8 @@ from storage.schemas.forum import BELIEF_PROMPTS, BELIEFS, BELIEVERS, COMMENTS, 
 from storage.schemas.run import METRICS
 from storage.tables import Row, Table
 
-_HOLDER = (*RUN, "claim", "agent_id")
+_COURSE = (*RUN, "claim")
+_HOLDER = (*_COURSE, "agent_id")
 _ITEM = (*RUN, "post_id", "comment_id")
 
 
@@ -27,16 +29,18 @@ def belief_measures(tables: Mapping[Table, pl.LazyFrame], runs: pl.DataFrame, se
     """Return rows of `metrics` for each arm and seed: before the first tick, after some ticks, and at the end."""
     if not (claims := setup.scenario.claims):
         return METRICS.frame()
+    # Each table is gone through once: its rows lie in as many files as there are arms and seeds.
     items, rows = _sided_items(tables), []
+    changes = tables[BELIEFS].filter(pl.col("cause") != "end").select(*_HOLDER, "tick", "position", "lasting").collect()
     repeats = items.filter(pl.col("side") > BELIEVES_ABOVE, origin="agent")
-    for run in runs.iter_rows(named=True):
-        own = tables[BELIEFS].filter(pl.col("cause") != "end", **run)
-        changes = own.select("claim", "tick", "agent_id", "position", "lasting").collect()
-        echoes = _echoes(tables[EXPOSURES].filter(**run), items.filter(**run), changes)
-        for claim in claims:
-            first_repeats = repeats.filter(claim=claim, **run).group_by("author_id").agg(pl.min("tick"))["tick"]
-            found = [*_course(changes.filter(claim=claim), first_repeats, setup), echoes.get(claim, {"metric": "echo"})]
-            rows += [row | run | {"metric": f"{row['metric']}_{claim}"} for row in found]
+    repeats = repeats.group_by(*_COURSE, "author_id").agg(pl.min("tick"))
+    echoes = _echoes(tables[EXPOSURES], items, changes)
+    changes_in, repeats_in = (frame.partition_by(_COURSE, as_dict=True) for frame in (changes, repeats))
+    for run, claim in product(runs.iter_rows(named=True), claims):
+        key = (run["arm"], run["seed"], claim)
+        course = _course(changes_in.get(key, changes[:0]), repeats_in.get(key, repeats[:0])["tick"], setup)
+        found = [*course, echoes.get(key, {"metric": "echo"})]
+        rows += [row | run | {"metric": f"{row['metric']}_{claim}"} for row in found]
     measured = METRICS.frame(rows).with_columns(instrument=pl.lit(_instrument(setup.scenario)))
     return pl.concat([measured, *_fidelities(tables)]).with_columns(ROUNDED)
 
@@ -89,15 +93,17 @@ def _sided_items(tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:
     return pl.concat(items.drop_nulls(["claim", "side"]).select(columns) for items in both).collect()
 
 
-def _echoes(exposures: pl.LazyFrame, items: pl.DataFrame, changes: pl.DataFrame) -> dict[str, Row]:
+def _echoes(exposures: pl.LazyFrame, items: pl.DataFrame, changes: pl.DataFrame) -> dict[tuple[object, ...], Row]:
     """Correlate the sides that agents read with their first positions, which that reading cannot have caused."""
-    read = exposures.filter(pl.col("via") != "feed").select("agent_id", "post_id", "comment_id").unique().collect()
-    read = read.join(items, on=["post_id", "comment_id"], nulls_equal=True)
-    firsts = changes.filter(tick=-1).select("agent_id", "claim", "position")
-    pairs = read.filter(pl.col("agent_id").ne_missing(pl.col("author_id"))).join(firsts, on=["agent_id", "claim"])
+    read = exposures.filter(pl.col("via") != "feed").select(*_ITEM, "agent_id")
+    read = read.join(items.lazy(), on=_ITEM, nulls_equal=True).filter(
+        pl.col("agent_id").ne_missing(pl.col("author_id"))
+    )
+    firsts = changes.filter(tick=-1).select(*_HOLDER, "position")
+    pairs = read.join(firsts.lazy(), on=_HOLDER).unique([*_ITEM, "agent_id"])
     varied = (pl.col("side").n_unique() > 1) & (pl.col("position").n_unique() > 1)
-    found = pairs.group_by("claim").agg(value=pl.when(varied).then(pl.corr("side", "position")), n=pl.len())
-    return {claim: {"metric": "echo", "value": value, "n": n} for claim, value, n in found.iter_rows()}
+    found = pairs.group_by(_COURSE).agg(value=pl.when(varied).then(pl.corr("side", "position")), n=pl.len())
+    return {tuple(key): {"metric": "echo", "value": value, "n": n} for *key, value, n in found.collect().iter_rows()}
 
 
 def chains(beliefs: pl.LazyFrame, posts: pl.LazyFrame, comments: pl.LazyFrame) -> pl.DataFrame:
