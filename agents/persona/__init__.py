@@ -89,6 +89,8 @@ class Persona:
     """Labels to group results by, each as `name=level`. They reach no prompt."""
     history: tuple[Example, ...] = ()
     activity: float = 1.0
+    talk: float | None = None
+    """How much it writes beside the others, where a table says so."""
     reactivity: float = 1.0
     baseline: State = State()
     style: Style | None = None

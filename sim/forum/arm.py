@@ -10,6 +10,7 @@ from sim.forum.interventions import ArmSettings
 from sim.forum.interventions.base import Intervention, Stage, Treatment
 from sim.forum.minds import Minds
 from sim.forum.people.beliefs import Beliefs
+from sim.forum.people.experience import Experience
 from sim.forum.people.policy import Screens, Visitors
 from sim.forum.people.visit import Visit, exposures
 from sim.forum.people.votes import vote
@@ -50,8 +51,17 @@ class ForumArm:
         self._forum = Forum()
         self._new_items: list[Item] = []
         self._ties = Ties(roots, scenario.forum.communities, cast, stream.seed)
-        self._visitors = Visitors(setup.activity, setup.policy, cast, self._forum, stream.seed)
         self._beliefs = Beliefs(scenario.claims, scenario.forum.persuasion, cast, setup.clock, stream)
+        self._experience = Experience(scenario.forum.experience, setup.clock, stream)
+        self._visitors = Visitors(
+            setup.activity_in(stream.seed),
+            setup.policy,
+            cast,
+            self._forum,
+            stream.seed,
+            self._beliefs.position,
+            self._experience,
+        )
         self._minds = Minds(setup, setup.spec, stream, self._beliefs, noise) if setup.spec else None
         self._stages: dict[Stage, list[tuple[Intervention, Treatment]]] = {stage: [] for stage in Stage}
         lots: dict[tuple[str, ...], bool] = {}
@@ -102,6 +112,8 @@ class ForumArm:
         match action:
             case Vote(agent, item, value) if forum.vote(agent, item, value, self._beliefs.leaning(agent, item)):
                 stream.add(VOTES, [_aimed(agent or EXPERIMENTER, item, value=value)])
+                if value < 0 and item.score == 0:
+                    self._experience.befall("low_score", item)
             case Act(agent, item, kind) if self._counts(action):
                 stream.add(ACTIONS, [_aimed(agent, item, action=kind, author_id=item.author_id)])
             case Thread() if action.author_id not in forum.banned:
@@ -109,12 +121,16 @@ class ForumArm:
                 stream.record_later(self._rows(action))
             case Comment() if action.author_id not in forum.banned and action.post_id in forum.threads:
                 forum.add(action)
+                if forum.addressee(action):
+                    self._experience.answered(action.parent or forum.threads[action.post_id], action)
                 self._visitors.notify(action, stream.tick + (action.origin == "agent"))
                 stream.record_later(self._rows(action))
             case TakeDown(item):
                 item.removed = True
+                self._moderated("removal", item, "A moderator removed something that you wrote.")
             case Annotate(item):
                 item.notes += (action.shown,)
+                self._moderated("note", item, "A moderator put a note on something that you wrote.")
                 if self._minds and self._setup.stances and action.read:
                     self._minds.read_note(action, forum)
                 elif action.side is None:
@@ -128,6 +144,10 @@ class ForumArm:
                     self._beliefs.warn(agent, *warns_of)
                 if self._minds:
                     self._minds.tell(agent, text)
+
+    def _moderated(self, event: str, item: Item, news: str) -> None:
+        if self._experience.befall(event, item) and self._minds and item.author_id:
+            self._minds.remind(item.author_id, news)
 
     async def _intervene(self, tick: int) -> None:
         """Attackers and the experimenter act. What they write is news to the moderators of the same tick."""

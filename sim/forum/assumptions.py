@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 from agents.settings.claims import Claim, Start
 from sim.analysis.reader import RunReader
 from sim.analysis.wording import Keys
-from sim.forum.settings import ForumSettings, PersuasionSettings
+from sim.forum.settings import ExperienceSettings, ForumSettings, PersuasionSettings
 from sim.forum.site.feeds import BY_TIES, FEEDS
 from storage.config.base import Assumed
 
@@ -62,6 +62,21 @@ def parameters(reader: RunReader) -> Iterator[Parameter]:
     for name, field in ForumSettings.model_fields.items():
         if range_of(field) and forum.get(name) is not None and acted.get(name, True):
             yield Parameter(f"forum.{name}", forum[name], field)
+    for name in _experiences(reader) if "experience" in forum else ():
+        yield Parameter(f"forum.experience.{name}", forum["experience"][name], ExperienceSettings.model_fields[name])
+
+
+def _experiences(reader: RunReader) -> list[str]:
+    """Return the assumed keys of `forum.experience` that the run's interventions called on."""
+    if not reader.has("interventions"):
+        return []
+    on_agents = pl.coalesce("comment_id", "post_id").str.contains(r"^a\d+_t\d+$")
+    kinds = (
+        reader.scan("interventions").filter(on_agents | (pl.col("kind") == "bots")).select("kind").unique().collect()
+    )
+    events = {"remove": "removal", "note": "note", "bots": "counter_speech"}
+    met = [event for kind, event in events.items() if kind in kinds["kind"]]
+    return [*met, "leaving", "half_life_days"] if met else []
 
 
 def _acted(reader: RunReader) -> dict[str, bool]:

@@ -97,6 +97,11 @@ class Minds:
         happened.append(event)
         mind.lived = (*mind.lived, WholeText(event))[-max(_LIFE_EVENTS, len(happened)) :]
 
+    def remind(self, agent: str, news: str) -> None:
+        """Tell an agent some news unless it has that in mind, so that repeats crowd out no other event."""
+        if news not in self._minds[agent].lived:
+            self.tell(agent, news)
+
     async def choose(self, visits: Sequence[Visit]) -> None:
         """Let the model choose what each agent attends to and does in the thread that it has opened."""
         jobs = []

@@ -15,6 +15,7 @@ DEFAULT_CLASSIFIER = "MoritzLaurer/deberta-v3-large-zeroshot-v2.0"
 
 Words: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Uncertain = Annotated[Share, Field(gt=0, lt=1)]
+_Change = Annotated[float, Field(ge=-1, le=1)]
 
 
 def the_one(section: Settings, keys: list[str]) -> str:
@@ -55,9 +56,28 @@ class PersuasionSettings(Settings):
     prebunk_half_life: Annotated[Positive, Assumed(7, 60)] = 14
     """The days in which a warning loses half of its effect. After the same."""
     upvotes_agreeing: _Uncertain = 0.9
-    """The share of votes that are up, on an item whose side is the voter's own position. Fitted to votes on Polis."""
+    """The share of upvotes on an item whose side is the voter's own position. Fitted to Oswald et al. (2025)."""
     upvotes_opposed: _Uncertain = 0.11
-    """The same, on an item whose side is 100 points away."""
+    """The share of upvotes on an item 100 points from the voter's position. Fitted to Oswald et al. (2025)."""
+
+
+class ExperienceSettings(Settings):
+    """How an author's chance of writing changes after each thing that befalls its words: -0.2 is a fifth less."""
+
+    reply: _Change = 0
+    """The change in an author's chance of writing after a reply. Fitted to Oswald et al. (2025)."""
+    low_score: _Change = 0
+    """The change in an author's chance of writing after a score falls to 0. Fitted to Oswald et al. (2025)."""
+    removal: Annotated[_Change, Assumed(-0.5, 0)] = 0
+    """The change in an author's chance of writing after a moderator removes its post or comment."""
+    note: Annotated[_Change, Assumed(-0.3, 0)] = 0
+    """The change in an author's chance of writing after a moderator puts a note on its post or comment."""
+    counter_speech: Annotated[_Change, Assumed(-0.3, 0)] = 0
+    """The change in an author's chance of writing after a reply from a bot that does not take its side."""
+    leaving: Annotated[Share, Assumed(0, 0.3)] = 0.1
+    """The chance that an author leaves for good, as a share of the fall in its chance of writing."""
+    half_life_days: Annotated[Positive, Assumed(1, 30)] = 7
+    """The days in which half of a change in an author's chance of writing wears off."""
 
 
 class Topic(Argued):
@@ -67,6 +87,8 @@ class Topic(Argued):
     """Its title."""
     text: Text | None = None
     """Its body."""
+    at: Whole | None = None
+    """Post it once, before this tick. Default: at the start, and again whenever its thread closes."""
 
 
 def _forum_topics(given: Any, info: ValidationInfo) -> Any:
@@ -141,6 +163,10 @@ class ForumSettings(Settings):
     """The mean share of agents that take a turn in a tick. Default: fitted to the corpus, else 0.05."""
     comment_rate: Share | None = None
     """The share of turns that write. Default: fitted to the corpus, else 0.3."""
+    lurkers: Annotated[Share, Field(lt=1)] = 0.33
+    """The share of agents from a table or `big_five` who only read. Fitted to Oswald et al. (2025)."""
+    disagreement: Annotated[float, Field(ge=0.01, le=100)] = 1
+    """The factor on the chance of a reply for 100 points of disagreement. Fitted to Oswald et al. (2025)."""
     post_rate: Share = 0
     """The share of writing turns that start a thread, where the policy is `fitted`."""
     newcomers: bool | None = None
@@ -162,3 +188,4 @@ class ForumSettings(Settings):
     stance_classifier: Text = DEFAULT_CLASSIFIER
     """The zero-shot classifier of `stance: classifier`: a Hugging Face repository or a folder."""
     persuasion: PersuasionSettings = PersuasionSettings()
+    experience: ExperienceSettings = ExperienceSettings()

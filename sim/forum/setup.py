@@ -1,8 +1,9 @@
 """What all seeds and arms share. Personas and habits come only from what was written before the forum's start."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import polars as pl
 
@@ -40,7 +41,8 @@ class ForumSetup:
     clock: Clock
     crowd: Crowd
     timeline: Timeline
-    activity: Activity | DailyActivity
+    activity_in: Callable[[int], Activity | DailyActivity]
+    """Gives the activity of a seed."""
     policy: Policy
     roots: Roots
     feeds: Mapping[str, Ranking]
@@ -51,6 +53,11 @@ class ForumSetup:
     scene: Scene
     stances: Stances | None
     """None where sides are declared."""
+
+    @property
+    def activity(self) -> Activity | DailyActivity:
+        """That of the first seed."""
+        return self.activity_in(self.scenario.seeds[0])
 
     def roots_in(self, seed: int) -> Roots:
         """Return the ties that agents start with in a seed."""
@@ -140,15 +147,15 @@ def _crowd(inputs: StudyInputs[ForumScenario], known: Corpus | None, past: Past 
 
 def _conduct(
     scenario: ForumScenario, crowd: Crowd, past: Past | None, habits: Habits, clock: Clock
-) -> tuple[Activity | DailyActivity, Policy]:
+) -> tuple[Callable[[int], Activity | DailyActivity], Policy]:
     """Return when the agents come, and what they then do."""
     settings = scenario.forum
     rate = habits.comment_rate if settings.comment_rate is None else settings.comment_rate
     if not (past and _activity_is_fitted(scenario)):
-        return crowd.steady(settings.activity), Policy(habits, settings, clock, rate)
-    activity = crowd.daily(past, habits, clock, habits.write_share(rate or habits.comment_rate))
+        return lru_cache(1)(partial(crowd.steady, settings, rate)), Policy(habits, settings, clock)
+    activity = crowd.daily(past, habits, clock, rate)
     keenness = crowd.keenness(past, habits, scenario.population.seed)
-    return activity, Policy(habits, settings, clock, habits.write_share(rate), rate > 0, keenness)
+    return lambda seed: activity, Policy(habits, settings, clock, rate > 0, keenness)
 
 
 def _feeds(scenario: ForumScenario, plugins: Plugins) -> dict[str, Ranking]:

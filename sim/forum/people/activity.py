@@ -5,16 +5,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
+from scipy.optimize import brentq
 from scipy.special import softmax
 
 from agents.draws import digest
 from agents.persona.cast import Cast, agent_id
 from sim.forum.people.habits import Habits, Numbers, Pull
 from sim.forum.people.past import Past
+from sim.forum.settings import ForumSettings
 from sim.forum.site.timeline import Clock
 from sim.forum.site.world import DAY, HOUR
 
-_ASSUMED_ACTIVITY = 0.05
+ASSUMED_ACTIVITY = 0.05
+_LURKING = 1e-4
+"""A lurker's talk. It is above 0, so that a forum in which all are told to write can have that."""
 _PRIOR_COMMENTS = 6
 _RATES = 40
 _RAREST = 0.1
@@ -22,13 +26,22 @@ _RAREST = 0.1
 
 
 class Activity:
-    """A constant share of the agents comes, each in proportion to its rate."""
+    """A constant share of the agents comes, each in proportion to its rate, and a constant share of visits writes.
 
-    def __init__(self, rates: Numbers, share: float) -> None:
-        self._rates = rates
-        self._cumulative = np.cumsum(rates)
+    `talk` is how much each agent writes beside the others. Talkers also come more often, and lurkers still read.
+    """
+
+    def __init__(self, rates: Numbers, talk: Numbers, share: float, write_share: float) -> None:
+        talk = np.maximum(talk / (talk.mean() or 1), _LURKING)
+        self._rates = rates * (1 + write_share * (talk - 1))
+        self._cumulative = np.cumsum(self._rates)
         self._share = share
+        self._write_chances = _chances(talk, write_share, _chances(self._rates, share) if share else None)
         self.mean_visits = share * len(rates)
+
+    def write_chance(self, agent: str) -> float:
+        """Return the chance that an agent writes in a visit."""
+        return float(self._write_chances[int(agent[1:])])
 
     def active(self, seed: int, tick: int, front_appeal: Callable[[], float]) -> list[int]:
         """Return the positions in the cast of the agents that take a turn, in order."""
@@ -43,6 +56,27 @@ class Activity:
         return sorted(chosen)
 
 
+def _chances(rates: Numbers, mean: float, weights: Numbers | None = None) -> Numbers:
+    """Return the chances that events of these relative rates happen, in the span that gives the chances a mean."""
+    if mean in (0, 1):
+        return np.full(len(rates), mean)
+
+    def within(log_span: float) -> Numbers:
+        return -np.expm1(-np.exp(log_span) * rates)
+
+    # Rounded, so that the last bits of a machine's arithmetic decide no draw.
+    return within(brentq(lambda log_span: np.average(within(log_span), weights=weights) - mean, -700, 60)).round(9)
+
+
+def drawn_talk(size: int, lurkers: float, seed: int) -> Numbers:
+    """Return how much each of some people writes: nothing for a share, and by an exponential distribution for the rest.
+
+    They take evenly spaced places in that distribution by lot, so that a small group has its share of lurkers too.
+    """
+    places = (np.random.default_rng(digest(seed, "talk")).permutation(size) + 0.5) / size
+    return np.maximum(0, np.log((1 - lurkers) / places)) / (1 - lurkers)
+
+
 class DailyActivity:
     """Each agent comes at a rate of its own, which rises and falls with its hours of the day.
 
@@ -50,13 +84,18 @@ class DailyActivity:
     reuse one keep its hours. `pull` is how the front page's appeal moves all rates.
     """
 
-    def __init__(self, rates: Numbers, hours: Numbers, clock: Clock, pull: Pull | None) -> None:
+    def __init__(self, rates: Numbers, hours: Numbers, clock: Clock, pull: Pull | None, write_share: float) -> None:
+        self._write_share = write_share
         self._cumulative = np.cumsum(rates)
         self.mean_visits = float(rates.sum())
         self._hours = hours
         self._peaks = hours.max(axis=0)
         self._clock = clock
         self._pull = pull
+
+    def write_chance(self, agent: str) -> float:
+        """Return the chance that an agent writes in an unprompted visit."""
+        return self._write_share
 
     def active(self, seed: int, tick: int, front_appeal: Callable[[], float]) -> list[int]:
         """Return the positions in the cast of the agents that come, in order.
@@ -155,17 +194,24 @@ class Crowd:
         cast = Cast(self.cast.originals, size + len(rates) - originals, seed, len(rates) - originals)
         return Crowd(cast, agents, rates[originals:], regulars)
 
-    def steady(self, share: float | None) -> Activity:
-        """Return an activity in which a constant share comes."""
-        return Activity(self.cast.activity, _ASSUMED_ACTIVITY if share is None else share)
+    def steady(self, settings: ForumSettings, comment_rate: float, seed: int) -> Activity:
+        """Return an activity in which a constant share comes. Talk is drawn where a person's source is silent on it."""
+        stated = [p.talk if p.talk is not None else 1 for p in self.cast.originals]
+        talk = np.resize(np.array(stated, dtype=float), len(self.cast))
+        unknown = np.isnan(talk)
+        if not unknown.all():
+            talk /= np.nanmean(talk) or 1
+        talk[unknown] = drawn_talk(int(unknown.sum()), settings.lurkers, seed)
+        share = ASSUMED_ACTIVITY if settings.activity is None else settings.activity
+        return Activity(self.cast.activity, talk, share, comment_rate)
 
-    def daily(self, past: Past, habits: Habits, clock: Clock, write_share: float) -> DailyActivity:
-        """Return the activity that the past shows, where a share of the unprompted visits write."""
+    def daily(self, past: Past, habits: Habits, clock: Clock, comment_rate: float) -> DailyActivity:
+        """Return the activity that the past shows, where a share of the turns write."""
         hours = _fit_hours(past.unprompted, [p.source_author_id or p.agent_id for p in self.cast.originals])
-        visits = self._rates(habits) * clock.step / DAY / write_share
+        visits = self._rates(habits) * clock.step / DAY / habits.write_share(comment_rate or habits.comment_rate)
         # The pull was fitted at the real community's size. In a crowd of another, it would feed on the difference.
         whole = self.regulars is not None and len(self.regulars) == len(self.cast.originals)
-        return DailyActivity(visits, hours, clock, habits.pull if whole else None)
+        return DailyActivity(visits, hours, clock, habits.pull if whole else None, habits.write_share(comment_rate))
 
     def keenness(self, past: Past, habits: Habits, seed: int) -> Numbers:
         """Return each agent's factor on the chance that it answers a reply."""

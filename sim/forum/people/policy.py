@@ -1,5 +1,6 @@
 """The `fitted` policy: who visits, and what they read, vote on and answer, by their community's habits."""
 
+import math
 from bisect import bisect, bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -7,13 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, islice
 from operator import attrgetter
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from agents.draws import uniforms
 from agents.persona.cast import Cast, agent_id
 from sim.forum.people.activity import Activity, DailyActivity
+from sim.forum.people.experience import Experience
 from sim.forum.people.habits import RECENT, Habits, Numbers, position_bias, reply_kind, thread_features
 from sim.forum.people.visit import Ballot, Visit
 from sim.forum.settings import ForumSettings
@@ -31,10 +33,14 @@ from sim.forum.site.feeds import (
 )
 from sim.forum.site.ties import Ties, is_agent, lot
 from sim.forum.site.timeline import Clock
-from sim.forum.site.world import Comment, Forum, Thread, leaning_of, wording
+from sim.forum.site.world import Audience, Comment, Forum, Item, Thread, leaning_of, wording
 
 Option = TypeVar("Option")
+_Hidden: TypeAlias = frozenset[str | Audience]
+"""The communities and the audiences that a reader is not in."""
 _ON_TOP = 2
+_USUAL_GAP = 100 / 3
+"""The mean distance between two positions that are drawn evenly from the scale."""
 
 
 @dataclass(frozen=True)
@@ -74,13 +80,13 @@ class Screens:
     def __post_init__(self) -> None:
         self._live = [thread for thread in self._forum.threads.values() if not thread.removed]
         self._appeal = self._appeals()
-        self._feeds: dict[tuple[Ranking, frozenset[str]], Menu[Thread]] = {}
-        self._menus: dict[Thread, Menu[Comment | None]] = {}
-        self._pages: dict[tuple[Thread, str, str | None], Page] = {}
+        self._feeds: dict[tuple[Ranking, _Hidden], Menu[Thread]] = {}
+        self._menus: dict[tuple[Thread, _Hidden], Menu[Comment | None]] = {}
+        self._pages: dict[tuple[Thread, str, str | None, _Hidden], Page] = {}
 
     def feed(self, agent: str, feed: str) -> Menu[Thread]:
         """Return an agent's feed, weighted by each thread's appeal and its place."""
-        outside, mutes = self.ties.outside(agent), self.ties.mutes(agent)
+        outside, mutes = self.ties.outside(agent) | self._forum.closed_to(agent), self.ties.mutes(agent)
         if mutes or feed not in SAME_FOR_ALL:
             return self._feed(self._rankings[feed], agent, outside, mutes)
         return self._shared(self._rankings[feed], outside)
@@ -93,33 +99,33 @@ class Screens:
         """Return a thread's page. The feed decides which comments are on top: under most, the highest scores."""
         personal = thread.claim and feed in ("agreeing", "opposing")
         leaning = leaning_of(self._positions(agent, thread.claim or "")) if personal else None
-        if (key := (thread, feed, leaning)) not in self._pages:
-            menu = self._menu(thread)
+        closed = self._forum.closed_to(agent)
+        if (key := (thread, feed, leaning, closed)) not in self._pages:
+            menu = self._menu(thread, closed)
             top = sorted(filter(None, menu.options), key=comment_order(feed, leaning), reverse=True)[:_ON_TOP]
             self._pages[key] = Page(top, menu)
         return self._pages[key]
 
-    def _menu(self, thread: Thread) -> Menu[Comment | None]:
-        if thread not in self._menus:
-            comments = [comment for comment in thread.page if not comment.removed]
+    def _menu(self, thread: Thread, closed: _Hidden) -> Menu[Comment | None]:
+        if (thread, closed) not in self._menus:
+            comments = [comment for comment in thread.page if not comment.removed and comment.audience not in closed]
             appeals = self._habits.reply_appeals.of(thread, comments, self._now)
-            self._menus[thread] = Menu([None, *comments], list(accumulate(appeals)))
-        return self._menus[thread]
+            self._menus[thread, closed] = Menu([None, *comments], list(accumulate(appeals)))
+        return self._menus[thread, closed]
 
-    def _shared(self, ranking: Ranking, outside: frozenset[str]) -> Menu[Thread]:
+    def _shared(self, ranking: Ranking, outside: _Hidden) -> Menu[Thread]:
         if (ranking, outside) not in self._feeds:
             self._feeds[ranking, outside] = self._feed(ranking, "a0", outside, ())
         return self._feeds[ranking, outside]
 
-    def _feed(self, ranking: Ranking, agent: str, outside: Collection[str], mutes: Collection[str]) -> Menu[Thread]:
+    def _feed(self, ranking: Ranking, agent: str, outside: _Hidden, mutes: Collection[str]) -> Menu[Thread]:
         if ranking is interest:
             threads = self._interests.ranked(agent, self._newest_first, self._fits)
         else:
             reader = Reader(agent, self.ties.follows(agent), self._now, self._interests, self._positions)
             threads = iter(ranked(self._live, ranking, reader))
-        shown = list(
-            islice((t for t in threads if t.community not in outside and t.author_id not in mutes), self._feed_size)
-        )
+        allowed = (t for t in threads if t.community not in outside and t.audience not in outside)
+        shown = list(islice((t for t in allowed if t.author_id not in mutes), self._feed_size))
         return Menu(shown, (position_bias(len(shown)) * [self._appeal[thread] for thread in shown]).cumsum().tolist())
 
     @cached_property
@@ -164,8 +170,6 @@ class Policy:
     habits: Habits
     settings: ForumSettings
     clock: Clock
-    write_share: float
-    """The share of unprompted visits that write."""
     prompted: bool = False
     """Whether replies bring agents back. Where the activity is given, they wait for their next turn."""
     keenness: Numbers | None = None
@@ -181,6 +185,8 @@ class Visitors:
     _cast: Cast
     _forum: Forum
     _seed: int
+    _positions: Positions
+    _experience: Experience
     _owed: defaultdict[int, list[tuple[str, Comment]]] = field(default_factory=lambda: defaultdict(list))
 
     def visits(self, tick: int, screens: Screens) -> list[Visit]:
@@ -195,7 +201,7 @@ class Visitors:
         visits = (
             self._visit(agent, tick, screens, reply)
             for agent, reply in coming.items()
-            if agent not in self._forum.banned
+            if agent not in self._forum.banned and agent not in self._experience.left
         )
         return sorted((visit for visit in visits if visit.thread or visit.writes), key=lambda visit: visit.moment)
 
@@ -213,7 +219,19 @@ class Visitors:
             reply_kind(reply.depth, reply.position), self._policy.habits.answer_share
         )
         keenness = 1 if self._policy.keenness is None else float(self._policy.keenness[int(agent[1:])])
-        return lot(self._seed, reply.comment_id, "answered") < chance * keenness
+        urge = keenness * self._provocation(agent, reply) * self._experience.wish(agent)
+        return lot(self._seed, reply.comment_id, "answered") < chance * urge
+
+    def _provocation(self, agent: str, item: Item) -> float:
+        """Return the factor by which an item's side makes an agent likelier to answer it."""
+        if not item.claim or item.side is None or (position := self._positions(agent, item.claim)) is None:
+            return 1
+        return math.pow(self._policy.settings.disagreement, (abs(position - item.side) - _USUAL_GAP) / 100)
+
+    def _provoking(self, menu: Menu[Comment | None], agent: str, thread: Thread) -> Menu[Comment | None]:
+        """Return a page's menu as a writer with a position finds it."""
+        factors = np.array([self._provocation(agent, option or thread) for option in menu.options])
+        return Menu(menu.options, (np.diff(menu.cumulative, prepend=0) * factors).cumsum().tolist())
 
     def _visit(self, agent: str, tick: int, screens: Screens, called_by: Comment | None) -> Visit:
         """Decide a visit. `called_by` is the reply that brought the agent back, if one did."""
@@ -226,7 +244,7 @@ class Visitors:
         display = screens.display(agent)
         visit = Visit(agent, moment, (), inbox, scores_shown=display.scores_shown)
         reply = called_by if self._policy.prompted else next((r for r in inbox if self._answers(agent, r)), None)
-        if called_by or chances.writes < self._policy.write_share:
+        if called_by or chances.writes < self._activity.write_chance(agent) * self._experience.wish(agent):
             visit.writes = "post" if not reply and chances.posts < self._policy.settings.post_rate else "comment"
         if reply:
             visit.thread = self._forum.threads[reply.post_id]
@@ -239,12 +257,17 @@ class Visitors:
         self._read(visit, screens.page(visit.thread, agent, display.feed), chances, reply, mutes)
         self._aim_vote(visit, visit.thread, chances)
         if visit.thread.stickies:
-            visit.comments = [*(sticky for sticky in visit.thread.stickies if not sticky.removed), *visit.comments]
+            closed = self._forum.closed_to(agent)
+            stickies = (s for s in visit.thread.stickies if not s.removed and s.audience not in closed)
+            visit.comments = [*stickies, *visit.comments]
         return visit
 
     def _read(self, visit: Visit, page: Page, chances: _Chances, reply: Comment | None, mutes: Collection[str]) -> None:
         """Read the comments on top, and up to three that catch the eye. The first of those is the one to answer."""
-        caught = [page.menu.options[page.menu.place(c)] for c in (chances.parent, chances.read, chances.read_too)]
+        menu = page.menu
+        if visit.writes == "comment" and visit.thread and visit.thread.claim:
+            menu = self._provoking(menu, visit.agent_id, visit.thread)
+        caught = [menu.options[menu.place(c)] for c in (chances.parent, chances.read, chances.read_too)]
         visit.comments = [c for c in dict.fromkeys([*page.top, *caught]) if c and c.author_id not in mutes]
         if reply or (caught[0] in visit.comments and caught[0] and caught[0].author_id != visit.agent_id):
             visit.parent = reply or caught[0]

@@ -123,12 +123,13 @@ class Timeline:
         return self._rows(posts.select("post_id", "community", "author_id", "created_at", title, "text"))
 
     def _topics(self, topics: list[tuple[str | None, Topic]]) -> Iterator[Row]:
-        """Post each topic just before the start, and again in the last tick of each of its threads."""
+        """Post a topic just before its `at`, or else before the start and in the last tick of each of its threads."""
         clock = self._clock
-        for lap, tick in enumerate(range(0, clock.ticks, max(1, clock.life // clock.step))):
-            for number, (community, topic) in enumerate(topics, 1):
+        laps = range(0, clock.ticks, max(1, clock.life // clock.step))
+        for number, (community, topic) in enumerate(topics, 1):
+            for lap, tick in enumerate(laps if topic.at is None else [topic.at]):
                 place = {"post_id": f"topic{number}" + (f"_{lap + 1}" if lap else ""), "community": community}
-                said = {"author_id": None, "origin": "topic", **dict(topic)}
+                said = {"author_id": None, "origin": "topic", **topic.model_dump(exclude={"at"})}
                 yield place | said | {"created_at": clock.time(tick) - number}
 
     def _rows(self, frame: pl.DataFrame) -> list[Row]:
