@@ -8,9 +8,10 @@ import html
 import html.entities
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -67,6 +68,8 @@ class Writing:
     text: str | None = None
     score: int | None = None
     is_text: bool | None = None
+    replies: int = 0
+    """How many direct replies the platform counts, which may be the only sign of those that it does not send."""
 
     @property
     def is_post(self) -> bool:
@@ -76,7 +79,7 @@ class Writing:
     def withdrawn(self) -> "Writing":
         """Return it without its author and words, but in its place, so that the replies below stay whole."""
         title = "[deleted]" if self.is_post else None
-        return Writing(self.id, self.post_id, self.created_at, self.parent_id, self.community, title=title)
+        return replace(self, author_id=None, title=title, text=None, score=None, is_text=None)
 
 
 def item_id(key: object, address: str) -> str:
@@ -90,6 +93,8 @@ def framed(writings: Iterable[Writing], tally: Tally) -> pl.DataFrame:
     for writing in writings:
         if writing.author_id or writing.id not in fullest:
             fullest[writing.id] = writing
+    had = Counter(writing.parent_id or writing.post_id for writing in fullest.values() if not writing.is_post)
+    tally.left_out["reply_withheld"] += sum(max(0, one.replies - had[one.id]) for one in fullest.values())
     rows = [vars(writing) | {"is_post": writing.is_post} for writing in fullest.values()]
     raw = pl.DataFrame(rows, schema={**ITEMS, "created_at": TEXT})
     items = raw.with_columns(

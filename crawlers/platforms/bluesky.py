@@ -103,6 +103,7 @@ def _writing(view: dict[str, Any]) -> Writing:
     writing = Writing(name, name, written, community=_COMMUNITY)
     writing.author_id = _account(view["author"])
     writing.score = 1 + (_either(view, "likeCount", "like_count") or 0)
+    writing.replies = _either(view, "replyCount", "reply_count") or 0
     text = _NAMED.sub(r"u/@\1", record.get("text", ""))
     if reply := record.get("reply"):
         root, parent = _post_id(reply["root"]["uri"]), _post_id(reply["parent"]["uri"])

@@ -152,6 +152,8 @@ def test_the_words_of_what_is_deleted_or_blocked_are_not_kept(site, tmp_path):
     assert site.items[3]["text"] not in corpus.comments["text"]
     if site.name == "lemmy":
         assert (len(corpus.comments), corpus.manifest["no_sample"]) == (60, {"deleted": 1})
+    else:
+        assert corpus.manifest["left_out"] == {"reply_withheld": 1}
 
 
 def test_an_account_that_hides_from_strangers_is_kept_as_deleted(tmp_path):
