@@ -154,7 +154,7 @@ class _Cell(str):
 
     def __float__(self) -> float:
         try:
-            return _number(self._value)
+            return _number(self._value._replace(code=self._value.code.removesuffix("%")))
         except ValueError as error:
             raise ValueError(f"a cell {error}") from None
 

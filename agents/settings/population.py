@@ -40,7 +40,7 @@ class NetworkSettings(Settings):
 
     file: InputPath | None = None
     """A list of ties, or a file of GraphML, GEXF, GML or Pajek."""
-    columns: Annotated[Texts, Field(min_length=2)] = ()
+    columns: Texts = ()
     """For a list whose header does not say who follows whom: the follower's column, and then those of the followed."""
     mutual: bool = False
     """For `file`: whether every tie runs both ways. In drawn networks and in files that say so they always do."""
@@ -64,6 +64,8 @@ class NetworkSettings(Settings):
     def _consistent(self) -> Self:
         if (self.file is None) == (self.kind is None):
             raise ValueError("needs exactly one of `file` and `kind`")
+        if len(self.columns) == 1:
+            raise ValueError("needs two `columns` or more: the follower's, and then the other's")
         for key, kind in _KIND_OF.items():
             if getattr(self, key) != type(self).model_fields[key].default and self.kind != kind:
                 raise ValueError(f"has `{key}`, so it needs `kind: {kind}`")

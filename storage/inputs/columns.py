@@ -15,9 +15,10 @@ _NUMBERING = re.compile(r"^\(?-?\d+[.:)] ")
 _CODE = re.compile(r"-[1-9]|[7-9]|-?(66+|77+|88+|9+[6-9])")
 _EVASION = re.compile(
     r"(i )?(do ?n[o']?t know|prefer not to|rather not say|can'?t choose)|(dk|refus(ed|al)|declined|skipped|missing)\b"
-    r"|no (answer|response|data)|not (applicable|asked|answered|available)|inap|data_expired|consent_revoked"
-    r"|\.[a-z]$|#.+[!?]$|\?+$"
+    r"|no (answer|response|data)|not (applicable|asked|answered|available)|inap(plicable)?\b"
+    r"|data_expired|consent_revoked|\.[a-z]$|#.+[!?]$|\?+$"
 )
+_LONGEST_EVASION = 80
 
 
 class Value(NamedTuple):
@@ -56,19 +57,18 @@ def _plain(text: str) -> str:
 
 def like_no_answer(values: Collection[Value]) -> list[Value]:
     """Return those of a column's values that surveys write for "no answer": their phrases, and their codes."""
-    numbers = {value: _plain(value.code) for value in values if re.search(r"\d", value.code)}
-    apart = _codes_apart({float(code) for code in numbers.values() if PLAIN_NUMBER.fullmatch(code)})
-    numeric = sum(value in numbers for value in values) > len(values) / 2
-    return [
-        value
-        for value in dict.fromkeys(values)
-        if _EVASION.match(_NUMBERING.sub("", _plain(value.text)))
-        or (value.text == value.code and numbers.get(value) in apart)
-        or (numeric and value not in numbers)
-    ]
+    numbers = {value: float(_plain(value.code)) for value in values if PLAIN_NUMBER.fullmatch(_plain(value.code))}
+    apart = _codes_apart(set(numbers.values()))
+    # A label makes an answer of a code such as 9 or 97, which often stands for "Other".
+    found = {value for value, n in numbers.items() if n in apart and (value.text == value.code or not 0 < n < 98)}
+    found |= {value for value in set(values) if _EVASION.match(_NUMBERING.sub("", _plain(value.text)))}
+    words = [value for value in values if not re.search(r"\d", value.code)]
+    if len(words) < len(values) / 2:
+        found.update(words)
+    return [value for value in dict.fromkeys(values) if value in found and len(value.text) <= _LONGEST_EVASION]
 
 
-def _codes_apart(numbers: set[float]) -> set[str]:
+def _codes_apart(numbers: set[float]) -> set[float]:
     """A number such as 9, 98 or -1 is a code if it stands apart from the others, and an answer if it continues them."""
     answers = {number for number in numbers if not _CODE.fullmatch(f"{number:.15g}")}
     for code in sorted(number for number in numbers - answers if number > 0):
@@ -78,7 +78,7 @@ def _codes_apart(numbers: set[float]) -> set[str]:
             answers.add(code)
     bipolar = 0 in answers and all(-answer in numbers for answer in answers)
     floor = -max(answers) if bipolar else 3 * min(answers | {0})
-    return {f"{code:.15g}" for code in numbers - answers if not floor <= code <= 0}
+    return {code for code in numbers - answers if not floor <= code <= 0}
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

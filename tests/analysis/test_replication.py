@@ -17,6 +17,7 @@ from tests.support.server import prompt_of
 SHIPPED = ROOT / "scenarios" / "replication.yaml"
 DATA = ROOT / "scenarios" / "data" / "replication"
 PEOPLE = pl.read_csv(DATA / "participants.csv")
+THREE_OPTIONS = {"replication__question": "Well?", "replication__options": list("abc"), "replication__scale": None}
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_worded_answers_and_a_text_for_the_control(server, replicate, tmp_path):
         ({"support": pl.col("support") % 7 + 1}, {}, "runs from 1 to 7, so its scale is hardly 0 to 100"),
         (
             {"support": pl.col("support") % 2 + 1},
-            {"replication__options": list("abc"), "replication__scale": None},
+            THREE_OPTIONS,
             "no support is 3",
         ),
         ({"support": pl.lit(-9)}, {}, 'missing: {support: ["-9"]}'),

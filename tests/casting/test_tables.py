@@ -81,7 +81,7 @@ def test_nobody_is_off_their_weight_by_a_whole_agent(weights, size, seed):
         ("{% if q %}Yes.{% endif %}", ["2.0", "0.0"], ["Yes.", ""]),
         ("{% if q and q | int < 3 %}Low.{% endif %}", ["0", "5", "NA"], ["Low.", "", ""]),
         ("{% if q == 2 or q == false %}Yes.{% endif %}", ["2", "3", "0"], ["Yes.", "", "Yes."]),
-        ("{{ q | float }}", ["0,5", "1,125"], ["0.5", "1.125"]),
+        ("{{ q | float }}", ["0,5", "1,125", "25%"], ["0.5", "1.125", "25.0"]),
         (
             "Hi. In {{ town }} you vote {{ q | lower }}.",
             ["1. Green", "2. Blue"],

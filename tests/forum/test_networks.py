@@ -1,5 +1,6 @@
 import networkx as nx
 import numpy as np
+import polars as pl
 import pytest
 
 from agents.persona import Persona
@@ -51,6 +52,13 @@ def network(tmp_path):
 )
 def test_an_edge_list_reads_the_same_however_it_was_saved(network, content):
     assert network("ties.csv", NAMED, content) == {1: FOLLOWS, 2: FOLLOWS}
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_workbook_keeps_its_first_tie(network, tmp_path, header):
+    ties = pl.DataFrame({"from": ["ann", "ann", "bo"], "to": ["cy d", "bo", "ann"]})
+    ties.write_excel(tmp_path / "ties.xlsx", include_header=header)
+    assert network("ties.xlsx", NAMED)[1] == FOLLOWS
 
 
 def test_a_line_may_name_all_whom_one_follows(network, tmp_path):

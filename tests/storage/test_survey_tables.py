@@ -106,6 +106,11 @@ def test_codes_stand_apart_from_answers(answers, codes):
     assert [value.text for value in like_no_answer(values)] == codes.split()
 
 
+def test_a_label_in_any_language_hides_no_code():
+    values = [Value("ja", "1"), Value("nein", "2"), Value("anders", "97"), Value("keine Angabe", "-9")]
+    assert like_no_answer(values) == values[3:]
+
+
 def test_what_spss_declares_missing_is_missing(tmp_path):
     labels = {"variable_value_labels": {"q": {99: "Refused"}}, "missing_ranges": {"q": [99]}}
     pyreadstat.write_sav(pd.DataFrame({"q": [4, 99]}), tmp_path / "t.sav", **labels)

@@ -175,7 +175,7 @@ def _graph_ties(path: Path, cast: Cast) -> Iterator[_Named]:
 
 def _listed_ties(path: Path, cast: Cast, columns: Sequence[str]) -> Iterator[_Named]:
     """Read a list of ties. What stands above its first line of agents or of numbers is a title or the header."""
-    rows, undirected = _rows(path, (*columns, "source", "target", "from", "to", "follower"))
+    rows, undirected = _rows(path, cast, columns)
     lines = list(rows.values())
     width = max(map(len, lines), default=0)
     if len(lines) == width > 2 and all(any(map(_ZERO.fullmatch, cells[1:])) for cells in lines[1:]) and not columns:
@@ -199,18 +199,21 @@ def _listed_ties(path: Path, cast: Cast, columns: Sequence[str]) -> Iterator[_Na
                 yield f"{path}, line {line}", other, follower
 
 
-def _rows(path: Path, expected: Sequence[str]) -> tuple[dict[int, list[str]], bool]:
+def _rows(path: Path, cast: Cast, columns: Sequence[str]) -> tuple[dict[int, list[str]], bool]:
     """Return each line's cells, and whether a comment calls the ties undirected, as those of SNAP and KONECT do."""
     if is_binary_table(read_bytes(path)):
-        table = read_table(path, expected)
-        return {0: list(table.columns)} | {row.line: [row[c] for c in table.columns] for row in table.rows}, False
+        table = read_table(path, (*columns, *_FOLLOWER, *_FOLLOWED))
+        # A sheet without a header has its first tie in that place.
+        spelled = {column_name(persona.source_id or ""): persona.source_id for persona in cast.originals}
+        first = [spelled.get(column) or column for column in table.columns]
+        return {0: first} | {row.line: [row[column] for column in table.columns] for row in table.rows}, False
     text, rows = read_text(path), {}
     lines = {n: line.partition("{")[0] for n, line in enumerate(text.splitlines(), 1) if line.strip(" \t,;")}
     marks = (mark for mark in "\t;,|" if 2 * sum(mark in line for line in lines.values()) >= len(lines))
     split = partial(csv.reader, delimiter=next(marks, " "), skipinitialspace=True)
     for number, line in lines.items():
         cells = [cell.strip() for cell in next(split([line.strip("#% ")]), [])] or [""]
-        if not line.startswith(("#", "%")) or (len(cells) < 4 and {0, 1} <= set(map(_side, cells))):
+        if not line.startswith(("#", "%", "```")) or (len(cells) < 4 and {0, 1} <= set(map(_side, cells))):
             rows[number] = cells
     return rows, bool(re.search(r"(?im)^[#%].*\b(undirected|sym|symmetric)\b", text))
 
