@@ -1,4 +1,4 @@
-"""Runs the commands of docs/methods.md that need no training and no labels, at a small size."""
+"""Runs the commands for the four papers' tables that need no training, at a small size."""
 
 import re
 import shlex
@@ -8,10 +8,8 @@ import pytest
 from sim import simulate
 from sim.scenario.loading import parse_assignments
 from tests.support.corpus import write_dump
-from tests.support.manual import blocks
 from tests.support.runs import ROOT
 
-PAGE = "docs/methods.md"
 SMALL = {
     "runs/imitation": {"imitation.samples": 4, "imitation.scorers": ["rouge", "judge"], "population.min_comments": 3},
     "runs/coherence": {"coherence.turns": 1, "seeds": [204]},
@@ -23,9 +21,9 @@ ARMS = {"static", "state", "full"}
 
 
 def commands(section, server):
-    model = shlex.split(blocks(PAGE, "sh")[0])[0].removeprefix("MODEL=").replace("http://127.0.0.1:8000/v1", server.url)
+    model = re.search("MODEL='(.*)'", section)[1].replace("http://127.0.0.1:8000/v1", server.url)
     for line in re.findall(r"^threadsim run (.*)", section.replace("\\\n", ""), re.MULTILINE):
-        if "adapters" not in line and "labels" not in line:
+        if "adapters" not in line:
             yield [word.replace("$MODEL", model) for word in shlex.split(line)]
 
 
@@ -39,17 +37,18 @@ def run(words, server):
     return simulate(scenario, out=out, overrides=parse_assignments(given("--set")) | quick, reuse=given("--from"))
 
 
-@pytest.mark.parametrize("paper", ["The Imitation Game", "Dynamic Persona Coherence", "PsyPlay", "Test-Time Matching"])
-def test_a_papers_commands_give_the_metrics_that_the_page_names(paper, server, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["imitation", "coherence", "dialogue", "characters"])
+def test_a_papers_commands_give_the_metrics_that_the_page_names(page, server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     server.models = ["my-model", "my-judge", "another-judge"]
     write_dump(tmp_path / "data/my-community", authors=4, posts=8, comments_each=4)
-    (tmp_path / "imitation.yaml").write_text(blocks(PAGE, "yaml")[0])
-    section = (ROOT / PAGE).read_text("utf-8").split(f"\n## {paper}\n")[1].split("\n## ")[0]
+    section = (ROOT / f"docs/{page}.md").read_text("utf-8").split("\n## The paper\n")[1]
+    examples = dict(re.findall(r"```(yaml|python)\n(.*?)```", section, re.DOTALL))
+    (tmp_path / "imitation.yaml").write_text(examples.get("yaml", ""))
     metrics, *_ = [run(words, server)["metrics"] for words in commands(section, server)]
     table = section.split("| In the paper |")[1].split("\n\n")[0]
     assert set(re.findall(r"`(\w+)`", table)) - NOT_RUN - NO_METRICS - ARMS <= set(metrics["metric"])
     assert set(re.findall(r"`([\w ]+ in the test set)`", table)) <= set(metrics["group_by"])
-    if paper == "Dynamic Persona Coherence":
-        exec(blocks(PAGE, "python")[0], printed := {"print": lambda table: printed.update(table=table)})
+    if page == "coherence":
+        exec(examples["python"], printed := {"print": lambda table: printed.update(table=table)})
         assert printed["table"].shape == (5, 4)
