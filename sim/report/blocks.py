@@ -53,6 +53,12 @@ def agent_link(agent: str, place: int, names: Mapping[str, str]) -> Block:
     return link(names.get(agent, agent), Address("agents", place, agent))
 
 
+def item_link(words: str, place: int, item: Mapping[str, Any]) -> Block:
+    """Words that lead to a post or a comment, in its own arm. `item` has its arm, post_id and comment_id."""
+    sought = urlencode({"arm": item["arm"], "item": item.get("comment_id") or ""})
+    return {"text": words, "to": f"{Address('threads', place, item['post_id'])};{sought}"}
+
+
 def badge(words: str, style: str = "") -> Block:
     """A short label."""
     return {"text": words, "badge": style}

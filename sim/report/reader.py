@@ -24,11 +24,10 @@ class PageSize:
     """Of a thread, in one arm."""
     characters: int
     """Of one text."""
-    arms: int
 
 
-IN_A_FILE = PageSize(rows=12, comments=150, characters=900, arms=6)
-ON_A_SERVER = PageSize(rows=50, comments=500, characters=50_000, arms=100)
+IN_A_FILE = PageSize(rows=12, comments=150, characters=900)
+ON_A_SERVER = PageSize(rows=50, comments=500, characters=50_000)
 
 
 class Place(NamedTuple):
@@ -63,6 +62,10 @@ class PageReader(RunReader):
         """Return a dotted key's value in a place's variant; None if it has its default."""
         identity = self.info["identity"]
         return identity.get(key, identity.get(f"{key} in [{self.places[place].variant}]"))
+
+    def in_each_arm(self, most: int) -> int:
+        """Return how many things each arm may show. Beyond six arms, they share the room of six."""
+        return max(1, most * 6 // max(6, len(self.arms)))
 
     def place_name(self, place: int) -> str:
         """Name a place by its seed, and in a sweep by its variant."""

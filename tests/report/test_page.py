@@ -1,9 +1,14 @@
 """The file, as a reader meets it in a browser."""
 
+import os
+import re
+from xml.etree import ElementTree
+
 import polars as pl
 import pytest
 
 from sim import load_run, simulate
+from sim.forum.surveys import Survey
 from sim.report import write_report
 from tests.report.support import LAST_RELEASE, row, run_with
 from tests.support.browser import follow, needs_chromium, open_first, opened, settled
@@ -18,6 +23,12 @@ ODD_ARM = 'warn"ing\\'
 _CLIPPED = (
     """() => [...document.querySelectorAll('html, .scroll')].filter(e => e.scrollWidth > e.clientWidth + 1).length"""
 )
+_EVERY_CHAIN = """cascade => Object.fromEntries([...cascade.querySelectorAll('option')].slice(1).map((option) => {
+  option.selected = true;
+  option.parentElement.onchange();
+  const texts = (selector) => [...cascade.querySelectorAll(selector)].map((found) => found.textContent);
+  return [option.text, [texts('.chain > li > p strong'), texts('.chain .byline').at(-1)]];
+}))"""
 
 
 def url_of(run):
@@ -54,6 +65,119 @@ def forum(tmp_path_factory):
 def page(browser, forum):
     with opened(browser, url_of(forum)) as shared:
         yield shared
+
+
+@pytest.fixture(scope="module")
+def town(browser, rumour):
+    with opened(browser, url_of(rumour)) as shared:
+        yield shared
+
+
+def id_in(name):
+    return re.search(r"\((a\d+)\)", name)[1]
+
+
+def visit(page, address):
+    page.evaluate("address => { location.hash = address }", address)
+    settled(page)
+
+
+def saved(page, figure):
+    with page.expect_download() as download:
+        figure.get_by_role("button", name="as SVG").click()
+    return download.value.suggested_filename, " ".join(ElementTree.parse(download.value.path()).getroot().itertext())
+
+
+def test_every_believer_is_traced_to_its_source_as_the_table_has_it(town, rumour):
+    follow(town, "Beliefs")
+    cascade, believers = town.locator(".cascade").first, rumour["believers"].filter(arm="rumour")
+    chains = {(id_in(name), int(name.split()[-1])): chain for name, chain in cascade.evaluate(_EVERY_CHAIN).items()}
+    for row in believers.filter(pl.col("generation") > 0).iter_rows(named=True):
+        names, last_item = chains[row["agent_id"], row["tick"]]
+        people = [id_in(name) for name in names]
+        assert (people[-2:], len(people) - 1) == ([row["author_id"], row["agent_id"]], row["generation"])
+        assert people[0] in believers.filter(generation=0)["agent_id"] and row["author_id"] == id_in(last_item)
+    assert believers["generation"].max() > 1
+    cascade.get_by_label("Trace").select_option(label="Nobody")
+    cascade.locator(".chosen_marks").wait_for(state="detached")
+    cascade.locator(".mark-symbol.role-mark path").last.click(force=True)
+    agent = id_in(cascade.locator(".chain p a").last.inner_text())
+    cascade.locator(".chain p a").last.click()
+    settled(town)
+    persuaded = town.locator("section:has(> h2:text('Who persuaded it')) .card:has(> h3:text-is('rumour'))")
+    source = id_in(persuaded.locator(".byline a[href*=agents]").last.inner_text())
+    assert source == believers.filter(agent_id=agent)["author_id"][0]
+
+
+def test_a_link_opens_its_own_arm_where_accounts_have_names_and_a_removed_post_takes_its_comments(town, rumour):
+    planter = rumour["posts"].filter(arm="moderated", post_id="planted1")["author_id"][0]
+    visit(town, f"agents?key={planter}")
+    wrote = town.locator("section:has(> h2:text('What it wrote')) .card").last
+    wrote.locator(".item.planted.removed").get_by_role("link", name="It is closing").click()
+    settled(town)
+    arm = town.locator(".arm").last
+    assert arm.locator("h2").inner_text().startswith("moderated")
+    assert town.evaluate("document.activeElement.matches('.sought.post')")
+    assert {"Dog-owner Jo", "Friends of Books (bot 1)"} <= set(arm.locator(".byline strong").all_inner_texts())
+    assert arm.locator(".item").count() == arm.locator(".item.removed").count() > 2
+    moved = rumour["beliefs"].filter(pl.col("agent_id") != planter, arm="moderated", post_id="planted1")
+    arm.locator(".post summary").click()
+    readers = moved.filter(pl.col("comment_id").is_null())["agent_id"].to_list()
+    assert [id_in(line) for line in arm.locator(".post li").all_inner_texts()[:12]] == readers[:12] != []
+
+
+def test_the_busiest_thread_is_first_and_back_returns_to_the_same_place(town):
+    follow(town, "Threads")
+    counts = [int(count) for count in town.locator("td:nth-child(2)").all_inner_texts()]
+    assert counts == sorted(counts, reverse=True)
+    follow(town, "Agents")
+    (last := town.locator("td a").last).scroll_into_view_if_needed()
+    top, name = town.evaluate("scrollY"), last.inner_text()
+    follow(town, name)
+    assert town.evaluate("scrollY") == 0 < top
+    town.go_back()
+    settled(town)
+    assert town.evaluate("[scrollY, document.activeElement.textContent]") == [top, name]
+
+
+def test_a_chart_of_one_agent_names_its_arms_and_has_a_file_name_of_its_own(town, rumour):
+    files = []
+    for agent in rumour["believers"]["agent_id"].unique(maintain_order=True)[:2]:
+        visit(town, f"agents?key={agent}")
+        file, words = saved(town, town.locator("figure").first)
+        assert id_in(words) == agent and "rumour" in words
+        files.append(file)
+    assert files[0] != files[1]
+
+
+def test_a_comment_shows_how_it_was_read(page, forum):
+    reading = forum["stances"].filter(~pl.col("note"), seed=1, arm="open", side="none").row(0, named=True)
+    visit(page, f"threads?key={reading['post_id']};arm=open&item={reading['comment_id'] or ''}")
+    assert "read as taking no side on 'hoses'" in page.inner_text(".sought")
+
+
+def test_results_state_their_terms_and_on_a_phone_charts_keep_every_row_and_label(browser, rumour, tmp_path):
+    conditions = [f"a leaflet from the council with a story, version {n}" for n in range(5)]
+    effects = [
+        row(metric, 1, 0, 2, arm=arm, group_by="age", group=str(age))
+        for metric in ("human_effect", "agent_effect")
+        for arm in conditions
+        for age in range(6)
+    ]
+    ratios = [row("effect_ratio", n or None, arm=arm) for n, arm in enumerate(conditions)]
+    survey = Survey(questions={"trust": {"likert": "I trust this forum."}}).model_dump(mode="json")
+    keys = rumour.info["scenario"] | {"surveys": [survey], "seeds": [7]}
+    run = run_with(tmp_path, [row("diff_belief_library", -3, -5, -1, arm="rumour"), *ratios, *effects], scenario=keys)
+    with opened(browser, write_report(run).as_uri(), width=390) as page:
+        assert all(words in page.inner_text("main") for words in ("will close.”", "“I trust this forum.”", "above 55"))
+        beside, headline, undefined = page.locator("figure").all()[:3]
+        for figure, rows in ((beside, 30), (undefined, 5)):
+            labels = figure.locator(".role-axis-label text:has(tspan)").all_text_contents()
+            assert len(set(labels)) == rows and not any("…" in label for label in labels)
+        words = " ".join(saved(page, headline)[1].split())
+        assert all(part in words for part in ("will close.", "95% interval", "n = 5 seeds", "The control is 'quiet'"))
+        if os.environ.get("SHOT"):
+            page.screenshot(path="/tmp/page-w/5.png", full_page=True)
 
 
 def test_moderation_shows_beside_the_control_and_the_slider_goes_back_to_before_it(page):
@@ -176,8 +300,7 @@ def test_on_a_phone_and_on_paper_nothing_is_cut_off_and_markup_stays_text(browse
         assert (page.inner_text("h1"), page.title()) == (MARKUP, "<b>run · Threadsim")
         page.set_viewport_size({"width": 720, "height": 900})
         page.emulate_media(media="print")
-        page.evaluate("location.hash = 'tables?key=comments'")
-        settled(page)
+        visit(page, "tables?key=comments")
         assert page.evaluate(_CLIPPED) == 0
 
 
@@ -200,7 +323,10 @@ def test_a_dialogue_reads_in_order(browser, server, tmp_path):
     run = simulate({"study": "dialogue", "dialogue": {"pairs": 1}, **people, **services}, out=tmp_path / "run")
     with opened(browser, url_of(run), "dialogues") as page:
         open_first(page, "Dialogues")
+        topic = page.inner_text("h1")
         assert page.locator(".said").all_inner_texts() == run["utterances"].sort("tick")["text"].to_list()
+        open_first(page, "Agents")
+        assert page.locator(".byline a").first.inner_text() == topic
 
 
 def test_a_metric_that_this_release_does_not_know_is_still_shown(browser, tmp_path):

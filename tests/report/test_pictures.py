@@ -1,11 +1,8 @@
 """The pictures of beliefs and codes, against the tables that they are drawn from."""
 
-from collections import Counter
-
 import polars as pl
 import pytest
 
-from sim import simulate
 from sim.report.blocks import Address
 from sim.report.contents import VIEWS
 from sim.report.reader import PageReader
@@ -20,21 +17,8 @@ def blocks_of(run, view, kind):
     return list(walk(VIEWS[view].page(PageReader(run), Address(view))))
 
 
-@pytest.fixture(scope="module")
-def rumour(tmp_path_factory):
-    planted = {"at": 1, "plant_post": {"title": "It is closing", "claim": "library", "side": "for"}}
-    scenario = {
-        "population": {"source": "big_five", "size": 40},
-        "claims": {"library": {"statement": "The library will close.", "start": "unaware", "pass_on": 0.8}},
-        "forum": {"text": False, "ticks": 10, "activity": 0.4, "comment_rate": 0.7},
-        "arms": {"quiet": [], "rumour": [planted]},
-        "engine": {"shards": 0},
-    }
-    return simulate(scenario, out=tmp_path_factory.mktemp("rumour") / "run")
-
-
 def test_the_spread_of_beliefs_adds_up_to_all_agents_and_ends_at_the_share_who_believe(rumour):
-    _, spread = blocks_of(rumour, "beliefs", "shares")
+    _, spread, *_ = blocks_of(rumour, "beliefs", "shares")
     points = pl.DataFrame(spread["points"])
     assert set(points.group_by("x").agg(pl.sum("value"))["value"]) == {40}
     believing = points.filter(pl.col("label").str.ends_with("for"), x=9)["value"].sum()
@@ -42,14 +26,25 @@ def test_the_spread_of_beliefs_adds_up_to_all_agents_and_ends_at_the_share_who_b
     assert believing == pytest.approx(40 * share) and believing > 0
 
 
-def test_a_cascade_has_a_line_to_each_believer_that_runs_forward_in_time(rumour):
-    (cascade,) = (chart for chart in blocks_of(rumour, "beliefs", "graph") if "spread" in chart["title"])
-    assert Counter(link[2] for link in cascade["links"]) == Counter(rumour["believers"]["tick"])
-    assert all(link[0] <= link[2] for link in cascade["links"])
+def test_a_cascade_begins_with_what_was_planted_and_its_steps_are_the_tables_generations(rumour):
+    cascade = next(chart for chart in blocks_of(rumour, "beliefs", "graph") if "spread" in chart["title"])
+    points, believers = {point["id"]: point for point in cascade["points"]}, rumour["believers"].filter(arm="rumour")
+
+    def steps(point):
+        return 0 if point["parent"] is None else 1 + steps(points[point["parent"]])
+
+    sources = [point for point in points.values() if point["label"] == "a source"]
+    assert len(sources) == 2 and {point["x"] for point in sources} == {1}
+    drawn = {
+        point["who"]["to"].split("=")[1]: steps(point) for point in points.values() if "passed" not in point["label"]
+    }
+    assert drawn == dict(believers.select("agent_id", "generation").rows())
+    direct = believers.filter(pl.col("post_id").str.starts_with("planted"), pl.col("comment_id").is_null())
+    assert set(direct["generation"]) == {0, 1}
 
 
 def test_an_agent_has_one_spot_in_every_arms_network_and_the_colour_of_its_position(rumour):
-    quiet, told = (chart for chart in blocks_of(rumour, "beliefs", "graph") if "answered" in chart["title"])
+    quiet, told, *_ = (chart for chart in blocks_of(rumour, "beliefs", "graph") if "answered" in chart["title"])
     assert [(dot["x"], dot["y"]) for dot in quiet["points"]] == [(dot["x"], dot["y"]) for dot in told["points"]]
     assert {dot["label"] for dot in quiet["points"]} == {"has not met it"} != {dot["label"] for dot in told["points"]}
 

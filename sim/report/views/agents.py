@@ -6,15 +6,16 @@ from dataclasses import replace
 import polars as pl
 
 from sim.analysis import wording
-from sim.analysis.reader import clipped, grouped
+from sim.analysis.reader import grouped
 from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import PageReader, among, paged
-from sim.report.views.listing import Listing, Pages
-from sim.report.views.threads import ORIGINS
+from sim.report.views.beliefs import links_of, what_it_did
+from sim.report.views.listing import WANTED, Listing, Pages
+from sim.report.views.threads import Items
 from storage.tables import Row
 
-_MOST_POINTS, _MOST_CLAIMS, _READ_CHARACTERS = 150, 6, 240
+_MOST_POINTS, _MOST_CLAIMS = 150, 6
 _STATES = {
     "affect": ("Mood (affect)", "0 is miserable, 10 elated"),
     "meaning": ("Sense of meaning", "0 is pointless, 10 purposeful"),
@@ -22,20 +23,21 @@ _STATES = {
 }
 _PERSONA = {"innate": "Nature", "learned": "Experience", "circumstances": "Circumstances", "habits": "Writing habits"}
 _NOTHING = pl.lit(None, pl.String)
+_OPENED = pl.col("via") != "feed"
+_BY_AN_AGENT = among("origin", ["agent", "planted"]) & ~pl.col("author_id").str.starts_with("x")
 _COLUMNS = {
     "agent_id": pl.col("agent_id"),
     "arm": pl.col("arm").fill_null(""),
     "tick": pl.col("tick"),
     "text": pl.col("text"),
     "context": _NOTHING,
-    "view": _NOTHING,
-    "key": _NOTHING,
+    **dict.fromkeys(("post_id", "comment_id", "dialogue_id"), _NOTHING),
 }
-_IN_A_THREAD = {"agent_id": pl.col("author_id"), "view": pl.lit("threads"), "key": pl.col("post_id")}
+_IN_A_THREAD = {"agent_id": pl.col("author_id"), "post_id": pl.col("post_id")}
 _WRITTEN_IN = {
-    "comments": _IN_A_THREAD,
-    "posts": _IN_A_THREAD | {"context": pl.format("Its own post: {}", "title")},
-    "utterances": {"view": pl.lit("dialogues"), "key": pl.col("dialogue_id")},
+    "comments": _IN_A_THREAD | {"comment_id": pl.col("comment_id")},
+    "posts": _IN_A_THREAD,
+    "utterances": {"dialogue_id": pl.col("dialogue_id")},
     "responses": {"context": pl.col("event")},
     "replies": {"context": pl.col("line")},
     "imitations": {
@@ -56,10 +58,12 @@ def _index(reader: PageReader, place: int) -> pl.LazyFrame:
         named = pl.coalesce(pl.format("{} ({})", "name", "agent_id"), "agent_id")
         agents = reader.at("agents", place).select("agent_id", agent=named, traits=pl.col("traits").list.join(", "))
         known = agents.join(counts, on="agent_id", how="left").with_columns(pl.col("texts").fill_null(0))
-    ordered = known.sort("texts", "agent_id", descending=[True, False])
-    return ordered.select(
-        pl.col("agent_id").alias("key"), "agent", pl.col("^traits$"), pl.col("texts").alias("texts written")
-    )
+    wanted = pl.lit(False)
+    if reader.has("believers"):
+        persuaded = reader.at("believers", place).drop_nulls("post_id").collect()
+        wanted = among("agent_id", persuaded["agent_id"]).cast(pl.Int8) + among("agent_id", persuaded["author_id"])
+    ordered = known.sort("texts", "agent_id", descending=[True, False]).rename({"texts": "texts written"})
+    return ordered.select(pl.col("agent_id").alias("key"), "agent", "^traits$", "texts written", wanted.alias(WANTED))
 
 
 class _Agents:
@@ -73,8 +77,17 @@ class _Agents:
         self._states = grouped(self._course("states", own, "arm"), "agent_id")
         self._beliefs = grouped(self._course("beliefs", own, "arm", "claim"), "agent_id")
         self._bans = grouped(reader.rows("interventions", at.place, own), "agent_id")
-        self._wrote = grouped(_wrote(reader, at, own), "agent_id")
-        self._read = grouped(_read(reader, at, own), "agent_id")
+        wrote = _a_page_of(reader, at, _writings(reader, at.place).filter(own))
+        read = (
+            _a_page_of(reader, at, reader.at("exposures", at.place).filter(own, _OPENED))
+            if reader.has("exposures")
+            else []
+        )
+        links = links_of(reader, at.place, own).filter(cause="read").to_dicts() if reader.has("beliefs") else []
+        self._wrote, self._read, self._links = (grouped(rows, "agent_id") for rows in (wrote, read, links))
+        self._items = Items.named_in(reader, at.place, [*wrote, *read, *links])
+        dialogues = reader.rows("dialogues", at.place, among("dialogue_id", {row["dialogue_id"] for row in wrote}))
+        self._topics = {row["dialogue_id"]: row["topic"] for row in dialogues}
         self._corrections = grouped(_corrections(reader, at, own), "agent_id")
 
     def _course(self, table: str, own: pl.Expr, *lines: str) -> list[Row]:
@@ -99,9 +112,10 @@ class _Agents:
         return [
             blocks.title(self._names.get(agent, f"Agent {agent}")),
             *self._persona(agent),
-            blocks.columns(self._charts(agent)),
-            blocks.section("What it wrote", [self._by_arm(self._wrote[agent], "texts", _written_quote)]),
-            blocks.section("What it read", [self._by_arm(self._read[agent], "items", _read_quote)], "folded"),
+            blocks.section("Who persuaded it", [self._by_arm(self._links[agent], self._link_blocks)]),
+            blocks.section("Over time", [blocks.columns(self._charts(agent), "wide")]),
+            blocks.section("What it wrote", [self._by_arm(self._wrote[agent], self._written_blocks)]),
+            blocks.section("What it read", [self._by_arm(self._read[agent], self._read_blocks)], "folded"),
             blocks.section("Corrections", [which, *map(_correction, some)] if some else []),
             blocks.pager(at, size, longest),
         ]
@@ -129,24 +143,45 @@ class _Agents:
 
     def _chart(self, heading: str, rows: list[Row], column: str, **options: object) -> Block | None:
         reader = self._reader
-        arms = reader.in_order(row["arm"] or "" for row in rows)[: reader.limits.arms]
+        arms = reader.in_order(row["arm"] or "" for row in rows)
         points = [
             {"label": reader.arm_name(row["arm"] or ""), "x": row["tick"], "value": round(row[column], 2)}
             for row in rows
-            if row[column] is not None and (row["arm"] or "") in arms
+            if row[column] is not None
         ]
         order = [reader.arm_name(arm) for arm in reader.arms or arms]
-        return blocks.chart("lines", heading, points, x="tick", order=order, **options)
+        who = rows and self._names.get(rows[0]["agent_id"], rows[0]["agent_id"])
+        basis = f"It shows the agent {who} in {reader.place_name(self._at.place)}."
+        return blocks.chart("lines", heading, points, x="tick", order=order, basis=basis, **options)
 
-    def _by_arm(self, rows: list[Row], things: str, quote: Callable[[Row, int], Block]) -> Block | None:
+    def _by_arm(self, rows: list[Row], blocks_of: Callable[[list[Row]], Iterator[Block]]) -> Block | None:
+        """Every arm of a forum has its column, so that one arm's rows never stand below another's."""
         reader, by_arm = self._reader, grouped(rows, "arm")
 
         def column(arm: str) -> Block | None:
-            own = by_arm[arm]
-            which = blocks.aside(wording.part_of(self._at.start, len(own), own[0]["total"], things))
-            return blocks.section(reader.arm_name(arm), [which, *(quote(row, self._at.place) for row in own)], "card")
+            inner = blocks_of(by_arm[arm]) if by_arm[arm] else [blocks.aside("Nothing in this arm.")]
+            return blocks.section(reader.arm_name(arm), inner, "card")
 
-        return blocks.columns(map(column, reader.in_order(by_arm)[: reader.limits.arms]))
+        return blocks.columns(map(column, reader.in_order([*reader.arms, *by_arm]))) if rows else None
+
+    def _link_blocks(self, links: list[Row]) -> Iterator[Block]:
+        for link in links:
+            yield self._items.quote(link)
+            yield blocks.text(f"On '{link['claim']}', it {what_it_did(link)}")
+
+    def _written_blocks(self, rows: list[Row]) -> Iterator[Block]:
+        yield blocks.aside(wording.part_of(self._at.start, len(rows), rows[0]["total"], "texts"))
+        for row in rows:
+            if row["post_id"]:
+                yield self._items.quote(row, brief=False)
+                continue
+            key = row["dialogue_id"]
+            where = key and blocks.link(self._topics.get(key, key), Address("dialogues", self._at.place, key))
+            yield blocks.quote([f"tick {row['tick']}", where], row["text"], "agent", row["context"])
+
+    def _read_blocks(self, rows: list[Row]) -> Iterator[Block]:
+        yield blocks.aside(wording.part_of(self._at.start, len(rows), rows[0]["total"], "items"))
+        yield from (self._items.quote(row, f"read at tick {row['tick']}") for row in rows)
 
 
 def _pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
@@ -158,40 +193,14 @@ def _writings(reader: PageReader, place: int) -> pl.LazyFrame:
     parts = [pl.LazyFrame(schema={name: pl.Int64 if name == "tick" else pl.String for name in _COLUMNS})]
     for table in filter(reader.has, _WRITTEN_IN):
         rows = reader.at(table, place)
-        own = rows.filter(origin="agent") if table in ("comments", "posts") else rows
+        own = rows.filter(_BY_AN_AGENT) if table in ("comments", "posts") else rows
         parts.append(own.select(**_COLUMNS | _WRITTEN_IN[table]))
     return pl.concat(parts)
 
 
-def _wrote(reader: PageReader, at: Address, own: pl.Expr) -> list[Row]:
-    """Return a page of what some agents wrote in each arm."""
-    rows = _writings(reader, at.place).filter(own).sort("tick", maintain_order=True)
-    found = reader.read(paged(rows, ["agent_id", "arm"], at.start, reader.limits.rows))
-    threads = _items(reader, at, "posts", "post_id", {row["key"] for row in found if row["view"] == "threads"})
-    return [row | {"title": threads.get((row["arm"], row["key"]), {}).get("title")} for row in found]
-
-
-def _read(reader: PageReader, at: Address, own: pl.Expr) -> list[Row]:
-    """Return a page of what some agents read in each arm: not the titles that they scrolled past."""
-    if not reader.has("exposures"):
-        return []
-    rows = reader.at("exposures", at.place).filter(own, pl.col("via") != "feed").sort("tick", maintain_order=True)
-    found = reader.read(paged(rows, ["agent_id", "arm"], at.start, reader.limits.rows))
-    posts = _items(reader, at, "posts", "post_id", {row["post_id"] for row in found})
-    comments = _items(reader, at, "comments", "comment_id", {row["comment_id"] for row in found})
-    for row in found:
-        post = posts.get((row["arm"], row["post_id"]), {})
-        row["title"] = post.get("title")
-        row["item"] = comments.get((row["arm"], row["comment_id"]), {}) if row["comment_id"] else post
-    return found
-
-
-def _items(reader: PageReader, at: Address, table: str, key: str, ids: set[str | None]) -> dict[tuple[str, str], Row]:
-    if not (ids and reader.has(table)):
-        return {}
-    rows = reader.at(table, at.place).filter(among(key, ids))
-    rows = rows.select("arm", key, "author_id", "origin", pl.col("^(title|text)$"))
-    return {(row["arm"], row[key]): row for row in clipped(rows, _READ_CHARACTERS).collect().to_dicts()}
+def _a_page_of(reader: PageReader, at: Address, rows: pl.LazyFrame) -> list[Row]:
+    """Return a page of each agent's rows in each arm."""
+    return reader.read(paged(rows.sort("tick", maintain_order=True), ["agent_id", "arm"], at.start, reader.limits.rows))
 
 
 def _corrections(reader: PageReader, at: Address, own: pl.Expr) -> list[Row]:
@@ -204,20 +213,6 @@ def _corrections(reader: PageReader, at: Address, own: pl.Expr) -> list[Row]:
     return reader.read(rewrites.join(drafts, on=key, nulls_equal=True).sort("tick", "arm", "stage"))
 
 
-def _written_quote(row: Row, place: int) -> Block:
-    where = row["key"] and blocks.link(row["title"] or row["key"], Address(row["view"], place, row["key"]))
-    return blocks.quote([f"tick {row['tick']}", where], row["text"], "agent", row["context"])
-
-
-def _read_quote(row: Row, place: int) -> Block:
-    item, thread = row["item"], blocks.link(row["title"] or row["post_id"], Address("threads", place, row["post_id"]))
-    words, style = ORIGINS.get(item.get("origin"), ("", ""))
-    author = item.get("author_id")
-    by = blocks.agent_link(author, place, {}) if style == "agent" else author
-    byline = [f"tick {row['tick']}", by, words and blocks.badge(words, style), thread]
-    return blocks.quote(byline, item.get("text") or item.get("title"), style)
-
-
 def _correction(row: Row) -> Block:
     before, after = ("not measured" if row[name] is None else f"{row[name]:.2f}" for name in ("draft_pcc", "pcc"))
     kept = "kept" if row["kept"] else "not kept"
@@ -225,4 +220,4 @@ def _correction(row: Row) -> Block:
     return blocks.quote(byline, row["text"], "agent", f"The draft: {row['draft']}")
 
 
-AGENTS = Listing("agents", ["agents", *_WRITTEN_IN], "those who wrote most first", _index, _pages, room=1_500_000)
+AGENTS = Listing("agents", ["agents", *_WRITTEN_IN], "those who wrote most first", _index, _pages, sampled=250)

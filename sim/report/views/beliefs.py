@@ -6,18 +6,22 @@ import polars as pl
 
 from agents.settings.population import BELIEVES_ABOVE
 from sim.analysis import wording
+from sim.forum.metrics.beliefs import chains
 from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import PageReader, among
+from sim.report.views.threads import Items
+from storage.schemas.forum import COMMENTS
 from storage.tables import Row
 
 _MOST_BELIEVERS, _MOST_AGENTS, _MOST_TIES = 300, 80, 400
 _MOST_CLAIMS, _MOST_MOMENTS = 4, 100
-_KINDS = ["still believes it", "no longer does", "a source"]
+_KINDS = ["still believes it", "no longer does", "passed it on, not believing", "a source"]
 _SPREAD = "Each agent counts with the position that it last took. Against is below 45, and for is above 55."
+_HOW_TO_TRACE = " Click a dot, or pick a name, to read the chain from its source."
 _CASCADE = (
     "A dot is an agent, at the tick when it came to believe the claim. Its line leads back to the author of the item "
-    f"that persuaded it. Up to {_MOST_BELIEVERS} believers are drawn, the earliest first."
+    f"that persuaded it.{_HOW_TO_TRACE}"
 )
 _NETWORK = (
     f"A dot is one of the {_MOST_AGENTS} agents with most replies, coloured by its latest position. A line joins "
@@ -41,39 +45,41 @@ def page(reader: PageReader, at: Address) -> Iterator[Block | None]:
     """Yield the pictures of one place's claims."""
     rows = reader.at("beliefs", at.place).select("arm", "tick", "agent_id", "claim", "position", "cause")
     beliefs, claims = rows.sort("tick", maintain_order=True).collect(), reader.scenario["claims"]
-    arms = reader.arms[: reader.limits.arms]
     names = list(dict.fromkeys([*claims, *beliefs["claim"]]))
     shown = names[at.start : at.start + _MOST_CLAIMS]
     yield blocks.title("Beliefs")
     yield blocks.columns([reader.place_picker(at)], "controls")
     which = wording.part_of(at.start, len(shown), len(names), "claims")
-    some = f", in the first {len(arms)} of {len(reader.arms)} arms" if len(arms) < len(reader.arms) else ""
     source = "a model's private answers" if reader.scenario["mind"]["beliefs"] == "model" else "the fitted rule"
-    yield blocks.aside(f"{which} in {reader.place_name(at.place)}{some}. Positions come from {source}.")
-    network = _ReplyNetwork(reader, at.place, arms)
+    yield blocks.aside(f"{which} in {reader.place_name(at.place)}. Positions come from {source}.")
+    network = _ReplyNetwork(reader, at.place)
     for claim in shown:
         own = beliefs.filter(claim=claim)
         yield blocks.text({"text": f"{claim}: ", "strong": True}, claims.get(claim, {}).get("statement"), style="claim")
-        yield _pictures(reader, f"Positions on '{claim}' over time", _SPREAD, _spreads(reader, at.place, arms, own))
-        yield _pictures(reader, f"How '{claim}' spread", _CASCADE, _cascades(reader, at.place, arms, claim))
-        yield _pictures(reader, f"Who answered whom, by position on '{claim}'", _NETWORK, network.charts(own))
+        for heading, remark, charts in (
+            (f"Positions on '{claim}' over time", _SPREAD, _spreads(reader, at.place, own)),
+            (f"How '{claim}' spread", _CASCADE, _cascades(reader, at.place, claim, own)),
+            (f"Who answered whom, by position on '{claim}'", _NETWORK, network.charts(own)),
+        ):
+            yield _pictures(reader, at.place, heading, remark, charts)
     yield blocks.pager(at, _MOST_CLAIMS, len(names))
 
 
-def _pictures(reader: PageReader, heading: str, remark: str, charts: _ChartsOfArms) -> Block | None:
+def _pictures(reader: PageReader, place: int, heading: str, remark: str, charts: _ChartsOfArms) -> Block | None:
     """Set the arms' charts side by side. A saved one says in its title what it shows."""
     named = {reader.arm_name(arm): chart for arm, chart in charts if chart}
-    drawn = [chart | {"heading": arm, "title": f"{heading}: {arm}"} for arm, chart in named.items()]
+    basis = f"It shows {reader.place_name(place)}. {remark.removesuffix(_HOW_TO_TRACE)}"
+    drawn = [chart | {"heading": arm, "title": f"{heading}: {arm}", "basis": basis} for arm, chart in named.items()]
     return blocks.section(heading, [blocks.aside(remark), blocks.columns(drawn, "arms")]) if drawn else None
 
 
-def _spreads(reader: PageReader, place: int, arms: list[str], beliefs: pl.DataFrame) -> _ChartsOfArms:
+def _spreads(reader: PageReader, place: int, beliefs: pl.DataFrame) -> _ChartsOfArms:
     if beliefs.is_empty():
         return
     last = beliefs["tick"].to_numpy().max()
     moments = sorted({*range(-1, last, (last + 1) // _MOST_MOMENTS + 1), last})
     agents = reader.at("agents", place).select(pl.len()).collect().item() if reader.has("agents") else 0
-    for arm in arms:
+    for arm in reader.arms:
         counts = _counts(beliefs.filter(arm=arm), moments)
         unaware = counts.group_by("x").agg(label=pl.lit(_UNAWARE), value=(agents - pl.sum("value")).clip(0))
         if unaware["value"].sum():
@@ -97,74 +103,105 @@ def _counts(beliefs: pl.DataFrame, moments: list[int]) -> pl.DataFrame:
     return found.select("x", "label", pl.col("value").fill_null(0))
 
 
-def _cascades(reader: PageReader, place: int, arms: list[str], claim: str) -> _ChartsOfArms:
+def links_of(reader: PageReader, place: int, *conditions: pl.Expr) -> pl.DataFrame:
+    """Return the links of one place's chains, of those rows of `beliefs` that meet conditions."""
+    posts, comments = (reader.at(t, place) if reader.has(t) else COMMENTS.frame().lazy() for t in ("posts", "comments"))
+    return chains(reader.at("beliefs", place).filter(*conditions), posts, comments)
+
+
+def what_it_did(link: Row) -> str:
+    """Say what an agent did in one link of a chain, which stands below its item."""
+    if link["cause"] == "start":
+        return f"stood at {link['position']:.1f} of 100 from the start."
+    if link["plants"]:
+        return f"had it planted under its name at tick {link['tick']}."
+    taken = "came to believe it" if link["believes"] else "met the claim without believing it"
+    return f"read this at tick {link['tick']}, and {taken} ({link['position']:.1f} of 100)."
+
+
+def _cascades(reader: PageReader, place: int, claim: str, beliefs: pl.DataFrame) -> _ChartsOfArms:
     """Yield each arm's tree of who persuaded whom. A claim that all knew of from the start has none."""
-    start = reader.scenario["claims"].get(claim, {}).get("start", {})
-    if not reader.has("believers") or start.get("aware") == 1:
+    if reader.scenario["claims"].get(claim, {}).get("start", {}).get("aware") == 1:
         return
-    persuaded = reader.at("believers", place).filter(pl.col("generation") > 0, claim=claim)
-    rows = persuaded.sort("tick", "generation", "agent_id").collect()
-    for arm in arms if len(rows) else ():
-        believers = rows.filter(arm=arm)
-        chart = _cascade(believers.head(_MOST_BELIEVERS).to_dicts(), rows["tick"].max())
-        steps = wording.counted(max(believers["generation"], default=0), "steps")
-        told = f"{len(believers):,} came to believe it, in up to {steps} from a source."
-        yield arm, chart and chart | {"caption": told}
+    links = links_of(reader, place, pl.col("claim") == claim)
+    persuaded = links.filter("believes", pl.col("generation") > 0)
+    for arm in reader.arms:
+        believers = persuaded.filter(arm=arm)
+        drawn = believers["link"].head(reader.in_each_arm(_MOST_BELIEVERS))
+        if steps := _with_ancestors(links, drawn):
+            ends = dict(beliefs.filter(arm=arm).select("agent_id", "position").iter_rows())
+            furthest = wording.counted(max(believers["generation"]), "steps")
+            cut = f" The first {len(drawn)} are drawn." if len(drawn) < len(believers) else ""
+            caption = f"{len(believers):,} came to believe it, in up to {furthest} from a source.{cut}"
+            yield arm, _cascade(reader, place, steps, ends, caption=caption, last=persuaded["tick"].max())
 
 
-def _cascade(believers: list[Row], last_tick: object) -> Block | None:
-    children: dict[str, list[str]] = {}
-    ticks, kinds, roots = {}, {}, []
-    for row in believers:
-        agent, author = row["agent_id"], row["author_id"]
-        # An author that is no earlier believer is a source of its own, even if it is persuaded later.
-        source = author if author in ticks else f"source {author}"
-        if source not in ticks:
-            ticks[source], kinds[source] = row["tick"] - 1, _KINDS[2]
-            roots.append(source)
-        children.setdefault(source, []).append(agent)
-        ticks[agent], kinds[agent] = row["tick"], _KINDS[row["position"] <= BELIEVES_ABOVE]
-    order, waiting = [], roots[::-1]
-    while waiting:
-        order.append(name := waiting.pop())
-        waiting += children.get(name, ())
-    spots = {name: (ticks[name], -place) for place, name in enumerate(order)}
-    ties = [(source, agent) for source, agents in children.items() for agent in agents]
-    return _graph(spots, kinds, ties, x="tick", last=last_tick, order=_KINDS, palette="believers")
+def _with_ancestors(links: pl.DataFrame, some: pl.Series) -> list[Row]:
+    rows: dict[int, Row] = {}
+    for link in some:
+        while link is not None and link not in rows:
+            rows[link] = links.row(link, named=True)
+            link = rows[link]["parent"]
+    return [rows[link] for link in sorted(rows)]
 
 
-def _graph(spots: Spots, labels: Mapping[str, str], ties: list[tuple[str, str]], **options: object) -> Block | None:
-    points = [{"x": x, "y": y, "label": labels.get(name, _UNAWARE)} for name, (x, y) in spots.items()]
-    links = [[*spots[one], *spots[other]] for one, other in ties]
-    return blocks.chart("graph", "", points, links=links, **options)
+def _cascade(reader: PageReader, place: int, steps: list[Row], ends: Row, **options: object) -> Block | None:
+    """Return a tree as web/cascade.js takes it. An item that leads back to no agent is a point of its own."""
+    items, names = Items.named_in(reader, place, steps), reader.names(place, (step["agent_id"] for step in steps))
+    points, quotes = {}, {}
+    for step in steps:
+        item = step["generation"] and f"{step['post_id']}/{step['comment_id'] or ''}"
+        parent = None if step["parent"] is None else str(step["parent"])
+        if item:
+            quotes[item] = items.quote(step)
+        if parent is None and step["generation"]:
+            parent = item
+            source = {"who": items.author(step), "did": "is the source.", "label": _KINDS[3]}
+            points[item] = {"id": item, "parent": None, "x": step["written"], **source}
+        kind = 3 if parent is None else ends[step["agent_id"]] <= BELIEVES_ABOVE if step["believes"] else 2
+        told = {"who": blocks.agent_link(step["agent_id"], place, names), "did": what_it_did(step), "item": item}
+        points[step["link"]] = {
+            "id": str(step["link"]),
+            "parent": parent,
+            "x": step["tick"],
+            "label": _KINDS[kind],
+        } | told
+    looks = {"x": "tick", "order": _KINDS, "palette": "believers"}
+    return blocks.chart("graph", "", list(points.values()), items=quotes, **looks, **options)
 
 
 class _ReplyNetwork:
     """The agents of one place that exchanged most replies. Each has the same spot in every arm."""
 
-    def __init__(self, reader: PageReader, place: int, arms: list[str]) -> None:
-        self._arms = arms
-        pairs = _pairs(reader, place, arms)
+    def __init__(self, reader: PageReader, place: int) -> None:
+        self._arms = reader.arms
+        pairs = _pairs(reader, place)
         ends = pl.concat(pairs.select(agent=end, replies="replies") for end in ("one", "other"))
         degrees = ends.group_by("agent").agg(pl.sum("replies")).sort("replies", "agent", descending=True)
         busiest = degrees["agent"].head(_MOST_AGENTS)
         among_them = pairs.filter(among("one", busiest), among("other", busiest))
         self._pairs = among_them.sort("replies", "one", "other", "arm", descending=True)
         self._spots = _laid_out(self._pairs)
+        self._names = reader.names(place, self._spots)
 
     def charts(self, beliefs: pl.DataFrame) -> _ChartsOfArms:
         """Yield each arm's network, given one claim's rows of `beliefs` in order of time."""
         for arm in self._arms:
             bands = dict(beliefs.filter(among("agent_id", self._spots), arm=arm).select("agent_id", band=_BAND).rows())
             ties = self._pairs.filter(arm=arm).head(_MOST_TIES).select("one", "other").rows()
-            yield arm, _graph(self._spots, bands, ties, order=[*_BANDS, _UNAWARE], palette="sides")
+            links = [[*self._spots[one], *self._spots[other]] for one, other in ties]
+            points = [
+                {"x": x, "y": y, "label": bands.get(agent, _UNAWARE), "name": self._names.get(agent, agent)}
+                for agent, (x, y) in self._spots.items()
+            ]
+            yield arm, blocks.chart("graph", "", points, links=links, order=[*_BANDS, _UNAWARE])
 
 
-def _pairs(reader: PageReader, place: int, arms: list[str]) -> pl.DataFrame:
+def _pairs(reader: PageReader, place: int) -> pl.DataFrame:
     """Return how often each two agents answered each other's comments and posts."""
     if not reader.has("comments"):
         return pl.DataFrame(schema={"arm": pl.String, "one": pl.String, "other": pl.String, "replies": pl.UInt32})
-    own, started = (reader.at(name, place).filter(among("arm", arms), origin="agent") for name in ("comments", "posts"))
+    own, started = (reader.at(name, place).filter(origin="agent") for name in ("comments", "posts"))
     items = pl.concat(
         rows.select(item=_item(key), addressee="author_id")
         for rows, key in ((own, pl.col("comment_id")), (started, "/" + pl.col("post_id")))

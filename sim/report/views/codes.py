@@ -45,7 +45,7 @@ def _shares(reader: PageReader, code: str) -> Iterator[Block | None]:
     for metric in named:
         definition = reader.define(metric)
         series = {"as coded": reader.estimates(metric), "corrected": reader.estimates(f"corrected_{metric}")}
-        yield results.side_by_side(definition.title.removesuffix(", uncorrected"), series, definition, _CAPTION)
+        yield results.side_by_side(reader, definition.title.removesuffix(", uncorrected"), series, definition, _CAPTION)
         if course := results.course(reader, metric, "tick"):
             yield course | {"title": f"{definition.title}, over time"}
 
@@ -63,7 +63,7 @@ def _drawn(reader: PageReader, place: int) -> list[Row]:
 
 def _card(label: str, rows: list[Row], place: int) -> Block | None:
     def quote(row: Row) -> Block:
-        thread = blocks.link("its thread", Address("threads", place, row["post_id"]))
+        thread = blocks.item_link("its thread", place, row)
         return blocks.quote([row["arm"], row["instrument"], thread], row["text"], "agent")
 
     count = blocks.aside(f"{len(rows)} of {rows[0]['total']:,} comments, over all arms")

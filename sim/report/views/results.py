@@ -5,16 +5,18 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from agents.settings.population import BELIEVES_ABOVE
 from sim.analysis import wording
 from sim.analysis.metric import Metric
-from sim.analysis.reader import clipped
+from sim.analysis.reader import clipped, grouped
+from sim.forum.surveys import AGREEMENT
 from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.prose import finding, methods
 from sim.report.reader import PageReader
 from storage.tables import Row
 
-MOST_LINES, MOST_POINTS, MOST_INTERVALS = 10, 200, 24
+MOST_LINES, MOST_POINTS, MOST_INTERVALS = 10, 200, 100
 _MOST_CARDS, _MOST_ROWS, _MOST_NOTES = 8, 200, 20
 _MOST_SETTINGS, _CHARTS_IN_VIEW = 400, 6
 _BESIDE_PEOPLE = {"people": "human_effect", "agents": "agent_effect"}
@@ -26,6 +28,7 @@ def page(reader: PageReader, _: Address) -> Iterator[Block | None]:
     found = finding(reader)
     yield blocks.title(found.sentence, "finding")
     yield blocks.text(found.basis, style="lead")
+    yield from (blocks.text(words) for _, words in list(_terms(reader))[:_MOST_NOTES])
     yield from _notes(reader)
     main = reader.headline[:_MOST_CARDS]
     yield _beside_people(reader)
@@ -40,6 +43,33 @@ def page(reader: PageReader, _: Address) -> Iterator[Block | None]:
     yield _meanings(reader)
 
 
+def _terms(reader: PageReader) -> Iterator[tuple[str, str]]:
+    """Yield the name of each claim and survey question as measures quote it, with what it stands for."""
+    scale = f"Positions run from 0 (against) to 100 (for), and an agent above {BELIEVES_ABOVE} believes it."
+    for name, claim in (reader.scenario.get("claims") or {}).items():
+        yield f"'{name}'", f"The claim '{name}' is {wording.quoted(claim['statement'][:500])} {scale}"
+    for survey in reader.scenario.get("surveys") or ():
+        for name, keys in survey["questions"].items():
+            asked = wording.quoted((keys["likert"] or keys["choice"] or keys["open"])[:500])
+            options = keys["options"] or AGREEMENT
+            ends = f" Answers run from 1 ({options[0]}) to {len(options)} ({options[-1]})." if keys["likert"] else ""
+            yield f"'{name}'", f"The question '{name}' is {asked}{ends}"
+
+
+def _basis(reader: PageReader, rows: list[Row], definition: Metric) -> str:
+    """Say what a saved chart must bring along: its terms, its intervals' level, its n and its control."""
+    counts = sorted({row["n"] for row in rows if row["n"]})
+    least = f"{counts[0]:,} to " if len(counts) > 1 else ""
+    control = reader.arms[0] if len(reader.arms) > 1 else (reader.scenario.get("replication") or {}).get("control")
+    sentences = (
+        *(words for name, words in _terms(reader) if name in definition.title),
+        "Each range is a 95% interval." if any(map(wording.has_interval, rows)) else "There is no interval.",
+        counts and f"n = {least}{wording.counted(counts[-1], definition.pooled_counts)}.",
+        control and f"The control is '{control}'.",
+    )
+    return " ".join(filter(None, sentences))
+
+
 def _notes(reader: PageReader) -> Iterator[Block]:
     notes = [*filter(None, [reader.info.get("limit_missed")]), *reader.info["notes"]]
     yield from (blocks.text(note[:2000], style="note") for note in notes[:_MOST_NOTES])
@@ -50,7 +80,13 @@ def _notes(reader: PageReader) -> Iterator[Block]:
 def _card(reader: PageReader, metric: str) -> Block | None:
     definition, rows = reader.define(metric), reader.estimates(metric)
     some = rows[:MOST_INTERVALS]
-    body = [_lone(rows[0], definition)] if len(rows) == 1 else _compared(some, definition)
+    picture = side_by_side(reader, definition.title, {"": some}, definition)
+    picture = picture and picture | {"heading": ""}
+    if len(rows) == 1:
+        body = [_lone(rows[0], definition), picture if wording.has_interval(rows[0]) else None]
+    else:
+        cells = ([row["label"], *_numbers(row, definition)] for row in some)
+        body = [picture, blocks.table(["", *_NUMBERS], cells, _NUMBERS)]
     cut = blocks.aside(f"The first {len(some)} of {len(rows):,} rows; the table `metrics` has all.")
     inner = [blocks.aside(definition.meaning), *body, cut if len(rows) > len(some) else None]
     return blocks.section(definition.title, inner, "card")
@@ -61,13 +97,6 @@ def _lone(row: Row, definition: Metric) -> Block:
     remarks = (row["label"], scale, wording.interval(row, definition), _rests_on(row, definition))
     remark = " · ".join(filter(None, remarks))
     return blocks.figure(wording.amount(row["value"], definition.unit, signed=definition.signed), remark)
-
-
-def _compared(rows: list[Row], definition: Metric) -> Iterator[Block | None]:
-    points = [_point(row, definition) for row in rows if row["value"] is not None]
-    unit = wording.axis(definition.unit)
-    yield blocks.chart("intervals", definition.title, points, x=unit, zero=definition.signed, heading="")
-    yield blocks.table(["", *_NUMBERS], ([row["label"], *_numbers(row, definition)] for row in rows), _NUMBERS)
 
 
 def _numbers(row: Row, definition: Metric) -> list[str]:
@@ -88,7 +117,7 @@ def _beside_people(reader: PageReader) -> Block | None:
     def picture(group_by: str | None) -> Block | None:
         series = {who: reader.estimates(metric, group_by) for who, metric in _BESIDE_PEOPLE.items()}
         heading = "The effect on people and on agents" + (f", by {group_by}" if group_by else "")
-        return side_by_side(heading, series, reader.define("human_effect"), "Lines are 95% intervals.")
+        return side_by_side(reader, heading, series, reader.define("human_effect"), "Lines are 95% intervals.")
 
     groupings = reader.pooled.filter(metric="human_effect")["group_by"].unique(maintain_order=True)
     return blocks.section("Agents beside people", [blocks.columns(map(picture, groupings), "wide")])
@@ -153,18 +182,26 @@ def _point(row: Row, definition: Metric) -> Row:
     return {"label": row["label"], **shown}
 
 
-def side_by_side(heading: str, series: dict[str, list[Row]], definition: Metric, caption: str) -> Block | None:
-    """Return a chart of several metrics of one unit, in which rows of one label stand together."""
-    labels = list(dict.fromkeys(row["label"] for rows in series.values() for row in rows))
-    points = [
-        _point(row, definition) | {"series": name}
-        for name, rows in series.items()
-        for row in rows
-        if row["value"] is not None and row["label"] in labels[:MOST_INTERVALS]
-    ]
+def side_by_side(
+    reader: PageReader, heading: str, series: dict[str, list[Row]], definition: Metric, caption: str = ""
+) -> Block | None:
+    """Return a chart of metrics of one unit, in which rows of one label stand together. A cut takes whole groups."""
+    rows = [row | {"series": name} for name, own in series.items() for row in own]
+    if all(row["value"] is None for row in rows):
+        return None
+    labels = list(dict.fromkeys(row["label"] for own in grouped(rows, "group").values() for row in own))
+    rows = sorted(rows, key=lambda row: labels.index(row["label"]))
+    kept = [row for row in rows if row["label"] in labels[:MOST_INTERVALS]]
     cut = f" The first {MOST_INTERVALS} of {len(labels):,} are drawn." if len(labels) > MOST_INTERVALS else ""
-    unit = wording.axis(definition.unit)
-    return blocks.chart("intervals", heading, points, x=unit, zero=definition.signed, caption=caption + cut)
+    return blocks.chart(
+        "intervals",
+        heading,
+        [_point(row, definition) | {"series": row["series"]} for row in kept],
+        x=wording.axis(definition.unit),
+        zero=definition.signed,
+        caption=caption + cut,
+        basis=_basis(reader, kept, definition),
+    )
 
 
 def course(reader: PageReader, metric: str, along: str) -> Block | None:
@@ -186,6 +223,7 @@ def course(reader: PageReader, metric: str, along: str) -> Block | None:
         definition.title,
         [_point(row, definition) | {"x": row["step"]} for row in kept],
         caption=" ".join(remark for remark in remarks if remark),
+        basis=_basis(reader, kept, definition),
         x=along,
         y=wording.axis(definition.unit),
         zero=definition.signed,

@@ -15,12 +15,19 @@ _ENDINGS = {"marker": "A speaker ended it.", "limit": "It reached the limit of t
 _CONVERSATION = pl.format("{}/{}", "agent_id", "conversation")
 
 
+def _named(reader: PageReader, place: int, column: str) -> pl.Expr:
+    """Return a column of agents' ids as their names, where they have any."""
+    if not reader.has("agents"):
+        return pl.col(column)
+    return pl.col(column).replace(*reader.at("agents", place).drop_nulls("name").select("agent_id", "name").collect())
+
+
 def _dialogue_index(reader: PageReader, place: int) -> pl.LazyFrame:
     rows = reader.at("dialogues", place).sort(pl.col("arm") != "full", maintain_order=True)
     return rows.unique("dialogue_id", keep="first", maintain_order=True).select(
         key="dialogue_id",
         topic="topic",
-        speakers=pl.format("{} and {}", "opener_id", "partner_id"),
+        speakers=pl.format("{} and {}", *(_named(reader, place, role) for role in ("opener_id", "partner_id"))),
         passed=pl.when("passed").then(pl.lit("yes")).otherwise(pl.lit("no")),
         turns="turns",
     )
@@ -62,10 +69,7 @@ def _conversation_index(reader: PageReader, place: int) -> pl.LazyFrame:
     found = conversations.agg(
         pl.first("line").alias("first line"), character=pl.first("agent_id"), lines=pl.n_unique("tick")
     )
-    if not reader.has("agents"):
-        return found
-    names = reader.at("agents", place).drop_nulls("name").select("agent_id", "name").collect()
-    return found.with_columns(pl.col("character").replace(*names))
+    return found.with_columns(_named(reader, place, "character"))
 
 
 def _conversation_pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:

@@ -1,4 +1,5 @@
 // Draws each type of block. blocks.py makes them.
+import { cascade } from "report/cascade.js";
 import { chart } from "report/chart.js";
 import { button, choice, element, labelled } from "report/dom.js";
 import { byline, inline, remark, said } from "report/inline.js";
@@ -87,6 +88,6 @@ const TYPES = {
   search,
   pager,
   copyable,
-  chart,
+  chart: (block) => (block.items ? cascade(block, draw) : chart(block)),
   thread,
 };

@@ -16,7 +16,7 @@ const DASHES = [[1, 0], [7, 4], [2, 3], [10, 3, 2, 3], [4, 4]];
 const SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down"];
 const PALETTES = {
   sides: ["#b35806", "#f1a340", "#b9bec7", "#74a9cf", "#1f5c9e", "#eef0f3"],
-  believers: ["#e08214", "#b9bec7", "#1c2430"],
+  believers: ["#e08214", "#b9bec7", "#74a9cf", "#1c2430"],
 };
 const GREY = "#5d6878";
 
@@ -30,6 +30,20 @@ const zeroLine = (channel) => ({
   name: "zero",
   encoding: { [channel]: { datum: 0, type: "quantitative" } },
 });
+
+const LETTER = 6;
+const LINE = 13;
+const IN_LINES = { labelLimit: 0, labelExpr: "split(datum.label, '\\n')", labelLineHeight: LINE };
+
+/** Return a text in lines that fit a width. A line ends after a space or a sign where it can. */
+export function wrapped(text, width) {
+  const most = Math.max(8, Math.floor(width / LETTER));
+  const line = new RegExp(`.{1,${most}}$|.{0,${most - 1}}[\\s,=._/-]|.{${most}}`, "gsu");
+  return (text.match(line) ?? []).map((part) => part.trim());
+}
+
+/** Return points whose labels are broken into lines, since a label that is cut may equal another. */
+const inLines = (points, width) => points.map((point) => ({ ...point, label: wrapped(point.label, width).join("\n") }));
 
 /** Return an axis of whole numbers, such as ticks or rounds, on which none is written twice. */
 function wholeAxis(values, title, width) {
@@ -51,14 +65,18 @@ function looks(labels, order = []) {
 
 /** Return a legend in as many columns as fit. */
 function legendFor(labels, width) {
-  const widest = Math.max(...labels.map((label) => label.length)) * 6.5 + 45;
-  return { columns: Math.max(1, Math.floor((width - 50) / widest)) };
+  const widest = Math.max(...labels.flatMap((label) => label.split("\n")).map((line) => line.length)) * 6.5 + 45;
+  const { labelLimit, labelExpr } = IN_LINES;
+  return { labelLimit, labelExpr, gridAlign: "each", columns: Math.max(1, Math.floor((width - 50) / widest)) };
 }
 
 /** Points have label, value, low and high, and perhaps the series that they belong to. Options: x, zero. */
-function intervals({ points, x, zero }, width) {
+function intervals({ points: given, x, zero }, width) {
+  const points = inLines(given, width * 0.45);
   const [labels, series] = [distinct(points, "label"), distinct(points, "series")];
-  const axis = { labelLimit: width * 0.45, ticks: false, domain: false, labelPadding: 8 };
+  const tallest = Math.max(...labels.map((label) => label.split("\n").length));
+  const labelOffset = { expr: `(1 - length(${IN_LINES.labelExpr})) * ${LINE / 2}` };
+  const axis = { ...IN_LINES, labelOffset, ticks: false, domain: false, labelPadding: 8, maxExtent: width };
   const placed = { y: { field: "label", type: "nominal", title: null, scale: { domain: labels }, axis } };
   if (series.length > 1) {
     placed.yOffset = { field: "series", type: "nominal", scale: { domain: series } };
@@ -74,15 +92,27 @@ function intervals({ points, x, zero }, width) {
     mark: { type: "rule", strokeWidth: 2, color: COLOURS[0] },
     encoding: { ...placed, x: quantity("low", x), x2: { field: "high" } },
   };
-  const layer = [dots, points.some(({ low }) => low !== null) && bars, zero && zeroLine("x")];
-  return { height: (8 + 16 * series.length) * labels.length, layer: layer.filter(Boolean) };
+  const undefinedOnes = {
+    transform: [{ filter: "!isValid(datum.value)" }],
+    mark: { type: "text", text: "undefined", align: "left", x: 4, color: GREY, fontStyle: "italic" },
+    encoding: { y: placed.y, yOffset: placed.yOffset },
+  };
+  const layer = [
+    dots,
+    points.some(({ low }) => low !== null) && bars,
+    points.some(({ value }) => value === null) && undefinedOnes,
+    zero && zeroLine("x"),
+  ];
+  const row = 8 + Math.max(16 * series.length, LINE * tallest);
+  return { height: row * labels.length, data: { values: points }, layer: layer.filter(Boolean) };
 }
 
 /** Points have label, x and value, and with `bands` low and high. Options: x, y, zero, domain, order, marks, steps. */
-function lines({ points, x, y, zero, bands, domain, order, marks, steps }, width) {
+function lines({ points: given, x, y, zero, bands, domain, order = [], marks, steps }, width) {
+  const points = inLines(given, width - 110);
   const labels = distinct(points, "label");
-  const look = looks(labels, order);
-  const legend = labels.length > 1
+  const look = looks(labels, order.map((label) => wrapped(label, width - 110).join("\n")));
+  const legend = labels.some(Boolean)
     ? { ...legendFor(labels, width), symbolType: "stroke", symbolSize: 600, symbolStrokeWidth: 2.5 }
     : null;
   const by = (range) => ({ field: "label", type: "nominal", scale: look(range), legend });
@@ -157,7 +187,7 @@ function shares(block, width) {
   };
 }
 
-/** Points have label, x and y, and each link is two such pairs. Options: order, palette; for a time axis, x and last. */
+/** Points have label, x, y and name, and each link is two such pairs. Options: order, palette; for a time axis, x and last. */
 function graph(block, width) {
   const { points, links, x, last } = block;
   const free = { axis: null, scale: { zero: false, nice: false, padding: 8 } };
@@ -172,9 +202,16 @@ function graph(block, width) {
   };
   const dots = {
     mark: { type: "circle", size: points.length > 100 ? 28 : 60, opacity: 1, stroke: GREY, strokeWidth: 0.5 },
-    encoding: { ...spot, color: colouring(block, width) },
+    encoding: { ...spot, color: colouring(block, width), tooltip: { field: "name" } },
   };
-  return { height: 260, layer: [links.length && ties, dots].filter(Boolean) };
+  const path = {
+    name: "chosen",
+    data: { values: block.chosen?.map((point, place) => ({ x: point.x, y: point.y, place })) },
+    mark: { type: "line", color: COLOURS[0], point: { filled: false, size: 110, color: COLOURS[0] } },
+    encoding: { ...spot, order: { field: "place", type: "quantitative" } },
+  };
+  const layer = [links.length && ties, block.chosen?.length && path, dots];
+  return { height: x ? 340 : 260, layer: layer.filter(Boolean) };
 }
 
 export const KINDS = { intervals, lines, shares, graph };

@@ -45,7 +45,7 @@ function showBlocks(blocks, unfolded) {
   wanted.forEach((child, place) =>
     page.children[place] === child || page.insertBefore(child, page.children[place] ?? null)
   );
-  for (const fold of page.querySelectorAll("details")) fold.open = unfolded.includes(fold.firstChild.textContent);
+  page.querySelectorAll("details").forEach((fold, place) => (fold.open = unfolded.includes(place)));
 }
 
 /** Give the focus back to the control that had it, or to its like. Return whether there is one. */
@@ -57,7 +57,7 @@ function refocus(had) {
 }
 
 function readersPlace() {
-  const unfolded = [...page.querySelectorAll("[open] > summary")].map(({ textContent }) => textContent);
+  const unfolded = [...page.querySelectorAll("details")].flatMap((fold, place) => (fold.open ? [place] : []));
   return { top: scrollY, height: page.offsetHeight, had: document.activeElement, unfolded };
 }
 
