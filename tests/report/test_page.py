@@ -1,6 +1,5 @@
 """The file, as a reader meets it in a browser."""
 
-import os
 import re
 from xml.etree import ElementTree
 
@@ -92,11 +91,11 @@ def test_every_believer_is_traced_to_its_source_as_the_table_has_it(town, rumour
     follow(town, "Beliefs")
     cascade, believers = town.locator(".cascade").first, rumour["believers"].filter(arm="rumour")
     chains = {(id_in(name), int(name.split()[-1])): chain for name, chain in cascade.evaluate(_EVERY_CHAIN).items()}
-    for row in believers.filter(pl.col("generation") > 0).iter_rows(named=True):
-        names, last_item = chains[row["agent_id"], row["tick"]]
+    for own in believers.filter(pl.col("generation") > 0).iter_rows(named=True):
+        names, last_item = chains[own["agent_id"], own["tick"]]
         people = [id_in(name) for name in names]
-        assert (people[-2:], len(people) - 1) == ([row["author_id"], row["agent_id"]], row["generation"])
-        assert people[0] in believers.filter(generation=0)["agent_id"] and row["author_id"] == id_in(last_item)
+        assert (people[-2:], len(people) - 1) == ([own["author_id"], own["agent_id"]], own["generation"])
+        assert people[0] in believers.filter(generation=0)["agent_id"] and own["author_id"] == id_in(last_item)
     assert believers["generation"].max() > 1
     cascade.get_by_label("Trace").select_option(label="Nobody")
     cascade.locator(".chosen_marks").wait_for(state="detached")
@@ -176,8 +175,6 @@ def test_results_state_their_terms_and_on_a_phone_charts_keep_every_row_and_labe
             assert len(set(labels)) == rows and not any("…" in label for label in labels)
         words = " ".join(saved(page, headline)[1].split())
         assert all(part in words for part in ("will close.", "95% interval", "n = 5 seeds", "The control is 'quiet'"))
-        if os.environ.get("SHOT"):
-            page.screenshot(path="/tmp/page-w/5.png", full_page=True)
 
 
 def test_moderation_shows_beside_the_control_and_the_slider_goes_back_to_before_it(page):

@@ -1,7 +1,7 @@
 """The pages of results: the finding, each estimate with its definition, the measures over time, and the methods."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
@@ -20,7 +20,6 @@ MOST_LINES, MOST_POINTS, MOST_INTERVALS = 10, 200, 100
 _MOST_CARDS, _MOST_ROWS, _MOST_NOTES = 8, 200, 20
 _MOST_SETTINGS, _CHARTS_IN_VIEW = 400, 6
 _BESIDE_PEOPLE = {"people": "human_effect", "agents": "agent_effect"}
-_NUMBERS = ("value", "95% interval", "n")
 
 
 def page(reader: PageReader, _: Address) -> Iterator[Block | None]:
@@ -59,11 +58,12 @@ def _terms(reader: PageReader) -> Iterator[tuple[str, str]]:
 def _basis(reader: PageReader, rows: list[Row], definition: Metric) -> str:
     """Say what a saved chart must bring along: its terms, its intervals' level, its n and its control."""
     counts = sorted({row["n"] for row in rows if row["n"]})
+    levels = sorted({wording.level(row) for row in rows if wording.has_interval(row)})
     least = f"{counts[0]:,} to " if len(counts) > 1 else ""
     control = reader.arms[0] if len(reader.arms) > 1 else (reader.scenario.get("replication") or {}).get("control")
     sentences = (
         *(words for name, words in _terms(reader) if name in definition.title),
-        "Each range is a 95% interval." if any(map(wording.has_interval, rows)) else "There is no interval.",
+        f"Ranges are {wording.listed(levels)} intervals." if levels else "There is no interval.",
         counts and f"n = {least}{wording.counted(counts[-1], definition.pooled_counts)}.",
         control and f"The control is '{control}'.",
     )
@@ -85,8 +85,7 @@ def _card(reader: PageReader, metric: str) -> Block | None:
     if len(rows) == 1:
         body = [_lone(rows[0], definition), picture if wording.has_interval(rows[0]) else None]
     else:
-        cells = ([row["label"], *_numbers(row, definition)] for row in some)
-        body = [picture, blocks.table(["", *_NUMBERS], cells, _NUMBERS)]
+        body = [picture, _table(reader, [""], some, lambda row: [row["label"]])]
     cut = blocks.aside(f"The first {len(some)} of {len(rows):,} rows; the table `metrics` has all.")
     inner = [blocks.aside(definition.meaning), *body, cut if len(rows) > len(some) else None]
     return blocks.section(definition.title, inner, "card")
@@ -99,9 +98,17 @@ def _lone(row: Row, definition: Metric) -> Block:
     return blocks.figure(wording.amount(row["value"], definition.unit, signed=definition.signed), remark)
 
 
-def _numbers(row: Row, definition: Metric) -> list[str]:
-    value = wording.cell(row["value"], definition.unit, signed=definition.signed)
-    return [value, wording.span(row, definition.unit), _rests_on(row, definition)]
+def _table(reader: PageReader, header: list[str], rows: list[Row], names: Callable[[Row], list[str]]) -> Block | None:
+    """Return estimates with their intervals and their n, each after the cells that name it."""
+    numbers = ["value", wording.interval_heading(rows), "n"]
+
+    def cells(row: Row) -> list[str]:
+        definition = reader.definition(row)
+        value = wording.cell(row["value"], definition.unit, signed=definition.signed)
+        span = wording.span(row, definition.unit) + wording.interval_remark(row, numbers[1])
+        return [*names(row), value, span, _rests_on(row, definition)]
+
+    return blocks.table([*header, *numbers], map(cells, rows), numbers)
 
 
 def _rests_on(row: Row, definition: Metric) -> str:
@@ -124,12 +131,12 @@ def _beside_people(reader: PageReader) -> Block | None:
 
 
 def _folded(reader: PageReader, heading: str, metrics: pl.DataFrame) -> Block | None:
-    def cells(row: Row) -> list[str]:
+    def names(row: Row) -> list[str]:
         definition = reader.definition(row)
         points = " (percentage points)" if definition.unit.percent and definition.unit.suffix != "%" else ""
-        return [definition.title + points, row["label"], *_numbers(row, definition)]
+        return [definition.title + points, row["label"]]
 
-    table = blocks.table(["measure", "for", *_NUMBERS], map(cells, reader.labelled(metrics.head(_MOST_ROWS))), _NUMBERS)
+    table = _table(reader, ["measure", "for"], reader.labelled(metrics.head(_MOST_ROWS)), names)
     cut = blocks.aside(f"The first {_MOST_ROWS} of {len(metrics):,} rows; the table `metrics` has all.")
     return blocks.section(heading, [table, cut if len(metrics) > _MOST_ROWS else None], "folded")
 
@@ -186,7 +193,7 @@ def side_by_side(
     reader: PageReader, heading: str, series: dict[str, list[Row]], definition: Metric, caption: str = ""
 ) -> Block | None:
     """Return a chart of metrics of one unit, in which rows of one label stand together. A cut takes whole groups."""
-    rows = [row | {"series": name} for name, own in series.items() for row in own]
+    rows = [{"group": None, "n": None, **row, "series": name} for name, own in series.items() for row in own]
     if all(row["value"] is None for row in rows):
         return None
     labels = list(dict.fromkeys(row["label"] for own in grouped(rows, "group").values() for row in own))

@@ -24,7 +24,7 @@ def page(reader: PageReader, _: Address) -> Iterator[Block | None]:
     yield blocks.title("Stress")
     yield blocks.text("Exploratory: " * reader.exploratory + verdict(reader), style="lead")
     yield from (blocks.text(reason, style="note") for reason in left_out(reader))
-    yield results.side_by_side(definition.title, series, definition, _CAPTION)
+    yield results.side_by_side(reader, definition.title, series, definition, _CAPTION)
     for name, rows in found.items():
         yield blocks.section(name, [blocks.table(HEADER, (cells(row, definition) for row in rows), HEADER[2:4])])
 
