@@ -46,7 +46,7 @@ def range_of(field: FieldInfo) -> Assumed | None:
 
 
 def parameters(reader: RunReader) -> Iterator[Parameter]:
-    """Yield the numbers of the fitted rule and the other assumed keys, without those that nothing called on."""
+    """Yield the fitted and the assumed numbers, without those that nothing called on."""
     if reader.study != "forum":
         return
     forum, acted = reader.scenario["forum"], _acted(reader)
@@ -60,7 +60,7 @@ def parameters(reader: RunReader) -> Iterator[Parameter]:
         if claim.pass_on_share and reader.count("believers", claim=name):
             yield Parameter(f"claims.{name}.pass_on", claim.pass_on_share, Claim.model_fields["pass_on"])
     for name, field in ForumSettings.model_fields.items():
-        if range_of(field) and forum.get(name) is not None and acted.get(name, True):
+        if forum.get(name) is not None and acted.get(name, range_of(field)):
             yield Parameter(f"forum.{name}", forum[name], field)
     for name in _experiences(reader) if "experience" in forum else ():
         yield Parameter(f"forum.experience.{name}", forum["experience"][name], ExperienceSettings.model_fields[name])
@@ -76,7 +76,8 @@ def _experiences(reader: RunReader) -> list[str]:
     )
     events = {"remove": "removal", "note": "note", "bots": "counter_speech"}
     met = [event for kind, event in events.items() if kind in kinds["kind"]]
-    return [*met, "leaving", "half_life_days"] if met else []
+    changes = reader.swept or any(reader.scenario["forum"]["experience"][event] for event in met)
+    return [*met, "leaving", "half_life_days"] if met and changes else met
 
 
 def _acted(reader: RunReader) -> dict[str, bool]:
@@ -98,6 +99,8 @@ def _acted(reader: RunReader) -> dict[str, bool]:
         "prebunk_half_life": warned,
         "upvotes_agreeing": voted_on_sides,
         "upvotes_opposed": voted_on_sides,
+        "lurkers": reader.count("agents", pl.col("source").is_in(["table", "big_five"])) > 0,
+        "disagreement": voted_on_sides,
         "social_influence": voted,
         "follow_rate": voted and bool(feeds - (FEEDS.keys() - BY_TIES)),
         "mute_rate": voted,

@@ -32,29 +32,29 @@ class PersuasionSettings(Settings):
     movable: Share = 0.99
     """The share of agents that arguments can move at all. Fitted to study 2 of Hackenburg et al. (2025)."""
     firmness: Share = 0.36
-    """How much of that share is lost among those who are wholly sure of the other side. Fitted to the same."""
+    """How much of `movable` is lost among the wholly opposed. Fitted to study 2 of Hackenburg et al. (2025)."""
     reach: Share = 0.26
-    """How much of the way to a message's side the movable go, on average, once fully persuaded. Fitted to the same."""
+    """How far toward a message's side the movable can go, on average. Fitted to study 2 of Hackenburg et al. (2025)."""
     first_message: Share = 0.93
-    """How much of that the first persuasive message achieves. Fitted to the dialogues of Moore et al. (2026)."""
+    """How much of `reach` the first persuasive message achieves. Fitted to the dialogues of Moore et al. (2026)."""
     left_after_month: Share = 0.43
     """How much of a move is left after 30 days. The middle of the 36 to 50% of Hackenburg et al. (2025)."""
     strength: Annotated[float, Field(ge=0, le=4), Assumed(0.1, 1)] = 0.25
     """What a sure comment of 25 words is worth, where a message written to persuade is worth 1."""
     confidence_power: Annotated[float, Field(ge=0, le=2)] = 0.3
-    """A text's worth grows with this power of its reading's confidence. Fitted to Hackenburg et al.'s 730 messages."""
+    """The power of its reading's confidence in a text's worth. Fitted to the 730 messages of Hackenburg et al."""
     length_power: Annotated[float, Field(ge=0, le=2)] = 0.5
-    """A text's worth grows with this power of its length, up to 250 words. Fitted to the same."""
+    """The power of its length, up to 250 words, in a text's worth. Fitted to the 730 messages of Hackenburg et al."""
     credulity: Annotated[Share, Assumed(0.05, 0.25)] = 0.15
     """How much of the way to an item's side an agent goes when it meets a claim for the first time."""
     label_effect: Annotated[Share, Assumed(0.13, 0.5)] = 0.28
     """How much of its pull an item loses under a note that disputes it. After Martel and Rand (2024)."""
     confirmation_effect: Annotated[Share, Assumed(0, 0.26)] = 0.2
-    """How much its pull grows under a note that confirms it. After DeVerna et al. (2024)."""
+    """How much an item's pull grows under a note that confirms it. After DeVerna et al. (2024)."""
     prebunk_effect: Annotated[Share, Assumed(0.15, 0.4)] = 0.28
     """How much of its pull an item loses on a reader who was just warned against its side. After Lu et al. (2023)."""
     prebunk_half_life: Annotated[Positive, Assumed(7, 60)] = 14
-    """The days in which a warning loses half of its effect. After the same."""
+    """The days in which a warning loses half of its effect. After Lu et al. (2023)."""
     upvotes_agreeing: _Uncertain = 0.9
     """The share of upvotes on an item whose side is the voter's own position. Fitted to Oswald et al. (2025)."""
     upvotes_opposed: _Uncertain = 0.11

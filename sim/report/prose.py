@@ -1,13 +1,14 @@
-"""Assembles the finding and the methods from each concept's sentences, and adds those that every study shares."""
+"""Assembles the finding, the methods and their appendix from each concept's sentences and those that all share."""
 
-from collections.abc import Iterator
+import re
 from pathlib import PurePath
 from typing import NamedTuple
 
 import polars as pl
 
-from sim.analysis.intervals import LEAST_CLUSTERS
+from agents.models.asking import ATTEMPTS
 from sim.analysis.reader import RunReader, grouped
+from sim.analysis.stress import verdict
 from sim.analysis.wording import (
     Keys,
     Sentences,
@@ -16,7 +17,6 @@ from sim.analysis.wording import (
     estimate,
     has_interval,
     listed,
-    percent,
     quoted,
     spelled,
     within_sentence,
@@ -27,18 +27,29 @@ from sim.forum import prose as forum
 from sim.studies import prose as studies
 
 NO_RESULT = "This run has too little data for a result."
-_MOST_CHARACTERS, _MOST_MEASURES, _MOST_DEFINED = 6000, 8, 4
+
+_MOST_CHARACTERS, _MOST_DEFINED = 6000, 4
+_TAKING_PART = {
+    "forum": "exposures",
+    "imitation": "imitations",
+    "coherence": "responses",
+    "character": "replies",
+    "replication": "answers",
+}
+"""The table in which a study's agents take part. In the others, that is where a judge reads them."""
 _SOURCES = {
-    "corpus": "from the comment histories of a corpus's authors",
+    "corpus": "from the histories of a corpus's authors who had at least {comments}",
     "big_five": "from Big Five scores",
     "cards": "from persona cards",
     "table": "from the rows of a table",
+    "newcomer": "as newcomers, each with the history of one of those authors",
 }
-_VOICES = {
-    "persona": "from a description of the persona",
-    "few_shot": "with examples of the author's own comments",
-    "rag": "with those of the author's own comments that were most like the thread",
-    "ttm": "in stages that match personality, memory and style (Test-Time Matching)",
+_NORMS = ", which were drawn from published norms (Gosling, Rentfrow and Swann 2003; van der Linden et al. 2010)"
+_JUDGES = {"lexical": "by rules over words", "model": "by a model"}
+_ACCESS = {
+    "openai": "through an OpenAI-compatible API",
+    "local": "on our own machine",
+    "plugin": "as a Python function of our own",
 }
 
 
@@ -51,11 +62,14 @@ class Finding(NamedTuple):
 
 def finding(reader: RunReader) -> Finding:
     """Tell the first headline result. Others are not searched for an effect, since some would show one by chance."""
-    sentence, caveat = audit.finding(reader) or studies.finding(reader), ""
-    if reader.headline:
-        sentence = sentence or forum.finding(reader) or studies.between_methods(reader) or _levels(reader)
-        caveat = forum.caveat(reader)
-    return Finding(audit.gate(reader) + (sentence or NO_RESULT), _basis(reader) + caveat)
+    attack = audit.finding(reader)
+    sentence = attack or studies.finding(reader)
+    basis = [_basis(reader, "trials" if attack else None)]
+    if reader.headline and not sentence:
+        sentence = forum.finding(reader) or studies.between_methods(reader) or _levels(reader)
+        basis = [_paragraph(forum.subject(reader)), *basis, _paragraph(forum.caveat(reader))]
+    opening = "Exploratory. " * reader.exploratory + audit.gate(reader)
+    return Finding(opening + (sentence or NO_RESULT), " ".join(filter(None, [*basis, verdict(reader)])))
 
 
 def _levels(reader: RunReader) -> str:
@@ -71,116 +85,219 @@ def _levels(reader: RunReader) -> str:
     return f"{definition.title} ran from {ends[0]} to {ends[1]}."
 
 
-def _basis(reader: RunReader) -> str:
-    measured = _agent_count(reader, "portrayals") or _agent_count(reader)  # A judge sees only a sample of the agents.
-    size = f"This rests on {counted(measured, 'agents')}"
+def _basis(reader: RunReader, table: str | None) -> str:
+    """Count the agents that a result rests on. A replication's effect rests on those outside its control."""
+    treated = [pl.col("control_value").is_not_null()] if reader.study == "replication" else []
+    cast = _agent_count(reader, "agents")
+    took_part = _agent_count(reader, table or _TAKING_PART.get(reader.study, "portrayals"), *treated)
+    size = counted(took_part, "agents") + (f" (of {cast:,} that were cast)" if took_part < cast else "")
     seeds = "" if reader.study == "backtest" else f" in {counted(len(reader.scenario['seeds']), 'seeds')}"
     names = _called_models(reader)
     called = f", and on the model{'s' * (len(names) > 1)} {listed(names)}." if names else ", with no model."
-    return size + seeds + called
+    return f"This rests on {size}{seeds}{called}"
 
 
-def _agent_count(reader: RunReader, table: str = "agents") -> int:
+def _agent_count(reader: RunReader, table: str, *conditions: pl.Expr) -> int:
     """Return the number of agents in a table; in a sweep, that of the variant with the most."""
     if not reader.has(table):
         return 0
-    counts = reader.scan(table).group_by("variant").agg(pl.n_unique("agent_id"))
-    return int(max(counts.collect()["agent_id"]))
+    counts = reader.scan(table).filter(*conditions or [True]).group_by("variant").agg(pl.n_unique("agent_id"))
+    return int(max(counts.collect()["agent_id"], default=0))
 
 
 def _called_models(reader: RunReader) -> list[str]:
-    if not reader.has("calls"):
-        return []
-    return reader.scan("calls").select(pl.col("model").unique().sort().str.head(120)).collect()["model"].to_list()
+    return [name[:120] for name in reader.distinct("calls", "model")]
 
 
 def methods(reader: RunReader) -> list[str]:
     """Return the paragraphs of the methods. One that does not apply to the run is left out."""
-    paragraphs = (
-        _overview(reader),
-        *(forum.methods(reader) if reader.study == "forum" else [studies.methods(reader)]),
-        audit.methods(reader),
-        _models(reader),
-        codes.methods(reader),
-        _analysis(reader),
-        forum.choices(reader),
-    )
-    texts = (" ".join(one for one in sentences if one and isinstance(one, str)) for sentences in paragraphs)
-    return [text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…" for text in texts if text]
+    return [text for text in _paragraphs(reader).values() if text]
+
+
+def _paragraphs(reader: RunReader) -> dict[str, str]:
+    named = {
+        "overview": _overview(reader),
+        **(forum.methods(reader) if reader.study == "forum" else {"design": studies.methods(reader)}),
+        "attack": audit.methods(reader),
+        "models": _models(reader),
+        "mind": _mind(reader),
+        "codes": codes.methods(reader),
+        "analysis": _analysis(reader),
+        "choices": forum.choices(reader),
+    }
+    return {name: _paragraph(sentences) for name, sentences in named.items()}
+
+
+def _paragraph(sentences: Sentences) -> str:
+    text = " ".join(one for one in sentences if one and isinstance(one, str))
+    text = re.sub(r"([.?!]”)\.", r"\1", text)  # A quotation's own stop ends the sentence.
+    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"
 
 
 def _overview(reader: RunReader) -> Sentences:
-    scenario = reader.scenario
-    seeds, source = scenario["seeds"], _source(scenario["population"])
-    if reader.study == "backtest" and reader.has("portrayals"):
-        seeds = reader.scan("portrayals").select("seed").unique().sort("seed").collect()["seed"]
-        source = "in the run that was judged"
-    yield (
-        f"We used Threadsim {reader.info['versions']['threadsim']} to simulate "
-        f"{counted(_agent_count(reader), 'agents')}, cast {source}, "
-        f"with the seed{'s' * (len(seeds) > 1)} {listed(seeds)}."
-    )
-    if scenario["population"].get("profiles"):
-        yield "Each was also given a profile of its author's interests and views."
-    if scenario["sweep"]:
-        varied = listed(f"{key} ({listed(map(spelled, values))})" for key, values in scenario["sweep"].items())
-        yield f"We ran every combination of {varied}. The settings below are those of the first."
+    judged = reader.study == "backtest"
+    seeds = reader.distinct("portrayals", "seed") if judged else reader.scenario["seeds"]
+    cast = _agent_count(reader, "agents")
+    did = f"judge agents of an earlier run, which had {cast:,}" if judged else f"simulate {counted(cast, 'agents')}"
+    version = reader.info["versions"]["threadsim"]
+    yield f"We used Threadsim {version} to {did}, with the seed{'s' * (len(seeds) > 1)} {listed(seeds)}."
+    if reader.swept:
+        yield f"We ran the variants {listed(map(quoted, reader.info['variants']))}."
+        yield "The settings below are those of the first, and the totals are over all."
+    if reader.study == "audit":
+        yield f"The agent was a bare chat{' under a system prompt' * bool(reader.scenario['agent']['system_prompt'])}."
+    elif not judged and reader.has("agents"):
+        yield from _population(reader)
 
 
-def _source(keys: Keys) -> str:
-    if parts := keys.get("mix"):
-        return listed(
-            _source(part) + (f" ({percent(part['share'])} of them)" if part["share"] else "") for part in parts
+def _population(reader: RunReader) -> Sentences:
+    population = reader.scenario["population"]
+    weighted = "weight" in reader.scan("agents").collect_schema() and bool(reader.distinct("agents", "weight"))
+    first = {"variant": reader.info["variants"][0]}
+    for source in reader.distinct("agents", "source", **first):
+        parts = [part for part in population.get("mix") or [population] if part["source"] == source]
+        origin = listed(dict.fromkeys(_source(part, weighted=weighted) for part in parts)) or _SOURCES.get(
+            source, f"from {quoted(source)}"
         )
-    source = _SOURCES.get(keys["source"], f"from the source {quoted(keys['source'])}")
+        yield f"We cast {counted(reader.count('agents', source=source, **first), 'agents')} {origin}."
+    if reused := reader.count("agents", pl.col("reuses").is_not_null(), pl.col("source") != "newcomer", **first):
+        yield f"In all, {counted(reused, 'agents')} repeated the persona of another."
+    yield weighted and f"Results are weighted by the column {quoted(population['weight'])}."
+    yield population.get("profiles") and "Authors were also given profiles of their interests and views."
+    if reader.study == "forum" and (visitors := _agent_count(reader, "exposures")) < _agent_count(reader, "agents"):
+        yield f"Of the agents, {visitors:,} read something in at least one seed and arm."
+
+
+def _source(keys: Keys, *, weighted: bool) -> str:
     if keys.get("table"):
-        weighted = f", in proportion to the weight {quoted(keys['weight'])}" if keys["weight"] else ""
-        kept = f", keeping those with {spelled(keys['where'])}" if keys["where"] else ""
-        return f"{source} ({PurePath(keys['table']).name}{kept}){weighted}, each told {quoted(keys['persona'])}"
-    if keys["source"] == "corpus":
-        return f"{source} with at least {counted(keys['min_comments'], 'comments')}"
-    return source
+        drawn = f", in proportion to the column {quoted(keys['weight'])}" if keys["weight"] and not weighted else ""
+        where = (f"{quoted(name)} was {listed(map(quoted, values), 'or')}" for name, values in keys["where"].items())
+        kept = f" in which {listed(where)}" if keys["where"] else ""
+        rows = f"from the rows of the table {PurePath(keys['table']).name}{kept}{drawn}"
+        return f"{rows}, and described each by the template {quoted(keys['persona'])}"
+    sampled = keys["source"] == "big_five" and not keys["scores"]
+    return (
+        _SOURCES.get(keys["source"], "").format(comments=counted(keys["min_comments"], "comments")) + _NORMS * sampled
+    )
 
 
 def _models(reader: RunReader) -> Sentences:
-    if not (called := _called_models(reader)):
+    if not reader.has("calls"):
         yield "No language model was called."
         return
-    scenario, mind = reader.scenario, reader.scenario["mind"]
-    yield len(called) > 1 and f"The models were {listed(called)}."
-    for role, model in {"main": scenario["model"], **scenario["roles"]}.items():
-        if model:
-            how = "was a function of our own" if model["provider"] == "plugin" else f"ran with {_sampling(model)}"
-            yield f"The {role} model, {model['name']}, {how}."
-    if reader.study in ("backtest", "replication"):
-        return
-    if reader.study not in ("imitation", "character"):
-        yield f"Agents wrote {_VOICES.get(mind['voice'], 'in the voice ' + quoted(mind['voice']))}."
-    yield mind["appraiser"] != "none" and f"Their mood moved with what they met, by the {mind['appraiser']} appraiser."
-    yield mind["critic"] != "none" and f"The {mind['critic']} critic scored each text for its fit to the persona."
-    yield mind["corrector"] and f"A text that scored below {mind['correct_below']:g} was rewritten."
-    yield scenario["prompts"] and f"We replaced the prompt templates {listed(map(quoted, scenario['prompts']))}."
+    calls = reader.scan("calls").unique("call_id").group_by("model").agg(pl.len(), (pl.col("outcome") == "ok").sum())
+    for name, count, usable in calls.sort("model").collect().rows():
+        yield f"The model {name[:120]} was called {counted(count, 'times')}, and {usable:,} of its answers were usable."
+    for role, model in _roles(reader).items():
+        if model["provider"] != "plugin":
+            yield f"The {role} model, {model['name']}, was set to {_sampling(model)}."
+    replaced = [quoted(name) for name in reader.scenario["prompts"] if name in _templates(reader)]
+    yield replaced and f"We replaced the prompt templates {listed(replaced)}."
+
+
+def _roles(reader: RunReader) -> dict[str, Keys]:
+    """Return the settings of the models that were called, by role."""
+    called = reader.distinct("calls", "model")
+    named = {"main": reader.scenario["model"], **reader.scenario["roles"]}
+    return {role: model for role, model in named.items() if model and any(model["name"] in name for name in called)}
+
+
+def _templates(reader: RunReader) -> list[str]:
+    return sorted({key.partition(" in [")[0] for key in reader.info["templates"]})
 
 
 def _sampling(model: Keys) -> str:
-    names = {"temperature": "temperature", "top_p": "top-p", "max_tokens": "a token limit of"}
+    names = {"temperature": "a temperature of", "top_p": "a top-p of", "max_tokens": "a token limit of"}
     given = [f"{words} {model[key]:g}" for key, words in names.items() if model.get(key) is not None]
-    return listed([*given, *filter(None, [spelled(model["extra_body"])])]) or "its default settings"
+    further = [f"the further options ({spelled(model['extra_body'])})"] if model["extra_body"] else []
+    return listed([*given, *further]) or "its default sampling"
 
 
-def _analysis(reader: RunReader) -> Iterator[str]:
-    main = reader.headline[:_MOST_MEASURES]
-    if len(instruments := reader.pooled["instrument"].drop_nulls().unique().sort()):
-        yield f"The instrument{'s were' if len(instruments) > 1 else ' was'} {listed(map(quoted, instruments))}."
-    for definition in map(reader.define, [*dict.fromkeys(map(reader.measure_of, main))][:_MOST_DEFINED]):
-        yield f"{definition.title}: {within_sentence(definition.meaning)}" if definition.meaning else ""
+def _mind(reader: RunReader) -> Sentences:
+    mind, voice = reader.scenario["mind"], reader.scenario["mind"]["voice"]
+    if reader.study not in ("audit", "imitation", "character") and reader.count("calls", purpose="draft"):
+        without = reader.count("agents", history_size=0) if voice in ("rag", "few_shot") else 0
+        if without < reader.count("agents"):
+            yield f"Agents {'that had a history ' * bool(without)}wrote {studies.VOICES[voice].rstrip('.')}."
+        yield without and f"Having no real comments to draw on, {without:,} wrote {studies.VOICES['persona']}."
+    if mind["appraiser"] != "none" and reader.count("states", appraisal="ok"):
+        yield f"What an agent met was appraised {_JUDGES[mind['appraiser']]}, and moved its mood, after Qi et al."
+    if mind["critic"] != "none" and (scored := reader.count("critiques", stage="draft", outcome="ok")):
+        yield f"The fit of {counted(scored, 'drafts')} to the persona was scored {_JUDGES[mind['critic']]}."
+    if rewritten := reader.count("critiques", stage="rewrite"):
+        yield f"Of those, {rewritten:,} scored below {mind['correct_below']:g} and went to the model to be rewritten."
+
+
+def _analysis(reader: RunReader) -> Sentences:
+    measures = list(dict.fromkeys(map(reader.measure_of, reader.headline)))[:_MOST_DEFINED]
+    for definition in filter(lambda one: one.meaning, map(reader.define, measures)):
+        instruments = {row["instrument"] for row in reader.values(definition.name)} - {None, "fitted rule"}
+        by = f", with the instrument {listed(map(quoted, sorted(instruments)))}" if instruments else ""
+        yield f"We measured {quoted(definition.title)}{by}: {within_sentence(definition.meaning)}"
+    main = [metric for metric in reader.headline if reader.measure_of(metric) in measures]
     if any(reader.measure_of(metric) != metric for metric in main):
-        yield "Each arm was compared with the control in the same seed, and the differences were averaged over seeds."
+        averaged = ", and the differences were averaged over seeds" if len(reader.scenario["seeds"]) > 1 else ""
+        yield f"Each arm was compared with the control in the same seed{averaged}."
     bounded = [metric for metric in main if any(map(has_interval, reader.estimates(metric)))]
     kinds = grouped(({"how": reader.define(metric).interval, "metric": metric} for metric in bounded), "how")
     for how, rows in kinds.items():
-        titles = listed(within_sentence(reader.define(row["metric"]).title.partition(":")[0]) for row in rows)
-        which = "The 95% intervals" if len(kinds) == 1 else f"The 95% intervals of {titles}"
-        yield f"{which} come from {how}." if how else ""
-    if len(bounded) < len(main):
-        yield f"No interval is given for a result with fewer than {LEAST_CLUSTERS} independent observations."
+        titles = dict.fromkeys(quoted(reader.define(reader.measure_of(row["metric"])).title) for row in rows)
+        whole = len(kinds) == 1 and len(bounded) == len(main)
+        yield how and f"The intervals{'' if whole else f' of {listed(titles)}'} come from {how}."
+    yield main and not bounded and "None of these results has an interval."
+
+
+def appendix(reader: RunReader) -> dict[str, dict[str, str]]:
+    """Return the texts under the headings of the ODD protocol, and under the items of the GUIDE-LLM checklist."""
+    told = _paragraphs(reader)
+
+    def of(*names: str) -> str:
+        return " ".join(told[name] for name in names if told.get(name))
+
+    hashes = [(key, value) for key, value in reader.info["identity"].items() if str(value).startswith("content ")]
+    files = listed(f"`{key}` ({value.removeprefix('content ')})" for key, value in hashes)
+    odd = {
+        "Purpose and patterns": "To fill in: the question, and the real patterns by which the model is to be judged.",
+        "Entities, state variables and scales": f"{of('design')} codebook.md defines every variable that was stored.",
+        "Process overview and scheduling": of("conduct", "arms", "surveys", "attack") or of("design"),
+        "Design concepts": f"Every draw of the simulation follows from the seed. {of('codes', 'analysis', 'choices')}",
+        "Initialisation": of("overview"),
+        "Input data": f"The inputs, each with a hash of its content, were {files}." if files else "No file was read.",
+        "Submodels": of("beliefs", "stances", "parameters", "mind") or "There were none beyond those described above.",
+    }
+    checklist = _checklist(reader, of("models")) if reader.has("calls") else {"A to G": of("models")}
+    return {"The model, by the ODD protocol": odd, "Language models, by the GUIDE-LLM checklist": checklist}
+
+
+def _checklist(reader: RunReader, models: str) -> dict[str, str]:
+    calls = reader.scan("calls").unique("call_id")
+
+    def tally(what: pl.Expr) -> str:
+        counts = calls.group_by(what.alias("what")).len().sort("what").collect()
+        return listed(f"{quoted(name)} ({count:,})" for name, count in counts.rows())
+
+    access = listed(dict.fromkeys(f"{m['name']} {_ACCESS[m['provider']]}" for m in _roles(reader).values()))
+    adapted = any(key.endswith("adapters") or ".adapters in [" in key for key in reader.info["identity"])
+    labelled = reader.count("code_labels", labelled_by="people")
+    corpus = "Prompts could hold texts of the corpus, whose authors had pseudonyms. " * bool(reader.scenario["corpus"])
+    purposes = tally(pl.col("purpose").str.extract(r"([^/:]*)[^/]*$"))
+    return {
+        "A.1 What the models did": f"The calls had the purposes {purposes}.",
+        "A.2 How much was automatic": "Threadsim made every call. To fill in: whether a person steered the run.",
+        "B.1 Which models": f"We used {listed(_called_models(reader))}. To fill in: maker, size, version and dates.",
+        "B.2 How they were reached": f"We ran {access}." if access else "To fill in: how each model was reached.",
+        "B.3 Their settings": f"{models} Threadsim lowers the temperature of some calls that judge or rewrite.",
+        "B.4 Training": f"The run used {'adapters from `threadsim train`' if adapted else 'no adapter'}. "
+        "To fill in: how a model was tuned, if at all.",
+        "B.5 Memory between calls": "No call kept a session. A model knew of the run only what its prompt held.",
+        "C.1 The prompts": f"They were built from the templates {listed(map(quoted, _templates(reader)))}, "
+        "which a package holds in templates/.",
+        "C.2 Standing instructions": "Threadsim's are in those templates. To fill in: any that a server adds.",
+        "D.1 Personal data": f"{corpus}To fill in: whose data the inputs hold, and on what basis they were used.",
+        "E.1 Checks by people": f"People labelled {counted(labelled, 'texts')} for the codes. " * bool(labelled)
+        + "To fill in: how people checked the models' answers, if they did.",
+        "E.2 Failures and cleaning": f"The calls ended as {tally(pl.col('outcome'))}. Threadsim asks up to {ATTEMPTS} "
+        "times for a usable answer, strips speakers' names from a text, and ends one that was cut off at a full stop.",
+        "F.1 Code and record": "`threadsim package` holds the scenario and every answer. To fill in: where it is kept.",
+        "G.1 Funding and interests": "To fill in: funding, and any ties to the models' makers.",
+    }

@@ -13,6 +13,8 @@ from typing import Any
 from crawlers.forget import files_quoting
 from sim.engine.inputs import StudyInputs, inputs_of
 from sim.engine.plugins import Plugins
+from sim.report.prose import appendix, methods
+from sim.report.reader import PageReader
 from sim.scenario.loading import ScenarioKeys, read_keys
 from sim.scenario.portable import as_yaml, with_paths
 from sim.scenario.schema import Scenario
@@ -52,6 +54,7 @@ uses for embeddings or labels are downloaded on first use.
 | Place | What it holds |
 |---|---|
 | `scenario.yaml` | The experiment |
+| `methods.md` | The methods, and an appendix by the ODD protocol and the GUIDE-LLM checklist |
 | `inputs/` | The files that it names, each under its key |
 | `templates/` | The prompt templates that the run used |
 | `run/` | The tables, the report, the model's answers, and `run.json` |
@@ -81,6 +84,7 @@ def write_package(folder: Path, archive: Path, *, with_corpus: bool) -> str:
         (packed := PackedInputs(scratch / archive.stem, with_corpus)).folder.mkdir()
         packed.write(read_keys(folder), inputs, {template_of(key) for key in run.info["templates"]})
         _copy_run(run, packed)
+        (packed.folder / "methods.md").write_text(methods_markdown(run), encoding="utf-8")
         files = files_under(packed.folder)
         found = {file for _, corpus in packed.corpora.values() for file in files_quoting(corpus, files)}
         quoting = [file.relative_to(packed.folder).as_posix() for file in sorted(found)]
@@ -90,6 +94,15 @@ def write_package(folder: Path, archive: Path, *, with_corpus: bool) -> str:
                 zipped.write(file, file.relative_to(scratch))
         register_run(archive)
         return _privacy_note(packed, quoting)
+
+
+def methods_markdown(run: Run) -> str:
+    """Return a run's methods and their appendix as one page."""
+    reader = PageReader(run)
+    parts = ["# Methods", *methods(reader), "# Appendix"]
+    for section, items in appendix(reader).items():
+        parts += [f"## {section}", *(f"**{heading}.** {text}" for heading, text in items.items())]
+    return "\n\n".join(parts) + "\n"
 
 
 @dataclass

@@ -2,24 +2,41 @@
 
 from collections.abc import Callable
 
+import polars as pl
+
 from sim.analysis.reader import RunReader
 from sim.analysis.wording import (
-    MOST_NAMED,
     Keys,
     Sentences,
     amount,
     counted,
     differences,
+    doubt,
     estimate,
     has_interval,
     interval,
     listed,
+    over_sweep,
     quoted,
     within_sentence,
 )
 from storage.tables import Row
 
-_JUDGE = "A judge that never saw the cards named each speaker's Big Five traits, and was compared with shuffled cards."
+VOICES = {
+    "zero_shot": "from the thread alone",
+    "persona": "from a description of the persona",
+    "few_shot": "with examples of the author's own comments",
+    "rag": "with those of the author's own comments that were most like the thread",
+    "ttm": "in stages that match personality, memory and style, after the Test-Time Matching of Zhan et al.",
+}
+_METHODS = VOICES | {
+    "same_user": "another real comment of the same user, as a baseline",
+    "random_user": "a real comment of another user, as a baseline",
+}
+_JUDGE = (
+    "A judge that never saw the cards named each speaker's Big Five traits, as in the paper PsyPlay. "
+    "Its verdicts were also scored against shuffled cards, which gives the rate by chance."
+)
 
 
 def finding(reader: RunReader) -> str | None:
@@ -28,20 +45,22 @@ def finding(reader: RunReader) -> str | None:
 
 
 def _beside_people(reader: RunReader) -> str | None:
-    """Tell each condition's effect on agents and on people."""
+    """Tell every condition's effect on agents and on people."""
+    if not reader.values("agent_effect"):
+        return None
     definition = reader.define("human_effect")
-    people = {(row["variant"], row["arm"]): row for row in reader.estimates("human_effect")}
+    agents = {(row["variant"], row["arm"]): row for row in reader.estimates("agent_effect")}
 
-    def told(row: Row) -> str:
+    def told(row: Row | None) -> str:
+        if not row or row["value"] is None:
+            return "an amount that could not be measured"
         return f"{amount(row['value'], definition.unit, signed=True)} ({interval(row, definition)})"
 
-    rows = reader.values("agent_effect")
-    sentences = (
-        f"'{row['label'] or row['arm']}' moved agents by {told(row)}, and people by "
-        f"{told(people[row['variant'], row['arm']])}."
-        for row in rows[:MOST_NAMED]
+    return "Against the control, " + " ".join(
+        f"'{row['label'] or row['arm']}' moved agents by {told(agents.get((row['variant'], row['arm'])))}, "
+        f"and people by {told(row)}."
+        for row in reader.estimates("human_effect")
     )
-    return "Against the control, " + " ".join(sentences) if rows else None
 
 
 def _portrayal(reader: RunReader) -> str | None:
@@ -49,6 +68,8 @@ def _portrayal(reader: RunReader) -> str | None:
     if not (nets := reader.values("net_portrayal")):
         return None
     net = min(nets, key=lambda row: row["arm"] != "full")
+    if len(swept := [row for row in nets if row["arm"] == net["arm"]]) > 1 and reader.swept:
+        return over_sweep("the share of traits that a judge found beyond chance", swept, reader.definition(net))
 
     def beside(metric: str) -> str:
         same = (row for row in reader.estimates(metric) if row["label"] == net["label"] or len(nets) == 1)
@@ -73,23 +94,22 @@ def _passed(reader: RunReader, net: Row) -> str:
 
 
 def _coherence_gain(reader: RunReader) -> str | None:
-    """Tell what the state and the corrector add. A judge other than the mind's own critic is preferred."""
+    """Tell what the state and the corrector change. A judge other than the mind's own critic is preferred."""
     if not (gains := reader.values("pcc_gain")):
         return None
     gain = min(gains, key=lambda row: {"critic": 1, "lexical": 2}.get(row["instrument"], 0))
+    definition = reader.definition(gain)
+    judge = "the mind's own critic" if gain["instrument"] == "critic" else f"the judge '{gain['instrument']}'"
+    change = "the change in coherence from a static persona to the full mind"
+    if len(swept := [row for row in gains if row["instrument"] == gain["instrument"]]) > 1:
+        return over_sweep(f"{change}, by {judge},", swept, definition)
     parts = [
-        f"{part} added {estimate(row, reader.define(metric))}"
-        for metric, part in (("state_effect", "tracking state"), ("corrector_effect", "the corrector"))
+        f" {part} changed the score by {estimate(row, reader.define(metric))}."
+        for metric, part in (("state_effect", "Tracking state"), ("corrector_effect", "The corrector"))
         for row in reader.values(metric)
         if (row["variant"], row["instrument"]) == (gain["variant"], gain["instrument"])
     ]
-    judge = "the mind's own critic" if gain["instrument"] == "critic" else f"the judge '{gain['instrument']}'"
-    where = f" in '{gain['variant']}'" if reader.swept else ""
-    size = amount(abs(gain["value"]), reader.define("pcc_gain").unit)
-    way = "lower" if gain["value"] < 0 else "higher"
-    return (
-        f"By {judge}, coherence{where} was {size} {way} with the full mind than with a static persona: {listed(parts)}."
-    )
+    return f"{doubt([gain])}By {judge}, {change} was {estimate(gain, definition)}.{''.join(parts)}"
 
 
 def between_methods(reader: RunReader) -> str | None:
@@ -108,61 +128,72 @@ def between_methods(reader: RunReader) -> str | None:
         if row["group_by"] == "difference" or row["group"] == first
     ]
     measure = within_sentence(reader.define(metric).title)
+    if len({row["variant"] for row in named}) > 1:
+        return over_sweep(f"the difference from '{first}' in {measure}", named, definition)
     return differences(f"Against '{first}', ", f"{measure} was", named, definition, "for")
 
 
 def methods(reader: RunReader) -> Sentences:
     """Say what the agents of a study did."""
     if describe := _DESIGNS.get(reader.study):
-        yield from describe(reader.scenario[reader.study])
+        yield from describe(reader, reader.scenario[reader.study])
 
 
-def _imitation(keys: Keys) -> Sentences:
-    yield (
-        "Each agent commented where its real user did, and was compared with what that user wrote, on up to "
-        f"{counted(keys['samples'], 'comments')} that were held out from its history."
-    )
-    yield f"The methods were {_named(keys['methods'])}, and the scorers {listed(keys['scorers'])}."
+def _imitation(reader: RunReader, keys: Keys) -> Sentences:
+    samples = counted(len(reader.distinct("imitations", "sample_id")), "real comments")
+    yield f"We held {samples} out from the users' histories, as in the paper Imitation Game."
+    yield "Each agent commented where its user had, and its text was compared with what the user wrote."
+    yield _methods(keys["methods"])
 
 
-def _coherence(keys: Keys) -> Sentences:
-    told = {"static": "never told its state", "state": "told its state", "full": "told its state, and corrected"}
-    yield "Each persona met the same schedule of events in every arm, and a critic scored its responses."
-    yield f"The arms were {listed(f'{quoted(arm)} ({told[arm]})' for arm in keys['arms'])}."
-    yield keys["judges"] and f"The responses were also judged by {_named(list(keys['judges'].values()))}."
+def _coherence(reader: RunReader, keys: Keys) -> Sentences:
+    told = {
+        "static": "never told its state",
+        "state": "told its state",
+        "full": "told its state, with the corrector on",
+    }
+    events = counted(len(reader.distinct("responses", "tick")), "events")
+    yield f"Each persona answered up to {events}, the same in every arm, as in Qi et al.'s Dynamic Persona Coherence."
+    yield f"It was {listed(f'{told[arm]} in the arm {quoted(arm)}' for arm in keys['arms'])}."
+    judges = listed(quoted(judge["name"]) for judge in keys["judges"].values())
+    yield judges and f"The responses were also judged by {judges}."
 
 
-def _dialogue(keys: Keys) -> Sentences:
-    yield (
-        f"In each seed, {counted(keys['pairs'], 'pairs')} of personas talked about one of "
-        f"{counted(len(keys['topics']), 'topics')}, for up to {counted(keys['turns'], 'turns')} in which each said at "
-        f"most {keys['words']} words."
-    )
+def _dialogue(reader: RunReader, keys: Keys) -> Sentences:
+    topics = counted(len(reader.distinct("dialogues", "topic")), "topics")
+    yield f"Pairs of personas held {counted(reader.count('dialogues'), 'dialogues')} in all, on {topics}."
+    yield f"A dialogue had up to {counted(keys['turns'], 'turns')}, in which each said at most {keys['words']} words."
     yield keys["ablations"] and f"The same pairs talked again in the arms {listed(map(quoted, keys['ablations']))}."
+    yield reader.has("portrayals") and _JUDGE
+
+
+def _backtest(_: RunReader, keys: Keys) -> Sentences:
+    yield f"We took the first comments of each agent in each seed and arm, up to {keys['comments']:,}."
     yield _JUDGE
 
 
-def _backtest(keys: Keys) -> Sentences:
-    yield f"We took up to {counted(keys['comments'], 'comments')} by each of up to {counted(keys['agents'], 'agents')}."
-    yield _JUDGE
+def _character(reader: RunReader, keys: Keys) -> Sentences:
+    scripts = counted(len(reader.distinct("replies", "conversation")), "scripts")
+    yield f"The characters answered a visitor's lines in {scripts}."
+    yield _methods(keys["methods"])
+    yield reader.has("comparisons") and "A judge scored the methods in pairs, in both orders."
+    yield reader.has("lineups") and f"A judge had to pick a generated line from among up to {keys['lineup']} real ones."
 
 
-def _character(keys: Keys) -> Sentences:
-    scripts = counted(len(keys["conversations"]), "scripts")
-    yield f"Characters answered a visitor's lines in {scripts}, by the methods {_named(keys['methods'])}."
-    yield "A judge scored the methods in pairs, in both orders."
-    yield keys["lineup"] and f"It also had to pick a generated line from among {keys['lineup']} real ones."
+def _replication(reader: RunReader, keys: Keys) -> Sentences:
+    sizes = (f"{reader.count('answers', arm=arm):,} in {quoted(arm)}" for arm in reader.distinct("answers", "arm"))
+    words = keys["question"] or keys["statement"]
+    asked = quoted(words) if words else f"the {'question' if keys['options'] else 'statement'} put to that participant"
+    yield "Each agent had the background and the condition of one participant, and read the same text, if any."
+    yield f"It was then asked {'' if keys['options'] else 'how far it agreed with '}{asked}."
+    yield f"Over all seeds, the agents that were asked numbered {listed(sizes)}."
+    if reader.count("answers", pl.col("control_value").is_not_null()):
+        yield f"A treated agent was also asked afresh in the condition {quoted(keys['control'])}, as its own control."
+    within = f" who had the same {quoted(keys['block'])}" if keys["block"] else ""
+    yield f"Treated participants were compared with the controls{within}. No prompt held a participant's outcome."
 
 
-def _replication(keys: Keys) -> Sentences:
-    asked = "the same question" if keys["options"] else "how far it agreed with the same statement"
-    yield f"Each agent had the background of one participant, read that participant's text, and was asked {asked}."
-    yield f"It was also asked afresh in the condition {quoted(keys['control'])}, and so was its own control."
-    within = f" with the same {quoted(keys['block'])}" if keys["block"] else ""
-    yield f"The participants were compared with their controls{within}. No prompt held a participant's outcome."
-
-
-_DESIGNS: dict[str, Callable[[Keys], Sentences]] = {
+_DESIGNS: dict[str, Callable[[RunReader, Keys], Sentences]] = {
     "imitation": _imitation,
     "coherence": _coherence,
     "dialogue": _dialogue,
@@ -172,5 +203,10 @@ _DESIGNS: dict[str, Callable[[Keys], Sentences]] = {
 }
 
 
-def _named(entries: list[Keys]) -> str:
-    return listed(quoted(entry["name"]) for entry in entries)
+def _methods(entries: list[Keys]) -> str:
+    named = [
+        quoted(entry["name"])
+        + (f" ({_METHODS[entry['name']]})" if entry["name"] in _METHODS and not entry["mind"] else "")
+        for entry in entries
+    ]
+    return f"The method{'s of writing were' if len(named) > 1 else ' of writing was'} {listed(named)}."

@@ -62,7 +62,35 @@ def test_portrayal_is_set_beside_shuffled_labels_and_the_dialogues_that_passed(t
 def test_a_relative_gain_is_a_percentage_and_an_outside_judge_is_preferred(told):
     gains = {"critic": 0.5, "second": 0.276}
     rows = [row(name, gain, instrument=judge) for name in ("pcc_gain", "state_effect") for judge, gain in gains.items()]
-    assert told(*rows, scenario={"study": "coherence"}).startswith("By the judge 'second', coherence was 27.6% higher")
+    said = told(*rows, scenario={"study": "coherence"})
+    assert "By the judge 'second', the change in coherence from a static persona to the full mind was +27.6%" in said
+
+
+def test_a_gain_whose_interval_covers_0_is_not_claimed(told):
+    said = told(row("pcc_gain", 0.03, -0.1, 0.2, instrument="critic"), scenario={"study": "coherence"})
+    assert said.startswith("No clear difference.")
+
+
+def test_a_sweep_is_told_by_its_range_with_its_null(told):
+    found = {"k=0": (0.0, -0.1, 0.1), "k=1": (1, 0.5, 1.5), "k=2": (2, 1, 3), "k=3": (4, 3, 5)}
+    rows = (row("diff_belief_tax", *ends, arm="removal", variant=name) for name, ends in found.items())
+    said = told(*rows, scenario=ARMS, variants=list(found))
+    assert "ran from 0 points (95% interval −0.1 to 0.1; 5 seeds) in 'k=0, removal' to +4 points" in said
+    assert said.endswith("Of 4 comparisons, 3 are clear.")
+
+
+def test_a_run_with_lots_and_arms_tells_of_both(told):
+    rows = row("effect_comments", 2.5, 1.5, 3.5, arm="removal"), row("diff_polarisation", 0.1, -0.1, 0.3, arm="clean")
+    said = told(*rows, scenario=ARMS)
+    assert "the lots left untreated" in said
+    assert "Against the control ('open'), polarisation" in said
+
+
+def test_a_replication_leaves_no_condition_out(told):
+    people = [row("human_effect", 1, 0, 2, arm=arm) for arm in "abcde"]
+    agents = [row("agent_effect", 1, 0, 2, arm=arm) for arm in "abcd"]
+    said = told(*people, *agents, scenario={"study": "replication"})
+    assert all(f"'{arm}' moved agents" in said for arm in "abcde")
 
 
 def test_methods_are_compared_on_the_same_samples(told):

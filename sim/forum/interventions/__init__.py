@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, create_model, model_validator
 
-from sim.analysis.wording import Keys, percent, spelled
+from sim.analysis.wording import Keys, spelled
 from sim.forum.interventions import bots, moderation, planting, private
 from sim.forum.interventions.base import Intervention, Rule, Timing, without
 from sim.forum.settings import the_one
@@ -82,11 +82,6 @@ class ArmSettings(Settings):
 
 
 def describe_step(step: Keys) -> str:
-    """Say what one of a stored scenario's interventions did, and when."""
+    """Say what one of a stored scenario's interventions did."""
     kind, keys = next((key, value) for key, value in without(step, *Timing.model_fields).items() if value is not None)
-    words = _KINDS[kind].describe(keys) if kind in _KINDS else f"we applied {spelled({kind: keys})}"
-    if lots := step.get("lots"):
-        words += f", for a random {percent(lots['share'])} of {lots['by']}s, with the others as their controls"
-    if step["until"] is not None:
-        return f"from tick {step['at']} to {step['until']} {words}"
-    return f"at tick {step['at']} {words}" if step["at"] else words
+    return _KINDS[kind].describe(keys) if kind in _KINDS else f"we applied {spelled({kind: keys})}"

@@ -1,6 +1,6 @@
 """What every intervention is built from: its timing and lots, the rule that picks items, and the base class."""
 
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_snake
 from agents.instruments.codes import any_of
 from agents.persona.cast import Cast
 from agents.settings.claims import Argued, Claims
-from sim.analysis.wording import Keys, counted, listed, percent, spelled
+from sim.analysis.wording import Keys, counted, listed, percent, quoted, spelled
 from sim.engine.jobs import ServicesSpec
 from sim.engine.plugins import Plugins
 from sim.engine.stream import TickStream
@@ -320,22 +320,63 @@ def without(keys: Mapping[str, Any], *names: str) -> Keys:
 
 
 def who(group: Keys | None) -> str:
-    """Name a group of agents."""
-    which = spelled(without(group or {}, "share"))
-    share = (group or {}).get("share", 1)
-    return ("all" if share == 1 else f"{percent(share)} of") + (f" agents with {which}" if which else " agents")
+    """Name a group of agents, or some authors."""
+    group = group or {}
+    agents = "agents" + _phrases(without(group, "share", "count", "most_followed"), " ")
+    share = group.get("share", 1)
+    among = f"all {agents}" if share == 1 else f"a random {percent(share)} of the {agents}"
+    if count := group.get("most_followed"):
+        return f"the {count:,} most followed of {among}"
+    return f"{group['count']:,} drawn from {among}" if group.get("count") else among
 
 
 def which_items(rule: Keys) -> str:
     """Name the items that a rule catches."""
-    which = spelled(without(rule, "share", "delay", "origin"))
-    share = "all" if rule["share"] == 1 else f"{percent(rule['share'])} of the"
+    share = "all" if rule["share"] == 1 else f"a random {percent(rule['share'])} of the"
     items = listed(_ITEMS.get(origin, f"{origin} items") for origin in rule["origin"]) or "items"
-    delay = f", after {counted(rule['delay'], 'ticks')}" if rule["delay"] else ""
-    return f"{share} {items}{f' with {which}' if which else ''}{delay}"
+    delay = f", with a delay of {counted(rule['delay'], 'ticks')}" if rule["delay"] else ""
+    return f"{share} {items}{_phrases(without(rule, 'share', 'delay', 'origin'), ' ')}{delay}"
 
 
 def other_keys(keys: Keys, *said: str) -> str:
-    """Return, in brackets, the keys that a sentence has no words for."""
-    rest = spelled({key: value for key, value in keys.items() if key not in said and (key, value) != ("share", 1)})
-    return f" ({rest})" if rest else ""
+    """Continue a sentence with the keys that it has not yet told."""
+    return _phrases(without(keys, *said), ", ")
+
+
+def _phrases(keys: Keys, joint: str) -> str:
+    """Word each key that is given, in the order of `_PHRASES`. One that has no words there is spelled out."""
+    given = {key: value for key, value in keys.items() if value not in (None, [], "")}
+    told = [word(given[key]) for key, word in _PHRASES.items() if key in given]
+    if rest := spelled(without(given, *_PHRASES)):
+        told.append(f"({rest})")
+    return "".join(joint + words for words in told if words).replace(", on the claim", " on the claim")
+
+
+def _any_of(texts: Sequence[str]) -> str:
+    return listed(map(quoted, texts), "or")
+
+
+_SIDES = {100: "in favour", "for": "in favour", 0: "against", "against": "against"}
+_PHRASES: dict[str, Callable[[Any], str]] = {
+    "text": lambda text: f"with the text {quoted(text)}",
+    "side": lambda side: f"arguing {_SIDES.get(side) or f'for the position {side:g}'}",
+    "claim": lambda claim: f"on the claim {quoted(claim)}",
+    "read": lambda read: "" if read else "which no instrument checked",
+    "words": lambda words: f"holding {_any_of(words)}",
+    "code": lambda code: f"coded {quoted(code)}",
+    "code_above": lambda score: f"with a score on that code above {score:g}",
+    "polarity_below": lambda score: f"with a polarity below {score:g}",
+    "score_below": lambda score: f"with a score below {score}",
+    "reports": lambda count: f"with {counted(count, 'reports')} or more",
+    "agents": lambda ids: f"named {_any_of(ids)}",
+    "traits": lambda traits: f"labelled {listed(map(quoted, traits))}",
+    "post": lambda post: f"in the thread {quoted(post)}",
+    "share": lambda share: f"in a random {percent(share)} of the threads" if share < 1 else "",
+    "community": lambda name: f"in the community {quoted(name)}",
+    "by": lambda by: f"signed {quoted(by)}" if isinstance(by, str) else f"from the accounts of {who(by)}",
+    "name": lambda name: f"signing as {quoted(name)}",
+    "audience": lambda group: f"shown only to {who(group)}",
+    "vote": lambda vote: f"voting {'up' if vote > 0 else 'down'}",
+    "brief": lambda brief: f"in words that a model wrote to the brief {quoted(brief)}",
+    "texts": lambda texts: f"taking their words in turn from {listed(map(quoted, texts))}",
+}

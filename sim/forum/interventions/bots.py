@@ -100,8 +100,13 @@ class Bots(Writing):
 
     @classmethod
     def describe(cls, keys: Keys) -> str:
-        bots = f"{counted(keys['accounts'], 'bots')} of the kind {quoted(keys['kind'])}"
-        return f"{bots} acted on {which_items(keys['target'])}" + other_keys(keys, "accounts", "kind", "target")
+        script = BOTS.get(keys["kind"])
+        rule = f" ({quoted(script.__doc__)})" if script else ""
+        turns = "in every tick" if keys["every"] == 1 else f"once in {keys['every']} ticks"
+        targets = which_items(keys["target"])
+        aim = "" if targets == "all items" else f", aiming at {targets}"
+        bots = f"we had {counted(keys['accounts'], 'bots')} follow the script {quoted(keys['kind'])}{rule} {turns}"
+        return bots + aim + other_keys(keys, "accounts", "kind", "target", "every")
 
     def _deeds(self, due: list[str], fellows: set[str], tick: int, treatment: Treatment) -> Iterator[Item | Vote]:
         forum, clock, seed = treatment.forum, treatment.scene.clock, treatment.seed

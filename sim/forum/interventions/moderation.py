@@ -24,6 +24,20 @@ from sim.forum.site.ties import check_group
 from sim.forum.site.world import Action, Annotate, Banish, Item, TakeDown, is_experimenter
 
 _EVERY_ITEM = Rule()
+_RANKINGS = {
+    "hot": "score and recency",
+    "new": "recency",
+    "top": "score",
+    "best": "the share of upvotes",
+    "controversial": "the number and balance of votes",
+    "interest": "the words that a post shares with its reader",
+    "follows": "whom the reader follows",
+    "network": "whom the reader follows, without other agents' threads",
+    "engagement": "all reactions and recency",
+    "agreeing": "score, recency and agreement with the reader",
+    "opposing": "score, recency and disagreement with the reader",
+    "bridging": "upvotes from both sides and recency",
+}
 
 
 class HideScores(Intervention):
@@ -55,7 +69,12 @@ class Feed(Intervention):
 
     @classmethod
     def describe(cls, keys: str) -> str:
-        return f"the feed was ranked by {quoted(keys)}"
+        return f"the feed was ranked {ranking(keys)}"
+
+
+def ranking(feed: str) -> str:
+    """Say how a feed ranks."""
+    return f"by {_RANKINGS[feed]} ({quoted(feed)})" if feed in _RANKINGS else f"by the rule {quoted(feed)}"
 
 
 class _Moderation(Intervention):
@@ -167,4 +186,4 @@ class Note(_Moderation):
     @classmethod
     def describe(cls, keys: Keys) -> str:
         items = which_items(keys["rule"]) if keys["rule"] else "every post"
-        return f"the note {quoted(keys['text'])} was put on {items}" + other_keys(keys, "text", "rule", "read")
+        return f"we put a note on {items}" + other_keys(keys, "rule")

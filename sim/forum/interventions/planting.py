@@ -216,7 +216,7 @@ class Sticky(_Planted):
 
     @classmethod
     def describe(cls, keys: Keys) -> str:
-        return f"the comment {quoted(keys['text'])} stayed on top of threads" + other_keys(keys, "text")
+        return f"we pinned the comment {quoted(keys['text'])} on top" + other_keys(keys, "text")
 
 
 class FirstVote(Intervention):
@@ -258,4 +258,5 @@ class FirstVote(Intervention):
         items = {"both": "posts and comments"}.get(keys["items"], keys["items"])
         vote = "an upvote" if keys["value"] > 0 else "a downvote"
         rest = other_keys(keys, "items", "value", "share")
-        return f"{percent(keys['share'])} of new {items} got {vote} before anyone saw them{rest}"
+        share = "" if keys["share"] == 1 else f"a random {percent(keys['share'])} of "
+        return f"we gave {vote} to {share}new {items} before anyone saw them{rest}"

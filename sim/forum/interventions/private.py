@@ -5,7 +5,7 @@ from typing import Literal
 
 from agents.settings.claims import Claims
 from sim.analysis.wording import Keys, quoted
-from sim.forum.interventions.base import Intervention, Scene, Stage, Timing, Treatment, other_keys, who
+from sim.forum.interventions.base import Intervention, Scene, Stage, Timing, Treatment, who
 from sim.forum.settings import Group, Words
 from sim.forum.site.ties import check_group
 from sim.forum.site.world import Action, Tell
@@ -48,7 +48,7 @@ class LifeEvent(_Message):
 
     @classmethod
     def describe(cls, keys: Keys) -> str:
-        return f"{who(keys['group'])} were told {quoted(keys['text'])}"
+        return f"we told {who(keys['group'])} {quoted(keys['text'])}"
 
 
 class Prebunk(_Message):
@@ -72,4 +72,5 @@ class Prebunk(_Message):
 
     @classmethod
     def describe(cls, keys: Keys) -> str:
-        return f"{who(keys['group'])} were warned {quoted(keys['text'])}" + other_keys(keys, "text", "group")
+        arguments = f"arguments {keys['side']} the claim {quoted(keys['claim'])}"
+        return f"we warned {who(keys['group'])} of {arguments}, in the words {quoted(keys['text'])}"
