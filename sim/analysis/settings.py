@@ -22,6 +22,6 @@ class AnalysisSettings(Settings):
     contrasts: tuple[Pair, ...] = ()
     """Pairs of arms, or of a sweep's variants. Each gives the first less the second, in the same seed."""
     by: Texts = ()
-    """Labels of the agents, such as `party`. Results about agents are also given for each of their values."""
+    """Agents' labels, such as `party`, or values, such as `party=Green`. Results are also given for each value."""
     primary: Text | None = None
     """The metric that the study is about. It is told first, and other differences are corrected for their number."""

@@ -9,8 +9,9 @@ def with_weights(rows: pl.LazyFrame, agents: pl.DataFrame, agent: str = "agent_i
     """Give each row the weight of the agent that a column names. Whoever has none counts once."""
     if "weight" not in agents.columns or not agents["weight"].count():
         return rows.with_columns(weight=pl.lit(1.0))
-    weights = agents.lazy().select(pl.col("agent_id").alias(agent), WEIGHT)
-    return rows.join(weights, on=agent, how="left", maintain_order="left").with_columns(WEIGHT.fill_null(1))
+    variant = ["variant"] if agents["variant"].count() else []
+    weights = agents.lazy().select(*variant, pl.col("agent_id").alias(agent), WEIGHT)
+    return rows.join(weights, on=[*variant, agent], how="left", maintain_order="left").with_columns(WEIGHT.fill_null(1))
 
 
 def weighted_mean(value: pl.Expr) -> pl.Expr:

@@ -16,6 +16,7 @@ from scipy import special
 from agents.instruments.codes import is_yes_or_no
 from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, clustered_mean
 from sim.analysis.metric import SHARE, Metric, scale
+from sim.analysis.weights import WEIGHT
 from sim.codes.calibration import calibration
 from sim.codes.codebook import CodeRecord
 from sim.codes.metrics import CLUSTERS, ITEM, code_metrics, share_records
@@ -140,7 +141,7 @@ def _compared(
 
 
 class Correction:
-    """One code's rows against its labelled sample. `texts` are those that count, each with its `place` in the draw."""
+    """One code's rows against its sample. Each of `texts` has its `place` in the draw, and in a forum a `weight`."""
 
     def __init__(
         self, record: CodeRecord, texts: pl.DataFrame, codes: pl.DataFrame, labels: pl.DataFrame, *, forum: bool
@@ -187,7 +188,7 @@ class Correction:
 
     def _corrected(self, arms: Arms) -> Iterator[Row]:
         """In a forum each seed weighs the same, as in the uncorrected mean. Elsewhere each text does."""
-        weight = 1 / pl.len().over("variant", "arm", "seed") if self._forum else pl.lit(1.0)
+        weight = WEIGHT / WEIGHT.sum().over("variant", "arm", "seed") if self._forum else pl.lit(1.0)
         texts = self._texts.with_columns(cluster=self._cluster, weight=weight)
         for metric, label in code_metrics(self._record.name, self._record.labels).items():
             coded = pl.col("score") if is_yes_or_no(self._record.labels) else pl.col("label") == label

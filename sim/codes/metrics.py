@@ -9,9 +9,11 @@ from agents.instruments.codes import is_yes_or_no
 from agents.settings.instruments import YES
 from sim.analysis.contrasts import RUN, window_of_tick
 from sim.analysis.metric import OVER_SEEDS, SHARE, Metric
+from sim.analysis.weights import weighted_mean
 from storage.schemas.run import METRICS
 
 ITEM = ("variant", "seed", "arm", "post_id", "comment_id")
+READ = "read_"
 CLUSTERS = "threads, dialogues or agents"
 
 
@@ -21,11 +23,14 @@ def code_metrics(name: str, labels: Sequence[str]) -> dict[str, str]:
 
 
 def code_measures(
-    codes: pl.LazyFrame, comments: pl.LazyFrame, labels: Mapping[str, Sequence[str]], runs: pl.DataFrame, ticks: int
+    codes: pl.LazyFrame, items: pl.LazyFrame, labels: Mapping[str, Sequence[str]], runs: pl.DataFrame, ticks: int
 ) -> pl.DataFrame:
-    """Return a forum's shares for each arm and seed of `runs`: over the whole run, and in windows of ticks."""
+    """Return a forum's shares for each arm and seed of `runs`: over the whole run, and in windows of ticks.
+
+    `items` are what counts, each with a `tick` and a `weight`: the agents' comments, or their readings.
+    """
     window = window_of_tick(ticks).alias("group")
-    own = codes.join(comments.filter(origin="agent"), on=ITEM, how="semi").with_columns(window).collect()
+    own = codes.drop("tick").join(items.select(*ITEM, "weight", window), on=ITEM, nulls_equal=True).collect()
     windows = pl.DataFrame({"tick": range(ticks)}).select(window.unique(maintain_order=True), group_by=pl.lit("tick"))
     found = [METRICS.frame()]
     for grid in (runs, runs.join(windows, how="cross", maintain_order="left_right")):
@@ -35,9 +40,17 @@ def code_measures(
     return pl.concat(found)
 
 
+def read_code_measures(
+    codes: pl.LazyFrame, exposures: pl.LazyFrame, labels: Mapping[str, Sequence[str]], runs: pl.DataFrame, ticks: int
+) -> pl.DataFrame:
+    """Return the same shares among the items that agents read. A title that was scrolled past is not read."""
+    shares = code_measures(codes, exposures.filter(pl.col("via") != "feed"), labels, runs, ticks)
+    return shares.with_columns(metric=READ + pl.col("metric"))
+
+
 def _shares(coded: pl.DataFrame, grid: pl.DataFrame, metric: str, label: str) -> pl.DataFrame:
     keys = [key for key in (*RUN, "group") if key in grid.columns]
-    found = coded.group_by(keys).agg(value=(pl.col("label") == label).mean().round(10), n=pl.count("label"))
+    found = coded.group_by(keys).agg(value=weighted_mean(pl.col("label") == label).round(10), n=pl.count("label"))
     rows = grid.join(found, on=keys, how="left", maintain_order="left").with_columns(pl.col("n").fill_null(0))
     return METRICS.conform(rows.with_columns(metric=pl.lit(metric), instrument=pl.lit(coded["instrument"].first())))
 
@@ -81,4 +94,13 @@ DEFINITIONS = (
     # A forum's shares are means over its seeds, and those of a corpus or another study are of all its texts.
     *share_records(replace(_UNCORRECTED, counts="comments", interval=OVER_SEEDS, bounded=True, study="forum")),
     *share_records(_UNCORRECTED),
+    *(
+        Metric(
+            READ + name, f"Share of read items {which}", SHARE, "readings", OVER_SEEDS, bounded=True, coded=True
+        ).means(
+            f"Of the posts and comments that agents read, whoever wrote them, the share {which}. An item counts each "
+            "time that it is read, and so no longer once it is removed."
+        )
+        for name, which in (("code_NAME", "coded NAME"), ("code_NAME=OPTION", "with NAME coded OPTION"))
+    ),
 )

@@ -10,6 +10,7 @@ import polars as pl
 from agents.instruments.codes import label_among
 from sim.analysis.contrasts import differences, with_pooled
 from sim.analysis.metric import record_of
+from sim.analysis.weights import with_weights
 from sim.codes import correction
 from sim.codes import metrics as shares
 from sim.codes.codebook import CodeRecord
@@ -131,6 +132,8 @@ class Coding:
         forum, arms = is_forum(run), _arms_of(run, self.folder.texts)
         metrics = [_shares_of_forum(run, codes, added) if run and forum else shares_in_clusters(codes, added, arms)]
         texts, notes = drawn(self.folder.texts), unlabelled_notes(codes.lazy())
+        if run and forum:
+            texts = texts.join(_own_comments(run).select(*ITEM, "weight").collect(), on=ITEM, maintain_order="left")
         for name, record in self.records.items():
             if name in labels["code"]:
                 corrected = Correction(record, texts, codes, labels, forum=forum)
@@ -157,12 +160,16 @@ def _forums(run: Run) -> pl.DataFrame:
     return windows.group_by("variant", "arm", "seed", maintain_order=True).agg(ticks=last + 1)
 
 
+def _own_comments(run: Run) -> pl.LazyFrame:
+    return with_weights(run.scan("comments").filter(origin="agent"), run["agents"], "author_id")
+
+
 def _shares_of_forum(run: Run, codes: pl.DataFrame, records: Mapping[str, CodeRecord]) -> pl.DataFrame:
     """Return the rows of `metrics` that a forum would have, had its scenario named these codes."""
     labels, found = {name: record.labels for name, record in records.items()}, []
     for (variant,), arms in _forums(run).group_by("variant", maintain_order=True):
         own = codes.lazy().filter(variant=variant)
-        per_seed = code_measures(own, run.scan("comments"), labels, arms.select("arm", "seed"), arms["ticks"][0])
+        per_seed = code_measures(own, _own_comments(run), labels, arms.select("arm", "seed"), arms["ticks"][0])
         pooled = with_pooled(pl.concat([per_seed, differences(per_seed, arms["arm"][0])]), _RECORDS)
         found.append(pooled.with_columns(variant=pl.lit(variant)))
     return pl.concat(found)

@@ -12,7 +12,7 @@ from sim.analysis.intervals import LEAST_CLUSTERS
 from sim.analysis.metric import DIFFERENCE
 from sim.codes import metrics as codes
 from sim.codes.codebook import codebook_of, records_file
-from sim.codes.metrics import code_measures, uncorrected_note, unlabelled_notes
+from sim.codes.metrics import READ, code_measures, read_code_measures, uncorrected_note, unlabelled_notes
 from sim.engine.inputs import StudyInputs
 from sim.engine.stream import Replicate, TickStream
 from sim.engine.study import Findings, mind_notes
@@ -24,7 +24,7 @@ from sim.forum.interventions.base import Stage
 from sim.forum.metrics import arms, beliefs, realism
 from sim.forum.metrics.arms import arm_measures, survey_measures
 from sim.forum.metrics.beliefs import belief_headline, belief_measures, belief_notes, believers
-from sim.forum.metrics.groups import label_measures, levels_of
+from sim.forum.metrics.groups import gaps_of, group_notes, groups_of, label_measures, weighed
 from sim.forum.metrics.lots import first_vote_lifts, lot_effects
 from sim.forum.scenario import ForumScenario
 from sim.forum.setup import arms_of, set_up
@@ -37,6 +37,7 @@ from storage.schemas.forum import (
     BELIEFS,
     BELIEVERS,
     COMMENTS,
+    EXPOSURES,
     FORUM_TABLES,
     INTERVENTIONS,
     NETWORK,
@@ -68,7 +69,8 @@ class ForumStudy:
         self._setup = set_up(inputs, self._codebook)
         self._arms = arms_of(scenario)
         check_setup(self._setup)
-        self._levels = levels_of(self._setup.crowd.cast, scenario.analysis.by)
+        self._groups = groups_of(self._setup.crowd.cast, scenario.analysis.by)
+        self._gaps = gaps_of(scenario, self._setup.crowd.cast)
         for limit in limits_of(scenario):
             log.warning(limit)
         self._noise = ForumNoise(inputs, self._setup, scenario.noise) if scenario.noise else None
@@ -98,14 +100,16 @@ class ForumStudy:
         posts, comments = _with_scores(tables[POSTS], tables[COMMENTS], tables[VOTES])
         written, tables = tables[COMMENTS], {**tables, POSTS: posts, COMMENTS: comments}
         attack = self._noise.conclude(tables) if self._noise else Findings({METRICS: METRICS.frame().lazy()}, ())
-        compared, asked = self._compared(tables, control)
-        effects, freedom = self._effects(tables)
+        agents = setup.crowd.table()
+        weighted = weighed(tables, agents)
+        compared, asked = self._compared(weighted, agents, control)
+        effects, freedom = self._effects(weighted)
         derived = {
             **attack.tables,
             FREEDOM: freedom.lazy(),
             POSTS: posts,
             COMMENTS: comments,
-            AGENTS: setup.crowd.table().lazy(),
+            AGENTS: agents.lazy(),
         }
         if self._scenario.claims:
             derived[BELIEVERS] = believers(tables)
@@ -126,6 +130,7 @@ class ForumStudy:
             *belief_notes(self._scenario, tables[BELIEFS]),
             *limits_of(self._scenario),
             *self._notes(tables),
+            *group_notes(self._gaps, agents),
             *(unlabelled_notes(tables[CODES]) if CODES in tables else ()),
             *map(uncorrected_note, self._scenario.codes),
             *mind_notes(tables),
@@ -141,7 +146,9 @@ class ForumStudy:
     def _runs(self, *arms: str) -> pl.DataFrame:
         return pl.DataFrame([{"arm": arm, "seed": seed} for arm in arms for seed in self._scenario.seeds])
 
-    def _compared(self, tables: Mapping[Table, pl.LazyFrame], control: str) -> tuple[list[pl.DataFrame], list[str]]:
+    def _compared(
+        self, tables: Mapping[Table, pl.LazyFrame], agents: pl.DataFrame, control: str
+    ) -> tuple[list[pl.DataFrame], list[str]]:
         """Return each seed's measures of the arms with their differences, and the metrics of surveys and codes."""
         # These are gone through many times, and their rows lie in many small files.
         posts, comments = pl.collect_all([tables[POSTS].drop("title", "text"), tables[COMMENTS].drop("text")])
@@ -152,13 +159,18 @@ class ForumStudy:
         runs, clock = self._runs(*self._arms), self._setup.clock
         asked = survey_measures(tables[SURVEYS], options)
         if labels:
-            asked = pl.concat([asked, code_measures(tables[CODES], tables[COMMENTS], labels, runs, clock.ticks)])
+            written = code_measures(tables[CODES], tables[COMMENTS].filter(origin="agent"), labels, runs, clock.ticks)
+            read = read_code_measures(tables[CODES], tables[EXPOSURES], labels, runs, clock.ticks)
+            asked = pl.concat([asked, written, read])
         per_seed = pl.concat(
-            [arm_measures(tables, runs, clock, instrument), belief_measures(tables, runs, self._setup), asked]
+            [
+                arm_measures(tables, runs, clock, instrument),
+                belief_measures(tables, runs, self._setup, self._gaps),
+                asked,
+            ]
         )
-        if self._levels:
-            agents = self._setup.crowd.table()
-            per_seed = pl.concat([per_seed, label_measures(tables, agents, self._levels, per_seed, options, labels)])
+        if self._groups:
+            per_seed = pl.concat([per_seed, label_measures(tables, agents, self._groups, per_seed, options, labels)])
         compared = [per_seed, differences(per_seed, control), first_vote_lifts(tables, control)]
         return compared, asked["metric"].unique(maintain_order=True).to_list()
 
@@ -173,7 +185,9 @@ class ForumStudy:
         elif not self._scenario.arms:
             yield from (*attack.headline, *belief_headline(self._scenario))
         else:
-            own = [DIFFERENCE + name for name in asked]
+            # Removal and feeds act on what is read. What was written counts even if nobody saw it.
+            hides = any(step.remove or step.feed for _, step in self._scenario.steps())
+            own = [DIFFERENCE + name for name in sorted(asked, key=lambda name: name.startswith(READ) != hides)]
             yield from (*belief_headline(self._scenario), "comment_score_lift", "post_score_lift", *own)
             yield from ("diff_planted_exposure", "planted_exposure") if self._noise else ()
             yield from ("diff_polarisation", "diff_mean_polarity", "diff_attention_gini", *attack.headline)

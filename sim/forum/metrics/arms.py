@@ -11,6 +11,7 @@ import polars as pl
 
 from sim.analysis.contrasts import MOST_WINDOWS, ROUNDED, RUN, window_of_tick
 from sim.analysis.metric import CORRELATION, OVER_SEEDS, SHARE, Metric, Unit, count, scale, tally
+from sim.analysis.weights import WEIGHT, weighted_mean, weighted_sd
 from sim.forum.site.timeline import Clock
 from storage.schemas.forum import COMMENTS, EXPOSURES, POSTS
 from storage.schemas.mind import STATES
@@ -33,7 +34,7 @@ class _Windowed:
         self.own = self.comments.filter(origin="agent")
         self.states = tables[STATES].with_columns(window)
         self.readings = tables[EXPOSURES].with_columns(window)
-        """A row for each item that was read in a tick, with its readers as `len`."""
+        """A row for each item that was read in a tick, with its readers as `len`, and the sum of their `weight`."""
 
 
 _Compute: TypeAlias = Callable[[_Windowed], pl.LazyFrame]
@@ -58,7 +59,8 @@ def arm_measures(
 ) -> pl.DataFrame:
     """Return rows of `metrics` for each arm and seed of `runs`. `instrument` is None in a run without text."""
     read = tables[EXPOSURES].filter(pl.col("via") != "feed")
-    tables = {**tables, EXPOSURES: read.group_by(*RUN, "tick", "via", "post_id", "comment_id").len().collect().lazy()}
+    readings = read.group_by(*RUN, "tick", "via", "post_id", "comment_id").agg(pl.len(), WEIGHT.sum())
+    tables = {**tables, EXPOSURES: readings.collect().lazy()}
     whole = _measured(_Windowed(tables, clock, 1), runs, instrument)
     windows = _measured(_Windowed(tables, clock, MOST_WINDOWS), runs, instrument)
     by_tick = windows.with_columns(group_by=pl.lit("tick"), group="window")
@@ -90,7 +92,7 @@ def _comments(forum: _Windowed) -> pl.LazyFrame:
 def _cascade_size(forum: _Windowed) -> pl.LazyFrame:
     """The mean number of agents' comments so far, in the threads that grew."""
     growth = forum.own.group_by(*_KEYS, "post_id").len().sort("window")
-    return _mean(growth.with_columns(pl.col("len").cum_sum().over(*RUN, "post_id")), "len")
+    return _mean(growth.with_columns(pl.col("len").cum_sum().over(*RUN, "post_id"), weight=1.0), "len")
 
 
 @_measure("attention_gini", "Inequality of attention (Gini)", scale(0, 1), "open threads")
@@ -119,9 +121,9 @@ def _degree_assortativity(forum: _Windowed) -> pl.LazyFrame:
 def _planted_exposure(forum: _Windowed) -> pl.LazyFrame:
     """Of the comments that agents read, the share that an attacker or an intervention planted."""
     planted = forum.comments.filter(pl.col("origin").is_in(["noise", "placebo", "planted", "bot"]))
-    read = forum.readings.drop_nulls("comment_id").select(*_KEYS, "comment_id", "len")
+    read = forum.readings.drop_nulls("comment_id").select(*_KEYS, "comment_id", "len", "weight")
     marked = read.join(planted.select(*RUN, "comment_id", planted=1), on=[*RUN, "comment_id"], how="left")
-    return marked.group_by(_KEYS).agg(value=(pl.col("planted") * pl.col("len")).sum() / pl.sum("len"), n=pl.sum("len"))
+    return marked.group_by(_KEYS).agg(value=weighted_mean(pl.col("planted").fill_null(0)), n=pl.sum("len"))
 
 
 @_measure("mean_polarity", "Mean tone", scale(-1, 1), "comments", "polarity")
@@ -135,8 +137,8 @@ def _mean_polarity(forum: _Windowed) -> pl.LazyFrame:
 )
 def _polarisation(forum: _Windowed) -> pl.LazyFrame:
     """How far agents differ in tone: the standard deviation, over agents, of their mean polarity."""
-    leanings = forum.own.group_by(*_KEYS, "author_id").agg(leaning=pl.mean("polarity_score").round(10))
-    return leanings.group_by(_KEYS).agg(value=pl.std("leaning"), n=pl.count("leaning"))
+    leanings = forum.own.group_by(*_KEYS, "author_id", "weight").agg(leaning=pl.mean("polarity_score").round(10))
+    return leanings.group_by(_KEYS).agg(value=weighted_sd(pl.col("leaning")), n=pl.count("leaning"))
 
 
 @_measure("assortativity", "Assortativity by tone", CORRELATION, "replies", "polarity")
@@ -159,7 +161,7 @@ def _strain(forum: _Windowed) -> pl.LazyFrame:
 
 
 def _mean(rows: pl.LazyFrame, column: str) -> pl.LazyFrame:
-    return rows.group_by(_KEYS).agg(value=pl.mean(column), n=pl.count(column))
+    return rows.group_by(_KEYS).agg(value=weighted_mean(pl.col(column)), n=pl.count(column))
 
 
 def _replies(forum: _Windowed) -> pl.LazyFrame:
@@ -182,16 +184,16 @@ def _correlated(replies: pl.LazyFrame, traits: pl.LazyFrame) -> pl.LazyFrame:
 
 def survey_measures(surveys: pl.LazyFrame, options: Mapping[str, Sequence[str]]) -> pl.DataFrame:
     """Return Likert questions' means and spreads, and options' shares, by tick. The last asking stands for the run."""
-    answered = surveys.filter(outcome="ok").collect()
+    answered, value = surveys.filter(outcome="ok").collect(), pl.col("value").cast(pl.Float64)
     scored = [answered.filter(kind="likert").with_columns(metric="survey_" + pl.col("question"))] + [
         answered.filter(question=name).with_columns(metric=pl.lit(f"survey_{name}={o}"), value=pl.col("answer") == o)
         for name, offered in options.items()
         for o in offered
     ]
-    means = pl.concat(frame.with_columns(pl.col("value").cast(pl.Float64)) for frame in scored)
-    means = means.group_by("metric", *RUN, "tick", maintain_order=True).agg(pl.mean("value"), n=pl.len())
+    means = pl.concat(frame.with_columns(value) for frame in scored)
+    means = means.group_by("metric", *RUN, "tick", maintain_order=True).agg(weighted_mean(value), n=pl.len())
     answers = scored[0].group_by("question", *RUN, "tick", maintain_order=True)
-    spreads = answers.agg(pl.col("value").cast(pl.Float64).std().round(10), n=pl.len())
+    spreads = answers.agg(value=weighted_sd(value).round(10), n=pl.len())
     means = pl.concat([means, spreads.with_columns(metric="survey_sd_" + pl.col("question")).select(means.columns)])
     last = means.filter(pl.col("tick") == pl.max("tick").over("metric"))
     return pl.concat(METRICS.conform(f) for f in (last, means.with_columns(group_by=pl.lit("tick"), group="tick")))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -20,17 +21,24 @@ from storage.schemas.forum import BELIEF_PROMPTS, BELIEFS, BELIEVERS, COMMENTS, 
 from storage.schemas.run import METRICS
 from storage.tables import Row, Table
 
+Gaps: TypeAlias = Mapping[str, tuple[str, str]]
+"""For each claim, the traits of the two groups whose positions are compared."""
+
 _COURSE = (*RUN, "claim")
 _HOLDER = (*_COURSE, "agent_id")
 _ITEM = (*RUN, "post_id", "comment_id")
 
 
-def belief_measures(tables: Mapping[Table, pl.LazyFrame], runs: pl.DataFrame, setup: ForumSetup) -> pl.DataFrame:
+def belief_measures(
+    tables: Mapping[Table, pl.LazyFrame], runs: pl.DataFrame, setup: ForumSetup, gaps: Gaps
+) -> pl.DataFrame:
     """Return rows of `metrics` for each arm and seed: before the first tick, after some ticks, and at the end."""
     if not (claims := setup.scenario.claims):
         return METRICS.frame()
     # Each table is gone through once: its rows lie in as many files as there are arms and seeds.
-    items, rows = _sided_items(tables), []
+    items, agents, rows = _sided_items(tables), setup.crowd.table(), []
+    weights = weights_of(agents)
+    camps = {claim: [weights * having(agents, trait) for trait in pair] for claim, pair in gaps.items()}
     changes = tables[BELIEFS].filter(pl.col("cause") != "end").select(*_HOLDER, "tick", "position", "lasting").collect()
     repeats = items.filter(pl.col("side") > BELIEVES_ABOVE, origin="agent")
     repeats = repeats.group_by(*_COURSE, "author_id").agg(pl.min("tick"))
@@ -38,7 +46,11 @@ def belief_measures(tables: Mapping[Table, pl.LazyFrame], runs: pl.DataFrame, se
     changes_in, repeats_in = (frame.partition_by(_COURSE, as_dict=True) for frame in (changes, repeats))
     for run, claim in product(runs.iter_rows(named=True), claims):
         key = (run["arm"], run["seed"], claim)
-        course = _course(changes_in.get(key, changes[:0]), repeats_in.get(key, repeats[:0])["tick"], setup)
+        firsts = repeats_in.get(key, repeats[:0])
+        repeated = agents["agent_id"].replace_strict(
+            firsts["author_id"], firsts["tick"], default=math.inf, return_dtype=pl.Float64
+        )
+        course = _course(changes_in.get(key, changes[:0]), repeated.to_numpy(), weights, camps.get(claim), setup)
         found = [*course, echoes.get(key, {"metric": "echo"})]
         rows += [row | run | {"metric": f"{row['metric']}_{claim}"} for row in found]
     measured = METRICS.frame(rows).with_columns(instrument=pl.lit(_instrument(setup.scenario)))
@@ -58,8 +70,17 @@ def _fidelities(tables: Mapping[Table, pl.LazyFrame]) -> Iterator[pl.DataFrame]:
         yield METRICS.conform(found.with_columns(metric=pl.lit(name)).collect())
 
 
-def _course(changes: pl.DataFrame, first_repeats: pl.Series, setup: ForumSetup) -> Iterator[Row]:
-    """Go through one claim's changes in one run. Between two of an agent's rows, its position fades."""
+def _course(
+    changes: pl.DataFrame,
+    first_repeats: np.ndarray,
+    weights: np.ndarray,
+    camps: list[np.ndarray] | None,
+    setup: ForumSetup,
+) -> Iterator[Row]:
+    """Go through one claim's changes in one run. Between two of an agent's rows, its position fades.
+
+    Each array has a number for each agent. `camps` are the weights within each of the gap's two groups.
+    """
     clock, size = setup.clock, len(setup.crowd.cast)
     width = math.ceil(clock.ticks / MOST_WINDOWS)
     changes = changes.with_columns(number=pl.col("agent_id").str.slice(1).cast(pl.Int64))
@@ -69,22 +90,48 @@ def _course(changes: pl.DataFrame, first_repeats: pl.Series, setup: ForumSetup) 
         due = int(changes["tick"].search_sorted(tick, side="right"))
         new, taken = changes[taken:due].unique("number", keep="last"), due
         latest[new["number"].to_numpy()] = new.select("position", "lasting", "tick").to_numpy()
-        position, lasting, since = latest[~np.isnan(latest[:, 0])].T
+        position, lasting, since = latest.T
         left = left_after(setup.scenario.forum.persuasion, (tick - since) * clock.step / DAY)
-        repeated = {"metric": "repeated", "value": (first_repeats <= tick).sum() / size, "n": size}
-        for row in (*standing(lasting + left * (position - lasting), size), repeated):
+        positions = lasting + left * (position - lasting)
+        rows = [*standing(positions, weights), _share_of("repeated", first_repeats <= tick, weights)]
+        if camps:
+            gap = mean_position(positions, camps[0]) - mean_position(positions, camps[1])
+            rows.append({"metric": "gap", "value": gap, "n": np.count_nonzero(sum(camps) * ~np.isnan(positions))})
+        for row in rows:
             yield row | {"group_by": "tick", "group": str(tick)}
             if tick == clock.ticks - 1:
                 yield row
 
 
-def standing(positions: np.ndarray, size: int) -> Iterator[Row]:
-    """Measure the positions on a claim of those who have one, among so many agents."""
-    aware = len(positions)
-    yield {"metric": "belief", "value": float(positions.mean()) if aware else None, "n": aware}
-    yield {"metric": "belief_sd", "value": float(positions.std(ddof=1)) if aware > 1 else None, "n": aware}
-    yield {"metric": "aware", "value": aware / size, "n": size}
-    yield {"metric": "believes", "value": int((positions > BELIEVES_ABOVE).sum()) / size, "n": size}
+def standing(positions: np.ndarray, weights: np.ndarray) -> Iterator[Row]:
+    """Measure some agents' positions on a claim. That of an agent who has not met it is NaN."""
+    aware = ~np.isnan(positions)
+    count = int(aware.sum())
+    spread = math.sqrt(np.cov(positions[aware], aweights=weights[aware])) if count > 1 else None
+    yield {"metric": "belief", "value": mean_position(positions, weights), "n": count}
+    yield {"metric": "belief_sd", "value": spread, "n": count}
+    yield _share_of("aware", aware, weights)
+    yield _share_of("believes", positions > BELIEVES_ABOVE, weights)
+
+
+def mean_position(positions: np.ndarray, weights: np.ndarray) -> float:
+    """Return the weighted mean of those who have a position; NaN if none has."""
+    total = weights[~np.isnan(positions)].sum()
+    return float(np.nansum(positions * weights) / total) if total else math.nan
+
+
+def weights_of(agents: pl.DataFrame) -> np.ndarray:
+    """Return how much each agent counts."""
+    return agents["weight"].fill_null(1).to_numpy()
+
+
+def having(agents: pl.DataFrame, trait: str) -> np.ndarray:
+    """Mark the agents who have a trait."""
+    return agents["traits"].list.contains(trait).to_numpy()
+
+
+def _share_of(metric: str, holds: np.ndarray, weights: np.ndarray) -> Row:
+    return {"metric": metric, "value": float(np.average(holds, weights=weights)), "n": len(holds)}
 
 
 def _sided_items(tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:
@@ -196,6 +243,10 @@ DEFINITIONS = (
     ),
     _of_a_seed("belief_sd_NAME", "Spread of positions on 'NAME'", POSITION_GAP, "agents with a position").means(
         "The standard deviation of those positions: 0 is consensus, and 50 is two equal camps at the extremes."
+    ),
+    _of_a_seed("gap_NAME", "Gap between the two groups on 'NAME'", POSITION_GAP, "agents with a position").means(
+        "The mean position of one group less that of another: the two with which `analysis.by` begins. The group "
+        "that starts higher comes first, so a gap that falls is closing."
     ),
     _share("aware_NAME", "Share who have met 'NAME'").means("The share of all agents who have a position on it."),
     _share("believes_NAME", "Share who believe 'NAME'").means(

@@ -1,65 +1,124 @@
-"""Measures of the agents who share a label's value, such as a party."""
+"""Measures of the agents who share a label's value, such as a party, and the weights by which agents count."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
 
+import numpy as np
 import polars as pl
 
 from agents.persona.cast import Cast
 from sim.analysis.contrasts import ROUNDED, RUN
-from sim.codes.metrics import code_measures
+from sim.analysis.metric import DIFFERENCE
+from sim.analysis.weights import weighted_mean, with_weights
+from sim.codes.metrics import code_measures, read_code_measures
 from sim.forum.metrics.arms import survey_measures
-from sim.forum.metrics.beliefs import standing
+from sim.forum.metrics.beliefs import Gaps, having, mean_position, standing, weights_of
+from sim.forum.people.beliefs import starting_positions
+from sim.forum.scenario import ForumScenario
 from storage.errors import InputError, suggest
 from storage.inputs.sheets import column_name
 from storage.schemas.codes import CODES
-from storage.schemas.forum import BELIEFS, COMMENTS, SURVEYS
+from storage.schemas.forum import ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, SURVEYS
+from storage.schemas.mind import STATES
 from storage.schemas.run import METRICS
 from storage.tables import Table
 
 _MOST_LEVELS = 50
+_WHOSE = {COMMENTS: "author_id", **dict.fromkeys((SURVEYS, STATES, EXPOSURES, ASSIGNMENTS), "agent_id")}
 
 
-def levels_of(cast: Cast, labels: Sequence[str]) -> list[tuple[str, str]]:
-    """Return each of some labels with each of its values, and refuse a label that no agent has."""
+def weighed(tables: Mapping[Table, pl.LazyFrame], agents: pl.DataFrame) -> dict[Table, pl.LazyFrame]:
+    """Give what agents wrote, read, felt and answered their `weight`."""
+    return {**tables, **{table: with_weights(tables[table], agents, column) for table, column in _WHOSE.items()}}
+
+
+def groups_of(cast: Cast, names: Sequence[str]) -> list[str]:
+    """Return the traits that some labels stand for, or values such as `party=Green`. Refuse one that no agent has."""
     known: dict[str, set[str]] = {}
-    for label, _, level in {trait.partition("=") for persona in cast.originals for trait in persona.traits}:
-        known.setdefault(label, set()).add(level)
-    names = [label if label in known else column_name(label) for label in labels]
-    for label, name in zip(labels, names, strict=True):
-        if name not in known:
-            hint = suggest(label, known) if known else "These agents have none."
+    for trait in {trait for persona in cast.originals for trait in persona.traits}:
+        known.setdefault(trait.partition("=")[0], set()).add(trait)
+    groups = []
+    for given, _, level in (name.partition("=") for name in names):
+        if (label := given if given in known else column_name(given)) not in known:
+            hint = suggest(given, known) if known else "These agents have none."
             raise InputError(
-                f"analysis.by: no agent has the label '{label}'. {hint} Labels are a card's `traits`, or the columns "
+                f"analysis.by: no agent has the label '{given}'. {hint} Labels are a card's `traits`, or the columns "
                 "in population.labels."
             )
-        if len(known[name]) > _MOST_LEVELS:
-            raise InputError(f"analysis.by: '{label}' has over {_MOST_LEVELS} values. Group them in a new column.")
-    return [(name, level) for name in dict.fromkeys(names) for level in sorted(known[name])]
+        if level and f"{label}={level}" not in known[label]:
+            raise InputError(
+                f"analysis.by: no agent has '{given}={level}'. {suggest(f'{label}={level}', known[label])}"
+            )
+        if not level and len(known[label]) > _MOST_LEVELS:
+            raise InputError(f"analysis.by: '{given}' has over {_MOST_LEVELS} values. Group them in a new column.")
+        groups += [f"{label}={level}"] if level else sorted(known[label])
+    return list(dict.fromkeys(groups))
+
+
+def gaps_of(scenario: ForumScenario, cast: Cast) -> Gaps:
+    """Return the two groups with which `analysis.by` begins, for each claim. The one that starts higher comes first."""
+    by, primary = scenario.analysis.by, scenario.analysis.primary or ""
+    pair = groups_of(cast, by[:2] if by and "=" in by[0] else by[:1])
+    if len(pair) != 2:
+        if primary.removeprefix(DIFFERENCE).startswith("gap_"):
+            raise InputError(
+                f"analysis.primary: {primary} needs two groups. Begin analysis.by with a label that has two values, or "
+                f"with two values, as in [{', '.join(pair[:2] if pair[1:] else ('party=Left', 'party=Right'))}]."
+            )
+        return {}
+    agents, gaps = cast.table(), {}
+    for name, claim in scenario.claims.items():
+        starts = starting_positions(name, claim, cast, 0)
+        first, second = (mean_position(starts, weights_of(agents) * having(agents, trait)) for trait in pair)
+        gaps[name] = (pair[1], pair[0]) if second > first else (pair[0], pair[1])
+    return gaps
+
+
+def group_notes(gaps: Gaps, agents: pl.DataFrame) -> Iterator[str]:
+    """Say which way each gap is taken, and what weights have done."""
+    for claim, (higher, lower) in gaps.items():
+        yield f"gap_{claim} is the mean position of '{higher}' less that of '{lower}'."
+    if agents["weight"].count():
+        weights = weights_of(agents)
+        yield (
+            f"Means and shares over agents use the survey's weights, by which {len(weights):,} agents are worth "
+            f"{weights.sum() ** 2 / (weights @ weights):,.0f} of equal weight. Counts, correlations and trials do not."
+        )
 
 
 def label_measures(
     tables: Mapping[Table, pl.LazyFrame],
     agents: pl.DataFrame,
-    levels: Sequence[tuple[str, str]],
+    groups: Sequence[str],
     whole: pl.DataFrame,
     options: Mapping[str, Sequence[str]],
     codes: Mapping[str, Sequence[str]],
 ) -> pl.DataFrame:
-    """Return rows of `metrics` for each value of a label, in each arm and seed.
+    """Return rows of `metrics` for each group, in each arm and seed.
 
     Only what `whole` has for all agents is broken down. `options` are those of the surveys, and `codes` have labels.
     """
     grid = whole.filter(pl.col("group_by").is_null()).select("metric", *RUN, "instrument")
     runs, found = grid.select(RUN).unique(maintain_order=True), [METRICS.frame()]
-    ends = tables[BELIEFS].filter(cause="end").collect()
-    for label, level in levels:
-        members = agents.filter(pl.col("traits").list.contains(f"{label}={level}"))["agent_id"].implode()
+    ends = _final_positions(tables[BELIEFS], runs, len(agents))
+    for trait in groups:
+        label, _, level = trait.partition("=")
+        inside = having(agents, trait)
+        members, weights = agents["agent_id"].filter(inside).implode(), weights_of(agents)[inside]
         own = pl.col("agent_id").is_in(members)
         comments = tables[COMMENTS].filter(pl.col("author_id").is_in(members), origin="agent")
-        parts = [*_written(comments, runs), _believed(ends.filter(own), ends["claim"].unique(), runs, len(members[0]))]
-        parts.append(survey_measures(tables[SURVEYS].filter(own), options))
-        parts += [code_measures(tables[CODES], comments, codes, runs, 1)] if codes else []
+        believed = [
+            row | {"arm": arm, "seed": seed, "metric": f"{row['metric']}_{claim}"}
+            for (arm, seed, claim), positions in ends.items()
+            for row in standing(positions[inside], weights)
+        ]
+        parts = [
+            *_written(comments, runs),
+            METRICS.frame(believed),
+            survey_measures(tables[SURVEYS].filter(own), options),
+        ]
+        if codes:
+            parts.append(code_measures(tables[CODES], comments, codes, runs, 1))
+            parts.append(read_code_measures(tables[CODES], tables[EXPOSURES].filter(own), codes, runs, 1))
         rows = pl.concat(map(METRICS.conform, parts)).filter(pl.col("group_by").is_null()).drop("instrument")
         kept = grid.join(rows, on=["metric", *RUN], maintain_order="left")
         found.append(METRICS.conform(kept.with_columns(ROUNDED, group_by=pl.lit(label), group=pl.lit(level))))
@@ -68,15 +127,16 @@ def label_measures(
 
 def _written(comments: pl.LazyFrame, runs: pl.DataFrame) -> Iterator[pl.DataFrame]:
     score = pl.col("polarity_score")
-    sums = comments.group_by(RUN).agg(pl.len(), value=score.mean(), n=score.count()).collect()
+    sums = comments.group_by(RUN).agg(pl.len(), value=weighted_mean(score), n=score.count()).collect()
     sums = runs.join(sums, on=RUN, how="left").with_columns(pl.col("len", "n").fill_null(0))
     yield sums.with_columns(metric=pl.lit("comments"), value="len", n="len")
     yield sums.with_columns(metric=pl.lit("mean_polarity"))
 
 
-def _believed(ends: pl.DataFrame, claims: pl.Series, runs: pl.DataFrame, size: int) -> pl.DataFrame:
-    rows = []
-    for run, claim in product(runs.iter_rows(named=True), claims):
-        positions = ends.filter(claim=claim, **run)["position"].to_numpy()
-        rows += [row | run | {"metric": f"{row['metric']}_{claim}"} for row in standing(positions, size)]
-    return METRICS.frame(rows)
+def _final_positions(beliefs: pl.LazyFrame, runs: pl.DataFrame, size: int) -> dict[tuple[object, ...], np.ndarray]:
+    """Return each agent's last position by its number, for each arm, seed and claim; NaN where it has none."""
+    ends = beliefs.filter(cause="end").with_columns(number=pl.col("agent_id").str.slice(1).cast(pl.Int64)).collect()
+    found = {(*run, claim): np.full(size, np.nan) for run in runs.rows() for claim in ends["claim"].unique()}
+    for key, rows in ends.group_by(*RUN, "claim"):
+        found[key][rows["number"].to_numpy()] = rows["position"]
+    return found

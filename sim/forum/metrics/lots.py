@@ -15,6 +15,7 @@ from agents.settings.instruments import NO, YES
 from sim.analysis.contrasts import FREEDOM, RUN
 from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
 from sim.analysis.metric import OVER_LOTS, OVER_SEEDS, POSITION_GAP, RELATIVE, SHARE_GAP, Metric, Unit, count, gap
+from sim.analysis.weights import linearised
 from sim.forum.site.world import EXPERIMENTER
 from storage.schemas.codes import CODES
 from storage.schemas.forum import ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, POSTS, SURVEYS, VOTES
@@ -48,7 +49,8 @@ def lot_effects(tables: Mapping[Table, pl.LazyFrame], newcomers: Sequence[str]) 
             for (arm, name), values in _of_units(units, _KEYS[unit], outcome).group_by(_LOTS):
                 labels = {"arm": arm, "metric": f"effect_{outcome.name}"}
                 labels |= {"group_by": "lots", "group": name} if lots_in[arm] > 1 else {}
-                found[arm, name] += [labels | row for row in _effects(adjusted(values))]
+                weighted = adjusted(values).with_columns(linearised(pl.col("value")).over("seed", "treated").round(10))
+                found[arm, name] += [labels | row for row in _effects(weighted)]
     rows = [row for own in found.values() for row in own]
     freedom = [row | {"value": row["freedom"]} for row in rows if "seed" not in row]
     return METRICS.frame(rows), FREEDOM.frame(freedom)
