@@ -26,6 +26,7 @@ from sim.engine.start import OneOffJobs, run_one_off
 from sim.engine.tasks import progress_bars, run_to_end
 from storage.errors import InputError, suggest
 from storage.files import cache_dir
+from storage.inputs.columns import NO_ANSWER
 from storage.inputs.user_tables import UserRow, UserTable, read_table
 
 _LABEL = {"tone": ("label", "polarity", "sentiment"), "stance": ("label", "stance", "agreement")}
@@ -210,7 +211,8 @@ def _read_labelled(
     table = read_table(path, (*_TEXT, *_PARENT, *names))
     text = table.column(*_TEXT)
     label = _label_column(table, names, text)
-    filled = [row for row in table.rows if row[text] and row[label]]
+    empty = NO_ANSWER - {own.lower() for own in labels or ()}
+    filled = [row for row in table.rows if row[text] and row[label].lower() not in empty]
     labels = labels or labels_in([row[label] for row in filled], scale)
     known = [_label(row, label, labels) for row in filled]
     parent = table.column(*_PARENT) if needs_parent else table.find(*_PARENT)
