@@ -260,7 +260,7 @@ def test_a_chart_saves_with_its_title_and_axes(page):
 def test_the_methods_can_be_copied(page):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     follow(page, "Methods")
-    page.get_by_role("button", name="Copy the text").click()
+    page.get_by_role("button", name="Copy the text").first.click()
     page.get_by_text("Copied.").wait_for()
     assert WARNING in page.evaluate("navigator.clipboard.readText()")
 

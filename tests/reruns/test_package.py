@@ -51,6 +51,7 @@ def test_a_package_makes_its_tables_again_in_another_home_without_a_server(study
 
     package = unpacked(tmp_path / "paper.zip", home := tmp_path / "elsewhere")
     assert not [file for file in package.rglob("*.*") if file.is_file() and bytes(tmp_path) in file.read_bytes()]
+    assert "**E.2 Failures and cleaning.** The calls ended as “ok”" in (package / "methods.md").read_text("utf-8")
     (command,) = blocks(package / "README.md", "sh")
     apart = {"HOME": str(home), "THREADSIM_HOME": str(home / "own"), "THREADSIM_CACHE": str(home / "cache")}
     done = threadsim(*shlex.split(command)[1:], "--trust", cwd=package, env=apart)

@@ -12,7 +12,7 @@ from sim.analysis.reader import clipped, grouped
 from sim.forum.surveys import AGREEMENT
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.prose import finding, methods
+from sim.report.prose import appendix, finding, methods
 from sim.report.reader import PageReader
 from storage.tables import Row
 
@@ -240,9 +240,12 @@ def course(reader: PageReader, metric: str, along: str) -> Block | None:
 
 
 def methods_page(reader: PageReader, _: Address) -> Iterator[Block | None]:
-    """Yield the methods text, the settings, and the calls that were paid for."""
+    """Yield the methods text, its appendix, the settings, and the calls that were paid for."""
     yield blocks.title("Methods")
     yield {"type": "copyable", "paragraphs": methods(reader)}
+    for heading, items in appendix(reader).items():
+        paragraphs = [f"{name}. {text}" for name, text in items.items()]
+        yield blocks.section(f"Appendix: {heading}", [{"type": "copyable", "paragraphs": paragraphs}], "folded")
     yield blocks.section("Settings that differ from the defaults", _settings(reader), "folded")
     yield blocks.section("Cost", _cost(reader))
 
