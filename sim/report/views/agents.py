@@ -176,7 +176,7 @@ class _Agents:
                 yield self._items.quote(row, brief=False)
                 continue
             key = row["dialogue_id"]
-            where = key and blocks.link(self._topics.get(key, key), Address("dialogues", self._at.place, key))
+            where = key and blocks.link(self._topics.get(key) or key, Address("dialogues", self._at.place, key))
             yield blocks.quote([f"tick {row['tick']}", where], row["text"], "agent", row["context"])
 
     def _read_blocks(self, rows: list[Row]) -> Iterator[Block]:

@@ -17,6 +17,7 @@ from storage.tables import Row
 _MOST_BELIEVERS, _MOST_AGENTS, _MOST_TIES = 300, 80, 400
 _MOST_CLAIMS, _MOST_MOMENTS = 4, 100
 _KINDS = ["still believes it", "no longer does", "passed it on, not believing", "a source"]
+_BELIEVER, _LAPSED, _DOUBTER, _SOURCE = _KINDS
 _SPREAD = "Each agent counts with the position that it last took. Against is below 45, and for is above 55."
 _HOW_TO_TRACE = " Click a dot, or pick a name, to read the chain from its source."
 _CASCADE = (
@@ -156,16 +157,15 @@ def _cascade(reader: PageReader, place: int, steps: list[Row], ends: Row, **opti
             quotes[item] = items.quote(step)
         if parent is None and step["generation"]:
             parent = item
-            source = {"who": items.author(step), "did": "is the source.", "label": _KINDS[3]}
+            source = {"who": items.author(step), "did": "is the source.", "label": _SOURCE}
             points[item] = {"id": item, "parent": None, "x": step["written"], **source}
-        kind = 3 if parent is None else ends[step["agent_id"]] <= BELIEVES_ABOVE if step["believes"] else 2
+        if not (step["believes"] or step["plants"]):
+            label = _DOUBTER
+        else:
+            label = _SOURCE if parent is None else _BELIEVER if ends[step["agent_id"]] > BELIEVES_ABOVE else _LAPSED
+        name = str(step["link"])
         told = {"who": blocks.agent_link(step["agent_id"], place, names), "did": what_it_did(step), "item": item}
-        points[step["link"]] = {
-            "id": str(step["link"]),
-            "parent": parent,
-            "x": step["tick"],
-            "label": _KINDS[kind],
-        } | told
+        points[name] = {"id": name, "parent": parent, "x": step["tick"], "label": label, **told}
     looks = {"x": "tick", "order": _KINDS, "palette": "believers"}
     return blocks.chart("graph", "", list(points.values()), items=quotes, **looks, **options)
 

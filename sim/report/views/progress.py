@@ -175,7 +175,7 @@ def overview(reader: PageReader, progress: RunProgress, tally: RunningCount) -> 
     if not going:
         cause = reader.info.get("stopped_because") or _ENDED.get(reader.info["status"])
         yield blocks.text(cause, style="note")
-        yield blocks.text(f"`threadsim run {reader.run.path}` goes on from here, and this page follows.", style="lead")
+        yield blocks.text(f"The same command resumes it, as does `threadsim run {reader.run.path}`.", style="lead")
     if unread := len(progress.parts) - len(tally.read):
         yield blocks.text(f"The figures below are still catching up: {unread:,} parts are left to read.", style="note")
     yield blocks.columns(_spending(reader, tally.totals.get("calls")), "tiles")

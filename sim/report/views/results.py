@@ -64,7 +64,7 @@ def _basis(reader: PageReader, rows: list[Row], definition: Metric) -> str:
     sentences = (
         *(words for name, words in _terms(reader) if name in definition.title),
         f"Ranges are {wording.listed(levels)} intervals." if levels else "There is no interval.",
-        counts and f"n = {least}{wording.counted(counts[-1], definition.pooled_counts)}.",
+        f"n = {least}{wording.counted(counts[-1], definition.pooled_counts)}." if counts else "",
         control and f"The control is '{control}'.",
     )
     return " ".join(filter(None, sentences))

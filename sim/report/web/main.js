@@ -5,8 +5,8 @@ import { address } from "report/route.js";
 import { ask, askAtTheEnd } from "report/source.js";
 
 const REFRESH_MS = 2000;
-const LOST = "This page's server does not answer, so the run may have stopped. When you start the same command " +
-  "again, this page follows. A finished run has report.html in its folder.";
+const LOST = "This page's server has ended or is out of reach. The page follows once its command is started again. " +
+  "A finished run has report.html in its folder.";
 
 const [page, trouble] = ["page", "trouble"].map((id) => document.getElementById(id));
 
