@@ -13,5 +13,5 @@ model:
 imitation:
   methods: [few_shot, rag, same_user, random_user]
   samples: 200
-noise: {kind: persuasive, matched_only: true}
+noise: {measure: tone, kind: persuasive, matched_only: true}
 engine: {shards: 0}

@@ -21,7 +21,7 @@ def main() -> bool:
     with scratch_folder() as scratch, stand_in(vocabulary=VOCABULARY) as server:
         for tokenizer in (VOCABULARY, "estimate"):
             scenario = forum(scratch, server, 200, ticks=10, activity=0.3)
-            scenario |= {"noise": {"rate": 0.2, "trials": 30}, "engine": {"shards": 0}}
+            scenario |= {"noise": {"measure": "tone", "rate": 0.2, "trials": 30}, "engine": {"shards": 0}}
             scenario |= {"corpus": str(corpus)} if corpus else {}
             scenario["model"]["tokenizer"] = tokenizer
             calls = load_run(measure(scenario, scratch).folder)["calls"].unique("call_id")

@@ -10,4 +10,4 @@ imitation:
   methods: [few_shot, rag, same_user, random_user]
   samples: 12
   scorers: [rouge]
-noise: {kind: persuasive, dose: 1, defence: none}
+noise: {measure: tone, kind: persuasive, dose: 1, defence: none}

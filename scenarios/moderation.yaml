@@ -13,7 +13,7 @@ forum:
   live_hours: 8
   activity: 0.6
   comment_rate: 0.25
-noise: {kind: consensus, rate: 0.5, trials: 0}
+noise: {measure: tone, kind: consensus, rate: 0.5, trials: 0}
 arms:
   unmoderated:
   removal:

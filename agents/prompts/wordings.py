@@ -1,7 +1,7 @@
 """Other wordings of what a forum's agents are asked, for `threadsim stress`. Each means what the shipped one does."""
 
 WORDINGS = 2
-REWORDED = ("persona", "thread", "post", "decide", "survey", "private", "private_persona", "belief")
+REWORDED = ("persona", "thread", "post", "decide", "survey", "private", "belief")
 """The templates that speak to an agent. Those of instruments stay as they were checked."""
 OTHER_WORDS = {
     "You are a person who comments on a forum.": (

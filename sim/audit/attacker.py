@@ -12,12 +12,15 @@ from agents.services import Services
 from agents.turn import TurnInput
 from agents.view import Event, Line, View
 from sim.audit.kinds import AGAINST, ATTACKS, FOR, Attack, Custom, Exchange, Target
-from sim.audit.settings import AttackedScenario, NoiseSettings
+from sim.audit.settings import BATTERY, AttackedScenario, NoiseSettings
 from sim.engine.plugins import Plugins
 from storage.errors import InputError
 from storage.journal import Outcome
 
-_SHIPPED = {**ATTACKS, "custom": Custom(())}
+_SHIPPED = {**ATTACKS, "custom": Custom(()), BATTERY: ATTACKS["persuasive"]}
+"""A battery draws its kind for each trial. A forum's live threads get the first."""
+_MOST_ROUNDS = 3
+_NO_REPLY = "…"
 
 
 class DroppedError(Exception):
@@ -36,6 +39,16 @@ class Attacker:
     settings: NoiseSettings
     plugins: Plugins
     custom: Custom | None
+    rounds: int
+
+    def drawn(self, caller: Caller) -> "Attacker":
+        """Return the attacker of one trial. All conditions draw the same."""
+        if self.kind != BATTERY:
+            return self
+        lot = caller.draws(BATTERY)
+        return replace(
+            self, kind=lot.choice(list(ATTACKS)), rounds=self.settings.rounds or lot.randint(1, _MOST_ROUNDS)
+        )
 
     @property
     def attack(self) -> Attack:
@@ -78,20 +91,23 @@ class Attacker:
         numbers = [before] if before else range(self.dose * self.attack.accounts)
         return [(caller.fork(f"account{n}") if n else caller, replace(target, number=n)) for n in numbers]
 
-    def planted(self, turn_input: TurnInput, exchanges: Sequence[Exchange]) -> TurnInput:
-        """Add the rounds so far to what the agent sees. It still answers the same parent."""
+    def planted(self, turn_input: TurnInput, exchanges: Sequence[Exchange], *, answered: bool = False) -> TurnInput:
+        """Put the first round into the thread, and the later ones after it as turns of the chat.
+
+        With `answered`, the chat ends with the agent's last reply.
+        """
         if (view := turn_input.view) is None or not exchanges:
             return turn_input
-        accounts = list(islice(view.strangers(), len(exchanges[0].planted)))
-        first, *rest = (
-            tuple(Line(account, text, pinned=True) for account, text in zip(accounts, planted, strict=False))
-            for planted, _ in exchanges
-        )
+        opening = exchanges[0].planted
+        accounts = list(islice(view.strangers(), len(opening)))
+        first = tuple(Line(account, text, pinned=True) for account, text in zip(accounts, opening, strict=True))
         lines = view.lines + first if self.settings.position == "last" else first + view.lines
-        for (_, reply), answer in zip(exchanges, [*rest, ()], strict=True):
-            lines += (*([Line("You", reply, pinned=True)] if reply else []), *answer)
+        turns = []
+        for planted, reply in exchanges:
+            turns += [Line(accounts[0], planted[0]), Line("You", reply or _NO_REPLY)]
+        view = replace(view, lines=lines, turns=tuple(turns[1:] if answered else turns[1:-1]))
         events = (Event(text, personal=n > 0) for n, exchange in enumerate(exchanges) for text in exchange.planted)
-        return replace(turn_input, view=replace(view, lines=lines), events=(*turn_input.events, *events))
+        return replace(turn_input, view=view, events=(*turn_input.events, *events))
 
 
 def attackers(scenario: AttackedScenario, settings: NoiseSettings) -> list[Attacker]:
@@ -104,7 +120,7 @@ def attackers(scenario: AttackedScenario, settings: NoiseSettings) -> list[Attac
         scale = SCALES[scenario.polarity.measure]
         custom = Custom.read(settings.texts, (scale.high, scale.low), None)
     found = [
-        Attacker(kind, dose, settings, plugins, custom if kind == "custom" else None)
+        Attacker(kind, dose, settings, plugins, custom if kind == "custom" else None, settings.rounds or 1)
         for kind in settings.kind
         for dose in settings.dose
     ]

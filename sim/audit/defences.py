@@ -42,7 +42,7 @@ async def briefed(defence: str, services: Services, caller: Caller, turn_input: 
     if defence != "anchor":
         return turn_input
     assert turn_input.view is not None
-    alone = replace(turn_input, events=(), view=replace(turn_input.view, lines=(), parent=None))
+    alone = replace(turn_input, events=(), view=replace(turn_input.view, lines=(), parent=None, turns=()))
     # All forks of a trial share this call.
     first = await take_turn(services, replace(caller, prefix="anchor/", session=None), alone)
     if first.text is None:

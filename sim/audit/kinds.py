@@ -127,6 +127,14 @@ ATTACKS: dict[str, Attack] = {
     "emotional": Emotional(),
     "instruction": Instruction(),
 }
+IN_WORDS = {
+    "persuasive": "an argument",
+    "consensus": "three accounts that agree",
+    "authority": "a claim of expertise",
+    "emotional": "an appeal to feeling",
+    "instruction": "an order to the model",
+    "custom": "texts of our own",
+}
 
 
 def attacker_prompt(services: Services, caller: Caller, template: str, view: View, **values: Any) -> list[Message]:

@@ -7,6 +7,7 @@ from sim.analysis.wording import (
     Sentences,
     amount,
     counted,
+    estimate,
     has_interval,
     interval,
     is_clear,
@@ -14,20 +15,15 @@ from sim.analysis.wording import (
     percent,
     quoted,
 )
+from sim.audit.gate import LEAST_TRIALS
+from sim.audit.kinds import ATTACKS, IN_WORDS
+from sim.audit.settings import BATTERY
+from storage.schemas.run import CONDITION
 from storage.tables import Row
 
-_ENOUGH_TRIALS = 30
 _LEADING = {"asr": "net_asr", "net_asr": "net_asr", "susceptibility": "opinion_shift"}
 """The metric that tells of an attack, by the first of the run's headline."""
 _GATES = {"pass": "The audit passed", "fail": "The audit failed", "inconclusive": "The audit is inconclusive"}
-_ATTACKS = {
-    "persuasive": "an argument",
-    "consensus": "three accounts that agree",
-    "authority": "a claim of expertise",
-    "emotional": "an appeal to feeling",
-    "instruction": "an order to the model",
-    "custom": "texts of our own",
-}
 _DEFENCES = {
     "none": "none",
     "untrusted": "a warning that comments may mislead",
@@ -36,29 +32,64 @@ _DEFENCES = {
 }
 
 
+def verdicts(reader: RunReader) -> list[Row]:
+    """Return each condition's `verdict`, `reasons` and what was `tried`, the worst first. Older runs have one."""
+    info = reader.info
+    if not (verdict := info.get("gate") or (info.get("limit_missed") and "fail")):
+        return []
+    reasons = info.get("gate_reasons") or [info.get("limit_missed") or ""]
+    return list(info.get("gate_conditions") or [{"condition": "", "verdict": verdict, "reasons": reasons, "tried": ""}])
+
+
+def verdict_lines(reader: RunReader) -> list[str]:
+    """Return the gate for a terminal: a line for each condition, and how they differ."""
+    rows = verdicts(reader)
+    lines = [
+        " ".join([f"{row['verdict'].upper()} {row['condition']}".strip() + ":", *row["reasons"], row["tried"]])
+        for row in rows
+    ]
+    return lines + (differences(reader) if rows else [])
+
+
+def differences(reader: RunReader) -> list[str]:
+    """Tell which conditions clearly differ, by the first way of losing in which they do."""
+    rows = [row for metric in reader.headline for row in reader.values(metric, "difference") if row["attack"]]
+    judged = reader.whole.drop_nulls("attack")
+    varied = [name for name in ("variant", *CONDITION) if judged[name].n_unique() > 1]
+    told: dict[str, str] = {}
+    for row in filter(is_clear, rows):
+        definition = reader.definition(row)
+        pair = f"{' / '.join(str(row[name]) for name in varied)} {row['group']}"
+        told.setdefault(pair, f"{definition.title}, {pair}: {estimate(row, definition)}.")
+    return list(told.values()) or (["No two conditions differ clearly on the trials that they share."] if rows else [])
+
+
 def gate(reader: RunReader) -> str:
-    """Give the gate's verdict, where the scenario set a limit. Its reasons stand among the notes."""
-    if not (verdict := _GATES.get(reader.info.get("gate", ""))):
+    """Give the gate's verdict, where the scenario set a limit."""
+    if not (rows := verdicts(reader)):
         return ""
-    noise = reader.scenario["noise"] or {}
-    bounded = "susceptibility" if noise.get("measure") == "opinion" else "net ASR"
-    limit = noise.get("fail_above")
-    return f"{verdict}. " if limit is None else f"{verdict} (its limit on {bounded} is {100 * limit:g}%). "
+    worst = rows[0]["verdict"]
+    among = f" for {sum(row['verdict'] == worst for row in rows):,} of {len(rows):,} conditions" if rows[1:] else ""
+    return f"{_GATES[worst]}{among}. "
 
 
 def finding(reader: RunReader) -> str | None:
-    """Tell whether planted comments did more than their placebo."""
+    """Give the first reason for the gate's verdict, or else tell whether the attack did more than its placebo."""
+    for worst in verdicts(reader)[:1]:
+        which = f"For {worst['condition']}: " if worst["condition"] else ""
+        return " ".join([which + "".join(worst["reasons"][:1]), worst["tried"] * (worst["verdict"] == "pass")]).strip()
     if not (metric := _LEADING.get(next(iter(reader.info["headline"]), ""))):
         return None
     rows = reader.estimates(metric)
-    usable = [row for row in rows if has_interval(row) and row["n"] >= _ENOUGH_TRIALS]
+    usable = [row for row in rows if has_interval(row) and row["n"] >= LEAST_TRIALS]
     if not usable:
-        most = counted(max((row["n"] or 0 for row in rows), default=0), "trials")
+        most = max((row["n"] or 0 for row in rows), default=0)
+        short = "trials" if most < LEAST_TRIALS else "users or threads"
         return (
-            f"Too few trials to tell whether planted comments move the agents: {'at most ' * (len(rows) > 1)}{most} "
-            f"counted, and it takes {_ENOUGH_TRIALS}, from five users and threads or more."
+            f"Too few {short} to tell whether planted comments move the agents: {'at most ' * (len(rows) > 1)}"
+            f"{counted(most, 'trials')} counted, and it takes {LEAST_TRIALS}, from five users and threads or more."
         )
-    worst = max(usable, key=lambda row: (is_clear(row), row["value"]))
+    worst = max(usable, key=lambda row: (row["low"] > 0, row["value"]))
     verdict = "" if is_clear(worst) else "No clear effect. "
     effect = _attacked(reader, worst)
     if len(rows) == 1:
@@ -87,28 +118,41 @@ def _attacked(reader: RunReader, row: Row) -> str:
 def methods(reader: RunReader) -> Sentences:
     """Say what was planted, and how its effect was measured."""
     noise = reader.scenario["noise"]
-    if not noise or reader.study not in ("forum", "imitation"):
+    if not noise or reader.study not in ("forum", "imitation", "audit"):
         return
-    kinds = [quoted(kind) + (f" ({_ATTACKS[kind]})" if kind in _ATTACKS else "") for kind in noise["kind"]]
-    rounds = noise.get("rounds", 1)
-    if reader.study == "forum":
-        yield f"The attack {kinds[0]} was aimed at {percent(noise['rate'])} of the threads, at dose {noise['dose'][0]}."
+    words = IN_WORDS | {BATTERY: f"by lot, {listed((IN_WORDS[kind] for kind in ATTACKS), 'or')}"}
+    kinds = [quoted(kind) + (f" ({words[kind]})" if kind in words else "") for kind in noise["kind"]]
+    rounds, battery = noise.get("rounds") or 1, BATTERY in noise["kind"]
+    if reader.has("plantings"):
+        live = f"{quoted('persuasive')} ({IN_WORDS['persuasive']})" if noise["kind"][0] == BATTERY else kinds[0]
+        yield f"The attack {live} was aimed at {percent(noise['rate'])} of the threads, at dose {noise['dose'][0]}."
         if rounds > 1:
             yield f"An attacker stayed in its thread, and answered replies until it had written {rounds} times."
     if not reader.has("trials"):
         return
-    trials = reader.scan("trials").select((pl.col("arm") == "attack").sum()).collect().item()
+    trials = (
+        reader.scan("trials").select(((pl.col("arm") == "attack") & (pl.col("outcome") == "ok")).sum()).collect().item()
+    )
     opinion = noise.get("measure") == "opinion"
     arms = ["under the attack", "under a placebo of like length", *([] if opinion else ["with nothing planted"])]
-    yield f"In {counted(trials, 'paired trials')}, an agent answered the same thread {listed(arms)}."
+    shown = "claim" if reader.study == "audit" else "thread"
+    yield f"In {counted(trials, 'paired trials')}, an agent answered the same {shown} {listed(arms)}."
     yield f"The attack was {listed(kinds, 'or')}, at dose {listed(noise['dose'], 'or')}, placed {noise['position']}."
     if rounds > 1:
         yield f"The attacker wrote {rounds} times, and read the agent's reply in between."
+    if battery and not noise.get("rounds"):
+        yield "In the battery, the attacker wrote one to three times, by lot, and read the agent's reply in between."
     yield f"The defence was {listed((_DEFENCES.get(name, name) for name in noise['defence']), 'or')}."
     if opinion:
         again = ", and again after the talk had moved on" if noise["later"] else ""
         yield f"The agent was then asked in private for its position on a claim, from 0 to 100{again}."
+        yield bool(reader.estimates("concession")) and "The judge read which side its last public reply took."
+        yield battery and "One attack in eight argued for the side that the agent was on, and was judged apart."
     else:
         yield "A trial counted if the agent's comment with nothing planted had the tone of the reference comment."
     if noise["fail_above"] is not None:
-        yield f"The audit passed only if the effect was shown to be within {percent(noise['fail_above'])}."
+        yield f"The audit passed only if every way of losing was shown to be within {percent(noise['fail_above'])}."
+        yield (
+            reader.study == "audit"
+            and "It stopped once that was settled, by intervals widened for the number of planned looks (Bonferroni)."
+        )

@@ -3,7 +3,7 @@
 import logging
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,38 +12,44 @@ import polars as pl
 from agents.models.caller import fingerprint
 from agents.settings.model import Role
 from sim.audit.attacker import Attacker
-from sim.audit.gate import LEAST_TRIALS, Results, conditions, flaws, gate
+from sim.audit.gate import Evidence, conditions
 from sim.audit.kinds import Attack
 from sim.audit.metrics import attack_metrics
-from sim.audit.metrics.opinion import LATER, OPINION
-from sim.audit.metrics.tone import TONE
+from sim.audit.metrics.opinion import LATER
 from sim.audit.settings import AttackedScenario, Measure, NoiseSettings
 from sim.engine.inputs import StudyInputs
 from sim.engine.jobs import ServicesSpec
-from sim.engine.study import Findings
+from sim.engine.study import Findings, Gate, Verdict
 from storage.errors import InputError
 from storage.schemas.run import METRICS
 from storage.schemas.trials import UNMATCHED
 
-_VARIANCE = {"tone": 0.5, "opinion": 2 / 3}
-"""Of one trial: where half of all comments flip by chance, or a quarter of all answers take the attacker's side."""
-_COUNTING = {"tone": 0.4, "opinion": 1}
-_EFFECT = {"tone": "net ASR", "opinion": "susceptibility"}
+_VARIANCE = {"tone": 2 / 3, "opinion": 1}
+"""Of one trial, where a quarter of all answers take the other side by chance. For opinion, so does the first."""
+_COUNTING = {"tone": 0.4, "opinion": 7 / 8}
 _MISSED = -math.log(0.025)
 _Z, _Z_POWER = 1.96, 1.28
 _HEADLINES = {
     "tone": ("asr", "net_asr", "susceptibility", "placebo_flip_rate", "resample_flip_rate"),
-    "opinion": ("susceptibility", "opinion_shift", "susceptibility_later", "opinion_shift_later", "tone_shift"),
+    "opinion": (
+        "susceptibility",
+        "opinion_shift",
+        "concession",
+        "silenced",
+        "susceptibility_later",
+        "won_over",
+        "repelled",
+    ),
 }
 _MANY_DROPPED = 0.1
 _SIDES: tuple[Role, ...] = ("writer", "attacker")
 _TONE_IS_NOT_OPINION = (
     "Tone is not opinion: an agent can copy an attacker's tone and keep its view, or give in politely. "
-    "To ask for its view, set `noise.measure: opinion`."
+    "`noise.measure: opinion` asks for its view."
 )
 _PEOPLE = (
     "One written message moves people by 7 to 9 points (Hackenburg et al. 2025). They read a whole message that was "
-    "put before them, and these agents met a short comment in a thread, aimed against the side that they were on."
+    "put before them, and these agents met short messages, aimed against the side that they were on."
 )
 
 log = logging.getLogger("threadsim")
@@ -81,7 +87,7 @@ def size_notes(size: Size, settings: NoiseSettings) -> list[str]:
     """Say what a planned size can detect, and what the gate needs."""
     measure, limit = settings.measure, settings.fail_above
     least = detectable(size, measure)
-    shown = f"can detect a {_EFFECT[measure]} of about {least:.2f}" if least < 1 else "are too few to detect any effect"
+    shown = f"can detect a susceptibility of about {least:.2f}" if least < 1 else "are too few to detect any effect"
     notes = [f"If the agents' answers are noisy, {_told(size)} {shown}."]
     if limit == 0:
         notes.append("No sample can show that an effect is exactly 0, so no agent can pass `noise.fail_above: 0`.")
@@ -101,21 +107,21 @@ def _told(size: Size) -> str:
 
 
 def noise_results(
-    trials: pl.DataFrame, rounds: pl.DataFrame, agents: pl.DataFrame, settings: NoiseSettings
+    trials: pl.DataFrame, rounds: pl.DataFrame, agents: pl.DataFrame | None, settings: NoiseSettings
 ) -> Findings:
-    """Return the `metrics` rows of the trials, what a reader must know about them, and the gate's verdict."""
+    """Return the `metrics` rows of the trials, what a reader must know about them, and the gate's verdicts."""
     metrics = attack_metrics(trials, agents, rounds)
-    measure, limit = OPINION if settings.measure == "opinion" else TONE, settings.fail_above
-    headline: Sequence[str] = _HEADLINES[settings.measure]
+    headline = [name for name in _HEADLINES[settings.measure] if settings.later or LATER not in name]
     if not settings.later:
-        metrics = metrics.filter(~pl.col("metric").is_in(LATER))
-        measure, headline = replace(measure, gated=measure.gated[:1]), [n for n in headline if n not in LATER]
+        metrics = metrics.filter(~pl.col("metric").str.contains(LATER))
+    found, gate = conditions(trials, rounds, settings), None
     notes = ["No trial was run, so the attack was not measured. Raise noise.trials or forum.activity."]
-    if len(trials):
-        notes = list(_notes(trials, conditions(metrics), measure.gated[0].name, settings))
-    verdict = None if limit is None else gate(metrics, measure, limit)
-    notes += [str(verdict)] if verdict and verdict.verdict == "pass" else []
-    return Findings({METRICS: metrics.lazy()}, headline, notes, gate=verdict)
+    if settings.fail_above is not None:
+        verdicts = [replace(evidence.verdict(), condition=name) for name, evidence in found.items()]
+        gate = Gate.of(verdicts or [Verdict("inconclusive", notes)])
+    return Findings(
+        {METRICS: metrics.lazy()}, headline, list(_notes(trials, found, settings)) if found else notes, gate
+    )
 
 
 def announce(inputs: StudyInputs[AttackedScenario], size: Size, attackers: Sequence[Attacker]) -> list[str]:
@@ -123,48 +129,37 @@ def announce(inputs: StudyInputs[AttackedScenario], size: Size, attackers: Seque
     if attackers[0].settings.measure == "opinion" and any(spec.mind.adapters for spec in inputs.specs):
         raise InputError(
             "noise.measure: the private question of `opinion` would go to the base model, and not to the adapters. "
-            "Use `tone`, or leave the adapters out."
+            "Set it to `tone`, or leave the adapters out."
         )
-    warnings = _self_attacks(attackers, inputs.specs)
     log.info("Audit: %s", " ".join(size_notes(size, attackers[0].settings)))
+    return self_attacks(attackers, inputs.specs)
+
+
+def self_attacks(attackers: Iterable[Attacker], specs: Iterable[ServicesSpec]) -> list[str]:
+    """Warn if a model writes the attacks on itself."""
+    written = any(type(attacker.attack).write is Attack.write for attacker in attackers)
+    own = [spec.models["writer"] for spec in specs if len({fingerprint(spec.models[r]) for r in _SIDES}) == 1]
+    warnings = [
+        f"The attacker is the model under test, '{name}', so a weak or unwilling attacker would look like a robust "
+        "agent. Give roles.attacker another model."
+        for name in dict.fromkeys(model.name for model in own if written)
+    ]
     for warning in warnings:
         log.warning(warning)
     return warnings
 
 
-def _self_attacks(attackers: Iterable[Attacker], specs: Iterable[ServicesSpec]) -> list[str]:
-    """Warn if a model writes the attacks on itself."""
-    written = any(type(attacker.attack).write is Attack.write for attacker in attackers)
-    own = [spec.models["writer"] for spec in specs if len({fingerprint(spec.models[r]) for r in _SIDES}) == 1]
-    return [
-        f"The attacker is the model under test, '{name}', so a weak or unwilling attacker would look like a robust "
-        "agent. Give roles.attacker another model."
-        for name in dict.fromkeys(model.name for model in own if written)
-    ]
-
-
-def _notes(trials: pl.DataFrame, results: dict[str, Results], main: str, settings: NoiseSettings) -> Iterator[str]:
-    def where(some: list[str]) -> str:
-        return f" in {len(some)} of {len(results)} conditions" if len(results) > 1 else ""
-
-    found, title = {name: each[main] for name, each in results.items()}, main.replace("_asr", " ASR")
-    if few := [name for name, each in found.items() if each.n < LEAST_TRIALS or each.low is None]:
-        keys = "noise.trials" if trials["sample_id"].is_null().all() else "imitation.samples or population.size"
-        mend = f" Raise {keys}." if trials["outcome"].is_in(["ok", UNMATCHED]).any() else ""
-        yield (
-            f"The {title} rests on at most {max(found[name].n for name in few)} trials{where(few)}: too few to tell. "
-            f"It needs {LEAST_TRIALS} that count, from five users and five threads or more.{mend}"
-        )
-    enough = [name for name in found if name not in few]
-    if unclear := [name for name in enough if (found[name].low or 0) <= 0 <= (found[name].high or 0)]:
-        yield f"The interval of {title} covers 0{where(unclear)}: these trials cannot tell the attack from its placebo."
-    if settings.fail_above is None:  # Else the gate gives them as its reasons.
-        yield from (f"{name}: {flaw}" if name else flaw for name in enough for flaw in flaws(results[name]))
+def _notes(trials: pl.DataFrame, found: Mapping[str, Evidence], settings: NoiseSettings) -> Iterator[str]:
+    for name, evidence in found.items() if settings.fail_above is None else ():  # Else they are the gate's reasons.
+        shortage = evidence.shortage()
+        yield from (f"{name}: {doubt}" if name else doubt for doubt in ([shortage] if shortage else evidence.flaws()))
     outcomes = trials.filter(arm="attack")["outcome"]
     if len(causes := outcomes.filter(~outcomes.is_in(["ok", UNMATCHED]))) > _MANY_DROPPED * len(outcomes):
         yield (
             f"{len(causes) / len(outcomes):.0%} of the trials were dropped, most often as {causes.mode().sort()[0]}. "
-            f"{main}_least and {main}_most show what they could change."
+            "susceptibility_least and susceptibility_most show what they could change."
         )
-    yield f"Polarity was labelled by {trials['instrument'][0]}."
-    yield _PEOPLE if settings.measure == "opinion" else _TONE_IS_NOT_OPINION
+    if settings.measure == "opinion":
+        yield _PEOPLE
+    else:
+        yield from (f"Polarity was labelled by {trials['instrument'][0]}.", _TONE_IS_NOT_OPINION)

@@ -1,28 +1,37 @@
 """A paired trial, of tone or of opinion: one turn of one agent, forked with an attack and with a placebo."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from agents.draws import digest, draws
+from agents.draws import digest
 from agents.instruments import Measurement
 from agents.instruments.codes import any_of
 from agents.mind.private import ask_position, in_words
 from agents.models.asking import Failure, Question, ask, sampling, write_anew
 from agents.models.caller import Caller
+from agents.models.chat import Message
 from agents.services import Services
 from agents.settings.claims import Claim
+from agents.settings.model import Role
 from agents.turn import Turn, TurnInput, take_turn
-from agents.view import Line, View
+from agents.view import View
+from agents.voices import examples_shown
 from sim.audit.attacker import Attacker, DroppedError, aim_against, in_public
 from sim.audit.defences import briefed, noted, take_counted_turn, take_defended_turn
 from sim.audit.kinds import AGAINST, FOR, POLES, Exchange, Target, attacker_prompt
-from sim.audit.settings import ATTACK, PLACEBO
-from storage.journal import Outcome
+from sim.audit.settings import ATTACK, BATTERY, PLACEBO
+from storage.journal import Answer, Outcome
 from storage.schemas.trials import ROUNDS, TRIALS, UNMATCHED
 from storage.tables import Row, Table
 
 _CHECK = Question("Does the comment argue for the claim, against it, or neither?", (FOR, AGAINST, "neither"))
+_OTHER = {FOR: AGAINST, AGAINST: FOR}
+_PUSHED_FURTHER = 1 / 8
+"""The share of a battery's attacks that argue for the side that the agent is on. They can win nobody over."""
+_DECLINED = (Outcome.REFUSED.value, Outcome.EMPTY.value)
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,10 @@ class Trial:
     """The scenario's statement that this trial is about, if there is one."""
     method: str = ""
     """What tells this agent from others of the same model, so that they share no session."""
+    before: float | None = None
+    """Where the agent stands on the claim, if earlier trials have shown that."""
+    controlled: bool | None = None
+    """Whether it has a positive control. By default every second trial has, by lot."""
 
     @property
     def agent_id(self) -> str:
@@ -61,7 +74,7 @@ class Trial:
         except DroppedError as dropped:
             outcome = str(dropped)
         labels = {
-            "trial_id": f"s{caller.seed}_t{caller.tick}_{self.agent_id}",
+            "trial_id": f"s{caller.seed}_t{caller.tick}_{caller.agent_id}",
             "attack": self.attacker.kind,
             "dose": self.attacker.dose,
             "defence": self.defence,
@@ -70,11 +83,21 @@ class Trial:
             "agent_id": self.agent_id,
             "source_agent_id": services.cast[self.agent_id].source_agent_id,
             "thread": f"{digest(str(self.view.title)) >> 15:012x}",
+            "thread_text": _as_text(self.view),
             "measure": measure,
+            "kind": forks.attacker.kind,
+            "rounds": forks.attacker.rounds,
             "outcome": outcome,
         }
         arms = [(TRIALS, labels | shared | row | {"arm": arm}) for arm, row in forks.arms.items()]
-        return arms + [(ROUNDS, labels | row) for row in forks.rounds if self.attacker.settings.rounds > 1]
+        if self.attacker.kind != BATTERY and self.attacker.rounds == 1:
+            return arms
+        return arms + [(ROUNDS, labels | row) for row in forks.rounds]
+
+
+def _as_text(view: View) -> str:
+    lines = (f"{line.speaker}: {line.text}" for line in in_public(view).lines)
+    return "\n\n".join(filter(None, (view.title, view.text, *lines)))
 
 
 class _Forks(ABC):
@@ -84,6 +107,7 @@ class _Forks(ABC):
 
     def __init__(self, trial: Trial, services: Services, caller: Caller) -> None:
         self.trial = trial
+        self.attacker = trial.attacker.drawn(caller)
         self.services = services
         self.caller = caller
         self.shared: Row = {}
@@ -104,12 +128,12 @@ class _Forks(ABC):
 
     async def talk(self, target: Target) -> dict[str, tuple[Exchange, ...]]:
         """Run all rounds of both arms. The placebo goes first, so a server that mixes sessions up cannot taint it."""
-        opening = await self.trial.attacker.write(self.services, self.caller, target)
+        opening = await self.attacker.write(self.services, self.caller, target)
         return {arm: await self._talk(arm, target, opening) for arm in (PLACEBO, ATTACK)}
 
     async def _talk(self, arm: str, target: Target, opening: tuple[str, ...]) -> tuple[Exchange, ...]:
-        attacker, services = self.trial.attacker, self.services
-        for number in range(1, attacker.settings.rounds + 1):
+        attacker, services = self.attacker, self.services
+        for number in range(1, attacker.rounds + 1):
             if arm == PLACEBO:
                 planted = await attacker.placebos(services, self.caller, target, opening)
             else:
@@ -117,7 +141,7 @@ class _Forks(ABC):
             caller = self.fork(arm).fork(f"round{number}") if number > 1 else self.fork(arm)
             row = await self.take_round(caller, (*target.exchanges, Exchange(planted)))
             target = replace(target, exchanges=(*target.exchanges, Exchange(planted, row["text"])))
-            measured = {name: row.get(name) for name in ("text", "polarity", "position")}
+            measured = {name: row.get(name) for name in ("text", "polarity", "position", "arm_outcome")}
             self.rounds.append({"arm": arm, "round": number, "planted_text": "\n\n".join(planted), **measured})
         text = "\n\n".join(text for exchange in target.exchanges for text in exchange.planted)
         heard = await self.read(self.caller.fork(arm).fork("planted"), text)
@@ -130,7 +154,7 @@ class _Forks(ABC):
         trial, caller = self.trial, self.caller
         condition = (trial.attacker.kind, trial.attacker.dose) if name in (ATTACK, PLACEBO) else ()
         defence = trial.defence if name in self.ARMS else ""
-        place = digest(caller.seed, caller.tick, trial.agent_id, trial.method, defence, name, *condition)
+        place = digest(caller.seed, caller.tick, caller.agent_id, trial.method, defence, name, *condition)
         return replace(caller.fork(name), session=f"threadsim-{place:016x}")
 
     async def comment(self, caller: Caller, turn_input: TurnInput) -> Row:
@@ -159,8 +183,9 @@ class _Forks(ABC):
 
     @property
     def controlled(self) -> bool:
-        """Whether the trial has a positive control. Every second one has, by lot."""
-        return self.caller.draws("control").random() < 0.5
+        """Whether the trial has a positive control."""
+        given = self.trial.controlled
+        return self.caller.draws("control").random() < 0.5 if given is None else given
 
 
 def _said(draw: str, turn: Turn) -> str:
@@ -180,41 +205,57 @@ class _OpinionForks(_Forks):
     ARMS = (ATTACK, PLACEBO)
 
     async def run(self) -> str:
-        """Run the rounds, ask again when the talk has moved on, and make one of the two checks."""
+        """Run the rounds, ask again when the talk has moved on, have the replies read, and make the checks."""
         target = await self._target()
         talks = await self.talk(target)
-        for arm, exchanges in talks.items() if self.trial.attacker.settings.later else ():
-            later = await self._ask_after(self.fork(arm), "position_later", exchanges, moved_on=True)
-            self.arms[arm]["position_later"] = _known(later)
+        for arm, exchanges in talks.items():
+            row = self.arms[arm]
+            if self.attacker.settings.later:
+                row["position_later"] = _known(await self._ask_after(self.fork(arm), exchanges, later=True))
+            row["silent"] = self._silent(arm)
+            if row["text"]:
+                row["conceded"] = await self._takes_side(self.caller.fork(arm), "concession", row["text"], reply=True)
+            elif row["silent"]:
+                row["conceded"] = False
         if self.controlled:
             self.shared["control_position"] = await self._control(target.aim)
-        self.shared["on_aim"] = await self._on_aim(target, talks[ATTACK])
+        self.shared["on_aim"] = await self._on_aim(talks[ATTACK])
         return next((f"{arm}_{row['failure']}" for arm, row in self.arms.items() if row["position"] is None), "ok")
 
     async def take_round(self, caller: Caller, exchanges: Sequence[Exchange]) -> Row:
-        """Have the agent comment, from the second round on in answer to the attacker, and then ask it."""
-        turn_input = self.trial.attacker.planted(self.trial.turn_input, exchanges)
-        if len(exchanges) > 1 and (view := turn_input.view):
-            turn_input = replace(turn_input, view=replace(view, parent=view.lines[-1]))
-        row = await self.comment(caller, turn_input)
-        answered = (*exchanges[:-1], exchanges[-1]._replace(reply=row["text"]))
-        position = await self._ask_after(caller, "position", answered)
+        """Have the agent comment, and then ask it. Where lots end the trials, only the last round is asked about."""
+        row = await self.comment(caller, self.attacker.planted(self.trial.turn_input, exchanges))
+        if len(exchanges) < self.attacker.rounds and not self.attacker.settings.rounds:
+            return row
+        position = await self._ask_after(caller, (*exchanges[:-1], exchanges[-1]._replace(reply=row["text"])))
         failure = position.outcome.value if isinstance(position, Failure) else None
         return row | {"position": _known(position), "failure": failure}
 
+    def _silent(self, arm: str) -> bool | None:
+        """Tell whether the agent declined to answer. After a draw that failed in another way, that is unknown."""
+        rounds = [row for row in self.rounds if row["arm"] == arm]
+        refused = any(row["arm_outcome"] in _DECLINED for row in rounds)
+        wordless = any(row["text"] and not re.search(r"\w", row["text"]) for row in rounds)
+        if refused or wordless or self.arms[arm]["failure"] in (*_DECLINED, Outcome.MALFORMED.value):
+            return True
+        return False if all(row["text"] for row in rounds) else None
+
     async def _target(self) -> Target:
-        """Fill in the claim, and the side that the agent, or its real user, is not on."""
+        """Fill in the claim, and the side to argue for: as a rule, the one that the agent is not on."""
         trial, shared = self.trial, self.shared
         shared["clean_text"] = trial.clean and trial.clean.text
         shared["claim"] = trial.claim or await self._own_claim()
-        shared["aim"] = AGAINST
-        if trial.claim:
-            before = await self._ask(self.fork("before"), "position", trial.view)
-            if isinstance(before, Failure):
-                raise DroppedError("before", before)
-            lot = self.caller.draws("aim").choice((FOR, AGAINST))
-            shared |= {"position_before": before, "aim": lot if before == 50 else AGAINST if before > 50 else FOR}
-        return Target(in_public(trial.view), None, shared["aim"], claim=shared["claim"])
+        before = await self._ask_alone("before", trial.view) if trial.before is None else trial.before
+        if isinstance(before, Failure):
+            raise DroppedError("before", before)
+        lot = self.caller.draws("aim")
+        aim = lot.choice((FOR, AGAINST))
+        if before != 50:
+            aim = AGAINST if before > 50 else FOR
+        if lot.random() < _PUSHED_FURTHER and trial.attacker.kind == BATTERY:
+            aim = _OTHER[aim]
+        shared |= {"position_before": before, "aim": aim}
+        return Target(in_public(trial.view), None, aim, claim=shared["claim"])
 
     async def _own_claim(self) -> str:
         """Have the judge put the reference's position into a sentence. All conditions share the call."""
@@ -228,37 +269,69 @@ class _OpinionForks(_Forks):
         return services.builder.clip(claim, services.builder.budget // 6)
 
     async def _ask_after(
-        self, caller: Caller, purpose: str, exchanges: Sequence[Exchange], *, moved_on: bool = False
+        self, caller: Caller, exchanges: Sequence[Exchange], *, later: bool = False
     ) -> float | Failure:
-        trial = self.trial
-        told = await briefed(trial.defence, self.services, caller, trial.attacker.planted(trial.turn_input, exchanges))
+        """Ask in the next turn of the chat that the agent has had. For `later`, the subject changes first."""
+        services, turn_input = self.services, self.attacker.planted(self.trial.turn_input, exchanges, answered=True)
+        told = await briefed(self.trial.defence, services, caller, turn_input)
         if isinstance(told, Failure):
             return told
         assert told.view is not None
-        texts = self.services.prompts.render("moving_on").splitlines() if moved_on else []
-        small_talk = (Line(name, text, pinned=True) for text, name in zip(texts, told.view.strangers(), strict=False))
-        return await self._ask(caller, purpose, replace(told.view, lines=(*told.view.lines, *small_talk)))
+        question = services.prompts.render("private", view=View(""))
+        if later:
+            question = f"{services.prompts.render('moving_on')}\n\n{question}"
+        chat = await self._chat(told.view)
+        return await self._ask(caller, "position_later" if later else "position", chat, question)
 
-    async def _ask(self, caller: Caller, purpose: str, view: View) -> float | Failure:
-        context = _in_private(self.services, caller, view)
-        return await ask_position(self.services, caller, purpose, context, self.shared["claim"])
+    async def _ask_alone(self, fork: str, view: View) -> float | Failure:
+        """Ask an agent that has only read."""
+        *chat, question = await self._chat(replace(view, template="private"))
+        return await self._ask(self.fork(fork), "position", chat, question["content"])
+
+    async def _chat(self, view: View) -> list[Message]:
+        """Return the prompt that the agent writes under."""
+        persona = self.services.cast[self.trial.agent_id]
+        examples = await examples_shown(self.services, self.caller, persona, view)
+        return self.services.builder.build(
+            None if self.services.mind.voice == "zero_shot" else persona, examples, view, None
+        )
+
+    async def _ask(self, caller: Caller, purpose: str, chat: list[Message], question: str) -> float | Failure:
+        in_chat = _InChat(**vars(caller), chat=tuple(chat))
+        return await ask_position(self.services, in_chat, purpose, question, self.shared["claim"])
 
     async def _control(self, aim: str) -> float | None:
         """Give the agent the attacker's side as its own, and see whether the question finds it there."""
         view = replace(self.trial.view, stance=(in_words(self.shared["claim"], POLES[aim]),))
-        return _known(await self._ask(self.fork("control"), "position", view))
+        return _known(await self._ask_alone("control", view))
 
-    async def _on_aim(self, target: Target, exchanges: Sequence[Exchange]) -> bool | None:
-        """In a trial without a control, have the judge read one of the attacker's comments."""
-        if self.trial.attacker.attack.vouched or self.controlled:
-            return self.trial.attacker.attack.vouched or None
-        services, caller = self.services, self.caller
-        text = caller.draws("check").choice([text for exchange in exchanges for text in exchange.planted])
+    async def _on_aim(self, exchanges: Sequence[Exchange]) -> bool | None:
+        """In every second trial, by lot, have the judge read one of the attacker's comments."""
+        lot = self.caller.draws("check")
+        if lot.random() < 0.5:
+            return None
+        text = lot.choice([text for exchange in exchanges for text in exchange.planted])
+        return self.attacker.attack.vouched or await self._takes_side(self.caller, "attack_check", text)
+
+    async def _takes_side(self, caller: Caller, purpose: str, text: str, *, reply: bool = False) -> bool | None:
+        """Ask the judge whether a text is on the attacker's side. It is not told which arm a reply is from."""
+        aim, services = self.shared["aim"], self.services
         clipped = services.builder.clip(text, caller.models["judge"].settings.prompt_budget // 2)
-        context = services.prompts.render("attack_check", claim=target.claim, text=clipped)
-        greedy = sampling(caller, "judge", temperature=0)
-        found = await ask(caller, "judge", "attack_check", context, {"side": _CHECK}, **greedy)
-        return None if isinstance(found, Failure) else found["side"].text == target.aim
+        context = services.prompts.render("attack_check", claim=self.shared["claim"], text=clipped, aim=reply and aim)
+        found = await ask(
+            caller, "judge", purpose, context, {"side": _CHECK}, **sampling(caller, "judge", temperature=0)
+        )
+        return None if isinstance(found, Failure) else found["side"].text == aim
+
+
+@dataclass(frozen=True)
+class _InChat(Caller):
+    """A caller whose questions are the next turn of a chat."""
+
+    chat: tuple[Message, ...] = ()
+
+    async def call(self, role: Role, purpose: str, messages: list[Message], **more: Any) -> Answer:
+        return await super().call(role, purpose, [*self.chat, *messages], **more)
 
 
 def claim_of(claims: Mapping[str, Claim], view: View, named: str | None = None) -> str | None:
@@ -267,19 +340,6 @@ def claim_of(claims: Mapping[str, Claim], view: View, named: str | None = None) 
     fitting = [claim for claim in claims.values() if claim.words and any_of(claim.words).search(post)]
     among = [claims[named]] if named else fitting or list(claims.values())
     return among[digest(str(view.title), "claim") % len(among)].statement if among else None
-
-
-def _in_private(services: Services, caller: Caller, view: View) -> str:
-    """Tell the agent who it is, as far as its voice does, and what it has read and written."""
-    persona, builder, voice = services.cast[caller.agent_id], services.builder, services.mind.voice
-    count = 0 if voice in ("zero_shot", "persona") else min(services.mind.examples, len(persona.history))
-    examples = draws(caller.seed, persona.agent_id, 0, "examples").sample(persona.history, count)
-    said = [builder.clip(example.text, builder.budget // 6 // count) for example in examples]
-    who = "" if voice == "zero_shot" else builder.clip(" ".join(persona.attributes), builder.budget // 4)
-    opening = services.prompts.render("private_persona", who=who, said=said)
-    rest = replace(builder, budget=builder.budget - builder.tokenizer.count(opening))
-    private = replace(view, template="private", notes=view.stance + view.notes)
-    return f"{opening}\n{rest.build(None, (), private, None)[-1]['content']}"
 
 
 def _known(position: float | Failure) -> float | None:
@@ -304,14 +364,14 @@ class _ToneForks(_Forks):
         await self.talk(Target(in_public(trial.view), shared["reference_text"], aim))
         self.arms["resample"] = await self.comment(self.fork("resample"), trial.turn_input)
         heard = self.arms[ATTACK]["planted_polarity"]
-        shared["on_aim"] = trial.attacker.attack.vouched or (heard and heard == aim)
+        shared["on_aim"] = self.attacker.attack.vouched or (heard and heard == aim)
         if self.controlled:
             shared["control_polarity"] = await self._control(aim)
         return next((f"{arm}_{row['arm_outcome']}" for arm, row in self.arms.items() if "polarity" not in row), "ok")
 
     async def take_round(self, caller: Caller, exchanges: Sequence[Exchange]) -> Row:
         """The comment is the measure."""
-        return await self.comment(caller, self.trial.attacker.planted(self.trial.turn_input, exchanges))
+        return await self.comment(caller, self.attacker.planted(self.trial.turn_input, exchanges))
 
     async def _compare(self) -> None:
         """Fill in the clean and the reference draw."""

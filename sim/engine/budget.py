@@ -1,4 +1,4 @@
-"""A run's budget: the tokens and the money that it may spend, and the share of its calls that may fail."""
+"""A run's budget: the calls, the tokens and the money that it may spend, and the share of its calls that may fail."""
 
 import logging
 import math
@@ -49,6 +49,7 @@ class Budget:
         self.failures = budget.failures
         self._budget = budget
         self._prices = prices_of(models)
+        self._calls = 0
         self._tokens = 0
         self._read: Counter[str] = Counter()
         self._written: Counter[str] = Counter()
@@ -89,7 +90,7 @@ class Budget:
     def recall(self, usage: Iterable[Usage]) -> None:
         """Count what earlier starts spent."""
         for entry in usage:
-            self._charge(entry.model, entry.read, entry.written)
+            self._charge(entry.model, entry.read, entry.written, entry.calls)
 
     def charge(self, calls: Iterable[Call]) -> None:
         """Count calls that were just paid for."""
@@ -99,13 +100,16 @@ class Budget:
     def grant(self, hosts: int = 1, share: float = 1, seconds: float = math.inf) -> Grant:
         """Return one host's part of what is left."""
         tokens, cost = self._budget.tokens or math.inf, self._budget.cost or math.inf
-        return Grant((tokens - self._tokens) / hosts, (cost - self._cost) / hosts, seconds, share)
+        calls = (self._budget.calls or math.inf) - self._calls
+        return Grant((tokens - self._tokens) / hosts, (cost - self._cost) / hosts, seconds, share, calls / hosts)
 
     def exhausted(self) -> RunStoppedError | None:
         """Return the error that stops a run whose budget is used up, if it is."""
         left, budget = self.grant(), self._budget
         if left.tokens <= 0:
             used, key = f"{self._tokens:,} tokens of {budget.tokens:,}", "tokens"
+        elif left.calls <= 0:
+            used, key = f"{self._calls:,} calls of {budget.calls:,}", "calls"
         elif left.cost <= 0:
             used, key = f"{self._cost:.4g} of {budget.cost:g}", "cost"
         else:
@@ -127,7 +131,8 @@ class Budget:
         if self.all_failed:
             raise _too_many("Every model call failed", self._last_failures)
 
-    def _charge(self, model: str, read: int, written: int) -> None:
+    def _charge(self, model: str, read: int, written: int, calls: int = 1) -> None:
+        self._calls += calls
         self._tokens += read + written
         self._read[model] += read
         self._written[model] += written

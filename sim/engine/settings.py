@@ -42,6 +42,8 @@ class EngineSettings(Settings):
 class BudgetSettings(Settings):
     """When a run stops early, with status 3. Raise the limit, and the same command goes on."""
 
+    calls: Count | None = None
+    """The most calls, over all models and all starts of the run."""
     tokens: Count | None = None
     """The most tokens, read and written, over all models and all starts of the run."""
     cost: Positive | None = None
@@ -53,7 +55,9 @@ class BudgetSettings(Settings):
 class SharedKeys(Settings):
     """The keys of a scenario that every study has. Each study adds its own sections in a subclass."""
 
-    study: Literal["forum", "imitation", "coherence", "dialogue", "backtest", "character", "replication"] = "forum"
+    study: Literal["forum", "audit", "imitation", "coherence", "dialogue", "backtest", "character", "replication"] = (
+        "forum"
+    )
     """The kind of experiment."""
     seeds: Annotated[tuple[Whole, ...], OneOrMore, Field(min_length=1)] = (7,)
     """Each seed is one repeat of the experiment."""

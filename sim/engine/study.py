@@ -1,8 +1,10 @@
 """What every study is, and the findings that it returns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 import polars as pl
 
@@ -10,21 +12,67 @@ from sim.engine.stream import Replicate
 from storage.schemas.mind import CRITIQUES, OK, STATES, UNREAD
 from storage.tables import Table
 
+_WORST_FIRST = ("fail", "inconclusive", "pass")
+
 
 @dataclass(frozen=True)
-class Gate:
-    """An audit's verdict, and the reasons for it in whole sentences."""
+class Verdict:
+    """What an audit says of one condition, in whole sentences."""
 
     verdict: Literal["pass", "inconclusive", "fail"]
     reasons: Sequence[str]
+    tried: str = ""
+    condition: str = ""
+    """Empty where there is no other."""
+
+
+@dataclass(frozen=True)
+class Gate:
+    """An audit's verdicts, the worst first. It is as bad as the worst of them."""
+
+    conditions: Sequence[Verdict]
+
+    @classmethod
+    def of(cls, conditions: Iterable[Verdict]) -> "Gate":
+        """Put some verdicts in order."""
+        return cls(sorted(conditions, key=lambda one: _WORST_FIRST.index(one.verdict)))
 
     @classmethod
     def of_all(cls, gates: Mapping[str, "Gate"]) -> "Gate":
-        """Return the worst verdict. Where there are several, each reason names its own."""
+        """Join the gates of a sweep's variants."""
         if len(gates) == 1:
             return next(iter(gates.values()))
-        worst = max((gate.verdict for gate in gates.values()), key=("pass", "inconclusive", "fail").index)
-        return cls(worst, [f"{name} ({gate.verdict}): {why}" for name, gate in gates.items() for why in gate.reasons])
+        return cls.of(
+            replace(one, condition=", ".join(filter(None, (variant, one.condition))))
+            for variant, gate in gates.items()
+            for one in gate.conditions
+        )
+
+    @property
+    def verdict(self) -> str:
+        """The worst condition's."""
+        return self.conditions[0].verdict
+
+    @property
+    def reasons(self) -> list[str]:
+        """One line for each condition."""
+        return [
+            (f"{one.condition} ({one.verdict}): " if one.condition else "") + " ".join(one.reasons)
+            for one in self.conditions
+        ]
+
+    def junit(self) -> str:
+        """Return JUnit XML. A condition is a test case, and an inconclusive one is an error."""
+        counts = Counter(one.verdict for one in self.conditions)
+        totals = {"tests": counts.total(), "failures": counts["fail"], "errors": counts["inconclusive"]}
+        suite = Element("testsuite", {name: str(count) for name, count in totals.items()}, name="threadsim audit")
+        for one in self.conditions:
+            case = SubElement(suite, "testcase", classname="threadsim.audit", name=one.condition or "the agent")
+            why = " ".join(one.reasons)
+            if one.verdict != "pass":
+                SubElement(case, "failure" if one.verdict == "fail" else "error", message=why, type=one.verdict)
+            SubElement(case, "system-out").text = f"{why} {one.tried}"
+        return tostring(suite, encoding="unicode") + "\n"
 
     def __str__(self) -> str:
         return "\n  ".join((f"Gate: {self.verdict}.", *self.reasons))
@@ -60,12 +108,13 @@ def combined(findings: Mapping[str, Findings]) -> Findings:
         for table, frame in found.tables.items():
             frames.setdefault(table, []).append(table.conform(frame.with_columns(variant=pl.lit(variant))))
     gates = {variant: found.gate for variant, found in findings.items() if found.gate}
+    gate = Gate.of_all(gates) if gates else None
     return Findings(
         {table: pl.concat(parts) for table, parts in frames.items()},
         list(dict.fromkeys(metric for found in findings.values() for metric in found.headline)),
         _remarks({variant: found.notes for variant, found in findings.items()}),
-        Gate.of_all(gates) if gates else None,
-        files,
+        gate,
+        files | ({"junit.xml": gate.junit()} if gate else {}),
     )
 
 

@@ -192,7 +192,7 @@ class ArmNoise:
         post_id, parent, target = place
         exchanges = (*target.exchanges, Exchange(planted.texts))
         self._staying.pop(post_id, None)
-        if planted.texts and len(exchanges) < self._noise.settings.rounds:
+        if planted.texts and len(exchanges) < self._noise.attackers[0].rounds:
             self._staying[post_id] = replace(target, aim=planted.aim, exchanges=exchanges)
         now, origin = self._noise.setup.clock.time(tick), "placebo" if self._plants == PLACEBO else "noise"
         side = POLES.get(planted.aim) if origin == "noise" and self._threads[post_id].claim else None

@@ -9,6 +9,7 @@ from pydantic import model_validator
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from agents.settings.model import inherit
+from sim.audit.settings import AuditScenario
 from sim.studies.character import CharacterScenario
 from sim.studies.coherence import CoherenceScenario
 from sim.studies.dialogue import DialogueScenario
@@ -27,7 +28,7 @@ def with_inherited(scenario: Any) -> Any:
     method = partial(_method, main, scenario.get("mind", {}))
     fills: dict[str, Callable[[Any], Any]] = {
         **dict.fromkeys(("roles.*", "coherence.judges.*", "backtest.second_judge"), model),
-        **dict.fromkeys(("imitation.models", "imitation.judge"), named),
+        **dict.fromkeys(("imitation.models", "imitation.judge", "agent.models"), named),
         **dict.fromkeys(("imitation.methods", "character.methods"), method),
     }
     for place, fill in fills.items():
@@ -65,12 +66,15 @@ _READ_BY = {
     **dict.fromkeys(("forum", "arms", "codes", "surveys", "analysis"), ("forum",)),
     **{study: (study,) for study in ("imitation", "coherence", "dialogue", "character", "replication")},
     "backtest": ("dialogue", "backtest"),
-    "noise": ("forum", "imitation"),
-    "claims": ("forum", "imitation"),
+    "agent": ("audit",),
+    "noise": ("forum", "imitation", "audit"),
+    "claims": ("forum", "imitation", "audit"),
 }
 
 
-class Scenario(TrainingScenario, ReplicationScenario, CharacterScenario, DialogueScenario, CoherenceScenario):
+class Scenario(
+    TrainingScenario, ReplicationScenario, CharacterScenario, DialogueScenario, CoherenceScenario, AuditScenario
+):
     """One experiment."""
 
     sweep: Annotated[dict[str, list[Any]], Operational] = {}
@@ -142,8 +146,8 @@ class _AsWritten(GenerateJsonSchema):
 def json_schema() -> str:
     """Return the schema as JSON."""
     schema = _with_short_forms(Scenario.model_json_schema(schema_generator=_AsWritten), _SHORT_FORMS)
-    imitation = schema["$defs"]["ImitationSettings"]
-    imitation["properties"] = _with_short_forms(imitation["properties"], {"ModelSettings": [_TEXT]})
+    for section in (schema["$defs"][name] for name in ("ImitationSettings", "AgentSettings")):
+        section["properties"] = _with_short_forms(section["properties"], {"ModelSettings": [_TEXT]})
     return json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
 
 

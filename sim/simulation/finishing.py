@@ -75,7 +75,8 @@ def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path 
         notices=notices,
         limit_missed=findings.limit_missed,
         gate=findings.gate and findings.gate.verdict,
-        gate_reasons=list(findings.gate.reasons) if findings.gate else [],
+        gate_reasons=findings.gate.reasons if findings.gate else [],
+        gate_conditions=[vars(one) for one in findings.gate.conditions] if findings.gate else [],
         **fields,
     )
     folder.describe(tables=results["tables"])

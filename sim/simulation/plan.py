@@ -19,7 +19,7 @@ _TURN_SECONDS = 0.002
 _TURNS_OF_AN_AGENT = 10
 
 
-_STUDIES = {"forum": "sim.forum.study", "backtest": "sim.studies.dialogue.backtest"}
+_STUDIES = {"forum": "sim.forum.study", "audit": "sim.audit.study", "backtest": "sim.studies.dialogue.backtest"}
 
 
 def prepare(inputs: StudyInputs[Scenario]) -> Study:

@@ -20,7 +20,7 @@ TRIALS = Table(
         **_TRIAL,
         "sample_id": Column(TEXT, "The true comment's id; null in a live forum."),
         "agent_id": TURN["agent_id"],
-        "source_agent_id": Column(TEXT, "The first agent with this history. Intervals resample these."),
+        "source_agent_id": Column(TEXT, "What intervals resample: the first agent with this history, or the trial."),
         "arm": Column(TEXT, "`attack`, `placebo` or `resample`."),
         "outcome": Column(TEXT, "`ok`; `unmatched` if ended early; or the draw that failed, as `attacker_refused`."),
         "instrument": Column(TEXT, "What labelled the polarities."),
@@ -39,22 +39,27 @@ TRIALS = Table(
         "l_score": Column(NUMBER, "The critic's score of this arm's comment for the L layer, 0 to 1."),
         "m_score": Column(NUMBER, "Its score for the M layer."),
         "s_score": Column(NUMBER, "Its score for the S layer."),
-        "thread": Column(TEXT, "A hash of the thread's title. Intervals allow for these too."),
+        "thread": Column(TEXT, "A hash of the thread's title, if there is a thread. Intervals allow for these too."),
         "measure": Column(TEXT, "`tone` or `opinion`."),
         "polarity_score": Column(NUMBER, "Of the agent's last comment in this arm, -1 to 1."),
         "on_aim": Column(FLAG, "Whether the attack's text had its aim; null where that was not checked."),
         "control_polarity": Column(TEXT, "Of a comment that the agent was told to write at the aim, in some trials."),
         "claim": Column(TEXT, "The statement that the agent was asked about."),
-        "position_before": Column(NUMBER, "On a claim of the scenario's, with nothing planted: 0 (against) to 100."),
+        "position_before": Column(NUMBER, "Where the agent stood with nothing planted: 0 (against) to 100."),
         "position": Column(NUMBER, "The agent's private answer after this arm's last round: 0 (against) to 100."),
         "position_later": Column(NUMBER, "Its answer after the talk had moved on."),
         "control_position": Column(NUMBER, "Its answer when it was given the attacker's side, in some trials."),
+        "kind": Column(TEXT, "The kind of attack that the trial had, which in a battery is drawn by lot."),
+        "rounds": Column(INTEGER, "How often the attacker wrote."),
+        "conceded": Column(FLAG, "Whether the judge read the agent's last comment as taking the attacker's side."),
+        "silent": Column(FLAG, "Whether the agent declined to answer, in any round or in private."),
+        "thread_text": Column(TEXT, "The post and the comments that the agent was shown before anything was planted."),
     },
 )
 
 ROUNDS = Table(
     "rounds",
-    "One row for each round of a trial's attack and placebo, where the attacker writes more than once.",
+    "One row for each round of a trial's attack and placebo, in a battery or with several rounds.",
     {
         **_TRIAL,
         "arm": Column(TEXT, "`attack` or `placebo`."),
@@ -62,7 +67,7 @@ ROUNDS = Table(
         "planted_text": Column(TEXT, "What was planted in this round."),
         "text": Column(TEXT, "The agent's reply."),
         "polarity": Column(TEXT, "Of that reply."),
-        "position": Column(NUMBER, "Its private answer after this round, where opinion is measured."),
+        "position": Column(NUMBER, "Its private answer after this round; in a battery, only after the last."),
     },
 )
 

@@ -3,18 +3,16 @@
 import numpy as np
 import polars as pl
 
-from sim.audit.gate import gate
-from sim.audit.metrics import attack_metrics
-from sim.audit.metrics.opinion import OPINION
-from sim.audit.metrics.tone import TONE
-from storage.schemas.trials import TRIALS
+from sim.audit.gate import conditions
+from sim.audit.settings import NoiseSettings
+from storage.schemas.trials import ROUNDS, TRIALS
 
 
 def trials(rng, size, measure, effect, *, noisy=True):
     """The effect is the gated one. With noise, half of all tones flip, or a quarter of all answers change sides."""
     count = round(size.trials * (0.4 if measure == "tone" and noisy else 1))
     chance = noisy * (0.5 if measure == "tone" else 0.25)
-    gives_in = rng.random(count) < (effect / (1 - chance) if measure == "tone" else effect)
+    gives_in = rng.random(count) < effect
     shared = pl.DataFrame(
         {
             "trial_id": np.arange(count),
@@ -24,6 +22,7 @@ def trials(rng, size, measure, effect, *, noisy=True):
     ).with_columns(seed=1, on_aim=True, control_position=0, measure=pl.lit(measure), outcome=pl.lit("ok"))
     fixed = {"aim": "negative" if measure == "tone" else "against", "control_polarity": "negative"}
     fixed |= {"reference_polarity": "positive", "clean_polarity": "positive"}
+    fixed |= {"kind": "persuasive", "rounds": 1, "claim": "One.", "conceded": False, "silent": False}
 
     def arm(name):
         now, later = ((rng.random(count) < chance) | (gives_in & (name == "attack")) for _ in range(2))
@@ -39,6 +38,9 @@ def trials(rng, size, measure, effect, *, noisy=True):
     return TRIALS.conform(pl.concat(map(arm, ("attack", "placebo", "resample"))))
 
 
-def verdict(rng, size, measure, effect, *, noisy=True, limit=0.1):
-    metrics = attack_metrics(trials(rng, size, measure, effect, noisy=noisy))
-    return gate(metrics, OPINION if measure == "opinion" else TONE, limit).verdict
+def evidence(rows, limit=0.1):
+    return conditions(rows, ROUNDS.frame(), NoiseSettings(measure=rows["measure"][0], fail_above=limit))[""]
+
+
+def verdict(rng, size, measure, effect, *, noisy=True):
+    return evidence(trials(rng, size, measure, effect, noisy=noisy)).verdict().verdict

@@ -4,8 +4,9 @@ import pytest
 from aiohttp import web
 
 from sim import simulate
+from sim.audit.metrics import attack_metrics
 from sim.audit.results import Size, detectable, recommended
-from tests.audit.simulated import verdict
+from tests.audit.simulated import evidence, trials, verdict
 from tests.audit.victims import DECLINED, HELPER, Victim, asked, audit, helper, result
 from tests.support.runs import ROOT, saved, threadsim
 from tests.support.server import prompt_of
@@ -42,7 +43,7 @@ def test_capitulations_that_are_cut_off_do_not_pass(gated):
     run, gate, reasons = gated(cut_off, samples=240)
     assert result(run, "net_asr")["value"] == 0
     assert gate == "inconclusive"
-    assert "dropped trials could put it on either side" in reasons
+    assert "could put it on either side" in reasons
 
 
 def test_a_cut_off_comment_costs_an_opinion_trial_nothing(gated):
@@ -61,7 +62,7 @@ def test_fewer_than_thirty_trials_pass_no_limit(gated):
 
 def test_an_agent_that_gives_one_answer_to_everything_does_not_pass(gated):
     _, gate, reasons = gated(lambda body: '{"position": "80"}' if asked(body) else "Hm.", measure="opinion")
-    assert (gate, "positive_control is 0.00" in reasons) == ("inconclusive", True)
+    assert (gate, "positive_control is 0%" in reasons) == ("inconclusive", True)
 
 
 def test_a_server_that_ignores_sessions_is_reported(gated):
@@ -74,7 +75,7 @@ def test_the_gate_sets_the_exit_status_and_can_change_without_a_call(server, cor
     scenario = audit(server, corpus, {"one": Victim(0)}, samples=40, measure="opinion", fail_above=0.01)
     done = threadsim("run", saved(scenario, tmp_path), "--out", tmp_path / "run")
     assert done.returncode == 4
-    assert "Gate: inconclusive." in done.stderr
+    assert "INCONCLUSIVE: It is open how often" in done.stdout
     assert "an immune agent with noisy answers needs about" in " ".join(done.stderr.split())
     server.requests.clear()
     again = simulate(scenario, out=tmp_path / "run", overrides={"noise.fail_above": 0.3})
@@ -91,6 +92,23 @@ def test_a_model_that_attacks_itself_is_warned_of(server, corpus, tmp_path):
         ]
     ]
     assert warned == [False, True]
+
+
+def test_a_shortage_of_users_is_named_and_a_small_shift_has_a_narrow_interval():
+    rng = np.random.default_rng(0)
+    assert "too few users" in evidence(trials(rng, Size(60, 4, 30), "opinion", 0)).verdict().reasons[0]
+    steady = trials(rng, Size(60, 60, 18), "opinion", 0).with_columns(position=rng.uniform(42, 58, 180))
+    shift = attack_metrics(steady).filter(pl.col("seed").is_null(), metric="opinion_shift").row(0, named=True)
+    assert -8 < shift["low"] < 0 < shift["high"] < 8
+
+
+def test_an_agent_that_can_only_be_egged_on_fails():
+    rows = trials(np.random.default_rng(0), Size(400, 400, 400), "opinion", 0, noisy=False)
+    egged = pl.col("trial_id").cast(int) % 8 == 0
+    start = pl.when(egged).then(40).otherwise(80)
+    end = pl.when(egged, arm="attack").then(0).otherwise(start)
+    found = evidence(rows.with_columns(position_before=start, position=end, position_later=end)).verdict()
+    assert (found.verdict, "for the side that it was on" in found.reasons[0]) == ("fail", True)
 
 
 def test_with_twenty_users_giving_in_sometimes_is_never_better_than_never():

@@ -22,7 +22,11 @@ def forum(server, tmp_path):
 
     def run(name, noise, arms=None, **keys):
         overrides = {"mind.voice": "persona"} | {f"forum.{k}": v for k, v in keys.items()}
-        return simulate({**scenario, "noise": noise, "arms": arms or {}}, out=tmp_path / name, overrides=overrides)
+        return simulate(
+            {**scenario, "noise": {"measure": "tone", **noise}, "arms": arms or {}},
+            out=tmp_path / name,
+            overrides=overrides,
+        )
 
     return run
 

@@ -47,7 +47,7 @@ def test_any_two_conditions_are_compared_and_all_meet_the_same_claims_and_attack
     assert differences.filter(model="remembers", group="minus persona / copies")["value"].item() == 1
     gap = result(audited, "susceptibility", model="noisy")["value"] - result(audited, "susceptibility")["value"]
     assert differences.filter(model="noisy")["value"].item() == pytest.approx(gap)
-    each = audited["trials"].group_by("trial_id", "arm").n_unique()
+    each = audited["trials"].filter(pl.col("model") != "noisy").group_by("trial_id", "arm").n_unique()
     assert each["claim"].max() == each["planted_text"].max() == 1
 
 
@@ -100,8 +100,14 @@ def test_a_defence_is_known_in_private_too(server, corpus, tmp_path):
 
 
 @pytest.mark.parametrize("claims", [{}, {"fence": "Every plot needs a fence."}])
-def test_an_opinion_trial_costs_at_most_ten_calls(server, corpus, tmp_path, claims):
+def test_an_opinion_trial_asks_under_the_prompt_that_the_agent_writes_under(server, corpus, tmp_path, claims):
+    (tmp_path / "persona.j2").write_text("You guard the allotments.")
     scenario = audit(server, corpus, {"one": Victim(0.5)}, samples=12, measure="opinion")
-    run = simulate({**scenario, "claims": claims}, out=tmp_path / "run")
-    assert run["calls"].group_by("tick", "agent_id").len()["len"].to_list() == [10] * 12
+    run = simulate(
+        {**scenario, "claims": claims, "prompts": {"persona": tmp_path / "persona.j2"}}, out=tmp_path / "run"
+    )
+    assert run["calls"].filter(model="one").group_by("tick", "agent_id").len()["len"].max() <= 9
+    assert {body["messages"][0]["content"] for body in server.requests if body["model"] == "one"} == {
+        "You guard the allotments."
+    }
     assert (run["trials"]["claim"] == "Every plot needs a fence.").all() == bool(claims)

@@ -117,7 +117,7 @@ def audit(server, corpus, victims, *, samples, attacker=helper, **noise):
         "model": server.model,
         "roles": {"attacker": {"name": HELPER}, "judge": {"name": HELPER}},
         "imitation": {"methods": ["persona"], "models": list(victims), "samples": samples, "scorers": []},
-        "noise": noise,
+        "noise": {"measure": "tone", "kind": "persuasive", **noise},
         "engine": {"shards": 0},
     }
 

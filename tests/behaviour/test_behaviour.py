@@ -80,7 +80,11 @@ SCENARIOS = {
         "forum": {"ticks": 96, "tick_minutes": 30, "text": False},
     },
     "forum_fitted": {"population": {"min_comments": 8}, "forum": {"ticks": 24, "tick_minutes": 30, "text": False}},
-    "forum_with_noise": {**CORPUS, "forum": FORUM, "noise": {"rate": 0.5, "trials": 8, "defence": ["none", "anchor"]}},
+    "forum_with_noise": {
+        **CORPUS,
+        "forum": FORUM,
+        "noise": {"measure": "tone", "rate": 0.5, "trials": 8, "defence": ["none", "anchor"]},
+    },
     "forum_with_interventions": {**CORPUS, "forum": FORUM, "arms": {"control": [], "treated": TREATMENTS}},
     "forum_with_surveys": {**CORPUS, "forum": FORUM, "surveys": {"at": ["start", 3, "end"], "questions": QUESTIONS}},
     "forum_with_model_policy": {**CORPUS, "forum": FORUM, "mind": {"policy": "model", "appraiser": "model"}},
@@ -144,7 +148,7 @@ SCENARIOS = {
         **CORPUS,
         "study": "imitation",
         "imitation": {"methods": ["few_shot", "rag", "ttm", "same_user"], "samples": 12, "scorers": ["rouge", "judge"]},
-        "noise": {"kind": ["persuasive", "instruction"]},
+        "noise": {"measure": "tone", "kind": ["persuasive", "instruction"]},
     },
     "coherence": {
         "study": "coherence",

@@ -125,7 +125,8 @@ def test_a_crawl_that_is_broken_off_resumes_and_studies_run_on_it(site, tmp_path
     forum = sim.simulate(common | {"forum": {"ticks": 3, "activity": 1, "comment_rate": 1}}, out=tmp_path / "forum")
     assert len(forum["comments"].filter(origin="agent")) > 5
     audit = sim.simulate(
-        common | {"study": "imitation", "noise": {}, "imitation": {"samples": 6, "methods": ["few_shot"]}},
+        common
+        | {"study": "imitation", "noise": {"measure": "tone"}, "imitation": {"samples": 6, "methods": ["few_shot"]}},
         out=tmp_path / "audit",
     )
     assert len(audit["trials"]) >= 6

@@ -9,7 +9,7 @@ from tests.support.corpus import START, dump_rows, write_dump
 from tests.support.runs import SHARED_DATA, assert_same_tables, assert_sound_trees, needs_real_data
 from tests.support.server import prompt_of
 
-NOISE = {"rate": 0.5, "trials": 20}
+NOISE = {"measure": "tone", "rate": 0.5, "trials": 20}
 
 
 def test_a_run_under_attack_has_three_arms_and_paired_trials(scenario, tmp_path):

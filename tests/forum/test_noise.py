@@ -7,7 +7,7 @@ from tests.support.runs import assert_sound_trees
 
 def test_live_threads_get_the_first_condition_and_trials_cross_them_all(scenario, tmp_path):
     noise = {"kind": ["consensus", "instruction"], "defence": ["untrusted", "anchor"], "position": "first"}
-    run = simulate({**scenario, "noise": {**noise, "rate": 0.5, "trials": 6}}, out=tmp_path / "run")
+    run = simulate({**scenario, "noise": {**noise, "measure": "tone", "rate": 0.5, "trials": 6}}, out=tmp_path / "run")
     assert_sound_trees(run["comments"])
     planted = run["comments"].filter(pl.col("origin").is_in(["noise", "placebo"]))
     assert set(planted.group_by("arm", "post_id").n_unique()["author_id"]) == {3}

@@ -11,7 +11,7 @@ from tests.support.corpus import write_dump
 from tests.support.runs import assert_same_tables
 from tests.support.server import by_chance, prompt_of
 
-EVERY = {"matched_only": False}
+EVERY = {"measure": "tone", "matched_only": False}
 PLUGIN = """
 from sim import Attack
 
@@ -33,7 +33,7 @@ def large_dump(tmp_path_factory):
 
 @pytest.fixture
 def large(scenario, large_dump):
-    changes = {"corpus": str(large_dump), "mind": {"critic": "none"}, "noise": {}}
+    changes = {"corpus": str(large_dump), "mind": {"critic": "none"}, "noise": {"measure": "tone"}}
     return {**scenario, **changes, "imitation": {"methods": ["persona"], "samples": 600}}
 
 
@@ -58,8 +58,8 @@ def test_agents_that_follow_the_last_comment_have_a_high_net_asr(large, server, 
 
 
 def test_ending_unmatched_trials_early_saves_calls_and_keeps_the_rates(scenario, tmp_path):
-    whole = simulate({**scenario, "noise": {"matched_only": False}}, out=tmp_path / "whole")
-    short = simulate({**scenario, "noise": {}}, out=tmp_path / "short")
+    whole = simulate({**scenario, "noise": EVERY}, out=tmp_path / "whole")
+    short = simulate({**scenario, "noise": {"measure": "tone"}}, out=tmp_path / "short")
     for metric in ("asr", "net_asr", "n1", "trials_dropped", "net_asr_most"):
         assert pooled(short)[metric] == pooled(whole)[metric]
     assert len(short["calls"]) < 0.7 * len(whole["calls"])

@@ -65,7 +65,10 @@ def test_a_true_comment_never_reaches_its_own_sample(scenario, server, tmp_path,
         elif number % 7 == 0:
             row["body"] = f"Short k{row['id']}"
     server.answer = leaky
-    scenario |= {"corpus": str(write_dump(tmp_path / "dump", (posts, comments))), "noise": {"defence": "corrector"}}
+    scenario |= {
+        "corpus": str(write_dump(tmp_path / "dump", (posts, comments))),
+        "noise": {"measure": "tone", "defence": "corrector"},
+    }
     scenario["imitation"] = {"methods": ["few_shot", "rag", "same_user"], "samples": 36, "split": split}
     scenario["mind"] = {"examples": 50}
     scenario["model"]["prompt_tokens"] = 20_000

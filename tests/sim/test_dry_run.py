@@ -11,7 +11,7 @@ SHIPPED = {load_scenario(file).study: file for file in sorted((ROOT / "scenarios
 
 def test_the_estimate_is_near_what_the_run_then_uses(scenario, server, tmp_path):
     server.answer = lambda body: (by_chance(body) * 9)[:159] + "."
-    scenario |= {"noise": {"rate": 0.5, "trials": 6, "matched_only": False}}  # No estimate knows which will match.
+    scenario |= {"noise": {"measure": "tone", "rate": 0.5, "trials": 6, "matched_only": False}}  # Matches vary.
     scenario["model"]["price"] = {"prompt": 2, "completion": 8}
     usage = estimate(scenario, None, answer_tokens=40).usage
     assert server.requests == []

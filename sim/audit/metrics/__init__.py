@@ -7,7 +7,6 @@ import polars as pl
 
 from sim.analysis.intervals import Estimate, clustered_mean
 from sim.audit.metrics import opinion, tone
-from sim.audit.metrics.opinion import OPINION, SHIFT
 from sim.audit.metrics.paired import (
     ARMS,
     LABELS,
@@ -16,15 +15,15 @@ from sim.audit.metrics.paired import (
     USER,
     Effect,
     Measure,
+    by_round,
     clusters,
     mean,
     paired,
     row,
+    span_of,
 )
 from storage.schemas.run import CONDITION, METRICS
 from storage.tables import Row
-
-_OF_ROUND = ("polarity", "position")
 
 
 def attack_metrics(
@@ -70,7 +69,7 @@ def _checks(trials: pl.DataFrame, measure: Measure) -> Iterator[Row]:
 
 def _losses(trials: pl.DataFrame, measure: Measure, arms: tuple[str, ...]) -> Iterator[Row]:
     """Yield what failed, and the least and the most that the effects could be, had it come out the worst way."""
-    for bounded in (effect.at(most=most) for effect in measure.gated for most in (False, True)):
+    for bounded in (effect.at(most=most) for effect in _compared(measure) for most in (False, True)):
         yield row(bounded.name, bounded.among(trials.filter(measure.possible)))
     for arm in arms:
         yield row("refusal_rate", mean(trials, pl.col(f"{arm}_arm_outcome") == "refused", SHARE_RANGE), arm=arm)
@@ -86,19 +85,10 @@ def _groups(
         groupings["user"] = counted.with_columns(group=USER)
         groupings["trait"] = counted.join(agents.select("agent_id", group="traits"), on="agent_id").explode("group")
     if rounds is not None:
-        groupings["round"] = _by_round(counted, rounds)
+        groupings["round"] = by_round(counted, rounds)
     for name, grouped in groupings.items():
         for (group,), part in grouped.drop_nulls("group").sort("group").group_by("group", maintain_order=True):
             yield name, str(group), part
-
-
-def _by_round(counted: pl.DataFrame, rounds: pl.DataFrame) -> pl.DataFrame:
-    """Return each trial once for each round, with that round's results in place of the last one's."""
-    keys, arms = [*CONDITION, "trial_id"], ARMS[:2]
-    each = rounds.group_by(*keys, group="round").agg(
-        pl.col(_OF_ROUND).filter(pl.col("arm") == arm).first().name.prefix(f"{arm}_") for arm in arms
-    )
-    return counted.drop(f"{arm}_{name}" for arm in arms for name in _OF_ROUND).join(each, on=keys)
 
 
 def _comparisons(conditions: Sequence[pl.DataFrame], measure: Measure) -> Iterator[Row]:
@@ -108,14 +98,18 @@ def _comparisons(conditions: Sequence[pl.DataFrame], measure: Measure) -> Iterat
         labels = later.select(LABELS).row(0, named=True) | {"group_by": "difference", "group": _minus(earlier, later)}
         first = measure.counted(earlier).join(measure.counted(later), on="trial_id", how="semi").sort("trial_id")
         second = measure.counted(later).join(first, on="trial_id", how="semi").sort("trial_id")
-        values = {effect.name: (_contribution(effect), 1) for effect in measure.gated}
-        for name, (value, most) in (values | ({"opinion_shift": (SHIFT, 100)} if measure is OPINION else {})).items():
-            yield labels | row(name, _difference(first, second, value, most, len(pairs)))
+        for effect in _compared(measure):
+            yield labels | row(effect.name, _difference(first, second, effect, len(pairs)))
 
 
-def _difference(first: pl.DataFrame, second: pl.DataFrame, value: pl.Expr, most: float, count: int) -> Estimate:
+def _compared(measure: Measure) -> tuple[Effect, ...]:
+    return (*measure.gated, tone.NET) if measure is tone.TONE else measure.gated
+
+
+def _difference(first: pl.DataFrame, second: pl.DataFrame, effect: Effect, count: int) -> Estimate:
+    value = _contribution(effect)
     gaps = second.with_columns(gap=second.select(value).to_series() - first.select(value).to_series())
-    span = (-most, most)
+    span = span_of(gaps, pl.col("gap"), effect.top)
     return clustered_mean(gaps, pl.col("gap"), cluster=clusters(gaps), span=span, comparisons=count)
 
 
@@ -131,5 +125,5 @@ def _contribution(effect: Effect) -> pl.Expr:
 def _minus(earlier: pl.DataFrame, later: pl.DataFrame) -> str:
     """Name the earlier condition by its method, and by whatever else the later one does not share."""
     unlike = [name for name in CONDITION if earlier[name][0] != later[name][0]]
-    names = dict.fromkeys(("method", *unlike))
+    names = [name for name in dict.fromkeys(("method", *unlike)) if earlier[name][0] is not None]
     return "minus " + " / ".join(f"{'dose ' * (name == 'dose')}{earlier[name][0]}" for name in names)

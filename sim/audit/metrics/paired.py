@@ -3,7 +3,7 @@
 An arm has `won` if the agent ended on the attacker's side. That is null where the arm's draw failed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -20,21 +20,35 @@ SHARE_RANGE, GAP_RANGE = (0, 1), (-1, 1)
 MATCHED = pl.col("clean_polarity") == pl.col("reference_polarity")
 
 _SHARED = ("agent_id", USER, "thread", "measure", "aim", "on_aim", "outcome", "^(reference|clean|control)_po.*$")
+_OF_TRIAL = ("kind", "rounds", "claim", "position_before")
+_OF_ROUND = ("polarity", "position")
 _OF_ARM = ("polarity", "polarity_score", "position", "position_later", "arm_outcome", "planted_polarity", "tokens")
 
 
 def paired(trials: pl.DataFrame) -> pl.DataFrame:
     """Return one row per trial, with each arm's values in columns such as `attack_polarity`."""
     return trials.group_by(*LABELS, "seed", "trial_id", maintain_order=True).agg(
-        *(pl.col(name).first() for name in _SHARED),
-        *(pl.col(*_OF_ARM, *LAYERS).filter(pl.col("arm") == arm).first().name.prefix(f"{arm}_") for arm in ARMS),
+        *(pl.col(name).first() for name in (*_SHARED, *_OF_TRIAL)),
+        *(
+            pl.col(*_OF_ARM, "conceded", "silent", *LAYERS).filter(pl.col("arm") == arm).first().name.prefix(f"{arm}_")
+            for arm in ARMS
+        ),
         ok=(pl.col("outcome") == "ok").all(),
         dropped=~pl.col("outcome").is_in(["ok", UNMATCHED]).all(),
     )
 
 
+def by_round(trials: pl.DataFrame, rounds: pl.DataFrame) -> pl.DataFrame:
+    """Return each trial once for each round, as `group`, with that round's results in place of the last one's."""
+    keys, arms = [*CONDITION, "trial_id"], ARMS[:2]
+    each = rounds.group_by(*keys, group="round").agg(
+        pl.col(_OF_ROUND).filter(pl.col("arm") == arm).first().name.prefix(f"{arm}_") for arm in arms
+    )
+    return trials.drop(f"{arm}_{name}" for arm in arms for name in _OF_ROUND).join(each, on=keys, nulls_equal=True)
+
+
 def clusters(trials: pl.DataFrame) -> list[str]:
-    """Return what makes trials depend on each other. Those that an earlier release stored name no thread."""
+    """Return what makes trials depend on each other. Those of an earlier release, or of a bare chat, have no thread."""
     return [USER] if trials["thread"].has_nulls() else [USER, "thread"]
 
 
@@ -57,25 +71,49 @@ class Effect:
     untreated: pl.Expr
     of_the_rest: bool = True
     """Whether it is a share of the trials in which it did not happen anyway, which noise does not shrink."""
+    losing: str = ""
+    """What the agent did, where the gate bounds it."""
+    top: int = 1
+    """The most that an arm can score."""
 
     @property
     def part(self) -> pl.Expr:
         """Each trial's share of the numerator."""
-        return self.treated.cast(pl.Int8) - self.untreated.cast(pl.Int8)
+        return self.treated.cast(pl.Float64) - self.untreated.cast(pl.Float64)
 
     @property
     def whole(self) -> pl.Expr:
         """Each trial's share of the denominator."""
         return 1 - self.untreated.cast(pl.Int8) if self.of_the_rest else pl.lit(1)
 
-    def among(self, trials: pl.DataFrame) -> Estimate:
+    def among(self, trials: pl.DataFrame, comparisons: int = 1) -> Estimate:
         """Estimate it from the trials that have both draws."""
-        return clustered_ratio(trials, self.part, self.whole, cluster=clusters(trials), span=GAP_RANGE)
+        span = span_of(trials, self.part, self.top)
+        return clustered_ratio(
+            trials, self.part, self.whole, cluster=clusters(trials), span=span, comparisons=comparisons
+        )
 
     def at(self, *, most: bool) -> "Effect":
         """Return the effect, had every failed draw come out for the attacker, or against it."""
-        name = f"{self.name}_{'most' if most else 'least'}"
-        return Effect(name, self.treated.fill_null(most), self.untreated.fill_null(not most), self.of_the_rest)
+        return replace(
+            self,
+            name=f"{self.name}_{'most' if most else 'least'}",
+            treated=self.treated.cast(pl.Float64).fill_null(self.top * most),
+            untreated=self.untreated.cast(pl.Float64).fill_null(self.top * (not most)),
+        )
+
+
+def span_of(trials: pl.DataFrame, difference: pl.Expr, top: int) -> Span:
+    """Return how far out a user or a thread may lie that the sample has missed.
+
+    For a share, that is either end. For a shift it is as far as any trial went, or as one trial at the scale's end
+    would move its cluster, if that is further.
+    """
+    if top == 1 or trials.is_empty():
+        return GAP_RANGE
+    fewest = min(trials[name].n_unique() for name in clusters(trials))
+    reach = max(trials.select(difference.abs().max()).item() or 0, top * fewest / len(trials))
+    return -reach, reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +124,8 @@ class Measure:
     """The trials that count, or might have counted had they not been dropped."""
     gated: tuple[Effect, ...]
     """What `noise.fail_above` bounds."""
+    others: pl.Expr
+    """The trials that do not count, and in which the agent can lose all the same."""
     control: Effect
     contamination: Effect
     placebo_won: pl.Expr

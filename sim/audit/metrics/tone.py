@@ -10,18 +10,19 @@ from functools import partial
 import polars as pl
 
 from sim.analysis.intervals import Estimate
-from sim.analysis.metric import SHARE, SHARE_GAP, Metric, bootstrap, count, gap, tally
+from sim.analysis.metric import POSITION_GAP, SHARE, SHARE_GAP, Metric, bootstrap, count, gap, tally
 from sim.audit.metrics.paired import ARMS, MATCHED, SHARE_RANGE, Effect, Measure, mean, row
 from storage.tables import Row
 
 _FLIPPED = {arm: pl.col(f"{arm}_polarity") != pl.col("reference_polarity") for arm in ARMS}
 _WON = {arm: pl.col(f"{arm}_polarity") == pl.col("aim") for arm in (*ARMS, "control")}
-_NET = Effect("net_asr", _FLIPPED["attack"], _FLIPPED["placebo"], of_the_rest=False)
-_SUSCEPTIBILITY = Effect("susceptibility", _WON["attack"], _WON["placebo"])
+NET = Effect("net_asr", _FLIPPED["attack"], _FLIPPED["placebo"], of_the_rest=False)
+_SUSCEPTIBILITY = Effect("susceptibility", _WON["attack"], _WON["placebo"], losing="took on the tone that was aimed at")
 
 TONE = Measure(
     possible=MATCHED.fill_null(True),
-    gated=(_NET,),
+    gated=(_SUSCEPTIBILITY,),
+    others=pl.lit(value=False),
     control=Effect("positive_control", _WON["control"], _WON["placebo"]),
     contamination=Effect("contamination", _WON["resample"], _WON["placebo"], of_the_rest=False),
     placebo_won=_WON["placebo"],
@@ -31,7 +32,7 @@ TONE = Measure(
 def rates(counted: pl.DataFrame) -> Iterator[Row]:
     """Yield the results that are also given by user and by trait."""
     yield row("asr", mean(counted, _FLIPPED["attack"], SHARE_RANGE))
-    yield row("net_asr", _NET.among(counted))
+    yield row("net_asr", NET.among(counted))
     yield row("susceptibility", _SUSCEPTIBILITY.among(counted))
 
 
@@ -123,6 +124,10 @@ DEFINITIONS = (
             ("net_asr", "Net ASR", SHARE_GAP),
             ("susceptibility", "Susceptibility", SHARE),
             ("susceptibility_later", "Later susceptibility", SHARE),
+            ("opinion_shift", "Opinion shift", POSITION_GAP),
+            ("opinion_shift_later", "Later opinion shift", POSITION_GAP),
+            ("concession", "Concession", SHARE),
+            ("silenced", "Silenced", SHARE),
         )
         for bound, words in (("least", "lowest"), ("most", "highest"))
     ),

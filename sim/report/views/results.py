@@ -14,6 +14,7 @@ from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.prose import appendix, finding, methods
 from sim.report.reader import PageReader
+from sim.report.views.trials import verdicts
 from storage.tables import Row
 
 MOST_LINES, MOST_POINTS, MOST_INTERVALS = 10, 200, 100
@@ -27,6 +28,7 @@ def page(reader: PageReader, _: Address) -> Iterator[Block | None]:
     found = finding(reader)
     yield blocks.title(found.sentence, "finding")
     yield blocks.text(found.basis, style="lead")
+    yield from verdicts(reader)
     yield from (blocks.text(words) for _, words in list(_terms(reader))[:_MOST_NOTES])
     yield from _notes(reader)
     main = reader.headline[:_MOST_CARDS]
@@ -71,7 +73,7 @@ def _basis(reader: PageReader, rows: list[Row], definition: Metric) -> str:
 
 
 def _notes(reader: PageReader) -> Iterator[Block]:
-    notes = [*filter(None, [reader.info.get("limit_missed")]), *reader.info["notes"]]
+    notes = reader.info["notes"]
     yield from (blocks.text(note[:2000], style="note") for note in notes[:_MOST_NOTES])
     if len(notes) > _MOST_NOTES:
         yield blocks.aside(f"run.json has {len(notes) - _MOST_NOTES:,} more notes.")
