@@ -133,8 +133,12 @@ def caveat(reader: RunReader) -> Sentences:
     if reader.has("stress"):
         return
     fixed = [one for one in assumed_keys(reader) if one.value and one.key not in reader.scenario["sweep"]]
-    if named := listed(f"`{one.key.rpartition('.')[2]}` ({one.value:g})" for one in fixed):
+    if named := listed(f"`{_short(one.key)}` ({one.value:g})" for one in fixed):
         yield f"The size rests on what was assumed for {named}, which `threadsim stress` varies."
+
+
+def _short(key: str) -> str:
+    return re.sub(r"^(forum\.(persuasion\.)?|claims\.)", "", key)
 
 
 def methods(reader: RunReader) -> dict[str, Sentences]:
@@ -178,6 +182,7 @@ def _conduct(reader: RunReader) -> Sentences:
     else:
         share = ASSUMED_ACTIVITY if forum["activity"] is None else forum["activity"]
         yield f"We assumed that {percent(share)} of the agents come in a tick, on average."
+    yield "The visitors of one tick could not see each other's actions, which took effect in a seeded order."
     habits = "fitted to the corpus" if scenario["corpus"] else "assumed"
     if scenario["mind"]["policy"] == "model":
         yield f"Rules with {habits.split()[0]} weights chose what an agent read, and the model chose what it then did."
@@ -256,7 +261,7 @@ def _parameters(reader: RunReader) -> Sentences:
     """Give each parameter its meaning and its source, which are the two sentences of its entry in the reference."""
     for key, value, field in parameters(reader):
         meaning, _, source = " ".join((field.description or "").split()).partition(". ")
-        named = f"`{key.rpartition('.')[2]}` ({within_sentence(meaning).rstrip('.')})"
+        named = f"`{_short(key)}` ({within_sentence(meaning).rstrip('.')})"
         source = f", {within_sentence(source).rstrip('.')}" if source and value == field.default else ""
         if range_of(field):
             yield f"We assumed {named} to be {value:g}{source}."

@@ -63,11 +63,11 @@ def test_a_rumours_methods_give_its_prior_its_authors_and_its_parameters_with_th
     run = simulate(ROOT / "scenarios/misinformation.yaml", out=tmp_path, overrides={"seeds": [1], "forum.ticks": 5})
     wanted = (
         "with a mean of 40 and a standard deviation of 20",
-        "from the accounts of the 3 most followed of all agents",
+        "arguing for the claim “library”, from the accounts of the 3 most followed of all agents",
         "brings this claim up) to be 0.3.",
         "was 0.99, fitted to study 2 of Hackenburg et al. (2025).",
     )
     assert [words for words in wanted if words not in told(run)] == []
     basis = finding(PageReader(run)).basis
-    assert all(words in basis for words in ("is going to close the library", "`credulity`", "`pass_on` (0.3)"))
+    assert all(words in basis for words in ("is going to close the library", "`credulity`", "`library.pass_on` (0.3)"))
     assert "confirmation_effect" not in basis + told(run)

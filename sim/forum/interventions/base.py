@@ -349,17 +349,17 @@ def _phrases(keys: Keys, joint: str) -> str:
     told = [word(given[key]) for key, word in _PHRASES.items() if key in given]
     if rest := spelled(without(given, *_PHRASES)):
         told.append(f"({rest})")
-    return "".join(joint + words for words in told if words).replace(", on the claim", " on the claim")
+    return "".join(joint + words for words in told if words).replace(f"its claim{joint}on the claim", "the claim")
 
 
 def _any_of(texts: Sequence[str]) -> str:
     return listed(map(quoted, texts), "or")
 
 
-_SIDES = {100: "in favour", "for": "in favour", 0: "against", "against": "against"}
+_SIDES = {100: "for", "for": "for", 0: "against", "against": "against"}
 _PHRASES: dict[str, Callable[[Any], str]] = {
     "text": lambda text: f"with the text {quoted(text)}",
-    "side": lambda side: f"arguing {_SIDES.get(side) or f'for the position {side:g}'}",
+    "side": lambda side: f"arguing {_SIDES.get(side) or f'for the position {side:g} on'} its claim",
     "claim": lambda claim: f"on the claim {quoted(claim)}",
     "read": lambda read: "" if read else "which no instrument checked",
     "words": lambda words: f"holding {_any_of(words)}",
