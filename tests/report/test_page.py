@@ -121,7 +121,8 @@ def test_a_link_opens_its_own_arm_where_accounts_have_names_and_a_removed_post_t
     assert arm.locator(".item").count() == arm.locator(".item.removed").count() > 2
     moved = rumour["beliefs"].filter(pl.col("agent_id") != planter, arm="moderated", post_id="planted1")
     arm.locator(".post summary").click()
-    readers = moved.filter(pl.col("comment_id").is_null())["agent_id"].to_list()
+    readers = moved.filter(pl.col("comment_id").is_null())["agent_id"].unique(maintain_order=True).to_list()
+    assert f"Moved {len(readers)} reader" in arm.locator(".post summary").inner_text()
     assert [id_in(line) for line in arm.locator(".post li").all_inner_texts()[:12]] == readers[:12] != []
 
 

@@ -165,11 +165,12 @@ class _Threads(Items):
         return votes.group_by(*_ITEM, "tick").agg(pl.sum("value")).sort("tick").collect().to_dicts()
 
     def _read_moves(self) -> list[Row]:
+        """Return the first move of each reader by each item."""
         if not self._reader.has("beliefs"):
             return []
         rows = self._reader.at("beliefs", self._place).sort("tick", maintain_order=True)
         rows = rows.with_columns(before=pl.col("position").shift().over("arm", "claim", "agent_id"))
-        return self._reader.read(rows.filter(self._shown))
+        return self._reader.read(rows.filter(self._shown).filter(pl.struct(*_ITEM, "agent_id").is_first_distinct()))
 
     def page(self, post_id: str) -> list[Block | None]:
         """Return a thread's page."""
@@ -214,8 +215,8 @@ class _Threads(Items):
         }
 
     def _move(self, row: Row) -> list[Inline]:
-        start = "who had not met it," if row["before"] is None else f"from {row['before']:.1f}"
-        words = f" {start} to {row['position']:.1f} on '{row['claim']}', at tick {row['tick']}"
+        start = ", who had not met it," if row["before"] is None else f" from {row['before']:.1f}"
+        words = f"{start} to {row['position']:.1f} on '{row['claim']}', at tick {row['tick']}"
         return [blocks.agent_link(row["agent_id"], self._place, self._names), words]
 
 
