@@ -2,7 +2,7 @@
 
     python -m benchmarks.beliefs FOLDER [--fit]
 
-FOLDER holds before_after.parquet, dialogues.parquet, dialogue_turns.parquet and votes.parquet; docs/beliefs.md names
+FOLDER holds before_after.parquet, dialogues.parquet and dialogue_turns.parquet; docs/beliefs.md names
 their sources and columns. Without `--fit` it tests the shipped numbers. With it, it fits them first.
 """
 
@@ -12,17 +12,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from scipy.optimize import brentq, minimize
-from scipy.special import expit
-from scipy.stats import rankdata
 
-from agents.settings.claims import Start
-from sim.forum.people.beliefs import Belief, drawn, persuaded
+from sim.forum.people.beliefs import Belief, persuaded
 from sim.forum.settings import PersuasionSettings
 
 BANDS = 5
 STAYS_WITHIN = 5
 _FITTED = ("movable", "firmness", "reach")
-_LEAST_VOTES = 10
 
 
 class Trial:
@@ -98,54 +94,12 @@ def fit_first_message(dialogues: pl.DataFrame, turns: pl.DataFrame) -> dict[str,
     return {"first_message": min(1, first / third)}
 
 
-def fit_votes(votes: pl.DataFrame) -> dict[str, float]:
-    """Fit agreement against distance. No vote that is fitted had a part in placing its voter or its statement."""
-    distances, agreed = [], []
-    for _, talk in sorted(votes.filter(pl.col("vote") != 0).group_by("conversation")):
-        table = talk.pivot("statement", index="person", values="vote").drop("person").to_numpy().astype(float)
-        for half in (0, 1):
-            placing, judged = table[:, half::2], table[:, 1 - half :: 2]
-            active = np.isfinite(placing).sum(axis=1) >= _LEAST_VOTES // 2
-            positions, judged = _positions(placing[active]), judged[active]
-            for part in (0, 1):
-                sides = _sides(positions[part::2], judged[part::2])
-                distance, vote = np.abs(positions[1 - part :: 2, None] - sides), judged[1 - part :: 2]
-                known = np.isfinite(distance + vote)
-                distances += distance[known].tolist()
-                agreed += (vote[known] > 0).tolist()
-    level, slope = _logistic(np.array(distances) / 100, np.array(agreed))
-    return {"upvotes_agreeing": expit(level), "upvotes_opposed": expit(level + slope)}
-
-
-def _positions(votes: np.ndarray) -> np.ndarray:
-    """Rank voters along the main line of disagreement, and spread the ranks as a claim's default start is spread."""
-    seen = np.isfinite(votes)
-    centred = np.where(seen, votes - np.nansum(votes, axis=0) / np.maximum(1, seen.sum(axis=0)), 0)
-    line = centred @ np.linalg.svd(centred, full_matrices=False)[2][0] / np.sqrt(seen.sum(axis=1))
-    return drawn(Start(), np.column_stack([rankdata(line) / (len(line) + 1), np.zeros(len(line))]))
-
-
-def _sides(positions: np.ndarray, votes: np.ndarray) -> np.ndarray:
-    """Place each statement where nearness to it best tells those who agree from those who do not."""
-    places, sides = np.arange(0, 101, 5), np.full(votes.shape[1], np.nan)
-    for statement, cast in enumerate(votes.T):
-        if (seen := np.isfinite(cast)).sum() >= _LEAST_VOTES:
-            chance = expit(2 - 4 * np.abs(positions[seen, None] - places) / 100)
-            sides[statement] = places[np.log(np.where(cast[seen, None] > 0, chance, 1 - chance)).sum(axis=0).argmax()]
-    return sides
-
-
-def _logistic(distance: np.ndarray, agreed: np.ndarray) -> np.ndarray:
-    signs = np.where(agreed, 1, -1)
-    return np.asarray(minimize(lambda b: np.logaddexp(0, -signs * (b[0] + b[1] * distance)).mean(), (0, 0)).x)
-
-
 def fit(folder: Path) -> dict[str, float]:
-    """Return every fitted key of `forum.persuasion`."""
-    people, dialogues, turns, votes = (
-        pl.read_parquet(folder / f"{name}.parquet") for name in ("before_after", "dialogues", "dialogue_turns", "votes")
+    """Return the keys of `forum.persuasion` that say how beliefs move."""
+    people, dialogues, turns = (
+        pl.read_parquet(folder / f"{name}.parquet") for name in ("before_after", "dialogues", "dialogue_turns")
     )
-    found = fit_moves(people) | fit_first_message(dialogues, turns) | fit_votes(votes)
+    found = fit_moves(people) | fit_first_message(dialogues, turns)
     return {key: round(float(value), 2) for key, value in found.items()}
 
 

@@ -71,7 +71,11 @@ def table_personas(settings: PopulationSettings, scales: Scales, *more: str) -> 
     """
     assert settings.table and settings.persona
     template = PersonaTemplate(settings.persona)
-    named = [*template.columns, *filter(None, (settings.id, settings.weight)), *(settings.labels or ())]
+    named = [
+        *template.columns,
+        *filter(None, (settings.id, settings.weight, settings.activity)),
+        *(settings.labels or ()),
+    ]
     named += [*settings.where, *settings.answers, *settings.missing.keys() - {"all"}, *scales]
     table = read_table(settings.table, [*named, *more])
     for name in named:
@@ -95,6 +99,7 @@ def table_personas(settings: PopulationSettings, scales: Scales, *more: str) -> 
             agent_id(number),
             "table",
             source_id=name,
+            talk=_talk(row, settings.activity) if settings.activity else None,
             circumstances=template.sentences(row),
             traits=tuple(f"{name}={levels[row[name]]}" for name, levels in labels.items() if row[name] in levels),
             cells={column: None if own[number] is None else f"{own[number]:.15g}" for column, own in starts.items()},
@@ -282,6 +287,12 @@ def _number(value: Value) -> float:
     if (number := parse_number(value.code, value.decimal_mark)) is None:
         raise ValueError(f"should be a number, not {value.text!r}.")
     return number
+
+
+def _talk(row: UserRow, column: str) -> float | None:
+    if (talk := row.number(column)) is not None and talk < 0:
+        raise row.error(f"{column} is {talk:g}, and an activity is 0 or more. Leave the cell empty if it is unknown.")
+    return talk
 
 
 def _weights(table: UserTable, column: str) -> list[float]:

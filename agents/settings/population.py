@@ -20,7 +20,7 @@ _SOURCE_OF = {
     "cards": "cards",
     "profiles": "corpus",
     **dict.fromkeys(("scores", "columns", "scale", "traits_per_card"), "big_five"),
-    **dict.fromkeys(("table", "persona", "id", "weight", "labels", "where", "answers"), "table"),
+    **dict.fromkeys(("table", "persona", "id", "activity", "weight", "labels", "where", "answers"), "table"),
 }
 _NEEDS = {
     "cards": {"cards": "a YAML file of persona cards. `threadsim cast` writes one"},
@@ -105,6 +105,8 @@ class PersonaSource(Settings):
     """For `table`: a Jinja template over its columns, in the second person, such as "You are {{ age }} years old."."""
     id: Text | None = None
     """For `table`: the column that names each person. Networks and groups can use these names."""
+    activity: Text | None = None
+    """For `table`: the column that says how much each person writes, in any unit. Default: drawn in each seed."""
     weight: Text | None = None
     """For `table`: the column of survey weights. Results are weighted by them, or with `size` the sample is."""
     labels: Texts | None = None

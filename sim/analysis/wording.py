@@ -179,7 +179,7 @@ def doubt(rows: list[Row], things: str = "") -> str:
         return (
             "Too rare to tell: most seeds show no difference. "
             if any(row["value"] for row in rows)
-            else "No difference. "
+            else "No estimate: no seed shows a difference, so the rules may be unable to produce one. "
         )
     if things != "seeds":
         return "Too little data to tell. "

@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+import polars as pl
+
 from agents.instruments.codes import Codebook
 from agents.prompts.builder import TREATMENT_SHARE
 from agents.settings.instruments import code_and_label
@@ -24,6 +26,7 @@ from storage.errors import InputError, suggest
 log = logging.getLogger("threadsim")
 
 _FRAME_TOKENS = 10
+_OF_CONDUCT = "^effect_((newcomer_)?comments|votes|readings|belief_.*)$"
 _WORDS = ("title", "text", "texts", "brief")
 
 
@@ -86,11 +89,38 @@ def limits_of(scenario: ForumScenario) -> Iterator[str]:
     """Yield a sentence for each part of the design whose result is settled before the run."""
     if scenario.mind.policy == "fitted" and not (scenario.claims and scenario.mind.beliefs == "model"):
         yield from _unread_words(scenario)
+    for arm, lots in _idle_lots(scenario):
+        yield (
+            f"In the arm '{arm}', the rules give what the lots '{lots}' assign no way to change who writes, reads or "
+            "votes, or what they believe. No effect on those is estimated."
+        )
     feeds = set(scenario.feeds().values())
     if scenario.population.network and not any(feed in BY_TIES or feed not in FEEDS for feed in feeds):
         yield "No feed uses the network, so it shapes nothing that agents see. Set `forum.feed: network`."
     if "network" in feeds and not scenario.forum.post_rate and scenario.mind.policy == "fitted":
         yield "Agents start no threads, so the feed `network` has little to choose from. Raise forum.post_rate."
+
+
+def unreachable_effects(scenario: ForumScenario) -> pl.Expr:
+    """Mark the rows of effects by lot that the rules cannot produce. Their estimates would be chance alone."""
+    idle = [(pl.col("arm") == arm) & (pl.col("group").fill_null(lots) == lots) for arm, lots in _idle_lots(scenario)]
+    return pl.any_horizontal(pl.lit(value=False), *idle) & pl.col("metric").str.contains(_OF_CONDUCT)
+
+
+def _idle_lots(scenario: ForumScenario) -> Iterator[tuple[str, str]]:
+    """Yield, with their arm, the lots that assign only what agents are shown, where no rule acts on that."""
+
+    def only_shown(step: Step) -> bool:
+        if step.sticky:
+            return step.sticky.side is None and not step.sticky.claim
+        if step.note:
+            return not (scenario.claims or (step.rule and scenario.forum.experience.note))
+        return bool(step.life_event) or (step.kind == "hide_scores" and not scenario.forum.social_influence)
+
+    for name, arm in scenario.arms.items():
+        drawn = [(step.lots.label, step) for step in arm.interventions if step.lots]
+        acting = {lots for lots, step in drawn if reads_words(scenario, arm) or not only_shown(step)}
+        yield from ((name, lots) for lots in dict(drawn) if lots not in acting)
 
 
 def reads_words(scenario: ForumScenario, arm: ArmSettings) -> bool:

@@ -39,7 +39,7 @@ class PersuasionSettings(Settings):
     """How much of `reach` the first persuasive message achieves. Fitted to the dialogues of Moore et al. (2026)."""
     left_after_month: Share = 0.43
     """How much of a move is left after 30 days. The middle of the 36 to 50% of Hackenburg et al. (2025)."""
-    strength: Annotated[float, Field(ge=0, le=4), Assumed(0.1, 1)] = 0.25
+    strength: Annotated[float, Field(ge=0, le=4), Assumed(0.03, 1)] = 0.1
     """What a sure comment of 25 words is worth, where a message written to persuade is worth 1."""
     confidence_power: Annotated[float, Field(ge=0, le=2)] = 0.3
     """The power of its reading's confidence in a text's worth. Fitted to the 730 messages of Hackenburg et al."""
@@ -55,9 +55,9 @@ class PersuasionSettings(Settings):
     """How much of its pull an item loses on a reader who was just warned against its side. After Lu et al. (2023)."""
     prebunk_half_life: Annotated[Positive, Assumed(7, 60)] = 14
     """The days in which a warning loses half of its effect. After Lu et al. (2023)."""
-    upvotes_agreeing: _Uncertain = 0.9
+    upvotes_agreeing: _Uncertain = 0.94
     """The share of upvotes on an item whose side is the voter's own position. Fitted to Oswald et al. (2025)."""
-    upvotes_opposed: _Uncertain = 0.11
+    upvotes_opposed: _Uncertain = 0.33
     """The share of upvotes on an item 100 points from the voter's position. Fitted to Oswald et al. (2025)."""
 
 
@@ -68,11 +68,11 @@ class ExperienceSettings(Settings):
     """The change in an author's chance of writing after a reply. Fitted to Oswald et al. (2025)."""
     low_score: _Change = 0
     """The change in an author's chance of writing after a score falls to 0. Fitted to Oswald et al. (2025)."""
-    removal: Annotated[_Change, Assumed(-0.5, 0)] = 0
+    removal: Annotated[_Change, Assumed(-0.5, 0)] = -0.2
     """The change in an author's chance of writing after a moderator removes its post or comment."""
-    note: Annotated[_Change, Assumed(-0.3, 0)] = 0
+    note: Annotated[_Change, Assumed(-0.3, 0)] = -0.1
     """The change in an author's chance of writing after a moderator puts a note on its post or comment."""
-    counter_speech: Annotated[_Change, Assumed(-0.3, 0)] = 0
+    counter_speech: Annotated[_Change, Assumed(-0.3, 0)] = -0.1
     """The change in an author's chance of writing after a reply from a bot that does not take its side."""
     leaving: Annotated[Share, Assumed(0, 0.3)] = 0.1
     """The chance that an author leaves for good, as a share of the fall in its chance of writing."""
@@ -163,9 +163,9 @@ class ForumSettings(Settings):
     """The mean share of agents that take a turn in a tick. Default: fitted to the corpus, else 0.05."""
     comment_rate: Share | None = None
     """The share of turns that write. Default: fitted to the corpus, else 0.3."""
-    lurkers: Annotated[Share, Field(lt=1)] = 0.33
+    lurkers: Annotated[Share, Field(lt=1)] = 0.32
     """The share of agents from a table or `big_five` who only read. Fitted to Oswald et al. (2025)."""
-    disagreement: Annotated[float, Field(ge=0.01, le=100)] = 1
+    disagreement: Annotated[float, Field(ge=0.01, le=100)] = 3.9
     """The factor on the chance of a reply for 100 points of disagreement. Fitted to Oswald et al. (2025)."""
     post_rate: Share = 0
     """The share of writing turns that start a thread, where the policy is `fitted`."""

@@ -54,11 +54,6 @@ class ForumSetup:
     stances: Stances | None
     """None where sides are declared."""
 
-    @property
-    def activity(self) -> Activity | DailyActivity:
-        """That of the first seed."""
-        return self.activity_in(self.scenario.seeds[0])
-
     def roots_in(self, seed: int) -> Roots:
         """Return the ties that agents start with in a seed."""
         return replace(self.roots, network=self.network.by_seed[seed]) if self.network else self.roots

@@ -19,12 +19,12 @@ from sim.engine.study import Findings, mind_notes
 from sim.engine.tasks import together
 from sim.forum.arm import ForumArm
 from sim.forum.attack import ArmNoise, ForumNoise
-from sim.forum.checks import check_keys, check_named_codes, check_setup, limits_of
+from sim.forum.checks import check_keys, check_named_codes, check_setup, limits_of, unreachable_effects
 from sim.forum.interventions.base import Stage
-from sim.forum.metrics import arms, beliefs, realism
+from sim.forum.metrics import arms, beliefs, groups, realism
 from sim.forum.metrics.arms import arm_measures, survey_measures
 from sim.forum.metrics.beliefs import belief_headline, belief_measures, belief_notes, believers
-from sim.forum.metrics.groups import gaps_of, group_notes, groups_of, label_measures, weighed
+from sim.forum.metrics.groups import gaps_of, group_notes, groups_of, label_measures, participation, weighed
 from sim.forum.metrics.lots import first_vote_lifts, lot_effects
 from sim.forum.scenario import ForumScenario
 from sim.forum.setup import arms_of, set_up
@@ -52,7 +52,7 @@ from storage.tables import Row, Table
 
 log = logging.getLogger("threadsim")
 
-_RECORDS = (*arms.DEFINITIONS, *beliefs.DEFINITIONS, *realism.DEFINITIONS, *codes.DEFINITIONS)
+_RECORDS = (*arms.DEFINITIONS, *beliefs.DEFINITIONS, *groups.DEFINITIONS, *realism.DEFINITIONS, *codes.DEFINITIONS)
 _STRUCTURE = ("thread_size", "depth", "reply_delay", "author_activity")
 
 
@@ -78,7 +78,8 @@ class ForumStudy:
     @property
     def visits(self) -> float:
         """About how many visits all seeds and arms will have."""
-        return self._setup.activity.mean_visits * self._setup.clock.ticks * len(self._arms) * len(self._scenario.seeds)
+        each_tick = self._setup.activity_in(self.seeds[0]).mean_visits
+        return each_tick * self._setup.clock.ticks * len(self._arms) * len(self._scenario.seeds)
 
     async def run(self, replicate: Replicate) -> None:
         """Run all arms at once, so that each fills the others' waits for the model."""
@@ -104,6 +105,7 @@ class ForumStudy:
         weighted = weighed(tables, agents)
         compared, asked = self._compared(weighted, agents, control)
         effects, freedom = self._effects(weighted)
+        effects = effects.filter(~unreachable_effects(self._scenario))
         derived = {
             **attack.tables,
             FREEDOM: freedom.lazy(),
@@ -165,6 +167,7 @@ class ForumStudy:
         per_seed = pl.concat(
             [
                 arm_measures(tables, runs, clock, instrument),
+                participation(tables, agents, runs),
                 belief_measures(tables, runs, self._setup, self._gaps),
                 asked,
             ]

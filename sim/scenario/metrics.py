@@ -10,7 +10,7 @@ from sim.scenario.schema import Scenario
 from storage.errors import InputError, suggest
 
 _SUBJECTS = (
-    *(f"forum.metrics.{name}" for name in ("arms", "beliefs", "lots", "realism", "spread")),
+    *(f"forum.metrics.{name}" for name in ("arms", "beliefs", "groups", "lots", "realism", "spread")),
     *("audit.metrics.tone", "audit.metrics.opinion", "codes.metrics", "codes.correction"),
     *(f"studies.{name}.metrics" for name in ("character", "coherence", "dialogue", "imitation", "replication")),
 )

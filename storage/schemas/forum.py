@@ -64,7 +64,9 @@ ACTIONS = Table(
     "One row per thing that an agent did, other than writing and voting.",
     {
         **TURN,
-        "action": Column(TEXT, "`follow`, `mute`, `report`, `pass`, or `failed` if the model made no choice."),
+        "action": Column(
+            TEXT, "`follow`, `mute`, `report`, `pass`, `leave` for good, or `failed` if the model made no choice."
+        ),
         **_ITEM,
         "author_id": Column(TEXT, "The item's author, who is the one followed or muted."),
     },

@@ -57,7 +57,8 @@ def test_the_first_message_does_most_of_the_work_and_over_half_fades_in_a_month(
 
 def test_votes_turn_down_as_an_item_lies_further_from_the_voter():
     shares = [odds / (1 + odds) for odds in (upvote_odds(RULE, distance) for distance in (0, 50, 100))]
-    assert shares == pytest.approx([RULE.upvotes_agreeing, 0.51, RULE.upvotes_opposed], abs=0.01)
+    assert shares == sorted(shares, reverse=True)
+    assert shares[::2] == pytest.approx([RULE.upvotes_agreeing, RULE.upvotes_opposed])
 
 
 def test_a_position_in_words_is_the_same_on_either_side():

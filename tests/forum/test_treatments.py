@@ -91,7 +91,7 @@ def test_the_contrast_within_a_run_finds_what_lots_did_and_nothing_else(run):
     scores = run["assignments"].filter(arm="voted").join(run["comments"], on=["arm", "comment_id"])
     means = dict(scores.group_by("treated").agg(pl.mean("score")).rows())
     assert effect(run, "effect_votes", "voted")["value"] == pytest.approx(means[True] - 1 - means[False])
-    assert effect(run, "effect_comments", "sticky")["low"] < 0 < effect(run, "effect_comments", "sticky")["high"]
+    assert run["metrics"].filter(metric="effect_comments", arm="sticky").is_empty()
     fed = (
         run["exposures"]
         .filter(arm="fed", via="feed", rank=1, tick=4)

@@ -1,4 +1,4 @@
-"""Measures of the agents who share a label's value, such as a party, and the weights by which agents count."""
+"""Who takes part in a forum, and measures of the agents who share a label's value, such as a party."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -7,8 +7,8 @@ import polars as pl
 
 from agents.persona.cast import Cast
 from sim.analysis.contrasts import ROUNDED, RUN
-from sim.analysis.metric import DIFFERENCE
-from sim.analysis.weights import weighted_mean, with_weights
+from sim.analysis.metric import DIFFERENCE, OVER_SEEDS, SHARE, Metric
+from sim.analysis.weights import WEIGHT, weighted_mean, with_weights
 from sim.codes.metrics import code_measures, read_code_measures
 from sim.forum.metrics.arms import survey_measures
 from sim.forum.metrics.beliefs import Gaps, having, mean_position, standing, weights_of
@@ -17,7 +17,7 @@ from sim.forum.scenario import ForumScenario
 from storage.errors import InputError, suggest
 from storage.inputs.sheets import column_name
 from storage.schemas.codes import CODES
-from storage.schemas.forum import ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, SURVEYS
+from storage.schemas.forum import ACTIONS, ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, POSTS, SURVEYS
 from storage.schemas.mind import STATES
 from storage.schemas.run import METRICS
 from storage.tables import Table
@@ -113,6 +113,7 @@ def label_measures(
         ]
         parts = [
             *_written(comments, runs),
+            participation(tables, agents.filter(own), runs),
             METRICS.frame(believed),
             survey_measures(tables[SURVEYS].filter(own), options),
         ]
@@ -123,6 +124,21 @@ def label_measures(
         kept = grid.join(rows, on=["metric", *RUN], maintain_order="left")
         found.append(METRICS.conform(kept.with_columns(ROUNDED, group_by=pl.lit(label), group=pl.lit(level))))
     return pl.concat(found)
+
+
+def participation(tables: Mapping[Table, pl.LazyFrame], agents: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
+    """Return the shares of some agents who wrote nothing and who left, as rows of `metrics`."""
+    weights = agents.select("agent_id", WEIGHT.fill_null(1))
+
+    def share(events: pl.LazyFrame) -> pl.DataFrame:
+        people = events.select(*RUN, "agent_id").unique().collect().join(weights, on="agent_id")
+        found = runs.join(people.group_by(RUN).agg(WEIGHT.sum()), on=RUN, how="left", maintain_order="left")
+        return found.with_columns(value=WEIGHT.fill_null(0) / weights["weight"].sum(), n=len(agents))
+
+    written = (tables[kind].filter(origin="agent").select(*RUN, agent_id="author_id") for kind in (POSTS, COMMENTS))
+    silent = share(pl.concat(written)).with_columns(metric=pl.lit("silent_share"), value=1 - pl.col("value"))
+    left = share(tables[ACTIONS].filter(action="leave")).with_columns(metric=pl.lit("left_share"))
+    return METRICS.conform(pl.concat([silent, left])).with_columns(ROUNDED)
 
 
 def _written(comments: pl.LazyFrame, runs: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -140,3 +156,13 @@ def _final_positions(beliefs: pl.LazyFrame, runs: pl.DataFrame, size: int) -> di
     for key, rows in ends.group_by(*RUN, "claim"):
         found[key][rows["number"].to_numpy()] = rows["position"]
     return found
+
+
+DEFINITIONS = (
+    Metric("silent_share", "Share who never wrote", SHARE, "agents", OVER_SEEDS, bounded=True).means(
+        "The share of all agents who wrote no post and no comment."
+    ),
+    Metric("left_share", "Share who left", SHARE, "agents", OVER_SEEDS, bounded=True).means(
+        "The share of all agents who left for good, as `forum.experience` assumes that some do. A ban is not counted."
+    ),
+)

@@ -196,7 +196,7 @@ class Crowd:
 
     def steady(self, settings: ForumSettings, comment_rate: float, seed: int) -> Activity:
         """Return an activity in which a constant share comes. Talk is drawn where a person's source is silent on it."""
-        stated = [p.talk if p.talk is not None else 1 for p in self.cast.originals]
+        stated = [p.talk if p.source in ("table", "big_five") else 1 for p in self.cast.originals]
         talk = np.resize(np.array(stated, dtype=float), len(self.cast))
         unknown = np.isnan(talk)
         if not unknown.all():
