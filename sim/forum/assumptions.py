@@ -60,7 +60,7 @@ def parameters(reader: RunReader) -> Iterator[Parameter]:
         if claim.pass_on_share and reader.count("believers", claim=name):
             yield Parameter(f"claims.{name}.pass_on", claim.pass_on_share, Claim.model_fields["pass_on"])
     for name, field in ForumSettings.model_fields.items():
-        if forum.get(name) is not None and acted.get(name, range_of(field)):
+        if forum.get(name) is not None and acted.get(name, range_of(field) is not None):
             yield Parameter(f"forum.{name}", forum[name], field)
     for name in _experiences(reader) if "experience" in forum else ():
         yield Parameter(f"forum.experience.{name}", forum["experience"][name], ExperienceSettings.model_fields[name])

@@ -64,7 +64,7 @@ def _effect(reader: RunReader, definition: Metric) -> str | None:
     measure = within_sentence((definition.of or definition).title).removeprefix("change in ")
     if (coded := re.fullmatch(r"comments (.*), (\w*corrected)", measure)) is not None:
         measure = f"the {coded[2]} share of comments {coded[1]}"
-    if measure.startswith(("share", "mean", "spread", "effect")):
+    if measure.startswith(("share", "mean", "spread", "effect", "gap")):
         measure = f"the {measure}"
     control = "the control" + ("" if reader.arms[0] == "control" else f" ('{reader.arms[0]}')")
     if definition.chosen:

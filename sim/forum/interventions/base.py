@@ -375,8 +375,8 @@ _PHRASES: dict[str, Callable[[Any], str]] = {
     "community": lambda name: f"in the community {quoted(name)}",
     "by": lambda by: f"signed {quoted(by)}" if isinstance(by, str) else f"from the accounts of {who(by)}",
     "name": lambda name: f"signing as {quoted(name)}",
-    "audience": lambda group: f"shown only to {who(group)}",
+    "audience": lambda group: f"shown only to {who(group).removeprefix('all ')}",
     "vote": lambda vote: f"voting {'up' if vote > 0 else 'down'}",
     "brief": lambda brief: f"in words that a model wrote to the brief {quoted(brief)}",
-    "texts": lambda texts: f"taking their words in turn from {listed(map(quoted, texts))}",
+    "texts": lambda texts: f"with words taken in turn from {listed(map(quoted, texts))}",
 }

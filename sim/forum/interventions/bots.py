@@ -102,6 +102,8 @@ class Bots(Writing):
     def describe(cls, keys: Keys) -> str:
         script = BOTS.get(keys["kind"])
         rule = f" ({quoted(script.__doc__)})" if script else ""
+        if "other side" in rule and keys["side"] is None:
+            rule += ", with every item counting as the other side's,"
         turns = "in every tick" if keys["every"] == 1 else f"once in {keys['every']} ticks"
         targets = which_items(keys["target"])
         aim = "" if targets == "all items" else f", aiming at {targets}"
