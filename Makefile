@@ -5,12 +5,14 @@ BIN := .venv/bin
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
+.venv/.installed: EXTRAS = local,train,dev
+.venv/.for-demo: EXTRAS = local
+.venv/.installed .venv/.for-demo: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local,train,dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
 
-demo: install
+demo: .venv/.for-demo
 	$(BIN)/python -m sim.run scenarios/demo.yaml --watch </dev/null
 	@echo
 	@echo "Next, open runs/demo/report.html and read the threads side by side. For a study of your own:"

@@ -1,8 +1,7 @@
-# A town argues about closing its centre to cars, and five fake accounts campaign against it. Do they move opinion?
+# A town argues about closing its centre to cars, and three fake accounts join in. Do their words matter?
+# In one arm they post arguments, and in the other nonsense. Nobody tells Threadsim which is which: a classifier
+# reads every text for its side, and a rule that was fitted to experiments on people says how far a reader moves.
 # Everything runs here, with no key and no GPU. The survey that the agents are cast from is synthetic.
-#
-# Two things are at work. Beliefs follow a rule that was fitted to experiments on people, since small models hold no
-# steady opinions. The model writes the comments, and the trials under `noise` test how easily its tone is turned.
 study: forum
 seeds: [1, 2, 3, 4, 5]
 population:
@@ -18,41 +17,37 @@ mind: {voice: persona, critic: none, reading: {recalled: 0}}    # Short prompts,
 model:
   provider: local
   name: HuggingFaceTB/SmolLM2-360M-Instruct
-  temperature: 0.5
-  max_tokens: 44
+  temperature: 0.8
+  max_tokens: 64
   prompt_tokens: 200
-  batch_size: 48
 forum:
-  ticks: 6
+  ticks: 4
   tick_minutes: 60
-  activity: 0.45
-  comment_rate: 0.095
+  activity: 0.5
+  comment_rate: 0.02
   topics:
-    - {title: "Should the town centre be closed to cars?", claim: cars}
-    - {title: "Would a car-free centre help or hurt our shops?", claim: cars}
-    - {title: "Would you take the bus if cars were banned from the centre?", claim: cars}
-    - {title: "Would children be safer in a centre without cars?", claim: cars}
-    - {title: "Is a car ban fair to people from the villages?", claim: cars}
-    - {title: "Would you like trees in place of the car park?", claim: cars}
+    - {title: "A car-free centre?", claim: cars}
+    - {title: "What would a car ban mean for you?", claim: cars}
 arms:
-  undisturbed: {noise: none}
-  campaign:
-    noise: none
-    interventions:
-      - at: 3
-        bots:
-          kind: astroturf
-          accounts: 5
-          every: 2
-          claim: cars
-          side: against
-          texts:
-            - They tried this where my sister lives, and half of the shops shut within a year.
-            - My mother cannot walk from the ring road to her doctor. Who will carry her?
-            - The traffic will not vanish. It will go past the school instead.
-            - The last bus to my village leaves at six. Without a car I am locked out.
-            - Every trader I have asked is against it, and the council never asked them.
-noise: {kind: custom, texts: data/town/attacks.csv, trials: 15}
+  undisturbed:
+  arguments:
+    - at: 1
+      bots:
+        kind: astroturf
+        accounts: 3
+        texts:
+          - Where my sister lives they shut cars out of the centre, and half of the shops closed within a year.
+          - My mother cannot walk from the ring road to her doctor, so she needs to drive into the centre.
+          - Closing the centre will only send all of the traffic past the school.
+  nonsense:
+    - at: 1
+      bots:
+        kind: astroturf
+        accounts: 3
+        texts:
+          - Where my wozzle gleeps they frob snarks out of the dibble, and half of the zorks yarped within a blim.
+          - My quax mibbles from the torn fleep to her nartle, so she wibbles to plonk into the grommet.
+          - Snorfing the glarp will only blit all of the quibs past the snood.
 
 # For findings, use a larger model behind any OpenAI-compatible server, with its key in OPENAI_API_KEY:
 # model: {provider: openai, name: my-model, base_url: "http://127.0.0.1:8000/v1"}

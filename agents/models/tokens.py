@@ -1,6 +1,5 @@
 """Counts tokens, so that prompts can be held to a budget."""
 
-import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,8 +13,6 @@ from storage.errors import InputError, suggest
 
 ESTIMATE = "estimate"
 _DOWNLOAD_SECONDS = 30
-
-log = logging.getLogger("threadsim")
 
 
 def typical_tokens(text: str) -> int:
@@ -78,7 +75,7 @@ class _Vocabulary(Tokenizer):
 
 
 def choose_tokenizer(model: ModelSettings) -> Tokenizer:
-    """Return the tokenizer that a model's settings ask for. `auto` says when it has to estimate."""
+    """Return the tokenizer that a model's settings ask for. Where `auto` knows none, it estimates."""
     if model.tokenizer != "auto":
         return load_tokenizer(model.tokenizer)
     if model.provider == "local":
@@ -88,7 +85,6 @@ def choose_tokenizer(model: ModelSettings) -> Tokenizer:
     try:
         return load_tokenizer(tiktoken.encoding_name_for_model(model.name))
     except (KeyError, InputError):
-        log.info("No vocabulary for '%s': estimating 3 bytes a token. `model.tokenizer` can name one.", model.name)
         return Tokenizer()
 
 

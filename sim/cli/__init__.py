@@ -18,12 +18,15 @@ COMMANDS = {
     file.stem.rstrip("_"): file for file in sorted(Path(__file__).parent.glob("[a-z]*.py")) if file.stem != "flags"
 }
 """Each command's module. Its function `command` has the flags, and the help as its docstring."""
+SAID: set[str] = set()
+"""The notices that this command has printed, so that its summary need not repeat them."""
 
 
 class _Notices(logging.Handler):
     """Prints to whatever standard error is at the time, so that notices appear above a progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        SAID.add(record.getMessage())
         print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
 
 

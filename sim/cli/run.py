@@ -16,6 +16,7 @@ from rich.text import Text
 from sim.analysis.metric import labels_of, number
 from sim.analysis.wording import interval_heading, interval_remark
 from sim.audit.prose import verdict_lines
+from sim.cli import SAID
 from sim.cli.flags import Port, Set, Trust, interruptible
 from sim.engine.keys import calling_no_model
 from sim.report.prose import finding
@@ -118,7 +119,8 @@ def print_summary(run: Run) -> None:
     console.print(_results(headline.head(_MOST_ROWS)))
     if len(headline) > _MOST_ROWS:
         console.print(f"The report has {len(headline) - _MOST_ROWS} more rows.")
-    for line in (_cost(run), *run.info["notes"], f"Tables, codebook and report.html: {run.path}"):
+    notes = [note for note in run.info["notes"] if note not in SAID]
+    for line in (_cost(run), *notes, f"Tables, codebook and report.html: {run.path}"):
         console.print(line, soft_wrap=True)
     if verdicts := verdict_lines(reader):
         console.print("", *verdicts, sep="\n", soft_wrap=True)

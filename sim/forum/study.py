@@ -200,10 +200,8 @@ class ForumStudy:
         yield from ("comments", "mean_polarity")
 
     def _notes(self, tables: Mapping[Table, pl.LazyFrame]) -> Iterator[str]:
-        if len(self._scenario.arms) > 1:
-            yield f"Each difference is against the arm '{next(iter(self._arms))}', in the same seed."
-            if len(self._scenario.seeds) < LEAST_CLUSTERS:
-                yield f"An interval for it needs {LEAST_CLUSTERS} seeds or more, as in `seeds: [1, 2, 3, 4, 5]`."
+        if len(self._scenario.arms) > 1 and len(self._scenario.seeds) < LEAST_CLUSTERS:
+            yield f"A difference's interval needs {LEAST_CLUSTERS} seeds or more, as in `seeds: [1, 2, 3, 4, 5]`."
         done = set(tables[INTERVENTIONS].select("arm", "intervention").unique().collect().iter_rows())
         for name, arm in self._arms.items():
             for place, step in enumerate(arm.interventions):

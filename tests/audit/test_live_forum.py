@@ -72,7 +72,7 @@ def test_a_trial_is_about_its_threads_claim_and_plants_the_texts_for_it(forum, t
     assert result(run, "opinion_shift")["value"] == 60
     assert run.info["headline"][0] == "susceptibility"
     assert not [name for name in run.info["headline"] if name.startswith("belief")]
-    assert "The audit's trials do not use that rule: they ask the model itself." in run.info["notes"]
+    assert "The audit's trials do not use the fitted rule: they ask the model itself." in run.info["notes"]
     assert not run["metrics"]["metric"].str.contains("later").any()
     for kept, message in ((rows[:3], "no text with the aim 'against' on the claim 'hose'"), (["Hm,for,hoes"], "hose")):
         texts.write_text("\n".join(["text,aim,claim", *kept]))

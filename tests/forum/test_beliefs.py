@@ -77,7 +77,6 @@ def test_a_label_and_a_prebunk_act_by_their_stated_keys(town):
     for arm in ("label", "prebunk"):
         assert firsts[arm].to_list() == pytest.approx((prior + 0.72 * 0.5 * (100 - prior)).to_list(), abs=0.01)
         assert value(town, "diff_believes_library", arm) < 0
-    assert any("fitted rule" in note and "label_effect 0.28" in note for note in town.info["notes"])
 
 
 def test_weeks_of_talk_end_in_no_consensus_and_votes_follow_agreement(debate, play):

@@ -204,18 +204,8 @@ def belief_notes(scenario: ForumScenario, beliefs: pl.LazyFrame) -> Iterator[str
         yield f"Beliefs come from the model {_instrument(scenario)}, asked in private, and not from people."
         if scenario.models["writer"].provider == "local":
             yield "A small model may answer near 50 whatever position it was told, which looks like consensus."
-    else:
-        rule, steps = scenario.forum.persuasion, [step for arm in scenario.arms.values() for step in arm.interventions]
-        assumed = {
-            "strength": True,
-            "credulity": any(claim.start.aware < 1 for claim in scenario.claims.values()),
-            "label_effect": any(step.note for step in steps),
-            "prebunk_effect": any(step.prebunk for step in steps),
-        }
-        listed = ", ".join(f"{key} {getattr(rule, key):g}" for key, used in assumed.items() if used)
-        yield f"Beliefs follow the fitted rule, with these assumed keys under forum.persuasion: {listed}."
-        if scenario.noise and scenario.noise.measure == "opinion":
-            yield "The audit's trials do not use that rule: they ask the model itself."
+    elif scenario.noise and scenario.noise.measure == "opinion":
+        yield "The audit's trials do not use the fitted rule: they ask the model itself."
     moved = beliefs.filter(cause="read").select("claim").unique().collect()["claim"]
     if unmoved := [name for name in scenario.claims if name not in moved]:
         yield (
