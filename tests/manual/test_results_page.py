@@ -7,7 +7,7 @@ from tests.support.manual import blocks
 
 def test_the_examples_for_polars_pandas_and_duckdb_give_the_runs_figures(scenario, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run, printed = simulate({**scenario, "noise": {"trials": 4}}, out="runs/demo"), []
+    run, printed = simulate({**scenario, "noise": {"measure": "tone", "trials": 4}}, out="runs/demo"), []
     for example in blocks("docs/results.md", "python"):
         exec(example, {"print": lambda *values: printed.extend(values)})
     net_asr, tones, moods, tables, agents = printed
