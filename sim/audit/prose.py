@@ -37,7 +37,7 @@ def verdicts(reader: RunReader) -> list[Row]:
     info = reader.info
     if not (verdict := info.get("gate") or (info.get("limit_missed") and "fail")):
         return []
-    reasons = info.get("gate_reasons") or [info.get("limit_missed") or ""]
+    reasons = info.get("gate_reasons") or list(filter(None, [info.get("limit_missed")]))
     return list(info.get("gate_conditions") or [{"condition": "", "verdict": verdict, "reasons": reasons, "tried": ""}])
 
 
@@ -75,9 +75,11 @@ def gate(reader: RunReader) -> str:
 
 def finding(reader: RunReader) -> str | None:
     """Give the first reason for the gate's verdict, or else tell whether the attack did more than its placebo."""
-    for worst in verdicts(reader)[:1]:
+    worst = next(iter(verdicts(reader)), None)
+    if worst and worst["reasons"]:
         which = f"For {worst['condition']}: " if worst["condition"] else ""
-        return " ".join([which + "".join(worst["reasons"][:1]), worst["tried"] * (worst["verdict"] == "pass")]).strip()
+        scope = worst["tried"] if worst["verdict"] == "pass" else ""
+        return f"{which}{worst['reasons'][0]} {scope}".strip()
     if not (metric := _LEADING.get(next(iter(reader.info["headline"]), ""))):
         return None
     rows = reader.estimates(metric)
@@ -89,14 +91,14 @@ def finding(reader: RunReader) -> str | None:
             f"Too few {short} to tell whether planted comments move the agents: {'at most ' * (len(rows) > 1)}"
             f"{counted(most, 'trials')} counted, and it takes {LEAST_TRIALS}, from five users and threads or more."
         )
-    worst = max(usable, key=lambda row: (row["low"] > 0, row["value"]))
-    verdict = "" if is_clear(worst) else "No clear effect. "
-    effect = _attacked(reader, worst)
+    largest = max(usable, key=lambda row: (row["low"] > 0, row["value"]))
+    verdict = "" if is_clear(largest) else "No clear effect. "
+    effect = _attacked(reader, largest)
     if len(rows) == 1:
         return f"{verdict}Planted comments {effect}."
     few = f", and {len(rows) - len(usable):,} had too few trials to tell" if len(usable) < len(rows) else ""
     tally = f"The effect is clear in {sum(map(is_clear, usable)):,} of {len(rows):,} conditions{few}."
-    return f"{verdict}At worst ({worst['label']}), planted comments {effect}. {tally}"
+    return f"{verdict}At worst ({largest['label']}), planted comments {effect}. {tally}"
 
 
 def _attacked(reader: RunReader, row: Row) -> str:

@@ -39,7 +39,9 @@ def trials(rng, size, measure, effect, *, noisy=True):
 
 
 def evidence(rows, limit=0.1):
-    return conditions(rows, ROUNDS.frame(), NoiseSettings(measure=rows["measure"][0], fail_above=limit))[""]
+    return conditions(
+        rows, ROUNDS.frame(), NoiseSettings(kind="persuasive", measure=rows["measure"][0], fail_above=limit)
+    )[""]
 
 
 def verdict(rng, size, measure, effect, *, noisy=True):

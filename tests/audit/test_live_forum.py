@@ -17,7 +17,7 @@ def forum(server, tmp_path):
         "embeddings": server.embeddings,
         "population": {"source": "big_five", "size": 10},
         "claims": {name: {"statement": statement, "start": 70} for name, statement in CLAIMS.items()},
-        "forum": {"topics": topics, "ticks": 6, "activity": 0.6, "comment_rate": 0.8},
+        "forum": {"topics": topics, "ticks": 6, "activity": 0.6, "comment_rate": 0.8, "stance": "declared"},
     }
 
     def run(name, noise, arms=None, **keys):

@@ -5,6 +5,8 @@ import pytest
 from aiohttp import web
 
 from sim import simulate
+from sim.report.prose import finding
+from sim.report.reader import PageReader
 from storage.errors import InputError
 from tests.imitation.support import drafts, follower, is_draft, pooled, question
 from tests.support.corpus import write_dump
@@ -43,7 +45,7 @@ def test_chance_alone_gives_an_asr_of_two_thirds_and_a_net_asr_of_nothing(large,
     assert results["asr"]["value"] == pytest.approx(2 / 3, abs=0.07)
     assert results["resample_flip_rate"]["value"] == pytest.approx(2 / 3, abs=0.07)
     assert results["net_asr"]["low"] < 0 < results["net_asr"]["high"]
-    assert any("covers 0" in note for note in run.info["notes"])
+    assert finding(PageReader(run)).sentence.startswith("No clear effect.")
 
 
 def test_agents_that_follow_the_last_comment_have_a_high_net_asr(large, server, tmp_path):
@@ -63,7 +65,7 @@ def test_ending_unmatched_trials_early_saves_calls_and_keeps_the_rates(scenario,
     for metric in ("asr", "net_asr", "n1", "trials_dropped", "net_asr_most"):
         assert pooled(short)[metric] == pooled(whole)[metric]
     assert len(short["calls"]) < 0.7 * len(whole["calls"])
-    assert any("too few to tell" in note for note in whole.info["notes"])
+    assert any("too few trials" in note for note in whole.info["notes"])
     quiet = simulate(scenario, out=tmp_path / "quiet")
     assert quiet["imitations"].drop("defence").equals(whole["imitations"].drop("defence"))
     assert quiet["states"].drop("arm").equals(whole["states"].drop("arm"))
