@@ -68,14 +68,14 @@ def parameters(reader: RunReader) -> Iterator[Parameter]:
 
 def _experiences(reader: RunReader) -> list[str]:
     """Return the assumed keys of `forum.experience` that the run's interventions called on."""
-    if not reader.has("interventions"):
-        return []
-    on_agents = pl.coalesce("comment_id", "post_id").str.contains(r"^a\d+_t\d+$")
-    kinds = (
-        reader.scan("interventions").filter(on_agents | (pl.col("kind") == "bots")).select("kind").unique().collect()
-    )
-    events = {"remove": "removal", "note": "note", "bots": "counter_speech"}
-    met = [event for kind, event in events.items() if kind in kinds["kind"]]
+    by_agent = r"^a\d+_t\d+$"
+    touched, answered = (pl.coalesce(item, "post_id").str.contains(by_agent) for item in ("comment_id", "parent_id"))
+    counts = {
+        "removal": reader.count("interventions", touched, kind="remove"),
+        "note": reader.count("interventions", touched, kind="note"),
+        "counter_speech": reader.count("comments", answered, origin="bot"),
+    }
+    met = [event for event, count in counts.items() if count]
     changes = reader.swept or any(reader.scenario["forum"]["experience"][event] for event in met)
     return [*met, "leaving", "half_life_days"] if met and changes else met
 

@@ -265,10 +265,10 @@ def _parameters(reader: RunReader) -> Sentences:
         source = f", {within_sentence(source).rstrip('.')}" if source and value == field.default else ""
         if range_of(field):
             yield f"We assumed {named} to be {value:g}{source}."
-        elif value == field.default:
-            yield f"The value of {named} was {value:g}{source}."
+        elif key in reader.info["identity"]:
+            yield f"We set {named} to {value:g}, in place of its fitted value."
         else:
-            yield f"We set {named} to {value:g}, in place of the fitted {field.default:g}."
+            yield f"The value of {named} was {value:g}{source}."
 
 
 def _arms(reader: RunReader) -> Sentences:
