@@ -79,7 +79,7 @@ def _print_results(console: Console, reader: PageReader) -> None:
         console.print(f"\n{definition.title}, for '{name}' ({axis(definition.unit)}):", table)
     for line in (*left_out(reader), f"The table `stress` and report.html: {reader.run.path}", ""):
         console.print(line, soft_wrap=True)
-    console.print("Exploratory: " * reader.exploratory + verdict(reader), soft_wrap=True)
+    console.print("Exploratory. " * reader.exploratory + verdict(reader), soft_wrap=True)
 
 
 @contextmanager

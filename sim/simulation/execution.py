@@ -65,7 +65,7 @@ class Execution:
         self._description = describe(self._inputs)
         self._check_same_run(self._earlier)
         original = original_of(request, self._description) if request.replay else None
-        self._original = original and original.path
+        self._original = original.path if original else None
         self._frozen = self._plan_on_record(original.info if original else self._earlier)
         self._engine = ExitStack()
 

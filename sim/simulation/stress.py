@@ -78,7 +78,7 @@ class Stress:
     def perform(self, check: Check) -> None:
         """Run a check, or resume it, and put its estimates in the table."""
         own, labels = _estimates(self._run, self.metric), {"check": check.name, "setting": check.setting}
-        rows = [labels]
+        rows: list[Row] = [labels]
         if check.changes:
             again = simulate(self._run.path, out=self._folder(check), overrides=self._keys(check), reuse=self._run.path)
             found = _estimates(again, self.metric)
@@ -147,7 +147,7 @@ class Stress:
         sources = {name: self._inputs.prompts.sources[name] for name in REWORDED if name in used}
         changed = {name: source for name, source in sources.items() if reworded(source, 0) != source}
         if not changed:
-            yield Check("wording", "the run used none of the shipped sentences that have other wordings")
+            yield Check("wording", "no agent was given a shipped prompt")
         for number in range(WORDINGS if changed else 0):
             folder = self._run.path.resolve() / STRESS.name / "prompts" / str(number + 1)
             folder.mkdir(parents=True, exist_ok=True)

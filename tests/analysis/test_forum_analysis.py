@@ -94,6 +94,19 @@ def test_lots_are_adjusted_for_earlier_positions_and_their_intervals_still_cover
     assert np.mean([one.low < 3 < one.high for one in found]) == pytest.approx(0.95, abs=0.03)
 
 
+def test_starting_positions_do_not_blur_a_runs_effect_by_lot(tmp_path):
+    scenario = {
+        "population": {"source": "big_five", "size": 60},
+        "claims": {"cars": "The centre should be closed to cars."},
+        "forum": {"text": False, "ticks": 3, "activity": 0.5, "topics": [{"title": "Cars?", "claim": "cars"}]},
+        "arms": {"drawn": {"lots": "agent", "hide_scores": True}},
+    }
+    run = simulate(scenario, out=tmp_path / "run")
+    effect = rows(run, "effect_belief_cars")[0]
+    assert run["beliefs"].filter(cause="end")["position"].std() > 15
+    assert -3 < effect["low"] < effect["high"] < 3
+
+
 def test_a_value_that_most_seeds_lack_has_no_interval():
     for values in ([0] * 5, [0, 0, 0, 1, 2], [0] * 40 + [1]):
         assert mean_over_seeds(pl.Series(values)).low is None

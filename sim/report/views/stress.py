@@ -22,7 +22,7 @@ def page(reader: PageReader, _: Address) -> Iterator[Block | None]:
     definition = reader.define(next(iter(found.values()))[0]["metric"])
     series = {name: [row | {"label": _short(row["setting"])} for row in rows] for name, rows in found.items()}
     yield blocks.title("Stress")
-    yield blocks.text("Exploratory: " * reader.exploratory + verdict(reader), style="lead")
+    yield blocks.text("Exploratory. " * reader.exploratory + verdict(reader), style="lead")
     yield from (blocks.text(reason, style="note") for reason in left_out(reader))
     yield results.side_by_side(reader, definition.title, series, definition, _CAPTION)
     for name, rows in found.items():
