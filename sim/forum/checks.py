@@ -290,7 +290,9 @@ def _unread_words(scenario: ForumScenario) -> Iterator[str]:
             )
     elif scenario.claims and (declared := [step for step in steps if step.intervention.moves_beliefs()]):
         yield f"Sides are declared, so the words of {_kinds(declared)} move no belief."
-    if not scenario.claims and steps:
+    if scenario.claims:
+        steps = [step for step in steps if scenario.stance == "declared" and not step.intervention.moves_beliefs()]
+    if steps:
         can = "They can change only what agents write and answer." if scenario.forum.text else "No agent reads them."
         yield (
             f"The words of {_kinds(steps)} cannot change who visits, reads, votes or comments under the fitted "

@@ -99,12 +99,13 @@ def test_starting_positions_do_not_blur_a_runs_effect_by_lot(tmp_path):
         "population": {"source": "big_five", "size": 60},
         "claims": {"cars": "The centre should be closed to cars."},
         "forum": {"text": False, "ticks": 3, "activity": 0.5, "topics": [{"title": "Cars?", "claim": "cars"}]},
-        "arms": {"drawn": {"lots": "agent", "hide_scores": True}},
+        "arms": {"drawn": {"lots": "agent", "prebunk": {"claim": "cars", "text": "Beware."}}},
     }
     run = simulate(scenario, out=tmp_path / "run")
     effect = rows(run, "effect_belief_cars")[0]
-    assert run["beliefs"].filter(cause="end")["position"].std() > 15
-    assert -3 < effect["low"] < effect["high"] < 3
+    error = run["beliefs"].filter(cause="end")["position"].std() * 2 / effect["n"] ** 0.5
+    unadjusted_width = 2 * 1.96 * error
+    assert 0 < effect["high"] - effect["low"] < unadjusted_width / 2
 
 
 def test_a_value_that_most_seeds_lack_has_no_interval():

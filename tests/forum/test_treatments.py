@@ -167,6 +167,7 @@ def test_a_model_writes_for_bots_and_readers_see_the_names(play, server):
     server.answer = lambda body: "Written to order." if "Be brief" in str(body) else "An agent's words."
     steps = [{"bots": {"kind": "astroturf", "brief": "Be brief.", "name": "TaxFan", **TAX}}, {"sticky": RULES}]
     small = {"forum.text": True, "forum.ticks": 2, "mind": {"voice": "persona", "critic": "none"}}
+    small["forum.stance"] = "declared"
     run = play(BASE, small, model=server.model, embeddings=server.embeddings, arms={"one": steps})
     assert run["comments"].filter(origin="bot")["text"][0] == "Written to order."
     prompts = [str(body["messages"]) for body in server.requests]
