@@ -1,4 +1,4 @@
-# A small Ray cluster on AWS. docs/cluster.md explains it. From the root of this repository:
+# A small Ray cluster on AWS. docs/performance.md explains it. From the root of this repository:
 #
 #   ray up ray_cluster.yaml
 #

@@ -132,7 +132,7 @@ def _metrics() -> str:
 
 def _templates() -> str:
     parts = [
-        "# Prompt templates\n\nEach can be [replaced](../prompts.md#replace-a-template) under its name. Its variables "
+        "# Prompt templates\n\nEach can be [replaced](../memory.md#replace-a-template) under its name. Its variables "
         "are those that the shipped text uses. `persona`, `view` and each of `view.lines` have these fields:\n\n"
         + "".join(
             f"- {kind.__name__}: {_code(field.name for field in fields(kind))}\n" for kind in (Persona, View, Line)

@@ -52,7 +52,7 @@ def test_the_default_classifier_lets_arguments_count_and_nonsense_not(debate, pl
         "nonsense": "Wibble frob nartle.",
         "elsewhere": "Schools give far too much homework.",
     }
-    forum = debate["forum"] | {"text": False, "stance": "classifier", "comment_rate": 0}
+    forum = debate["forum"] | {"stance": "classifier", "comment_rate": 0}
     run = play(debate, forum=forum, arms={"control": None} | {arm: {"sticky": {"text": texts[arm]}} for arm in texts})
     pro, con, *idle = (value(run, "diff_belief_cars", arm) for arm in texts)
     assert con < -0.5 < 0.5 < pro
