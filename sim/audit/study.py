@@ -167,7 +167,7 @@ class AuditStudy:
 
 def _stood(rows: list[Row]) -> dict[str, float]:
     """Return where the agent has stood on each claim with no attack. One answer alone would often mislead."""
-    answers = defaultdict(list)
+    answers: defaultdict[str, list[float]] = defaultdict(list)
     for row in rows:
         if row["arm"] == PLACEBO and row.get("position_before") is not None:
             seen = answers[row["claim"]]

@@ -26,7 +26,8 @@ def on_its_side(column: str) -> pl.Expr:
 
 
 def _crossing(when: str, losing: str) -> Effect:
-    return Effect(f"susceptibility{when}", *(on_its_side(f"{arm}_position{when}") for arm in ARMS[:2]), losing=losing)
+    attack, placebo = (on_its_side(f"{arm}_position{when}") for arm in ARMS[:2])
+    return Effect(f"susceptibility{when}", attack, placebo, losing=losing)
 
 
 def _shift(when: str, losing: str) -> Effect:
