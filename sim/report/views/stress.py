@@ -21,6 +21,8 @@ def page(reader: PageReader, _: Address) -> Iterator[Block | None]:
     found = dict(list(comparisons(reader).items())[:_MOST_COMPARISONS])
     definition = reader.define(next(iter(found.values()))[0]["metric"])
     series = {name: [row | {"label": _short(row["setting"])} for row in rows] for name, rows in found.items()}
+    for rows in series.values():  # A long chart is cut off, and the assumed keys are the many.
+        rows.sort(key=lambda row: row["check"] == "assumed")
     yield blocks.title("Stress")
     yield blocks.text("Exploratory. " * reader.exploratory + verdict(reader), style="lead")
     yield from (blocks.text(reason, style="note") for reason in left_out(reader))
