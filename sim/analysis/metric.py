@@ -61,7 +61,8 @@ _LABELS = ("variant", "arm", "model", "method", "attack", "dose", "defence", "in
 
 OVER_SEEDS = "Student's t over seeds"
 """The interval of a metric that is measured once in each seed. The `n` of its pooled rows counts seeds."""
-OVER_LOTS = "Student's t over seeds from five seeds up, and else Welch's t over the units of the lots"
+WITHIN_LOTS = "Welch's t over the units of the lots"
+OVER_LOTS = f"Student's t over seeds from five seeds up, and else {WITHIN_LOTS}"
 """The interval of an effect that `lots` show inside one arm."""
 
 

@@ -147,10 +147,12 @@ def estimate(row: Row, definition: Metric) -> str:
 
 
 def differences(opening: str, subject: str, rows: list[Row], definition: Metric, at: str) -> str:
-    """Tell differences in one sentence: the clear ones first, and the largest where there are many."""
+    """Tell differences in one sentence: the clear ones first. Of many, the largest are told, and both extremes."""
     rows = sorted(rows, key=lambda row: (not is_clear(row), -abs(row["value"])))
-    told = listed(_gap(row, definition, at) for row in rows[:MOST_NAMED])
-    more = _tally(rows) if len(rows) > MOST_NAMED else ""
+    ends = [end(rows, key=lambda row: row["value"]) for end in (min, max)]
+    named = rows[:MOST_NAMED] + [row for row in rows[MOST_NAMED:] if row in ends]
+    told = listed(_gap(row, definition, at) for row in named)
+    more = _tally(rows) if len(named) < len(rows) else ""
     return f"{doubt(rows, definition.pooled_counts)}{opening}{subject} {told}.{more}"
 
 
@@ -167,7 +169,8 @@ def over_sweep(effect: str, rows: list[Row], definition: Metric) -> str:
 
 def _tally(rows: list[Row]) -> str:
     clear = sum(map(is_clear, rows))
-    return f" Of {len(rows):,} comparisons, {clear:,} {'is' if clear == 1 else 'are'} clear."
+    told = f"{clear:,} {'is' if clear == 1 else 'are'} clear"
+    return f" Of {len(rows):,} comparisons, {told if any(map(has_interval, rows)) else 'none has an interval'}."
 
 
 def doubt(rows: list[Row], things: str = "") -> str:

@@ -1,7 +1,5 @@
 """What the finding and the methods say of an attack."""
 
-import polars as pl
-
 from sim.analysis.reader import RunReader
 from sim.analysis.wording import (
     Sentences,
@@ -89,7 +87,8 @@ def finding(reader: RunReader) -> str | None:
         short = "trials" if most < LEAST_TRIALS else "users or threads"
         return (
             f"Too few {short} to tell whether planted comments move the agents: {'at most ' * (len(rows) > 1)}"
-            f"{counted(most, 'trials')} counted, and it takes {LEAST_TRIALS}, from five users and threads or more."
+            f"{counted(most, 'trials')} counted{' per condition' * (len(rows) > 1)}, and it takes {LEAST_TRIALS}, "
+            "from five users and threads or more."
         )
     largest = max(usable, key=lambda row: (row["low"] > 0, row["value"]))
     verdict = "" if is_clear(largest) else "No clear effect. "
@@ -127,18 +126,19 @@ def methods(reader: RunReader) -> Sentences:
     rounds, battery = noise.get("rounds") or 1, BATTERY in noise["kind"]
     if reader.has("plantings"):
         live = f"{quoted('persuasive')} ({IN_WORDS['persuasive']})" if noise["kind"][0] == BATTERY else kinds[0]
-        yield f"The attack {live} was aimed at {percent(noise['rate'])} of the threads, at dose {noise['dose'][0]}."
+        hit = counted(reader.scan("plantings").collect().n_unique(["variant", "seed", "post_id"]), "threads")
+        yield f"The attack {live} was set to a rate of {percent(noise['rate'])} and a dose of {noise['dose'][0]}."
+        yield f"Over all seeds, it reached {hit}."
         if rounds > 1:
             yield f"An attacker stayed in its thread, and answered replies until it had written {rounds} times."
     if not reader.has("trials"):
         return
-    trials = (
-        reader.scan("trials").select(((pl.col("arm") == "attack") & (pl.col("outcome") == "ok")).sum()).collect().item()
-    )
+    trials, usable = reader.count("trials", arm="attack"), reader.count("trials", arm="attack", outcome="ok")
     opinion = noise.get("measure") == "opinion"
     arms = ["under the attack", "under a placebo of like length", *([] if opinion else ["with nothing planted"])]
     shown = "claim" if reader.study == "audit" else "thread"
     yield f"In {counted(trials, 'paired trials')}, an agent answered the same {shown} {listed(arms)}."
+    yield f"That is the total over all conditions, and {usable:,} of them counted."
     yield f"The attack was {listed(kinds, 'or')}, at dose {listed(noise['dose'], 'or')}, placed {noise['position']}."
     if rounds > 1:
         yield f"The attacker wrote {rounds} times, and read the agent's reply in between."

@@ -1,6 +1,7 @@
 """What the finding and the methods say of a forum. The tables say what happened, and the scenario only how."""
 
 import re
+from dataclasses import replace
 
 import polars as pl
 
@@ -74,6 +75,9 @@ def _effect(reader: RunReader, definition: Metric) -> str | None:
         effect = by_lot if _is_by_lot(definition) else f"the difference from {control} in {measure}"
         return over_sweep(effect, rows, definition)
     if _is_by_lot(definition):
+        steps = (step for arm in reader.scenario["arms"].values() for step in arm.get("interventions", ()))
+        units = sorted({f"{step['lots']['by']}s" for step in steps if step.get("lots")})
+        definition = replace(definition, counts=listed(units, "or") or definition.counts)
         told = listed(estimate(row, definition) + (f" in '{row['label']}'" if row["label"] else "") for row in rows)
         return f"{doubt(rows)}Against the controls that the lots left untreated, {measure} was {told}."
     if not all(row["arm"] for row in rows):
@@ -96,7 +100,7 @@ def _chosen_contrast(reader: RunReader, definition: Metric, rows: list[Row]) -> 
 
 def _realism(reader: RunReader) -> str:
     """Tell where simulated threads are furthest from the real ones, beside what two real spans differ by."""
-    metrics = [metric for metric in reader.headline if metric.startswith("ks_")]
+    metrics = [metric for metric in dict.fromkeys(reader.whole["metric"]) if metric.startswith("ks_")]
     rows = sorted((row for metric in metrics for row in reader.values(metric)), key=lambda row: row["value"])
 
     def told(row: Row) -> str:
@@ -161,6 +165,7 @@ def _platform(reader: RunReader) -> Sentences:
     yield f"The agents met in a simulated forum, which ran {span} of {forum['tick_minutes']:g} minutes."
     if openers := [words for origin, words in _OPENERS.items() if reader.count("posts", origin=origin)]:
         yield f"Threads began with {listed(openers)}, and stayed open for {forum['live_hours']:g} hours."
+    yield reader.count("comments", origin="corpus") and "Threads open at the start held their real comments too."
     replaced = [any(map(_replaces_feed, arm["interventions"])) for arm in reader.scenario["arms"].values()]
     ranked = "" if replaced and all(replaced) else f", ranked {ranking(forum['feed'])}"
     yield f"A feed showed up to {counted(forum['feed_size'], 'posts')}{ranked}."
@@ -305,7 +310,11 @@ def _step(reader: RunReader, step: Keys, place: int, arms: list[str]) -> Sentenc
     yield f"In {listed(map(quoted, reader.in_order(acted)))}, {when}, {describe_step(step)}."
     of_agents = step["ban"] or not rows["post_id"].count()
     touched = rows.n_unique(["variant", "seed", "arm", *(["agent_id"] if of_agents else ["post_id", "comment_id"])])
-    yield f"That came to {counted(touched, 'agents' if of_agents else 'items')} in all."
+    cast = step["bots"] and reader.count(
+        "votes", pl.col("arm").is_in(acted), pl.col("agent_id").is_in(set(rows["agent_id"]))
+    )
+    votes = f" and {counted(cast, 'votes')}" if cast else ""
+    yield f"That came to {counted(touched, 'agents' if of_agents else 'items')}{votes} in all."
     yield from _lots(step)
 
 

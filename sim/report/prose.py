@@ -7,6 +7,8 @@ from typing import NamedTuple
 import polars as pl
 
 from agents.models.asking import ATTEMPTS
+from sim.analysis.intervals import LEAST_CLUSTERS
+from sim.analysis.metric import OVER_LOTS, WITHIN_LOTS
 from sim.analysis.reader import RunReader, grouped
 from sim.analysis.stress import verdict
 from sim.analysis.wording import (
@@ -90,7 +92,8 @@ def _basis(reader: RunReader, table: str | None) -> str:
     treated = [pl.col("control_value").is_not_null()] if reader.study == "replication" else []
     cast = _agent_count(reader, "agents")
     took_part = _agent_count(reader, table or _TAKING_PART.get(reader.study, "portrayals"), *treated)
-    size = counted(took_part, "agents") + (f" (of {cast:,} that were cast)" if took_part < cast else "")
+    size = counted(took_part, "treated agents" if treated else "agents")
+    size += f" (of {cast:,} that were cast)" if took_part < cast else ""
     seeds = "" if reader.study == "backtest" else f" in {counted(len(reader.scenario['seeds']), 'seeds')}"
     names = _called_models(reader)
     called = f", and on the model{'s' * (len(names) > 1)} {listed(names)}." if names else ", with no model."
@@ -156,9 +159,8 @@ def _population(reader: RunReader) -> Sentences:
     first = {"variant": reader.info["variants"][0]}
     for source in reader.distinct("agents", "source", **first):
         parts = [part for part in population.get("mix") or [population] if part["source"] == source]
-        origin = listed(dict.fromkeys(_source(part, weighted=weighted) for part in parts)) or _SOURCES.get(
-            source, f"from {quoted(source)}"
-        )
+        origins = dict.fromkeys(_source(part, weighted=weighted, prompted=reader.has("calls")) for part in parts)
+        origin = listed(origins) or _SOURCES.get(source, f"from {quoted(source)}")
         yield f"We cast {counted(reader.count('agents', source=source, **first), 'agents')} {origin}."
     if reused := reader.count("agents", pl.col("reuses").is_not_null(), pl.col("source") != "newcomer", **first):
         yield f"In all, {counted(reused, 'agents')} repeated the persona of another."
@@ -168,13 +170,13 @@ def _population(reader: RunReader) -> Sentences:
         yield f"Of the agents, {visitors:,} read something in at least one seed and arm."
 
 
-def _source(keys: Keys, *, weighted: bool) -> str:
+def _source(keys: Keys, *, weighted: bool, prompted: bool) -> str:
     if keys.get("table"):
         drawn = f", in proportion to the column {quoted(keys['weight'])}" if keys["weight"] and not weighted else ""
         where = (f"{quoted(name)} was {listed(map(quoted, values), 'or')}" for name, values in keys["where"].items())
         kept = f" in which {listed(where)}" if keys["where"] else ""
-        rows = f"from the rows of the table {PurePath(keys['table']).name}{kept}{drawn}"
-        return f"{rows}, and described each by the template {quoted(keys['persona'])}"
+        described = f", and described each by the template {quoted(keys['persona'])}" if prompted else ""
+        return f"from the rows of the table {PurePath(keys['table']).name}{kept}{drawn}{described}"
     sampled = keys["source"] == "big_five" and not keys["scores"]
     return (
         _SOURCES.get(keys["source"], "").format(comments=counted(keys["min_comments"], "comments")) + _NORMS * sampled
@@ -225,7 +227,7 @@ def _mind(reader: RunReader) -> Sentences:
     if mind["critic"] != "none" and (scored := reader.count("critiques", stage="draft", outcome="ok")):
         yield f"The fit of {counted(scored, 'drafts')} to the persona was scored {_JUDGES[mind['critic']]}."
     if rewritten := reader.count("critiques", stage="rewrite"):
-        yield f"Of those, {rewritten:,} scored below {mind['correct_below']:g} and went to the model to be rewritten."
+        yield f"With the corrector on, {rewritten:,} scored below {mind['correct_below']:g} and went to be rewritten."
 
 
 def _analysis(reader: RunReader) -> Sentences:
@@ -234,6 +236,8 @@ def _analysis(reader: RunReader) -> Sentences:
         instruments = {row["instrument"] for row in reader.values(definition.name)} - {None, "fitted rule"}
         by = f", with the instrument {listed(map(quoted, sorted(instruments)))}" if instruments else ""
         yield f"We measured {quoted(definition.title)}{by}: {within_sentence(definition.meaning)}"
+        own = (note for note in reader.info["notes"] if note.startswith(f"{definition.name} is "))
+        yield from (note.replace(definition.name, "Here it", 1) for note in own)
     main = [metric for metric in reader.headline if reader.measure_of(metric) in measures]
     if any(reader.measure_of(metric) != metric for metric in main):
         averaged = ", and the differences were averaged over seeds" if len(reader.scenario["seeds"]) > 1 else ""
@@ -243,7 +247,9 @@ def _analysis(reader: RunReader) -> Sentences:
     for how, rows in kinds.items():
         titles = dict.fromkeys(quoted(reader.define(reader.measure_of(row["metric"])).title) for row in rows)
         whole = len(kinds) == 1 and len(bounded) == len(main)
-        yield how and f"The intervals{'' if whole else f' of {listed(titles)}'} come from {how}."
+        used = WITHIN_LOTS if how == OVER_LOTS and len(reader.scenario["seeds"]) < LEAST_CLUSTERS else how
+        yield used and f"The intervals{'' if whole else f' of {listed(titles)}'} come from {used}."
+    yield reader.pooled["level"].count() and "Intervals of a level above 95% are widened for their number (Bonferroni)."
     yield main and not bounded and "None of these results has an interval."
 
 
@@ -282,7 +288,7 @@ def _checklist(reader: RunReader, models: str) -> dict[str, str]:
     corpus = "Prompts could hold texts of the corpus, whose authors had pseudonyms. " * bool(reader.scenario["corpus"])
     purposes = tally(pl.col("purpose").str.extract(r"([^/:]*)[^/]*$"))
     return {
-        "A.1 What the models did": f"The calls had the purposes {purposes}.",
+        "A.1 What the models did": f"By purpose, the calls were {purposes}.",
         "A.2 How much was automatic": "Threadsim made every call. To fill in: whether a person steered the run.",
         "B.1 Which models": f"We used {listed(_called_models(reader))}. To fill in: maker, size, version and dates.",
         "B.2 How they were reached": f"We ran {access}." if access else "To fill in: how each model was reached.",

@@ -14,7 +14,6 @@ from sim.analysis.wording import (
     doubt,
     estimate,
     has_interval,
-    interval,
     listed,
     over_sweep,
     quoted,
@@ -48,13 +47,12 @@ def _beside_people(reader: RunReader) -> str | None:
     """Tell every condition's effect on agents and on people."""
     if not reader.values("agent_effect"):
         return None
-    definition = reader.define("human_effect")
     agents = {(row["variant"], row["arm"]): row for row in reader.estimates("agent_effect")}
 
     def told(row: Row | None) -> str:
         if not row or row["value"] is None:
             return "an amount that could not be measured"
-        return f"{amount(row['value'], definition.unit, signed=True)} ({interval(row, definition)})"
+        return estimate(row, reader.definition(row))
 
     return "Against the control, " + " ".join(
         f"'{row['label'] or row['arm']}' moved agents by {told(agents.get((row['variant'], row['arm'])))}, "
@@ -89,7 +87,8 @@ def _portrayal(reader: RunReader) -> str | None:
 def _passed(reader: RunReader, net: Row) -> str:
     for row in reader.values("pass_rate"):
         if (row["variant"], row["arm"]) == (net["variant"], net["arm"]):
-            return f" {round(row['value'] * row['n']) or 'None':} of {counted(row['n'], 'dialogues')} passed."
+            passed = f"{round(row['value'] * row['n']) or 'None':} of {counted(row['n'], 'dialogues')} passed"
+            return f" {passed}: that takes no failed call, no named trait, and every assigned trait found."
     return ""
 
 
@@ -147,14 +146,10 @@ def _imitation(reader: RunReader, keys: Keys) -> Sentences:
 
 
 def _coherence(reader: RunReader, keys: Keys) -> Sentences:
-    told = {
-        "static": "never told its state",
-        "state": "told its state",
-        "full": "told its state, with the corrector on",
-    }
+    told = {"static": "never told its state", "state": "told its state", "full": "told its state and corrected"}
     events = counted(len(reader.distinct("responses", "tick")), "events")
     yield f"Each persona answered up to {events}, the same in every arm, as in Qi et al.'s Dynamic Persona Coherence."
-    yield f"It was {listed(f'{told[arm]} in the arm {quoted(arm)}' for arm in keys['arms'])}."
+    yield from (f"In the arm {quoted(arm)}, it was {told[arm]}." for arm in keys["arms"])
     judges = listed(quoted(judge["name"]) for judge in keys["judges"].values())
     yield judges and f"The responses were also judged by {judges}."
 
@@ -162,7 +157,7 @@ def _coherence(reader: RunReader, keys: Keys) -> Sentences:
 def _dialogue(reader: RunReader, keys: Keys) -> Sentences:
     topics = counted(len(reader.distinct("dialogues", "topic")), "topics")
     yield f"Pairs of personas held {counted(reader.count('dialogues'), 'dialogues')} in all, on {topics}."
-    yield f"A dialogue had up to {counted(keys['turns'], 'turns')}, in which each said at most {keys['words']} words."
+    yield f"A dialogue had up to {counted(keys['turns'], 'turns')} for each speaker, of at most {keys['words']} words."
     yield keys["ablations"] and f"The same pairs talked again in the arms {listed(map(quoted, keys['ablations']))}."
     yield reader.has("portrayals") and _JUDGE
 
@@ -177,7 +172,7 @@ def _character(reader: RunReader, keys: Keys) -> Sentences:
     yield f"The characters answered a visitor's lines in {scripts}."
     yield _methods(keys["methods"])
     yield reader.has("comparisons") and "A judge scored the methods in pairs, in both orders."
-    yield reader.has("lineups") and f"A judge had to pick a generated line from among up to {keys['lineup']} real ones."
+    yield reader.has("lineups") and f"A judge had to find a generated line hidden among {keys['lineup']} real ones."
 
 
 def _replication(reader: RunReader, keys: Keys) -> Sentences:

@@ -79,6 +79,13 @@ def test_a_sweep_is_told_by_its_range_with_its_null(told):
     assert said.endswith("Of 4 comparisons, 3 are clear.")
 
 
+def test_the_one_arm_that_rose_is_named_and_no_interval_is_not_told_as_a_null(told):
+    found = {"a": -5, "b": -4, "c": -3, "d": -2, "e": 1}
+    rows = (row("diff_belief_tax", value, arm=arm) for arm, value in found.items())
+    said = told(*rows, scenario=ARMS)
+    assert said.endswith("higher in 'e'. Of 5 comparisons, none has an interval.")
+
+
 def test_a_run_with_lots_and_arms_tells_of_both(told):
     rows = row("effect_comments", 2.5, 1.5, 3.5, arm="removal"), row("diff_polarisation", 0.1, -0.1, 0.3, arm="clean")
     said = told(*rows, scenario=ARMS)

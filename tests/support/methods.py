@@ -68,7 +68,7 @@ def _facts(run):
 
     agents_own = pl.col("agent_id").str.starts_with("a")
     return {
-        r"rests on ([\d,]+) agent": took_part,
+        r"rests on ([\d,]+) (?:treated )?agent": took_part,
         r"simulate ([\d,]+) agent": lambda count: count == len(rows("agents")),
         r"([\d,]+) agents? repeated": lambda count: count <= rows("agents")["reuses"].count(),
         r"([\d,]+) agents? as newcomers": lambda count: count == len(rows("agents", source="newcomer")),
@@ -83,8 +83,12 @@ def _facts(run):
         r"held ([\d,]+) real comments?": lambda count: count == rows("imitations")["sample_id"].n_unique(),
         r"ranked by [^“]*“([^”]+)”": ranks,
         r"attacker's comments were planted in (.*?)\. ": planted_in,
-        r"aimed at [\d.]+% of the threads": some("plantings"),
-        r"paired trials?": some("trials"),
+        r"it reached ([\d,]+) threads?": lambda count: (
+            count == rows("plantings").n_unique(["variant", "seed", "post_id"])
+        ),
+        r"by the template": some("calls"),
+        r"real comments too": some("comments", origin="corpus"),
+        r"([\d,]+) paired trials?": lambda count: count == len(rows("trials", arm="attack")),
         r"author's own comments|corpus's authors": some("agents", pl.col("history_size") > 0),
         r"fitted to the corpus": lambda: bool(scenario["corpus"]),
         r"corpus's real posts": some("posts", origin="corpus"),

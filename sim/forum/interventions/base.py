@@ -370,7 +370,7 @@ _PHRASES: dict[str, Callable[[Any], str]] = {
     "reports": lambda count: f"with {counted(count, 'reports')} or more",
     "agents": lambda ids: f"named {_any_of(ids)}",
     "traits": lambda traits: f"labelled {listed(map(quoted, traits))}",
-    "post": lambda post: f"in the thread {quoted(post)}",
+    "post": lambda post: f"in the {'planted ' * post.startswith('planted')}thread named {quoted(post)}",
     "share": lambda share: f"in a random {percent(share)} of the threads" if share < 1 else "",
     "community": lambda name: f"in the community {quoted(name)}",
     "by": lambda by: f"signed {quoted(by)}" if isinstance(by, str) else f"from the accounts of {who(by)}",

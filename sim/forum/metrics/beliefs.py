@@ -235,8 +235,8 @@ DEFINITIONS = (
         "The standard deviation of those positions: 0 is consensus, and 50 is two equal camps at the extremes."
     ),
     _of_a_seed("gap_NAME", "Gap between the two groups on 'NAME'", POSITION_GAP, "agents with a position").means(
-        "The mean position of one group less that of another: the two with which `analysis.by` begins. The group "
-        "that starts higher comes first, so a gap that falls is closing."
+        "The mean position of one group less that of another. They are the first two groups of `analysis.by`, and the "
+        "one that starts higher comes first, so a gap that falls is closing."
     ),
     _share("aware_NAME", "Share who have met 'NAME'").means("The share of all agents who have a position on it."),
     _share("believes_NAME", "Share who believe 'NAME'").means(

@@ -216,7 +216,7 @@ DEFINITIONS = (
         replace(
             every,
             name=every.name.replace("effect_", "effect_newcomer_"),
-            title=f"{every.title}, among newcomers",
+            title=f"{every.title} among newcomers",
             meaning=f"As `{every.name}`, for the comments of newcomers alone.",
         )
         for every in _OF_COMMENTS
@@ -241,7 +241,7 @@ DEFINITIONS = (
     ),
     *(
         Metric(
-            f"{item}_score_lift", f"Change in {item}s' final scores", RELATIVE, f"{item}s", OVER_SEEDS, kind="effect"
+            f"{item}_score_lift", f"Change in treated {item}s' scores", RELATIVE, f"{item}s", OVER_SEEDS, kind="effect"
         ).means(
             f"How much higher the {item}s with a planted first vote ended than the same {item}s in the control. "
             "The planted vote is not counted."

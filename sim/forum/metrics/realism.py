@@ -245,7 +245,7 @@ _KINDS = {
     "ks": ("Distance from real threads", "the simulated and the real distribution of {}.", "simulated"),
     "floor_ks": (
         "Distance between real threads",
-        "real threads before the start and after it, in {}. It is the best to hope for.",
+        "real threads before the start and after it, in {}.",
         "real",
     ),
 }

@@ -128,7 +128,8 @@ _plain = partial(Metric, counts="responses", study="coherence")
 
 DEFINITIONS = (
     _of_lives("pcc", "Persona coherence (PCC)", scale(0, 1)).means(
-        "How well a response fits the persona and its state: the lesser of L and the mean of M and S."
+        "The lesser of a response's fit to identity (L) and the mean of its fits to meaning and strain (M) and to "
+        "mood (S). A fit that was not scored is left out."
     ),
     _of_lives("l_score", "Fit to identity (L)", scale(0, 1)).means("How well a response fits who the persona is."),
     _of_lives("m_score", "Fit to meaning and strain (M)", scale(0, 1)).means(

@@ -27,7 +27,7 @@ _MOST_MESSAGES = 20
 """More than these get no rows of their own."""
 _POINTS = Unit("points on the outcome's scale", " points", decimals=2)
 _STUDENT = "Student's t over participants"
-_FIELLER = "Fieller's, from the errors of both"
+_FIELLER = "Fieller's method for a ratio"
 _FISHER = "Fisher's z"
 DEFINITIONS = (
     Metric(
