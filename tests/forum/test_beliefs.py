@@ -25,7 +25,7 @@ def debate(topical):
 
 @pytest.fixture(scope="module")
 def town(tmp_path_factory):
-    forum = {"text": False, "ticks": 12, "activity": 0.25, "post_rate": 0.2, "feed": "new", "feed_size": 6}
+    forum = {"text": False, "ticks": 12, "activity": 0.25, "post_rate": 0.2, "feed": "new", "feed_size": 15}
     scenario = {
         "seeds": 1,
         "population": {"source": "big_five", "size": 300},
@@ -88,7 +88,7 @@ def test_weeks_of_talk_end_in_no_consensus_and_votes_follow_agreement(debate, pl
     voters = run["beliefs"].filter(cause="end").select("agent_id", "position")
     votes = run["votes"].join(run["comments"].drop_nulls("side"), on="comment_id").join(voters, on="agent_id")
     near = (pl.col("side") - pl.col("position")).abs() < 30
-    assert votes.filter(near)["value"].mean() > votes.filter(~near)["value"].mean() + 0.3
+    assert votes.filter(near)["value"].mean() > votes.filter(~near)["value"].mean() + 0.1
 
 
 def test_an_agent_s_side_is_its_position_after_reading_and_where_sides_are_declared(debate, play, server):

@@ -11,6 +11,7 @@ from tests.support.runs import ROOT
 from tests.support.server import dice, prompt_of
 
 ASKED = {"forum.text": True, "mind": {"voice": "persona", "critic": "none", "beliefs": "model"}, "seeds": [1]}
+ASKED["forum.stance"] = "declared"
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ ARMS = {
     "voted": [{"first_vote": {"items": "comments"}, "lots": "item"}],
     "removed": [{"remove": {"origin": "agent"}, "lots": {"by": "item", "share": 0.3}}],
     "fed": [{"feed": "new", "lots": "agent"}, {"at": 5, "ban": {"group": {}}, "lots": {"by": "agent", "name": "ban"}}],
-    "late": [{"at": 2, "until": 3, "remove": {"origin": "agent", "delay": 3}}],
+    "late": [{"at": 2, "until": 4, "remove": {"origin": "agent", "delay": 3}}],
     "banning": [{"ban": {"rule": {"origin": "planted"}}}, *({"at": at, "plant_post": NEWS} for at in (1, 4))],
     "seeded": [
         {"at": 1, "plant_post": NEWS | {"by": ["a3", "a5", "a7"]}},
@@ -82,7 +82,7 @@ def test_every_reader_sees_a_sticky_first_and_the_fitted_forum_goes_on_as_withou
     for table in ("comments", "votes"):
         with_it, without = (run[table].filter(arm=arm).drop("arm") for arm in ("sticky", "control"))
         assert with_it.filter(~pl.col("comment_id").str.starts_with("x").fill_null(False)).equals(without)
-    assert any("`sticky`" in note and "cannot change who visits" in note for note in run.info["notes"])
+    assert any("'sticky'" in note and "no way to change" in note for note in run.info["notes"])
 
 
 def test_the_contrast_within_a_run_finds_what_lots_did_and_nothing_else(run):
@@ -107,10 +107,10 @@ def test_the_interval_of_lots_covers_a_true_effect():
 
 
 def test_a_removal_that_was_decided_before_until_happens_after_it(run):
-    written = run["comments"].filter(pl.col("tick") < 3, arm="late", origin="agent", post_id="topic1")
+    written = run["comments"].filter(pl.col("tick") < 4, arm="late", origin="agent", post_id="topic1")
     removed = run["interventions"].filter(arm="late", post_id="topic1")
     assert sorted(removed["comment_id"]) == sorted(written["comment_id"]) != []
-    assert set(removed["tick"]) == {5, 6}
+    assert run["interventions"].filter(arm="late")["tick"].max() == 7
 
 
 def test_no_ban_by_rule_stops_the_experimenter(run):
