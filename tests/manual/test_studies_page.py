@@ -1,6 +1,7 @@
 import re
 import shutil
 
+import pytest
 import yaml
 
 from tests.manual.support import typed
@@ -8,33 +9,34 @@ from tests.support.manual import blocks
 from tests.support.runs import ROOT
 
 PAGE = "docs/studies.md"
-# An arm's figures do not depend on the arms beside it, so those that the page's sentences do not quote are not run.
-NOT_RUN = ("prebunk", "engagement", "friends", "bridging")
-SMALL = ("--set", "population.size=30", "--set", "forum.ticks=6", "--set", "forum.activity=0.5")
+SETUP, *READERS = blocks(PAGE, "python")
+STUDIES = ("misinformation", "other_side", "counter_speech")
 
 
-def test_both_studies_print_the_figures_that_the_page_shows_and_quotes(tmp_path, monkeypatch, capsys):
+def figures(text):
+    return re.findall(r"\d+\.?\d*", text)
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_study_prints_the_figures_that_the_page_shows_and_quotes(name, server, tmp_path, monkeypatch, capsys):
+    place = STUDIES.index(name)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "scenarios", "scenarios")
-    for name in ("misinformation", "polarisation"):
-        file = tmp_path / f"scenarios/{name}.yaml"
-        scenario = yaml.safe_load(file.read_text("utf-8"))
-        scenario["arms"] = {arm: steps for arm, steps in scenario["arms"].items() if arm not in NOT_RUN}
-        file.write_text(yaml.safe_dump(scenario, sort_keys=False), "utf-8")
-    for line in "".join(blocks(PAGE, "sh")).splitlines():
-        typed(line, *SMALL if "runs/placebo" in line else ())  # A label without strength does nothing at any size.
+    file = tmp_path / f"scenarios/{name}.yaml"
+    scenario = yaml.safe_load(file.read_text("utf-8")) | {"engine": {"shards": 0}}
+    scenario["arms"].pop("prebunk", None)  # The page does not use it, and no arm depends on those beside it.
+    if "model" in scenario:  # The figures are those of any model that writes no insult.
+        server.answer = lambda body: "That seems fine to me."
+        scenario |= {"model": server.model, "embeddings": server.embeddings}
+    file.write_text(yaml.safe_dump(scenario, sort_keys=False), "utf-8")
+    command = blocks(PAGE, "sh")[place].replace("\\\n", "")
+    typed(command.replace("0.25, 0.5, ", "").replace("quarter, half, ", ""))  # One dose, for the time that each takes.
     capsys.readouterr()
-    exec("".join(blocks(PAGE, "python")), {})
-    printed, shown = capsys.readouterr().out, "".join(blocks(PAGE, "text")).splitlines()
-    assert printed.splitlines() == [line for line in shown if not line.partition(":")[0].endswith(NOT_RUN)]
+    exec(SETUP + READERS[place], {})
+    printed = capsys.readouterr().out
+    assert printed == re.sub("(quarter|half), .*\n", "", blocks(PAGE, "text")[place])
 
-    sentences = " ".join(re.findall("^> (.*)", (ROOT / PAGE).read_text("utf-8"), re.MULTILINE))
-    fall, most, least = sizes_after("runs/rumour:", printed)
-    assert f"by {fall:.0f} percentage points (95% interval {least:.0f} to {most:.0f};" in sentences
-    rise, least, most = sizes_after("diff_belief_sd_cars agreeing:", printed)
-    assert f"left positions {rise:.1f} points more" in sentences
-    assert f"chronological one (95% interval {least:.1f} to {most:.1f};" in sentences
-
-
-def sizes_after(label, printed):
-    return map(float, re.findall(r"\d+\.\d+", printed.split(label)[1])[:3])
+    sentence = re.findall(r"(?:^> .*\n)+", (ROOT / PAGE).read_text("utf-8"), re.MULTILINE)[place].replace("\n> ", " ")
+    quoted = re.findall(r"by ([\d.]+)[a-z ]* \(95% interval ([\d.]+) to ([\d.]+)", sentence)
+    shown = [sorted(figures(line.rpartition(":")[2])) for line in printed.splitlines()]
+    assert quoted and all(sorted(three) in shown for three in quoted)

@@ -8,6 +8,8 @@ from tests.support.runs import ROOT
 SMALLER = {
     "misinformation": {"seeds": [1], "forum.ticks": 8},
     "polarisation": {"seeds": [1], "forum.ticks": 4},
+    "other_side": {"seeds": [1], "forum.ticks": 4},
+    "counter_speech": {"seeds": [1]},
     "demo": {"seeds": [1]},
     "moderation": {"seeds": [1]},
     "sticky_rules": {"seeds": [1]},
