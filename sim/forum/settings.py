@@ -41,9 +41,9 @@ class PersuasionSettings(Settings):
     """How much of a move is left after 30 days. The middle of the 36 to 50% of Hackenburg et al. (2025)."""
     strength: Annotated[float, Field(ge=0, le=4), Assumed(0.03, 1)] = 0.1
     """What a sure comment of 25 words is worth, where a message written to persuade is worth 1."""
-    confidence_power: Annotated[float, Field(ge=0, le=2)] = 0.3
+    confidence_power: Annotated[float, Field(ge=0, le=2)] = 0.68
     """The power of its reading's confidence in a text's worth. Fitted to the 730 messages of Hackenburg et al."""
-    length_power: Annotated[float, Field(ge=0, le=2)] = 0.5
+    length_power: Annotated[float, Field(ge=0, le=2)] = 1.11
     """The power of its length, up to 250 words, in a text's worth. Fitted to the 730 messages of Hackenburg et al."""
     credulity: Annotated[Share, Assumed(0.05, 0.25)] = 0.15
     """How much of the way to an item's side an agent goes when it meets a claim for the first time."""

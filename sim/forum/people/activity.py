@@ -62,7 +62,7 @@ def _chances(rates: Numbers, mean: float, weights: Numbers | None = None) -> Num
         return np.full(len(rates), mean)
 
     def within(log_span: float) -> Numbers:
-        return -np.expm1(-np.exp(log_span) * rates)
+        return np.asarray(-np.expm1(-np.exp(log_span) * rates))
 
     # Rounded, so that the last bits of a machine's arithmetic decide no draw.
     return within(brentq(lambda log_span: np.average(within(log_span), weights=weights) - mean, -700, 60)).round(9)
