@@ -1,5 +1,5 @@
 # Does one planted vote change where an item ends up? A fifth of new posts and comments get a first vote.
-# It writes no text, so it needs no model. How far a score sways a voter is assumed: see docs/herding.md.
+# It writes no text, so it needs no model. How far a score sways a voter is assumed: see docs/realism.md.
 # The corpus, which is synthetic, gives only the personas and their habits.
 study: forum
 seeds: [1, 2, 3, 4, 5, 6, 7, 8]

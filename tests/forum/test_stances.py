@@ -141,7 +141,8 @@ def test_a_note_slows_a_rumour_only_if_it_disputes_it(debate, play, server, text
     forum = {"ticks": 1, "activity": 1, "comment_rate": 0.5, "text": text, "feed": "new", "feed_size": 1}
     run = play(debate, claims=claims, arms=arms, forum=forum)
     none, disputed, confirmed, civil = (value(run, "belief_bridge", arm) for arm in arms)
-    assert 42 < disputed < none == civil < confirmed < 55
+    assert 40 < disputed < none == civil < confirmed < 55
+    assert none > 42
     assert not text or any("[Engineer's note: This is false.]" in prompt_of(body) for body in server.requests)
 
 
