@@ -115,7 +115,10 @@ class PersonaSource(Settings):
     """For `table`: keep only the rows that have one of these values in each column, such as `{finished: 1}`."""
     answers: dict[Text, Texts] = {}
     """For `table`: the worded answers of a column that a claim starts from, in order. They count as 1, 2 and so on."""
-    missing: Annotated[dict[Text, Texts], BeforeValidator(lambda v: v if isinstance(v, dict) else {"all": v})] = {}
+    missing: Annotated[
+        dict[Text, Texts],
+        BeforeValidator(lambda v: v if isinstance(v, dict) else {"all": v}, Texts | dict[Text, Texts]),
+    ] = {}
     """For `table` and `scores`: the codes and words that mean no answer. A list, or lists by column and for `all`."""
 
     def missing_in(self, columns: Iterable[str]) -> dict[str, tuple[str, ...]]:

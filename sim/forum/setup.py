@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 
 import polars as pl
 
@@ -147,7 +147,7 @@ def _conduct(
     settings = scenario.forum
     rate = habits.comment_rate if settings.comment_rate is None else settings.comment_rate
     if not (past and _activity_is_fitted(scenario)):
-        return lru_cache(1)(partial(crowd.steady, settings, rate)), Policy(habits, settings, clock)
+        return partial(crowd.steady, settings, rate), Policy(habits, settings, clock)
     activity = crowd.daily(past, habits, clock, rate)
     keenness = crowd.keenness(past, habits, scenario.population.seed)
     return lambda seed: activity, Policy(habits, settings, clock, rate > 0, keenness)
