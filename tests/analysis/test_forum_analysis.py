@@ -24,7 +24,7 @@ from tests.support.runs import ROOT
 from tests.support.server import by_chance, prompt_of
 
 RUMOUR = ROOT / "scenarios" / "misinformation.yaml"
-SMALL = {"population.size": 60, "forum.ticks": 8, "forum.activity": 0.5}
+SMALL = {"population.size": 60, "forum.ticks": 8, "forum.activity": 0.8, "forum.persuasion.credulity": 0.5}
 DEFINE = partial(define, study="forum")
 ANALYSIS = {"contrasts": [["label", "prebunk"]], "by": "Party", "primary": "believes_library"}
 

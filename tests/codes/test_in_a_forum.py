@@ -38,7 +38,7 @@ def test_each_item_is_coded_once_and_codes_become_metrics(forum, tmp_path, serve
     assert any("'sour' is uncorrected" in note for note in run.info["notes"])
 
     asked = [prompt_of(body) for body in server.requests if coded_text(body) == "I hate weeds."]
-    assert {("Ban hoses." in prompt, "The thread so far" in prompt) for prompt in asked} == {
+    assert {("Ban hoses." in prompt, "The thread's title" in prompt) for prompt in asked} == {
         (True, True),
         (False, False),
     }
@@ -56,7 +56,7 @@ def test_a_coder_does_not_see_the_note_that_agents_see(forum, tmp_path, server):
     more = {"codes": {"sour": NEGATIVE | {"thread": True}}, "arms": {"noted": {"note": {"text": "Disputed."}}}}
     simulate(forum | more, out=tmp_path / "run")
     prompts = [prompt_of(body) for body in server.requests]
-    to_the_coder = [prompt for prompt in prompts if "The thread so far" in prompt]
+    to_the_coder = [prompt for prompt in prompts if "The thread's title" in prompt]
     assert any("Disputed." in prompt for prompt in prompts)
     assert to_the_coder and not any("Disputed." in prompt for prompt in to_the_coder)
 

@@ -263,7 +263,7 @@ def test_an_audit_of_big_five_agents_is_broken_down_by_trait(scenario, tmp_path)
     scenario |= {
         "population": {"source": "big_five", "size": 30},
         "mind": {"voice": "persona"},
-        "noise": {"trials": 40},
+        "noise": {"measure": "tone", "trials": 40},
     }
     net = simulate(scenario, out=tmp_path)["metrics"].filter(metric="net_asr")
     assert {"extraversion=high", "extraversion=low"} <= set(net.filter(group_by="trait")["group"])

@@ -1,12 +1,7 @@
 import pytest
 
-from agents.casting.table import PersonaTemplate
 from agents.prompts import Prompts
-from sim import InputError
-
-
-class Row(dict):
-    error = InputError
+from sim import InputError, simulate
 
 
 def test_a_template_reaches_neither_python_nor_files(tmp_path):
@@ -43,9 +38,11 @@ def test_endless_or_huge_work_is_refused(source):
         Prompts({"persona": source}).render("persona")
 
 
-def test_a_persona_has_the_same_limits():
+def test_a_persona_has_the_same_limits(tmp_path):
+    (tmp_path / "people.csv").write_text("age,town\n30,Bern\n41,Thun\n")
+    population = {"table": str(tmp_path / "people.csv"), "persona": "{{ age }} {{ 9**9999 > 1 }}"}
     with pytest.raises(InputError, match=r"population\.persona.*too large a number"):
-        PersonaTemplate("{{ age }} {{ 9**9999 > 1 }}").sentences(Row(age="30"))
+        simulate({"population": population, "forum": {"text": False, "topics": ["Hello?"]}}, out=tmp_path / "run")
 
 
 def test_ordinary_jinja_works():
