@@ -49,7 +49,7 @@ def test_coding_adds_tables_changes_none_and_asks_nothing_twice(finished, codes_
     assert (run.path / "codebook.md").read_text().count("## code_metrics") == 1
 
     during = simulate(forum | {"codes": {"sour": NEGATIVE}}, out=tmp_path / "during")
-    expected = during["metrics"].filter(pl.col("metric").str.contains("code_"))
+    expected = during["metrics"].filter(pl.col("metric").str.contains("^(diff_)?code_"))
     assert_frame_equal(run["code_metrics"], expected, check_row_order=False)
     assert_frame_equal(run["codes"], during["codes"], check_row_order=False)
 

@@ -25,7 +25,7 @@ async def test_a_treatment_proposes_and_changes_nothing():
     for step in map(Step.model_validate, steps):
         treatment = Treatment(step.kind, 0, 1, step, Mock(cast=CAST), forum, Mock(), Mock(seed=1), {})
         proposed += [action async for action in step.intervention.act(0, treatment)]
-    assert proposed == [Vote("", post, 1), Annotate(post, "No."), TakeDown(post), Banish("a0")]
+    assert proposed == [Vote("", post, 1), Annotate(post, "No.", "Moderator", None, True), TakeDown(post), Banish("a0")]
     assert (post.score, post.notes, post.removed, forum.banned) == (1, (), False, set())
 
 
