@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from agents.draws import digest
 from agents.prompts.wordings import REWORDED, WORDINGS, reworded
 from sim.analysis.reader import RunReader
 from sim.analysis.stress import OWN, holds
@@ -192,7 +193,8 @@ def _garble(step: Step, keys: dict[str, Any], *, read: bool) -> None:
     """Put as many words of nonsense in the place of each text. Where texts are `read`, no side is declared for them."""
 
     def nonsense(text: str) -> str:
-        return " ".join(Random(text).choices(_SALAD.split(), k=len(text.split()))).capitalize() + "."
+        words = Random(digest(text, "nonsense")).choices(_SALAD.split(), k=len(text.split()))
+        return " ".join(words).capitalize() + "."
 
     keys |= {name: nonsense(keys[name]) for name in ("title", "text") if keys.get(name)}
     if step.bots:

@@ -184,8 +184,21 @@ def of_table(table):
     }
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
-@pytest.mark.parametrize("shards", [0, 2], ids=["here", "on_ray"])
+# Ray's actors take seconds to start, so variations on a kind of scenario run only here.
+VARIATIONS = (
+    "forum_without_text",
+    "forum_fitted",
+    "forum_with_surveys",
+    "forum_with_model_policy",
+    "sweep",
+    "backtest",
+)
+PLACES = [pytest.param(name, 0, id=f"here-{name}") for name in SCENARIOS] + [
+    pytest.param(name, 2, id=f"on_ray-{name}") for name in SCENARIOS if name not in VARIATIONS
+]
+
+
+@pytest.mark.parametrize(("name", "shards"), PLACES)
 def test_a_scenario_sends_and_writes_what_it_did(name, shards, server, tmp_path, monkeypatch, request):
     if shards:
         request.getfixturevalue("ray_running")
