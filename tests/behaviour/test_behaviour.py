@@ -185,7 +185,7 @@ def of_table(table):
 
 
 # Ray's actors take seconds to start, so variations on a kind of scenario run only here.
-VARIATIONS = (
+ONLY_HERE = (
     "forum_without_text",
     "forum_fitted",
     "forum_with_surveys",
@@ -194,7 +194,7 @@ VARIATIONS = (
     "backtest",
 )
 PLACES = [pytest.param(name, 0, id=f"here-{name}") for name in SCENARIOS] + [
-    pytest.param(name, 2, id=f"on_ray-{name}") for name in SCENARIOS if name not in VARIATIONS
+    pytest.param(name, 2, id=f"on_ray-{name}") for name in SCENARIOS if name not in ONLY_HERE
 ]
 
 
