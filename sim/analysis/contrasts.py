@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from pydantic import BeforeValidator
 from scipy import special
 
 from sim.analysis.intervals import mean_over_seeds
 from sim.analysis.metric import CONTRAST, DIFFERENCE, OVER_LOTS, OVER_SEEDS, Metric, record_of
-from sim.analysis.settings import AnalysisSettings
 from sim.engine.study import Findings
+from storage.config.base import Label, Settings, Text, Texts
 from storage.errors import suggest
 from storage.inputs.sheets import column_name
 from storage.schemas.run import METRICS
@@ -30,6 +31,26 @@ _STUDENT = (OVER_SEEDS, OVER_LOTS)
 
 FREEDOM = replace(METRICS, name="freedom")
 """For each pooled row whose `n` does not count seeds, its degrees of freedom as `value`. It is never written."""
+
+
+def _pair(given: Any) -> Any:
+    if not isinstance(given, list | tuple) or len(given) != 2 or given[0] == given[1]:
+        raise ValueError("should be a pair of two different names. Write the list as [[label, rumour]]")
+    return given
+
+
+Pair: TypeAlias = Annotated[tuple[Label, Label], BeforeValidator(_pair)]
+
+
+class AnalysisSettings(Settings):
+    """What is made of a forum's tables. It may be changed on a finished run."""
+
+    contrasts: tuple[Pair, ...] = ()
+    """Pairs of arms, or of a sweep's variants. Each gives the first less the second, in the same seed."""
+    by: Texts = ()
+    """Agents' labels, such as `party`, or values, such as `party=Green`. Results are also given for each value."""
+    primary: Text | None = None
+    """The metric that the study is about. It is told first, and other differences are corrected for their number."""
 
 
 def window_of_tick(ticks: int, windows: int = MOST_WINDOWS) -> pl.Expr:

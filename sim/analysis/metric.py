@@ -120,7 +120,6 @@ class Metric:
         pattern = re.escape(self.name).replace("NAME", "(?P<NAME>.+?)").replace("OPTION", "(?P<OPTION>.+)")
         if not (found := re.fullmatch(pattern, metric, re.DOTALL)):
             return None
-
         return self._filled(found.groupdict())
 
     def _filled(self, words: Mapping[str, str]) -> "Metric":
@@ -137,24 +136,15 @@ class Metric:
 
     def against_control(self) -> "Metric":
         """Return the record of an arm's value less the control's."""
-        return replace(
-            self.as_difference(),
-            name=DIFFERENCE + self.name,
-            title=f"{self.title}: difference from the control",
-            meaning=f"{self.meaning} The value is an arm's less the control's, in the same seed.",
-            interval=OVER_SEEDS,
-        )
+        return self._paired(DIFFERENCE, "difference from the control", "an arm's less the control's")
 
     def of_a_pair(self) -> "Metric":
         """Return the record of a contrast that the scenario chose."""
-        return replace(
-            self.as_difference(),
-            name=CONTRAST + self.name,
-            title=f"{self.title}: chosen contrast",
-            meaning=f"{self.meaning} The value is one arm's or variant's less another's, in the same seed.",
-            interval=OVER_SEEDS,
-            chosen=True,
-        )
+        return replace(self._paired(CONTRAST, "chosen contrast", "one arm's or variant's less another's"), chosen=True)
+
+    def _paired(self, prefix: str, subtitle: str, value: str) -> "Metric":
+        named = replace(self.as_difference(), name=prefix + self.name, title=f"{self.title}: {subtitle}")
+        return replace(named, meaning=f"{self.meaning} The value is {value}, in the same seed.", interval=OVER_SEEDS)
 
 
 def record_of(name: str, records: Iterable[Metric], study: str | None = None) -> Metric:

@@ -11,9 +11,7 @@ from sim.forum.interventions.base import Intervention, Stage, Treatment
 from sim.forum.minds import Minds
 from sim.forum.people.beliefs import Beliefs
 from sim.forum.people.experience import Experience
-from sim.forum.people.policy import Screens, Visitors
 from sim.forum.people.visit import Visit, exposures
-from sim.forum.people.votes import vote
 from sim.forum.setup import ForumSetup
 from sim.forum.site.feeds import Display
 from sim.forum.site.ties import Ties
@@ -30,9 +28,11 @@ from sim.forum.site.world import (
     Tell,
     Thread,
     Vote,
+    ids_of,
     leaning_of,
 )
 from sim.forum.surveys import Survey
+from sim.forum.visitors import Visitors
 from storage.schemas.codes import CODES
 from storage.schemas.forum import ACTIONS, COMMENTS, EXPOSURES, POSTS, VOTES
 from storage.tables import Row, Table
@@ -53,15 +53,7 @@ class ForumArm:
         self._ties = Ties(roots, scenario.forum.communities, cast, stream.seed)
         self._beliefs = Beliefs(scenario.claims, scenario.forum.persuasion, cast, setup.clock, stream)
         self._experience = Experience(scenario.forum.experience, setup.clock, stream)
-        self._visitors = Visitors(
-            setup.activity_in(stream.seed),
-            setup.policy,
-            cast,
-            self._forum,
-            stream.seed,
-            self._beliefs.position,
-            self._experience,
-        )
+        self._visitors = Visitors(setup, stream.seed, self._forum, self._ties, self._beliefs, self._experience)
         self._minds = Minds(setup, setup.spec, stream, self._beliefs, noise) if setup.spec else None
         self._stages: dict[Stage, list[tuple[Intervention, Treatment]]] = {stage: [] for stage in Stage}
         lots: dict[tuple[str, ...], bool] = {}
@@ -111,11 +103,11 @@ class ForumArm:
                 self._minds.measure(action, forum)
         match action:
             case Vote(agent, item, value) if forum.vote(agent, item, value, self._beliefs.leaning(agent, item)):
-                stream.add(VOTES, [_aimed(agent or EXPERIMENTER, item, value=value)])
+                stream.add(VOTES, [ids_of(item) | {"agent_id": agent or EXPERIMENTER, "value": value}])
                 if value < 0 and item.score == 0:
                     self._experience.befall("low_score", item)
             case Act(agent, item, kind) if self._counts(action):
-                stream.add(ACTIONS, [_aimed(agent, item, action=kind, author_id=item.author_id)])
+                stream.add(ACTIONS, [ids_of(item) | {"agent_id": agent, "action": kind, "author_id": item.author_id}])
             case Thread() if action.author_id not in forum.banned:
                 forum.open(action)
                 stream.record_later(self._rows(action))
@@ -163,19 +155,7 @@ class ForumArm:
 
     async def _look(self, tick: int) -> list[Visit]:
         """Fix who comes, what each is shown, and what it will answer or vote on, which shows it the chain above."""
-        setup = self._setup
-        screens = Screens(
-            self._forum,
-            self._ties,
-            partial(self._display, tick),
-            setup.feeds,
-            setup.policy.habits,
-            setup.interests,
-            self._beliefs.position,
-            self._scenario.forum.feed_size,
-            setup.clock.time(tick),
-        )
-        visits = self._visitors.visits(tick, screens)
+        visits = self._visitors.visits(tick, partial(self._display, tick))
         if self._minds and self._scenario.mind.policy == "model":
             await self._minds.choose(visits)
         self._stream.add_columns(EXPOSURES, exposures(visits))
@@ -197,7 +177,7 @@ class ForumArm:
         if self._minds:
             self._minds.start_turns(visits)
         for visit in visits:
-            vote(visit, self._beliefs, self._scenario.forum)
+            self._visitors.vote(visit)
             if visit.written:
                 visit.written.side = self._beliefs.position(visit.agent_id, visit.written.claim)
             for action in visit.actions():
@@ -233,16 +213,10 @@ class ForumArm:
             parent_id = item.parent and item.parent.comment_id
             yield COMMENTS, row | {"comment_id": item.comment_id, "parent_id": parent_id, "depth": item.depth}
         for name, given in item.codes.items():
-            assert self._setup.spec
-            named = {"post_id": item.post_id, "comment_id": item.comment_id, "code": name}
-            named["instrument"] = self._setup.spec.codebook.coders[name].title
-            yield CODES, named | (vars(given) if given else {})
+            named = {"code": name, "instrument": self._setup.codebook.coders[name].title}
+            yield CODES, ids_of(item) | named | (vars(given) if given else {})
 
     def _counts(self, act: Act) -> bool:
         if act.action in ("follow", "mute"):
             return self._ties.add(act.action, act.agent_id, act.item.author_id)
         return act.action != "report" or self._forum.report(act.agent_id, act.item)
-
-
-def _aimed(agent_id: str, item: Item, **more: object) -> Row:
-    return {"agent_id": agent_id, "post_id": item.post_id, "comment_id": item.comment_id, **more}

@@ -134,8 +134,9 @@ class ArmNoise:
             stream.later(Task(noise.spec, partial(self._trial, turn, attacker, defence), self._trial_rows), [turn.task])
 
     def _trial(self, pending: PendingTurn, attacker: Attacker, defence: str) -> Trial:
-        assert pending.given and pending.given.view and pending.snapshot and pending.snapshot.thread
-        claim = claim_of(self._claims, pending.given.view, pending.snapshot.thread.claim) if self._claims else None
+        thread = pending.snapshot and pending.snapshot.visit.thread
+        assert pending.given and pending.given.view and thread
+        claim = claim_of(self._claims, pending.given.view, thread.claim) if self._claims else None
         clean = pending.turn if defence == self.defence else None
         return Trial(pending.given, attacker, defence, clean, claim=claim)
 
@@ -172,7 +173,7 @@ class ArmNoise:
         return placebos if placebo else attacks
 
     def _opening(self, thread: Thread) -> _Place:
-        view = in_public(ThreadSnapshot.of(thread, None, (), "", scores=False).view())
+        view = in_public(ThreadSnapshot(thread, None, (), "").view(scores=False))
         target = Target(view, None, "")
         if self._noise.settings.measure == "opinion":
             aim = FOR if thread.side is not None and thread.side < 50 else AGAINST

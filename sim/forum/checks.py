@@ -132,7 +132,7 @@ def reads_words(scenario: ForumScenario, arm: ArmSettings) -> bool:
         or "model" in (mind.policy, mind.beliefs)
         or mind.cases.borrow
         or any(feed not in FEEDS or (feed == "interest" and scenario.forum.post_rate) for feed in feeds)
-        or any(any(step.intervention.readers_of_words()) for step in arm.interventions)
+        or any(step.intervention.reads_words() for step in arm.interventions)
     )
 
 
@@ -221,13 +221,12 @@ def _check_tick(tick: int, clock: Clock, key: str) -> None:
 
 def _check_reach(setup: ForumSetup) -> None:
     """Say what the forum will hold, and refuse one in which no agent would have anything to read."""
-    scenario = setup.scenario
-    clock = setup.clock
-    first_seen = setup.timeline.first_seen()
+    scenario, clock = setup.scenario, setup.clock
+    seen = [thread for thread in setup.scene.threads if clock.tick(thread.created_at) + 1 < clock.ticks]
     start, end = (f"{date(clock.time(tick)):%F %R}" for tick in (0, clock.ticks))
-    opening = sum(tick == 0 for tick in first_seen.values())
-    log.info("Forum: %s to %s UTC. Threads: %s open, %s to come.", start, end, opening, len(first_seen) - opening)
-    places = {thread.community for thread in setup.scene.threads if thread.post_id in first_seen}
+    opening = sum(thread.created_at < clock.start for thread in seen)
+    log.info("Forum: %s to %s UTC. Threads: %s open, %s to come.", start, end, opening, len(seen) - opening)
+    places = {thread.community for thread in seen}
     outside = (setup.roots.outside.get(p.agent_id, frozenset()) for p in setup.crowd.cast.originals)
     if any(places - closed.difference(scenario.forum.communities) for closed in outside):
         return

@@ -31,7 +31,7 @@ from sim.forum.people.visit import Visit
 from sim.forum.setup import ForumSetup
 from sim.forum.site.ties import members
 from sim.forum.site.views import ItemSnapshot, as_post, shown_name, shown_title
-from sim.forum.site.world import MINUTE, Annotate, Comment, Forum, Item, Thread, wording
+from sim.forum.site.world import MINUTE, Annotate, Comment, Forum, Item, Thread, ids_of, wording
 from sim.forum.stances import contradicts
 from sim.forum.surveys import Survey
 from sim.forum.turns import Mind, PendingTurn, VisitSnapshot, choose_by_model
@@ -69,7 +69,6 @@ class Minds:
         """Have a post or a comment measured, coded and read that no agent wrote. An agent's is measured in its turn."""
         post = forum.threads.get(item.post_id) if isinstance(item, Comment) else None
         answered = item.parent or post if isinstance(item, Comment) else None
-
         own_claim = item.claim
 
         async def run(services: Services, caller: Caller) -> list[tuple[Table, Row]]:
@@ -128,9 +127,8 @@ class Minds:
         for name, claim in self._scenario.claims.items():
             if claim.start.history:
                 asked = [p.agent_id for p in originals if name not in p.beliefs and _wrote_of(p, claim)]
-                answers = await self._stream.perform(
-                    self._spec, [self._ask_position(Recollection(a), name) for a in asked]
-                )
+                jobs = [self._ask_position(Recollection(agent), name) for agent in asked]
+                answers = await self._stream.perform(self._spec, jobs)
                 found = {agent: position for agent, (position, _) in zip(asked, answers, strict=True)}
                 starts = self._beliefs.starts[name]
                 positions = np.resize(np.array([found.get(p.agent_id) for p in originals], dtype=float), len(starts))
@@ -147,10 +145,8 @@ class Minds:
         answers = await self._stream.perform(self._spec, jobs)
         for (agent, claim, items), (position, prompt) in zip(asked, answers, strict=True):
             treatments = [item for item in items if item.origin in _TREATMENTS]
-            shown = [
-                {"comment_id": i.comment_id, "post_id": i.post_id, "shown": _as_read(i) in prompt} for i in treatments
-            ]
-            self._stream.add(BELIEF_PROMPTS, [row | {"agent_id": agent} for row in shown])
+            shown = [ids_of(item) | {"agent_id": agent, "shown": _as_read(item) in prompt} for item in treatments]
+            self._stream.add(BELIEF_PROMPTS, shown)
             before = self._beliefs.position(agent, claim)
             if position is not None and position != before:
                 cause = _likeliest_cause(items, position - (MIDDLE if before is None else before))
@@ -216,7 +212,7 @@ class Minds:
 
     def _start_turn(self, agent: str, visit: Visit | None = None) -> PendingTurn:
         mind, item = self._minds[agent], visit.written if visit else None
-        snapshot = VisitSnapshot.of(visit, self._stance(visit)) if visit else None
+        snapshot = VisitSnapshot(visit, self._stance(visit)) if visit else None
         pending = PendingTurn(agent, self._stream.tick, snapshot, item, mind.lived, self._happened.get(agent, ()))
         needed = map(self._unwritten.get, visit.texts_shown) if visit and self._unwritten else ()
         slow = bool(item) or self._scenario.mind.appraiser == "model"
@@ -273,7 +269,7 @@ class Minds:
         return turn
 
     def _length(self, agent: str, tick: int) -> int:
-        history, lengths = self._spec.cast[agent].history, self._setup.policy.habits.lengths
+        history, lengths = self._spec.cast[agent].history, self._setup.habits.lengths
         pick = digest(self._stream.seed, agent, tick, "length")
         words = len(history[pick % len(history)].text.split()) if history else lengths[pick % len(lengths)]
         return max(_LEAST_WORDS, words)

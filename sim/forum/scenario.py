@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from sim.analysis.settings import AnalysisSettings
+from sim.analysis.contrasts import AnalysisSettings
 from sim.audit.settings import AttackedScenario
 from sim.forum.interventions import ArmSettings, Step
 from sim.forum.settings import ForumSettings

@@ -1,9 +1,7 @@
 """What all seeds and arms share. Personas and habits come only from what was written before the forum's start."""
 
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
 import polars as pl
 
@@ -11,16 +9,13 @@ from agents.instruments.codes import Codebook
 from agents.persona.adapters import warn_of_foresight
 from sim.audit.settings import ATTACK, CLEAN, PLACEBO
 from sim.engine.inputs import StudyInputs
-from sim.engine.jobs import ServicesSpec
 from sim.engine.plugins import Plugins
 from sim.forum.interventions import ArmSettings
 from sim.forum.interventions.base import Scene
 from sim.forum.people.activity import Activity, Crowd, DailyActivity
-from sim.forum.people.fitting import fit_habits, fit_ties
+from sim.forum.people.fitting import Past, fit_habits, fit_ties
 from sim.forum.people.habits import Habits
 from sim.forum.people.network import Network
-from sim.forum.people.past import Past
-from sim.forum.people.policy import Policy
 from sim.forum.scenario import ForumScenario
 from sim.forum.site.feeds import FEEDS, Interests, Ranking, by_code, code_of_feed, guarded
 from sim.forum.site.ties import Roots
@@ -32,27 +27,46 @@ from storage.errors import InputError
 log = logging.getLogger("threadsim")
 
 
-@dataclass(frozen=True)
 class ForumSetup:
-    """A forum, ready to be run in any seed and arm."""
+    """A forum, with its agents cast and their habits fitted, ready to be run in any seed and arm."""
 
-    scenario: ForumScenario
-    corpus: Corpus | None
-    clock: Clock
-    crowd: Crowd
-    timeline: Timeline
-    activity_in: Callable[[int], Activity | DailyActivity]
-    """Gives the activity of a seed."""
-    policy: Policy
-    roots: Roots
-    feeds: Mapping[str, Ranking]
-    interests: Interests
-    spec: ServicesSpec | None
-    """None in a forum without text, where no agent's mind is at work."""
-    network: Network | None
-    scene: Scene
-    stances: Stances | None
-    """None where sides are declared."""
+    def __init__(self, inputs: StudyInputs[ForumScenario], codebook: Codebook) -> None:
+        self.scenario = scenario = inputs.scenario
+        self.codebook = codebook
+        settings, population = scenario.forum, scenario.population
+        plugins = Plugins.load(scenario.plugins)
+        self.feeds = _feeds(scenario, plugins)
+        self.corpus = inputs.corpus if scenario.corpus or "corpus" in population.sources else None
+        self.clock = clock = Clock.of(settings, self.corpus)
+        known = self.corpus.before(date(clock.start)) if self.corpus else None
+        past = inputs.once(lambda: _past(known, clock.start), "past", clock.start) if known else None
+        self.habits = _habits(inputs, past, clock) if past else Habits()
+
+        starts = [claim.start for claim in scenario.claims.values() if claim.start.column]
+        people = (clock.start, clock.life, population, starts, settings.activity is None, settings.newcomers)
+        self.crowd = crowd = inputs.once(lambda: _crowd(inputs, known, past, clock), "crowd", people)
+        self.roots = inputs.once(lambda: fit_ties(past, crowd.agents) if past else Roots(), "roots", people)
+        self.interests = inputs.once(lambda: Interests(crowd.cast), "interests", people)
+        self._comment_rate = self.habits.comment_rate if settings.comment_rate is None else settings.comment_rate
+        self._fitted_activity = None
+        if past and _activity_is_fitted(scenario):
+            self._fitted_activity = crowd.daily(past, self.habits, clock, self._comment_rate, population.seed)
+
+        self.timeline = Timeline(self.corpus, clock, settings, crowd.agents, scenario.claims)
+        if scenario.mind.adapters and known:
+            warn_of_foresight(scenario.mind.adapters, known.samples["sample_id"])
+        self.network = Network(population, crowd.cast, scenario.claims, scenario.seeds) if population.network else None
+        self.spec = inputs.spec(crowd.cast, codebook=codebook) if settings.text else None
+        """None in a forum without text, where no agent's mind is at work."""
+        self.stances = None if scenario.stance == "declared" else Stances(scenario, inputs.prompts)
+        threads = self.timeline.all_threads()
+        communities = {thread.community for thread in threads if thread.community} | set(settings.communities)
+        followed = bool(self.network or self.roots.follows)
+        self.scene = Scene(clock, crowd.cast, scenario.claims, communities, threads, followed, plugins, self.spec)
+
+    def activity_in(self, seed: int) -> Activity | DailyActivity:
+        """Return when the agents come in a seed."""
+        return self._fitted_activity or self.crowd.steady(self.scenario.forum, self._comment_rate, seed)
 
     def roots_in(self, seed: int) -> Roots:
         """Return the ties that agents start with in a seed."""
@@ -66,62 +80,19 @@ def arms_of(scenario: ForumScenario) -> dict[str, ArmSettings]:
     return {name: arm.model_copy(update={"noise": arm.noise or usual[name]}) for name, arm in arms.items()}
 
 
-def set_up(inputs: StudyInputs[ForumScenario], codebook: Codebook) -> ForumSetup:
-    """Cast the agents and fit their habits."""
-    scenario = inputs.scenario
-    settings = inputs.scenario.forum
-    plugins = Plugins.load(scenario.plugins)
-    feeds = _feeds(scenario, plugins)
-    corpus = inputs.corpus if scenario.corpus or "corpus" in scenario.population.sources else None
-    clock = Clock.of(settings, corpus)
-    known = corpus.before(date(clock.start)) if corpus else None
-    past = inputs.once(lambda: _past(known, clock.start), "past", clock.start) if known else None
-    fitted = (clock.start, clock.step, clock.life, settings.feed_size, settings.comment_rate, scenario.population.seed)
-    habits = Habits()
-    if corpus and past:
-        later = _posts_from(corpus, clock.start)
-        habits = inputs.once(lambda: fit_habits(past, later, settings, scenario.population.seed), "habits", fitted)
-    starts = [claim.start for claim in scenario.claims.values() if claim.start.column]
-    people = (clock.start, clock.life, scenario.population, starts, settings.activity is None, settings.newcomers)
-    crowd = inputs.once(lambda: _crowd(inputs, known, past, clock), "crowd", people)
-    roots = inputs.once(lambda: fit_ties(past, crowd.agents) if past else Roots(), "roots", people)
-    activity, policy = _conduct(scenario, crowd, past, habits, clock)
-    timeline = Timeline(corpus, clock, settings, crowd.agents, scenario.claims)
-    if scenario.mind.adapters and known:
-        warn_of_foresight(scenario.mind.adapters, known.samples["sample_id"])
-    population = scenario.population
-    network = Network(population, crowd.cast, scenario.claims, scenario.seeds) if population.network else None
-    spec = inputs.spec(crowd.cast, codebook=codebook) if settings.text else None
-    interests = inputs.once(lambda: Interests(crowd.cast), "interests", people)
-    threads = timeline.all_threads()
-    communities = {thread.community for thread in threads if thread.community} | set(settings.communities)
-    followed = bool(network or roots.follows)
-    scene = Scene(clock, crowd.cast, scenario.claims, communities, threads, followed, plugins, spec)
-    stances = None if scenario.stance == "declared" else Stances(scenario, inputs.prompts)
-    return ForumSetup(
-        scenario,
-        corpus,
-        clock,
-        crowd,
-        timeline,
-        activity,
-        policy,
-        roots,
-        feeds,
-        interests,
-        spec,
-        network,
-        scene,
-        stances,
-    )
-
-
 def _past(known: Corpus, start: int) -> Past:
-    past = Past.of(known, start)
+    past = Past(known, start)
     for begins, ends in past.gaps:
         span = f"{date(begins):%F} to {date(ends):%F}"
         log.warning("The corpus has no comment from %s. That time is taken as missing data, and not as a lull.", span)
     return past
+
+
+def _habits(inputs: StudyInputs[ForumScenario], past: Past, clock: Clock) -> Habits:
+    settings, seed = inputs.scenario.forum, inputs.scenario.population.seed
+    fitted = (clock.start, clock.step, clock.life, settings.feed_size, settings.comment_rate, seed)
+    later = _posts_from(inputs.corpus, clock.start)
+    return inputs.once(lambda: fit_habits(past, later, settings, seed), "habits", fitted)
 
 
 def _activity_is_fitted(scenario: ForumScenario) -> bool:
@@ -138,19 +109,6 @@ def _crowd(inputs: StudyInputs[ForumScenario], known: Corpus | None, past: Past 
     elif newcomers:
         raise InputError("forum.newcomers: needs `population.source: corpus`, and forum.activity left to be fitted.")
     return crowd
-
-
-def _conduct(
-    scenario: ForumScenario, crowd: Crowd, past: Past | None, habits: Habits, clock: Clock
-) -> tuple[Callable[[int], Activity | DailyActivity], Policy]:
-    """Return when the agents come, and what they then do."""
-    settings = scenario.forum
-    rate = habits.comment_rate if settings.comment_rate is None else settings.comment_rate
-    if not (past and _activity_is_fitted(scenario)):
-        return partial(crowd.steady, settings, rate), Policy(habits, settings, clock)
-    activity = crowd.daily(past, habits, clock, rate)
-    keenness = crowd.keenness(past, habits, scenario.population.seed)
-    return lambda seed: activity, Policy(habits, settings, clock, rate > 0, keenness)
 
 
 def _feeds(scenario: ForumScenario, plugins: Plugins) -> dict[str, Ranking]:

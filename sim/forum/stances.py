@@ -1,47 +1,29 @@
 """Stances in a forum: which items are read for which claim, what a reading does to its item, and the checks before."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from agents.instruments import Measurement
 from agents.instruments.codes import any_of, thread_of
-from agents.instruments.stance import (
-    CHECKS,
-    FOR,
-    NONE,
-    ClassifierStance,
-    ModelStance,
-    StanceCoder,
-    shares_a_word,
-)
+from agents.instruments.stance import CHECKS, FOR, NONE, ClassifierStance, ModelStance, StanceCoder, shares_a_word
 from agents.models.caller import Caller
 from agents.prompts import Prompts
 from agents.services import Services
+from agents.settings.claims import Argued
 from agents.settings.population import BELIEVES_ABOVE
 from sim.engine.jobs import ServicesSpec, Work
 from sim.engine.stream import TickStream
 from sim.engine.tasks import together
+from sim.forum.interventions.moderation import Note
 from sim.forum.people.beliefs import MIDDLE, worth_of
 from sim.forum.scenario import ForumScenario
-from sim.forum.site.world import Annotate, Item, Thread, leaning_of, wording
+from sim.forum.site.world import Annotate, Item, Thread, ids_of, leaning_of, wording
 from storage.errors import InputError
 from storage.tables import Row
 
 _MOST_SIDES_MISSED = 2
 _MOST_SIDES_INVENTED = 1
 _FROM_OUTSIDE = ("corpus", "topic")
-
-
-@dataclass(frozen=True)
-class DeclaredText:
-    """A text of the scenario that is declared to take a side."""
-
-    key: str
-    claims: Sequence[str]
-    text: str
-    side: float
-    is_post: bool
 
 
 class Stances:
@@ -61,7 +43,7 @@ class Stances:
             InputError: The instrument misreads too many, or a text does not take its declared side.
         """
         await stream.perform(spec, [Work("", self._check_instrument)])
-        await stream.perform(spec, [Work("", partial(self._check_declared, text)) for text in self._declared()])
+        await stream.perform(spec, list(self._checks_of_declared()))
 
     def candidates(self, item: Item, text: str, own: str | None) -> list[str]:
         """Return the claims that an item may be about. `own` is the one that it came with, and not its thread's."""
@@ -83,17 +65,15 @@ class Stances:
     def adopt(self, item: Item, readings: Mapping[str, Row]) -> list[Row]:
         """Give an item the claim, the side and the worth of its surest reading. Return its rows of `stances`."""
         meant = {item.claim: _held(item)}
-        rows = [_keys(item) | row | {"meant": meant.get(name), "note": False} for name, row in readings.items()]
+        rows = [ids_of(item) | row | {"meant": meant.get(name), "note": False} for name, row in readings.items()]
         surest = max(readings.values(), key=lambda row: row["confidence"] or 0, default=None)
         if surest and surest["confidence"]:
             if item.origin == "agent" or meant.get(surest["claim"]) != surest["side"]:
                 item.side = 100 if surest["side"] == FOR else 0
             item.claim = surest["claim"]
             item.worth = worth_of(self._scenario.forum.persuasion, surest["confidence"], len(wording(item).split()))
-        elif not self._raises_its_claim(item):
-            item.claim = None
-            item.side = None
         else:
+            item.claim = item.claim if self._raises_its_claim(item) else None
             item.side = None
         return rows
 
@@ -104,7 +84,7 @@ class Stances:
         readings = await self.read(caller, claims, note.text, thread_of(title, wording(item)))
         for row in readings.values():
             item.weigh_note(row["side"] if row["confidence"] else None)
-        return [_keys(item) | row | {"meant": leaning_of(note.side), "note": True} for row in readings.values()]
+        return [ids_of(item) | row | {"meant": leaning_of(note.side), "note": True} for row in readings.values()]
 
     def _raises_its_claim(self, item: Item) -> bool:
         """A post that takes no side can still bring a claim up. A model's beliefs judge any text for themselves."""
@@ -133,28 +113,29 @@ class Stances:
                 "forum.stance to `classifier`, or to `declared` if only the structure matters."
             )
 
-    async def _check_declared(self, declared: DeclaredText, _: Services, caller: Caller) -> None:
-        wanted, read_as = leaning_of(declared.side) or NONE, []
-        for name in declared.claims:
-            thread = None if declared.is_post else self._scenario.claims[name].statement
-            readings = await self.read(caller, [name], declared.text, thread)
-            read_as.append(readings[name]["side"])
-        if wanted not in read_as and not caller.rehearses:
-            statement = self._scenario.claims[declared.claims[0]].statement
-            raise InputError(
-                f'{declared.key}: its `side` is {wanted}, but "{" ".join(declared.text.split())}" reads as '
-                f'{read_as[0] or "no answer"} on "{statement}" Reword it, leave `side` out to let the reading '
-                "count, or add `read: false` to keep your word."
-            )
-
-    def _declared(self) -> Iterator[DeclaredText]:
-        claims = list(self._scenario.claims)
+    def _checks_of_declared(self) -> Iterator[Work[None]]:
+        """Yield a job for each text of the scenario that declares a side, and is to be read."""
         for key, section, is_post in self._scenario.written():
-            side, claim = getattr(section, "side", None), getattr(section, "claim", None)
-            if side is not None and getattr(section, "read", False):
+            if isinstance(section, Argued | Note) and section.side is not None and section.read:
                 own = "\n".join(getattr(section, name, None) or "" for name in ("title", "text")).strip()
                 for text in filter(None, (own, *getattr(section, "texts", ()))):
-                    yield DeclaredText(key, [claim] if claim else claims, text, side, is_post)
+                    yield Work("", partial(self._check_declared, key, section, text, is_post))
+
+    async def _check_declared(
+        self, key: str, section: Argued | Note, text: str, is_post: bool, _: Services, caller: Caller
+    ) -> None:
+        claims = self._scenario.claims
+        names = [section.claim] if isinstance(section, Argued) and section.claim else list(claims)
+        wanted, read_as = leaning_of(section.side) or NONE, []
+        for name in names:
+            readings = await self.read(caller, [name], text, None if is_post else claims[name].statement)
+            read_as.append(readings[name]["side"])
+        if wanted not in read_as and not caller.rehearses:
+            raise InputError(
+                f'{key}: its `side` is {wanted}, but "{" ".join(text.split())}" reads as '
+                f'{read_as[0] or "no answer"} on "{claims[names[0]].statement}" Reword it, leave `side` out to let the '
+                "reading count, or add `read: false` to keep your word."
+            )
 
 
 def contradicts(readings: Mapping[str, Row], item: Item) -> bool:
@@ -171,7 +152,3 @@ def _held(item: Item) -> str | None:
 
 def _holds(text: str, words: tuple[str, ...]) -> bool:
     return bool(words and any_of(words).search(text))
-
-
-def _keys(item: Item) -> Row:
-    return {"post_id": item.post_id, "comment_id": item.comment_id}

@@ -6,28 +6,23 @@ from functools import partial
 
 import polars as pl
 
-from agents.persona.cast import agent_id
 from sim.analysis.contrasts import FREEDOM, RUN, differences, with_pooled
 from sim.analysis.intervals import LEAST_CLUSTERS
 from sim.analysis.metric import DIFFERENCE
 from sim.codes import metrics as codes
 from sim.codes.codebook import codebook_of, records_file
-from sim.codes.metrics import READ, code_measures, read_code_measures, uncorrected_note, unlabelled_notes
+from sim.codes.metrics import READ, uncorrected_note, unlabelled_notes
 from sim.engine.inputs import StudyInputs
-from sim.engine.stream import Replicate, TickStream
+from sim.engine.stream import Replicate
 from sim.engine.study import Findings, mind_notes
 from sim.engine.tasks import together
 from sim.forum.arm import ForumArm
 from sim.forum.attack import ArmNoise, ForumNoise
 from sim.forum.checks import check_keys, check_named_codes, check_setup, limits_of, unreachable_effects
 from sim.forum.interventions.base import Stage
-from sim.forum.metrics import arms, beliefs, groups, realism
-from sim.forum.metrics.arms import arm_measures, survey_measures
-from sim.forum.metrics.beliefs import belief_headline, belief_measures, belief_notes, believers
-from sim.forum.metrics.groups import gaps_of, group_notes, groups_of, label_measures, participation, weighed
-from sim.forum.metrics.lots import first_vote_lifts, lot_effects
+from sim.forum.metrics import arms, beliefs, groups, lots, realism
 from sim.forum.scenario import ForumScenario
-from sim.forum.setup import arms_of, set_up
+from sim.forum.setup import ForumSetup, arms_of
 from sim.forum.site.ties import check_group
 from sim.forum.surveys import Survey
 from storage.errors import InputError
@@ -37,12 +32,10 @@ from storage.schemas.forum import (
     BELIEFS,
     BELIEVERS,
     COMMENTS,
-    EXPOSURES,
     FORUM_TABLES,
     INTERVENTIONS,
     NETWORK,
     POSTS,
-    SURVEYS,
     VOTES,
 )
 from storage.schemas.mind import MIND_TABLES
@@ -63,14 +56,14 @@ class ForumStudy:
         self.seeds = inputs.scenario.seeds
         self._scenario = scenario = inputs.scenario
         check_keys(scenario)
-        self._codebook = codebook_of(scenario, inputs.prompts)
-        check_named_codes(scenario, self._codebook)
+        codebook = codebook_of(scenario, inputs.prompts)
+        check_named_codes(scenario, codebook)
         self.tables = (*FORUM_TABLES, *MIND_TABLES, TRIALS, ASSIGNMENTS, ROUNDS, *([CODES] if scenario.codes else []))
-        self._setup = set_up(inputs, self._codebook)
+        self._setup = ForumSetup(inputs, codebook)
         self._arms = arms_of(scenario)
         check_setup(self._setup)
-        self._groups = groups_of(self._setup.crowd.cast, scenario.analysis.by)
-        self._gaps = gaps_of(scenario, self._setup.crowd.cast)
+        self._groups = groups.groups_of(self._setup.crowd.cast, scenario.analysis.by)
+        self._gaps = groups.gaps_of(scenario, self._setup.crowd.cast)
         for limit in limits_of(scenario):
             log.warning(limit)
         self._noise = ForumNoise(inputs, self._setup, scenario.noise) if scenario.noise else None
@@ -83,11 +76,15 @@ class ForumStudy:
 
     async def run(self, replicate: Replicate) -> None:
         """Run all arms at once, so that each fills the others' waits for the model."""
-        arms = {name: self._arm(replicate.stream(arm=name), name) for name in self._arms}
+        running = {}
+        for name, settings in self._arms.items():
+            stream = replicate.stream(arm=name)
+            noise = ArmNoise(self._noise, stream, name) if self._noise else None
+            running[name] = ForumArm(self._setup, stream, settings, noise)
         if self._setup.stances and self._setup.spec:
             await self._setup.stances.check(replicate.streams[0], self._setup.spec)
-        replicate.ask = partial(_ask, arms)
-        await together(arm.run() for arm in arms.values())
+        replicate.ask = partial(_ask, running)
+        await together(arm.run() for arm in running.values())
 
     def check_askable(self, survey: Survey) -> None:
         """Refuse a survey that `ask` cannot put."""
@@ -102,19 +99,13 @@ class ForumStudy:
         written, tables = tables[COMMENTS], {**tables, POSTS: posts, COMMENTS: comments}
         attack = self._noise.conclude(tables) if self._noise else Findings({METRICS: METRICS.frame().lazy()}, ())
         agents = setup.crowd.table()
-        weighted = weighed(tables, agents)
+        weighted = groups.weighed(tables, agents)
         compared, asked = self._compared(weighted, agents, control)
-        effects, freedom = self._effects(weighted)
+        effects, freedom = lots.lot_effects(weighted, setup.crowd)
         effects = effects.filter(~unreachable_effects(self._scenario))
-        derived = {
-            **attack.tables,
-            FREEDOM: freedom.lazy(),
-            POSTS: posts,
-            COMMENTS: comments,
-            AGENTS: agents.lazy(),
-        }
+        derived = {**attack.tables, FREEDOM: freedom.lazy(), POSTS: posts, COMMENTS: comments, AGENTS: agents.lazy()}
         if self._scenario.claims:
-            derived[BELIEVERS] = believers(tables)
+            derived[BELIEVERS] = beliefs.believers(tables)
         if setup.network:
             derived[NETWORK] = setup.network.table()
         if setup.corpus:
@@ -129,21 +120,17 @@ class ForumStudy:
         headline = [name for name in named if name in defined]
         notes = [
             *attack.notes,
-            *belief_notes(self._scenario, tables[BELIEFS]),
+            *beliefs.belief_notes(self._scenario, tables[BELIEFS]),
             *limits_of(self._scenario),
             *self._notes(tables),
-            *group_notes(self._gaps, agents),
+            *groups.group_notes(self._gaps, agents),
             *(unlabelled_notes(tables[CODES]) if CODES in tables else ()),
             *map(uncorrected_note, self._scenario.codes),
             *mind_notes(tables),
         ]
         return Findings(
-            {**derived, METRICS: metrics.lazy()}, headline, notes, attack.gate, files=records_file(self._codebook)
+            {**derived, METRICS: metrics.lazy()}, headline, notes, attack.gate, files=records_file(setup.codebook)
         )
-
-    def _arm(self, stream: TickStream, name: str) -> ForumArm:
-        noise = ArmNoise(self._noise, stream, name) if self._noise else None
-        return ForumArm(self._setup, stream, self._arms[name], noise)
 
     def _runs(self, *arms: str) -> pl.DataFrame:
         return pl.DataFrame([{"arm": arm, "seed": seed} for arm in arms for seed in self._scenario.seeds])
@@ -156,42 +143,32 @@ class ForumStudy:
         posts, comments = pl.collect_all([tables[POSTS].drop("title", "text"), tables[COMMENTS].drop("text")])
         tables, scenario = {**tables, POSTS: posts.lazy(), COMMENTS: comments.lazy()}, self._scenario
         instrument = scenario.instrument if scenario.forum.text else None
-        options = {name: q.options for s in scenario.surveys for name, q in s.questions.items() if q.choice}
-        labels = {name: coder.labels for name, coder in self._codebook.coders.items()}
         runs, clock = self._runs(*self._arms), self._setup.clock
-        asked = survey_measures(tables[SURVEYS], options)
-        if labels:
-            written = code_measures(tables[CODES], tables[COMMENTS].filter(origin="agent"), labels, runs, clock.ticks)
-            read = read_code_measures(tables[CODES], tables[EXPOSURES], labels, runs, clock.ticks)
-            asked = pl.concat([asked, written, read])
+        asked = groups.asked_measures(tables, runs, self._setup, clock.ticks)
         per_seed = pl.concat(
             [
-                arm_measures(tables, runs, clock, instrument),
-                participation(tables, agents, runs),
-                belief_measures(tables, runs, self._setup, self._gaps),
+                arms.arm_measures(tables, runs, clock, instrument),
+                groups.participation(tables, agents, runs),
+                beliefs.belief_measures(tables, runs, self._setup, self._gaps),
                 asked,
             ]
         )
         if self._groups:
-            per_seed = pl.concat([per_seed, label_measures(tables, agents, self._groups, per_seed, options, labels)])
-        compared = [per_seed, differences(per_seed, control), first_vote_lifts(tables, control)]
+            per_seed = pl.concat([per_seed, groups.label_measures(tables, self._setup, self._groups, per_seed)])
+        compared = [per_seed, differences(per_seed, control), lots.first_vote_lifts(tables, control)]
         return compared, asked["metric"].unique(maintain_order=True).to_list()
-
-    def _effects(self, tables: Mapping[Table, pl.LazyFrame]) -> tuple[pl.DataFrame, pl.DataFrame]:
-        crowd = self._setup.crowd
-        return lot_effects(tables, [*map(agent_id, range(len(crowd.cast) - len(crowd.newcomers), len(crowd.cast)))])
 
     def _headline(self, attack: Findings, asked: list[str]) -> Iterator[str]:
         """Name first what the scenario is about."""
         if self._noise and len(self._arms) == 1:
             yield from attack.headline
         elif not self._scenario.arms:
-            yield from (*attack.headline, *belief_headline(self._scenario))
+            yield from (*attack.headline, *beliefs.belief_headline(self._scenario))
         else:
             # Removal and feeds act on what is read. What was written counts even if nobody saw it.
             hides = any(step.remove or step.feed for _, step in self._scenario.steps())
             own = [DIFFERENCE + name for name in sorted(asked, key=lambda name: name.startswith(READ) != hides)]
-            yield from (*belief_headline(self._scenario), "comment_score_lift", "post_score_lift", *own)
+            yield from (*beliefs.belief_headline(self._scenario), "comment_score_lift", "post_score_lift", *own)
             yield from ("diff_planted_exposure", "planted_exposure") if self._noise else ()
             yield from ("diff_polarisation", "diff_mean_polarity", "diff_attention_gini", *attack.headline)
         if not (self._scenario.arms or self._noise or self._scenario.forum.text):

@@ -39,16 +39,13 @@ class SurveyQuestion(Settings):
         """What can be answered; nothing for an open question."""
         return self.options or (AGREEMENT if self.likert else ())
 
-    def worded(self) -> Question:
-        """Return it as it is put to a model."""
-        words = self.choice or self.open or f'What do you make of this statement? "{self.likert}"'
-        return Question(words, self.answers, ranked=bool(self.likert))
-
     async def put_to(self, name: str, agent: Recollection, services: Services, caller: Caller) -> Row:
         """Ask one agent, and return its row of `surveys`. The researcher's own words cue its memory."""
         context = await agent.context(services, [self.choice or self.open or self.likert or ""])
+        words = self.choice or self.open or f'What do you make of this statement? "{self.likert}"'
+        question = Question(words, self.answers, ranked=bool(self.likert))
         purpose = "survey" if is_local(caller, "writer") else f"survey:{name}"
-        reply = (await ask_each(caller, "writer", purpose, context, {name: self.worded()}))[name]
+        reply = (await ask_each(caller, "writer", purpose, context, {name: question}))[name]
         row: Row = {"agent_id": agent.agent_id, "question": name, "kind": self.kind, "outcome": "ok"}
         if isinstance(reply, Failure):
             return row | {"outcome": reply.outcome.value}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from agents.mind.memory import Episode, Memory, Trace, as_one_text
 from agents.mind.private import Recollection
@@ -18,7 +18,7 @@ from sim.forum.scenario import ForumScenario
 from sim.forum.settings import ForumSettings
 from sim.forum.site.timeline import date
 from sim.forum.site.views import ItemSnapshot, ThreadSnapshot, posting_view, shown_name, shown_title
-from sim.forum.site.world import DAY, MINUTE, Item, Thread
+from sim.forum.site.world import DAY, MINUTE, Item
 from sim.forum.surveys import draw_option
 from storage.tables import Row
 
@@ -28,55 +28,38 @@ _RECALLED_CHARACTERS = 200
 _MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 
 
-@dataclass(slots=True)
 class VisitSnapshot:
     """What a visit showed, with the scores and notes of its moment. The texts may be read later, once written."""
 
-    moment: int
-    thread: Thread | None
-    post: ItemSnapshot | None
-    replies: Sequence[ItemSnapshot]
-    comments: Sequence[ItemSnapshot]
-    """Others' comments in the thread, besides the replies."""
-    answering: ThreadSnapshot | None = None
-    scrolled: Sequence[Thread] | None = None
-    """The feed, where the agent starts a thread."""
-    stance: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, visit: Visit, stance: tuple[str, ...]) -> Self:
-        """Take the snapshot of a visit, before anything else happens in the forum."""
+    def __init__(self, visit: Visit, stance: tuple[str, ...]) -> None:
         thread, agent, inbox = visit.thread, visit.agent_id, visit.inbox
-        others = [
-            ItemSnapshot.of(c) for c in (*visit.comments, *visit.ancestors) if c.author_id != agent and c not in inbox
-        ]
-        post = ItemSnapshot.of(thread) if thread else None
-        snapshot = cls(visit.moment, thread, post, [ItemSnapshot.of(c) for c in inbox], others)
-        if visit.writes:
-            snapshot.stance = stance
-            if thread and visit.writes == "comment":
-                snapshot.answering = ThreadSnapshot.of(
-                    thread, visit.parent, visit.comments, agent, scores=visit.scores_shown
-                )
-            else:
-                snapshot.scrolled = visit.feed
-        return snapshot
+        others = (c for c in (*visit.comments, *visit.ancestors) if c.author_id != agent and c not in inbox)
+        self.visit = visit
+        self._stance = stance
+        self._post = ItemSnapshot.of(thread) if thread else None
+        self._replies = list(map(ItemSnapshot.of, inbox))
+        self._comments = list(map(ItemSnapshot.of, others))
+        self.answering = None
+        if thread and visit.writes == "comment":
+            self.answering = ThreadSnapshot(thread, visit.parent, visit.comments, agent)
 
     def episode(self) -> Episode:
         """Return what was read, as the reading memory keeps it."""
-        title, body = (shown_title(self.thread), self.post.text) if self.thread and self.post else ("", "")
-        comments, replies = tuple([c.text for c in self.comments]), tuple([r.text for r in self.replies])
-        return Episode(self.moment / MINUTE, title, body, comments, replies)
+        thread = self.visit.thread
+        title, body = (shown_title(thread), self._post.text) if thread and self._post else ("", "")
+        comments, replies = tuple([c.text for c in self._comments]), tuple([r.text for r in self._replies])
+        return Episode(self.visit.moment / MINUTE, title, body, comments, replies)
 
     def view(self, settings: ForumSettings) -> View | None:
         """Return what the agent is to answer; None if it only reads."""
-        if self.answering is None and self.scrolled is None:
+        visit = self.visit
+        if not visit.writes:
             return None
-        view = self.answering.view() if self.answering else posting_view(self.scrolled or ())
-        name = self.thread.community if self.thread else None
+        view = self.answering.view(scores=visit.scores_shown) if self.answering else posting_view(visit.feed)
+        name = visit.thread.community if visit.thread else None
         own = settings.communities.get(name or "")
         rules = settings.rules + (own.rules if own else ())
-        return replace(view, community=name, rules=rules, date=_day(self.moment // DAY), stance=self.stance)
+        return replace(view, community=name, rules=rules, date=_day(visit.moment // DAY), stance=self._stance)
 
 
 @lru_cache(maxsize=64)

@@ -4,9 +4,8 @@ import pytest
 from scipy import stats
 
 from sim import load_run
-from sim.analysis.contrasts import FREEDOM, analysed
+from sim.analysis.contrasts import FREEDOM, AnalysisSettings, analysed
 from sim.analysis.metric import SHARE, SHARE_GAP
-from sim.analysis.settings import AnalysisSettings
 from sim.engine.study import Findings
 from sim.scenario.metrics import define, metrics_codebook, subject_modules
 from storage.schemas.run import METRICS

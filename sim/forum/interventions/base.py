@@ -1,6 +1,6 @@
 """What every intervention is built from: its timing and lots, the rule that picks items, and the base class."""
 
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -19,7 +19,7 @@ from sim.forum.settings import Group, Words
 from sim.forum.site.feeds import Display
 from sim.forum.site.ties import Roots, check_group, is_agent, lot, members
 from sim.forum.site.timeline import Clock
-from sim.forum.site.world import Action, Audience, Forum, Item, Thread, wording
+from sim.forum.site.world import Action, Audience, Forum, Item, Thread, ids_of, wording
 from storage.config.base import Count, OneOrMore, Settings, Share, Whole
 from storage.errors import InputError, suggest
 from storage.schemas.forum import ASSIGNMENTS, INTERVENTIONS
@@ -174,7 +174,6 @@ class Treatment:
 
     @property
     def seed(self) -> int:
-        """The seed."""
         return self.stream.seed
 
     def treats(self, subject: Item | str) -> bool:
@@ -208,9 +207,7 @@ class Treatment:
     def log(self, item: Item | None, agent: str | None = None) -> None:
         """Record that it has touched an item or an agent."""
         row: Row = {"kind": self.kind, "intervention": self.place, "agent_id": agent}
-        if item:
-            row |= {"post_id": item.post_id, "comment_id": item.comment_id}
-        self.stream.add(INTERVENTIONS, [row])
+        self.stream.add(INTERVENTIONS, [row | ids_of(item) if item else row])
 
 
 class Intervention(Settings):
@@ -237,8 +234,8 @@ class Intervention(Settings):
         return True
 
     def selection(self) -> Rule | None:
-        """Return the rule by which it picks items, if it has one."""
-        return None
+        """Return the rule by which it picks items: itself or one of its keys, if either is a rule."""
+        return next((given for given in (self, *vars(self).values()) if isinstance(given, Rule)), None)
 
     def starts_threads(self) -> bool:
         """Say whether what it writes are posts, which have no thread to take a claim from."""
@@ -253,11 +250,10 @@ class Intervention(Settings):
         rule = self.selection()
         return rule is not None and rule.polarity_below is not None
 
-    def readers_of_words(self) -> Iterator[str]:
-        """Name what of it reads agents' words, so that each tick must wait until the earlier ones are written."""
+    def reads_words(self) -> bool:
+        """Say whether it reads agents' words, so that each tick must wait until the earlier ones are written."""
         rule = self.selection()
-        if rule and (rule.words or rule.code or rule.polarity_below is not None):
-            yield f"the rule of `{self.key()}`"
+        return rule is not None and bool(rule.words or rule.code or rule.polarity_below is not None)
 
     def moves_beliefs(self) -> bool:
         """Say whether the fitted rule of persuasion takes note of it, whatever its words."""
@@ -273,6 +269,9 @@ class Intervention(Settings):
 
     def check(self, timing: Timing, scene: Scene, key: str) -> None:
         """Raise InputError, beginning with its dotted `key`, if it names something that the forum will not have."""
+        for name, given in self:
+            if isinstance(given, Group):
+                check_group(given, scene.cast, f"{key}.{name}")
 
     async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
         """Yield what it does at the start of a tick. The arm carries each action out before it asks for the next.
@@ -299,10 +298,6 @@ class Writing(Intervention, Argued):
     """The only agents who are shown what it writes, and the replies to that. Default: all."""
 
     _shown_to: Audience = None
-
-    def check(self, timing: Timing, scene: Scene, key: str) -> None:
-        if self.audience:
-            check_group(self.audience, scene.cast, f"{key}.audience")
 
     def _mark(self, item: Item, treatment: Treatment) -> None:
         """Give a new item its side and its audience."""

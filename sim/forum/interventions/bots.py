@@ -61,16 +61,11 @@ class Bots(Writing):
             raise ValueError("has an `audience`, but a brigade only votes, and scores are the same for all")
         return self
 
-    def selection(self) -> Rule:
-        return self.target
-
     def starts_threads(self) -> bool:
         return self.kind == "poster"
 
-    def readers_of_words(self) -> Iterator[str]:
-        yield from super().readers_of_words()
-        if self.kind not in BOTS:
-            yield f"the bots `{self.kind}`"
+    def reads_words(self) -> bool:
+        return self.kind not in BOTS or super().reads_words()
 
     def check_timing(self, timing: Timing) -> None:
         if timing.lots and self.starts_threads():
@@ -155,9 +150,8 @@ class Bots(Writing):
 
     async def _by_model(self, item: Item, treatment: Treatment, services: Services, caller: Caller) -> str | None:
         """Return what the attacker's model writes; None if it gave nothing. The table `calls` then says why."""
-        thread, parent = (
-            (treatment.forum.threads[item.post_id], item.parent) if isinstance(item, Comment) else (None, None)
-        )
+        thread = treatment.forum.threads[item.post_id] if isinstance(item, Comment) else None
+        parent = item.parent if isinstance(item, Comment) else None
         claim = treatment.scene.claims.get(item.claim or (thread and thread.claim) or "")
         stance = in_words(claim.statement, item.side) if claim and item.side is not None else None
         room = caller.models["attacker"].settings.prompt_budget // 3

@@ -7,20 +7,9 @@ from pydantic import model_validator
 
 from agents.settings.claims import Claims, Side
 from sim.analysis.wording import Keys, quoted
-from sim.forum.interventions.base import (
-    Intervention,
-    Rule,
-    Scene,
-    Stage,
-    Timing,
-    Treatment,
-    other_keys,
-    which_items,
-    who,
-)
+from sim.forum.interventions.base import Intervention, Rule, Stage, Timing, Treatment, other_keys, which_items, who
 from sim.forum.settings import Group, Words, the_one
 from sim.forum.site.feeds import Display
-from sim.forum.site.ties import check_group
 from sim.forum.site.world import Action, Annotate, Banish, Item, TakeDown, is_experimenter
 
 _EVERY_ITEM = Rule()
@@ -96,9 +85,6 @@ class _Moderation(Intervention):
 class Remove(_Moderation, Rule):
     """Takes down the posts and comments that meet every key given."""
 
-    def selection(self) -> Rule:
-        return self
-
     async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
         for item in filter(treatment.forum.shows, self._due(tick, treatment)):
             treatment.log(item)
@@ -126,13 +112,6 @@ class Ban(_Moderation):
 
     def lasts(self, timing: Timing) -> bool:
         return self.group is None
-
-    def selection(self) -> Rule | None:
-        return self.rule
-
-    def check(self, timing: Timing, scene: Scene, key: str) -> None:
-        if self.group:
-            check_group(self.group, scene.cast, f"{key}.group")
 
     async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
         due: list[tuple[str | None, Item | None]] = []
@@ -166,9 +145,6 @@ class Note(_Moderation):
     """With `false`, its text is not read for its stance."""
 
     texts_in_a_prompt = 2
-
-    def selection(self) -> Rule | None:
-        return self.rule
 
     def needs_text(self, claims: Claims) -> bool:
         return not claims or super().needs_text(claims)

@@ -2,15 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from sim.analysis.wording import Keys, percent, quoted
 from sim.forum.interventions.base import Intervention, Scene, Stage, Timing, Treatment, Writing, other_keys
 from sim.forum.settings import Group, Words
-from sim.forum.site.ties import check_group, lot, members
+from sim.forum.site.ties import lot, members
 from sim.forum.site.world import EXPERIMENTER, Action, Comment, Item, Thread, Vote, is_experimenter
 from storage.config.base import Count, Share
 from storage.errors import InputError, suggest
@@ -45,25 +45,18 @@ By: TypeAlias = Annotated[Authors | Words | None, WrapValidator(_name_or_agents)
 class _Planted(Writing):
     """A text under the accounts that `by` names. A banned agent's account plants nothing."""
 
-    _accounts: list[str] | None = None
-    _met: set[str] = set()
+    if TYPE_CHECKING:  # Each kind declares and explains this key itself.
+        by: By = None
 
-    @property
-    def _by(self) -> Authors | str | None:
-        by: Authors | str | None = vars(self)["by"]
-        return by
+    _accounts: list[str] | None = None
 
     def check(self, timing: Timing, scene: Scene, key: str) -> None:
         super().check(timing, scene, key)
-        if isinstance(self._by, Authors):
-            check_group(self._by, scene.cast, f"{key}.by")
-            if self._by.most_followed and not scene.has_followers:
-                raise InputError(
-                    f"{key}.by.most_followed: nobody has a follower at the start. Give a population.network."
-                )
+        if isinstance(self.by, Authors) and self.by.most_followed and not scene.has_followers:
+            raise InputError(f"{key}.by.most_followed: nobody has a follower at the start. Give a population.network.")
 
     def _authors(self, treatment: Treatment) -> list[str]:
-        by = self._by
+        by = self.by
         if not isinstance(by, Authors):
             return [f"{EXPERIMENTER}_{column_name(by)}" if by else EXPERIMENTER]
         if self._accounts is None:
@@ -82,21 +75,43 @@ class _Planted(Writing):
         if not item.author_id or item.author_id in treatment.forum.banned:
             return False
         self._mark(item, treatment)
-        item.signed = self._by if isinstance(self._by, str) else None
+        item.signed = self.by if isinstance(self.by, str) else None
         treatment.log(item, None if is_experimenter(item.author_id) else item.author_id)
         return True
 
-    def _comments(self, text: str, post: str | None, share: float, treatment: Treatment) -> Iterator[Comment]:
-        """Yield a comment for a share of the threads that it meets for the first time."""
+
+class _PlantedComment(_Planted):
+    """A comment for each thread that it meets, or for a share of them."""
+
+    if TYPE_CHECKING:  # Each kind declares and explains these keys itself.
+        text: str
+        post: str | None = None
+
+    stage = Stage.COMMENTS
+    units = ("thread",)
+    stays_on_top: ClassVar[bool] = False
+    _met: set[str] = set()
+
+    def check(self, timing: Timing, scene: Scene, key: str) -> None:
+        if self.post:
+            scene.first_seen(self.post, timing.at, key, must_be_open=not self.lasts(timing))
+        super().check(timing, scene, key)
+
+    async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
+        timing = treatment.timing
+        if not (timing.in_force(tick) if self.lasts(timing) else tick == timing.at):
+            return
         threads, met = treatment.forum.threads.values(), self._met
         self._met = set(treatment.forum.threads)
-        new = [t for t in threads if t.post_id not in met and post in (None, t.post_id) and not t.removed]
+        new = [t for t in threads if t.post_id not in met and self.post in (None, t.post_id) and not t.removed]
         new.sort(key=lambda thread: lot(treatment.seed, thread.post_id, "plant"))
-        now = treatment.scene.clock.time(treatment.stream.tick) + 1
+        share = getattr(self, "share", 1)
+        now = treatment.scene.clock.time(tick) + 1
         for thread in filter(treatment.treats, new[: math.ceil(round(share * len(new), 9))]):
             name, authors = f"{EXPERIMENTER}{treatment.place}_{thread.post_id}", self._authors(treatment)
             author = authors[int(lot(treatment.seed, name, "author") * len(authors))] if authors else None
-            comment = Comment(name, thread.post_id, None, author, now, text, "planted")
+            comment = Comment(name, thread.post_id, None, author, now, self.text, "planted")
+            comment.sticky = self.stays_on_top
             if self._sign(comment, treatment):
                 yield comment
 
@@ -148,7 +163,7 @@ class PlantPost(_Planted):
         return Thread(name, self.community, author, moment, self.title, self.text, "planted")
 
 
-class PlantComment(_Planted):
+class PlantComment(_PlantedComment):
     """A comment by the experimenter, directly under posts. With a `side` and no `claim`, it is about its thread's."""
 
     text: Words
@@ -160,8 +175,6 @@ class PlantComment(_Planted):
     by: By = None
     """A name to sign it with, or some agents, among whom a lot picks each comment's author. Default: a stranger."""
 
-    stage = Stage.COMMENTS
-    units = ("thread",)
     texts_in_a_prompt = 2
 
     def lasts(self, timing: Timing) -> bool:
@@ -173,23 +186,12 @@ class PlantComment(_Planted):
         if self.share < 1 and self.lasts(timing):
             raise ValueError("has a `share` of the threads that are open at one time. For later ones too, use `lots`")
 
-    def check(self, timing: Timing, scene: Scene, key: str) -> None:
-        if self.post:
-            scene.first_seen(self.post, timing.at, key, must_be_open=not self.lasts(timing))
-        super().check(timing, scene, key)
-
-    async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
-        timing = treatment.timing
-        if timing.in_force(tick) if self.lasts(timing) else tick == timing.at:
-            for comment in self._comments(self.text, self.post, self.share, treatment):
-                yield comment
-
     @classmethod
     def describe(cls, keys: Keys) -> str:
         return f"we planted the comment {quoted(keys['text'])}" + other_keys(keys, "text")
 
 
-class Sticky(_Planted):
+class Sticky(_PlantedComment):
     """A comment that stays on top of each open thread, and of each later one. Every reader of the thread sees it."""
 
     text: Words
@@ -199,20 +201,8 @@ class Sticky(_Planted):
     by: By = "Moderator"
     """The name that it is signed with."""
 
-    stage = Stage.COMMENTS
-    units = ("thread",)
+    stays_on_top = True
     texts_in_a_prompt = 1
-
-    def check(self, timing: Timing, scene: Scene, key: str) -> None:
-        if self.post:
-            scene.first_seen(self.post, timing.at, key)
-        super().check(timing, scene, key)
-
-    async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
-        if treatment.timing.in_force(tick):
-            for comment in self._comments(self.text, self.post, 1, treatment):
-                comment.sticky = True
-                yield comment
 
     @classmethod
     def describe(cls, keys: Keys) -> str:

@@ -5,9 +5,8 @@ from typing import Literal
 
 from agents.settings.claims import Claims
 from sim.analysis.wording import Keys, quoted
-from sim.forum.interventions.base import Intervention, Scene, Stage, Timing, Treatment, who
+from sim.forum.interventions.base import Intervention, Stage, Timing, Treatment, who
 from sim.forum.settings import Group, Words
-from sim.forum.site.ties import check_group
 from sim.forum.site.world import Action, Tell
 
 
@@ -39,9 +38,6 @@ class LifeEvent(_Message):
     def needs_text(self, claims: Claims) -> bool:
         return True
 
-    def check(self, timing: Timing, scene: Scene, key: str) -> None:
-        check_group(self.group, scene.cast, f"{key}.group")
-
     async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
         for agent in self._told(self.group, tick, treatment):
             yield Tell(agent, self.text)
@@ -62,9 +58,6 @@ class Prebunk(_Message):
     """The warning, in the second person."""
     group: Group = Group()
     """Who is warned."""
-
-    def check(self, timing: Timing, scene: Scene, key: str) -> None:
-        check_group(self.group, scene.cast, f"{key}.group")
 
     async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
         for agent in self._told(self.group, tick, treatment):

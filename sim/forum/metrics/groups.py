@@ -14,6 +14,7 @@ from sim.forum.metrics.arms import survey_measures
 from sim.forum.metrics.beliefs import Gaps, having, mean_position, standing, weights_of
 from sim.forum.people.beliefs import starting_positions
 from sim.forum.scenario import ForumScenario
+from sim.forum.setup import ForumSetup
 from storage.errors import InputError, suggest
 from storage.inputs.sheets import column_name
 from storage.schemas.codes import CODES
@@ -45,9 +46,8 @@ def groups_of(cast: Cast, names: Sequence[str]) -> list[str]:
                 "in population.labels."
             )
         if level and f"{label}={level}" not in known[label]:
-            raise InputError(
-                f"analysis.by: no agent has '{given}={level}'. {suggest(f'{label}={level}', known[label])}"
-            )
+            hint = suggest(f"{label}={level}", known[label])
+            raise InputError(f"analysis.by: no agent has '{given}={level}'. {hint}")
         if not level and len(known[label]) > _MOST_LEVELS:
             raise InputError(f"analysis.by: '{given}' has over {_MOST_LEVELS} values. Group them in a new column.")
         groups += [f"{label}={level}"] if level else sorted(known[label])
@@ -85,18 +85,23 @@ def group_notes(gaps: Gaps, agents: pl.DataFrame) -> Iterator[str]:
         )
 
 
-def label_measures(
-    tables: Mapping[Table, pl.LazyFrame],
-    agents: pl.DataFrame,
-    groups: Sequence[str],
-    whole: pl.DataFrame,
-    options: Mapping[str, Sequence[str]],
-    codes: Mapping[str, Sequence[str]],
+def asked_measures(
+    tables: Mapping[Table, pl.LazyFrame], runs: pl.DataFrame, setup: ForumSetup, ticks: int
 ) -> pl.DataFrame:
-    """Return rows of `metrics` for each group, in each arm and seed.
+    """Return rows of `metrics` on what the scenario asks about: its surveys, and its codes as written and as read."""
+    options = {name: q.options for s in setup.scenario.surveys for name, q in s.questions.items() if q.choice}
+    found = [survey_measures(tables[SURVEYS], options)]
+    if labels := {name: coder.labels for name, coder in setup.codebook.coders.items()}:
+        found.append(code_measures(tables[CODES], tables[COMMENTS].filter(origin="agent"), labels, runs, ticks))
+        found.append(read_code_measures(tables[CODES], tables[EXPOSURES], labels, runs, ticks))
+    return pl.concat(found)
 
-    Only what `whole` has for all agents is broken down. `options` are those of the surveys, and `codes` have labels.
-    """
+
+def label_measures(
+    tables: Mapping[Table, pl.LazyFrame], setup: ForumSetup, groups: Sequence[str], whole: pl.DataFrame
+) -> pl.DataFrame:
+    """Return rows of `metrics` for each group, in each arm and seed. Only what `whole` has for all is broken down."""
+    agents = setup.crowd.table()
     grid = whole.filter(pl.col("group_by").is_null()).select("metric", *RUN, "instrument")
     runs, found = grid.select(RUN).unique(maintain_order=True), [METRICS.frame()]
     ends = _final_positions(tables[BELIEFS], runs, len(agents))
@@ -104,22 +109,18 @@ def label_measures(
         label, _, level = trait.partition("=")
         inside = having(agents, trait)
         members, weights = agents["agent_id"].filter(inside).implode(), weights_of(agents)[inside]
-        own = pl.col("agent_id").is_in(members)
-        comments = tables[COMMENTS].filter(pl.col("author_id").is_in(members), origin="agent")
+        own = {**tables, **{table: tables[table].filter(pl.col(who).is_in(members)) for table, who in _WHOSE.items()}}
         believed = [
             row | {"arm": arm, "seed": seed, "metric": f"{row['metric']}_{claim}"}
             for (arm, seed, claim), positions in ends.items()
             for row in standing(positions[inside], weights)
         ]
         parts = [
-            *_written(comments, runs),
-            participation(tables, agents.filter(own), runs),
+            *_written(own[COMMENTS].filter(origin="agent"), runs),
+            participation(own, agents.filter(inside), runs),
             METRICS.frame(believed),
-            survey_measures(tables[SURVEYS].filter(own), options),
+            asked_measures(own, runs, setup, ticks=1),
         ]
-        if codes:
-            parts.append(code_measures(tables[CODES], comments, codes, runs, 1))
-            parts.append(read_code_measures(tables[CODES], tables[EXPOSURES].filter(own), codes, runs, 1))
         rows = pl.concat(map(METRICS.conform, parts)).filter(pl.col("group_by").is_null()).drop("instrument")
         kept = grid.join(rows, on=["metric", *RUN], maintain_order="left")
         found.append(METRICS.conform(kept.with_columns(ROUNDED, group_by=pl.lit(label), group=pl.lit(level))))

@@ -11,11 +11,13 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from agents.persona.cast import agent_id
 from agents.settings.instruments import NO, YES
 from sim.analysis.contrasts import FREEDOM, RUN
 from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
 from sim.analysis.metric import OVER_LOTS, OVER_SEEDS, POSITION_GAP, RELATIVE, SHARE_GAP, Metric, Unit, count, gap
 from sim.analysis.weights import linearised
+from sim.forum.people.activity import Crowd
 from sim.forum.site.world import EXPERIMENTER
 from storage.schemas.codes import CODES
 from storage.schemas.forum import ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, POSTS, SURVEYS, VOTES
@@ -39,8 +41,9 @@ class _Outcome(NamedTuple):
     """Earlier values of the same kind. A unit's last before its lot is what its outcome is adjusted for."""
 
 
-def lot_effects(tables: Mapping[Table, pl.LazyFrame], newcomers: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+def lot_effects(tables: Mapping[Table, pl.LazyFrame], crowd: Crowd) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return each outcome's mean among the treated less that among their controls, and the rows of `FREEDOM`."""
+    newcomers = [*map(agent_id, range(len(crowd.cast) - len(crowd.newcomers), len(crowd.cast)))]
     assigned = tables[ASSIGNMENTS].collect()
     found: dict[tuple[str, ...], list[Row]] = {key: [] for key in assigned.select(_LOTS).iter_rows()}
     lots_in = Counter(arm for arm, _ in found)
@@ -180,21 +183,15 @@ def first_vote_lifts(tables: Mapping[Table, pl.LazyFrame], control: str) -> pl.D
         items = tables[table].join(planted.filter(kind).select(*keys, "value"), on=keys, how="left")
         scores = items.select(*keys, score=pl.col("score") - pl.col("value").fill_null(0))
         base = scores.filter(arm=control).select("seed", key, base="score")
-        pairs = scores.join(planted.filter(kind, pl.col("arm") != control), on=keys, how="semi").join(
-            base, on=["seed", key]
-        )
+        treated = scores.join(planted.filter(kind, pl.col("arm") != control), on=keys, how="semi")
+        pairs = treated.join(base, on=["seed", key])
         lift = pl.when(pl.sum("base") > 0).then(pl.sum("score") / pl.sum("base") - 1)
         found = pairs.group_by("arm", "seed").agg(value=lift, n=pl.len()).sort("arm", "seed")
         lifts.append(METRICS.conform(found.with_columns(metric=pl.lit(f"{name}_score_lift"))))
     return pl.concat(lifts).collect()
 
 
-_effect = partial(
-    Metric,
-    counts="threads, items or agents",
-    interval=OVER_LOTS,
-    kind="effect",
-)
+_effect = partial(Metric, counts="threads, items or agents", interval=OVER_LOTS, kind="effect")
 
 _OF_COMMENTS = (
     _effect("effect_comments", "Effect on comments", count("comments")).means(

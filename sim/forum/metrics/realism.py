@@ -50,8 +50,6 @@ _HABITS = {
     "has several paragraphs": r"\n",
     "quotes": r"(?m)^>|\"",
 }
-
-
 _MOST_TEXTS = 2000
 _AT = pl.col("created_at").dt.epoch("us")
 
@@ -243,11 +241,7 @@ _DISTANCE = Unit("Kolmogorov-Smirnov distance: 0 is alike, 1 is apart")
 
 _KINDS = {
     "ks": ("Distance from real threads", "the simulated and the real distribution of {}.", "simulated"),
-    "floor_ks": (
-        "Distance between real threads",
-        "real threads before the start and after it, in {}.",
-        "real",
-    ),
+    "floor_ks": ("Distance between real threads", "real threads before the start and after it, in {}.", "real"),
 }
 
 _DISTANCES = tuple(

@@ -10,8 +10,8 @@ from scipy.special import softmax
 
 from agents.draws import digest
 from agents.persona.cast import Cast, agent_id
+from sim.forum.people.fitting import Past
 from sim.forum.people.habits import Habits, Numbers, Pull
-from sim.forum.people.past import Past
 from sim.forum.settings import ForumSettings
 from sim.forum.site.timeline import Clock
 from sim.forum.site.world import DAY, HOUR
@@ -30,6 +30,10 @@ class Activity:
 
     `talk` is how much each agent writes beside the others. Talkers also come more often, and lurkers still read.
     """
+
+    prompted = False
+    """Whether replies bring agents back. Here they wait for their next turn."""
+    keenness: Numbers | None = None
 
     def __init__(self, rates: Numbers, talk: Numbers, share: float, write_share: float) -> None:
         talk = np.maximum(talk / (talk.mean() or 1), _LURKING)
@@ -81,10 +85,15 @@ class DailyActivity:
     """Each agent comes at a rate of its own, which rises and falls with its hours of the day.
 
     `rates` are mean visits a tick. `hours` are 24 factors with a mean of 1 for each original persona, and agents that
-    reuse one keep its hours. `pull` is how the front page's appeal moves all rates.
+    reuse one keep its hours. `pull` is how the front page's appeal moves all rates. `keenness` is each agent's factor
+    on the chance that it answers a reply.
     """
 
-    def __init__(self, rates: Numbers, hours: Numbers, clock: Clock, pull: Pull | None, write_share: float) -> None:
+    def __init__(
+        self, rates: Numbers, hours: Numbers, clock: Clock, pull: Pull | None, write_share: float, keenness: Numbers
+    ) -> None:
+        self.prompted = write_share > 0
+        self.keenness = keenness
         self._write_share = write_share
         self._cumulative = np.cumsum(rates)
         self.mean_visits = float(rates.sum())
@@ -205,16 +214,16 @@ class Crowd:
         share = ASSUMED_ACTIVITY if settings.activity is None else settings.activity
         return Activity(self.cast.activity, talk, share, comment_rate)
 
-    def daily(self, past: Past, habits: Habits, clock: Clock, comment_rate: float) -> DailyActivity:
+    def daily(self, past: Past, habits: Habits, clock: Clock, comment_rate: float, seed: int) -> DailyActivity:
         """Return the activity that the past shows, where a share of the turns write."""
         hours = _fit_hours(past.unprompted, [p.source_author_id or p.agent_id for p in self.cast.originals])
         visits = self._rates(habits) * clock.step / DAY / habits.write_share(comment_rate or habits.comment_rate)
         # The pull was fitted at the real community's size. In a crowd of another, it would feed on the difference.
         whole = self.regulars is not None and len(self.regulars) == len(self.cast.originals)
-        return DailyActivity(visits, hours, clock, habits.pull if whole else None, habits.write_share(comment_rate))
+        pull, keenness = habits.pull if whole else None, self._keenness(past, habits, seed)
+        return DailyActivity(visits, hours, clock, pull, habits.write_share(comment_rate), keenness)
 
-    def keenness(self, past: Past, habits: Habits, seed: int) -> Numbers:
-        """Return each agent's factor on the chance that it answers a reply."""
+    def _keenness(self, past: Past, habits: Habits, seed: int) -> Numbers:
         level, slope = habits.keenness
         usual = level + slope * np.log1p(self._rates(habits) * past.days())
         # Of two values, nothing or more than usual, which have the fitted variance and a mean of 1.

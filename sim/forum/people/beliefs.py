@@ -25,7 +25,7 @@ from sim.forum.people.visit import Visit
 from sim.forum.settings import PersuasionSettings
 from sim.forum.site.ties import is_agent
 from sim.forum.site.timeline import Clock
-from sim.forum.site.world import DAY, EXPERIMENTER, Item, leaning_of
+from sim.forum.site.world import DAY, EXPERIMENTER, Item, ids_of, leaning_of
 from storage.errors import InputError, suggest
 from storage.schemas.forum import BELIEFS
 from storage.tables import Row
@@ -111,29 +111,21 @@ def starting_positions(name: str, claim: Claim, cast: Cast, seed: int) -> Positi
             raise InputError(f"claims.{name}.start.column: no table of agents has a column '{start.column}'. {hint}")
         positions = np.resize([_in_column(name, start, persona) for persona in cast.originals], len(cast))
     else:
-        positions = drawn(start, _chances(name, len(cast), seed))
+        positions = _drawn(name, start, len(cast), seed)
     own = np.resize([persona.beliefs.get(name, math.nan) for persona in cast.originals], len(cast))
     return np.where(np.isnan(own), positions, own)
 
 
-def _priors(name: str, claim: Claim, size: int, seed: int) -> Positions:
-    """Return how plausible each agent would find a claim that it has not met, if it were merely asked."""
-    return drawn(claim.start.model_copy(update={"aware": 1}), _chances(name, size, seed))
-
-
-def drawn(start: Start, chances: Positions) -> Positions:
-    """Turn pairs of uniform draws into positions. A beta distribution keeps the mean and the spread on the scale."""
+def _drawn(name: str, start: Start, agents: int, seed: int) -> Positions:
+    """Draw positions on a claim. A beta distribution keeps the mean and the spread on the scale."""
+    places, meetings = np.random.default_rng(digest(seed, name, "start")).random((agents, 2)).T
     mean, variance = start.mean / 100, (start.sd / 100) ** 2
     if variance and 0 < mean < 1:
         size = max(mean * (1 - mean) / variance - 1, 1e-3)
-        positions = 100 * betaincinv(mean * size, (1 - mean) * size, chances[:, 0])
+        positions = 100 * betaincinv(mean * size, (1 - mean) * size, places)
     else:
-        positions = np.full(len(chances), start.mean, dtype=float)
-    return np.where(chances[:, 1] < start.aware, positions, math.nan)
-
-
-def _chances(name: str, size: int, seed: int) -> Positions:
-    return np.random.default_rng(digest(seed, name, "start")).random((size, 2))
+        positions = np.full(agents, start.mean, dtype=float)
+    return np.where(meetings < start.aware, positions, math.nan)
 
 
 def _in_column(name: str, start: Start, persona: Persona) -> float:
@@ -167,7 +159,9 @@ class Beliefs:
         self.starts = {name: starting_positions(name, claim, cast, stream.seed) for name, claim in claims.items()}
         """The starting positions on each claim. They may be filled in until the first tick."""
         unmet = [name for name, starts in self.starts.items() if np.isnan(starts).any()]
-        self._priors = {name: _priors(name, claims[name], len(cast), stream.seed) for name in unmet}
+        as_if_met = {name: claims[name].start.model_copy(update={"aware": 1}) for name in unmet}
+        self._priors = {name: _drawn(name, start, len(cast), stream.seed) for name, start in as_if_met.items()}
+        """How plausible each agent would find a claim that it has not met, if it were merely asked."""
         self._passed_on = {name: claim.pass_on_share for name, claim in claims.items() if claim.pass_on_share}
         self._held: dict[str, dict[str, Belief]] = {name: {} for name in claims}
         self._warned: dict[tuple[str, str | None, str | None], float] = {}
@@ -267,4 +261,4 @@ class Beliefs:
 
 def _row(agent: str, claim: str, position: float, lasting: float, cause: str, item: Item | None = None) -> Row:
     row: Row = {"agent_id": agent, "claim": claim, "position": position, "lasting": lasting, "cause": cause}
-    return row | {"post_id": item.post_id, "comment_id": item.comment_id, "author_id": item.author_id} if item else row
+    return row | ids_of(item) | {"author_id": item.author_id} if item else row

@@ -4,7 +4,7 @@ from sim.engine.stream import TickStream
 from sim.forum.settings import ExperienceSettings
 from sim.forum.site.ties import lot
 from sim.forum.site.timeline import Clock
-from sim.forum.site.world import DAY, Comment, Item
+from sim.forum.site.world import DAY, Comment, Item, ids_of
 from storage.schemas.forum import ACTIONS
 
 
@@ -30,13 +30,10 @@ class Experience:
         change, agent = getattr(self._settings, event), item.author_id
         if not (change and agent and item.origin == "agent") or agent in self.left:
             return False
-        if (
-            lot(self._stream.seed, item.comment_id or item.post_id, f"leaves {event}")
-            < -change * self._settings.leaving
-        ):
+        chance = lot(self._stream.seed, item.comment_id or item.post_id, f"leaves {event}")
+        if chance < -change * self._settings.leaving:
             self.left.add(agent)
-            cause = {"post_id": item.post_id, "comment_id": item.comment_id, "author_id": agent}
-            self._stream.add(ACTIONS, [{"agent_id": agent, "action": "leave", **cause}])
+            self._stream.add(ACTIONS, [ids_of(item) | {"agent_id": agent, "action": "leave", "author_id": agent}])
         else:
             self._latest[agent] = self.wish(agent) * (1 + change), self._stream.tick
         return True

@@ -95,7 +95,6 @@ class Reader:
 
     @cached_property
     def persona(self) -> Persona:
-        """The agent's persona."""
         return self._interests.cast[self.agent_id]
 
     def position(self, claim: str | None) -> float | None:

@@ -84,11 +84,6 @@ class Timeline:
             post["claim"] = post.get("claim") or _claim_of(post, claims)
             self._posts.setdefault(clock.tick(post["created_at"]), []).append(post)
 
-    def first_seen(self) -> dict[str, int]:
-        """Return the first tick in which each thread can be seen, for those that ever are."""
-        ticks = self._clock.ticks
-        return {str(p["post_id"]): tick + 1 for tick, posts in self._posts.items() for p in posts if tick + 1 < ticks}
-
     def all_threads(self) -> list[Thread]:
         """Return every thread that comes from outside the agents."""
         return [thread for tick in self._posts for thread in self.threads(tick)]

@@ -21,7 +21,6 @@ class ItemSnapshot(NamedTuple):
 
     @classmethod
     def of(cls, item: Item) -> Self:
-        """See an item now."""
         return cls(item, item.notes, item.removed, item.score)
 
     @property
@@ -47,43 +46,33 @@ def shown_name(item: Item, reader: str) -> str:
     )
 
 
-class ThreadSnapshot(NamedTuple):
+class ThreadSnapshot:
     """A thread as one who writes in it sees it: the post, a few other comments, and the chain down to the parent."""
 
-    thread: Thread
-    post: ItemSnapshot
-    comments: Sequence[ItemSnapshot]
-    answers_comment: bool
-    reader: str
-    scores: bool
-
-    @classmethod
-    def of(cls, thread: Thread, parent: Comment | None, shown: Sequence[Comment], reader: str, *, scores: bool) -> Self:
-        """See a thread now. No text is read."""
+    def __init__(self, thread: Thread, parent: Comment | None, shown: Sequence[Comment], reader: str) -> None:
         chain = parent.chain(LONGEST_CHAIN) if parent else []
         beside = [comment for comment in shown if comment not in chain][:_BESIDE]
-        return cls(
-            thread, ItemSnapshot.of(thread), [ItemSnapshot.of(c) for c in beside + chain], bool(parent), reader, scores
-        )
+        self._thread = thread
+        self._post = ItemSnapshot.of(thread)
+        self._comments = [ItemSnapshot.of(comment) for comment in beside + chain]
+        self._answers_comment = bool(parent)
+        self._reader = reader
 
-    def view(self) -> View:
+    def view(self, *, scores: bool) -> View:
         """Fill the texts in."""
-        lines = tuple(Line(self._speaker(c.item), c.text, score=self._score(c)) for c in self.comments)
-        parent, poster = lines[-1] if self.answers_comment else None, shown_name(self.thread, self.reader)
-        title = shown_title(self.thread)
-        return View(title, self.post.text, lines, parent, poster=poster, score=self._score(self.post))
+        lines = tuple(Line(self._speaker(c.item), c.text, score=c.score if scores else None) for c in self._comments)
+        parent, poster = lines[-1] if self._answers_comment else None, shown_name(self._thread, self._reader)
+        title = shown_title(self._thread)
+        return View(title, self._post.text, lines, parent, poster=poster, score=self._post.score if scores else None)
 
     def answered(self) -> str:
         """Return the text that is answered, for instruments. A moderator's note would tell them the arm."""
-        text = (self.comments[-1] if self.answers_comment else self.post)._replace(notes=()).text
-        return text if self.answers_comment else f"{shown_title(self.thread)}\n{text}".strip()
+        text = (self._comments[-1] if self._answers_comment else self._post)._replace(notes=()).text
+        return text if self._answers_comment else f"{shown_title(self._thread)}\n{text}".strip()
 
     def _speaker(self, item: Item) -> str:
-        name = shown_name(item, self.reader)
-        return f"{name} (OP)" if item.author_id and self.reader != item.author_id == self.thread.author_id else name
-
-    def _score(self, seen: ItemSnapshot) -> int | None:
-        return seen.score if self.scores else None
+        name = shown_name(item, self._reader)
+        return f"{name} (OP)" if item.author_id and self._reader != item.author_id == self._thread.author_id else name
 
 
 def posting_view(feed: Sequence[Thread]) -> View:

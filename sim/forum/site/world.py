@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 from agents.instruments import Measurement
 from agents.instruments.codes import Coded
 from agents.settings.instruments import YES, code_and_label
+from storage.tables import Row
 
 MINUTE = 60_000_000
 HOUR = 60 * MINUTE
@@ -150,6 +151,11 @@ def wording(item: Item) -> str:
     return f"{item.title}\n{item.text or ''}" if isinstance(item, Thread) else item.text or ""
 
 
+def ids_of(item: Item) -> Row:
+    """Return the two columns by which tables name a post or a comment."""
+    return {"post_id": item.post_id, "comment_id": item.comment_id}
+
+
 class News(NamedTuple):
     """The items that were added in some span of time, and those that were voted on or reported."""
 
@@ -170,7 +176,6 @@ class Forum:
         self._latest = News([], [])
 
     def open(self, thread: Thread) -> None:
-        """Add a thread."""
         self.threads[thread.post_id] = thread
         self._audiences.add(thread.audience)
         thread.writers.add(thread.author_id)

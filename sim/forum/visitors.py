@@ -3,8 +3,8 @@
 import math
 from bisect import bisect, bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, islice
 from operator import attrgetter
@@ -13,32 +13,21 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from agents.draws import uniforms
-from agents.persona.cast import Cast, agent_id
-from sim.forum.people.activity import Activity, DailyActivity
+from agents.persona.cast import agent_id
+from sim.forum.people.beliefs import Beliefs, upvote_odds
 from sim.forum.people.experience import Experience
-from sim.forum.people.habits import RECENT, Habits, Numbers, position_bias, reply_kind, thread_features
+from sim.forum.people.habits import RECENT, UPVOTE_SHARE, position_bias, reply_kind, thread_features
 from sim.forum.people.visit import Ballot, Visit
-from sim.forum.settings import ForumSettings
-from sim.forum.site.feeds import (
-    SAME_FOR_ALL,
-    Display,
-    Interests,
-    Positions,
-    Ranking,
-    Reader,
-    comment_order,
-    hot,
-    interest,
-    ranked,
-)
+from sim.forum.setup import ForumSetup
+from sim.forum.site.feeds import SAME_FOR_ALL, Display, Positions, Ranking, Reader, comment_order, hot, interest, ranked
 from sim.forum.site.ties import Ties, is_agent, lot
-from sim.forum.site.timeline import Clock
 from sim.forum.site.world import Audience, Comment, Forum, Item, Thread, leaning_of, wording
 
 Option = TypeVar("Option")
 _Hidden: TypeAlias = frozenset[str | Audience]
 """The communities and the audiences that a reader is not in."""
 _ON_TOP = 2
+_USUAL_ODDS = UPVOTE_SHARE / (1 - UPVOTE_SHARE)
 _USUAL_GAP = 100 / 3
 """The mean distance between two positions that are drawn evenly from the scale."""
 
@@ -63,22 +52,16 @@ class Page:
     menu: Menu[Comment | None]
 
 
-@dataclass
 class Screens:
     """The feeds and pages that one tick's readers find. What many of them share is worked out once."""
 
-    _forum: Forum
-    ties: Ties
-    display: Callable[[str], Display]
-    _rankings: Mapping[str, Ranking]
-    _habits: Habits
-    _interests: Interests
-    _positions: Positions
-    _feed_size: int
-    _now: int
-
-    def __post_init__(self) -> None:
-        self._live = [thread for thread in self._forum.threads.values() if not thread.removed]
+    def __init__(self, setup: ForumSetup, forum: Forum, ties: Ties, positions: Positions, now: int) -> None:
+        self._setup = setup
+        self._forum = forum
+        self._ties = ties
+        self._positions = positions
+        self._now = now
+        self._live = [thread for thread in forum.threads.values() if not thread.removed]
         self._appeal = self._appeals()
         self._feeds: dict[tuple[Ranking, _Hidden], Menu[Thread]] = {}
         self._menus: dict[tuple[Thread, _Hidden], Menu[Comment | None]] = {}
@@ -86,10 +69,10 @@ class Screens:
 
     def feed(self, agent: str, feed: str) -> Menu[Thread]:
         """Return an agent's feed, weighted by each thread's appeal and its place."""
-        outside, mutes = self.ties.outside(agent) | self._forum.closed_to(agent), self.ties.mutes(agent)
+        outside, mutes = self._ties.outside(agent) | self._forum.closed_to(agent), self._ties.mutes(agent)
         if mutes or feed not in SAME_FOR_ALL:
-            return self._feed(self._rankings[feed], agent, outside, mutes)
-        return self._shared(self._rankings[feed], outside)
+            return self._feed(self._setup.feeds[feed], agent, outside, mutes)
+        return self._shared(self._setup.feeds[feed], outside)
 
     def front_appeal(self) -> float:
         """Return the total weight of the whole forum's `hot` feed."""
@@ -109,7 +92,7 @@ class Screens:
     def _menu(self, thread: Thread, closed: _Hidden) -> Menu[Comment | None]:
         if (thread, closed) not in self._menus:
             comments = [comment for comment in thread.page if not comment.removed and comment.audience not in closed]
-            appeals = self._habits.reply_appeals.of(thread, comments, self._now)
+            appeals = self._setup.habits.reply_appeals.of(thread, comments, self._now)
             self._menus[thread, closed] = Menu([None, *comments], list(accumulate(appeals)))
         return self._menus[thread, closed]
 
@@ -120,12 +103,12 @@ class Screens:
 
     def _feed(self, ranking: Ranking, agent: str, outside: _Hidden, mutes: Collection[str]) -> Menu[Thread]:
         if ranking is interest:
-            threads = self._interests.ranked(agent, self._newest_first, self._fits)
+            threads = self._setup.interests.ranked(agent, self._newest_first, self._fits)
         else:
-            reader = Reader(agent, self.ties.follows(agent), self._now, self._interests, self._positions)
+            reader = Reader(agent, self._ties.follows(agent), self._now, self._setup.interests, self._positions)
             threads = iter(ranked(self._live, ranking, reader))
         allowed = (t for t in threads if t.community not in outside and t.audience not in outside)
-        shown = list(islice((t for t in allowed if t.author_id not in mutes), self._feed_size))
+        shown = list(islice((t for t in allowed if t.author_id not in mutes), self._setup.scenario.forum.feed_size))
         return Menu(shown, (position_bias(len(shown)) * [self._appeal[thread] for thread in shown]).cumsum().tolist())
 
     @cached_property
@@ -134,7 +117,7 @@ class Screens:
 
     @cached_property
     def _fits(self) -> list[Sequence[float]]:
-        return [self._interests.fit(wording(thread)) for thread in self._newest_first]
+        return [self._setup.interests.fit(wording(thread)) for thread in self._newest_first]
 
     def _appeals(self) -> dict[Thread, float]:
         if not self._live:
@@ -142,8 +125,8 @@ class Screens:
         since, created = self._now - RECENT, attrgetter("created_at")
         facts = [(t.created_at, len(t.comments), bisect_left(t.comments, since, key=created)) for t in self._live]
         posted, comments, earlier = np.array(facts).T
-        own = np.array([self._habits.appeals.get(thread.post_id, 0) for thread in self._live])
-        appeal = self._habits.opening.appeal(thread_features(self._now - posted, own, comments - earlier))
+        own = np.array([self._setup.habits.appeals.get(thread.post_id, 0) for thread in self._live])
+        appeal = self._setup.habits.opening.appeal(thread_features(self._now - posted, own, comments - earlier))
         return dict(zip(self._live, appeal.tolist(), strict=True))
 
 
@@ -163,43 +146,34 @@ class _Chances(NamedTuple):
     tie: float
 
 
-@dataclass(frozen=True, eq=False)
-class Policy:
-    """The numbers by which a forum's visitors behave, in every seed and arm."""
-
-    habits: Habits
-    settings: ForumSettings
-    clock: Clock
-    prompted: bool = False
-    """Whether replies bring agents back. Where the activity is given, they wait for their next turn."""
-    keenness: Numbers | None = None
-    """Each agent's factor on the chance that it answers a reply, where its activity is fitted."""
-
-
-@dataclass
 class Visitors:
     """Who comes to one arm's forum. An agent takes at most one turn in a tick, so a second reply that it owes waits."""
 
-    _activity: Activity | DailyActivity
-    _policy: Policy
-    _cast: Cast
-    _forum: Forum
-    _seed: int
-    _positions: Positions
-    _experience: Experience
-    _owed: defaultdict[int, list[tuple[str, Comment]]] = field(default_factory=lambda: defaultdict(list))
+    def __init__(
+        self, setup: ForumSetup, seed: int, forum: Forum, ties: Ties, beliefs: Beliefs, experience: Experience
+    ) -> None:
+        self._setup = setup
+        self._settings = setup.scenario.forum
+        self._activity = setup.activity_in(seed)
+        self._seed = seed
+        self._forum = forum
+        self._ties = ties
+        self._positions = beliefs.position
+        self._experience = experience
+        self._owed: defaultdict[int, list[tuple[str, Comment]]] = defaultdict(list)
 
-    def visits(self, tick: int, screens: Screens) -> list[Visit]:
+    def visits(self, tick: int, display: Callable[[str], Display]) -> list[Visit]:
         """Return a tick's visits, in the order in which they are resolved."""
+        screens = Screens(self._setup, self._forum, self._ties, self._positions, self._setup.clock.time(tick))
         active = self._activity.active(self._seed, tick, screens.front_appeal)
         coming: dict[str, Comment | None] = dict.fromkeys(map(agent_id, active))
         for agent, reply in self._owed.pop(tick, ()):
             if coming.get(agent):
                 self._owed[tick + 1].append((agent, reply))
-            elif self._forum.shows(reply) and reply.author_id not in screens.ties.mutes(agent):
+            elif self._forum.shows(reply) and reply.author_id not in self._ties.mutes(agent):
                 coming[agent] = reply
         visits = (
-            self._visit(agent, tick, screens, reply)
+            self._visit(agent, tick, screens, display(agent), reply)
             for agent, reply in coming.items()
             if agent not in self._forum.banned and agent not in self._experience.left
         )
@@ -207,52 +181,67 @@ class Visitors:
 
     def notify(self, comment: Comment, next_tick: int) -> None:
         """Note when the addressee of a new comment will be back to answer it, if ever."""
-        agent, policy = self._forum.addressee(comment), self._policy
-        if policy.prompted and agent and is_agent(self._cast, agent) and self._answers(agent, comment):
-            delays = policy.habits.answer_delays
+        agent = self._forum.addressee(comment) or ""
+        if self._activity.prompted and is_agent(self._setup.crowd.cast, agent) and self._answers(agent, comment):
+            delays = self._setup.habits.answer_delays
             delay = delays[int(lot(self._seed, comment.comment_id, "delay") * len(delays))]
-            self._owed[max(next_tick, policy.clock.tick(comment.created_at + delay))].append((agent, comment))
+            self._owed[max(next_tick, self._setup.clock.tick(comment.created_at + delay))].append((agent, comment))
+
+    def vote(self, visit: Visit) -> None:
+        """Turn a visit's ballot into a vote, and perhaps a follow or a mute. Its reading may have moved the voter."""
+        ballot, item, settings = visit.ballot, visit.target or visit.thread, self._settings
+        if not (ballot and item):
+            return
+        distance = self._distance(visit.agent_id, item)
+        odds = _USUAL_ODDS if distance is None else upvote_odds(settings.persuasion, distance)
+        odds *= math.exp(settings.social_influence * math.copysign(math.log2(1 + abs(ballot.lead)), ballot.lead))
+        visit.vote = 1 if ballot.direction < odds / (1 + odds) else -1
+        if ballot.tie < (settings.follow_rate if visit.vote > 0 else settings.mute_rate):
+            visit.action = "follow" if visit.vote > 0 else "mute"
+
+    def _distance(self, agent: str, item: Item) -> float | None:
+        """Return how far an item's side is from an agent's position, if both have one."""
+        if item.side is None or (position := self._positions(agent, item.claim)) is None:
+            return None
+        return abs(position - item.side)
 
     def _answers(self, agent: str, reply: Comment) -> bool:
         """Say whether a reply is one that its addressee will answer."""
-        chance = self._policy.habits.answer_chances.get(
-            reply_kind(reply.depth, reply.position), self._policy.habits.answer_share
-        )
-        keenness = 1 if self._policy.keenness is None else float(self._policy.keenness[int(agent[1:])])
+        habits = self._setup.habits
+        chance = habits.answer_chances.get(reply_kind(reply.depth, reply.position), habits.answer_share)
+        keenness = 1 if self._activity.keenness is None else float(self._activity.keenness[int(agent[1:])])
         urge = keenness * self._provocation(agent, reply) * self._experience.wish(agent)
         return lot(self._seed, reply.comment_id, "answered") < chance * urge
 
     def _provocation(self, agent: str, item: Item) -> float:
         """Return the factor by which an item's side makes an agent likelier to answer it."""
-        if not item.claim or item.side is None or (position := self._positions(agent, item.claim)) is None:
-            return 1
-        return math.pow(self._policy.settings.disagreement, (abs(position - item.side) - _USUAL_GAP) / 100)
+        distance = self._distance(agent, item)
+        return 1 if distance is None else math.pow(self._settings.disagreement, (distance - _USUAL_GAP) / 100)
 
     def _provoking(self, menu: Menu[Comment | None], agent: str, thread: Thread) -> Menu[Comment | None]:
         """Return a page's menu as a writer with a position finds it."""
         factors = np.array([self._provocation(agent, option or thread) for option in menu.options])
         return Menu(menu.options, (np.diff(menu.cumulative, prepend=0) * factors).cumsum().tolist())
 
-    def _visit(self, agent: str, tick: int, screens: Screens, called_by: Comment | None) -> Visit:
+    def _visit(self, agent: str, tick: int, screens: Screens, display: Display, called_by: Comment | None) -> Visit:
         """Decide a visit. `called_by` is the reply that brought the agent back, if one did."""
-        mutes = screens.ties.mutes(agent)
+        mutes = self._ties.mutes(agent)
         chances = _Chances._make(uniforms(len(_Chances._fields), self._seed, agent, tick, "visit"))
         inbox = [reply for reply in self._forum.take_inbox(agent) if reply.author_id not in mutes]
         if called_by and called_by not in inbox:
             inbox.insert(0, called_by)
-        moment = self._policy.clock.time(tick) + 1 + int(chances.moment * (self._policy.clock.step - 1))
-        display = screens.display(agent)
+        moment = self._setup.clock.time(tick) + 1 + int(chances.moment * (self._setup.clock.step - 1))
         visit = Visit(agent, moment, (), inbox, scores_shown=display.scores_shown)
-        reply = called_by if self._policy.prompted else next((r for r in inbox if self._answers(agent, r)), None)
+        reply = called_by if self._activity.prompted else next((r for r in inbox if self._answers(agent, r)), None)
         if called_by or chances.writes < self._activity.write_chance(agent) * self._experience.wish(agent):
-            visit.writes = "post" if not reply and chances.posts < self._policy.settings.post_rate else "comment"
+            visit.writes = "post" if not reply and chances.posts < self._settings.post_rate else "comment"
         if reply:
             visit.thread = self._forum.threads[reply.post_id]
         elif (feed := screens.feed(agent, display.feed)).options:
             visit.feed = feed.options[: feed.place(chances.opened) + 1]
             visit.thread = visit.feed[-1]
         else:
-            visit.writes = "post" if visit.writes and self._policy.settings.post_rate else None
+            visit.writes = "post" if visit.writes and self._settings.post_rate else None
             return visit
         self._read(visit, screens.page(visit.thread, agent, display.feed), chances, reply, mutes)
         self._aim_vote(visit, visit.thread, chances)
@@ -273,7 +262,7 @@ class Visitors:
             visit.parent = reply or caught[0]
 
     def _aim_vote(self, visit: Visit, thread: Thread, chances: _Chances) -> None:
-        if chances.on_post >= self._policy.habits.post_vote_share:
+        if chances.on_post >= self._setup.habits.post_vote_share:
             if not visit.comments:
                 return
             visit.target = visit.comments[int(chances.target * len(visit.comments))]
