@@ -72,7 +72,7 @@ def forget(folder: Path, users: Collection[str], items: Iterable[str]) -> Forgot
 
 def traces(gone: Forgotten, corpus: Path) -> Iterator[str]:
     """Yield a line for each run, journal, cache and source that holds the text, or something made from it."""
-    search = _Search(gone)
+    search = _Search(gone.posts, gone.comments, gone.authors)
     for place in registered_runs():
         if place.exists():
             yield from _in_place(place, search, corpus.resolve())
@@ -90,7 +90,7 @@ def traces(gone: Forgotten, corpus: Path) -> Iterator[str]:
 
 def files_quoting(corpus: Corpus, files: Iterable[Path]) -> list[Path]:
     """Return the files that hold any text of a corpus."""
-    search = _Search(Forgotten(corpus.posts, corpus.comments, frozenset(), 0, []))
+    search = _Search(corpus.posts, corpus.comments)
     return [file for file in files if search.finds_in(file)]
 
 
@@ -192,13 +192,13 @@ def _description(place: Path) -> str:
 class _Search:
     """Looks for ids, and for a stretch of each text that no format escapes and no run rewrites."""
 
-    def __init__(self, gone: Forgotten) -> None:
-        texts = pl.concat([gone.posts["title"], gone.posts["text"], gone.comments["text"]]).drop_nulls()
+    def __init__(self, posts: pl.DataFrame, comments: pl.DataFrame, authors: Iterable[str] = ()) -> None:
+        texts = pl.concat([posts["title"], posts["text"], comments["text"]]).drop_nulls()
         stretches = (max(_STRETCH.findall(MENTION.sub("\n", text)), key=len, default="").strip() for text in texts)
         self._snippets = sorted({*filter(None, stretches)})
-        self._comments = gone.comments["comment_id"].to_list()
-        self._posts = gone.posts["post_id"].to_list()
-        self._authors = sorted(gone.authors)
+        self._comments = comments["comment_id"].to_list()
+        self._posts = posts["post_id"].to_list()
+        self._authors = sorted(authors)
 
     def finds_in(self, file: Path) -> bool:
         """A file that cannot be read is taken to hold the text."""

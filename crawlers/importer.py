@@ -61,8 +61,7 @@ def import_files(
             first_pass = _FileReader(columns, dates, filters, Tally(quiet=True), progress)
             theirs = pl.col("post_id").is_in(_threads_of_authors(first_pass, sources, filters, tally)).fill_null(True)
             batches = (tally.keep(items, theirs, "other_author") for items in batches)
-        for items in batches:
-            assembly.add(items)
+        assembly.add(batches)
     _check_columns(reader)
     corpus = assembly.corpus(list(dict.fromkeys(reader.labels_read)) or [str(p) for p in places if isinstance(p, Path)])
     _warn_of_missing_comments(corpus, tally)

@@ -7,11 +7,10 @@ import httpx2
 
 from crawlers.assembly.assembly import Assembly, Filters, Recipe
 from crawlers.assembly.items import framed
-from crawlers.crawling import CrawlRecord, crawl_into
 from crawlers.platforms import bluesky, lemmy
 from crawlers.platforms.walk import Walk, Wanted
-from crawlers.tally import Progress, Tally
-from storage.corpus import Corpus, check_destination
+from crawlers.tally import Progress
+from storage.corpus import Corpus
 from storage.errors import InputError
 
 _AGENT = "Threadsim (a read-only crawler for research)"
@@ -29,19 +28,19 @@ def crawl_public(
     address = _address(server or usual_server)
     if not (wanted.communities or wanted.users or wanted.threads):
         raise InputError("Name what to crawl, with --community, --user or --thread.")
-    check_destination(out)
+    client = httpx2.Client(headers={"User-Agent": _AGENT}, timeout=90, follow_redirects=False)
+    walk = Walk(progress, client, address, rate, read)
 
-    def fetch(record: CrawlRecord, tally: Tally) -> Corpus | None:
-        with httpx2.Client(headers={"User-Agent": _AGENT}, timeout=90, follow_redirects=False) as client:
-            walk = Walk(client, address, rate, record, read, tally, progress)
-            users = tuple(name.lower() for name in crawl(walk, wanted))
+    def fetch() -> Corpus | None:
+        users = tuple(name.lower() for name in crawl(walk, wanted))
         if not walk.found:
             return None
-        assembly = Assembly(recipe, Filters(authors=() if wanted.communities or wanted.threads else users), tally)
-        assembly.add(framed(walk.found.values(), tally))
+        assembly = Assembly(recipe, Filters(authors=() if wanted.communities or wanted.threads else users), walk.tally)
+        assembly.add([framed(walk.found.values(), walk.tally)])
         return assembly.corpus([f"{platform.title()}'s API at {urlsplit(address).hostname}"])
 
-    return crawl_into(out, fetch)
+    with client:
+        return walk.write(out, fetch)
 
 
 def _address(server: str | None) -> str:

@@ -99,16 +99,14 @@ class Assembly:
         self._posts: list[bytes] = []
         self._comments: list[bytes] = []
 
-    def add(self, items: pl.DataFrame) -> None:
-        """Take a batch. It is kept packed, because a filtered frame holds on to the texts of all its former rows."""
-        if items.is_empty():
-            return
-        comments = items.filter(~pl.col("is_post")).select(*_COMMENT, placed=pl.col("community").is_not_null())
-        self._posts.append(_packed(items.filter("is_post").select(_POST)))
-        self._comments.append(_packed(comments))
+    def add(self, batches: Iterable[pl.DataFrame]) -> None:
+        """Take batches. They are kept packed, as a filtered frame holds on to the texts of all its former rows."""
+        for items in filter(len, batches):
+            comments = items.filter(~pl.col("is_post")).select(*_COMMENT, placed=pl.col("community").is_not_null())
+            self._posts.append(_packed(items.filter("is_post").select(_POST)))
+            self._comments.append(_packed(comments))
 
     def corpus(self, sources: list[str]) -> Corpus:
-        """Return the corpus of all that was added."""
         posts, comments = self._tables()
         if posts.is_empty() and comments.is_empty():
             reasons = ["Left out:", *lines] if (lines := self._tally.lines()) else []
@@ -204,7 +202,7 @@ class _ReplyChains:
     parent: Integers
     """-1 directly under the post, and where the parent is missing."""
     top: Integers
-    """The highest ancestor that is present."""
+    """The highest ancestor that is present. Only in or below a cycle does that have a parent."""
     depth: Integers
     """1 for a top."""
     latest: Integers
@@ -223,10 +221,6 @@ class _ReplyChains:
                 break
             steps, reach = steps + steps[reach], reach[reach]
         return cls(parent, reach, steps + 1, latest)
-
-    def in_cycle(self) -> NDArray[np.bool_]:
-        """Return which comments have a chain that never ends."""
-        return self.parent[self.top] >= 0
 
     def with_ancestors(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Return which comments are chosen, or stand above one that is."""
@@ -267,7 +261,7 @@ def _samples(comments: pl.DataFrame, posts: pl.DataFrame) -> tuple[pl.Series, pl
     traced = comments.with_row_index("row").with_columns(
         depth=chains.depth,
         latest=chains.latest,
-        cycle=chains.in_cycle(),
+        cycle=chains.parent[chains.top] >= 0,
         parent_missing=comments["parent_id"].is_not_null().to_numpy()[chains.top],
     )
     faults = {

@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any
 
 from crawlers.assembly.items import Writing, item_id
-from crawlers.crawling import with_progress
 from crawlers.platforms.walk import LONGEST_HISTORY, UnavailableError, Walk, Wanted
 from crawlers.tally import Tally
 from storage.errors import InputError
@@ -53,16 +52,16 @@ def crawl(walk: Walk, wanted: Wanted) -> list[str]:
         node = walk.get("thread", _THREAD, uri=uri, depth=0, parentHeight=0).get("thread", {})
         walk.keep(node)
         roots += [_root(node["post"])] if "post" in node else []
-    for given in with_progress(walk.progress, "Feeds", wanted.communities):
+    for given in walk.each("Feeds", wanted.communities):
         for feed in _uri(walk, given, "feed"):
             try:
                 for entry in islice(_listed(walk, "community", "getFeed", feed=feed), wanted.posts):
                     roots.append(_root(entry["post"]))
             except UnavailableError as error:  # Others run the feeds, and Bluesky passes their faults on.
                 walk.refused("community", given, str(error))
-    for root in with_progress(walk.progress, "Threads", roots):
+    for root in walk.each("Threads", roots):
         _thread(walk, root)
-    return [name for user in with_progress(walk.progress, "Users", wanted.users) for name in _history(walk, user)]
+    return [name for user in walk.each("Users", wanted.users) for name in _history(walk, user)]
 
 
 def _post_id(uri: str) -> str:

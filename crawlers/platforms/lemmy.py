@@ -8,8 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from crawlers.assembly.items import Writing, item_id
-from crawlers.crawling import with_progress
-from crawlers.platforms.walk import LONGEST_HISTORY, Answer, Walk, Wanted
+from crawlers.platforms.walk import LONGEST_HISTORY, Answer, Query, Walk, Wanted
 from crawlers.tally import Tally
 from storage.errors import InputError
 
@@ -22,10 +21,7 @@ _NAMED = re.compile(rf"(?i)(?<![\w/])(?:@|/?u/)(\w+@{_HOST})")
 _PER_PAGE = 50
 _LAST_PAGE = 100
 """Version 3 serves no more of a list."""
-_SORTS = {
-    3: {"hot": "Hot", "new": "New", "top": "TopAll", "old": "Old"},
-    4: {"hot": "hot", "new": "new", "top": "top", "old": "old"},
-}
+_IN_VERSION_3 = {"hot": "Hot", "new": "New", "top": "TopAll", "old": "Old", "all": "All"}
 
 
 @dataclass(frozen=True)
@@ -45,9 +41,9 @@ class _Api:
         self.walk.keep({"items": views})
         return views
 
-    def _views(self, subject: str, path: str, query: dict[str, str | int]) -> Iterator[Answer]:
+    def _views(self, subject: str, path: str, query: Query) -> Iterator[Answer]:
         """A page may be short before the end, since hidden items are taken out of it."""
-        place: dict[str, str | int] = {"page": 1} if self.version == 3 else {}
+        place: Query = {"page": 1} if self.version == 3 else {}
         for page in range(1, _LAST_PAGE + 1):
             answer = self.walk.get(subject, path, **query, **place, limit=_PER_PAGE)
             views = [view for name in ("posts", "comments", "items") for view in answer.get(name, ())]
@@ -78,18 +74,17 @@ def crawl(walk: Walk, wanted: Wanted) -> list[str]:
     """Fetch all that is wanted, and return the users whose histories were had."""
     threads = [_post_number(given, walk.server) for given in wanted.threads]
     api = _Api(walk, 4 if walk.serves("/api/v4/site") else 3)
-    sorts, everywhere = _SORTS[api.version], "All" if api.version == 3 else "all"
+    sort, oldest, everywhere = (_IN_VERSION_3[w] if api.version == 3 else w for w in (wanted.sort, "old", "all"))
     for number in threads:
         api.fetch("thread", "post", number)
-    for name in map(_name, with_progress(walk.progress, "Communities", wanted.communities)):
-        order = {"sort": sorts[wanted.sort], "time_range_seconds": "0"}  # A server may else list recent posts only.
+    for name in map(_name, walk.each("Communities", wanted.communities)):
+        order = {"sort": sort, "time_range_seconds": "0"}  # A server may else list recent posts only.
         views = api.listed("community", "post/list", wanted.posts, community_name=name, **order)
         threads += [view["post"]["id"] for view in views]
-    for number in with_progress(walk.progress, "Threads", threads):
+    for number in walk.each("Threads", threads):
         # With `max_depth`, Lemmy would send the same 300 comments for each page. Oldest first keeps the pages stable.
-        api.listed("thread", "comment/list", None, post_id=number, type_=everywhere, sort=sorts["old"])
-    users = with_progress(walk.progress, "Users", wanted.users)
-    return [name for user in users for name in _history(api, _name(user))]
+        api.listed("thread", "comment/list", None, post_id=number, type_=everywhere, sort=oldest)
+    return [name for user in walk.each("Users", wanted.users) for name in _history(api, _name(user))]
 
 
 def _comment_id(number: object, post: dict[str, Any]) -> str:
@@ -110,37 +105,30 @@ def _full_name(actor: dict[str, Any]) -> str:
     return f"{actor['name']}@{urlsplit(actor.get('actor_id') or actor['ap_id']).hostname}"
 
 
-def _post(view: dict[str, Any]) -> Writing:
+def _post(view: Answer) -> Writing:
     post = view["post"]
-    writing = _writing(_post_id(post), post, view)
-    writing.title = _marked(post["name"])
-    writing.text = _marked(post.get("body"))
-    writing.is_text = not post.get("url")
-    return _unless_gone(writing, post)
+    words = {"title": _marked(post["name"]), "text": _marked(post.get("body"))}
+    return _writing(_post_id(post), post, view, is_text=not post.get("url"), **words)
 
 
-def _comment(view: dict[str, Any]) -> Writing:
+def _comment(view: Answer) -> Writing:
     comment, post = view["comment"], view["post"]
-    writing = _writing(_comment_id(comment["id"], post), comment, view)
-    writing.parent_id = _comment_id(above[-1], post) if (above := _ancestors(comment)) else None
-    writing.text = _marked(comment["content"])
-    return _unless_gone(writing, comment)
+    parent = _comment_id(above[-1], post) if (above := _ancestors(comment)) else None
+    return _writing(_comment_id(comment["id"], post), comment, view, parent_id=parent, text=_marked(comment["content"]))
 
 
-def _writing(name: str, item: dict[str, Any], view: dict[str, Any]) -> Writing:
+def _writing(name: str, item: Answer, view: Answer, **own: Any) -> Writing:
     creator, community = view.get("creator"), view.get("community")
-    return Writing(
+    writing = Writing(
         name,
         _post_id(view["post"]),
         item.get("published") or item.get("published_at"),
         community=_full_name(community) if community else None,
         author_id=_full_name(creator) if creator and not creator.get("deleted") else None,
         score=view.get("counts", item).get("score"),
+        **own,
     )
-
-
-def _unless_gone(writing: Writing, item: dict[str, Any]) -> Writing:
-    """Some versions still send the words of what was deleted."""
+    # Some versions still send the words of what was deleted.
     return writing.withdrawn() if item.get("deleted") or item.get("removed") else writing
 
 

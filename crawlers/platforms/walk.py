@@ -1,27 +1,41 @@
-"""A crawl of a JSON API that needs no sign-in. It sends GET requests alone, and follows no redirect."""
+"""Walks through a platform's API: a record of the answers, from which a stopped crawl goes on, pauses and retries."""
 
+import hashlib
+import logging
+import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
+import filelock
 import httpx2
+import orjson
 
 from crawlers.assembly.items import Writing
-from crawlers.crawling import RESUME, CrawlRecord, pause
 from crawlers.tally import Progress, Tally
+from storage.corpus import Corpus, check_destination, write_corpus
 from storage.errors import InputError, RunStoppedError
+from storage.files import check_format, crawls_dir
 
+Name = TypeVar("Name")
 Answer = dict[str, Any]
 """A JSON object. That of a refusal has an `error`."""
+Query = dict[str, str | int]
+FORMAT_VERSION = 1
+RESUME = "The same command goes on from here."
+_LONGEST_WAIT = 900
+_A_DATE = 10**9
+"""A reset beyond this is a moment, in seconds since 1970, and not a span."""
 _TRIES = 6
 _PASSING = ("rate_limit_error", "couldnt_get_comments", "couldnt_get_posts", "unknown")
 """Lemmy gives these the status 400, though they tell of its load or of a fault of its database."""
 LONGEST_HISTORY = 1_000
-"""Items of one user."""
-Reading = Callable[[Any, Tally], Iterator[Writing]]
-"""Finds a platform's posts and comments in a JSON value."""
+"""Items of one user, which is also the most that Reddit serves of a list."""
+
+log = logging.getLogger("threadsim")
 
 
 class UnavailableError(RunStoppedError):
@@ -30,7 +44,7 @@ class UnavailableError(RunStoppedError):
 
 @dataclass(frozen=True)
 class Wanted:
-    """What to fetch, as the user wrote it."""
+    """What to fetch."""
 
     communities: Sequence[str] = ()
     users: Sequence[str] = ()
@@ -41,23 +55,89 @@ class Wanted:
 
 
 @dataclass
-class Walk:
-    """One crawl, and what it has found so far. The server is asked only for what the record lacks."""
+class Crawl:
+    """One crawl of any platform. The server is asked only for what the record of its answers lacks."""
+
+    progress: Progress
+    tally: Tally = field(init=False, default_factory=Tally)
+    _record: sqlite3.Connection = field(init=False)
+
+    def write(self, out: Path, fetch: Callable[[], Corpus | None]) -> Corpus:
+        """Write the corpus that `fetch` finds. The record holds real names, so it is deleted when the crawl ends."""
+        check_destination(out)
+        path = crawls_dir() / f"{hashlib.sha256(bytes(out.resolve())).hexdigest()[:16]}.sqlite"
+        try:
+            with filelock.FileLock(path.with_suffix(".lock"), timeout=0):
+                path.touch(mode=0o600)
+                with closing(sqlite3.connect(path, isolation_level=None)) as self._record:
+                    self._prepare_record(path)
+                    corpus = fetch()
+                if corpus:
+                    write_corpus(corpus, out)
+                path.unlink()
+        except filelock.Timeout:
+            raise InputError(f"Another crawl is writing {out}. Wait for it, or name another with --out.") from None
+        except sqlite3.DatabaseError as why:
+            raise RunStoppedError(f"Cannot use the crawl's record {path}: {why}. Delete it to start afresh.") from None
+        if corpus is None:
+            raise InputError("\n".join(["The crawl found nothing to keep.", *self.tally.lines()]))
+        return corpus
+
+    def _prepare_record(self, path: Path) -> None:
+        check_format(path, self._record.execute("PRAGMA user_version").fetchone()[0], newest=FORMAT_VERSION)
+        self._record.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        self._record.execute("CREATE TABLE IF NOT EXISTS pages (request BLOB PRIMARY KEY, page BLOB)")
+        if count := self._record.execute("SELECT count(*) FROM pages").fetchone()[0]:
+            log.info(f"Resuming: {count:,} requests are answered already.")
+
+    def answer(self, address: str, parameters: Query, ask: Callable[[str, Query], object]) -> Any:
+        """Return the recorded answer as JSON gives it back, and ask for it first if there is none."""
+        key = orjson.dumps([address, parameters], option=orjson.OPT_SORT_KEYS)
+        row = self._record.execute("SELECT page FROM pages WHERE request = ?", (key,)).fetchone()
+        if row is None:
+            row = (orjson.dumps(ask(address, parameters)),)
+            self._record.execute("INSERT INTO pages VALUES (?, ?)", (key, *row))
+        return orjson.loads(row[0])
+
+    def each(self, task: str, names: Iterable[Name]) -> Iterator[Name]:
+        """Yield the names once each, with a progress bar."""
+        unique = list(dict.fromkeys(names))
+        for done, name in enumerate(unique):
+            self.progress(task, done, len(unique))
+            yield name
+            self.progress(task, done + 1, len(unique))
+
+
+def pause(server: str, headers: Mapping[str, str], attempt: int) -> None:
+    """Wait for what the headers say, or else longer with each attempt."""
+    seconds = 5.0 * 2**attempt
+    with suppress(ValueError):
+        said = float(
+            headers.get("retry-after") or headers.get("x-ratelimit-reset") or headers.get("ratelimit-reset", "")
+        )
+        seconds = max(0, said - time.time() if said > _A_DATE else said)
+    if seconds > _LONGEST_WAIT:
+        raise RunStoppedError(f"{server} asks for a pause of {seconds / 60:,.0f} minutes. {RESUME}")
+    log.info(f"{server} asks for a pause of {seconds:.3g} s.")
+    time.sleep(seconds)
+
+
+@dataclass
+class Walk(Crawl):
+    """A crawl of a JSON API that needs no sign-in. It sends GET requests alone, and follows no redirect."""
 
     client: httpx2.Client
     server: str
     rate: float
     """The most requests a second."""
-    record: CrawlRecord
-    read: Reading
-    tally: Tally
-    progress: Progress
+    read: Callable[[Any, Tally], Iterator[Writing]]
+    """Finds the platform's posts and comments in a JSON value."""
     found: dict[str, Writing] = field(default_factory=dict)
     _next: float = 0
 
     def get(self, subject: str, path: str, **parameters: str | int) -> Answer:
         """Return an answer, which is empty for a refusal. The first parameter names the subject."""
-        answer = self._recorded(path, parameters)
+        answer: Answer = self.answer(self.server + path, parameters, self._get_with_retries)
         if "error" not in answer:
             return answer
         self.refused(subject, next(iter(parameters.values())), f"The server says: {answer['error']!s:.100}.")
@@ -66,7 +146,7 @@ class Walk:
     def serves(self, path: str) -> bool:
         """Tell whether the server's API has an address."""
         try:
-            return "error" not in self._recorded(path, {})
+            return "error" not in self.answer(self.server + path, {}, self._get_with_retries)
         except InputError:
             return False
 
@@ -82,11 +162,7 @@ class Walk:
         if subject in ("community", "user"):
             self.tally.warn(f"The {subject} {name} cannot be read. {why}")
 
-    def _recorded(self, path: str, parameters: Mapping[str, str | int]) -> Answer:
-        url = self.server + path
-        return dict(self.record.answer([url, parameters], lambda: self._get_with_retries(url, parameters)))
-
-    def _get_with_retries(self, url: str, parameters: Mapping[str, str | int]) -> Answer:
+    def _get_with_retries(self, url: str, parameters: Query) -> Answer:
         for attempt in range(_TRIES):
             time.sleep(max(0, self._next - time.monotonic()))
             self._next = time.monotonic() + 1 / self.rate
@@ -105,7 +181,7 @@ class Walk:
             raise UnavailableError(f"{said} Try later.")
         raise RunStoppedError(f"{said} Try later, or with a lower --rate. {RESUME}")
 
-    def _fetch(self, url: str, parameters: Mapping[str, str | int]) -> tuple[int, Mapping[str, str], Answer]:
+    def _fetch(self, url: str, parameters: Query) -> tuple[int, Mapping[str, str], Answer]:
         try:
             response, answer = self.client.get(url, params=parameters), None
         except httpx2.HTTPError as error:

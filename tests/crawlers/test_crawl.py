@@ -105,7 +105,7 @@ def test_the_imitation_games_procedure(serve, tmp_path):
     reddit = serve([post(author="[deleted]")], rows, width=9)
     reddit.accounts["poor"] = {"comment_karma": 3}
     reddit.private.add("/user/hidden/comments")
-    corpus = crawl(CrawlPlan(subreddits=("plots",), find_users=2), tmp_path / "corpus", Recipe(keep_names=True))
+    corpus = crawl(CrawlPlan(communities=("plots",), find_users=2), tmp_path / "corpus", Recipe(keep_names=True))
     assert corpus.samples.select("author_id", "history").rows() == [("top", ["c3"])]
     assert [path.split("/")[2] for _, path, _ in reddit.requests if path.endswith("about")] == ["hidden", "poor", "top"]
 

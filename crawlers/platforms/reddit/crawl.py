@@ -9,20 +9,21 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import praw
 import prawcore
 
 from crawlers.assembly.assembly import Assembly, Filters, Recipe
-from crawlers.crawling import RESUME, CrawlRecord, crawl_into, pause, with_progress
 from crawlers.platforms.reddit.columns import Columns
 from crawlers.platforms.reddit.items import ItemReader
 from crawlers.platforms.reddit.json_records import Record, things_in
-from crawlers.tally import Progress, Tally, no_progress
-from storage.corpus import Corpus, check_destination
+from crawlers.platforms.walk import LONGEST_HISTORY, RESUME, Crawl, Query, Wanted, pause
+from crawlers.tally import Progress, no_progress
+from storage.corpus import Corpus
 from storage.errors import InputError, RunStoppedError
 
 _KEPT = frozenset(
@@ -32,21 +33,13 @@ _KEPT = frozenset(
 _REFUSALS = {301: "missing", 302: "missing", 400: "missing", 404: "missing", 403: "private", 451: "private"}
 _TRIES_AFTER_429 = 8
 _PER_REQUEST = 100
-_LISTING_LIMIT = 1_000
-"""Reddit serves no more of a listing."""
 _NOT_PEOPLE = {"[deleted]", "automoderator"}
 
 
 @dataclass(frozen=True)
-class CrawlPlan:
-    """What to fetch. Names are in lower case."""
+class CrawlPlan(Wanted):
+    """What to fetch from Reddit, whose communities are subreddits. Names are in lower case."""
 
-    subreddits: tuple[str, ...] = ()
-    users: tuple[str, ...] = ()
-    threads: tuple[str, ...] = ()
-    sort: Literal["hot", "new", "top"] = "hot"
-    posts: int = 100
-    """Of each subreddit."""
     more: int = 32
     """Requests that each thread may spend on its `more` stubs."""
     find_users: int = 0
@@ -54,20 +47,19 @@ class CrawlPlan:
     min_karma: int = 1_000
 
     def __post_init__(self) -> None:
-        if not (self.subreddits or self.users or self.threads):
+        if not (self.communities or self.users or self.threads):
             raise InputError("Name what to crawl, with --subreddit, --user or --thread.")
-        if self.find_users and not self.subreddits:
+        if self.find_users and not self.communities:
             raise InputError("--find-users looks for users in subreddits. Name some with --subreddit.")
-        for name in (*self.subreddits, *self.users):
+        for name in (*self.communities, *self.users):
             if not re.fullmatch(r"[a-z0-9_-][a-z0-9_.-]{0,39}", name):
                 raise InputError(f"'{name}' cannot be the name of a subreddit or a user.")
 
 
 def crawl(plan: CrawlPlan, out: Path, recipe: Recipe, progress: Progress = no_progress) -> Corpus:
     """Crawl, and write the corpus."""
-    check_destination(out)
-    reddit = _client()
-    return crawl_into(out, lambda record, tally: _Crawler(reddit, record, plan, tally, progress).corpus(recipe))
+    crawler = _Crawler(progress, _client(), plan)
+    return crawler.write(out, lambda: crawler.corpus(recipe))
 
 
 def thread_ids(given: Iterable[str]) -> tuple[str, ...]:
@@ -101,43 +93,38 @@ def page_of(body: Any) -> ApiPage:
 
 
 @dataclass
-class _Crawler:
+class _Crawler(Crawl):
     reddit: praw.Reddit
-    record: CrawlRecord
     plan: CrawlPlan
-    tally: Tally
-    progress: Progress
     things: dict[str, Record] = field(default_factory=dict)
     """Posts and comments, by their ids with prefixes."""
 
     def corpus(self, recipe: Recipe) -> Corpus | None:
         plan, users = self.plan, self._fetch_all()
-        only_users = not plan.threads and (plan.find_users or not plan.subreddits)
+        only_users = not plan.threads and (plan.find_users or not plan.communities)
         if not self.things or (only_users and not users):
             return None
         assembly = Assembly(recipe, Filters(authors=users if only_users else ()), self.tally)
         reader = ItemReader("Reddit's answers", Columns(), None, self.tally)
-        for items in reader.read(enumerate(self.things.values(), 1)):
-            assembly.add(items)
-        return assembly.corpus(["Reddit's API", *(f"r/{name}" for name in plan.subreddits if name[:2] != "u_")])
+        assembly.add(reader.read(enumerate(self.things.values(), 1)))
+        return assembly.corpus(["Reddit's API", *(f"r/{name}" for name in plan.communities if name[:2] != "u_")])
 
     def _fetch_all(self) -> tuple[str, ...]:
         """Fetch all that the plan names, and return the users whose histories were had."""
         plan = self.plan
-        listed = [self._posts_of(name) for name in with_progress(self.progress, "Subreddits", plan.subreddits)]
+        listed = [self._posts_of(name) for name in self.each("Subreddits", plan.communities)]
         posts = [post for row in zip_longest(*listed) for post in row if post]
-        named = with_progress(self.progress, "Users", plan.users)
-        users = [name for name in named if self._is_open(name) and self._history(name)]
+        users = [name for name in self.each("Users", plan.users) if self._is_open(name) and self._history(name)]
         if plan.find_users:
             users += self._find_users(posts)
-        for post_id in with_progress(self.progress, "Threads", [*plan.threads, *([] if plan.find_users else posts)]):
+        for post_id in self.each("Threads", [*plan.threads, *([] if plan.find_users else posts)]):
             self._expand(post_id, _stubs(self._thread(post_id)))
         self._ancestors()
         return tuple(users)
 
     def _get(self, subject: str | None, path: str, **parameters: str | int) -> ApiPage:
         """Keep a page's posts and comments. A refusal is counted against the subject."""
-        page = ApiPage(**self.record.answer([path, parameters], lambda: _request(self.reddit, path, parameters)))
+        page = ApiPage(**self.answer(path, parameters, partial(_request, self.reddit)))
         if page.refusal and subject:
             self.tally.left_out[f"{subject}_{page.refusal}"] += 1
         self.things |= {f"{kind}_{thing['id']}": thing for kind, thing in page.things if kind in ("t1", "t3")}
@@ -213,9 +200,9 @@ class _Crawler:
         return False
 
     def _history(self, user: str) -> bool:
-        comments = self._listing("user", f"/user/{user}/comments", _LISTING_LIMIT, sort="new")
+        comments = self._listing("user", f"/user/{user}/comments", LONGEST_HISTORY, sort="new")
         if comments:
-            self._listing(None, f"/user/{user}/submitted", _LISTING_LIMIT, sort="new")
+            self._listing(None, f"/user/{user}/submitted", LONGEST_HISTORY, sort="new")
         elif comments is not None:
             self.tally.left_out["user_silent"] += 1
         return bool(comments)
@@ -230,7 +217,7 @@ class _Crawler:
                 break
         else:
             self.tally.warn(f"Found {len(active)} of {wanted} active users. Raise --posts, or lower --min-karma.")
-        return [name for name in with_progress(self.progress, "Their histories", active) if self._history(name)]
+        return [name for name in self.each("Their histories", active) if self._history(name)]
 
     def _candidates(self, posts: list[str]) -> Iterator[str]:
         """Yield, once each, who wrote the posts and their first two levels of comments."""
@@ -262,7 +249,7 @@ class _Crawler:
         return (name for name in names if name and name not in self.things and name not in asked)
 
 
-def _request(reddit: praw.Reddit, path: str, parameters: dict[str, str | int]) -> ApiPage:
+def _request(reddit: praw.Reddit, path: str, parameters: Query) -> ApiPage:
     """GET is the only kind of request that is ever sent."""
     for attempt in range(_TRIES_AFTER_429):
         try:

@@ -8,7 +8,7 @@ import polars as pl
 from crawlers.assembly import items as values
 from crawlers.assembly.items import IMPLIED, ITEMS, DateOrder, ambiguous_date, parse_times, proven_order
 from crawlers.platforms.reddit.columns import Columns, cell, comment_in, kind_of_row, post_in
-from crawlers.platforms.reddit.json_records import Batches, Numbered
+from crawlers.platforms.reddit.json_records import Numbered, in_frames
 from crawlers.tally import Tally
 from storage.errors import InputError
 from storage.tables import INTEGER, TEXT
@@ -66,9 +66,8 @@ class ItemReader:
         """Yield items. Batches whose dates can be read two ways wait for a later one that shows which."""
         waiting: list[pl.DataFrame] = []
         ambiguous: str | None = None
-        batches = Batches(self._columns.reads)
-        for frame in batches.of(records):
-            names = list(header or batches.names)
+        for seen, frame in in_frames(records, self._columns.reads):
+            names = list(header or seen)
             self.columns_seen.update(names)
             layout = _Layout(frame, self._columns)
             self._tally.left_out["other_kind"] += len(frame) - len(layout.posts) - len(layout.comments)

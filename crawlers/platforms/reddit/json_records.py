@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import islice, starmap, zip_longest
 from typing import Any, TextIO
 
 import orjson
@@ -65,15 +65,31 @@ def read_values(
     if _is_document(start.encode()):
         yield None, parse_document(text, name)
         return
-    end = b"\r" if "\n" not in start.rstrip() and start.count("\r") > 1 else b"\n"
-    for first, lines in _lines(_blocks(text), end, name):
-        yield from _parsed(lines, first, name, tally, unwanted)
+    if "\n" not in start.rstrip() and start.count("\r") > 1:
+        text.reconfigure(newline="\r")
+    for number, line in enumerate(_in_utf8(text.readline, MAX_RECORD_BYTES + 1), 1):
+        if len(line) > MAX_RECORD_BYTES:
+            raise InputError(f"{name}, line {number} is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB.")
+        if unwanted and unwanted(line):
+            tally.left_out["other_subreddit"] += 1
+            continue
+        try:
+            value = orjson.loads(line)
+        except orjson.JSONDecodeError as error:
+            _refuse_if_too_deep(error, f"{name}, line {number}")
+            if not line.strip(b" \t\r\n\0\x1a") or line.startswith((b"```", b"//", b"#")):
+                continue
+            value = _leniently(line)
+        if isinstance(value, dict | list):
+            yield number, value
+        else:
+            tally.fault("broken_line", name, number)
 
 
 def parse_document(text: TextIO, name: str) -> Any:
     """Parse a whole JSON document."""
     content = bytearray()
-    for block in _blocks(text):
+    for block in _in_utf8(text.read, _BLOCK_LENGTH):
         content += block
         if len(content) > MOST_BYTES:
             raise InputError(
@@ -162,9 +178,9 @@ def _place_below(record: Record) -> Record:
     return {"link_id": record.get("link_id"), "parent_id": record.get("id") or record.get("comment_id")}
 
 
-def _blocks(text: TextIO) -> Iterator[bytes]:
+def _in_utf8(read: Callable[[int], str], most: int) -> Iterator[bytes]:
     """orjson and the filter of subreddits work on UTF-8."""
-    return map(str.encode, iter(partial(text.read, _BLOCK_LENGTH), ""))
+    return map(str.encode, iter(partial(read, most), ""))
 
 
 def _is_document(head: bytes) -> bool:
@@ -176,45 +192,10 @@ def _is_document(head: bytes) -> bool:
     return head.startswith((b"[", b"{")) and not any(_leniently(line) for line in candidates)
 
 
-def _lines(blocks: Iterator[bytes], end: bytes, name: str) -> Iterator[tuple[int, list[bytes]]]:
-    first, rest = 1, b""
-    for block in blocks:
-        lines = block.split(end)
-        lines[0] = rest + lines[0]
-        if len(lines[0]) > MAX_RECORD_BYTES:
-            raise InputError(f"{name}, line {first} is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB.")
-        rest = lines.pop()
-        yield first, lines
-        first += len(lines)
-    yield first, [rest]
-
-
-def _parsed(
-    lines: list[bytes], first: int, name: str, tally: Tally, unwanted: Callable[[bytes], bool] | None
-) -> Iterator[tuple[int, Any]]:
-    passed = 0
-    for number, line in enumerate(lines, first):
-        if unwanted and unwanted(line):
-            passed += 1
-            continue
-        try:
-            value = orjson.loads(line)
-        except orjson.JSONDecodeError as error:
-            _refuse_if_too_deep(error, f"{name}, line {number}")
-            if not line.strip(b" \t\r\0\x1a") or line.startswith((b"```", b"//", b"#")):
-                continue
-            value = _leniently(line)
-        if isinstance(value, dict | list):
-            yield number, value
-        else:
-            tally.fault("broken_line", name, number)
-    tally.left_out["other_subreddit"] += passed
-
-
 def _leniently(line: bytes) -> Any:
     """Parse what orjson will not, and real dumps hold: NULs before a line, NaN, half an emoji."""
     try:
-        return json.loads(line.strip(b"\0\r\t ,"), strict=False)
+        return json.loads(line.strip(b"\0\r\n\t ,"), strict=False)
     except (ValueError, RecursionError):
         return None
 
@@ -233,48 +214,26 @@ def _records_in(value: Any, tally: Tally) -> Iterator[Record]:
             yield record
 
 
-class Batches:
-    """Each record is let go as soon as its cells are taken: holding a batch of them costs three times the time."""
+def in_frames(records: Iterable[Numbered], reads: Callable[[str], bool]) -> Iterator[tuple[list[str], pl.DataFrame]]:
+    """Yield the names of all columns so far, and a frame of those that are read: trimmed, null if empty, with `line`.
 
-    def __init__(self, reads: Callable[[str], bool]) -> None:
-        self._reads = reads
-        self._seen: set[str] = set()
-        self._taken: list[str] = []
+    Each record is let go as soon as its cells are taken: holding a batch of them costs three times the time.
+    """
+    remaining, seen, taken = iter(records), set[str](), list[str]()
 
-    @property
-    def names(self) -> list[str]:
-        """The names of all the columns so far, known or not."""
-        return sorted({*map(column_name, self._seen)})
+    def row(line: int, record: Record) -> tuple[Any, ...]:
+        if not seen.issuperset(record):
+            taken.extend(sorted(key for key in record.keys() - seen if reads(column_name(key))))
+            seen.update(record)
+        return line, *map(record.get, taken)
 
-    def of(self, records: Iterable[Numbered]) -> Iterator[pl.DataFrame]:
-        """Yield frames of trimmed cells, null where empty, and `line`."""
-        remaining = iter(records)
-        while cells := self._cells(islice(remaining, BATCH_ROWS)):
-            width, columns = len(self._taken) + 1, dict[str, pl.Series]()
-            for place, name in enumerate(map(column_name, self._taken), 1):
-                column = _as_text(cells[place::width])
-                columns[name] = columns[name].fill_null(column) if name in columns else column
-            frame = pl.DataFrame({**columns, "line": pl.Series(cells[::width], dtype=INTEGER)})
-            yield frame.with_columns(pl.col(TEXT).str.strip_chars().replace("", None))
-
-    def _cells(self, records: Iterable[Numbered]) -> list[Any]:
-        """Return each record's line and cells, all in one list, which spares the garbage collector a tuple for each."""
-        seen = self._seen
-        taken = self._taken
-        cells = list[Any]()
-        for line, record in records:
-            if not seen.issuperset(record):
-                new = sorted(key for key in record.keys() - seen if self._reads(column_name(key)))
-                cells = _widened(cells, len(taken) + 1, len(new)) if new else cells
-                taken += new
-                seen.update(record)
-            cells.append(line)
-            cells += map(record.get, taken)
-        return cells
-
-
-def _widened(cells: list[Any], width: int, more: int) -> list[Any]:
-    return [cell for start in range(0, len(cells), width) for cell in cells[start : start + width] + [None] * more]
+    while rows := list(starmap(row, islice(remaining, BATCH_ROWS))):
+        lines, *cells = zip_longest(*rows)
+        columns: dict[str, pl.Series] = {}
+        for name, column in zip(map(column_name, taken), map(_as_text, cells), strict=True):
+            columns[name] = columns[name].fill_null(column) if name in columns else column
+        frame = pl.DataFrame({**columns, "line": pl.Series(lines, dtype=INTEGER)})
+        yield sorted({*map(column_name, seen)}), frame.with_columns(pl.col(TEXT).str.strip_chars().replace("", None))
 
 
 def _as_text(cells: Sequence[Any]) -> pl.Series:
