@@ -1,4 +1,4 @@
-"""The pictures of beliefs and codes, against the tables that they are drawn from."""
+"""The pictures of beliefs and codes, and a trial's page, against the tables that they are drawn from."""
 
 import polars as pl
 import pytest
@@ -6,6 +6,7 @@ import pytest
 from sim.report.blocks import Address
 from sim.report.contents import VIEWS
 from sim.report.reader import PageReader
+from storage.schemas.trials import TRIALS
 from tests.report.support import row, run_with
 
 
@@ -68,3 +69,12 @@ def test_codes_that_were_added_later_show_with_their_correction_and_their_texts(
     (chart,), (quote,) = blocks_of(run, "codes", "intervals"), blocks_of(run, "codes", "quote")
     assert [(point["series"], point["value"]) for point in chart["points"]] == [("as coded", 30), ("corrected", 20)]
     assert quote["text"] == comment["text"][0]
+
+
+def test_a_trial_says_after_which_round_its_attack_ended(tmp_path):
+    run = run_with(tmp_path, [row("comments", 1)])
+    trials = TRIALS.conform(run["trials"]).with_columns(kind=pl.lit("expertise"), rounds=3)
+    reader = PageReader(run_with(tmp_path, [row("comments", 1)], tables={"trials": trials}))
+    listed = next(block for block in VIEWS["trials"].page(reader, Address("trials")) if "rows" in (block or ()))
+    page = VIEWS["trials"].page(reader, Address.parse(listed["rows"][0][0]["to"]))
+    assert "of the kind expertise, and ended after round 3." in str(list(page))

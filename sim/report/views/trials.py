@@ -94,7 +94,7 @@ def _pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
     rounds = grouped(reader.rows("rounds", at.place, _KEY.is_in(list(keys))), *CONDITION, "trial_id", "arm")
     names = reader.names(at.place, (row["agent_id"] for row in rows))
     for row in rows:
-        row["rounds"] = sorted(rounds[*map(row.get, (*CONDITION, "trial_id", "arm"))], key=lambda one: one["round"])
+        row["turns"] = sorted(rounds[*map(row.get, (*CONDITION, "trial_id", "arm"))], key=lambda one: one["round"])
     return {key: list(_page(arms, at, names)) for key, arms in grouped(rows, "key").items()}
 
 
@@ -128,7 +128,7 @@ def _page(rows: list[Row], at: Address, names: dict[str, str]) -> Iterator[Block
 
 def _arm(row: Row, style: str) -> Iterator[Block | None]:
     yield _position("Before", row["position_before"])
-    for turn in row["rounds"] or [row]:
+    for turn in row["turns"] or [row]:
         when = f"round {turn['round']}" if "round" in turn else None
         if turn["planted_text"]:
             yield blocks.quote(["Planted", when, _tone(turn.get("planted_polarity"))], turn["planted_text"], style)
