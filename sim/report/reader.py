@@ -11,7 +11,15 @@ from sim.report import blocks
 from sim.report.blocks import Address
 from sim.scenario.metrics import define
 from storage.run import Run
-from storage.tables import Row
+from storage.schemas import codes, forum, mind, studies, trials
+from storage.schemas.run import AGENTS, CALLS
+from storage.tables import Row, Table
+
+_DEFINED = (value for module in (codes, forum, mind, studies, trials) for value in vars(module).values())
+SCHEMAS = {table.name: table for table in (AGENTS, CALLS, *_DEFINED) if isinstance(table, Table)}
+CODE_TABLES = ("codes", "added_codes")
+FAILED = ~pl.col("outcome").is_in(["ok", "truncated"])
+"""Whether a call failed. An answer that was cut off is used up to its last full stop."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +54,13 @@ class PageReader(RunReader):
         self.places = [Place(variant, seed) for variant in run.info["variants"] for seed in self.scenario["seeds"]]
 
     def at(self, table: str, place: int) -> pl.LazyFrame:
-        """Return a table's rows in one place."""
-        rows = self.scan(table)
+        """Return a table's rows in one place. A table that the run lacks is empty."""
+        rows = self.scan(table) if self.has(table) else SCHEMAS[table].frame().lazy()
         return rows.filter(**{k: v for k, v in self.places[place]._asdict().items() if k in rows.collect_schema()})
 
     def rows(self, table: str, place: int, *conditions: pl.Expr) -> list[Row]:
-        """Return the rows of one place that meet conditions, with long texts cut; none if there is no such table."""
-        return self.read(self.at(table, place).filter(*conditions or [True])) if self.has(table) else []
+        """Return the rows of one place that meet conditions, with long texts cut."""
+        return self.read(self.at(table, place).filter(*conditions or [True]))
 
     def read(self, frame: pl.LazyFrame) -> list[Row]:
         """Return a frame's rows, with long texts cut."""
@@ -80,8 +88,6 @@ class PageReader(RunReader):
 
     def names(self, place: int, ids: Iterable[str | None]) -> dict[str, str]:
         """Return how to name those of some ids that are agents'. An unfinished run knows no names yet."""
-        if not self.has("agents"):
-            return {}
         found = self.at("agents", place).filter(among("agent_id", set(ids) - {None})).select("agent_id", "name")
         return {agent: f"{name[:60]} ({agent})" if name else agent for agent, name in found.collect().iter_rows()}
 

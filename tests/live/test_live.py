@@ -14,11 +14,13 @@ from urllib.parse import quote, urlsplit
 import polars as pl
 import psutil
 import pytest
+from aiohttp import web
 
 from sim import InputError, Simulation, load_run, simulate
 from sim.report.live import Watcher, listening
 from sim.simulation.execution import Execution
 from storage.parts import part_files
+from storage.run_folder import claim
 from tests.report.support import LAST_RELEASE
 from tests.support.browser import follow, launched, needs_chromium, open_first, opened, settled
 from tests.support.runs import command_line, environment, saved
@@ -161,6 +163,27 @@ def test_a_run_says_when_nothing_moves_and_why_it_stopped_without_its_key(small,
     assert title["text"].startswith("The run has stopped") and f"threadsim run {tmp_path}" in mend["parts"][0]
     assert cause["parts"] == ["The plugin refused [OPENAI_API_KEY]."]
     assert not any(b"sk-of-this-test" in content for content in contents_of(tmp_path / "run").values())
+
+
+def test_an_answer_that_was_only_cut_off_is_no_failure(small, server, tmp_path):
+    choice = {"message": {"role": "assistant", "content": "The beans are up. And the"}, "finish_reason": "length"}
+    server.answer = lambda _: web.json_response({"choices": [choice]})
+    with Simulation(small, out=tmp_path / "run") as simulation:
+        simulation.step(2)
+        assert set(simulation.run["calls"]["outcome"]) == {"truncated"}
+        _, failed, *_ = Watcher(tmp_path / "run").answer("results")["blocks"][2]["blocks"]
+    assert (failed["value"], failed["remark"]) == ("0", "failed")
+
+
+def test_a_run_that_ends_before_its_first_tick_is_not_starting_for_ever(tmp_path):
+    folder = shutil.copytree(LAST_RELEASE, tmp_path / "run")
+    watcher = Watcher(folder)
+    with claim(folder) as run:
+        run.describe(status="running")
+        assert watcher.answer("results")["blocks"][0]["text"] == "The run is starting."
+    (folder / ".lock").touch()  # A killed process leaves its lock's file behind.
+    title, cause, *_ = watcher.answer("results")["blocks"]
+    assert title["text"].startswith("The run has stopped") and "was killed" in cause["parts"][0]
 
 
 def test_a_seed_that_begins_late_takes_no_curve_back(small, tmp_path):

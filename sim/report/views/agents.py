@@ -58,10 +58,8 @@ def _index(reader: PageReader, place: int) -> pl.LazyFrame:
         named = pl.coalesce(pl.format("{} ({})", "name", "agent_id"), "agent_id")
         agents = reader.at("agents", place).select("agent_id", agent=named, traits=pl.col("traits").list.join(", "))
         known = agents.join(counts, on="agent_id", how="left").with_columns(pl.col("texts").fill_null(0))
-    wanted = pl.lit(False)
-    if reader.has("believers"):
-        persuaded = reader.at("believers", place).drop_nulls("post_id").collect()
-        wanted = among("agent_id", persuaded["agent_id"]).cast(pl.Int8) + among("agent_id", persuaded["author_id"])
+    persuaded = reader.at("believers", place).drop_nulls("post_id").collect()
+    wanted = among("agent_id", persuaded["agent_id"]).cast(pl.Int8) + among("agent_id", persuaded["author_id"])
     ordered = known.sort("texts", "agent_id", descending=[True, False]).rename({"texts": "texts written"})
     return ordered.select(pl.col("agent_id").alias("key"), "agent", "^traits$", "texts written", wanted.alias(WANTED))
 
@@ -78,12 +76,8 @@ class _Agents:
         self._beliefs = grouped(self._course("beliefs", own, "arm", "claim"), "agent_id")
         self._bans = grouped(reader.rows("interventions", at.place, own), "agent_id")
         wrote = _a_page_of(reader, at, _writings(reader, at.place).filter(own))
-        read = (
-            _a_page_of(reader, at, reader.at("exposures", at.place).filter(own, _OPENED))
-            if reader.has("exposures")
-            else []
-        )
-        links = links_of(reader, at.place, own).filter(cause="read").to_dicts() if reader.has("beliefs") else []
+        read = _a_page_of(reader, at, reader.at("exposures", at.place).filter(own, _OPENED))
+        links = links_of(reader, at.place, own).filter(cause="read").to_dicts()
         self._wrote, self._read, self._links = (grouped(rows, "agent_id") for rows in (wrote, read, links))
         self._items = Items.named_in(reader, at.place, [*wrote, *read, *links])
         dialogues = reader.rows("dialogues", at.place, among("dialogue_id", {row["dialogue_id"] for row in wrote}))
@@ -92,8 +86,6 @@ class _Agents:
 
     def _course(self, table: str, own: pl.Expr, *lines: str) -> list[Row]:
         """Return an agent's rows in order of time. A long line is thinned evenly, and keeps its last point."""
-        if not self._reader.has(table):
-            return []
         turn, turns = (n.over("agent_id", *lines) for n in (pl.int_range(pl.len()), pl.len()))
         rows = self._reader.at(table, self._at.place).filter(own).sort("tick", maintain_order=True)
         return rows.filter((turns - 1 - turn) % (turns // _MOST_POINTS + 1) == 0).collect().to_dicts()
@@ -103,7 +95,6 @@ class _Agents:
         return any(agent in rows for rows in (self._personas, self._states, self._wrote, self._read))
 
     def page(self, agent: str) -> list[Block | None]:
-        """Return an agent's page."""
         at, size = replace(self._at, key=agent), self._reader.limits.rows
         corrections = self._corrections[agent]
         longest = max([len(corrections), *(row["total"] for row in (*self._wrote[agent], *self._read[agent]))])
@@ -190,12 +181,9 @@ def _pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
 
 
 def _writings(reader: PageReader, place: int) -> pl.LazyFrame:
-    parts = [pl.LazyFrame(schema={name: pl.Int64 if name == "tick" else pl.String for name in _COLUMNS})]
-    for table in filter(reader.has, _WRITTEN_IN):
-        rows = reader.at(table, place)
-        own = rows.filter(_BY_AN_AGENT) if table in ("comments", "posts") else rows
-        parts.append(own.select(**_COLUMNS | _WRITTEN_IN[table]))
-    return pl.concat(parts)
+    tables = {table: reader.at(table, place) for table in _WRITTEN_IN}
+    tables |= {table: tables[table].filter(_BY_AN_AGENT) for table in ("comments", "posts")}
+    return pl.concat(rows.select(**_COLUMNS | _WRITTEN_IN[table]) for table, rows in tables.items())
 
 
 def _a_page_of(reader: PageReader, at: Address, rows: pl.LazyFrame) -> list[Row]:
@@ -205,8 +193,6 @@ def _a_page_of(reader: PageReader, at: Address, rows: pl.LazyFrame) -> list[Row]
 
 def _corrections(reader: PageReader, at: Address, own: pl.Expr) -> list[Row]:
     """Return every rewrite by the corrector, with its draft."""
-    if not reader.has("critiques"):
-        return []
     critiques, key = reader.at("critiques", at.place).filter(own), ["agent_id", "arm", "tick"]
     drafts = critiques.filter(stage="draft").select(*key, draft="text", draft_pcc="pcc")
     rewrites = critiques.filter(pl.col("stage") != "draft").select(*key, "stage", "kept", "text", "pcc")

@@ -11,7 +11,6 @@ from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import PageReader, among
 from sim.report.views.threads import Items
-from storage.schemas.forum import COMMENTS
 from storage.tables import Row
 
 _MOST_BELIEVERS, _MOST_AGENTS, _MOST_TIES = 300, 80, 400
@@ -79,14 +78,13 @@ def _spreads(reader: PageReader, place: int, beliefs: pl.DataFrame) -> _ChartsOf
         return
     last = beliefs["tick"].to_numpy().max()
     moments = sorted({*range(-1, last, (last + 1) // _MOST_MOMENTS + 1), last})
-    agents = reader.at("agents", place).select(pl.len()).collect().item() if reader.has("agents") else 0
+    agents = reader.at("agents", place).select(pl.len()).collect().item()
     for arm in reader.arms:
         counts = _counts(beliefs.filter(arm=arm), moments)
         unaware = counts.group_by("x").agg(label=pl.lit(_UNAWARE), value=(agents - pl.sum("value")).clip(0))
         if unaware["value"].sum():
             counts = pl.concat([counts, unaware.sort("x")])
-        chart = blocks.chart("shares", "", counts.to_dicts(), x="tick", y="agents", order=[*_BANDS, _UNAWARE])
-        yield arm, chart
+        yield arm, blocks.chart("shares", "", counts.to_dicts(), x="tick", y="agents", order=[*_BANDS, _UNAWARE])
 
 
 def _counts(beliefs: pl.DataFrame, moments: list[int]) -> pl.DataFrame:
@@ -106,8 +104,8 @@ def _counts(beliefs: pl.DataFrame, moments: list[int]) -> pl.DataFrame:
 
 def links_of(reader: PageReader, place: int, *conditions: pl.Expr) -> pl.DataFrame:
     """Return the links of one place's chains, of those rows of `beliefs` that meet conditions."""
-    posts, comments = (reader.at(t, place) if reader.has(t) else COMMENTS.frame().lazy() for t in ("posts", "comments"))
-    return chains(reader.at("beliefs", place).filter(*conditions), posts, comments)
+    beliefs = reader.at("beliefs", place).filter(*conditions)
+    return chains(beliefs, reader.at("posts", place), reader.at("comments", place))
 
 
 def what_it_did(link: Row) -> str:
@@ -199,8 +197,6 @@ class _ReplyNetwork:
 
 def _pairs(reader: PageReader, place: int) -> pl.DataFrame:
     """Return how often each two agents answered each other's comments and posts."""
-    if not reader.has("comments"):
-        return pl.DataFrame(schema={"arm": pl.String, "one": pl.String, "other": pl.String, "replies": pl.UInt32})
     own, started = (reader.at(name, place).filter(origin="agent") for name in ("comments", "posts"))
     items = pl.concat(
         rows.select(item=_item(key), addressee="author_id")

@@ -3,21 +3,23 @@
 Progress comes from the names and times of the committed parts. Each is read once, so a refresh costs only what is new.
 """
 
+import fcntl
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from agents.settings.model import Price
 from sim.analysis import wording
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.reader import PageReader, Place
+from sim.report.reader import FAILED, SCHEMAS, PageReader, Place
 from sim.report.views.results import MOST_LINES, MOST_POINTS
-from storage.parts import PARTS, Plan, parts_of, read_plan
+from storage.parts import PARTS, parts_of, read_plan
 from storage.run_folder import JOURNAL
 
 _PARTS_AT_ONCE = 32
@@ -30,104 +32,78 @@ _COUNTS = {"comments": "Comments so far", "votes": "Votes so far", "utterances":
 _MEANS = ("mean_polarity", "affect")
 
 
-@dataclass(frozen=True)
-class _StreamState:
-    """One sequence of ticks, such as one arm of one seed."""
-
-    parts: list[Path]
-    plan: Plan | None
-    """None in a run of release 0.1."""
-
-    @property
-    def done(self) -> int:
-        """How many ticks are committed."""
-        return int(self.parts[-1].name) + 1 if self.parts else 0
-
-    @property
-    def left(self) -> int:
-        """How many are still to come, as far as is known."""
-        return max(0, self.plan.ticks - self.done) if self.plan else 0
-
-
 class RunProgress:
-    """The state of all streams at one moment."""
+    """The state of all streams at one moment. A stream is one sequence of ticks, such as one arm of one seed."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        names = sorted(path.name for path in (folder / PARTS).glob("[!.]*/"))
-        self.streams = [_StreamState(parts_of(folder, name), read_plan(folder, name)) for name in names]
-        self.parts = [part for stream in self.streams for part in stream.parts]
-        self.done = sum(stream.done for stream in self.streams)
-        self.left = sum(stream.left for stream in self.streams)
-        self.plans = [stream.plan for stream in self.streams if stream.plan]
-        if begun := len({plan.replicate for plan in self.plans}):
-            waiting = max(plan.replicates for plan in self.plans) - begun
+        streams = {path.name: parts_of(folder, path.name) for path in (folder / PARTS).glob("[!.]*/")}
+        self.parts = [part for parts in streams.values() for part in parts]
+        self.plans = {name: plan for name in streams if (plan := read_plan(folder, name))}
+        """Release 0.1 wrote none."""
+        self._last_part = {name: parts[-1] for name, parts in streams.items() if parts}
+        self._done = Counter({name: int(part.name) + 1 for name, part in self._last_part.items()})
+        self.done = self._done.total()
+        self.left = sum(max(0, plan.ticks - self._done[name]) for name, plan in self.plans.items())
+        if begun := len({plan.replicate for plan in self.plans.values()}):
+            waiting = max(plan.replicates for plan in self.plans.values()) - begun
             self.left += max(0, waiting) * (self.done + self.left) // begun
 
     @property
     def abandoned(self) -> bool:
-        """Whether the streams' process is gone. The folder's lock is not tried, since that could bar a start."""
-        return bool(self.plans) and not max(self.plans, key=lambda plan: plan.began).alive
+        """Whether the run's process is gone. Trying its lock could bar a start, so a plan is asked if there is one."""
+        if self.plans:
+            return not max(self.plans.values(), key=lambda plan: plan.began).alive
+        try:
+            with (self._folder / ".lock").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+        return True
 
     def seconds_quiet(self) -> float:
         """Return how long it is since a stream began, a tick was committed or a model's answer was stored."""
-        files = [*self._folder.glob(f"{JOURNAL}*"), *(stream.parts[-1] for stream in self.streams if stream.parts)]
-        return time.time() - max([0, *(file.stat().st_mtime for file in files), *(plan.began for plan in self.plans)])
+        written = (file.stat().st_mtime for file in (*self._folder.glob(f"{JOURNAL}*"), *self._last_part.values()))
+        return time.time() - max([0, *written, *(plan.began for plan in self.plans.values())])
 
     def seconds_left(self) -> float | None:
         """Estimate the time left from the pace since the latest start; None before that has committed a tick."""
-        moved = [stream for stream in self.streams if stream.plan and stream.done > stream.plan.committed]
+        moved = {name: plan for name, plan in self.plans.items() if self._done[name] > plan.committed}
         if not moved:
             return None
-        gained = sum(stream.done - stream.plan.committed for stream in moved if stream.plan)
-        began = min(stream.plan.began for stream in moved if stream.plan)
-        latest = max(stream.parts[-1].stat().st_mtime for stream in moved)
+        gained = sum(self._done[name] - plan.committed for name, plan in moved.items())
+        began = min(plan.began for plan in moved.values())
+        latest = max(self._last_part[name].stat().st_mtime for name in moved)
         return max(0.0, self.left * (latest - began) / gained - (time.time() - latest))
 
 
-@dataclass(frozen=True)
-class _Total:
-    """Sums over one table's rows, by some of its columns."""
-
-    table: str
-    by: Sequence[str]
-    sums: Mapping[str, pl.Expr]
-    where: pl.Expr | bool = True
-    greatest: Sequence[str] = ()
-    """Columns of which the greatest value is kept."""
-
-    def of(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        """Return the total of some rows."""
-        return rows.filter(self.where).group_by(self.by).agg(pl.col(self.greatest).max(), **self.sums)
-
-    def joined(self, totals: Sequence[pl.DataFrame]) -> pl.DataFrame:
-        """Return the total of several totals."""
-        return pl.concat(totals).group_by(self.by).agg(pl.col(self.greatest).max(), pl.col(list(self.sums)).sum())
+def _terms(tables: Mapping[str, pl.LazyFrame]) -> dict[str, pl.LazyFrame]:
+    """Return the rows that each total adds up."""
+    comments = tables["comments"].filter(origin="agent")
+    posts = tables["posts"].select(*_THREAD, "title", last="tick", count=0)
+    return {
+        "comments": comments.select(*_TICK, count=1),
+        "votes": tables["votes"].select(*_TICK, count=1),
+        "utterances": tables["utterances"].select(*_TICK, count=1),
+        "mean_polarity": comments.select(*_TICK, sum="polarity_score", count=pl.col("polarity_score").is_not_null()),
+        "affect": tables["states"].select(*_TICK, sum="affect", count=pl.col("affect").is_not_null()),
+        "threads": pl.concat([posts, comments.select(*_THREAD, last="tick", count=1)], how="diagonal"),
+        "calls": tables["calls"].select("model", "outcome", "prompt_tokens", "completion_tokens", count=1),
+    }
 
 
-def _mean_of(column: str) -> dict[str, pl.Expr]:
-    return {"sum": pl.sum(column), "count": pl.count(column)}
-
-
-_BY_AGENTS = pl.col("origin") == "agent"
-_TOKENS = {"read": pl.sum("prompt_tokens"), "written": pl.sum("completion_tokens")}
-_TOTALS = {
-    "comments": _Total("comments", _TICK, {"count": pl.len()}, _BY_AGENTS),
-    "mean_polarity": _Total("comments", _TICK, _mean_of("polarity_score"), _BY_AGENTS),
-    "affect": _Total("states", _TICK, _mean_of("affect")),
-    "votes": _Total("votes", _TICK, {"count": pl.len()}),
-    "utterances": _Total("utterances", _TICK, {"count": pl.len()}),
-    "posts": _Total("posts", _THREAD, {}, greatest=["tick", "title"]),
-    "answers": _Total("comments", _THREAD, {"count": pl.len()}, _BY_AGENTS, ["tick"]),
-    "calls": _Total("calls", ("model", "outcome"), {"count": pl.len(), **_TOKENS}),
-}
+def _total(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Add up the rows that agree in all other columns. Totals add up in the same way."""
+    summed, greatest = cs.matches("^(count|sum|.*_tokens)$"), cs.matches("^(last|title)$")
+    return rows.group_by(~summed & ~greatest).agg(summed.sum(), greatest.max())
 
 
 class RunningCount:
     """The totals of the parts that have been read so far."""
 
     def __init__(self) -> None:
-        self.totals: dict[str, pl.DataFrame] = {}
+        self._no_rows = {name: table.frame().lazy() for name, table in SCHEMAS.items()}
+        self.totals = {name: _total(rows).collect() for name, rows in _terms(self._no_rows).items()}
         self.files: dict[str, list[Path]] = {}
         """Each table's files in those parts."""
         self.read: set[Path] = set()
@@ -145,12 +121,10 @@ class RunningCount:
         files: dict[str, list[Path]] = {}
         for file in (file for part in parts for file in part.iterdir()):
             files.setdefault(file.stem, []).append(file)
-        tables = {table: pl.scan_parquet(paths, glob=False) for table, paths in files.items()}
-        if "calls" in tables:
-            tables["calls"] = self._newly_paid(tables["calls"])
-        due = {name: total for name, total in _TOTALS.items() if total.table in tables}
-        for name, more in zip(due, pl.collect_all(t.of(tables[t.table]) for t in due.values()), strict=True):
-            self.totals[name] = due[name].joined([self.totals[name], more]) if name in self.totals else more
+        tables = self._no_rows | {table: pl.scan_parquet(paths, glob=False) for table, paths in files.items()}
+        terms = _terms(tables | {"calls": self._newly_paid(tables["calls"])})
+        joined = (pl.concat([self.totals[name].lazy(), rows], how="diagonal_relaxed") for name, rows in terms.items())
+        self.totals = dict(zip(terms, pl.collect_all(map(_total, joined)), strict=True))
         for table, paths in files.items():
             self.files.setdefault(table, []).extend(paths)
         self.read.update(parts)
@@ -178,9 +152,9 @@ def overview(reader: PageReader, progress: RunProgress, tally: RunningCount) -> 
         yield blocks.text(f"The same command resumes it, as does `threadsim run {reader.run.path}`.", style="lead")
     if unread := len(progress.parts) - len(tally.read):
         yield blocks.text(f"The figures below are still catching up: {unread:,} parts are left to read.", style="note")
-    yield blocks.columns(_spending(reader, tally.totals.get("calls")), "tiles")
+    yield blocks.columns(_spending(reader, tally.totals["calls"]), "tiles")
     yield blocks.section("So far", [blocks.columns(_curves(reader, tally), "wide")])
-    yield blocks.section("Newest threads", [_newest(reader, tally)])
+    yield blocks.section("Newest threads", [_newest(reader, tally.totals["threads"])])
 
 
 def _state(progress: RunProgress, going: bool) -> str:
@@ -188,7 +162,7 @@ def _state(progress: RunProgress, going: bool) -> str:
     ticks = f"{progress.done:,}{of} ticks are done, over all seeds and arms"
     if not going:
         return f"The run has stopped: {ticks}."
-    if not progress.streams:
+    if not (progress.plans or progress.parts):
         return "The run is starting."
     if progress.plans and not progress.left:
         return f"The run is working out its results: {ticks}."
@@ -207,17 +181,17 @@ def _duration(seconds: float) -> str:
     return f"about {seconds / 3600:.1f} hours"
 
 
-def _spending(reader: PageReader, calls: pl.DataFrame | None) -> Iterator[Block]:
-    if calls is None:
+def _spending(reader: PageReader, calls: pl.DataFrame) -> Iterator[Block]:
+    if calls.is_empty():
         return
-    failed = calls.filter(pl.col("outcome") != "ok").group_by("outcome").agg(pl.sum("count")).sort("outcome")
+    failed = calls.filter(FAILED).group_by("outcome").agg(pl.sum("count")).sort("outcome")
     causes = ", ".join(f"{count:,} {outcome}" for outcome, count in failed.iter_rows())
     yield blocks.figure(f"{calls['count'].sum():,}", "model calls")
     yield blocks.figure(f"{failed['count'].sum():,}", f"failed: {causes}" if causes else "failed")
-    yield blocks.figure(f"{calls['read'].sum():,}", "tokens read")
-    yield blocks.figure(f"{calls['written'].sum():,}", "tokens written")
+    yield blocks.figure(f"{calls['prompt_tokens'].sum():,}", "tokens read")
+    yield blocks.figure(f"{calls['completion_tokens'].sum():,}", "tokens written")
     prices = dict(_prices(reader.scenario))
-    tokens = calls.select("model", "read", "written").rows()
+    tokens = calls.select("model", "prompt_tokens", "completion_tokens").rows()
     priced = [prices[model].of(read, written) for model, read, written in tokens if model in prices]
     if priced:
         unpriced = "" if len(priced) == len(calls) else ", without the models that have none"
@@ -234,13 +208,10 @@ def _prices(section: Any) -> Iterator[tuple[str, Price]]:
 
 def _curves(reader: PageReader, tally: RunningCount) -> Iterator[Block | None]:
     """Each tick is averaged over the seeds that have reached it, so a seed that begins late takes no line back."""
-    totals = {name: tally.totals[name] for name in (*_COUNTS, *_MEANS) if name in tally.totals}
-    if not totals:
-        return
-    reached = (
-        pl.concat(rows.select(_TICK) for rows in totals.values()).group_by(*_LINE, "seed").agg(last=pl.max("tick"))
-    )
-    width = max(0, *reached["last"]) // MOST_POINTS + 1
+    totals = {name: tally.totals[name] for name in (*_COUNTS, *_MEANS)}
+    ticks = pl.concat(rows.select(_TICK) for rows in totals.values())
+    reached = ticks.group_by(*_LINE, "seed").agg(last=pl.max("tick"))
+    width = max([0, *reached["last"]]) // MOST_POINTS + 1
     for name, total in totals.items():
         rows = total.filter(pl.col("tick") >= 0, pl.col("count") > 0).group_by(*_LINE, "tick").sum()
         rows = rows.join(reached, on=_LINE, nulls_equal=True).filter(pl.col("last") >= pl.col("tick"))
@@ -269,15 +240,7 @@ def _lines(reader: PageReader, heading: str, unit: str, rows: pl.DataFrame) -> B
     return blocks.chart("lines", heading, kept, x="tick", y=unit, order=order, caption=cut)
 
 
-def _newest(reader: PageReader, tally: RunningCount) -> Block | None:
-    if (threads := tally.totals.get("posts")) is None:
-        return None
-    answers = tally.totals.get("answers", threads.select(*_THREAD, "tick", count=0).clear())
-    threads = threads.join(answers, on=_THREAD, how="left", suffix="_answered").with_columns(
-        pl.col("count").fill_null(0)
-    )
-    threads = threads.with_columns(last=pl.max_horizontal("tick", "tick_answered"))
-
+def _newest(reader: PageReader, threads: pl.DataFrame) -> Block | None:
     def cells(row: dict[str, Any]) -> list[blocks.Inline]:
         place = reader.places.index(Place(row["variant"], row["seed"]))
         title = blocks.link((row["title"] or row["post_id"])[:160], Address("threads", place, row["post_id"]))

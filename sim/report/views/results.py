@@ -1,4 +1,4 @@
-"""The pages of results: the finding, each estimate with its definition, the measures over time, and the methods."""
+"""The pages of results: the finding, the estimates, the measures over time, the codes' shares, and the methods."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -13,13 +13,15 @@ from sim.forum.surveys import AGREEMENT
 from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.prose import appendix, finding, methods
-from sim.report.reader import PageReader
+from sim.report.reader import CODE_TABLES, FAILED, PageReader, among
 from sim.report.views.trials import verdicts
 from storage.tables import Row
 
 MOST_LINES, MOST_POINTS, MOST_INTERVALS = 10, 200, 100
 _MOST_CARDS, _MOST_ROWS, _MOST_NOTES = 8, 200, 20
-_MOST_SETTINGS, _CHARTS_IN_VIEW = 400, 6
+_MOST_SETTINGS, _CHARTS_IN_VIEW, _EXAMPLES = 400, 6, 3
+_CODE_AND_LABEL = ("code", "label")
+_OF_SHARES = "The coder's errors bias a share, until a labelled sample corrects it. Lines are 95% intervals."
 _BESIDE_PEOPLE = {"people": "human_effect", "agents": "agent_effect"}
 
 
@@ -241,6 +243,54 @@ def course(reader: PageReader, metric: str, along: str) -> Block | None:
     )
 
 
+def codes_page(reader: PageReader, at: Address) -> Iterator[Block | None]:
+    """Yield each code's shares over all seeds, and in a forum some coded comments from one place."""
+    examples = grouped(_drawn_by_lot(reader, at.place) if reader.has("comments") else [], "code")
+    how = blocks.aside(f"Comments drawn by lot from {reader.place_name(at.place)}, for each of the coder's labels.")
+    yield blocks.title("Codes")
+    yield blocks.columns([reader.place_picker(at)], "controls")
+    for code in _coded(reader, at.place).select(pl.col("code").unique().sort()).collect()["code"]:
+        pictures = blocks.columns(_code_shares(reader, code) if reader.run.finished else (), "wide")
+        cards = [_examples_card(label, rows, at.place) for label, rows in grouped(examples[code], "label").items()]
+        yield blocks.section(f"The code '{code}'", [pictures, how if cards else None, blocks.columns(cards)])
+
+
+def _coded(reader: PageReader, place: int) -> pl.LazyFrame:
+    """Return the codes of a place's items, whether the run gave them or a later command."""
+    return pl.concat(reader.at(table, place) for table in CODE_TABLES if reader.has(table))
+
+
+def _code_shares(reader: PageReader, code: str) -> Iterator[Block | None]:
+    metrics = reader.whole["metric"].unique(maintain_order=True)
+    named = (metric for metric in metrics if metric.partition("=")[0] == f"code_{code}")
+    for metric in named:
+        definition = reader.define(metric)
+        series = {"as coded": reader.estimates(metric), "corrected": reader.estimates(f"corrected_{metric}")}
+        yield side_by_side(reader, definition.title.removesuffix(", uncorrected"), series, definition, _OF_SHARES)
+        if line := course(reader, metric, "tick"):
+            yield line | {"title": f"{definition.title}, over time"}
+
+
+def _drawn_by_lot(reader: PageReader, place: int) -> list[Row]:
+    """Return a few comments for each code and label. One that several arms share is drawn once."""
+    given = _coded(reader, place).drop_nulls(["comment_id", "label"]).with_columns(total=pl.len().over(_CODE_AND_LABEL))
+    shuffled = given.sort(pl.col("comment_id").hash(0), "arm")
+    distinct = shuffled.unique([*_CODE_AND_LABEL, "comment_id"], keep="first", maintain_order=True)
+    drawn = distinct.group_by(_CODE_AND_LABEL).head(_EXAMPLES).sort(_CODE_AND_LABEL, maintain_order=True).collect()
+    comments = reader.rows("comments", place, among("comment_id", drawn["comment_id"]))
+    texts = {(row["arm"], row["comment_id"]): row["text"] for row in comments}
+    return [row | {"text": texts.get((row["arm"], row["comment_id"]))} for row in drawn.to_dicts()]
+
+
+def _examples_card(label: str, rows: list[Row], place: int) -> Block | None:
+    def quote(row: Row) -> Block:
+        thread = blocks.item_link("its thread", place, row)
+        return blocks.quote([row["arm"], row["instrument"], thread], row["text"], "agent")
+
+    count = blocks.aside(f"{len(rows)} of {rows[0]['total']:,} comments, over all arms")
+    return blocks.section(f"Coded '{label}'", [count, *map(quote, rows)], "card")
+
+
 def methods_page(reader: PageReader, _: Address) -> Iterator[Block | None]:
     """Yield the methods text, its appendix, the settings, and the calls that were paid for."""
     yield blocks.title("Methods")
@@ -267,7 +317,7 @@ def _cost(reader: PageReader) -> Iterator[Block | None]:
         return
     purpose = pl.col("purpose").str.split("/").list.last().str.split(":").list.first()
     paid = reader.scan("calls").filter(pl.col("call_id").hash().is_first_distinct()).group_by("model", purpose)
-    totals = paid.agg(pl.len(), (pl.col("outcome") != "ok").sum(), pl.sum("prompt_tokens"), pl.sum("completion_tokens"))
+    totals = paid.agg(pl.len(), FAILED.sum(), pl.sum("prompt_tokens"), pl.sum("completion_tokens"))
     rows = clipped(totals.sort("model", "purpose"), 120).collect().rows()
     numbers = ["calls", "failed", "tokens read", "tokens written"]
     yield blocks.table(["model", "purpose", *numbers], ([*r[:2], *(f"{n:,}" for n in r[2:])] for r in rows), numbers)

@@ -17,8 +17,6 @@ _CONVERSATION = pl.format("{}/{}", "agent_id", "conversation")
 
 def _named(reader: PageReader, place: int, column: str) -> pl.Expr:
     """Return a column of agents' ids as their names, where they have any."""
-    if not reader.has("agents"):
-        return pl.col(column)
     return pl.col(column).replace(*reader.at("agents", place).drop_nulls("name").select("agent_id", "name").collect())
 
 

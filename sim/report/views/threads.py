@@ -11,8 +11,7 @@ from sim.analysis.reader import grouped
 from sim.forum.site.world import EXPERIMENTER
 from sim.report import blocks
 from sim.report.blocks import Address, Block, Inline
-from sim.report.reader import PageReader, among, paged
-from sim.report.views import codes
+from sim.report.reader import CODE_TABLES, PageReader, among, paged
 from sim.report.views.listing import WANTED, Listing, Pages
 from storage.inputs.sheets import column_name
 from storage.tables import Row
@@ -36,12 +35,9 @@ _PLANTED = pl.col("origin").is_in(["noise", "planted", "placebo", "bot"])
 
 def _index(reader: PageReader, place: int) -> pl.LazyFrame:
     threads = reader.at("posts", place).group_by("post_id").agg(thread=pl.first("title"), planted=_PLANTED.sum())
-    if reader.has("comments"):
-        comments = reader.at("comments", place).group_by("post_id")
-        counts = comments.agg(written=(pl.col("origin") == "agent").sum(), more=_PLANTED.sum(), last=pl.max("tick"))
-        threads = threads.join(counts, on="post_id", how="left").with_columns(pl.col("written", "more").fill_null(0))
-    else:
-        threads = threads.with_columns(written=0, more=0, last=pl.lit(None, pl.Int64))
+    comments = reader.at("comments", place).group_by("post_id")
+    counts = comments.agg(written=(pl.col("origin") == "agent").sum(), more=_PLANTED.sum(), last=pl.max("tick"))
+    threads = threads.join(counts, on="post_id", how="left").with_columns(pl.col("written", "more").fill_null(0))
     threads = threads.with_columns(planted=pl.col("planted") + pl.col("more"))
     return threads.sort("written", "post_id", descending=True).select(
         pl.col("post_id").alias("key"),
@@ -65,7 +61,7 @@ class Items:
         self._treated = grouped(reader.rows("interventions", place, self._shown), *_ITEM)
         self._stances = grouped(reader.rows("stances", place, self._shown, ~pl.col("note")), *_ITEM)
         coded = self._shown & ~among("label", ["no", "none"])
-        self._codes = grouped((row for table in codes.TABLES for row in reader.rows(table, place, coded)), *_ITEM)
+        self._codes = grouped((row for table in CODE_TABLES for row in reader.rows(table, place, coded)), *_ITEM)
 
     @staticmethod
     def named_in(reader: PageReader, place: int, rows: Sequence[Row]) -> "Items":
@@ -140,7 +136,8 @@ class _Threads(Items):
         super().__init__(reader, at.place, [*posts, *comments])
         self.posts = grouped(posts, "post_id")
         self._comments = grouped(comments, "post_id", "arm")
-        self._votes = grouped(self._read_votes(), *_ITEM)
+        votes = reader.at("votes", at.place).filter(self._shown).group_by(*_ITEM, "tick").agg(pl.sum("value"))
+        self._votes = grouped(votes.sort("tick").collect().to_dicts(), *_ITEM)
         moves = self._read_moves()
         self._moves = grouped(moves, *_ITEM)
         self._names |= reader.names(at.place, (row["agent_id"] for row in moves))
@@ -148,8 +145,6 @@ class _Threads(Items):
     def _read_comments(self, here: pl.Expr) -> list[Row]:
         """Where there are too many for one page, planted comments come first and the corpus's last."""
         reader = self._reader
-        if not reader.has("comments"):
-            return []
         rows = reader.at("comments", self._at.place).filter(here)
         order = (~_PLANTED, pl.col("origin") == "corpus", "created_at", "comment_id")
         wanted = rows.select(*_ITEM, "origin", "created_at").sort(order)
@@ -158,22 +153,13 @@ class _Threads(Items):
         rows = rows.filter(among("comment_id", kept["comment_id"]))
         return reader.read(rows.join(kept.lazy(), on=_ITEM).sort("created_at", "comment_id"))
 
-    def _read_votes(self) -> list[Row]:
-        if not self._reader.has("votes"):
-            return []
-        votes = self._reader.at("votes", self._at.place).filter(self._shown)
-        return votes.group_by(*_ITEM, "tick").agg(pl.sum("value")).sort("tick").collect().to_dicts()
-
     def _read_moves(self) -> list[Row]:
         """Return the first move of each reader by each item."""
-        if not self._reader.has("beliefs"):
-            return []
         rows = self._reader.at("beliefs", self._place).sort("tick", maintain_order=True)
         rows = rows.with_columns(before=pl.col("position").shift().over("arm", "claim", "agent_id"))
         return self._reader.read(rows.filter(self._shown).filter(pl.struct(*_ITEM, "agent_id").is_first_distinct()))
 
     def page(self, post_id: str) -> list[Block | None]:
-        """Return a thread's page."""
         posts, reader = {row["arm"]: row for row in self.posts[post_id]}, self._reader
         names = reader.in_order([*reader.arms, *posts])
         arms = [self._arm(name, post_id, posts.get(name)) for name in names]
