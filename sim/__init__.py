@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sim.audit.kinds import Attack
+    from sim.simulation.dry_run import explain
     from sim.simulation.execution import simulate
-    from sim.simulation.explaining import explain
     from sim.simulation.stepping import Simulation
     from storage.errors import InputError, RunStoppedError
     from storage.run import Run, load_run
@@ -24,7 +24,7 @@ _HOMES = {
     "Run": "storage.run",
     "RunStoppedError": "storage.errors",
     "Simulation": "sim.simulation.stepping",
-    "explain": "sim.simulation.explaining",
+    "explain": "sim.simulation.dry_run",
     "load_run": "storage.run",
     "simulate": "sim.simulation.execution",
 }

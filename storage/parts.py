@@ -21,7 +21,7 @@ import polars as pl
 import psutil
 
 from storage.errors import InputError
-from storage.files import replacing
+from storage.files import write_manifest
 from storage.tables import INTEGER, NUMBER, TEXT, read_table
 
 DIGESTS = "digests"
@@ -174,8 +174,7 @@ def write_plan(folder: Path, stream: str, ticks: int, committed: int, replicate:
     """Note that this process begins a stream."""
     plan = Plan(ticks, committed, time.time(), socket.gethostname(), psutil.Process().pid, replicate, replicates)
     (folder / PARTS / stream).mkdir(parents=True, exist_ok=True)
-    with replacing(folder / PARTS / stream / _PLAN) as scratch:
-        scratch.write_text(json.dumps(asdict(plan)), encoding="utf-8")
+    write_manifest(folder / PARTS / stream / _PLAN, asdict(plan))
 
 
 def read_plan(folder: Path, stream: str) -> Plan | None:

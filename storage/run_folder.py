@@ -95,13 +95,16 @@ class RunFolder:
             with replacing(self.path / f"{table.name}.parquet") as scratch:
                 table.conform(frame).sink_parquet(scratch)
 
-    def finish(self, tables: Mapping[Table, pl.LazyFrame], appendix: str = "", **fields: Any) -> None:
-        """Write one file per table and the codebook with its appendix, mark the run finished, and drop the parts."""
+    def finish(self, tables: Mapping[Table, pl.LazyFrame], appendix: str, /, **fields: Any) -> None:
+        """Write one file per table and the codebook with its appendix, mark the run finished, and drop the parts.
+
+        The `fields` go into `run.json`. Their `tables` also names those that other commands have added.
+        """
         self.write_tables(tables)
         with replacing(self.path / f"{DIGESTS}.parquet") as scratch:
             _digests(part_files(self.path, DIGESTS)).write_parquet(scratch)
         (self.path / "codebook.md").write_text(codebook(tables) + appendix, encoding="utf-8")
-        self.describe(status="finished", tables=[table.name for table in tables], **fields)
+        self.describe(status="finished", **fields)
         self.drop_parts()
 
     def drop_parts(self) -> None:
@@ -130,13 +133,6 @@ def diverged(original: Path, stream: str, found: Difference) -> InputError:
         "such as a module that a plugin imports, or the pseudonym key. The recorded rows are untouched. Restore what "
         f"has changed, or, for a new run from the answers that are left, {mend(original)}"
     )
-
-
-@contextmanager
-def claim(path: Path) -> Iterator[RunFolder]:
-    """Open a new or an existing run folder, and keep other processes out of it."""
-    with held(path):
-        yield RunFolder(path)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ COMMANDS = {
 }
 """Each command's module. Its function `command` has the flags, and the help as its docstring."""
 SAID: set[str] = set()
-"""The notices that this command has printed, so that its summary need not repeat them."""
+"""The notices that this command has printed, so that it need not repeat them."""
 
 
 class _Notices(logging.Handler):

@@ -1,14 +1,13 @@
 """`threadsim calibrate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import orjson
 import typer
 
-from sim.cli.flags import Set, Trust
-
-if TYPE_CHECKING:
-    from sim.codes.calibration import Calibration
+from sim.cli.flags import Set, Trust, scenario_of
+from sim.codes import calibration
 
 
 def command(
@@ -33,11 +32,6 @@ def command(
 
     Example: threadsim calibrate labels.csv --set polarity.instrument=judge --rows 200
     """
-    import orjson
-
-    from sim.cli.flags import scenario_of
-    from sim.codes import calibration
-
     settings = scenario_of(scenario, set_)
     if fit:
         found = calibration.fit(settings, labels, fit, rows, code=code, column=column)
@@ -49,7 +43,7 @@ def command(
         print(f"A scenario names it with  codes: {{NAME: {{fitted: {fit}}}}}")
 
 
-def _in_words(found: "Calibration") -> str:
+def _in_words(found: calibration.Calibration) -> str:
     lines = [f"{found.instrument} on {found.n:,} rows: macro_f1 {found.macro_f1:.3f}, accuracy {found.accuracy:.3f}"]
     lines[0] += "".join(
         f", {name} {value:.3f}" for name in ("kappa", "auc") if (value := getattr(found, name)) is not None

@@ -72,10 +72,7 @@ def command(
         raise InputError(f"--tick, --arm, --seed and --variant need a run folder, and {profile} is none.")
     else:
         partner = _from_cards(profile, agent, scenario, set_ or ())
-    try:
-        chat(partner)
-    except KeyboardInterrupt:
-        raise typer.Exit(130) from None
+    chat(partner)
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,21 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+from sim.cli.export import write_spreadsheet
 from sim.cli.flags import Set, Trust, interruptible
+from sim.cli.run import print_results
+from sim.codes.folder import CodingFolder
+from sim.codes.steps import Coding
+from sim.engine.keys import calling_no_model
+from sim.report import write_report
+from sim.scenario.loading import load_scenario, parse_assignments
+from storage.config.files import read_yaml
 from storage.errors import InputError
-
-if TYPE_CHECKING:
-    from sim.codes.folder import CodingFolder
-    from sim.codes.steps import Coding
+from storage.files import register_run
 
 
 def command(
@@ -36,11 +41,6 @@ def command(
     if sheet and not sample:
         raise InputError("--sheet names the file that --sample writes. To read one that is filled in, use --labels.")
     with interruptible("" if dry_run else "The same command goes on from here."):
-        from sim.cli.run import print_coding
-        from sim.codes.folder import CodingFolder
-        from sim.engine.keys import calling_no_model
-        from sim.scenario.loading import parse_assignments
-
         with calling_no_model(dry_run):
             coding = coding_of(CodingFolder(run, out), codes, parse_assignments(set_ or ()), rows)
         if dry_run:
@@ -50,18 +50,15 @@ def command(
         if sample and sheet.exists():
             raise InputError(f"{sheet} exists, and may hold your labels. Delete it, or name another file with --sheet.")
         results = coding.carry_out(labels, labelled_by)
-        print_coding(results.metrics, results.notes, coding.folder.path)
+        if len(results.metrics):
+            print_results(results.metrics.with_columns(instrument=None), "The table code_metrics")
+        print(*results.notes, f"Tables and codebook: {coding.folder.path}", sep="\n")
         if sample:
             write_sample(coding, sample, sheet)
 
 
-def coding_of(folder: "CodingFolder", file: Path | None, overrides: Mapping[str, Any], rows: int | None) -> "Coding":
+def coding_of(folder: CodingFolder, file: Path | None, overrides: Mapping[str, Any], rows: int | None) -> Coding:
     """Read a file of codes, or a whole scenario. It knows the run's claims, and starts no Ray unless asked."""
-    from sim.codes.steps import Coding
-    from sim.report import write_report
-    from sim.scenario.loading import load_scenario
-    from storage.config.files import read_yaml
-
     keys = read_yaml(file) if file else {}
     if not isinstance(keys, dict) or (file and "codes" not in keys):
         raise InputError(f"{file} has no section `codes`. Put the codes under it, each on a line with its name.")
@@ -76,11 +73,8 @@ def coding_of(folder: "CodingFolder", file: Path | None, overrides: Mapping[str,
     return Coding(folder, scenario, rows, write_report)
 
 
-def write_sample(coding: "Coding", size: int, sheet: Path) -> None:
+def write_sample(coding: Coding, size: int, sheet: Path) -> None:
     """Write a sheet to label, and say how to fill it in."""
-    from sim.cli.export import write_spreadsheet
-    from storage.files import register_run
-
     sample = coding.sample(size)
     try:
         write_spreadsheet(sample.lazy(), sheet)

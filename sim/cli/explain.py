@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sim.cli.flags import Trust, interruptible
-from sim.simulation.explaining import explain, find_item
+from sim.simulation.dry_run import explain, find_item
 from storage.run import load_run
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

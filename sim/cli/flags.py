@@ -1,4 +1,4 @@
-"""What several commands share: flags, progress bars and last words.
+"""What several commands share: flags, progress bars, tables and last words.
 
 The commands that make a corpus need no scenario, so what scenarios need is imported on use.
 """
@@ -10,7 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+from rich import box
+from rich.console import Console
 from rich.progress import TaskID
+from rich.table import Column, Table
+from rich.text import Text
 
 from sim.engine.tasks import progress_bars
 from storage.errors import InputError
@@ -52,15 +56,13 @@ Trust = Annotated[
 
 def listed(values: list[str] | None) -> list[str]:
     """Return a flag's values, with the lines of the file in place of each `@FILE`."""
+    return [line for value in values or () for line in (_lines(Path(value[1:])) if value.startswith("@") else [value])]
 
-    def lines(path: Path) -> list[str]:
-        if found := [
-            line for line in map(str.strip, read_text(path).splitlines()) if line and not line.startswith("#")
-        ]:
-            return found
-        raise InputError(f"{path} is empty. It should have one name a line.")
 
-    return [line for value in values or () for line in (lines(Path(value[1:])) if value.startswith("@") else [value])]
+def _lines(path: Path) -> list[str]:
+    if found := [line for line in map(str.strip, read_text(path).splitlines()) if line and not line.startswith("#")]:
+        return found
+    raise InputError(f"{path} is empty. It should have one name a line.")
 
 
 @contextmanager
@@ -95,6 +97,14 @@ def scenario_of(file: Path | None, assignments: Iterable[str] | None, **populati
 
     flags = {f"population.{key}": value for key, value in population.items() if value is not None}
     return load_scenario(file or {"engine": {"shards": 0}}, parse_assignments(assignments or ()) | flags)
+
+
+def print_table(columns: Iterable[str | Column], rows: Iterable[Iterable[object]]) -> None:
+    """Print a table. A cell that is None is empty."""
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else str(cell)) for cell in row))
+    Console(markup=False, highlight=False).print(table)
 
 
 def refuse_to_overwrite(out: Path) -> None:

@@ -29,7 +29,6 @@ def command(
 
     Example: threadsim init my-study --example audit
     """
-
     scenario = write_starter(folder, example)
     print(f"Wrote {scenario}. Run it with:\n\n    threadsim run {shlex.quote(str(scenario))}")
 

@@ -8,13 +8,11 @@ from typing import Annotated
 
 import polars as pl
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
+from rich.table import Column
 
 from sim.analysis.metric import number
 from sim.analysis.power import MOST_SEEDS, PowerPlan, extending, plan_power
+from sim.cli.flags import print_table
 from sim.scenario.metrics import define
 from storage.errors import InputError
 from storage.run import Run, load_run
@@ -39,21 +37,15 @@ def command(
         raise InputError("--effect: should be a number other than 0, such as the smallest difference that matters.")
     pilot = load_run(run)
     plan = plan_power(pilot, metric, effect, power, partial(define, study="forum"))
-    _print_power(pilot, plan, power, own_effect=effect is None)
-
-
-def _print_power(pilot: Run, plan: PowerPlan, power: float, *, own_effect: bool) -> None:
-    """Print each comparison's seeds, and the cost and the command of enough for all."""
-    console = Console(markup=False, highlight=False)
-    console.print(f"Seeds for a power of {power:.0%} on {plan.metric} ({define(plan.metric, 'forum').unit.words}):")
-    numbers = (Column(name, justify="right") for name in ("pilot", "SD over seeds", "effect", "seeds"))
-    table = Table("comparison", *numbers, box=box.SIMPLE_HEAD)
+    print(f"Seeds for a power of {power:.0%} on {plan.metric} ({define(plan.metric, 'forum').unit.words}):")
+    rows = []
     for need in plan.needs:
         seeds = f"{need.seeds:,}" if need.seeds else f"over {MOST_SEEDS:,}"
-        table.add_row(Text(need.comparison), *map(number, (need.observed, need.spread, need.effect)), seeds)
-    console.print(table)
-    for line in (*_caveats(plan, own_effect=own_effect), *_next_step(pilot, plan)):
-        console.print(line, soft_wrap=True)
+        rows.append([need.comparison, *map(number, (need.observed, need.spread, need.effect)), seeds])
+    numbers = [Column(name, justify="right") for name in ("pilot", "SD over seeds", "effect", "seeds")]
+    print_table(["comparison", *numbers], rows)
+    for line in (*_caveats(plan, own_effect=effect is None), *_next_step(pilot, plan)):
+        print(line)
 
 
 def _caveats(plan: PowerPlan, *, own_effect: bool) -> Iterator[str]:

@@ -1,29 +1,26 @@
 """`threadsim run` runs a scenario, and prints its main results."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import polars as pl
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
+from rich.table import Column
 
 from sim.analysis.metric import labels_of, number
 from sim.analysis.wording import interval_heading, interval_remark
 from sim.audit.prose import verdict_lines
 from sim.cli import SAID
-from sim.cli.flags import Port, Set, Trust, interruptible
+from sim.cli.flags import Port, Set, Trust, interruptible, print_table
 from sim.engine.keys import calling_no_model
 from sim.report.prose import finding
 from sim.report.reader import PageReader
-from sim.scenario.loading import parse_assignments
+from sim.scenario.loading import as_yaml, parse_assignments
 from sim.scenario.metrics import define
-from sim.scenario.portable import as_yaml
+from sim.simulation.dry_run import estimate, totals
 from sim.simulation.execution import simulate
 from sim.simulation.request import RunRequest
 from storage.errors import InputError
@@ -83,13 +80,12 @@ def command(
 
 
 def _rehearse(scenario: Path, overrides: dict[str, Any], tokens: int, reuse: list[Path], plan: Path | None) -> None:
-    from sim.simulation.dry_run import estimate, print_estimate
-
     if plan and plan.exists():
         raise InputError(f"{plan} exists, and may be a registered plan. Delete it, or name another file with --plan.")
     with calling_no_model():
         found = estimate(scenario, overrides, tokens, reuse)
-    print_estimate(found.usage, ["Dry run: no model was called.", *found.notes])
+    print_usage(found.usage)
+    print("Dry run: no model was called.", *found.notes, sep="\n")
     if plan:
         plan.write_text(as_yaml(found.plan), encoding="utf-8")
         print(f"The plan is in {plan}. The run will have the same hash: {found.plan['hash']}")
@@ -113,50 +109,40 @@ def _watched(scenario: Path, out: Path | None, overrides: dict[str, Any], port: 
 
 def print_summary(run: Run) -> None:
     """Print the pooled results, the cost, the run's notes, where its files are, and the report's finding."""
-    console = Console(markup=False, highlight=False)
     reader = PageReader(run)
-    headline = reader.whole.filter(pl.col("metric").is_in(run.info["headline"]))
-    console.print(_results(headline.head(_MOST_ROWS)))
-    if len(headline) > _MOST_ROWS:
-        console.print(f"The report has {len(headline) - _MOST_ROWS} more rows.")
+    print_results(reader.whole.filter(pl.col("metric").is_in(run.info["headline"])), "The report")
     notes = [note for note in run.info["notes"] if note not in SAID]
-    for line in (_cost(run), *notes, f"Tables, codebook and report.html: {run.path}"):
-        console.print(line, soft_wrap=True)
+    print(_cost(run), *notes, f"Tables, codebook and report.html: {run.path}", sep="\n")
     if verdicts := verdict_lines(reader):
-        console.print("", *verdicts, sep="\n", soft_wrap=True)
+        print("", *verdicts, sep="\n")
     found = finding(reader)
-    console.print(f"\n{found.sentence} {found.basis}", soft_wrap=True)
+    print(f"\n{found.sentence} {found.basis}", flush=True)
 
 
-def print_coding(metrics: pl.DataFrame, notes: Sequence[str], folder: Path) -> None:
-    """Print what `threadsim code` has found."""
-    console = Console(markup=False, highlight=False)
-    if len(metrics):
-        console.print(_results(metrics.head(_MOST_ROWS).with_columns(instrument=None)))
-    more = [f"The table code_metrics has {len(metrics) - _MOST_ROWS} more rows."] if len(metrics) > _MOST_ROWS else []
-    for line in (*more, *notes, f"Tables and codebook: {folder}"):
-        console.print(line, soft_wrap=True)
-
-
-def _results(metrics: pl.DataFrame) -> Table:
-    labels = labels_of(metrics)
-    table = Table(
-        Column("metric", no_wrap=True), *(Column(name, overflow="fold") for name in labels), box=box.SIMPLE_HEAD
-    )
-    heading = interval_heading(metrics.iter_rows(named=True))
-    for name in ("value", heading, "n"):
-        table.add_column(name, justify="right", no_wrap=True)
-    for row in metrics.iter_rows(named=True):
+def print_results(metrics: pl.DataFrame, home: str) -> None:
+    """Print the first rows of some metrics. `home` names where the rest are."""
+    shown = metrics.head(_MOST_ROWS)
+    labels, heading = labels_of(shown), interval_heading(shown.iter_rows(named=True))
+    rows = []
+    for row in shown.iter_rows(named=True):
+        value = number(row["value"], define(row["metric"]).unit)
         interval = "" if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}"
-        cells = [
-            row["metric"],
-            *(row[name] for name in labels),
-            number(row["value"], define(row["metric"]).unit),
-            interval + interval_remark(row, heading),
-            row["n"],
-        ]
-        table.add_row(*(Text("" if cell is None else str(cell)) for cell in cells))
-    return table
+        interval += interval_remark(row, heading)
+        rows.append([row["metric"], *(row[name] for name in labels), value, interval, row["n"]])
+    numbers = [Column(name, justify="right", no_wrap=True) for name in ("value", heading, "n")]
+    print_table([Column("metric", no_wrap=True), *(Column(name, overflow="fold") for name in labels), *numbers], rows)
+    if len(metrics) > _MOST_ROWS:
+        print(f"{home} has {len(metrics) - _MOST_ROWS} more rows.")
+
+
+def print_usage(usage: pl.DataFrame) -> None:
+    """Print an estimate's calls, tokens and cost, with their total."""
+    rows = []
+    for model, purpose, *counts, cost in [*usage.rows(), ("total", "", *usage.select(totals()).row(0))]:
+        money = "" if cost is None else f"{cost:,.{4 if 0 < cost < 1 else 2}f}"
+        rows.append([model, purpose, *(f"{count:,}" for count in counts), money])
+    numbers = [Column(name, justify="right") for name in ("calls", "tokens read", "tokens written", "cost")]
+    print_table(["model", "purpose", *numbers], rows)
 
 
 def _cost(run: Run) -> str:

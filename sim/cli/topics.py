@@ -25,9 +25,8 @@ from sim.cli.flags import Set, Trust, refuse_to_overwrite, scenario_of, tally
 from sim.engine.jobs import Work
 from sim.engine.start import OneOffJobs, journal_of, run_one_off
 from sim.scenario.schema import Scenario
-from storage.config.topics import write_topics
 from storage.errors import InputError
-from storage.files import register_run
+from storage.files import register_run, replacing
 from storage.inputs.user_tables import read_table
 from storage.journal import Outcome
 
@@ -104,7 +103,9 @@ def extract_topics(
     run_one_off(scenario, journal_of(out), work, mind=MindSettings(voice="rag"))
     if not found.kept:
         raise InputError(f"{scenario.model.name} gave no usable topic ({tally(found.failed)}). Try another model.")
-    write_topics(out, list(found.kept), f"Written by {scenario.model.name} from {source.name}. One topic a line.")
+    remark = f"# Written by {scenario.model.name} from {source.name}. One topic a line."
+    with replacing(out) as scratch:
+        scratch.write_text("\n".join([remark, *found.kept, ""]), encoding="utf-8")
     unusable = f" Texts without a usable answer: {tally(found.failed)}." if found.failed else ""
     log.info("Wrote %s topics to %s. Near-duplicates merged: %s.%s", len(found.kept), out, found.merged, unusable)
     if len(found.kept) < count:

@@ -7,11 +7,8 @@ from typing import Annotated, Any
 
 import polars as pl
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
-from sim.cli.flags import Set, Trust, interruptible
+from sim.cli.flags import Set, Trust, interruptible, print_table
 from sim.scenario.loading import load_scenario, parse_assignments
 from sim.scenario.schema import Scenario
 from sim.training.trainer import train
@@ -50,16 +47,16 @@ def training_scenario(source: Path | Mapping[str, Any], overrides: Mapping[str, 
 
 def _print_training(table: pl.DataFrame, folder: Path) -> None:
     """Print each method's means over its adapters, and how a scenario names them."""
-    shown = Table("Method", "Adapters", "Steps", "Held-out loss", "Fell for", "Objective", box=box.SIMPLE_HEAD)
     before, after = pl.col("heldout_loss_before"), pl.col("heldout_loss_after")
     methods = table.group_by("method", maintain_order=True).agg(
         pl.len(), pl.col("steps").sum(), pl.col("^(heldout_loss|objective)_.*$").mean(), fell=(after < before).sum()
     )
+    rows = []
     for row in methods.iter_rows(named=True):
         objective = f"{_OBJECTIVES[row['method']]} {_change(row['objective_first'], row['objective_last'])}"
         heldout = _change(row["heldout_loss_before"], row["heldout_loss_after"])
-        shown.add_row(row["method"], f"{row['len']:,}", f"{row['steps']:,}", heldout, f"{row['fell']:,}", objective)
-    Console().print(shown)
+        rows.append([row["method"], f"{row['len']:,}", f"{row['steps']:,}", heldout, f"{row['fell']:,}", objective])
+    print_table(["Method", "Adapters", "Steps", "Held-out loss", "Fell for", "Objective"], rows)
     print(f"Each adapter's row is in {folder / 'training.parquet'}.")
     for method in methods["method"]:
         print(f"A scenario names the {method} adapters with  mind: {{adapters: {(folder / method).resolve()}}}")

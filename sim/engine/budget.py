@@ -63,11 +63,6 @@ class Budget:
             )
 
     @classmethod
-    def lenient(cls) -> "Budget":
-        """Return a budget that never stops anything."""
-        return cls(BudgetSettings(failures=1), ())
-
-    @classmethod
     def of_spending(cls, budget: BudgetSettings, models: Iterable[ModelSettings]) -> "Budget":
         """Return a budget of tokens and cost alone, for work that deals with its unusable answers itself."""
         return cls(budget.model_copy(update={"failures": 1}), models)
@@ -145,10 +140,14 @@ class FailureWatch:
     """Stops a host at once, before its studies go on, when too many of its calls fail."""
 
     def __init__(self, limit: float) -> None:
-        self.succeeded = False
-        self.latest: deque[Answer] = deque(maxlen=_RECENT)
+        self._succeeded = False
+        self._latest: deque[Answer] = deque(maxlen=_RECENT)
         self._limit = limit
         self._recent: deque[Answer | None] = deque(maxlen=_RECENT)
+
+    def outcomes(self) -> tuple[bool, Sequence[Answer]]:
+        """Return whether any call has given a usable answer, and until one has, the latest failures."""
+        return self._succeeded, () if self._succeeded else tuple(self._latest)
 
     def note(self, calls: Sequence[Call], new: Container[str]) -> None:
         """Note how one job's calls ended. Of several attempts the last counts, and for the rate only a new one.
@@ -159,9 +158,9 @@ class FailureWatch:
         for call in {call.purpose: call for call in calls}.values():
             failed = unusable(call.answer)
             if failed:
-                self.latest.append(call.answer)
+                self._latest.append(call.answer)
             else:
-                self.succeeded = True
+                self._succeeded = True
             if call.call_id in new:
                 self._recent.append(call.answer if failed else None)
         count, limit = len(self._recent), self._limit

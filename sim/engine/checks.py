@@ -10,6 +10,7 @@ from agents.retrieval.embeddings import fetch_embedder, fetch_static
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
 from sim.engine.jobs import ServicesSpec
+from sim.engine.keys import AnyModel
 from sim.engine.tasks import run_to_end
 from storage.errors import InputError
 
@@ -24,7 +25,7 @@ def check_models(specs: Iterable[ServicesSpec]) -> None:
     Raises:
         InputError: A model cannot be used.
     """
-    checked: list[tuple[ModelSettings | EmbeddingSettings, list[str]]] = []
+    checked: list[tuple[AnyModel, list[str]]] = []
     for spec in specs:
         open_instrument(spec.polarity).check()
         if spec.embeddings.static and _searches(spec):
@@ -41,16 +42,16 @@ def _searches(spec: ServicesSpec) -> bool:
     return spec.mind.voice == "rag" or spec.mind.critic != "none"
 
 
-def _wanted(spec: ServicesSpec) -> dict[str, ModelSettings | EmbeddingSettings]:
+def _wanted(spec: ServicesSpec) -> dict[str, AnyModel]:
     writer = spec.models["writer"]
-    wanted: dict[str, ModelSettings | EmbeddingSettings] = {"model": writer}
+    wanted: dict[str, AnyModel] = {"model": writer}
     wanted |= {f"roles.{role}": model for role, model in spec.models.items() if model != writer}
     if spec.mind.voice == "ttm" or (_searches(spec) and not spec.embeddings.static):
         wanted["embeddings"] = spec.embeddings
     return wanted
 
 
-def _check(key: str, settings: ModelSettings | EmbeddingSettings, adapters: list[str]) -> None:
+def _check(key: str, settings: AnyModel, adapters: list[str]) -> None:
     if settings.provider == "openai":
         for base_url in settings.base_url if isinstance(settings, ModelSettings) else [settings.base_url]:
             served = run_to_end(check_access(key, settings, base_url))

@@ -200,8 +200,7 @@ class Driver:
             return []
         self._can_write = False
         self.records.add_calls(report.calls, report.rejected)
-        self.records.budget.note_outcomes(report.succeeded, report.failures)
-        replies = [message(self.records) for message in report.messages]
+        replies = [self.records.carry_out(message) for message in report.messages]
         self._can_write = True
         return replies
 

@@ -1,7 +1,4 @@
-"""Runs jobs in this process: it opens their models and indexes, and sees that no call is paid for twice.
-
-Takes the models' place in a dry run. It counts what they would be sent, and its answers mean nothing.
-"""
+"""Runs jobs in this process: it opens their models and indexes, and sees that no call is paid for twice."""
 
 import asyncio
 import re
@@ -30,23 +27,25 @@ from agents.retrieval.recall import Recall
 from agents.services import Services
 from agents.settings.instruments import EmbeddingSettings, PolaritySettings
 from agents.settings.model import ModelSettings, Role
-from sim.engine.budget import FailureWatch
+from sim.engine.budget import Budget, FailureWatch
 from sim.engine.jobs import Done, Job, Result, ServicesSpec
 from sim.engine.plugins import OwnAgentChat, own_agent
 from sim.engine.records import Mailbox, Records
 from sim.engine.tasks import JOBS_AT_ONCE, together
 from storage.errors import InputError
-from storage.journal import Answer, Call, Outcome
+from storage.journal import Answer, Call, Journal, Outcome
 from storage.vectors import VectorIndex
 
 _TEMPLATE_TOKENS = 4
 _FIELD_TOKENS = 16
 _DIMENSIONS = 16
+_ANSWERS_KEPT = 2000
+"""Beyond so many, an arm that lags behind another gets their common answers from the journal."""
 
 
 @dataclass(frozen=True)
 class RehearsedChat:
-    """Answers with words of the prompt, since what an agent writes is part of later prompts."""
+    """A dry run's model. It answers with words of the prompt, since what an agent writes is part of later prompts."""
 
     tokenizer: Tokenizer
     answer_tokens: int
@@ -102,10 +101,6 @@ class RehearsedEmbedder(Embedder):
     async def close(self) -> None:
         if self._real:
             await self._real.close()
-
-
-_ANSWERS_KEPT = 2000
-"""Beyond so many, an arm that lags behind another gets their common answers from the journal."""
 
 
 @dataclass(frozen=True)
@@ -178,7 +173,7 @@ class Engine:
     def __init__(self, options: EngineOptions) -> None:
         self.mailbox = Mailbox()
         self.allowance = Allowance(Grant(tokens=0, share=0))
-        self.failures = FailureWatch(options.failures)
+        self._failures = FailureWatch(options.failures)
         self.folder = options.folder
         self._options = options
         self._specs: dict[ServicesSpec, tuple[Services, dict[Role, Model]]] = {}
@@ -225,7 +220,7 @@ class Engine:
         calls = sorted(caller.calls, key=lambda call: (call.purpose, call.attempt, call.call_id))
         if calls:
             self._rejected += [call for call in calls if call.seed == seed and ledger.was_rejected(call)]
-            self.failures.note(calls, new=ledger.asked)
+            self._failures.note(calls, new=ledger.asked)
         return Done(value, calls)
 
     def grant(self, grant: Grant) -> None:
@@ -254,7 +249,8 @@ class Engine:
         return calls, rejected
 
     def post_notices(self) -> None:
-        """Tell the driver what servers have refused or asked to wait for, and which templates were used."""
+        """Tell the driver how calls end, what servers have refused or asked to wait for, and the templates used."""
+        self.mailbox.tell(Budget.note_outcomes, *self._failures.outcomes())
         notices = [notice for chat in self._served_chats.values() for notice in chat.dialect.notices]
         waits = [wait for pool in self._pools.values() for wait in pool.waits()]
         templates = frozenset(name for spec in self._specs for name in spec.prompts.used)
@@ -271,10 +267,10 @@ class Engine:
 
     async def _recorded(self, seed: int, tick: int) -> Mapping[str, Answer]:
         if seed not in self._journaled:
-            self._journaled[seed] = self.mailbox.ask(Records.answered_ticks, seed)
+            self._journaled[seed] = self.mailbox.ask(Journal.ticks, seed)
         if tick not in await self._journaled[seed]:
             return {}
-        return await self.mailbox.ask(Records.answers, seed, tick)
+        return await self.mailbox.ask(Journal.recorded, seed, tick)
 
     def _open(self, spec: ServicesSpec) -> tuple[Services, dict[Role, Model]]:
         models = {role: Model(s, fingerprint(s), self._chat(s, spec)) for role, s in spec.models.items()}
@@ -319,7 +315,7 @@ class Engine:
 
     def _recall(self, settings: EmbeddingSettings) -> Recall:
         if settings not in self._recalls:
-            self.mailbox.ask(Records.add_embedder, settings)
+            self.mailbox.ask(Budget.add_embeddings, settings)
             options, skipped = self._options, self._options.skips_instruments
             embedder = Embedder(settings, replay=options.replay, recorded=options.embeddings, allowance=self.allowance)
             if options.rehearsal:

@@ -5,7 +5,7 @@ import gc
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from agents.models.limits import Grant
@@ -13,7 +13,7 @@ from sim.engine.engine import Engine, EngineOptions
 from sim.engine.records import Message
 from sim.engine.stream import Replicate
 from sim.engine.tasks import together
-from storage.journal import Answer, Call
+from storage.journal import Call
 
 Runner = Callable[[Replicate], Awaitable[None]]
 
@@ -54,9 +54,6 @@ class Report:
     held: int = 0
     """How many requests wait for a grant."""
     share_in_use: float = 0
-    succeeded: bool = False
-    failures: Sequence[Answer] = field(default_factory=tuple)
-    """The latest failed answers, for as long as none has succeeded."""
 
 
 class HostLostError(Exception):
@@ -138,7 +135,7 @@ class Host:
         return ended
 
     def _report(self, ended: list[ReplicateId]) -> Report:
-        engine, allowance, failures = self.engine, self.engine.allowance, self.engine.failures
+        engine, allowance = self.engine, self.engine.allowance
         for replicate in self._replicates.values():
             replicate.post_progress()
         engine.post_notices()
@@ -151,6 +148,4 @@ class Host:
             in_flight=allowance.in_flight,
             held=allowance.held,
             share_in_use=engine.share_in_use,
-            succeeded=failures.succeeded,
-            failures=() if failures.succeeded else tuple(failures.latest),
         )

@@ -47,10 +47,7 @@ class StudyInputs(Generic[Keys_co]):
     """
 
     def __init__(
-        self,
-        scenario: Keys_co,
-        tokenizers: Mapping[str, str] | None = None,
-        made: dict[str, Any] | None = None,
+        self, scenario: Keys_co, tokenizers: Mapping[str, str] | None = None, made: dict[str, Any] | None = None
     ) -> None:
         self.scenario = scenario
         self.prompts = Prompts.load(_replacements(scenario))
@@ -78,11 +75,8 @@ class StudyInputs(Generic[Keys_co]):
     def cast(self, known: Corpus | None = None) -> Cast:
         """Cast the population. `known` is the part of the corpus that personas may know; by default, all of it."""
         cast = self._cast(self.scenario.population, known)
-        log.info(
-            "Population: %s agents, from %s personas.",
-            f"{len(cast):,}",
-            f"{sum(not p.reuses for p in cast.originals):,}",
-        )
+        personas = sum(not persona.reuses for persona in cast.originals)
+        log.info(f"Population: {len(cast):,} agents, from {personas:,} personas.")
         return cast
 
     def _cast(self, settings: PopulationSettings, known: Corpus | None) -> Cast:

@@ -27,8 +27,6 @@ from storage.errors import InputError
 from storage.files import config_dir
 
 AnyModel: TypeAlias = ModelSettings | EmbeddingSettings
-
-
 Model = TypeVar("Model", ModelSettings, EmbeddingSettings)
 
 _QDRANT_KEY = "QDRANT_API_KEY"

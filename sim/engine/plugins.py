@@ -25,7 +25,6 @@ from storage.journal import Answer, Outcome
 
 log = logging.getLogger("threadsim")
 
-
 Part = TypeVar("Part")
 OwnAgent: TypeAlias = Callable[[list[Message], str], Awaitable[str | None]]
 

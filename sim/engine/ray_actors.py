@@ -3,7 +3,7 @@
 import asyncio
 import os
 import pickle
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,10 +13,10 @@ from agents.models.caller import fingerprint
 from agents.models.chat import Chat, Request
 from agents.settings.model import ModelSettings
 from sim.engine.engine import EngineOptions
-from sim.engine.host import Host, HostLostError, Orders, ReplicateId, Report
+from sim.engine.host import Host, HostLostError, Orders, ReplicateId, Report, Runner
+from sim.engine.jobs import ServicesSpec
 from sim.engine.keys import variables_for
 from sim.engine.plugins import Plugins
-from sim.engine.workload import Workload
 from storage.errors import RunStoppedError, ThreadsimError
 from storage.journal import Answer
 
@@ -102,18 +102,16 @@ class _RemoteHost:
 class RayHosts:
     """Starts hosts on the Ray that this process is connected to. Each asks for a core, so a cluster can grow."""
 
-    def __init__(self, options: EngineOptions, workload: Workload) -> None:
+    def __init__(
+        self, options: EngineOptions, runners: Mapping[str, Runner], plugins: Plugins, specs: Sequence[ServicesSpec]
+    ) -> None:
         self.cores = max(1, int(ray.cluster_resources().get("CPU", 0)))
-        models = workload.models
+        models = [model for spec in specs for model in spec.models.values()]
         local = {fingerprint(model): model for model in models if model.provider == "local" and not options.replay}
         self._models = {name: _RemoteChat(_start_model(model)) for name, model in local.items()}
+        variables = variables_for([*models, *(spec.embeddings for spec in specs)])
+        given = (replace(options, local_chats=self._models), plugins, ray.cloudpickle.dumps(runners), variables)
         # As objects, the keys stay out of the actors' descriptions, which Ray keeps and shows.
-        given = (
-            replace(options, local_chats=self._models),
-            workload.plugins,
-            ray.cloudpickle.dumps(workload.runners),
-            variables_for([*models, *(spec.embeddings for spec in workload.specs)]),
-        )
         self._arguments = [ray.put(argument) for argument in given]
 
     def launch(self) -> _RemoteHost:

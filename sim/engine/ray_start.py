@@ -6,9 +6,8 @@ import secrets
 import site
 import socket
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -23,6 +22,8 @@ _ALWAYS = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
 _OBJECT_STORE_BYTES = 512 * 2**20
+_TOKEN = secrets.token_hex(32)
+"""One for all of this process's Rays, since Ray reads it only once."""
 
 
 @contextmanager
@@ -39,8 +40,11 @@ def connected(address: str | None, cores: int = 0) -> Iterator[Path | None]:
     if ray.is_initialized():
         yield None
     elif address:
-        with _cluster(address):
+        _join(address)
+        try:
             yield None
+        finally:
+            ray.shutdown()
     else:
         with _embedded(cores) as scratch:
             yield scratch
@@ -58,26 +62,20 @@ def set_switches(*, own_ray: bool) -> None:
         os.environ.setdefault(name, value)
 
 
-@contextmanager
-def _cluster(address: str) -> Iterator[None]:
+def _join(address: str) -> None:
     import ray
 
-    _check_address(address)
+    if address != "auto":
+        _check_address(address)
     try:
         with own_handlers_kept():
             ray.init(address, logging_level=logging.ERROR)
     except Exception as error:  # Ray's timeouts have no class of their own.
         raise InputError(f"engine.address: cannot join the Ray cluster at {address}: {error}") from None
-    try:
-        yield
-    finally:
-        ray.shutdown()
 
 
 def _check_address(address: str) -> None:
     """Refuse at once an address that Ray would keep trying for minutes."""
-    if address == "auto":
-        return
     host, _, port = address.rpartition(":")
     if "/" in address or not (host and port.isdigit() and int(port) < 2**16):
         raise InputError(
@@ -125,26 +123,23 @@ def private_home(home: Path) -> Iterator[None]:
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     (home / ".ray").mkdir(mode=0o700)
     (token := home / ".ray" / "auth_token").touch(mode=0o600)
-    token.write_text(_token())
-    # Ray would lower its workers' priority so far that any other busy program starves the actors.
-    with _environment({**_real_caches(), "HOME": str(home), "RAY_worker_niceness": "0"}):
-        yield
-
-
-@cache
-def _token() -> str:
-    """Return one token for all of this process's Rays, since Ray reads it only once."""
-    return secrets.token_hex(32)
-
-
-def _real_caches() -> dict[str, str]:
-    caches = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
-    return {
-        "XDG_CACHE_HOME": caches,
+    token.write_text(_TOKEN)
+    variables = {
+        "HOME": str(home),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
         "THREADSIM_CACHE": str(cache_dir()),
         "PYTHONUSERBASE": site.getuserbase(),  # Where `pip install --user` has put Threadsim and Ray themselves.
         "AZURE_CONFIG_DIR": os.environ.get("AZURE_CONFIG_DIR") or str(Path.home() / ".azure"),
+        "RAY_worker_niceness": "0",  # At Ray's own priority, any other busy program starves the actors.
     }
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _stop(others: set[psutil.Process]) -> None:
@@ -155,22 +150,6 @@ def _stop(others: set[psutil.Process]) -> None:
         ours = started + [p for child in started if child.is_running() for p in child.children(recursive=True)]
         ray.shutdown()
         for process in ours:
-            try:
+            with suppress(psutil.NoSuchProcess):
                 process.kill()
-            except psutil.NoSuchProcess:
-                continue
         psutil.wait_procs(ours, timeout=0.5)
-
-
-@contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value

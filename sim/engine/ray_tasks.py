@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -15,20 +16,18 @@ class _Switchboard:
     """Carries each task's messages to the driver, and the replies back. A task has one under way at most."""
 
     def __init__(self) -> None:
-        self._lines: dict[tuple[int, str], asyncio.Queue[Any]] = {}
+        self._messages: defaultdict[int, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
+        self._replies: defaultdict[int, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
 
     async def tell(self, task: int, message: Any) -> Any:
-        self._line(task, "up").put_nowait(message)
-        return await self._line(task, "down").get()
+        self._messages[task].put_nowait(message)
+        return await self._replies[task].get()
 
     async def listen(self, task: int) -> Any:
-        return await self._line(task, "up").get()
+        return await self._messages[task].get()
 
     async def reply(self, task: int, value: Any) -> None:
-        self._line(task, "down").put_nowait(value)
-
-    def _line(self, task: int, way: str) -> asyncio.Queue[Any]:
-        return self._lines.setdefault((task, way), asyncio.Queue())
+        self._replies[task].put_nowait(value)
 
 
 def _task(job: Callable[[Callable[[Any], Any]], Result], board: Any, number: int) -> Result:

@@ -4,14 +4,12 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Concatenate, ParamSpec
 
 import polars as pl
 from rich.progress import Progress
 
 from agents.models.asking import unusable
-from agents.settings.instruments import EmbeddingSettings
 from sim.engine.budget import Budget
 from sim.engine.jobs import Result
 from storage.journal import WHOLE_RUN, Answer, Call, Journal
@@ -20,6 +18,7 @@ from storage.run_folder import RunFolder
 from storage.schemas.run import CALLS
 
 Arguments = ParamSpec("Arguments")
+Message = tuple[Callable[..., Any], tuple[Any, ...]]
 
 log = logging.getLogger("threadsim")
 
@@ -53,22 +52,10 @@ class Records:
         self._failed += [call for call in (*added, *rejected) if unusable(call.answer)]
         self.bars.advance(self._calls_bar, len(added))
 
-    def add_embedder(self, settings: EmbeddingSettings) -> None:
-        """Learn the price of an embedding model."""
-        self.budget.add_embeddings(settings)
-
     def forget_failures(self) -> None:
         """Delete this start's failed calls on which no committed tick rests, so that they are made again."""
         used = set(self.folder.committed(CALLS).select("call_id").collect()["call_id"]) if self.folder else set()
         self.journal.forget(call for call in self._failed if call.call_id not in used)
-
-    def answered_ticks(self, seed: int) -> set[int]:
-        """Return the ticks of a seed for which the journal holds answers."""
-        return self.journal.ticks(seed)
-
-    def answers(self, seed: int, tick: int) -> dict[str, Answer]:
-        """Return the journal's answers of one tick."""
-        return self.journal.recorded(seed, tick)
 
     def answer_of_the_run(self, call_id: str) -> Answer | None:
         """Return the journal's answer to a call that all seeds share."""
@@ -112,16 +99,15 @@ class Records:
         """How many ticks the furthest stream has behind it."""
         return max(self._ticks_done.values(), default=0)
 
-
-Message = Callable[[Records], Any]
-
-
-def _call(method: Callable[..., Any], arguments: tuple[Any, ...], records: Records) -> Any:
-    return method(records, *arguments)
+    def carry_out(self, message: Message) -> Any:
+        """Call a method of the records, of their journal or of their budget."""
+        method, arguments = message
+        owner = next(part for part in (self, self.journal, self.budget) if method in vars(type(part)).values())
+        return method(owner, *arguments)
 
 
 class Mailbox:
-    """Calls of `Records` that wait for the driver to collect them. It carries them out in order."""
+    """Calls of `Records`, `Journal` and `Budget` that wait for the driver, which carries them out in order."""
 
     def __init__(self) -> None:
         self.urgent = asyncio.Event()
@@ -130,23 +116,17 @@ class Mailbox:
         self._waiting: list[asyncio.Future[Any] | None] = []
 
     def tell(
-        self,
-        method: Callable[Concatenate[Records, Arguments], None],
-        *arguments: Arguments.args,
-        **_: Arguments.kwargs,
+        self, method: Callable[Concatenate[Any, Arguments], None], *arguments: Arguments.args, **_: Arguments.kwargs
     ) -> None:
         """Have a method called, some time soon."""
-        self._unsent.append((partial(_call, method, arguments), None))
+        self._unsent.append(((method, arguments), None))
 
     def ask(
-        self,
-        method: Callable[Concatenate[Records, Arguments], Result],
-        *arguments: Arguments.args,
-        **_: Arguments.kwargs,
+        self, method: Callable[Concatenate[Any, Arguments], Result], *arguments: Arguments.args, **_: Arguments.kwargs
     ) -> asyncio.Future[Result]:
         """Have a method called at once, for its result."""
         reply: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._unsent.append((partial(_call, method, arguments), reply))
+        self._unsent.append(((method, arguments), reply))
         self.urgent.set()
         return reply
 

@@ -3,17 +3,16 @@
 import asyncio
 import heapq
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from sim.engine.jobs import Done, Job, ServicesSpec
+from sim.engine.engine import Engine
+from sim.engine.jobs import Job, ServicesSpec
 from sim.engine.tasks import JOBS_AT_ONCE
 from storage.journal import Call
 from storage.tables import Row, Table
-
-RunJob = Callable[[ServicesSpec, Job[Any], int], Awaitable[Done[Any]]]
 
 _STARTED_A_SLOT = 4
 
@@ -37,15 +36,11 @@ class Task:
 
 
 class TaskSchedule:
-    """Starts each task's job as soon as it can be made, the oldest ticks' first.
+    """Starts each task's job as soon as it can be made, the oldest ticks' first. `on_done` is told of each."""
 
-    Args:
-        run: Runs a job in a tick.
-        on_done: Is told of each task once it is done.
-    """
-
-    def __init__(self, run: RunJob, on_done: Callable[[Task], None]) -> None:
-        self._run_job = run
+    def __init__(self, engine: Engine, seed: int, on_done: Callable[[Task], None]) -> None:
+        self._engine = engine
+        self._seed = seed
         self._on_done = on_done
         self._quick: deque[tuple[Task, Job[Any]]] = deque()
         self._slow: list[tuple[int, int, Task, Job[Any]]] = []
@@ -108,7 +103,7 @@ class TaskSchedule:
         self._start_soon()
 
     async def _run(self, task: Task, job: Job[Any]) -> None:
-        result = await self._run_job(task.spec, job, task.tick)
+        result = await self._engine.run_one(task.spec, job, self._seed, task.tick)
         task.rows = list(task.finish(result.value))
         task.calls = result.calls
         task.done = True

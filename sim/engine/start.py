@@ -1,4 +1,4 @@
-"""Starts a driver and its hosts for a piece of work."""
+"""Starts a driver and its hosts for a piece of work, with as many Ray actors as are of use."""
 
 import sqlite3
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -7,25 +7,66 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from joblib import cpu_count
 from rich.progress import Progress
 
 from agents.persona.cast import Cast
 from agents.settings.mind import NO_MIND, MindSettings
+from agents.settings.model import ModelSettings
 from sim.engine.budget import Budget
 from sim.engine.checks import check_models
 from sim.engine.driver import Driver
 from sim.engine.engine import Engine, EngineOptions
-from sim.engine.host import Host
+from sim.engine.host import Host, ReplicateId, Runner
 from sim.engine.inputs import StudyInputs
 from sim.engine.jobs import Job, Result, ServicesSpec
-from sim.engine.ray_start import connected
+from sim.engine.plugins import Plugins
+from sim.engine.ray_start import cluster_at, connected
 from sim.engine.records import Records
-from sim.engine.settings import EngineSettings, SharedKeys
+from sim.engine.settings import BudgetSettings, EngineSettings, SharedKeys
 from sim.engine.tasks import OwnLoop, progress_bars
-from sim.engine.workload import Workload
 from storage.errors import InputError, RunStoppedError
 from storage.journal import Journal
 from storage.run_folder import JOURNAL, RunFolder
+
+_RAY_SECONDS = 10
+"""About how long Ray and its actors take to start and stop."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A run's replicates, and all that a host needs to run them."""
+
+    runners: Mapping[str, Runner]
+    replicates: Sequence[ReplicateId]
+    specs: Sequence[ServicesSpec]
+    plugins: Plugins
+    seconds: float
+    """A rough guess at how long they take one core, apart from the models."""
+
+    @property
+    def models(self) -> list[ModelSettings]:
+        """The models that its jobs may call."""
+        return [model for spec in self.specs for model in spec.models.values()]
+
+    @property
+    def most_actors(self) -> int:
+        """How many actors can have work at once. Each needs a slot of every served model."""
+        if not self.specs:
+            return len(self.replicates)
+        served = [model.concurrency for model in self.models if model.provider != "local"]
+        return min([len({key.seed for key in self.replicates}), *served])
+
+    def actors(self, settings: EngineSettings, *, replay: bool) -> int:
+        """Return how many actors to start: as many as `engine.shards` asks for, or else what is fastest."""
+        if settings.shards is not None:
+            return min(settings.shards, self.most_actors)
+        if cluster_at(settings.address):
+            return self.most_actors
+        if not replay and any(model.provider == "local" for model in self.models):  # It takes all cores itself.
+            return 0
+        count = min(int(cpu_count()), self.most_actors)
+        return count if self.seconds * (1 - 1 / count) > _RAY_SECONDS else 0
 
 
 @contextmanager
@@ -78,7 +119,8 @@ def running(
             scratch = stack.enter_context(connected(settings.address, count))
             from sim.engine.ray_actors import RayHosts
 
-            hosts = stack.enter_context(closing(RayHosts(replace(shared, scratch=scratch), workload)))
+            hosts = RayHosts(replace(shared, scratch=scratch), workload.runners, workload.plugins, workload.specs)
+            stack.callback(hosts.close)
             launch: Callable[[], Any] = hosts.launch
             count = count if settings.shards else min(count, hosts.cores)
         else:
@@ -110,7 +152,7 @@ def with_engine(
 def _opened(
     settings: EngineSettings, journal_path: Path, guard: Budget | None, options: Mapping[str, Any]
 ) -> Iterator[tuple[Records, EngineOptions]]:
-    guard = guard or Budget.lenient()
+    guard = guard or Budget.of_spending(BudgetSettings(), ())
     with open_journal(journal_path) as journal:
         guard.recall(journal.usage())
         shared = EngineOptions(settings.qdrant_url, failures=guard.failures, embeddings=journal.embeddings(), **options)
@@ -149,9 +191,8 @@ def run_one_off(
     check_models([spec])
     journal.parent.mkdir(parents=True, exist_ok=True)
     guard = Budget.of_spending(scenario.budget, spec.models.values())
-    return with_engine(
-        lambda engine, bars: work(OneOffJobs(engine, spec, bars, scenario.seeds[0])),
-        scenario.engine,
-        journal,
-        guard=guard,
-    )
+
+    def with_jobs(engine: Engine, bars: Progress) -> Awaitable[Result]:
+        return work(OneOffJobs(engine, spec, bars, scenario.seeds[0]))
+
+    return with_engine(with_jobs, scenario.engine, journal, guard)

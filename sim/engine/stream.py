@@ -6,7 +6,6 @@ import time
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -14,7 +13,7 @@ import polars as pl
 
 from agents.draws import digest
 from sim.engine.engine import Engine
-from sim.engine.jobs import Done, Job, Result, ServicesSpec
+from sim.engine.jobs import Job, Result, ServicesSpec
 from sim.engine.records import Records
 from sim.engine.schedule import Task, TaskSchedule
 from storage.journal import Call
@@ -122,7 +121,7 @@ class TickStream:
         self._open = deque([_Tick(OPENING_TICK)])
         self._begun = True
         self._tasks = 0
-        self._schedule = TaskSchedule(self._run_job, self._note_done)
+        self._schedule = TaskSchedule(self._engine, self.seed, self._note_done)
         self._whole_rows: defaultdict[Table, list[Row]] = defaultdict(list)
         self._whole_columns: defaultdict[Table, Columns] = defaultdict(dict)
 
@@ -174,12 +173,9 @@ class TickStream:
         self._schedule.add(task, after)
         return task
 
-    async def settled(self, tasks: Iterable[Task | None] | None = None) -> None:
-        """Wait until some tasks are done; by default, all so far."""
-        if tasks is None:
-            await self._schedule.until(lambda: not any(tick.unfinished for tick in self._open))
-        for task in filter(None, list(tasks or ())):
-            await self._schedule.until(partial(getattr, task, "done"))
+    async def settled(self) -> None:
+        """Wait until all tasks so far are done."""
+        await self._schedule.until(lambda: not any(tick.unfinished for tick in self._open))
 
     async def perform(self, spec: ServicesSpec, jobs: Sequence[Job[Result]]) -> list[Result]:
         """Run jobs in the current tick, note their calls, and return their results in order."""
@@ -237,9 +233,6 @@ class TickStream:
         self._whole_rows.clear()
         self._whole_columns.clear()
         self._uncommitted = range(ticks.stop, ticks.stop)
-
-    async def _run_job(self, spec: ServicesSpec, job: Job[Result], tick: int) -> Done[Result]:
-        return await self._engine.run_one(spec, job, self.seed, tick)
 
     def _note_done(self, task: Task) -> None:
         self._open[task.tick - self._open[0].number].unfinished -= 1

@@ -1,4 +1,4 @@
-"""Reads a scenario from a file or a mapping, and turns its `sweep` into variants."""
+"""Reads a scenario from a file or a mapping, turns its `sweep` into variants, and writes it down for another folder."""
 
 import copy
 import itertools
@@ -6,12 +6,16 @@ import json
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import yaml
+from pydantic_core import to_jsonable_python
 
 from agents.models.local.weights import folder_hash
 from agents.settings.model import ModelSettings
@@ -22,9 +26,12 @@ from storage.config.files import MOST_LEVELS, parse_yaml, read_yaml, validate
 from storage.errors import InputError, suggest
 from storage.run_folder import MANIFEST, SCENARIO
 
+ScenarioSource: TypeAlias = str | PathLike[str] | Mapping[str, Any]
+
 BASE_VARIANT = "base"
 _FIXED = ("study", "budget", "engine", "sweep", "variants")
 _MOST_BYTES = 2**20
+_LONGEST_PATH = 1000
 _MOST_VARIANTS = 1000
 _MOST_REPEATS = 20_000
 _TOO_MANY = f"seeds times arms times variants are more than {_MOST_REPEATS:,}. Split them over several runs."
@@ -32,9 +39,7 @@ _TOO_MANY = f"seeds times arms times variants are more than {_MOST_REPEATS:,}. S
 log = logging.getLogger("threadsim")
 
 
-def load_variants(
-    source: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
-) -> dict[str, Scenario]:
+def load_variants(source: ScenarioSource, overrides: Mapping[str, Any] | None = None) -> dict[str, Scenario]:
     """Return the checked scenario of each point of the sweep, by its name; without a sweep, of `base`.
 
     Args:
@@ -44,9 +49,7 @@ def load_variants(
     return read_keys(source, overrides).variants(warn=True)
 
 
-def read_keys(
-    source: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
-) -> "ScenarioKeys":
+def read_keys(source: ScenarioSource, overrides: Mapping[str, Any] | None = None) -> "ScenarioKeys":
     """Return the unchecked keys of a scenario, which is given as to `load_variants` or as a run folder."""
     if isinstance(source, Mapping):
         data, name, folder = dict(source), "scenario", Path.cwd()
@@ -57,7 +60,7 @@ def read_keys(
         raise InputError(f"{name}: expected keys and values, such as `corpus: my-data`.")
     overrides = overrides or {}
     data = overridden(data, overrides)
-    swept = {key: values for key, values in swept_keys(data.get("sweep") or {}, name).items() if key not in overrides}
+    swept = {key: values for key, values in _swept_keys(data.get("sweep") or {}, name).items() if key not in overrides}
     if "seeds" in swept:  # Results pool over seeds, so they make no variants.
         data["seeds"] = swept.pop("seeds")
     data.pop("sweep", None)
@@ -83,7 +86,7 @@ class ScenarioKeys:
         """
         data, name = self.data, self.name
         variants, repeats = {}, 0
-        for variant, point in grid(data.get("sweep", {}), name).items():
+        for variant, point in _grid(data.get("sweep", {}), name).items():
             variants[variant] = validate(Scenario, overridden(data, point), name, self.folder)
             if (repeats := repeats + variants[variant].repeats) > _MOST_REPEATS:
                 raise InputError(f"{name}: {_TOO_MANY}")
@@ -104,9 +107,7 @@ class ScenarioKeys:
             log.warning(f"{name}: `{section}` has no effect in `study: {study}`. Is that the study you mean?")
 
 
-def load_scenario(
-    source: str | PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
-) -> Scenario:
+def load_scenario(source: ScenarioSource, overrides: Mapping[str, Any] | None = None) -> Scenario:
     """Return a checked scenario; of a sweep, its first point."""
     return next(iter(load_variants(source, overrides).values()))
 
@@ -147,7 +148,7 @@ def _with_value(section: Any, path: str, names: list[str], value: Any) -> Any:
     if path == "arms" and rest and isinstance(section, Mapping) and section and name not in section:
         raise LookupError(f"there is no arm '{name}'. {suggest(name, map(str, section))} To add one, set arms.{name}.")
     if path.split(".")[:-1] == ["arms"]:
-        section, names = _arm_in_full(section), names if name in ArmSettings.model_fields else ["interventions", *names]
+        section, names = arm_in_full(section), names if name in ArmSettings.model_fields else ["interventions", *names]
         name, *rest = names
     if path.endswith(".interventions") and not section:
         section = [{}]
@@ -160,7 +161,7 @@ def _with_value(section: Any, path: str, names: list[str], value: Any) -> Any:
     return {**section, name: _with_value(section.get(name), f"{path}.{name}".removeprefix("."), rest, value)}
 
 
-def _arm_in_full(arm: Any) -> Any:
+def arm_in_full(arm: Any) -> Any:
     """Undo an arm's short forms, so that one key reaches into any of them."""
     if isinstance(arm, Mapping) and arm.keys() <= ArmSettings.model_fields.keys():
         return arm
@@ -179,7 +180,7 @@ def _place_in(entries: Sequence[Any], path: str, name: str) -> int:
     raise LookupError(f"`{path}` is a list, and {cause} '{name}'. Begin with one of: {'; '.join(ways) or path:.400}.")
 
 
-def swept_keys(sweep: Any, name: str) -> dict[str, list[Any]]:
+def _swept_keys(sweep: Any, name: str) -> dict[str, list[Any]]:
     """Return the values of each swept key, whether the keys are dotted or nested. `name` starts an error's message."""
     if not isinstance(sweep, Mapping):
         raise InputError(f"{name}: sweep: should be keys with lists of values, such as {{forum.feed: [hot, new]}}.")
@@ -196,18 +197,13 @@ def swept_keys(sweep: Any, name: str) -> dict[str, list[Any]]:
     return {key: list(values) for key, values in keys.items()}
 
 
-def grid(keys: Mapping[str, list[Any]], name: str) -> dict[str, dict[str, Any]]:
+def _grid(keys: Mapping[str, list[Any]], name: str) -> dict[str, dict[str, Any]]:
     """Return every combination of values, by the variant's name."""
     if math.prod(map(len, keys.values())) > _MOST_VARIANTS:
         raise InputError(f"{name}: sweep: has more than {_MOST_VARIANTS:,} combinations. Split it over several runs.")
-    axes = [
-        [(f"{key}={label}", value) for label, value in zip(_labels(values), values, strict=True)]
-        for key, values in keys.items()
-    ]
-    return {
-        ", ".join(label for label, _ in point) or BASE_VARIANT: dict(zip(keys, (v for _, v in point), strict=True))
-        for point in itertools.product(*axes)
-    }
+    labels = [[f"{key}={label}" for label in _labels(values)] for key, values in keys.items()]
+    points = zip(itertools.product(*labels), itertools.product(*keys.values()), strict=True)
+    return {", ".join(names) or BASE_VARIANT: dict(zip(keys, values, strict=True)) for names, values in points}
 
 
 def _flattened(section: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
@@ -254,3 +250,46 @@ def _with_servers_apart(variants: Mapping[str, Scenario]) -> dict[str, Scenario]
         return model.model_copy(update={"label": f"{model.label or ''} {mark}".strip()})
 
     return {name: with_models_changed(scenario, "", labelled) for name, scenario in variants.items()}
+
+
+def with_paths(keys: ScenarioKeys, rewrite: Callable[[str, Path], str]) -> dict[str, Any]:
+    """Return a scenario's keys as plain values, with `rewrite(dotted key, file)` in place of each file's path.
+
+    Many keys take a text or a path. A value is a path if the scenario stays the same when it is made absolute.
+    """
+    plain = replace(keys, data=to_jsonable_python(keys.data, fallback=_from_a_notebook))
+    meant = [scenario.model_dump(exclude={"sweep"}) for scenario in plain.variants().values()]
+    files: list[tuple[Any, Any, str, Path]] = []
+    for section, slot, key in _texts(plain.data, ""):
+        given = section[slot]
+        with suppress(InputError, OSError, ValueError, RuntimeError):
+            section[slot] = str(file := (keys.folder / Path(given).expanduser()).resolve())
+            if file.exists() and [s.model_dump(exclude={"sweep"}) for s in plain.variants().values()] == meant:
+                files.append((section, slot, key, file))
+        section[slot] = given
+    for section, slot, key, file in files:
+        section[slot] = rewrite(key, file)
+    if any(key.startswith("sweep.") for _, _, key, _ in files):  # A variant is named by its values.
+        plain.data["variants"] = list(keys.variants())
+    return plain.data
+
+
+def _from_a_notebook(value: Any) -> Any:
+    """Convert what a notebook may put into a scenario, such as NumPy's numbers."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return dict(value) if isinstance(value, Mapping) else list(value) if isinstance(value, Iterable) else str(value)
+
+
+def as_yaml(data: Mapping[str, Any]) -> str:
+    """Return plain keys as the text of a scenario file."""
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _texts(section: Any, key: str) -> Iterator[tuple[Any, Any, str]]:
+    """Yield the place of each text that is short enough for a path, with its dotted key."""
+    for slot, value in section.items() if isinstance(section, dict) else enumerate(section):
+        if isinstance(value, dict | list):
+            yield from _texts(value, f"{key}{slot}.")
+        elif isinstance(value, str) and 0 < len(value) < _LONGEST_PATH:
+            yield section, slot, f"{key}{slot}"

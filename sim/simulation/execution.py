@@ -10,30 +10,34 @@ from typing import Any
 from agents.models.served.http import UnreachableError
 from sim.engine.budget import Budget, TooManyFailuresError
 from sim.engine.checks import check_models
+from sim.engine.driver import Driver
 from sim.engine.host import ReplicateId
 from sim.engine.inputs import inputs_of
 from sim.engine.keys import calling_no_model, trusting, variables_for
 from sim.engine.start import open_journal, running
 from sim.engine.tasks import sigterm_interrupts
-from sim.scenario.portable import as_yaml, with_paths
+from sim.scenario.loading import ScenarioSource, as_yaml, with_paths
 from sim.simulation.finishing import finish, reported
 from sim.simulation.plan import RunPlan
 from sim.simulation.request import (
     Folder,
     RunRequest,
-    ScenarioSource,
+    borrow,
     changes,
     check_same_run,
     describe,
+    earlier_runs,
     frozen_plan,
+    has_ticks,
+    original_of,
+    settle,
     template_of,
+    tokenizers_of,
 )
-from sim.simulation.reuse import borrow, earlier_runs, original_of, settle, tokenizers_of
 from storage.errors import InputError, RunStoppedError, ThreadsimError
 from storage.files import replacing
-from storage.parts import DIGESTS, part_files
 from storage.run import Run, load_run
-from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, RunFolder, claim
+from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, RunFolder, held
 from storage.schemas.run import CALLS
 
 _SHORTEST_KEY = 8
@@ -49,6 +53,7 @@ class Execution:
     """
 
     folder: RunFolder
+    driver: Driver
 
     def __init__(self, request: RunRequest, *, amending: bool = False) -> None:
         self.request = request
@@ -74,16 +79,6 @@ class Execution:
         """Whether the folder holds this very run, finished."""
         return self._earlier.get("status") == "finished" and self._earlier["scenario"] == self._description["scenario"]
 
-    @property
-    def over(self) -> bool:
-        """Whether every stream has run its last tick."""
-        return self._session.driver.over
-
-    @property
-    def ticks_done(self) -> int:
-        """How far the furthest stream has come."""
-        return self._session.driver.records.furthest
-
     @cached_property
     def plan(self) -> RunPlan:
         """The prepared studies, which refuse all bad input."""
@@ -92,9 +87,11 @@ class Execution:
     @contextmanager
     def opened(self) -> Iterator["Execution"]:
         """Take the folder and start the engine. However the block ends, all that is whole is kept."""
-        self._budget = Budget(self.plan.scenario.budget, self.plan.models)
+        scenario, workload = self.plan.scenario, self.plan.workload
+        self._budget = Budget(scenario.budget, workload.models)
         self._check_models()
-        with claim(self.request.path) as self.folder:
+        with held(self.request.path):
+            self.folder = RunFolder(self.request.path)
             self._check_same_run(self.folder.manifest)
             self.folder.recover()
             self._notices: list[str] = self.folder.manifest.get("notices", [])
@@ -104,7 +101,12 @@ class Execution:
                 self._write_scenario()
             with self._noting_the_end(), self._engine:
                 borrow(self._lenders, self.request.path / JOURNAL)
-                self._start_engine()
+                self._session = self._engine.enter_context(
+                    running(workload, scenario.engine, self.folder, self._budget, replay=self.request.replay)
+                )
+                self.driver = self._session.driver
+                self.driver.records.notices = self._notices
+                self.driver.records.on_templates = self._note_templates
                 yield self
 
     def advance(self, before: float = math.inf) -> None:
@@ -113,7 +115,7 @@ class Execution:
 
     def ask(self, question: object) -> dict[ReplicateId, Any]:
         """Put a question to every replicate, between two ticks."""
-        answers = self._session.loop.run(self._session.driver.ask(question))
+        answers = self._session.loop.run(self.driver.ask(question))
         return {key: answers[key] for variant in self.plan.studies for key in sorted(answers) if key.variant == variant}
 
     def finish(self) -> Run:
@@ -131,7 +133,7 @@ class Execution:
 
     def _plan_on_record(self, earlier: dict[str, Any]) -> dict[str, Any]:
         """Return the plan of the first start. One that stopped before its first tick has shown nothing."""
-        if "plan" in earlier and (earlier["status"] == "finished" or part_files(self.request.path, DIGESTS)):
+        if "plan" in earlier and has_ticks(self.request.path, earlier):
             amended = self._amending and changes(earlier, self._description)
             return {**earlier["plan"], "amended": True} if amended else dict(earlier["plan"])
         plan = frozen_plan(self._description, self._lenders)
@@ -143,7 +145,7 @@ class Execution:
 
     def _check_models(self) -> None:
         try:
-            check_models([] if self.request.replay else self.plan.specs)
+            check_models([] if self.request.replay else self.plan.workload.specs)
         except UnreachableError as error:
             if self._earlier:  # The address has worked before, so this is an outage that goes on.
                 raise RunStoppedError(str(error)) from None
@@ -164,15 +166,6 @@ class Execution:
     def _write_scenario(self) -> None:
         with replacing(self.request.path / SCENARIO) as scratch:
             scratch.write_text(as_yaml(with_paths(self.request.keys, lambda _, file: str(file))), encoding="utf-8")
-
-    def _start_engine(self) -> None:
-        workload, settings = self.plan.workload, self.plan.scenario.engine
-        self._session = self._engine.enter_context(
-            running(workload, settings, self.folder, self._budget, replay=self.request.replay)
-        )
-        records = self._session.driver.records
-        records.notices = self._notices
-        records.on_templates = self._note_templates
 
     @contextmanager
     def _noting_the_end(self) -> Iterator[None]:
@@ -200,7 +193,7 @@ class Execution:
     def _without_keys(self, error: Exception) -> str:
         """Word an error for the run's folder. A library's message may hold anything, and a plugin's may quote a key."""
         words = str(error) if isinstance(error, ThreadsimError) else f"It met an unexpected {type(error).__name__}."
-        for name, secret in variables_for(self.plan.models).items():
+        for name, secret in variables_for(self.plan.workload.models).items():
             words = words.replace(secret.strip(), f"[{name}]") if len(secret.strip()) >= _SHORTEST_KEY else words
         return words
 

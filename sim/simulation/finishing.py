@@ -1,4 +1,4 @@
-"""Takes a run whose ticks are all committed to its tables and its report."""
+"""Takes a run whose ticks are all committed to its tables and its report, and compares a replay with its original."""
 
 import logging
 from collections import Counter
@@ -9,28 +9,28 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from polars.testing import assert_frame_equal
 
 from agents.models.answers import markup_in
 from sim.analysis.contrasts import analysed, with_unplanned
-from sim.codes.folder import added_codebook, with_added_codes
+from sim.codes.folder import TABLES, added_codebook, with_added_codes
 from sim.engine.start import open_journal
 from sim.engine.study import Findings, Study, combined
 from sim.scenario.metrics import define, metrics_codebook
 from sim.simulation.plan import RunPlan
-from sim.simulation.reuse import check_same_tables, stored_table
+from storage.errors import InputError
 from storage.files import replacing
 from storage.journal import Journal
+from storage.parts import UNREPEATABLE
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, RunFolder
 from storage.schemas.forum import SURVEYS
-from storage.schemas.run import CALLS, METRICS
-from storage.tables import Table
+from storage.schemas.run import CALLS, METRICS, STRESS
+from storage.tables import Table, read_table
 
 _MANY = 0.1
 _MOST_NAMED = 5
-
-
-SMALL_MODEL_NOTE = "A model this small shows the machinery. It is no basis for findings."
+_SMALL_MODEL_NOTE = "A model this small shows the machinery. It is no basis for findings."
 
 log = logging.getLogger("threadsim")
 
@@ -44,9 +44,9 @@ def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path 
     if original:
         made = {table.name: table.conform(frame) for table, frame in findings.tables.items()}
         in_place = original == folder.path
-        lost = [table for table in findings.tables if in_place and stored_table(original, table.name) is None]
+        lost = [table for table in findings.tables if in_place and _stored_table(original, table.name) is None]
         try:
-            check_same_tables(made, original)
+            _check_same_tables(made, original)
         finally:
             if lost:
                 folder.write_tables({table: findings.tables[table] for table in lost})
@@ -58,7 +58,7 @@ def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path 
             scratch.write_text(text, encoding="utf-8")
     with open_journal(folder.path / JOURNAL) as journal:
         warnings = list(_answer_warnings(findings.tables, journal))
-    small = [SMALL_MODEL_NOTE] if any("SmolLM" in model.name for model in plan.models) else []
+    small = [_SMALL_MODEL_NOTE] if any("SmolLM" in model.name for model in plan.workload.models) else []
     metrics = findings.tables[METRICS].select(pl.col("metric").unique(maintain_order=True)).collect()["metric"]
     results = with_added_codes(
         folder.path,
@@ -70,16 +70,14 @@ def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path 
     folder.finish(
         findings.tables,
         metrics_codebook(metrics, plan.scenario.study) + added_codebook(folder.path),
-        headline=results["headline"],
-        notes=results["notes"],
         notices=notices,
         limit_missed=findings.limit_missed,
         gate=findings.gate and findings.gate.verdict,
         gate_reasons=findings.gate.reasons if findings.gate else [],
         gate_conditions=[vars(one) for one in findings.gate.conditions] if findings.gate else [],
+        **results,
         **fields,
     )
-    folder.describe(tables=results["tables"])
 
 
 def _conclude(study: Study, variant: str, folder: RunFolder) -> Findings:
@@ -94,6 +92,50 @@ def reported(path: Path) -> Run:
 
     write_report(run := load_run(path))
     return run
+
+
+def _check_same_tables(made: Mapping[str, pl.LazyFrame], original: Path) -> None:
+    """Refuse a replay unless it has made every table of its original, and each is there and the same."""
+    listed = load_run(original).info["tables"]
+    added = [table.name for table in (*TABLES, STRESS) if table.name in listed and table.name not in made]
+    names = dict.fromkeys(name for name in [*made, *listed] if name not in added)
+    agree = {name: _agrees(made.get(name), _stored_table(original, name)) for name in names}
+    faults = []
+    if differing := [name for name, same in agree.items() if same is False]:
+        faults.append(
+            f"These tables of the replay differ from those in {original}: {', '.join(differing)}. They were edited, "
+            "or an input differs, or they are computed differently now. None of them was overwritten."
+        )
+    if lost := [name for name, same in agree.items() if same is None]:
+        faults.append(f"These tables of {original} are missing or damaged, and were not compared: {', '.join(lost)}.")
+    if faults:
+        raise InputError(" ".join(faults))
+    log.info("The replay's tables agree with those in %s.", original)
+    if added:
+        log.warning("A replay does not make the tables that later commands added: %s.", ", ".join(added))
+
+
+def _stored_table(folder: Path, table: str) -> pl.DataFrame | None:
+    """Return a run's table; None if it is missing or damaged."""
+    try:
+        return read_table(folder / f"{table}.parquet")
+    except InputError:
+        return None
+
+
+def _agrees(made: pl.LazyFrame | None, stored: pl.DataFrame | None) -> bool | None:
+    if stored is None:
+        return None
+    try:
+        assert_frame_equal(_comparable(stored), _comparable(pl.DataFrame() if made is None else made.collect()))
+    except AssertionError:
+        return False
+    return True
+
+
+def _comparable(frame: pl.DataFrame) -> pl.DataFrame:
+    """Leave out timings, and pseudonyms, which depend on the key of whoever imported the corpus."""
+    return frame.drop(UNREPEATABLE, strict=False).with_columns(pl.col(pl.String).str.replace(r"^p_[0-9a-f]{16}$", "p"))
 
 
 def _answer_warnings(tables: Mapping[Table, pl.LazyFrame], journal: Journal) -> Iterator[str]:

@@ -1,13 +1,13 @@
 """A scenario's variants, prepared and ready to run on one engine."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import import_module
 
 from sim.engine.host import ReplicateId
 from sim.engine.inputs import StudyInputs
 from sim.engine.plugins import Plugins
+from sim.engine.start import Workload
 from sim.engine.study import Study
-from sim.engine.workload import Workload
 from sim.forum.setup import arms_of
 from sim.forum.study import ForumStudy
 from sim.scenario.metrics import check_analysis
@@ -17,8 +17,6 @@ from storage.schemas.run import CALLS
 _VISIT_SECONDS = 0.0001
 _TURN_SECONDS = 0.002
 _TURNS_OF_AN_AGENT = 10
-
-
 _STUDIES = {"forum": "sim.forum.study", "audit": "sim.audit.study", "backtest": "sim.studies.dialogue.backtest"}
 
 
@@ -43,23 +41,21 @@ class RunPlan:
             check_analysis(variants, arms_of(self.scenario))
         if only is not None:
             inputs_by_variant = {only: inputs_by_variant[only]}
-        self._plugins = dict.fromkeys(file for inputs in inputs_by_variant.values() for file in inputs.scenario.plugins)
         self.studies = {variant: prepare(inputs) for variant, inputs in inputs_by_variant.items()}
         self.tables = list(dict.fromkeys(table for study in self.studies.values() for table in (*study.tables, CALLS)))
-        self.specs = [spec for inputs in inputs_by_variant.values() for spec in inputs.specs]
-        self.models = [model for spec in self.specs for model in spec.models.values()]
+        self.workload = self._workload(inputs_by_variant.values())
 
-    @property
-    def workload(self) -> Workload:
-        """Its replicates. A seed's variants follow each other, since they share their answers."""
+    def _workload(self, inputs: Collection[StudyInputs[Scenario]]) -> Workload:
+        """A seed's variants follow each other, since they share their answers."""
         replicates = [ReplicateId(variant, seed) for variant, study in self.studies.items() for seed in study.seeds]
         place = {seed: number for number, seed in enumerate(dict.fromkeys(key.seed for key in replicates))}
         replicates.sort(key=lambda key: place[key.seed])
         runners = {variant: study.run for variant, study in self.studies.items()}
-        return Workload(runners, replicates, self.specs, Plugins.load(self._plugins), self._seconds())
-
-    def _seconds(self) -> float:
+        specs = [spec for own in inputs for spec in own.specs]
+        plugins = Plugins.load(dict.fromkeys(file for own in inputs for file in own.scenario.plugins))
         if forums := [study for study in self.studies.values() if isinstance(study, ForumStudy)]:
-            return sum(forum.visits for forum in forums) * (_TURN_SECONDS if self.specs else _VISIT_SECONDS)
-        turns = sum(len(spec.cast) for spec in self.specs) * len(self.scenario.seeds) * _TURNS_OF_AN_AGENT
-        return turns * _TURN_SECONDS
+            seconds = sum(forum.visits for forum in forums) * (_TURN_SECONDS if specs else _VISIT_SECONDS)
+        else:
+            turns = sum(len(spec.cast) for spec in specs) * len(self.scenario.seeds) * _TURNS_OF_AN_AGENT
+            seconds = turns * _TURN_SECONDS
+        return Workload(runners, replicates, specs, plugins, seconds)

@@ -1,6 +1,7 @@
-"""What a user asks for, how `run.json` describes that, and whether a folder holds the same run."""
+"""What a user asks for, how `run.json` describes that, and which earlier runs it may resume, replay or reuse."""
 
 import platform
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -10,22 +11,24 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import orjson
+import polars as pl
 
-from sim.engine.inputs import StudyInputs
+from sim.engine.inputs import StudyInputs, inputs_of
+from sim.engine.start import open_journal
 from sim.installation import __version__
-from sim.scenario.loading import BASE_VARIANT, ScenarioKeys, read_keys
+from sim.scenario.loading import BASE_VARIANT, ScenarioKeys, ScenarioSource, read_keys
 from sim.scenario.schema import Scenario
 from storage.config.base import differences, identity
 from storage.errors import InputError
+from storage.files import scratch_folder
 from storage.parts import DIGESTS, part_files
-from storage.run import Run
-from storage.run_folder import MANIFEST, SCENARIO, mend
+from storage.run import Run, load_run
+from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, mend
 
 BEHAVIOUR_VERSION = 3
 """Goes up when a release would make other calls or draws for the same scenario."""
 
 Folder: TypeAlias = str | PathLike[str]
-ScenarioSource: TypeAlias = str | PathLike[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,8 @@ class RunRequest:
         if is_run and not (own / SCENARIO).is_file():
             raise InputError(f"{own} holds no {SCENARIO}. Name the scenario's file, and this folder with --out.")
         path = Path(out or (own if is_run else Path("runs", given.stem)))
-        return cls(read_keys(scenario, overrides), path, replay, folders_of(reuse))
-
-
-def folders_of(given: Folder | Sequence[Folder]) -> tuple[Path, ...]:
-    """Return one folder or several as absolute paths."""
-    return tuple(Path(folder).absolute() for folder in ([given] if isinstance(given, str | PathLike) else given))
+        lenders = [reuse] if isinstance(reuse, str | PathLike) else reuse
+        return cls(read_keys(scenario, overrides), path, replay, tuple(Path(own).absolute() for own in lenders))
 
 
 def describe(inputs_by_variant: Mapping[str, StudyInputs[Scenario]]) -> dict[str, Any]:
@@ -109,15 +108,8 @@ def changes(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     return differences(earlier["identity"], now["identity"]) + [f"the prompt '{n}' has changed" for n in prompts]
 
 
-def same_experiment(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
-    """Tell whether two runs differ in nothing but their corpus's files, as when someone has imported it again."""
-    return all(change.startswith("corpus") for change in changes(earlier, now))
-
-
-def check_behaviour(path: Path, earlier: Mapping[str, Any], consequence: str) -> None:
-    """Refuse a run of another behaviour version, or one whose description is not whole."""
-    if not {"behaviour_version", "versions", "identity", "templates", "scenario", "status"} <= earlier.keys():
-        raise InputError(f"{path / MANIFEST} is damaged, or was not written by Threadsim.")
+def _check_behaviour(path: Path, earlier: Mapping[str, Any], consequence: str) -> None:
+    """Refuse a run of another behaviour version."""
     if earlier["behaviour_version"] != BEHAVIOUR_VERSION:
         release = f"Threadsim {earlier['versions']['threadsim']}"
         raise InputError(
@@ -126,14 +118,81 @@ def check_behaviour(path: Path, earlier: Mapping[str, Any], consequence: str) ->
         )
 
 
+def has_ticks(path: Path, info: Mapping[str, Any]) -> bool:
+    """Tell whether a run has come past its first tick."""
+    return info["status"] == "finished" or bool(part_files(path, DIGESTS))
+
+
 def check_same_run(path: Path, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse a folder that holds another run. One that stopped before its first tick has nothing to mix."""
     if not earlier:
         return
-    check_behaviour(path, earlier, "so only that version can resume or replay it. For a new run, name another --out.")
-    has_ticks = earlier["status"] == "finished" or part_files(path, DIGESTS)
-    if has_ticks and (changed := changes(earlier, now)):
+    _check_behaviour(path, earlier, "so only that version can resume or replay it. For a new run, name another --out.")
+    if has_ticks(path, earlier) and (changed := changes(earlier, now)):
         raise InputError(
             f"{path} holds a run of another scenario: {'; '.join(changed[:5])}. For a new run that pays only for what "
             f"is new, {mend(path)} To go on with the old run, give its folder in place of the scenario."
         )
+
+
+def earlier_runs(folders: Sequence[Path]) -> list[Run]:
+    """Open the runs whose answers are to be reused, and refuse one that has none to give."""
+    runs = [load_run(folder) for folder in folders]
+    for run in runs:
+        _check_behaviour(run.path, run.info, "so none of its answers would fit. Leave it out of --from.")
+        if not (run.path / JOURNAL).is_file():
+            raise InputError(f"{run.path} has lost its {JOURNAL}, which held its answers. Leave it out of --from.")
+    return runs
+
+
+def inputs_as_run(run: Run, overrides: Mapping[str, Any] | None = None) -> dict[str, StudyInputs[Scenario]]:
+    """Load the scenario in a run's folder, and refuse it if its files are no longer what the run had."""
+    _check_behaviour(run.path, run.info, "so only that version can go through it again.")
+    if not (run.path / JOURNAL).is_file():
+        raise InputError(f"{run.path} has lost its {JOURNAL}, which held its answers.")
+    inputs = inputs_of(read_keys(run.path, overrides).variants(), run.info.get("tokenizers"))
+    if changed := changes(run.info, describe(inputs)):
+        raise InputError(f"{run.path} was made from other inputs: {'; '.join(changed[:5])}. Restore them first.")
+    return inputs
+
+
+def tokenizers_of(runs: Sequence[Run]) -> dict[str, str]:
+    """Return the tokenizer that the runs chose for each model. Another would cut the prompts differently."""
+    return {key: name for run in reversed(runs) for key, name in run.info.get("tokenizers", {}).items()}
+
+
+def borrow(runs: Sequence[Run], journal_path: Path) -> None:
+    """Copy the answers of some runs into a journal. Where several have the same call, the first counts."""
+    for run in runs:
+        # Even to read a journal, SQLite writes to it.
+        with scratch_folder(journal_path.parent, ".borrowing-") as scratch:
+            for file in run.path.glob(f"{JOURNAL}*"):
+                shutil.copyfile(file, scratch / file.name)
+            with open_journal(scratch / JOURNAL, known_as=run.path / JOURNAL):
+                pass  # That has checked it, and folded its log in.
+            with open_journal(journal_path) as journal:
+                journal.borrow(scratch / JOURNAL)
+
+
+def settle(journal_path: Path, calls: pl.LazyFrame) -> int:
+    """Drop the borrowed answers that a finished run has not used, and return how many it has used."""
+    with open_journal(journal_path) as journal:
+        if not (borrowed := journal.borrowed()):
+            return 0
+        unused = borrowed.difference(calls.select(pl.col("call_id").unique()).collect()["call_id"])
+        journal.give_back(unused)
+        return len(borrowed) - len(unused)
+
+
+def original_of(request: RunRequest, now: Mapping[str, Any]) -> Run:
+    """Return the finished run that a replay must equal, and refuse a replay that would have none."""
+    runs = earlier_runs(request.reuse) or [load_run(request.path)]
+    if not (finished := [run for run in runs if run.finished]):
+        raise InputError(f"Cannot replay: {runs[0].path} is not finished, so it has no tables to compare. Resume it.")
+    for run in finished:
+        if all(change.startswith("corpus") for change in changes(run.info, now)):  # It may have been imported again.
+            return run
+    raise InputError(
+        f"Cannot replay: {finished[0].path} was made from other inputs: {'; '.join(changes(finished[0].info, now))}. "
+        "Restore them. For a new run from its answers, leave out --replay."
+    )

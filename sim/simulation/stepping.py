@@ -14,8 +14,9 @@ from sim.forum.interventions import Step
 from sim.forum.setup import arms_of
 from sim.forum.study import ForumStudy
 from sim.forum.surveys import Survey
+from sim.scenario.loading import ScenarioSource, arm_in_full
 from sim.simulation.execution import Execution
-from sim.simulation.request import Folder, RunRequest, ScenarioSource
+from sim.simulation.request import Folder, RunRequest
 from storage.config.files import validate
 from storage.errors import InputError, suggest
 from storage.run import Run, load_run
@@ -64,7 +65,7 @@ class Simulation:
     @property
     def done(self) -> bool:
         """Whether no tick is left."""
-        return self._running().over
+        return self._running().driver.over
 
     @property
     def run(self) -> Run:
@@ -85,7 +86,7 @@ class Simulation:
         """
         execution, before = self._running(), self._request
         self._forums(execution, "intervene")
-        if execution.over:
+        if execution.driver.over:
             raise InputError("intervene: no tick is left. For a longer run, raise forum.ticks and reuse this one.")
         names, keys = list(arms_of(execution.plan.scenario)), before.keys
         if arm not in names:
@@ -94,8 +95,9 @@ class Simulation:
         if validate(Step, added, "intervene", keys.folder).at < self._tick:
             raise InputError(f"intervene: tick {added['at']} is over. The next is {self._tick}.")
         arms = {str(name): own for name, own in (keys.data.get("arms") or dict.fromkeys(names)).items()}
-        data = {**keys.data, "arms": {**arms, arm: _with_intervention(arms[arm], added)}}
-        amended = Execution(replace(before, keys=replace(keys, data=data)), amending=True)
+        own = arm_in_full(arms[arm])
+        arms[arm] = {**own, "interventions": [*own.get("interventions", ()), added]}  # Last, as its place is its id.
+        amended = Execution(replace(before, keys=replace(keys, data={**keys.data, "arms": arms})), amending=True)
         amended.plan  # noqa: B018  Bad input is refused while nothing has changed.
         try:
             self._open(amended)
@@ -133,7 +135,7 @@ class Simulation:
         execution = self._running()
         with self._closing_on_error():
             run = execution.finish()
-        self._tick = execution.ticks_done
+        self._tick = execution.driver.records.furthest
         self.close()
         return run
 
@@ -155,7 +157,7 @@ class Simulation:
     def _advance(self, execution: Execution, before: int) -> None:
         with self._closing_on_error():
             execution.advance(before)
-        self._tick = execution.ticks_done if execution.over else before
+        self._tick = execution.driver.records.furthest if execution.driver.over else before
 
     @contextmanager
     def _closing_on_error(self) -> Iterator[None]:
@@ -172,12 +174,3 @@ class Simulation:
         if not forums:
             raise InputError(f"{doing}: needs `study: forum`, and this is `study: {execution.plan.scenario.study}`.")
         return forums
-
-
-def _with_intervention(arm: Any, added: Mapping[str, Any]) -> Any:
-    """Add to an arm in whichever form it was written. An intervention's place is its id, so it goes last."""
-    if isinstance(arm, Mapping) and arm.keys() & Step.model_fields.keys():
-        return [arm, added]
-    if isinstance(arm, Mapping):
-        return {**arm, "interventions": [*arm.get("interventions", ()), added]}
-    return [*(arm or ()), added]

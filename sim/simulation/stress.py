@@ -17,10 +17,9 @@ from sim.codes.folder import HEADING
 from sim.forum.assumptions import assumed_keys
 from sim.forum.interventions import Step
 from sim.scenario.metrics import define
-from sim.simulation.dry_run import estimate, summed
+from sim.simulation.dry_run import estimate, totals
 from sim.simulation.execution import simulate
-from sim.simulation.request import template_of
-from sim.simulation.reuse import inputs_as_run
+from sim.simulation.request import inputs_as_run, template_of
 from storage.errors import InputError
 from storage.files import replacing
 from storage.run import Run, load_run
@@ -74,7 +73,7 @@ class Stress:
             begun = [self._folder(check)] if (self._folder(check) / JOURNAL).exists() else []
             found = estimate(self._run.path, self._keys(check), max(1, int(tokens)), [self._run.path, *begun])
             costs.append(found.usage.with_columns(purpose=pl.lit(check.name)))
-        return summed(costs) if costs else None
+        return pl.concat(costs).group_by("model", "purpose", maintain_order=True).agg(totals()) if costs else None
 
     def perform(self, check: Check) -> None:
         """Run a check, or resume it, and put its estimates in the table."""

@@ -1,22 +1,14 @@
 """Topics in a scenario: a list of sentences, or a text file with one on each line."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import BeforeValidator, TypeAdapter, ValidationError, ValidationInfo
 
 from storage.config.base import InputPath
-from storage.files import replacing
 from storage.inputs.encodings import read_text
 
 _NOT_LINES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
-
-
-def write_topics(path: Path, topics: Sequence[str], remark: str) -> None:
-    """Write a topics file, all or nothing, under a line of comment."""
-    with replacing(path) as scratch:
-        scratch.write_text("\n".join([f"# {remark}", *topics, ""]), encoding="utf-8")
 
 
 def _lines(path: Path) -> list[str]:

@@ -23,6 +23,7 @@ _RESPONSE = {"Response", "Open-Ended Response"}
 MAX_RECORD_BYTES = 16 * 2**20
 """The most that one line or cell may hold. Reddit's longest texts are a hundredth of it."""
 _HEADER_WITHIN_ROWS = 50
+_OPEN_QUOTE = "a quote opens and never closes. Is the file cut short?"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET = b"PAR1"
 _LABELLED = {
@@ -179,14 +180,12 @@ def _delimited(name: str, stream: io.BufferedReader, known: set[str]) -> Iterato
         raise InputError(f"{name} is not a table. Save it as CSV, xlsx or parquet.")
     csv.field_size_limit(MAX_RECORD_BYTES)
     top = list(_lines(name, io.StringIO(sample, newline)))
-    delimiter, quoted = max(_DIALECTS, key=lambda dialect: _fit(top, dialect[0], dialect[1], known))
-    one_column = _fit(top, delimiter, quoted, known)[1] < 2
+    fits = {dialect: _fit(_records(name, top, *dialect), known) for dialect in _DIALECTS}
+    delimiter, quoted = max(fits, key=fits.__getitem__)
+    one_column = fits[delimiter, quoted][1] < 2
     text.reconfigure(newline=newline)
-    try:
-        for line, cells in _records(_lines(name, text), delimiter, quoted, trim=not one_column):
-            yield line, [delimiter.join(cells).rstrip(delimiter)] if one_column and cells else cells
-    except EOFError as error:
-        raise InputError(f"{name}, line {error}: a quote opens and never closes. Is the file cut short?") from None
+    for line, cells in _records(name, _lines(name, text), delimiter, quoted, trim=not one_column):
+        yield line, [delimiter.join(cells).rstrip(delimiter)] if one_column and cells else cells
 
 
 def _lines(name: str, text: TextIO) -> Iterator[str]:
@@ -199,34 +198,32 @@ def _lines(name: str, text: TextIO) -> Iterator[str]:
         yield line.rstrip("\r\n").replace("\0", "").replace("\r", " ") + "\n"
 
 
-def _records(lines: Iterable[str], delimiter: str, quoted: bool, *, trim: bool = True) -> Iterator[_Cells]:
-    """Split lines into cells. A quote that stays open raises an EOFError with its line's number."""
+def _records(name: str, lines: Iterable[str], delimiter: str, quoted: bool, *, trim: bool = True) -> Iterator[_Cells]:
     reader = csv.reader(
         lines, delimiter=delimiter, quotechar='"' if quoted else None, strict=True, skipinitialspace=trim
     )
     while True:
         line = reader.line_num + 1
         try:
-            cells = next(reader)
+            cells: list[str] | None = next(reader)
         except StopIteration:
             return
         except csv.Error as error:
             if "expected after" not in str(error):
-                raise EOFError(line) from None
-            yield line, None
-        else:
-            if len(cells) != 1 or not cells[0].startswith(("```", "sep=")):
-                yield line, cells
+                raise InputError(f"{name}, line {line}: {_OPEN_QUOTE}") from None
+            cells = None
+        if not (cells and len(cells) == 1 and cells[0].startswith(("```", "sep="))):
+            yield line, cells
 
 
-def _fit(lines: list[str], delimiter: str, quoted: bool, known: set[str]) -> tuple[int, int, int]:
+def _fit(records: Iterator[_Cells], known: set[str]) -> tuple[int, int, int]:
     """Rank a way to split: by the expected names in its header, the header's width, and the rows that fit it."""
     rows: list[list[str]] = []
     try:
-        for _, cells in islice(_records(lines, delimiter, quoted), 200):
+        for _, cells in islice(records, 200):
             if cells is None or any(map(str.strip, cells)):
                 rows.append(cells or [])
-    except EOFError:
+    except InputError:
         rows.append([])
     if not rows:
         return 0, 0, 0
@@ -234,7 +231,7 @@ def _fit(lines: list[str], delimiter: str, quoted: bool, known: set[str]) -> tup
     fitting = sum(len(cells) == len(header) for cells in rows)
     matches = _names_in(header, known)
     believable = matches or fitting > len(rows) / 2
-    return matches, len(header) if believable else 0, -sum(len(cells) != len(header) for cells in rows)
+    return matches, len(header) if believable else 0, fitting - len(rows)
 
 
 def _workbook(path: Path) -> Iterator[tuple[str, Iterator[_Cells]]]:

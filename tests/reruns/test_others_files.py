@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from sim import InputError, simulate
 from sim.cli import application
-from sim.simulation.package import write_package
+from sim.cli.package import write_package
 from tests.reruns.test_package import unpacked
 from tests.support.runs import saved
 

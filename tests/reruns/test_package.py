@@ -6,7 +6,7 @@ import pytest
 
 from crawlers.importer import import_files
 from sim import InputError, Simulation, load_run, simulate
-from sim.simulation.package import write_package
+from sim.cli.package import write_package
 from storage.corpus import write_corpus
 from tests.support.manual import blocks
 from tests.support.runs import assert_same_tables, saved, threadsim

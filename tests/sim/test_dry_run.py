@@ -33,9 +33,10 @@ def test_every_study_can_be_estimated(study, server):
 
 def test_the_command_needs_no_key_and_writes_nothing(scenario, server, tmp_path):
     server.key = "sk-not-given"
-    file = saved(scenario | {"budget": {"tokens": 1000}}, tmp_path)
+    file = saved(scenario | {"budget": {"tokens": 1000, "calls": 2}}, tmp_path)
     done = threadsim("run", file, "--dry-run", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
+    assert "budget.calls would stop the run" in done.stdout
     assert "budget.tokens would stop the run" in done.stdout
     assert "give that model a `price`" in done.stdout
     assert list(tmp_path.iterdir()) == [file]
