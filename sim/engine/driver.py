@@ -3,15 +3,16 @@
 import asyncio
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from agents.models.limits import Grant
 from sim.engine.budget import TooManyFailuresError
 from sim.engine.host import HostLostError, Orders, ReplicateId, Report
+from sim.engine.jobs import Result
 from sim.engine.records import Records
-from sim.engine.tasks import together
+from sim.engine.tasks import OwnLoop, together
 from storage.errors import RunStoppedError
 
 _REPLICATES_AT_ONCE = 8
@@ -64,6 +65,7 @@ class Driver:
 
     Args:
         records: Where the hosts' answers and rows go.
+        loop: Where it works whenever it is called. In between, all stands still.
         launch: Starts a host.
         count: How many hosts to keep.
         replicates: All that there are to run, in order.
@@ -73,6 +75,7 @@ class Driver:
     def __init__(
         self,
         records: Records,
+        loop: OwnLoop,
         launch: Callable[[], HostHandle],
         count: int,
         replicates: Sequence[ReplicateId] = (),
@@ -81,6 +84,7 @@ class Driver:
     ) -> None:
         records.replicates = len(replicates)
         self.records = records
+        self._loop = loop
         self._launch = launch
         self._count = count
         self._waiting = list(replicates)
@@ -101,22 +105,36 @@ class Driver:
         """Whether every replicate has ended."""
         return not (self._waiting or any(host.running for host in self._hosts.values()))
 
-    async def advance(self, before: float = math.inf) -> None:
-        """Run all ticks before one, and commit them."""
+    def advance(self, before: float = math.inf) -> None:
+        """Run all ticks before one, under a progress display, and commit them."""
         self._before = before
-        await self._wake()
-        await self._until(lambda: not self._waiting and all(map(self._at_rest, self._hosts.values())))
+        self.records.bars.live.transient = before < math.inf
+        with self.records.bars:
+            self._loop.run(self._until(lambda: not self._waiting and all(map(self._at_rest, self._hosts.values()))))
 
-    async def ask(self, question: Any) -> dict[ReplicateId, Any]:
+    def ask(self, question: Any) -> dict[ReplicateId, Any]:
         """Put a question to every replicate of a paused run."""
         try:
-            answers = await self.wait_for(together(host.handle.ask(question) for host in self._ready()))
+            answers = self.wait_for(together(host.handle.ask(question) for host in self._ready()))
         except HostLostError as error:
             raise RunStoppedError(f"An actor died. Ask again. Ray says: {error}") from None
         return {key: answer for own in answers for key, answer in own.items()}
 
-    async def wait_for(self, work: Any) -> Any:
+    def wait_for(self, work: Awaitable[Result]) -> Result:
         """Keep the hosts going until a coroutine has ended, and return its result."""
+        return self._loop.run(self._beside(work))
+
+    def close(self) -> None:
+        """Stop the hosts. All that was answered goes into the journal, and all whole ticks into the folder."""
+        self._closing = True
+        earlier_error = self._error
+        self._loop.run(self._stop_hosts())
+        if isinstance(self._error, TooManyFailuresError):
+            self.records.forget_failures()
+        if self._error and not earlier_error:
+            raise self._error
+
+    async def _beside(self, work: Awaitable[Result]) -> Result:
         task = asyncio.ensure_future(work)
         task.add_done_callback(lambda _: self._changed.set())
         try:
@@ -129,10 +147,7 @@ class Driver:
             task.cancel()
             await asyncio.wait([task])
 
-    async def close(self) -> None:
-        """Stop the hosts. All that was answered goes into the journal, and all whole ticks into the folder."""
-        self._closing = True
-        earlier_error = self._error
+    async def _stop_hosts(self) -> None:
         try:
             await self._wake()
             if ready := [self._tending[number] for number, host in self._hosts.items() if host.report]:
@@ -141,12 +156,9 @@ class Driver:
             for task in self._tending:
                 task.cancel()
             await asyncio.gather(*(host.handle.close() for host in self._hosts.values()), return_exceptions=True)
-        if isinstance(self._error, TooManyFailuresError):
-            self.records.forget_failures()
-        if self._error and not earlier_error:
-            raise self._error
 
     async def _until(self, reached: Callable[[], bool]) -> None:
+        await self._wake()
         if not self._tending:
             self._hosts = {number: _HostState(self._launch()) for number in range(self._count)}
             self._tending = [asyncio.create_task(self._tend(number)) for number in self._hosts]

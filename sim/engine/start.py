@@ -89,25 +89,10 @@ def open_journal(path: Path, known_as: Path | None = None) -> Iterator[Journal]:
         ) from None
 
 
-@dataclass(frozen=True)
-class Session:
-    """A driver, and the event loop on which it works whenever it is called."""
-
-    driver: Driver
-    loop: OwnLoop
-
-    def advance(self, before: float) -> None:
-        """Run all ticks before one, under a progress display, and commit them."""
-        bars = self.driver.records.bars
-        bars.live.transient = before != float("inf")
-        with bars:
-            self.loop.run(self.driver.advance(before))
-
-
 @contextmanager
 def running(
     workload: Workload, settings: EngineSettings, folder: RunFolder, guard: Budget | None = None, **options: Any
-) -> Iterator[Session]:
+) -> Iterator[Driver]:
     """Start what a run needs, and in the end stop all that was started. The options are `EngineOptions`."""
     with ExitStack() as stack:
         records, shared = stack.enter_context(_opened(settings, folder.path / JOURNAL, guard, options))
@@ -125,9 +110,8 @@ def running(
             count = count if settings.shards else min(count, hosts.cores)
         else:
             launch = lambda: Host(shared, workload.runners)  # noqa: E731
-        driver = Driver(records, launch, count or 1, workload.replicates, with_models=bool(workload.specs))
-        stack.callback(lambda: loop.run(driver.close()))
-        yield Session(driver, loop)
+        driver = Driver(records, loop, launch, count or 1, workload.replicates, with_models=bool(workload.specs))
+        yield stack.enter_context(closing(driver))
 
 
 def with_engine(
@@ -140,12 +124,8 @@ def with_engine(
     """Do some work that is no run, in this process and under a progress display."""
     with _opened(settings, journal_path, guard, options) as (records, shared), closing(OwnLoop()) as loop, records.bars:
         host = Host(shared, {})
-        driver = Driver(records, lambda: host, 1)
-        try:
-            result: Result = loop.run(driver.wait_for(work(host.engine, records.bars)))
-        finally:
-            loop.run(driver.close())
-        return result
+        with closing(Driver(records, loop, lambda: host, 1)) as driver:
+            return driver.wait_for(work(host.engine, records.bars))
 
 
 @contextmanager

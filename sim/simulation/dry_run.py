@@ -156,6 +156,6 @@ def _gone_through(workload: Workload, lenders: Sequence[Run], before: float, **o
     with scratch_folder() as scratch:
         folder = RunFolder(scratch)
         borrow(lenders, scratch / JOURNAL)
-        with running(workload, EngineSettings(shards=0), folder, replay=True, **options) as session:
-            session.advance(before)
+        with running(workload, EngineSettings(shards=0), folder, replay=True, **options) as driver:
+            driver.advance(before)
         yield folder

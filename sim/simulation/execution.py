@@ -101,21 +101,20 @@ class Execution:
                 self._write_scenario()
             with self._noting_the_end(), self._engine:
                 borrow(self._lenders, self.request.path / JOURNAL)
-                self._session = self._engine.enter_context(
+                self.driver = self._engine.enter_context(
                     running(workload, scenario.engine, self.folder, self._budget, replay=self.request.replay)
                 )
-                self.driver = self._session.driver
                 self.driver.records.notices = self._notices
                 self.driver.records.on_templates = self._note_templates
                 yield self
 
     def advance(self, before: float = math.inf) -> None:
         """Run all ticks before one, and commit them."""
-        self._session.advance(before)
+        self.driver.advance(before)
 
     def ask(self, question: object) -> dict[ReplicateId, Any]:
         """Put a question to every replicate, between two ticks."""
-        answers = self._session.loop.run(self.driver.ask(question))
+        answers = self.driver.ask(question)
         return {key: answers[key] for variant in self.plan.studies for key in sorted(answers) if key.variant == variant}
 
     def finish(self) -> Run:
