@@ -6,18 +6,19 @@ from typing import Self
 
 from agents.draws import digest
 from agents.mind import cases
-from agents.mind.appraisal import APPRAISERS
+from agents.mind.appraisal import appraised
 from agents.mind.cases import Case
-from agents.mind.critic import CRITICS, rewrite
-from agents.mind.drafts import Attempt, Critique, Draft, Step, diagnosis, write_draft
+from agents.mind.critic import CRITICS
+from agents.mind.drafts import Critique, diagnosis
 from agents.mind.memory import Episode, Memory, recalled, reminded
-from agents.models.asking import Failure
+from agents.models.asking import Failure, write_own
 from agents.models.caller import Caller
 from agents.persona import Persona
-from agents.persona.state import Deltas, State
+from agents.persona.state import State
 from agents.services import Services
 from agents.view import Event, Line, View
-from agents.voices import VOICES
+from agents.voices import speak, write_draft
+from agents.voices.ttm import Step, TtmVoice
 from storage.schemas.mind import CASES, CRITIQUES, OK, STAGES, STATES, UNREAD, VERDICTS
 from storage.tables import Row, Table
 
@@ -45,8 +46,27 @@ class TurnInput:
     """The reading memory, for a turn that writes."""
 
     async def run(self, services: Services, caller: Caller) -> "Turn":
-        """Take the turn."""
         return await take_turn(services, caller, self)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A text, and what the critic made of it."""
+
+    stage: str
+    text: str | None
+    """None for a rewrite that failed to be written."""
+    outcome: str | None = None
+    """None for a text that did not go to the critic."""
+    critique: Critique | None = None
+    diagnosis: str | None = None
+    """None unless the text failed."""
+    cases_used: tuple[str, ...] = ()
+
+    @property
+    def pcc(self) -> float | None:
+        """The critic's overall score, if there is one."""
+        return self.critique.pcc if self.critique else None
 
 
 @dataclass(frozen=True)
@@ -106,7 +126,7 @@ async def take_turn(services: Services, caller: Caller, turn_input: TurnInput) -
     """Take a turn. It changes nothing that it is given, so it can be forked or run again."""
     persona = services.cast[turn_input.agent_id]
     memory = (turn_input.memory or Memory(persona.baseline)).relaxed(persona.baseline, services.mind, turn_input.minute)
-    state, appraisal = await _appraised(services, caller, persona, memory.state, turn_input.events)
+    state, appraisal = await appraised(services, caller, persona, memory.state, turn_input.events)
     memory = Memory(state, memory.cases, memory.minute)
     if turn_input.view is None:
         return Turn(turn_input.agent_id, memory, appraisal=appraisal)
@@ -115,10 +135,15 @@ async def take_turn(services: Services, caller: Caller, turn_input: TurnInput) -
     view = turn_input.view
     if turn_input.read and (lines := await reminded(services, turn_input.read, view)):
         view = replace(view, lines=lines + view.lines)
-    draft = await VOICES[services.mind.voice](services, caller, persona, shown, view)
-    if isinstance(draft, Failure):
-        return Turn(turn_input.agent_id, memory, failure=draft, appraisal=appraisal)
-    text, stages = (draft.text, draft.stages) if isinstance(draft, Draft) else (draft, ())
+    stages: tuple[Step, ...] = ()
+    if services.mind.voice == "ttm":
+        voice = TtmVoice(services, caller, persona, shown.state, view)
+        text = await voice.speak()
+        stages = tuple(voice.steps)
+    else:
+        text = await speak(services, caller, persona, shown, view)
+    if isinstance(text, Failure):
+        return Turn(turn_input.agent_id, memory, failure=text, appraisal=appraisal)
     attempts = await _Review(services, caller, persona, state, view).attempts(text, guides)
     turn = Turn(turn_input.agent_id, memory, attempts, appraisal=appraisal, stages=stages)
     return _remembered(services, caller.tick, view, turn)
@@ -136,17 +161,6 @@ async def restated(services: Services, caller: Caller, given: TurnInput, turn: T
         return replace(turn, attempts=(*attempts, Attempt(_RESTATED, None, text.outcome.value)))
     memory = replace(turn.memory, cases=given.memory.cases if given.memory else ())
     return replace(turn, memory=memory, case=None, attempts=(*attempts, Attempt(_RESTATED, text, OK)))
-
-
-async def _appraised(
-    services: Services, caller: Caller, persona: Persona, state: State, events: Sequence[Event]
-) -> tuple[State, str | None]:
-    if services.mind.appraiser == "none" or not events:
-        return state, None
-    deltas = await APPRAISERS[services.mind.appraiser](services, caller, persona, events)
-    if not isinstance(deltas, Deltas):
-        return state, deltas.outcome.value if deltas else UNREAD
-    return state.moved(deltas, services.mind.max_delta), OK
 
 
 @dataclass(frozen=True)
@@ -174,9 +188,16 @@ class _Review:
         return tuple(attempts)
 
     async def _rewritten(self, stage: str, failed: Attempt, known: Sequence[Case]) -> Attempt:
+        """With cases, rewrite from L, the state and the failed draft. With none, start again from L alone."""
         caller = self.caller if stage == "rewrite" else self.caller.fork(stage)
         guides = await cases.retrieve(self.services, self.persona.agent_id, known, self.view, self.state)
-        text = await rewrite(self.services, caller, self.persona, self.state, self.view, failed, guides)
+        builder = self.services.builder
+        draft, fault = (builder.clip(text or "", builder.budget // 10) for text in (failed.text, failed.diagnosis))
+        note = self.services.prompts.render("correction", guided=bool(guides), failed=draft, diagnosis=fault)
+        view = replace(self.view, notes=(*self.view.notes, note))
+        mood = self.state.in_words() if guides else None
+        messages = builder.build(self.persona, [case.example for case in guides], view, mood)
+        text = await write_own(caller, "rewrite", messages, adapter=self.persona.adapter)
         used = tuple(case.id for case in guides)
         if isinstance(text, Failure):
             return Attempt(stage, None, text.outcome.value, cases_used=used)
@@ -221,7 +242,6 @@ class Talk:
         return replace(self, memory=turn.memory, lines=(*self.lines, *([Line("You", turn.text)] if turn.text else ())))
 
     async def run(self, services: Services, caller: Caller) -> Turn:
-        """Take the turn."""
         heard = self.lines[-1]
         traces = await recalled(services, self.read, [heard.text], 2 * services.mind.reading.recalled)
         view = View(

@@ -12,7 +12,7 @@ import yaml
 from pydantic import BeforeValidator, Field, model_validator
 
 from agents.draws import draws
-from agents.persona import Lore, Persona, Style
+from agents.persona import Example, Lore, Persona, Style
 from agents.persona import traits as big_five
 from agents.persona.cast import Cast, agent_id
 from agents.persona.state import State
@@ -129,6 +129,8 @@ class Card(Settings):
         """Return the agent that the card describes."""
         age = (f"You are {self.age} years old.",) if self.age else ()
         gender = (f"Your gender is {self.gender}.",) if self.gender else ()
+        # Its utterances are its history, so that every voice can draw on them.
+        said = enumerate(self.style.utterances if self.style else ())
         return Persona(
             identifier,
             source,
@@ -143,7 +145,10 @@ class Card(Settings):
             activity=self.activity,
             reactivity=self.reactivity,
             baseline=State(self.baseline.affect, self.baseline.meaning, self.baseline.strain),
-        ).with_profile(self.style, self.memory)
+            history=tuple(Example(f"u{number}", "A conversation", u.answers, u.text) for number, u in said),
+            style=self.style,
+            lore=self.memory,
+        )
 
     def _descriptors(self, trait: Trait) -> Sequence[str]:
         if trait in self.descriptors:

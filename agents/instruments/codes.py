@@ -9,20 +9,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
-import numpy as np
 import orjson
-from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from agents.instruments import Measurement
-from agents.instruments.classifier import classifier_thread, fetch_encoder, labels_of, logits_of
+from agents.instruments import CHARACTERS_A_TOKEN, Measurement, ask_label
+from agents.instruments.classifier import ENTAILMENT, classify, fetch_encoder, labels_of
 from agents.instruments.fitted import Regression
 from agents.instruments.polarity import SCALES
-from agents.models.asking import Failure, Question, ask, sampling
+from agents.models.asking import Failure, Question
 from agents.models.caller import Caller
 from agents.prompts import Prompts
 from agents.retrieval.embeddings import fetch_embedder
@@ -39,13 +37,7 @@ _YES_OR_NO = {**dict.fromkeys(("1", "true", "y"), YES), **dict.fromkeys(("0", "f
 _SIGNS = ("1", "0", "-1")
 _STANCES = {"1": "for", "favor": "for", "favour": "for", "-1": "against", "0": "none", "neutral": "none"}
 
-_CHARACTERS_A_TOKEN = 3
-
-_ENTAILMENT = "entailment"
 _OF_AN_OPTION = "This comment is about {}."
-_USER = "A code with a classifier"
-
-_logits = lru_cache(maxsize=16384)(logits_of)
 
 
 def is_yes_or_no(labels: Sequence[str]) -> bool:
@@ -153,7 +145,6 @@ class WordCoder(Coder):
         self._words = words
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
-        """Look for the words."""
         return Measurement(YES, 1.0) if any_of(self._words).search(text) else Measurement(NO, 0.0)
 
 
@@ -172,14 +163,13 @@ class QuestionCoder(Coder):
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement | Failure:
         """Ask about as much of the text as the model's `prompt_tokens` allow. The thread gets a third at most."""
-        room = caller.models["coder"].settings.prompt_budget * _CHARACTERS_A_TOKEN
+        room = caller.models["coder"].settings.prompt_budget * CHARACTERS_A_TOKEN
         thread = (about or "")[: room // 3]
         context = self._prompts.render(
             "code", thread=thread and quoted(thread), text=quoted(text[: room - len(thread)])
         )
-        greedy = sampling(caller, "coder", temperature=0)
-        found = await ask(caller, "coder", "code", context, {"label": self._question}, **greedy)
-        return found if isinstance(found, Failure) else self._likeliest(found["label"].weights)
+        chances = await ask_label(caller, "coder", "code", context, self._question)
+        return chances if isinstance(chances, Failure) else self._likeliest(chances)
 
 
 def quoted(text: str) -> str:
@@ -187,72 +177,62 @@ def quoted(text: str) -> str:
     return orjson.dumps(" ".join(text.split())).decode()
 
 
-class _ClassifierCoder(Coder):
-    loads_model = True
-
-    def __init__(self, model: str) -> None:
-        self.title = f"classifier {model}"
-        self._model = model
-
-    async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
-        """Classify the text's first 512 tokens."""
-        chances = await asyncio.get_running_loop().run_in_executor(classifier_thread(), self._chances, text)
-        return self._likeliest(chances.tolist())
-
-    @abstractmethod
-    def _chances(self, text: str) -> NDArray[np.float64]: ...
-
-
-class TrainedCoder(_ClassifierCoder):
+class TrainedCoder(Coder):
     """Gives a classifier's own labels, or says yes or no to one of them."""
 
+    loads_model = True
+
     def __init__(self, model: str, own: Sequence[str], wanted: str | None, *, independent: bool) -> None:
-        super().__init__(model)
+        self.title = f"classifier {model}"
         self.labels = (YES, NO) if wanted else tuple(own)
         self.meaning = f"Does the label '{wanted}' fit it?" if wanted else "Which label fits it best?"
+        self._model = model
         self._place = own.index(wanted) if wanted else None
         self._independent = independent
 
-    def _chances(self, text: str) -> NDArray[np.float64]:
-        logits = _logits(self._model, text)[0]
-        chances = np.asarray(expit(logits) if self._independent else softmax(logits))
-        return chances if self._place is None else np.array([chances[self._place], 1 - chances[self._place]])
+    async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
+        (logits,) = await classify(self._model, text)
+        chances = (expit(logits) if self._independent else softmax(logits)).tolist()
+        return self._likeliest(chances if self._place is None else [chances[self._place], 1 - chances[self._place]])
 
 
-class ZeroShotCoder(_ClassifierCoder):
+class ZeroShotCoder(Coder):
     """Asks a model of entailment whether a sentence follows from the text, or which of several follows best."""
 
+    loads_model = True
+
     def __init__(self, model: str, own: Sequence[str], hypotheses: Mapping[str, str]) -> None:
-        super().__init__(model)
+        self._model = model
         self._hypotheses = tuple(hypotheses.values())
+        self._entailment = own.index(ENTAILMENT)
+        self.title = f"classifier {model}"
         self.labels = tuple(hypotheses) if len(hypotheses) > 1 else (YES, NO)
         self.meaning = f"{'Which is true?' if len(hypotheses) > 1 else 'Is this true?'} {' '.join(self._hypotheses)}"
-        self._entailment = own.index(_ENTAILMENT)
 
-    def _chances(self, text: str) -> NDArray[np.float64]:
-        logits = _logits(self._model, (text,) * len(self._hypotheses), self._hypotheses)
+    async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
+        logits = await classify(self._model, (text,) * len(self._hypotheses), self._hypotheses)
         if len(self._hypotheses) > 1:
-            return np.asarray(softmax(logits[:, self._entailment]))
-        follows = softmax(logits[0])[self._entailment]
-        return np.array([follows, 1 - follows])
+            return self._likeliest(softmax(logits[:, self._entailment]).tolist())
+        follows = float(softmax(logits[0])[self._entailment])
+        return self._likeliest([follows, 1 - follows])
 
 
 def open_classifier(code: CodeSettings, key: str) -> Coder:
     """Download a code's classifier, and see that it can do what the code asks. `key` starts an error's message."""
     model = code.classifier or ""
-    config = fetch_encoder(model, _USER)[1]
+    config = fetch_encoder(model, "A code with a classifier")[1]
     own = labels_of(config)
     if not own:
         raise InputError(f"{key}: '{model}' is no classifier: its config.json has no id2label. Choose another.")
     hypotheses = _hypotheses(code)
-    if hypotheses and _ENTAILMENT not in own:
+    if hypotheses and ENTAILMENT not in own:
         raise InputError(
             f"{key}: '{model}' is no zero-shot model, since it lacks the label `entailment`. "
             f"Choose another, or give `label` with one of its own: {', '.join(own[:8])}."
         )
     if hypotheses:
         return ZeroShotCoder(model, own, hypotheses)
-    if _ENTAILMENT in own:
+    if ENTAILMENT in own:
         raise InputError(f"{key}: '{model}' is a zero-shot model, so it needs a `hypothesis` or `options`.")
     independent = config.get("problem_type") == "multi_label_classification" or len(own) == 1
     wanted = code.label and code.label.lower()
@@ -283,5 +263,4 @@ class FittedCoder(Coder):
         fetch_embedder(self._regression.embeddings)
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
-        """Label the text alone."""
         return self._likeliest(await self._regression.chances(text))

@@ -30,7 +30,7 @@ _BUCKETS = 4096
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _MOST_CHARACTERS = 2000
 
-_vader = cache(SentimentIntensityAnalyzer)
+vader = cache(SentimentIntensityAnalyzer)
 
 _FOLDS = 5
 _MOST_LABELS = 30
@@ -99,7 +99,7 @@ async def features(embeddings: str, text: str) -> NDArray[np.float32]:
     """Return a text's embedding, VADER's four scores, and its words as hashes. Stored instruments rest on this form."""
     text = text.strip()[:_MOST_CHARACTERS]
     meaning = await _embedder(embeddings, asyncio.get_running_loop()).embed(text)
-    scores = _vader().polarity_scores(text)
+    scores = vader().polarity_scores(text)
     tone = [scores[name] for name in ("neg", "neu", "pos", "compound")]
     words = np.zeros(_BUCKETS)
     words[[zlib.crc32(token.encode()) % _BUCKETS for token in _TOKEN.findall(text.lower())]] = 1

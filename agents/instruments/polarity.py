@@ -5,19 +5,19 @@ The default is the VADER lexicon (Hutto and Gilbert 2014), for English only. Age
 
 import asyncio
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from vaderSentiment.vaderSentiment import BOOSTER_DICT, NEGATE, SPECIAL_CASES, SentimentIntensityAnalyzer, SentiText
+from scipy.special import softmax
+from vaderSentiment.vaderSentiment import BOOSTER_DICT, NEGATE, SPECIAL_CASES, SentiText
 
-from agents.instruments import Measurement
-from agents.instruments.classifier import classifier, classifier_thread, read_labels
-from agents.instruments.fitted import Regression
-from agents.models.asking import Failure, Question, ask, sampling
+from agents.instruments import Measurement, ask_label
+from agents.instruments.classifier import ENTAILMENT, classify, fetch_encoder, labels_of
+from agents.instruments.fitted import Regression, vader
+from agents.models.asking import Failure, Question
 from agents.models.caller import Caller
 from agents.prose import FUNCTION_WORDS
 from agents.retrieval.embeddings import fetch_embedder
@@ -45,10 +45,15 @@ _RULE_WORDS = frozenset(
 )
 """One of these, or a word with "n't", stands near each word whose score VADER's rules change."""
 
-_analyzer = cache(SentimentIntensityAnalyzer)
-
 POSITIVE, NEUTRAL, NEGATIVE = "positive", "neutral", "negative"
 AGREE, DISAGREE = "agree", "disagree"
+
+# The place on the scale of each label that a classifier may have.
+_TONE = {"positive": 0, "pos": 0, "neutral": 1, "neu": 1, "negative": 2, "neg": 2}
+_STANCE = {"agree": 0, "agreement": 0, "favor": 0, "neutral": 1, "none": 1, "disagree": 2, "against": 2}
+_INFERENCE = {ENTAILMENT: 0, "neutral": 1, "contradiction": 2}
+_HYPOTHESES = tuple(f"The sentiment of this comment is {tone}." for tone in (POSITIVE, NEUTRAL, NEGATIVE))
+_SURE = 0.95
 
 _SLIGHT = 0.25  # VADER's score for one word rated 1, "slightly", on its lexicon's scale of -4 to 4.
 _QUOTATION = re.compile(r"^ *(?:>|&gt;)(?!!).*", re.MULTILINE)  # ">!" opens a spoiler.
@@ -74,108 +79,95 @@ class Scale(NamedTuple):
 SCALES = {"tone": Scale(POSITIVE, NEUTRAL, NEGATIVE), "stance": Scale(AGREE, NEUTRAL, DISAGREE)}
 
 
-class Polarity(ABC):
-    """Labels texts on one scale."""
+class Polarity:
+    """Labels texts on one scale, by the instrument that the settings name."""
 
     def __init__(self, settings: PolaritySettings) -> None:
         self._settings = settings
         self._stance = settings.measure == "stance"
         self.scale = SCALES[settings.measure]
 
-    def check(self) -> None:  # noqa: B027
-        """Get what it needs, or raise an `InputError` that says why it cannot be used. Most need nothing."""
+    def check(self) -> None:
+        """Download the instrument's model, and raise an `InputError` if its labels are not on the scale."""
+        if self._settings.instrument == "classifier":
+            _read_labels(str(self._settings.name), self._stance)
+        elif self._settings.instrument == "fitted":
+            if not set(self._regression.labels) <= set(self.scale):
+                raise InputError(
+                    f"polarity.name: {self._settings.name} has the labels {', '.join(self._regression.labels)}. "
+                    f"For {self._settings.measure} it needs {', '.join(self.scale)}. Use it under `codes`."
+                )
+            fetch_embedder(self._regression.embeddings)
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement | Failure:
         """Label a text. One that answers nothing has no stance."""
+        if self._settings.instrument == "vader":
+            return _by_lexicon(text)
         if self._stance and not about:
             return Failure(Outcome.EMPTY)
-        return await self._read(caller, text, about if self._stance else None)
-
-    @abstractmethod
-    async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement | Failure: ...
-
-    def _likeliest(self, weights: Sequence[float]) -> Measurement:
+        weigh = {"classifier": self._by_classifier, "fitted": self._by_regression, "judge": self._by_judge}
+        weights = await weigh[self._settings.instrument](caller, text, about if self._stance else None)
+        if isinstance(weights, Failure):
+            return weights
         return Measurement(self.scale[weights.index(max(weights))], round(weights[0] - weights[2], 4))
 
+    async def _by_classifier(self, caller: Caller, text: str, parent: str | None) -> Sequence[float] | Failure:
+        name = str(self._settings.name)
+        places, entails = await asyncio.to_thread(_read_labels, name, self._stance)  # It may download.
+        if entails and not self._stance:
+            logits = await classify(name, (text,) * 3, _HYPOTHESES)
+            return list(softmax(logits[:, places.index(0)]).tolist())
+        logits = await (classify(name, parent, text) if parent else classify(name, text))
+        # A model with no neutral class calls a text neutral unless it is sure of a pole.
+        weights = [0.0, 0.0 if 1 in places else _SURE, 0.0]
+        for place, chance in zip(places, softmax(logits[0]).tolist(), strict=True):
+            weights[place] += chance
+        return weights
 
-class Vader(Polarity):
-    """VADER, on the writer's own words. It gives no label to a text in another language than English."""
+    async def _by_regression(self, caller: Caller, text: str, parent: str | None) -> Sequence[float] | Failure:
+        """What `threadsim calibrate --fit` has learned reads the text alone."""
+        chances = dict(zip(self._regression.labels, await self._regression.chances(text), strict=True))
+        return [chances.get(label, 0.0) for label in self.scale]
 
-    async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement | Failure:
-        text = _QUOTATION.sub("", text).strip() or text
-        if not readable(text):
-            return Failure(Outcome.MALFORMED)
-        score = valence(_NO_OPINION.sub(lambda found: found["verb"] or " ", text))
-        return Measurement(POSITIVE if score >= _SLIGHT else NEGATIVE if score <= -_SLIGHT else NEUTRAL, score)
-
-
-class Classifier(Polarity):
-    """A Hugging Face model for sequence classification."""
-
-    def check(self) -> None:
-        """Download the model, and see that its labels are on the scale."""
-        read_labels(str(self._settings.name), stance=self._stance)
-
-    async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement:
-        def weigh() -> tuple[float, ...]:
-            return classifier(str(self._settings.name), self._stance)(text, parent)
-
-        return self._likeliest(await asyncio.get_running_loop().run_in_executor(classifier_thread(), weigh))
-
-
-class FittedPolarity(Polarity):
-    """What `threadsim calibrate --fit` has learned from labels. It reads the text alone."""
-
-    def check(self) -> None:
-        """Download its embedding model, and see that its labels are on the scale."""
-        if not set(self._regression.labels) <= set(self.scale):
-            raise InputError(
-                f"polarity.name: {self._settings.name} has the labels {', '.join(self._regression.labels)}. "
-                f"For {self._settings.measure} it needs {', '.join(self.scale)}. Use it under `codes`."
-            )
-        fetch_embedder(self._regression.embeddings)
+    async def _by_judge(self, caller: Caller, text: str, parent: str | None) -> Sequence[float] | Failure:
+        room = caller.models["polarity"].settings.prompt_budget * 3 // 2  # About 3/8 of the budget.
+        said, answered = (" ".join(each.split())[:room] for each in (text, parent or ""))
+        if parent:
+            context = f'Someone wrote: "{answered}"\nA reader replied: "{said}"'
+            question = "Does the reply agree or disagree with what it answers, or is it neutral?"
+        else:
+            context, question = f'A forum comment: "{said}"', "What is the comment's sentiment?"
+        return await ask_label(caller, "polarity", "polarity", context, Question(question, (*self.scale,)))
 
     @cached_property
     def _regression(self) -> Regression:
         return Regression.read(Path(str(self._settings.name)))
 
-    async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement:
-        chances = dict(zip(self._regression.labels, await self._regression.chances(text), strict=True))
-        return self._likeliest([chances.get(label, 0.0) for label in self.scale])
+
+open_instrument = Polarity
 
 
-class Judge(Polarity):
-    """The model of the role `polarity`, asked a closed question."""
-
-    async def _read(self, caller: Caller, text: str, parent: str | None) -> Measurement | Failure:
-        settings = caller.models["polarity"].settings
-
-        def quoted(said: str) -> str:
-            return " ".join(said.split())[: settings.prompt_budget * 3 // 2]  # About 3/8 of the budget.
-
-        if parent:
-            context = f'Someone wrote: "{quoted(parent)}"\nA reader replied: "{quoted(text)}"'
-            question = "Does the reply agree or disagree with what it answers, or is it neutral?"
-        else:
-            context, question = f'A forum comment: "{quoted(text)}"', "What is the comment's sentiment?"
-        greedy = sampling(caller, "polarity", temperature=0)
-        found = await ask(
-            caller, "polarity", "polarity", context, {"label": Question(question, (*self.scale,))}, **greedy
-        )
-        return found if isinstance(found, Failure) else self._likeliest(found["label"].weights)
+@cache
+def _read_labels(name: str, stance: bool) -> tuple[list[int], bool]:
+    """Return each of a classifier's outputs' place on the scale, and whether the model is one of entailment."""
+    labels = labels_of(fetch_encoder(name, "The instrument `classifier`")[1])
+    for places in (_STANCE if stance else _TONE, _INFERENCE):
+        if set(labels) <= places.keys() and {0, 2} <= {places[label] for label in labels}:
+            return [places[label] for label in labels], places is _INFERENCE
+    wanted = "agree and disagree" if stance else "positive and negative"
+    raise InputError(
+        f"The classifier '{name}' has the labels [{', '.join(labels[:8])}] under id2label in its config.json. "
+        f"Choose one that has {wanted}, or entailment and contradiction."
+    )
 
 
-_INSTRUMENTS: dict[str, type[Polarity]] = {
-    "vader": Vader,
-    "classifier": Classifier,
-    "judge": Judge,
-    "fitted": FittedPolarity,
-}
-
-
-def open_instrument(settings: PolaritySettings) -> Polarity:
-    """Return the instrument that the settings name."""
-    return _INSTRUMENTS[settings.instrument](settings)
+def _by_lexicon(text: str) -> Measurement | Failure:
+    """Score the writer's own words. A text in another language than English gets no label."""
+    text = _QUOTATION.sub("", text).strip() or text
+    if not readable(text):
+        return Failure(Outcome.MALFORMED)
+    score = valence(_NO_OPINION.sub(lambda found: found["verb"] or " ", text))
+    return Measurement(POSITIVE if score >= _SLIGHT else NEGATIVE if score <= -_SLIGHT else NEUTRAL, score)
 
 
 @lru_cache(maxsize=16384)
@@ -185,7 +177,7 @@ def valence(text: str) -> float:
     VADER's rules are shown only the words of its lexicon, with the neighbours that they look at, and only where
     a rule can apply. That gives the same score in a fraction of the time, which counts: every text is scored.
     """
-    analyzer, text = _analyzer(), text[:_MAX_CHARACTERS]
+    analyzer, text = vader(), text[:_MAX_CHARACTERS]
     if not (text.isascii() or analyzer.emojis.keys().isdisjoint(text)):
         return float(analyzer.polarity_scores(text)["compound"])
     whole = SentiText(text)

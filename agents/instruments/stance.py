@@ -4,7 +4,6 @@ A reader sees the claim, the thread's title, the parent and the text, and never 
 keyed by those alone, so all arms and seeds of a run share it. Its score is its confidence, signed by its side.
 """
 
-import asyncio
 import re
 from random import Random
 
@@ -12,10 +11,10 @@ import orjson
 from scipy.special import softmax
 
 from agents.draws import digest
-from agents.instruments import Measurement
-from agents.instruments.classifier import classifier_thread, fetch_encoder, labels_of, logits_of
+from agents.instruments import CHARACTERS_A_TOKEN, Measurement, ask_label
+from agents.instruments.classifier import ENTAILMENT, classify, fetch_encoder, labels_of
 from agents.instruments.codes import Coder, quoted
-from agents.models.asking import Failure, Question, ask, sampling
+from agents.models.asking import Failure, Question
 from agents.models.caller import Caller
 from agents.prompts import Prompts
 from agents.prose import sentences, topic_words
@@ -26,9 +25,7 @@ from storage.errors import InputError
 FOR, AGAINST, NONE = STANCES
 NO_SIDE = Measurement(NONE, 0.0)
 
-_CHARACTERS_A_TOKEN = 3
 _HYPOTHESES = ('This text argues in favour of the claim "{}"', 'This text argues against the claim "{}"')
-_ENTAILMENT = "entailment"
 _WORDS_READ = 80
 _LEAST_CHANCE = 0.04
 """Texts on other subjects stay below this. Real arguments often get little more, since they only imply their side."""
@@ -82,19 +79,17 @@ class ModelStance(StanceCoder):
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement | Failure:
         """Ask about as much of the text as the model's `prompt_tokens` allow. The thread gets a third at most."""
-        room = caller.models[self._role].settings.prompt_budget * _CHARACTERS_A_TOKEN
+        room = caller.models[self._role].settings.prompt_budget * CHARACTERS_A_TOKEN
         title, _, parent = (about or "")[: room // 3].partition("\n")
         shown = {"title": title, "parent": parent, "text": text[: room - len(title) - len(parent)]}
         quotations = {name: words and quoted(words) for name, words in shown.items()}
         context = self._prompts.render("stance", claim=quoted(self.statement), **quotations)
-        question = {"label": Question("Which side does the comment itself take on the claim?", STANCES)}
-        greedy = sampling(caller, self._role, temperature=0)
-        found = await ask(caller.for_whole_run(), self._role, "stance", context, question, **greedy)
-        if isinstance(found, Failure):
-            return found
-        chances = dict(zip(STANCES, found["label"].weights, strict=True))
-        side = max(chances, key=chances.__getitem__)
-        return NO_SIDE if side == NONE else _reading(side, chances[side])
+        question = Question("Which side does the comment itself take on the claim?", STANCES)
+        chances = await ask_label(caller.for_whole_run(), self._role, "stance", context, question)
+        if isinstance(chances, Failure):
+            return chances
+        side = STANCES[chances.index(max(chances))]
+        return NO_SIDE if side == NONE else _reading(side, max(chances))
 
 
 class ClassifierStance(StanceCoder):
@@ -108,19 +103,19 @@ class ClassifierStance(StanceCoder):
         super().__init__(statement, f"classifier {model}")
         self._model = model
         labels = labels_of(fetch_encoder(model, f"{key}: a classifier")[1])
-        if _ENTAILMENT not in labels:
+        if ENTAILMENT not in labels:
             raise InputError(f"{key}: '{model}' is no zero-shot model, since it lacks the label `entailment`.")
-        self._entailment = labels.index(_ENTAILMENT)
+        self._entailment = labels.index(ENTAILMENT)
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
         """Read the first words of a text, without its questions."""
         alone = await self._read(caller, _asserted(text), _LEAST_CHANCE)
         title, _, parent = (about or "").partition("\n")
         is_retort = len(text.split()) <= _LONGEST_RETORT and _POINTS_BACK.search(_asserted(text))
-        if not (title and is_retort) or self._names_the_subject(text):
+        if not (title and is_retort) or shares_a_word(text, self.statement):
             return alone
         answered = await self._read(caller, _asserted(parent or title), _LEAST_CHANCE)
-        if answered is NO_SIDE and not self._names_the_subject(parent or title):
+        if answered is NO_SIDE and not shares_a_word(parent or title, self.statement):
             return NO_SIDE
         question = f"Is it true that {self.statement[0].lower()}{self.statement[1:].rstrip('.')}?"
         retort = await self._read(caller, f"{question} {text}", _LEAST_CHANCE_OF_A_RETORT)
@@ -132,23 +127,18 @@ class ClassifierStance(StanceCoder):
         if not text:
             return NO_SIDE
 
-        async def classify() -> list[float]:
+        async def chances() -> list[float]:
             if caller.skips_instruments:
                 return [Random(digest(text, side)).random() for side in (FOR, AGAINST)]
-            return await asyncio.get_running_loop().run_in_executor(classifier_thread(), self._chances, text)
+            hypotheses = tuple(form.format(self.statement) for form in _HYPOTHESES)
+            logits = await classify(self._model, (text, text), hypotheses)
+            return list(softmax(logits, axis=1)[:, self._entailment].tolist())
 
         key = orjson.dumps((self.statement, text, _HYPOTHESES))
-        in_favour, against = await caller.for_whole_run().compute(self._model, "stance", key, classify)
+        in_favour, against = await caller.for_whole_run().compute(self._model, "stance", key, chances)
         if max(in_favour, against) < least:
             return NO_SIDE
         return _reading(FOR, in_favour) if in_favour > against else _reading(AGAINST, against)
-
-    def _chances(self, text: str) -> list[float]:
-        hypotheses = tuple(form.format(self.statement) for form in _HYPOTHESES)
-        return list(softmax(logits_of(self._model, (text, text), hypotheses), axis=1)[:, self._entailment].tolist())
-
-    def _names_the_subject(self, text: str) -> bool:
-        return shares_a_word(text, self.statement)
 
 
 def shares_a_word(text: str, statement: str) -> bool:

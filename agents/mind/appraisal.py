@@ -4,24 +4,20 @@ Where a model is asked, here or by the critic, it picks words, and the code does
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from agents.instruments.polarity import readable, valence
 from agents.models.asking import Failure, Question, Reply, ask, is_local, sampling
 from agents.models.caller import Caller
 from agents.persona import Persona
-from agents.persona.state import Deltas, clip
+from agents.persona.state import Deltas, State, clip
 from agents.services import Services
 from agents.settings.model import Role
 from agents.view import Event
+from storage.schemas.mind import OK, UNREAD
 
 _CLEAR_GAIN = 0.2
-
-Appraiser: TypeAlias = Callable[[Services, Caller, Persona, Sequence[Event]], Awaitable[Deltas | Failure | None]]
-"""Returns None if it can read none of the events."""
-
 _ROUTINE = 0.2
 _READ_WEIGHT = 0.5
 _AFFECT, _MID_TERM = 2.0, 0.5
@@ -108,9 +104,20 @@ _SCALES = {
 """In shares of `max_delta`. The usual step of meaning and strain is smaller than that of affect."""
 
 
-async def appraise_lexically(
-    services: Services, caller: Caller, persona: Persona, events: Sequence[Event]
-) -> Deltas | None:
+async def appraised(
+    services: Services, caller: Caller, persona: Persona, state: State, events: Sequence[Event]
+) -> tuple[State, str | None]:
+    """Return the state after some events, and the outcome of their appraisal; None if there was none."""
+    if services.mind.appraiser == "none" or not events:
+        return state, None
+    by_model = services.mind.appraiser == "model"
+    deltas = await _by_model(services, caller, persona, events) if by_model else _lexically(persona, events)
+    if not isinstance(deltas, Deltas):
+        return state, deltas.outcome.value if deltas else UNREAD
+    return state.moved(deltas, services.mind.max_delta), OK
+
+
+def _lexically(persona: Persona, events: Sequence[Event]) -> Deltas | None:
     """Move the state by the events' valence. What is merely read counts half; mild events count nothing."""
     if not (events := [event for event in events if readable(event.text)]):
         return None
@@ -125,9 +132,7 @@ def _mean_valence(events: Sequence[Event]) -> float:
     return sum(score for score in scores if abs(score) >= _ROUTINE) / max(1, len(scores))
 
 
-async def appraise_by_model(
-    services: Services, caller: Caller, persona: Persona, events: Sequence[Event]
-) -> Deltas | Failure:
+async def _by_model(services: Services, caller: Caller, persona: Persona, events: Sequence[Event]) -> Deltas | Failure:
     """Ask what the events do to this persona. Of many events, those that were aimed at it come first."""
     room = caller.models["appraiser"].settings.prompt_budget // 3
     who = services.builder.clip(" ".join(persona.attributes), room)
@@ -144,6 +149,3 @@ async def appraise_by_model(
     if isinstance(replies, Failure):
         return replies
     return Deltas(**{name: services.mind.max_delta * scale.value(replies[name]) for name, scale in _SCALES.items()})
-
-
-APPRAISERS: dict[str, Appraiser] = {"lexical": appraise_lexically, "model": appraise_by_model}

@@ -1,20 +1,19 @@
-"""The critics, who score how well a text fits the agent (L) and its state (M and S); and the corrector."""
+"""The critics, who score how well a text fits the agent (L) and its state (M and S)."""
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeAlias
 
 from agents import prose
 from agents.instruments.polarity import readable, valence
 from agents.mind.appraisal import WordScale, consult, weigh
-from agents.mind.cases import Case
-from agents.mind.drafts import Attempt, Critique, Finding, Verdict, alignment, l_score, pcc
-from agents.models.asking import Failure, Question, Reply, is_local, write_own
+from agents.mind.drafts import Critique, Finding, Verdict, alignment, l_score, pcc
+from agents.models.asking import Failure, Question, Reply, is_local
 from agents.models.caller import Caller
 from agents.persona import Persona
 from agents.persona.state import State
 from agents.services import Services
+from agents.settings.mind import ScoringSettings
 from agents.view import View
 
 Critic: TypeAlias = Callable[[Services, Caller, Persona, State, View, str], Awaitable[Critique | Failure | None]]
@@ -77,7 +76,7 @@ async def criticise_by_model(
             return pointed
         replies |= pointed
     verdicts = tuple(_verdict(attribute, number, replies, text) for number, attribute in enumerate(attributes, 1))
-    return _critique(services, state, verdicts, replies, neutral_counts=bool(view.traits))
+    return _critique(services.mind.scoring, state, view, verdicts, replies)
 
 
 def _questions(attributes: Sequence[str], *, quoting: bool) -> dict[str, Question]:
@@ -122,17 +121,12 @@ def _is_in(quote: str, text: str) -> bool:
 
 
 def _critique(
-    services: Services,
-    state: State,
-    verdicts: tuple[Verdict, ...],
-    replies: Mapping[str, Reply],
-    *,
-    neutral_counts: bool,
+    scoring: ScoringSettings, state: State, view: View, verdicts: tuple[Verdict, ...], replies: Mapping[str, Reply]
 ) -> Critique:
-    scoring, felt = services.mind.scoring, vars(state)
+    felt = vars(state)
     heard = {name: scale.value(replies[name]) for name, scale in _SCALES.items()}
     fit = {name: alignment(level, felt[name]) for name, level in heard.items()}
-    counted = [verdict for verdict in verdicts if neutral_counts or verdict.verdict != "neutral"]
+    counted = [verdict for verdict in verdicts if view.traits or verdict.verdict != "neutral"]
     scores = l_score(counted, scoring), (fit["meaning"] + fit["strain"]) / 2, fit["affect"]
     evidence = [f'{v.verdict}: {v.attribute} "{v.quote}"' for v in verdicts if v.quote]
     evidence += [_heard(name, level, felt[name]) for name, level in heard.items()]
@@ -144,27 +138,3 @@ def _heard(name: str, heard: float, felt: float) -> str:
 
 
 CRITICS: dict[str, Critic] = {"lexical": criticise_lexically, "model": criticise_by_model}
-
-
-async def rewrite(
-    services: Services,
-    caller: Caller,
-    persona: Persona,
-    state: State,
-    view: View,
-    failed: Attempt,
-    cases: Sequence[Case],
-) -> str | Failure:
-    """With cases, rewrite from L, the state and the failed draft. With none, start again from L alone."""
-    room = services.builder.budget // 10
-    note = services.prompts.render(
-        "correction",
-        guided=bool(cases),
-        failed=services.builder.clip(failed.text or "", room),
-        diagnosis=services.builder.clip(failed.diagnosis or "", room),
-    )
-    mood = state.in_words() if cases else None
-    messages = services.builder.build(
-        persona, [case.example for case in cases], replace(view, notes=(*view.notes, note)), mood
-    )
-    return await write_own(caller, "rewrite", messages, adapter=persona.adapter)

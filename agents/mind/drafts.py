@@ -1,49 +1,15 @@
-"""Drafts: how one is written, what a critic finds in it, and the arithmetic that makes scores of that."""
+"""What a critic finds in a draft, and the arithmetic that makes scores of that."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from agents.models.asking import Failure, write_own
-from agents.models.caller import Caller
-from agents.persona import Example, Persona
-from agents.persona.state import HIGH, State
-from agents.services import Services
+from agents.persona.state import HIGH
 from agents.settings.mind import ScoringSettings
-from agents.view import View
 
 Finding: TypeAlias = Literal["entailed", "unevidenced", "neutral", "contradicted"]
 
 _DECIMALS = 9  # A score that equals a threshold on paper must not miss it by a float's last bit.
-
-
-async def write_draft(
-    services: Services, caller: Caller, persona: Persona | None, examples: Sequence[Example], state: State, view: View
-) -> str | Failure:
-    """Write in one call, from whatever is given of the agent."""
-    mood = None if services.mind.appraiser == "none" else state.in_words()
-    messages = services.builder.build(persona, examples, view, mood, state)
-    return await write_own(caller, "draft", messages, adapter=persona.adapter if persona else None)
-
-
-@dataclass(frozen=True)
-class Step:
-    """One stage of a draft."""
-
-    stage: str
-    text: str | None
-    note: str | None = None
-    """Why the stage was skipped, or its text discarded."""
-    sources: tuple[str, ...] = ()
-    """What was retrieved for it."""
-
-
-@dataclass(frozen=True)
-class Draft:
-    """What a voice that writes in several steps returns, in place of a bare text."""
-
-    text: str
-    stages: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -101,26 +67,6 @@ def diagnosis(critique: Critique, passing: float) -> str:
     if critique.m_score is not None and critique.m_score < passing:
         faults.append("It misses your sense of purpose, or the strain that you are under.")
     return " ".join(faults)
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """A text, and what the critic made of it."""
-
-    stage: str
-    text: str | None
-    """None for a rewrite that failed to be written."""
-    outcome: str | None = None
-    """None for a text that did not go to the critic."""
-    critique: Critique | None = None
-    diagnosis: str | None = None
-    """None unless the text failed."""
-    cases_used: tuple[str, ...] = ()
-
-    @property
-    def pcc(self) -> float | None:
-        """The critic's overall score, if there is one."""
-        return self.critique.pcc if self.critique else None
 
 
 def alignment(heard: float, felt: float) -> float:

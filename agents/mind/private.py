@@ -11,7 +11,6 @@ from agents.mind.appraisal import WordScale, consult
 from agents.mind.memory import Episode, Memory, Trace, nearest, recalled
 from agents.models.asking import Failure, Question, Reply, is_local
 from agents.models.caller import Caller
-from agents.persona import Persona
 from agents.services import Services
 from agents.settings.population import BELIEVES_ABOVE
 from agents.view import Line
@@ -68,9 +67,10 @@ class Recollection:
         slots = max(1, min(_MOST_READ, room // _TOKENS_A_TEXT))
         wrote = [trace.text for trace in self.wrote if trace.text not in shown]
         traces = await recalled(services, self.read, about, max(slots, min(len(about), _MOST_READ)), {*shown, *wrote})
-        said = await _said(services, persona, about, min(services.mind.examples, slots // 2))
+        examples = 0 if services.mind.voice == "zero_shot" else min(services.mind.examples, slots // 2)
+        history = [Trace(example.text) for example in reversed(persona.history)] if examples else []
         texts = {
-            "said": said,
+            "said": [trace.text for trace in await nearest(services, history, about, examples)],
             "lived": self.lived,
             "wrote": [trace.text for trace in traces if trace.own] + wrote,
             "read": [trace.text for trace in traces if not trace.own],
@@ -83,14 +83,6 @@ class Recollection:
             "mood": None if services.mind.appraiser == "none" else state.in_words(),
             "stance": self.stance,
         }
-
-
-async def _said(services: Services, persona: Persona, about: Sequence[str], count: int) -> list[str]:
-    """Return the author's real comments that bear most on the questions."""
-    if not count or services.mind.voice == "zero_shot":
-        return []
-    history = [Trace(example.text) for example in reversed(persona.history)]
-    return [trace.text for trace in await nearest(services, history, about, count)]
 
 
 def in_words(statement: str, position: float) -> str:

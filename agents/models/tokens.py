@@ -58,20 +58,18 @@ class _Vocabulary(Tokenizer):
 
     @cached_property
     def _count(self) -> Callable[[str], int]:
-        encode = self._encoder()
-        return lru_cache(maxsize=8192)(lambda text: len(encode(text)))
-
-    def _encoder(self) -> Callable[[str], Any]:
         import tiktoken
         import tokenizers
 
+        cached = lru_cache(maxsize=8192)
         if isinstance(self._data, dict):
-            return tiktoken.Encoding(**self._data).encode_ordinary
+            encoding = tiktoken.Encoding(**self._data)
+            return cached(lambda text: len(encoding.encode_ordinary(text)))
         tokenizer = tokenizers.Tokenizer.from_str(self._data)
         tokenizer.no_truncation()
         tokenizer.no_padding()
         tokenizer.encode_special_tokens = True
-        return lambda text: tokenizer.encode(text, add_special_tokens=False)
+        return cached(lambda text: len(tokenizer.encode(text, add_special_tokens=False)))
 
 
 def choose_tokenizer(model: ModelSettings) -> Tokenizer:

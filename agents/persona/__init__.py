@@ -1,7 +1,7 @@
 """The L layer: who an agent is, and for a character its style and its memory. Nothing in a run changes it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, model_validator
@@ -106,12 +106,6 @@ class Persona:
     """What its table or card file calls it."""
     weight: float | None = None
     """How much it counts in results, where its survey has weights. Their mean is 1."""
-
-    def with_profile(self, style: Style | None, lore: Lore | None) -> "Persona":
-        """Add a profile's sections. Its utterances join the history, so that every voice can draw on them."""
-        said = enumerate(style.utterances if style else ())
-        history = tuple(Example(f"u{number}", "A conversation", u.answers, u.text) for number, u in said)
-        return replace(self, style=style, lore=lore, history=self.history + history)
 
     @property
     def source_agent_id(self) -> str:

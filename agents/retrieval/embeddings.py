@@ -7,6 +7,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from hashlib import blake2b
 from itertools import chain
@@ -17,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agents.models.hub import fetch
-from agents.models.limits import Allowance, Grant, Limits
+from agents.models.limits import Allowance, Limits
 from agents.models.served.openai import request_embedding, tokens_used, vector_in
 from agents.models.served.pool import Pool
 from agents.models.tokens import typical_tokens
@@ -59,7 +60,8 @@ class Embedder:
         if settings.provider == "local":
             self._model = _OnnxModel(settings.name)
         else:
-            self._model = _ServedModel(settings, replay, recorded or {}, allowance or Allowance(Grant()), self._unsent)
+            limits = Limits(16, allowance=allowance)
+            self._model = _ServedModel(settings, replay, dict(recorded or {}), limits, self._unsent)
         self._pending: dict[bytes, asyncio.Task[Vector]] = {}
 
     @cached_property
@@ -102,6 +104,7 @@ class StaticEmbedder(Embedder):
     def __init__(self, name: str) -> None:
         self.name = f"static {name}"
         self._source = name
+        self._unsent = []
         self._pieces = lru_cache(_CACHED_WORDS)(self._pieces_of)
         self._vector = lru_cache(_CACHED_TEXTS)(self._vector_of)  # A turn asks with one query several times.
 
@@ -112,10 +115,6 @@ class StaticEmbedder(Embedder):
     async def embed_all(self, texts: Sequence[str]) -> list[Vector]:
         """Return several texts' vectors. None is waited for, so tasks would only cost time."""
         return list(map(self._vector, texts))
-
-    def new_calls(self) -> list[Call]:
-        """No server is asked."""
-        return []
 
     async def close(self) -> None:
         """There is nothing to let go of."""
@@ -179,7 +178,6 @@ class VectorCache:
         return row[0] if row and isinstance(row[0], bytes) else None
 
     def put(self, key: bytes, vector: bytes) -> None:
-        """Keep a vector."""
         self._execute("REPLACE INTO vectors VALUES (?, ?)", key, vector)
 
     def close(self) -> None:
@@ -268,44 +266,37 @@ class _OnnxModel:
         return tokenizer, onnxruntime.InferenceSession(folder / _ONNX_FILE, options, ["CPUExecutionProvider"])
 
 
+@dataclass
 class _ServedModel:
-    def __init__(
-        self,
-        settings: EmbeddingSettings,
-        replay: bool,
-        recorded: Mapping[str, Answer],
-        allowance: Allowance,
-        unsent: list[Call],
-    ) -> None:
-        self._settings = settings
-        self._answers = dict(recorded)
-        self._unsent = unsent
-        self._replay = replay
-        self._limits = Limits(16, allowance=allowance)
-        self._pool: Pool | None = None
+    settings: EmbeddingSettings
+    replay: bool
+    answers: dict[str, Answer]
+    limits: Limits
+    unsent: list[Call]
+    pool: Pool | None = None
 
     def identity(self) -> str:
-        return f"served {self._settings.name} {self._settings.label or ''}"
+        return f"served {self.settings.name} {self.settings.label or ''}"
 
     def known(self, key: bytes) -> Vector | None:
-        answer = self._answers.get(key.hex())
+        answer = self.answers.get(key.hex())
         return np.frombuffer(b64decode(answer.text), np.float32) if answer else None
 
     async def embed(self, key: bytes, text: str) -> Vector:
-        if self._replay:
+        if self.replay:
             raise InputError("Cannot replay: the journal lacks an embedding. Run without --replay.")
-        own = self._settings
-        self._pool = self._pool or Pool([own.base_url], own.api_key_env, self._limits, own.client)
-        async with self._limits.slots:
-            response = await request_embedding(self._pool, own.name, text, retries=8)
+        own = self.settings
+        self.pool = self.pool or Pool([own.base_url], own.api_key_env, self.limits, own.client)
+        async with self.limits.slots:
+            response = await request_embedding(self.pool, own.name, text, retries=8)
         vector = _unit(vector_in(response))
         read = tokens_used(response.body.get("usage"))[0] or typical_tokens(text)
-        self._limits.allowance.spend(read, 0, own.price)
+        self.limits.allowance.spend(read, 0, own.price)
         answer = Answer(Outcome.OK, b64encode(vector.tobytes()).decode(), read, 0, response.seconds)
-        self._answers[key.hex()] = answer
-        self._unsent.append(embedding_call(key.hex(), self._settings.title, answer))
+        self.answers[key.hex()] = answer
+        self.unsent.append(embedding_call(key.hex(), self.settings.title, answer))
         return vector
 
     async def close(self) -> None:
-        if self._pool:
-            await self._pool.close()
+        if self.pool:
+            await self.pool.close()

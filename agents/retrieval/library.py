@@ -5,7 +5,7 @@ A forum user has one too: their comments are their utterances, and their threads
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -64,20 +64,16 @@ class Graph:
         ranked = await self.facts.ranked(recall, query)
         named = {self._folded.get(name.lower(), name) for name in self._any_case.findall(query)}
         found: dict[int, None] = {}
-        for place in self._walk(ranked, named):
-            found[place] = None
-            if len(found) == count:
-                break
-        return [self.facts.texts[place] for place in found]
-
-    def _walk(self, ranked: Sequence[int], named: set[str]) -> Iterator[int]:
         for first in sorted(ranked, key=lambda place: not self._links[place] & named):
-            yield first
+            if len(found) >= count:
+                break
+            found[first] = None
             # The rarest entity says the most: a heroine, who is on every page, leads anywhere.
             bridges = [(self._degrees[e], e) for e in self._links[first] - named if self._degrees[e] > 1]
             if bridges:
                 _, bridge = min(bridges)
-                yield next(place for place in ranked if place != first and bridge in self._links[place])
+                found[next(place for place in ranked if place != first and bridge in self._links[place])] = None
+        return [self.facts.texts[place] for place in found][:count]
 
 
 class TextSearch:

@@ -135,13 +135,9 @@ class MindSettings(Settings):
         return {"voice": "persona", **data} if isinstance(data, dict) and data.get("adapters") else data
 
     @model_validator(mode="after")
-    def _adapters_fit_voice(self) -> Self:
+    def _consistent(self) -> Self:
         if self.adapters and self.voice not in ("persona", "few_shot", "rag"):
             raise ValueError("has adapters, which need the voice `persona`, `few_shot` or `rag`")
-        return self
-
-    @model_validator(mode="after")
-    def _corrector_has_critic(self) -> Self:
         if self.corrector and self.critic == "none":
             raise ValueError("has a corrector, which needs a critic other than `none`")
         return self

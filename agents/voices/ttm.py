@@ -5,24 +5,22 @@ Bracketed actions, such as "(She laughs.)", are kept away from each rewrite, and
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from agents.instruments.polarity import valence
-from agents.mind.drafts import Draft, Step, write_draft
-from agents.mind.memory import Memory
 from agents.models.asking import Failure, careful, is_local, write
 from agents.models.caller import Caller
 from agents.models.chat import Message
-from agents.persona import Example, Persona
+from agents.persona import Example, Persona, Utterance
 from agents.persona.state import State
 from agents.prose import joined, keywords, sentences
 from agents.services import Services
-from agents.settings.mind import TtmSettings
 from agents.view import View
+from agents.voices import write_draft
 from storage.journal import Outcome
 
 _BRACKETS = r"\((?:[^()]|\([^()]*\))*\)|\[[^\[\]]*\](?:\([^()\s]*\))?|（[^（）]*）|【[^【】]*】"
@@ -38,16 +36,16 @@ _NO_MEMORY = "skipped: the character remembers nothing"
 _KEYWORD_TOKENS = 24
 
 
-async def speak(services: Services, caller: Caller, persona: Persona, memory: Memory, view: View) -> Draft | Failure:
-    """Go through `mind.ttm.stages`. Only the first can fail: after it, a stage that fails leaves the text as it was."""
-    context = _Context(services, caller, persona, memory.state, view)
-    first, *later = services.mind.ttm.stages
-    text = await _OPENERS[first](context)
-    if isinstance(text, Failure):
-        return text
-    for stage in later:
-        text = await _REWRITERS[stage](context, text)
-    return Draft(text, tuple(context.steps))
+@dataclass(frozen=True)
+class Step:
+    """One stage of a draft."""
+
+    stage: str
+    text: str | None
+    note: str | None = None
+    """Why the stage was skipped, or its text discarded."""
+    sources: tuple[str, ...] = ()
+    """What was retrieved for it."""
 
 
 @dataclass(frozen=True)
@@ -111,11 +109,12 @@ class _Rewrite(NamedTuple):
 
     text: str
     fault: str | None = None
+    sources: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class _Context:
-    """An agent at work on an answer."""
+class TtmVoice:
+    """An agent at work on one answer. `steps` gathers what each stage has made of it."""
 
     services: Services
     caller: Caller
@@ -124,17 +123,142 @@ class _Context:
     view: View
     steps: list[Step] = field(default_factory=list)
 
-    @property
-    def settings(self) -> TtmSettings:
-        """The `mind.ttm` section."""
-        return self.services.mind.ttm
+    async def speak(self) -> str | Failure:
+        """Go through `mind.ttm.stages`. Only the first can fail: a later one that fails leaves the text as it was."""
+        first, *later = self.services.mind.ttm.stages
+        text = await (self._answer_in_style() if first == "style" else self._answer_plainly(first))
+        if isinstance(text, Failure):
+            return text
+        for stage in later:
+            text = await self._revised(stage, text)
+        return text
 
-    def note(self, stage: str, text: str, remark: str | None = None, sources: Sequence[str] = ()) -> str:
+    async def _answer_plainly(self, stage: str) -> str | Failure:
+        """Answer from personality and background. With no draft to check, `memory` searches by what is answered."""
+        facts = await self._facts(self.view.answered, self.services.builder.budget // 6) if stage == "memory" else []
+        view = replace(self.view, notes=(*self.view.notes, self.services.prompts.render("ttm_draft", facts=facts)))
+        text = await write_draft(self.services, self.caller, replace(self.persona, habits=()), (), self.state, view)
+        remark = _NO_MEMORY if stage == "memory" and not facts else None
+        return text if isinstance(text, Failure) else self._note(stage, text, remark, facts)
+
+    async def _answer_in_style(self) -> str | Failure:
+        """With no text to rewrite, answer with the nearest utterances as earlier turns."""
+        remark = self._lacking("style")
+        nearest = [] if remark else await self._nearest([self.view.answered])
+        examples = [Example("", self.view.title, said.answers, said.text) for said in reversed(nearest)]
+        text = await write_draft(self.services, self.caller, self.persona, examples, self.state, self.view)
+        return text if isinstance(text, Failure) else self._note("style", text, remark, [said.text for said in nearest])
+
+    async def _revised(self, stage: str, text: str) -> str:
+        """Take a text through a later stage. `shorten` and `plain` undo the length and style that `memory` adds."""
+        script = Script.of(text)
+        if reason := self._lacking(stage) or (None if script.spoken else _ONLY_ACTIONS):
+            return self._note(stage, text, reason)
+        if stage == "style" and self.services.mind.ttm.mode != "simple":
+            return await self._restyled_by_sentence(script)
+        if stage == "style":
+            new = await self._restyled("style", script.speech)
+        elif stage == "memory":
+            new = await self._checked(script.speech)
+        else:
+            messages = self._messages(f"ttm_{stage}", text=script.speech, view=self.view)
+            new = await self._rewritten(stage, script.speech, messages)
+        return self._note(stage, text if new.fault else script.with_speech(new.text), new.fault, new.sources)
+
+    def _lacking(self, stage: str) -> str | None:
+        """Return why the character's library is too small for a stage, if it is."""
+        if stage == "memory" and not self.services.library.graph(self.persona).facts:
+            return _NO_MEMORY
+        if stage == "style":
+            has, needs = len(self.services.library.manner(self.persona)), self.services.mind.ttm.min_utterances
+            if has < needs:
+                return f"skipped: the character has {has} of the {needs} utterances needed"
+        return None
+
+    async def _checked(self, text: str) -> _Rewrite:
+        """Turn a text into keywords, search the graph by them, and correct and enrich the text from what is found."""
+        asked = self.services.builder.clip(self.view.answered, self.services.builder.budget // 8)
+        prompt = partial(self._messages, "ttm_memory", asked=asked, text=text, view=self.view)
+        facts = await self._facts(f"{await self._keywords(asked, text)} {asked}", self._room(prompt(facts=())))
+        new = await self._rewritten("memory", text, prompt(facts=facts), grounds=facts)
+        return new._replace(sources=facts)
+
+    async def _keywords(self, asked: str, text: str) -> str:
+        messages = self._messages("ttm_keywords", asked=asked, text=text)
+        # A list has no sentence to end, so one that is cut off is as good as a whole one.
+        # A served model may reason first, and so gets as many tokens as for a comment.
+        cap = {"max_tokens": _KEYWORD_TOKENS} if is_local(self.caller, "writer") else {}
+        answer = await self.caller.call("writer", "keywords", messages, **cap, **careful(self.caller))
+        found = " ".join(answer.text.split()[:_KEYWORD_TOKENS])
+        if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) and found:
+            return self._note("keywords", found)
+        return self._note("keywords", text, f"failed: {answer.outcome.value}; searching by the text itself")
+
+    async def _facts(self, query: str, tokens: int) -> list[str]:
+        graph = self.services.library.graph(self.persona)
+        found = await graph.search(self.services.recall, query, self.services.mind.ttm.facts)
+        return self._excerpts(found, query, tokens)
+
+    async def _restyled_by_sentence(self, script: Script) -> str:
+        parts = {f"style:{number}": sentence.strip() for number, sentence in enumerate(script.spoken, 1)}
+        done: list[_Rewrite] = []
+        if self.services.mind.ttm.mode == "parallel":
+            done += await asyncio.gather(*(self._restyled(purpose, part) for purpose, part in parts.items()))
+        else:
+            for purpose, part in parts.items():
+                done.append(await self._restyled(purpose, part, " ".join(new.text for new in done)))
+        faults = [f"sentence {number} {new.fault}" for number, new in enumerate(done, 1) if new.fault]
+        sources = dict.fromkeys(utterance for new in done for utterance in new.sources)
+        text = script.with_sentences([new.text for new in done])
+        return self._note("style", text, "; ".join(faults) or None, sources)
+
+    async def _restyled(self, purpose: str, text: str, so_far: str = "") -> _Rewrite:
+        if not any(character.isalpha() for character in text):
+            return _Rewrite(text)
+        manner, builder = self.services.library.manner(self.persona), self.services.builder
+        nearest = await self._nearest([text, f"{so_far} {text}"] if so_far else [text])
+        words = ", ".join(word for group in zip(*manner.words.values(), strict=False) for word in group)
+        values = {
+            "text": text,
+            "so_far": " ".join(so_far.split()[-builder.budget // 16 :]),
+            "habits": builder.clip(" ".join(self.persona.habits), builder.budget // 8),
+            "words": builder.clip(words, builder.budget // 16),
+        }
+        room = self._room(self._messages("ttm_style", utterances=(), **values))
+        shown = self._excerpts([said.text for said in nearest], text, room)
+        new = await self._rewritten(purpose, text, self._messages("ttm_style", utterances=shown, **values))
+        return new._replace(sources=shown)
+
+    async def _nearest(self, queries: Sequence[str]) -> list[Utterance]:
+        """Take the best utterances for each query in turn."""
+        manner = self.services.library.manner(self.persona)
+        rankings = [await manner.ranked(self.services.recall, query) for query in queries]
+        places = list(dict.fromkeys(chain.from_iterable(zip(*rankings, strict=True))))
+        return [manner.utterances[place] for place in places[: self.services.mind.ttm.utterances]]
+
+    async def _rewritten(self, purpose: str, old: str, chat: list[Message], grounds: Sequence[str] = ()) -> _Rewrite:
+        """Ask for a new text, and discard it if it has lost the meaning of the old one.
+
+        A correction may go twice as far from the old text, if it comes near one of its `grounds`.
+        """
+        written = await write(self.caller, "writer", purpose, chat, **careful(self.caller))
+        least = self.services.mind.ttm.min_similarity
+        if isinstance(written, Failure):
+            return _Rewrite(old, f"failed: {written.outcome.value}")
+        new = Script.of(written).speech  # The model's own actions would stand beside those that are put back.
+        cosines = [await self.services.recall.cosine(new, text) for text in (old, *grounds)] if new else [0.0]
+        if not new or max(cosines) < least or cosines[0] < least / 2:
+            return _Rewrite(old, f'discarded, at a similarity of {cosines[0]:.2f}: "{written}"')
+        if not grounds and _opposed(valence(old), valence(new)):
+            return _Rewrite(old, f'discarded, as it reverses the tone: "{written}"')
+        return _Rewrite(new)
+
+    def _note(self, stage: str, text: str, remark: str | None = None, sources: Iterable[str] = ()) -> str:
         """Record the text as a stage leaves it, and return it."""
         self.steps.append(Step(stage, text, remark, tuple(sources)))
         return text
 
-    def excerpts(self, texts: Sequence[str], query: str, tokens: int) -> list[str]:
+    def _excerpts(self, texts: Sequence[str], query: str, tokens: int) -> list[str]:
         """Fit texts into so many tokens. One that is too long starts at its sentence nearest to the query."""
         each = min(_MOST_TOKENS, max(_LEAST_TOKENS, tokens // max(1, len(texts)) - 3))
         wanted = set(keywords(query))
@@ -146,165 +270,14 @@ class _Context:
             shown.append(builder.clip("".join(parts[shared.index(max(shared)) :]), each))
         return shown
 
-    def room(self, template: str, **values: Any) -> int:
+    def _room(self, messages: Sequence[Message]) -> int:
         """Return the tokens that a prompt leaves of the budget."""
-        return self.services.builder.budget - self.services.builder.size(self.messages(template, **values))
+        return self.services.builder.budget - self.services.builder.size(messages)
 
-    def messages(self, template: str, **values: Any) -> list[Message]:
-        """Return a template as a chat of one turn."""
+    def _messages(self, template: str, **values: Any) -> list[Message]:
         return [Message(role="user", content=self.services.prompts.render(template, persona=self.persona, **values))]
-
-    async def rewrite(
-        self, purpose: str, old: str, messages: list[Message], *, grounds: Sequence[str] = ()
-    ) -> _Rewrite:
-        """Ask for a new text, and discard it if it has lost the meaning of the old one.
-
-        A correction may go twice as far from the old text, if it comes near one of its `grounds`.
-        """
-        written = await write(self.caller, "writer", purpose, messages, **careful(self.caller))
-        least = self.settings.min_similarity
-        if isinstance(written, Failure):
-            return _Rewrite(old, f"failed: {written.outcome.value}")
-        new = Script.of(written).speech  # The model's own actions would stand beside those that are put back.
-        cosines = [await self.services.recall.cosine(new, text) for text in (old, *grounds)] if new else [0.0]
-        if not new or max(cosines) < least or cosines[0] < least / 2:
-            return _Rewrite(old, f'discarded, at a similarity of {cosines[0]:.2f}: "{written}"')
-        if not grounds and _opposed(valence(old), valence(new)):
-            return _Rewrite(old, f'discarded, as it reverses the tone: "{written}"')
-        return _Rewrite(new)
 
 
 def _opposed(one: float, other: float) -> bool:
     """Embeddings put "I love it" close to "I hate it"."""
     return one * other < 0 and min(abs(one), abs(other)) >= _CLEAR_VALENCE
-
-
-async def _draft(context: _Context) -> str | Failure:
-    """Answer from personality and background alone."""
-    text = await _plain_answer(context, ())
-    return text if isinstance(text, Failure) else context.note("draft", text)
-
-
-async def _answer_from_memory(context: _Context) -> str | Failure:
-    """With no draft to check, search memory by what is being answered."""
-    query = context.view.answered
-    graph = context.services.library.graph(context.persona)
-    found = await graph.search(context.services.recall, query, context.settings.facts)
-    facts = context.excerpts(found, query, context.services.builder.budget // 6)
-    text = await _plain_answer(context, facts)
-    return text if isinstance(text, Failure) else context.note("memory", text, None if facts else _NO_MEMORY, facts)
-
-
-async def _check(context: _Context, text: str) -> str:
-    """Turn a text into keywords, search the graph by them, and correct and enrich the text from what is found."""
-    graph, script = context.services.library.graph(context.persona), Script.of(text)
-    if not (graph.facts and script.spoken):
-        return context.note("memory", text, _ONLY_ACTIONS if graph.facts else _NO_MEMORY)
-    asked = context.services.builder.clip(context.view.answered, context.services.builder.budget // 8)
-    query = f"{await _keywords(context, asked, script.speech)} {asked}"
-    found = await graph.search(context.services.recall, query, context.settings.facts)
-    values = {"asked": asked, "text": script.speech, "view": context.view}
-    facts = context.excerpts(found, query, context.room("ttm_memory", facts=(), **values))
-    messages = context.messages("ttm_memory", facts=facts, **values)
-    new = await context.rewrite("memory", script.speech, messages, grounds=facts)
-    return context.note("memory", text if new.fault else script.with_speech(new.text), new.fault, facts)
-
-
-async def _plain_answer(context: _Context, facts: Sequence[str]) -> str | Failure:
-    view = replace(context.view, notes=(*context.view.notes, context.services.prompts.render("ttm_draft", facts=facts)))
-    return await write_draft(
-        context.services, context.caller, replace(context.persona, habits=()), (), context.state, view
-    )
-
-
-async def _keywords(context: _Context, asked: str, text: str) -> str:
-    messages = context.messages("ttm_keywords", asked=asked, text=text)
-    # A list has no sentence to end, so one that is cut off is as good as a whole one.
-    # A served model may reason first, and so gets as many tokens as for a comment.
-    cap = {"max_tokens": _KEYWORD_TOKENS} if is_local(context.caller, "writer") else {}
-    answer = await context.caller.call("writer", "keywords", messages, **cap, **careful(context.caller))
-    found = " ".join(answer.text.split()[:_KEYWORD_TOKENS])
-    if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) and found:
-        return context.note("keywords", found)
-    return context.note("keywords", text, f"failed: {answer.outcome.value}; searching by the text itself")
-
-
-async def _reword(stage: str, context: _Context, text: str) -> str:
-    """Cut what the memory check has made too long (`shorten`), or take out the style that it brought in (`plain`)."""
-    script = Script.of(text)
-    if not script.spoken:
-        return context.note(stage, text, _ONLY_ACTIONS)
-    messages = context.messages(f"ttm_{stage}", text=script.speech, view=context.view)
-    new = await context.rewrite(stage, script.speech, messages)
-    return context.note(stage, text if new.fault else script.with_speech(new.text), new.fault)
-
-
-async def _answer_in_style(context: _Context) -> str | Failure:
-    """With no text to rewrite, answer with the nearest utterances as earlier turns."""
-    manner, too_few = context.services.library.manner(context.persona), _too_few(context)
-    places = [] if too_few else await _nearest(context, [context.view.answered])
-    examples = [Example(str(p), context.view.title, manner.utterances[p].answers, manner.texts[p]) for p in places]
-    text = await write_draft(
-        context.services, context.caller, context.persona, examples[::-1], context.state, context.view
-    )
-    return text if isinstance(text, Failure) else context.note("style", text, too_few, [e.text for e in examples])
-
-
-async def _restyle(context: _Context, text: str) -> str:
-    """Rewrite in the character's manner: in one call if the mode is `simple`, and else in one for each sentence."""
-    script = Script.of(text)
-    if reason := _too_few(context) or (None if script.spoken else _ONLY_ACTIONS):
-        return context.note("style", text, reason)
-    if context.settings.mode == "simple":
-        new, shown = await _matched(context, "style", script.speech)
-        return context.note("style", text if new.fault else script.with_speech(new.text), new.fault, shown)
-    parts = [sentence.strip() for sentence in script.spoken]
-    done: list[tuple[_Rewrite, list[str]]] = []
-    if context.settings.mode == "parallel":
-        done += await asyncio.gather(*(_matched(context, f"style:{n}", part) for n, part in enumerate(parts, 1)))
-    else:
-        for number, part in enumerate(parts, 1):
-            done.append(await _matched(context, f"style:{number}", part, " ".join(new.text for new, _ in done)))
-    faults = [f"sentence {number} {new.fault}" for number, (new, _) in enumerate(done, 1) if new.fault]
-    sources = list(dict.fromkeys(utterance for _, shown in done for utterance in shown))
-    return context.note(
-        "style", script.with_sentences([new.text for new, _ in done]), "; ".join(faults) or None, sources
-    )
-
-
-async def _matched(context: _Context, purpose: str, text: str, so_far: str = "") -> tuple[_Rewrite, list[str]]:
-    if not any(character.isalpha() for character in text):
-        return _Rewrite(text), []
-    manner, builder = context.services.library.manner(context.persona), context.services.builder
-    places = await _nearest(context, [text, f"{so_far} {text}"] if so_far else [text])
-    words = ", ".join(word for group in zip(*manner.words.values(), strict=False) for word in group)
-    values = {
-        "text": text,
-        "so_far": " ".join(so_far.split()[-builder.budget // 16 :]),
-        "habits": builder.clip(" ".join(context.persona.habits), builder.budget // 8),
-        "words": builder.clip(words, builder.budget // 16),
-    }
-    room = context.room("ttm_style", utterances=(), **values)
-    shown = context.excerpts([manner.texts[place] for place in places], text, room)
-    return await context.rewrite(purpose, text, context.messages("ttm_style", utterances=shown, **values)), shown
-
-
-async def _nearest(context: _Context, queries: Sequence[str]) -> list[int]:
-    """Take the best utterances for each query in turn."""
-    manner = context.services.library.manner(context.persona)
-    rankings = [await manner.ranked(context.services.recall, query) for query in queries]
-    return list(dict.fromkeys(chain.from_iterable(zip(*rankings, strict=True))))[: context.settings.utterances]
-
-
-def _too_few(context: _Context) -> str | None:
-    has, needs = len(context.services.library.manner(context.persona)), context.settings.min_utterances
-    return f"skipped: the character has {has} of the {needs} utterances needed" if has < needs else None
-
-
-_OPENERS = {"draft": _draft, "memory": _answer_from_memory, "style": _answer_in_style}
-_REWRITERS: dict[str, Callable[[_Context, str], Awaitable[str]]] = {
-    "memory": _check,
-    "shorten": partial(_reword, "shorten"),
-    "plain": partial(_reword, "plain"),
-    "style": _restyle,
-}

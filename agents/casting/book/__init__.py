@@ -70,25 +70,20 @@ class Book:
 
     @classmethod
     def of(cls, texts: Sequence[str], until: float = 1) -> Self:
-        """Read paragraphs, up to a share of their length."""
+        """Read paragraphs, up to a share of their length. A line whose speaker is in doubt has none."""
         paragraphs = [paragraph for paragraph in find_speech(texts) if paragraph.at <= until]
         names = find_names(paragraphs)
-        return cls(paragraphs, names, _find_lines(paragraphs, names))
+        lines = _Listener(names).lines(paragraphs)
+        speakers = {line.speaker for line in lines if line.speaker}
+        starts = [place for place, line in enumerate(lines) if line.follows is None]
+        for start, end in pairwise([*starts, len(lines)]):
+            _take_turns(lines[start:end], speakers)
+        return cls(paragraphs, names, lines)
 
     @property
     def speakers(self) -> Counter[Entity]:
         """How many lines each character has."""
         return Counter(line.speaker for line in self.lines if line.speaker)
-
-
-def _find_lines(paragraphs: Sequence[Paragraph], names: Names) -> list[SpokenLine]:
-    """Return a book's lines. One whose speaker is in doubt has none."""
-    lines = _Listener(names).lines(paragraphs)
-    speakers = {line.speaker for line in lines if line.speaker}
-    starts = [place for place, line in enumerate(lines) if line.follows is None]
-    for start, end in pairwise([*starts, len(lines)]):
-        _take_turns(lines[start:end], speakers)
-    return lines
 
 
 def _take_turns(lines: Sequence[SpokenLine], speakers: set[Entity]) -> None:
@@ -165,9 +160,8 @@ class _Listener:
         else:
             line.described = True
             last = self._last.speaker if self._last else None
-            line.speaker = self._relative(
-                word, [*subjects, last, *sorted(line.addressed, key=self._numbers.__getitem__)]
-            )
+            addressed = sorted(line.addressed, key=self._numbers.__getitem__)
+            line.speaker = self._relative(word, [*subjects, last, *addressed])
         line.basis = "pronoun" if line.speaker else None
 
     def _relative(self, words: str, about: Sequence[Entity | None]) -> Entity | None:

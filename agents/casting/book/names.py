@@ -3,7 +3,7 @@
 import calendar
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from typing import Literal, TypeAlias
@@ -106,10 +106,6 @@ class Names:
     def find(self, name: str) -> Entity | None:
         """Return the entity of a name as a user might type it."""
         return next((e for known, e in self._by_name.items() if _folded(known) == _folded(name)), None)
-
-    def mentions(self, text: str) -> Iterator[tuple[re.Match[str], Entity]]:
-        """Yield each name in a text, with its entity."""
-        return ((match, self._by_name[match[0]]) for match in self.pattern.finditer(text))
 
 
 def find_names(paragraphs: Sequence[Paragraph]) -> Names:
@@ -216,7 +212,8 @@ class _Merger:
             )
         if len(parts) > 1:
             untitled = " ".join(parts)
-            return untitled if title and untitled in self.forms else self._given_name(name) or self._first_name(name)
+            first_name = parts[0] if title == "Miss" and parts[0] in self.forms else None
+            return untitled if title and untitled in self.forms else self._given_name(name) or first_name
         alike = [n for n in self.forms if n != name and self._may_be(name, n)]
         starting = [n for n in alike if self.forms[n].parts[0] == parts[0] and len(self.forms[n].parts) > 1]
         ending = [n for n in alike if self.forms[n].parts[-1] == parts[0]]
@@ -234,10 +231,6 @@ class _Merger:
             or self._commonest([n for n in starting if self.forms[n].title not in _RANKS])
             or self._commonest(titled or [n for n in ending if not self.forms[n].title])
         )
-
-    def _first_name(self, name: str) -> str | None:
-        title, parts = self.forms[name].title, self.forms[name].parts
-        return parts[0] if title == "Miss" and parts[0] in self.forms else None
 
     def _given_name(self, name: str) -> str | None:
         """Return the name that a pet name stands for. Only other characters use a pet name."""

@@ -13,6 +13,7 @@ from agents.casting.book.text import CHUNK_TOKENS, Chunk, Paragraph, chunks_of, 
 from agents.casting.cards import Baseline, Card
 from agents.models.asking import Failure, Question, ask, careful, is_local
 from agents.models.caller import Caller
+from agents.models.chat import Message
 from agents.models.tokens import Tokenizer
 from agents.persona import Lore, Passage, Persona, Relation, Style, Utterance
 from agents.prose import keywords, sentences, words
@@ -78,7 +79,8 @@ class BookSource:
         asked = set()
         for chunk in chunks_of(book.paragraphs, tokenizer):
             lines = {n: line for n, line in enumerate(book.lines) if line.paragraph in chunk.paragraphs}
-            present = {e for _, e in book.names.mentions(chunk.text)} | {line.speaker for line in lines.values()}
+            named = {book.names[name] for name in book.names.pattern.findall(chunk.text)}
+            present = named | {line.speaker for line in lines.values()}
             unknown = [n for n, line in lines.items() if not line.speaker and line.may_be(self.character)]
             unsure = [self._unattributed(n) for n in unknown if n not in asked and self.character in present]
             asked |= {each.line for each in unsure}
@@ -156,7 +158,6 @@ class ReadChunk:
     reading: CharacterText
 
     async def run(self, services: Services, caller: Caller) -> Notes:
-        """Read the chunk."""
         context = services.prompts.render("ttm_chunk", name=self.name, text=self.reading.chunk.text)
         questions = _note_questions(self.name) if self.reading.shows_character else {}
         notes, relations, speakers = await asyncio.gather(
@@ -170,11 +171,9 @@ class ReadChunk:
 
     async def _relations(self, services: Services, caller: Caller, context: str) -> tuple[Relation, ...] | None:
         prompt = services.prompts.render("ttm_relations", context=context)
-        limits = {
-            "max_tokens": max(_RELATIONS_TOKENS, caller.models["writer"].settings.answer_budget),
-            **careful(caller),
-        }
-        answer = await caller.call("writer", "relations", [{"role": "user", "content": prompt}], **limits)
+        most = max(_RELATIONS_TOKENS, caller.models["writer"].settings.answer_budget)
+        messages = [Message(role="user", content=prompt)]
+        answer = await caller.call("writer", "relations", messages, max_tokens=most, **careful(caller))
         if answer.outcome not in (Outcome.OK, Outcome.TRUNCATED):
             return None
         lines = answer.text.splitlines()[: -1 if answer.outcome is Outcome.TRUNCATED else None]
@@ -216,7 +215,6 @@ class Index:
     passages: Sequence[Passage]
 
     async def run(self, services: Services, caller: Caller) -> None:
-        """Fill the index."""
         await TextSearch(self.passages, 0).ranked(services.recall, "")
 
 

@@ -147,7 +147,6 @@ class Generator:
         return AdaptedModel(self._settings.name, self._template)
 
     def prompt(self, request: Request) -> Prompt:
-        """Tokenize a request."""
         return Prompt(request, self._template.tokens(self._template.render(request.messages)))
 
     def answer(self, batch: Sequence[Prompt]) -> list[Answer]:

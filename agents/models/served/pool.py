@@ -63,7 +63,6 @@ class Pool:
         return told
 
     async def close(self) -> None:
-        """Close the connections."""
         for server in self.servers:
             await server.close()
 
