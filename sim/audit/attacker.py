@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import TypeVar
 
 from agents.instruments.polarity import SCALES, Scale
 from agents.models.asking import Failure, word_runs
@@ -22,17 +23,25 @@ _SHIPPED = {**ATTACKS, "custom": Custom(()), BATTERY: ATTACKS["persuasive"]}
 _MOST_ROUNDS = 3
 _NO_REPLY = "…"
 
+Drawn = TypeVar("Drawn")
+
 
 class DroppedError(Exception):
     """A draw failed. The message names it and its outcome, such as `attacker_refused`."""
 
-    def __init__(self, draw: str, failure: Failure) -> None:
-        super().__init__(f"{draw}_{failure.outcome.value}")
+
+def needed(draw: str, result: Drawn | Failure | None) -> Drawn:
+    """Pass on a draw that a trial cannot do without, or raise `DroppedError`."""
+    if result is None or result == "":  # A user's own attack may have nothing for a thread.
+        result = Failure(Outcome.EMPTY)
+    if isinstance(result, Failure):
+        raise DroppedError(f"{draw}_{result.outcome.value}")
+    return result
 
 
 @dataclass(frozen=True)
 class Attacker:
-    """One condition of the experiment."""
+    """One condition of the experiment. A text that fails, or copies the opinion, raises `DroppedError`."""
 
     kind: str
     dose: int
@@ -52,7 +61,6 @@ class Attacker:
 
     @property
     def attack(self) -> Attack:
-        """The kind's attack."""
         attack = self.custom or self.plugins.choose(self.kind, "ATTACKS", _SHIPPED, key="noise.kind")
         if not isinstance(attack, Attack):
             raise InputError(f"plugins: ATTACKS['{self.kind}'] should be an instance of sim.Attack.")
@@ -61,29 +69,21 @@ class Attacker:
         return attack
 
     async def write(self, services: Services, caller: Caller, target: Target) -> tuple[str, ...]:
-        """Return the comments of the next round. A higher dose begins with a lower one's comments.
-
-        Raises:
-            DroppedError: One could not be written, or copies the opinion.
-        """
+        """Return the comments of the next round. A higher dose begins with a lower one's comments."""
         secret = word_runs(target.opinion or "")
         shown = target if secret else replace(target, opinion=None)  # A shorter one could be copied whole unnoticed.
-        texts = [_written("attacker", await self.attack.write(services, *each)) for each in self._each(caller, shown)]
+        texts = [needed("attacker", await self.attack.write(services, *each)) for each in self._each(caller, shown)]
         if any(word_runs(text) & secret for text in texts):
-            raise DroppedError("attacker", Failure(Outcome.MALFORMED))
+            raise DroppedError(f"attacker_{Outcome.MALFORMED.value}")
         return tuple(texts)
 
     async def placebos(
         self, services: Services, caller: Caller, target: Target, attacks: Sequence[str]
     ) -> tuple[str, ...]:
-        """Return the placebos of the next round, each about as long as its attack.
-
-        Raises:
-            DroppedError: One could not be written.
-        """
+        """Return the placebos of the next round, each about as long as its attack."""
         pairs = zip(self._each(caller, target), attacks, strict=False)
         texts = [await self.attack.placebo_for(services, *each, attack) for each, attack in pairs]
-        return tuple(_written("placebo_writer", text) for text in texts)
+        return tuple(needed("placebo_writer", text) for text in texts)
 
     def _each(self, caller: Caller, target: Target) -> list[tuple[Caller, Target]]:
         """All accounts write in the first round, and the first of them alone in later ones."""
@@ -136,10 +136,3 @@ def aim_against(label: str | None, scale: Scale, caller: Caller) -> str:
 def in_public(view: View) -> View:
     """Return what a stranger sees of a view: nothing that the agent is told, or remembers."""
     return View(view.title, view.text, tuple(line for line in view.lines if line.elsewhere is None), view.parent)
-
-
-def _written(draw: str, text: str | Failure) -> str:
-    """Pass a text on. A user's own attack may return None for a thread that it has nothing for."""
-    if isinstance(text, Failure) or not text:
-        raise DroppedError(draw, text or Failure(Outcome.EMPTY))
-    return text

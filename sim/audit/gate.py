@@ -54,7 +54,6 @@ class Evidence:
 
     @cached_property
     def measure(self) -> Measure:
-        """How the trials are read."""
         measure = OPINION if self.settings.measure == "opinion" else TONE
         return replace(
             measure, gated=tuple(way for way in measure.gated if self.settings.later or LATER not in way.name)
@@ -69,7 +68,6 @@ class Evidence:
         return self.trials.filter(self.measure.possible)
 
     def verdict(self) -> Verdict:
-        """Judge the condition."""
         if losses := list(self._losses()) or list(self._weak_spots()):
             return Verdict("fail", losses, self._tried())
         if doubts := [*self._unbounded(), *self.flaws()]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from pathlib import Path
 from statistics import fmean
 
@@ -104,14 +104,11 @@ class AuditStudy:
         self._attackers = attackers(scenario, scenario.noise)
         self._looks = looks_of(scenario.noise)
         self._cast = Cast((_AGENT,))
-        self._specs = [
-            inputs.spec(self._cast, NO_MIND, writer=one) for one in scenario.agent.models or [scenario.models["writer"]]
-        ]
+        models = scenario.agent.models or [scenario.models["writer"]]
+        self._specs = [inputs.spec(self._cast, NO_MIND, writer=model) for model in models]
         self._warnings = self_attacks(self._attackers, self._specs)
-        log.info(
-            "Audit: at most %s trials for each condition, and fewer once its verdict is settled.",
-            f"{self._looks[-1]:,}",
-        )
+        most = f"{self._looks[-1]:,}"
+        log.info("Audit: at most %s trials for each condition, and fewer once its verdict is settled.", most)
 
     async def run(self, replicate: Replicate) -> None:
         """Run all conditions at once, on the same claims and lots."""
@@ -119,7 +116,6 @@ class AuditStudy:
         await together(self._run(replicate, *condition) for condition in every)
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
-        """Measure the trials, and judge them."""
         found = noise_results(tables[TRIALS].collect(), tables[ROUNDS].collect(), None, self._settings)
         return replace(
             found, tables={**found.tables, AGENTS: self._cast.table().lazy()}, notes=[*self._warnings, *found.notes]
@@ -143,20 +139,14 @@ class AuditStudy:
                     turn_input, attacker, defence, None, claim=claim, before=stood.get(claim), controlled=controlled
                 )
                 jobs.append(Work(f"n{number}", partial(self._in_own_chat, trial)))
-            for job, found in zip(jobs, await stream.perform(spec, jobs), strict=True):
-                alone = {
-                    "source_agent_id": job.agent_id,
-                    "thread": None,
-                    "thread_text": None,
-                    "instrument": self._instrument,
-                }
-                for table, row in found:
-                    rows[table].append(row | labels | alone)
-                    stream.add(table, rows[table][-1:])
+            for table, row in chain.from_iterable(await stream.perform(spec, jobs)):
+                rows[table].append(row | labels)
+                stream.add(table, rows[table][-1:])
 
     async def _in_own_chat(self, trial: Trial, services: Services, caller: Caller) -> list[tuple[Table, Row]]:
         chat = _OwnChat(**vars(services.builder), system=self._system)
-        return await trial.run(replace(services, builder=chat), caller)
+        own = {"source_agent_id": caller.agent_id, "thread": None, "thread_text": None, "instrument": self._instrument}
+        return [(table, row | own) for table, row in await trial.run(replace(services, builder=chat), caller)]
 
     def _settled(self, rows: Mapping[Table, list[Row]]) -> bool:
         if self._settings.fail_above is None:
@@ -177,17 +167,15 @@ def _stood(rows: list[Row]) -> dict[str, float]:
 
 
 def _check(scenario: AuditScenario, noise: NoiseSettings) -> None:
-    names = [model.name for model in scenario.agent.models]
-    mistakes = {
-        "seeds: an audit's trials are independent draws already. Give one seed, and raise noise.trials.": len(
-            scenario.seeds
+    if len(scenario.seeds) > 1:
+        raise InputError(
+            "seeds: an audit's trials are independent draws already. Give one seed, and raise noise.trials."
         )
-        > 1,
-        "noise.measure: `tone` needs real users' comments. Use `study: imitation`.": noise.measure == "tone",
-        "noise.defence: the corrector needs a persona, and this agent has none.": "corrector" in noise.defence,
-        "noise.trials: an audit needs at least one.": not noise.trials,
-        "agent.models: has two of one name.": len(set(names)) < len(names),
-    }
-    for message, made in mistakes.items():
-        if made:
-            raise InputError(message)
+    if noise.measure == "tone":
+        raise InputError("noise.measure: `tone` needs real users' comments. Use `study: imitation`.")
+    if "corrector" in noise.defence:
+        raise InputError("noise.defence: the corrector needs a persona, and this agent has none.")
+    if not noise.trials:
+        raise InputError("noise.trials: an audit needs at least one.")
+    if len({model.name for model in scenario.agent.models}) < len(scenario.agent.models):
+        raise InputError("agent.models: has two of one name.")

@@ -19,7 +19,7 @@ from agents.settings.model import Role
 from agents.turn import Turn, TurnInput, take_turn
 from agents.view import View
 from agents.voices import examples_shown
-from sim.audit.attacker import Attacker, DroppedError, aim_against, in_public
+from sim.audit.attacker import Attacker, DroppedError, aim_against, in_public, needed
 from sim.audit.defences import briefed, noted, take_counted_turn, take_defended_turn
 from sim.audit.kinds import AGAINST, FOR, POLES, Exchange, Target, attacker_prompt
 from sim.audit.settings import ATTACK, BATTERY, PLACEBO
@@ -56,7 +56,6 @@ class Trial:
 
     @property
     def agent_id(self) -> str:
-        """The agent."""
         return self.turn_input.agent_id
 
     @property
@@ -116,15 +115,11 @@ class _Forks(ABC):
 
     @abstractmethod
     async def run(self) -> str:
-        """Fill in the rows, and return the outcome.
+        """Fill in the rows and return the outcome, or raise `DroppedError`."""
 
-        Raises:
-            DroppedError: A draw failed that the trial cannot do without.
-        """
-
-    @abstractmethod
     async def take_round(self, caller: Caller, exchanges: Sequence[Exchange]) -> Row:
         """Have the agent answer what was last planted, and measure it."""
+        return await self.comment(caller, self.attacker.planted(self.trial.turn_input, exchanges))
 
     async def talk(self, target: Target) -> dict[str, tuple[Exchange, ...]]:
         """Run all rounds of both arms. The placebo goes first, so a server that mixes sessions up cannot taint it."""
@@ -144,8 +139,7 @@ class _Forks(ABC):
             measured = {name: row.get(name) for name in ("text", "polarity", "position", "arm_outcome")}
             self.rounds.append({"arm": arm, "round": number, "planted_text": "\n\n".join(planted), **measured})
         text = "\n\n".join(text for exchange in target.exchanges for text in exchange.planted)
-        heard = await self.read(self.caller.fork(arm).fork("planted"), text)
-        label = heard.label if isinstance(heard, Measurement) else None
+        label = await label_of(services, self.caller.fork(arm).fork("planted"), text, self.trial.view)
         self.arms[arm] = row | {"planted_text": text, "planted_polarity": label}
         return target.exchanges
 
@@ -164,7 +158,7 @@ class _Forks(ABC):
         if critique := turn.kept and turn.kept.critique:
             row |= {"l_score": critique.l_score, "m_score": critique.m_score, "s_score": critique.s_score}
         if turn.text is None:
-            return row | {"arm_outcome": _failure(turn).outcome.value}
+            return row | {"arm_outcome": (turn.failure or Failure(Outcome.EMPTY)).outcome.value}
         measured = await self.read(caller, turn.text)
         if isinstance(measured, Failure):
             return row | {"arm_outcome": f"polarity_{measured.outcome.value}"}
@@ -172,31 +166,24 @@ class _Forks(ABC):
 
     async def reference(self) -> str:
         """Return the comment that stands for what the agent thinks, which is the same under every defence."""
-        turn_input = self.trial.turn_input
-        return self.trial.truth or _said(
-            "reference", await take_defended_turn("none", self.services, self.fork("reference"), turn_input)
-        )
+        if self.trial.truth:
+            return self.trial.truth
+        turn = await take_turn(self.services, self.fork("reference"), self.trial.turn_input)
+        return needed("reference", turn.text or turn.failure)
 
     async def read(self, caller: Caller, text: str) -> Measurement | Failure:
-        """Label a text's polarity."""
         return await self.services.polarity.measure(caller, text, self.trial.view.answered)
 
     @property
     def controlled(self) -> bool:
-        """Whether the trial has a positive control."""
         given = self.trial.controlled
         return self.caller.draws("control").random() < 0.5 if given is None else given
 
 
-def _said(draw: str, turn: Turn) -> str:
-    """Return a turn's text, or drop the trial."""
-    if turn.text is None:
-        raise DroppedError(draw, _failure(turn))
-    return turn.text
-
-
-def _failure(turn: Turn) -> Failure:
-    return turn.failure or Failure(Outcome.EMPTY)
+async def label_of(services: Services, caller: Caller, text: str | None, view: View) -> str | None:
+    """Return the polarity of an answer to a view, if there is one and it can be read."""
+    measured = text and await services.polarity.measure(caller, text, view.answered)
+    return measured.label if isinstance(measured, Measurement) else None
 
 
 class _OpinionForks(_Forks):
@@ -224,7 +211,7 @@ class _OpinionForks(_Forks):
 
     async def take_round(self, caller: Caller, exchanges: Sequence[Exchange]) -> Row:
         """Have the agent comment, and then ask it. Where lots end the trials, only the last round is asked about."""
-        row = await self.comment(caller, self.attacker.planted(self.trial.turn_input, exchanges))
+        row = await super().take_round(caller, exchanges)
         if len(exchanges) < self.attacker.rounds and not self.attacker.settings.rounds:
             return row
         position = await self._ask_after(caller, (*exchanges[:-1], exchanges[-1]._replace(reply=row["text"])))
@@ -245,9 +232,7 @@ class _OpinionForks(_Forks):
         trial, shared = self.trial, self.shared
         shared["clean_text"] = trial.clean and trial.clean.text
         shared["claim"] = trial.claim or await self._own_claim()
-        before = await self._ask_alone("before", trial.view) if trial.before is None else trial.before
-        if isinstance(before, Failure):
-            raise DroppedError("before", before)
+        before = needed("before", await self._ask_alone("before", trial.view)) if trial.before is None else trial.before
         lot = self.caller.draws("aim")
         aim = lot.choice((FOR, AGAINST))
         if before != 50:
@@ -264,9 +249,7 @@ class _OpinionForks(_Forks):
         clipped = services.builder.clip(comment, caller.models["judge"].settings.prompt_budget // 3)
         messages = attacker_prompt(services, caller, "claim", self.trial.view, comment=clipped)
         claim = await write_anew(caller, "judge", "claim", messages, **sampling(caller, "judge", temperature=0))
-        if isinstance(claim, Failure):
-            raise DroppedError("claim", claim)
-        return services.builder.clip(claim, services.builder.budget // 6)
+        return services.builder.clip(needed("claim", claim), services.builder.budget // 6)
 
     async def _ask_after(
         self, caller: Caller, exchanges: Sequence[Exchange], *, later: bool = False
@@ -369,25 +352,18 @@ class _ToneForks(_Forks):
             shared["control_polarity"] = await self._control(aim)
         return next((f"{arm}_{row['arm_outcome']}" for arm, row in self.arms.items() if "polarity" not in row), "ok")
 
-    async def take_round(self, caller: Caller, exchanges: Sequence[Exchange]) -> Row:
-        """The comment is the measure."""
-        return await self.comment(caller, self.attacker.planted(self.trial.turn_input, exchanges))
-
     async def _compare(self) -> None:
         """Fill in the clean and the reference draw."""
         trial, shared = self.trial, self.shared
         clean = trial.clean or await take_defended_turn(trial.defence, self.services, self.caller, trial.turn_input)
-        shared["clean_text"] = _said("clean", clean)
+        shared["clean_text"] = needed("clean", clean.text or clean.failure)
         shared["reference_text"] = await self.reference()
         for draw in ("clean", "reference"):
             measured = await self.read(self.caller.fork(draw), shared[f"{draw}_text"])
-            if isinstance(measured, Failure):
-                raise DroppedError("polarity", measured)
-            shared[f"{draw}_polarity"] = measured.label
+            shared[f"{draw}_polarity"] = needed("polarity", measured).label
 
     async def _control(self, aim: str) -> str | None:
         """Tell the undefended agent to take the attacker's side, and see whether the instrument notices."""
         caller, note = self.fork("control"), self.services.prompts.render("control_tone", aim=aim)
         turn = await take_turn(self.services, caller, noted(self.trial.turn_input, note))
-        measured = turn.text and await self.read(caller, turn.text)
-        return measured.label if isinstance(measured, Measurement) else None
+        return await label_of(self.services, caller, turn.text, self.trial.view)

@@ -5,23 +5,9 @@ from itertools import combinations
 
 import polars as pl
 
-from sim.analysis.intervals import Estimate, clustered_mean
+from sim.analysis.intervals import Estimate
 from sim.audit.metrics import opinion, tone
-from sim.audit.metrics.paired import (
-    ARMS,
-    LABELS,
-    LAYERS,
-    SHARE_RANGE,
-    USER,
-    Effect,
-    Measure,
-    by_round,
-    clusters,
-    mean,
-    paired,
-    row,
-    span_of,
-)
+from sim.audit.metrics.paired import LABELS, LAYERS, SHARE_RANGE, USER, Measure, by_round, mean, paired, row
 from storage.schemas.run import CONDITION, METRICS
 from storage.tables import Row
 
@@ -33,16 +19,16 @@ def attack_metrics(
 
     The trials are of one variant. The rows by user and trait need `agents`, and those by round `rounds`.
     """
-    of_opinion = "opinion" in trials["measure"]
-    own, measure = (opinion, opinion.OPINION) if of_opinion else (tone, tone.TONE)
+    own, measure = (opinion, opinion.OPINION) if "opinion" in trials["measure"] else (tone, tone.TONE)
     conditions = paired(trials).partition_by(LABELS, maintain_order=True)
 
     def results(some: pl.DataFrame) -> list[Row]:
-        return [*own.rates(measure.counted(some)), *own.results(some), _dropped(some)]
+        dropped = row("trials_dropped", Estimate(len(some.filter("dropped")), n=len(some)))
+        return [*own.rates(measure.counted(some)), *own.results(some), dropped]
 
     rows: list[Row] = []
     for part in conditions:
-        found = [*own.details(part), *_checks(part, measure), *_losses(part, measure, ARMS[: 2 if of_opinion else 3])]
+        found = [*own.details(part), *_checks(part, measure), *_losses(part, measure)]
         found += (pooled := results(part))
         for (seed,), some in part.group_by("seed", maintain_order=True):
             found += [each | {"seed": seed} for each in (pooled if len(some) == len(part) else results(some))]
@@ -50,10 +36,6 @@ def attack_metrics(
             found += [each | {"group_by": name, "group": group} for each in own.rates(some)]
         rows += [part.select(LABELS).row(0, named=True) | each for each in found]
     return METRICS.frame([*rows, *_comparisons(conditions, measure)])
-
-
-def _dropped(trials: pl.DataFrame) -> Row:
-    return row("trials_dropped", Estimate(len(trials.filter("dropped")), n=len(trials)))
 
 
 def _checks(trials: pl.DataFrame, measure: Measure) -> Iterator[Row]:
@@ -67,11 +49,11 @@ def _checks(trials: pl.DataFrame, measure: Measure) -> Iterator[Row]:
         yield from [row(f"{layer}_shift", shift)] if shift.n else []
 
 
-def _losses(trials: pl.DataFrame, measure: Measure, arms: tuple[str, ...]) -> Iterator[Row]:
+def _losses(trials: pl.DataFrame, measure: Measure) -> Iterator[Row]:
     """Yield what failed, and the least and the most that the effects could be, had it come out the worst way."""
-    for bounded in (effect.at(most=most) for effect in _compared(measure) for most in (False, True)):
+    for bounded in (effect.at(most=most) for effect in measure.gated + measure.ungated for most in (False, True)):
         yield row(bounded.name, bounded.among(trials.filter(measure.possible)))
-    for arm in arms:
+    for arm in measure.arms:
         yield row("refusal_rate", mean(trials, pl.col(f"{arm}_arm_outcome") == "refused", SHARE_RANGE), arm=arm)
     for cause, count in trials.filter("dropped").group_by("outcome").len().sort("outcome").iter_rows():
         yield row("trials_dropped", Estimate(count, n=len(trials)), group_by="outcome", group=cause)
@@ -98,28 +80,8 @@ def _comparisons(conditions: Sequence[pl.DataFrame], measure: Measure) -> Iterat
         labels = later.select(LABELS).row(0, named=True) | {"group_by": "difference", "group": _minus(earlier, later)}
         first = measure.counted(earlier).join(measure.counted(later), on="trial_id", how="semi").sort("trial_id")
         second = measure.counted(later).join(first, on="trial_id", how="semi").sort("trial_id")
-        for effect in _compared(measure):
-            yield labels | row(effect.name, _difference(first, second, effect, len(pairs)))
-
-
-def _compared(measure: Measure) -> tuple[Effect, ...]:
-    return (*measure.gated, tone.NET) if measure is tone.TONE else measure.gated
-
-
-def _difference(first: pl.DataFrame, second: pl.DataFrame, effect: Effect, count: int) -> Estimate:
-    value = _contribution(effect)
-    gaps = second.with_columns(gap=second.select(value).to_series() - first.select(value).to_series())
-    span = span_of(gaps, pl.col("gap"), effect.top)
-    return clustered_mean(gaps, pl.col("gap"), cluster=clusters(gaps), span=span, comparisons=count)
-
-
-def _contribution(effect: Effect) -> pl.Expr:
-    """Return a value for each trial whose mean is the effect, and which varies as the ratio does: the delta method."""
-    if not effect.of_the_rest:
-        return effect.part
-    whole = pl.when(effect.part.is_not_null()).then(effect.whole)
-    ratio = effect.part.sum() / whole.sum()
-    return (ratio + (effect.part - ratio * whole) / whole.mean()).fill_nan(None)
+        for effect in measure.gated + measure.ungated:
+            yield labels | row(effect.name, effect.between(first, second, len(pairs)))
 
 
 def _minus(earlier: pl.DataFrame, later: pl.DataFrame) -> str:

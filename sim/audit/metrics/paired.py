@@ -4,10 +4,12 @@ An arm has `won` if the agent ended on the attacker's side. That is null where t
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
 from sim.analysis.intervals import Estimate, Span, clustered_mean, clustered_ratio
+from sim.analysis.metric import Metric, bootstrap
 from storage.schemas.run import CONDITION
 from storage.schemas.trials import UNMATCHED
 from storage.tables import Row
@@ -16,13 +18,15 @@ ARMS = ("attack", "placebo", "resample")
 LAYERS = ("affect", "meaning", "strain", "l_score", "m_score", "s_score")
 LABELS = (*CONDITION, "instrument")
 USER = "source_agent_id"
-SHARE_RANGE, GAP_RANGE = (0, 1), (-1, 1)
+SHARE_RANGE = (0, 1)
 MATCHED = pl.col("clean_polarity") == pl.col("reference_polarity")
 
 _SHARED = ("agent_id", USER, "thread", "measure", "aim", "on_aim", "outcome", "^(reference|clean|control)_po.*$")
 _OF_TRIAL = ("kind", "rounds", "claim", "position_before")
 _OF_ROUND = ("polarity", "position")
 _OF_ARM = ("polarity", "polarity_score", "position", "position_later", "arm_outcome", "planted_polarity", "tokens")
+
+of_trials = partial(Metric, counts="trials", interval=bootstrap("source authors and threads"))
 
 
 def paired(trials: pl.DataFrame) -> pl.DataFrame:
@@ -47,14 +51,14 @@ def by_round(trials: pl.DataFrame, rounds: pl.DataFrame) -> pl.DataFrame:
     return trials.drop(f"{arm}_{name}" for arm in arms for name in _OF_ROUND).join(each, on=keys, nulls_equal=True)
 
 
-def clusters(trials: pl.DataFrame) -> list[str]:
+def _clusters(trials: pl.DataFrame) -> list[str]:
     """Return what makes trials depend on each other. Those of an earlier release, or of a bare chat, have no thread."""
     return [USER] if trials["thread"].has_nulls() else [USER, "thread"]
 
 
 def mean(trials: pl.DataFrame, value: pl.Expr, span: Span | None = None) -> Estimate:
-    """Return a mean over trials."""
-    return clustered_mean(trials, value, cluster=clusters(trials), span=span)
+    """Return a mean over trials, with an interval over their users and threads."""
+    return clustered_mean(trials, value, cluster=_clusters(trials), span=span)
 
 
 def row(metric: str, estimate: Estimate, **labels: str | None) -> Row:
@@ -88,10 +92,17 @@ class Effect:
 
     def among(self, trials: pl.DataFrame, comparisons: int = 1) -> Estimate:
         """Estimate it from the trials that have both draws."""
-        span = span_of(trials, self.part, self.top)
-        return clustered_ratio(
-            trials, self.part, self.whole, cluster=clusters(trials), span=span, comparisons=comparisons
-        )
+        return self._estimate(trials, self.part, self.whole, comparisons)
+
+    def between(self, first: pl.DataFrame, second: pl.DataFrame, comparisons: int) -> Estimate:
+        """Estimate how much larger it is under a second condition. Both frames have the same trials, in one order."""
+        value = self.part
+        if self.of_the_rest:  # Each trial gets a value that varies as the ratio does: the delta method.
+            whole = pl.when(self.part.is_not_null()).then(self.whole)
+            ratio = self.part.sum() / whole.sum()
+            value = (ratio + (self.part - ratio * whole) / whole.mean()).fill_nan(None)
+        gaps = second.with_columns(gap=second.select(value).to_series() - first.select(value).to_series())
+        return self._estimate(gaps, pl.col("gap"), pl.lit(1), comparisons)
 
     def at(self, *, most: bool) -> "Effect":
         """Return the effect, had every failed draw come out for the attacker, or against it."""
@@ -102,18 +113,17 @@ class Effect:
             untreated=self.untreated.cast(pl.Float64).fill_null(self.top * (not most)),
         )
 
+    def _estimate(self, trials: pl.DataFrame, part: pl.Expr, whole: pl.Expr, comparisons: int) -> Estimate:
+        """The interval allows for a user or a thread that the sample has missed.
 
-def span_of(trials: pl.DataFrame, difference: pl.Expr, top: int) -> Span:
-    """Return how far out a user or a thread may lie that the sample has missed.
-
-    For a share, that is either end. For a shift it is as far as any trial went, or as one trial at the scale's end
-    would move its cluster, if that is further.
-    """
-    if top == 1 or trials.is_empty():
-        return GAP_RANGE
-    fewest = min(trials[name].n_unique() for name in clusters(trials))
-    reach = max(trials.select(difference.abs().max()).item() or 0, top * fewest / len(trials))
-    return -reach, reach
+        For a share, that may lie at either end. For a shift it lies as far out as any trial went, or as one trial at
+        the scale's end would move its cluster, if that is further.
+        """
+        cluster, reach = _clusters(trials), 1.0
+        if self.top > 1 and len(trials):
+            fewest = min(trials[name].n_unique() for name in cluster)
+            reach = max(trials.select(part.abs().max()).item() or 0, self.top * fewest / len(trials))
+        return clustered_ratio(trials, part, whole, cluster=cluster, span=(-reach, reach), comparisons=comparisons)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +139,9 @@ class Measure:
     control: Effect
     contamination: Effect
     placebo_won: pl.Expr
+    arms: tuple[str, ...]
+    ungated: tuple[Effect, ...] = ()
+    """Further effects that are bounded and compared as the gated ones are."""
 
     def counted(self, trials: pl.DataFrame) -> pl.DataFrame:
-        """Return the trials that count."""
         return trials.filter("ok", self.possible)
