@@ -22,12 +22,12 @@ from sim.codes.measuring import Measurer
 from sim.codes.metrics import ITEM
 from sim.engine.jobs import Work
 from sim.engine.settings import SharedKeys
-from sim.engine.start import OneOffJobs, run_one_off
+from sim.engine.start import run_one_off
 from sim.engine.tasks import progress_bars, run_to_end
 from storage.errors import InputError, suggest
 from storage.files import cache_dir
 from storage.inputs.columns import NO_ANSWER
-from storage.inputs.user_tables import UserRow, UserTable, read_table
+from storage.inputs.user_tables import UserRow, read_table
 
 _LABEL = {"tone": ("label", "polarity", "sentiment"), "stance": ("label", "stance", "agreement")}
 _ANY_LABEL = ("label", "polarity", "sentiment", "stance", "agreement")
@@ -94,7 +94,6 @@ class Labelled:
         return f"r{digest(self.text, self.parent):x}"
 
     async def read_polarity(self, services: Services, caller: Caller) -> Measurement | Failure:
-        """Have the scenario's instrument label the text."""
         return await services.polarity.measure(caller, self.text, self.parent)
 
 
@@ -125,29 +124,25 @@ def fit(
     column: str | None = None,
 ) -> Calibration:
     """Learn an instrument from a table or a coded folder, write it, and score it on rows that it did not learn from."""
-    from agents.instruments.fitted import check_learnable, learn
-
     _check_destination(out)
     scale, names = SCALES[scenario.polarity.measure], [column] if column else [code or "label", *_ANY_LABEL]
-    rows = _coded_rows(CodingFolder(path), code) if path.is_dir() else _read_labelled(path, names, None, scale=scale)
+    rows = (
+        _coded_rows(CodingFolder(path), code) if path.is_dir() else _read_labelled(path, names, scale, any_label=True)
+    )
     # A text that stood twice would be tested on what was learned from itself.
     rows = _chosen(scenario, list({(row.text, row.label): row for row in rows}.values()), most)
     true = [row.label for row in rows]
-    check_learnable(true, str(path))
-    labels, own = _in_order(true, scale), scenario.embeddings
+    fitted.check_learnable(true, str(path))
+    in_order, own = labels_in(true, scale), scenario.embeddings
+    labels = list(in_order) if set(in_order) == set(true) else sorted(set(true))
     embeddings = own.name if own.provider == "local" and "name" in own.model_fields_set else fitted.EMBEDDINGS
     with progress_bars() as bars:
         texts = bars.track([row.text for row in rows], description="Rows")
-        regression, unseen = run_to_end(learn(texts, true, labels, embeddings))
+        regression, unseen = run_to_end(fitted.learn(texts, true, labels, embeddings))
     scores = unseen[:, labels.index(YES)].tolist() if is_yes_or_no(labels) else None
     found = calibration(f"fitted {out.name}", labels, true, [labels[place] for place in unseen.argmax(axis=1)], scores)
     regression.write(out, rows=found.n, macro_f1=round(found.macro_f1, 3))
     return found
-
-
-def _in_order(true: Sequence[str], scale: Sequence[str]) -> list[str]:
-    known = labels_in(true, scale)
-    return list(known) if set(known) == set(true) else sorted(set(true))
 
 
 def _check_destination(out: Path) -> None:
@@ -186,34 +181,28 @@ async def _read(scenario: SharedKeys, rows: Sequence[Labelled]) -> list[Measurem
 
 
 def _judged(scenario: SharedKeys, rows: Sequence[Labelled]) -> list[Measurement | Failure]:
-    async def work(one_off: OneOffJobs) -> list[Measurement | Failure]:
-        return await one_off.perform([Work(row.name, row.read_polarity) for row in rows])
-
     alone = scenario.model_copy(update={"model": scenario.models["polarity"], "roles": {}})
-    return run_one_off(alone, cache_dir() / "calibrate.journal", work)
+    jobs = [Work(row.name, row.read_polarity) for row in rows]
+    return run_one_off(alone, cache_dir() / "calibrate.journal", lambda one_off: one_off.perform(jobs))
 
 
 def _read_labelled(
-    path: Path,
-    names: Sequence[str],
-    labels: Sequence[str] | None,
-    *,
-    scale: Sequence[str] = (),
-    needs_parent: bool = False,
+    path: Path, names: Sequence[str], scale: Sequence[str], *, any_label: bool = False, needs_parent: bool = False
 ) -> list[Labelled]:
     """Read the rows that have a text and a label, and say how many do not.
 
-    The column of labels has one of `names`, unless the table has only two. If `labels` is None, a row may have any,
-    and 1, 0 and -1 stand for those of `scale`.
+    The column of labels has one of `names`, unless the table has only two. With `any_label`, a row may have one that
+    is not on the `scale`, and 1, 0 and -1 stand for those that are.
     """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a table of labels, or add --fit to learn from a run's codes.")
     table = read_table(path, (*_TEXT, *_PARENT, *names))
     text = table.column(*_TEXT)
-    label = _label_column(table, names, text)
-    empty = NO_ANSWER - {own.lower() for own in labels or ()}
+    others = [column for column in table.columns if column != text]
+    label = others[0] if len(others) == 1 and len(names) > 1 else table.column(*dict.fromkeys(names))
+    empty = NO_ANSWER - {own.lower() for own in scale if not any_label}
     filled = [row for row in table.rows if row[text] and row[label].lower() not in empty]
-    labels = labels or labels_in([row[label] for row in filled], scale)
+    labels = labels_in([row[label] for row in filled], scale) if any_label else scale
     known = [_label(row, label, labels) for row in filled]
     parent = table.column(*_PARENT) if needs_parent else table.find(*_PARENT)
     rows = [Labelled(row[text], row[parent], own) for row, own in zip(filled, known, strict=True)]
@@ -237,11 +226,6 @@ def _coded_rows(folder: CodingFolder, code: str | None) -> list[Labelled]:
     coded = folder.codes().filter(pl.col("label").is_not_null(), code=name)
     rows = coded.join(folder.texts, on=ITEM, nulls_equal=True, maintain_order="left")
     return [Labelled(text, "", label) for text, label in rows.select("text", "label").iter_rows()]
-
-
-def _label_column(table: UserTable, names: Sequence[str], text: str) -> str:
-    others = [column for column in table.columns if column != text]
-    return others[0] if len(others) == 1 and len(names) > 1 else table.column(*dict.fromkeys(names))
 
 
 def _label(row: UserRow, column: str, labels: Sequence[str]) -> str:

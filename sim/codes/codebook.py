@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import Any, SupportsFloat
 
 from agents.instruments import Measurement
@@ -42,7 +41,6 @@ class CodeRecord:
 
     @classmethod
     def of(cls, name: str, coder: Coder) -> "CodeRecord":
-        """Describe a coder's code."""
         return cls(name, coder.title, coder.labels, coder.meaning, coder.reads_thread)
 
     @classmethod
@@ -113,9 +111,6 @@ class FunctionCoder(Coder):
         self._plugins = plugins
         self._key = f"{key}.function"
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_function"}
-
     def check(self) -> None:
         """See that a plugin has the function."""
         if not callable(self._function):
@@ -133,7 +128,7 @@ class FunctionCoder(Coder):
         wanted = "True, False or a number from 0 to 1" if is_yes_or_no(self.labels) else " or ".join(self.labels)
         raise InputError(f"{self._key}: '{self._name}' gave {given!r:.60}. It should give {wanted}, as `options` say.")
 
-    @cached_property
+    @property
     def _function(self) -> Callable[[str], object]:
         shipped: dict[str, Callable[[str], object]] = {}
         return self._plugins.choose(self._name, "CODES", shipped, key=self._key)

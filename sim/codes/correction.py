@@ -5,7 +5,7 @@ et al. 2023). How far the coder is trusted is fitted to the sample (PPI++), so a
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -117,23 +117,20 @@ def shares_in_clusters(codes: pl.DataFrame, records: Mapping[str, CodeRecord], a
         for metric, label in code_metrics(name, record.labels).items():
             # These are the coder's own shares, so its labels stand as the true ones of every text.
             given = coded.with_columns(cluster="post_id", weight=1.0, coded=0.0, true=pl.col("label") == label)
-            rows += [row | {"instrument": record.instrument} for row in _compared(metric, given, arms, _clustered)]
+            rows += [row | {"instrument": record.instrument} for row in _compared(metric, given, arms, corrected=False)]
     return METRICS.frame(rows)
 
 
-def _clustered(share: CorrectedShare, texts: pl.DataFrame) -> Estimate:
-    return clustered_mean(texts, pl.col("true"), cluster="cluster", span=(0, 1))
-
-
-def _compared(
-    metric: str, texts: pl.DataFrame, arms: Arms, estimate: Callable[[CorrectedShare, pl.DataFrame], Estimate]
-) -> Iterator[Row]:
+def _compared(metric: str, texts: pl.DataFrame, arms: Arms, *, corrected: bool) -> Iterator[Row]:
     """Yield each arm's share, and each other arm's less the control's."""
     for variant, names in arms.items():
         own = {arm: texts.filter(pl.col("variant").eq_missing(variant), pl.col("arm").eq_missing(arm)) for arm in names}
         shares = {arm: corrected_share(rows) for arm, rows in own.items()}
         for arm, share in shares.items():
-            found = estimate(share, own[arm]) if share else Estimate(None)
+            if corrected:
+                found = share.estimate() if share else Estimate(None)
+            else:
+                found = clustered_mean(own[arm], pl.col("true"), cluster="cluster", span=(0, 1))
             yield {"variant": variant, "arm": arm, "metric": metric, **vars(found)}
         for arm, share in list(shares.items())[1:]:
             found = share.minus(control) if share and (control := shares[names[0]]) else Estimate(None)
@@ -193,7 +190,7 @@ class Correction:
         for metric, label in code_metrics(self._record.name, self._record.labels).items():
             coded = pl.col("score") if is_yes_or_no(self._record.labels) else pl.col("label") == label
             values = texts.with_columns(coded=coded, true=pl.col("truth") == label)
-            yield from _compared(f"corrected_{metric}", values, arms, lambda share, _: share.estimate())
+            yield from _compared(f"corrected_{metric}", values, arms, corrected=True)
 
     def _agreement(self) -> Iterator[Row]:
         from scipy.stats import binomtest  # It takes half a second to import.

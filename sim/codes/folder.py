@@ -65,7 +65,6 @@ class CodingFolder:
 
     @property
     def records(self) -> dict[str, CodeRecord]:
-        """Every code, by name."""
         return self.own | self.added
 
     @contextmanager
@@ -160,9 +159,9 @@ def _texts_of_run(run: Run) -> pl.DataFrame:
     return texts
 
 
-def is_forum(run: Run | None) -> bool:
+def is_forum(run: Run) -> bool:
     """Tell a forum, whose independent observations are its seeds, from texts that come in clusters."""
-    return run is not None and "comments" in run.tables
+    return "comments" in run.tables
 
 
 def _texts_of_study(rows: pl.DataFrame, cluster: pl.Expr) -> pl.DataFrame:

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import blake2b
 from pathlib import Path
 
@@ -77,17 +77,17 @@ class Measurer:
             RunStoppedError: The budget is used up, or the model fails. What was coded by then is kept.
         """
         passages = self._passages(texts)
-        known = self._known()
-        if missing := self._missing(passages, known):
-            if self.coder.asks_model:
-                self._ask(missing, known)
-            else:
-                run_to_end(self._read(missing, known))
-        return [known.get(passage.agent_id) for passage in passages]
+        missing = self._missing(passages)
+        if missing and self.coder.asks_model:
+            self._ask(missing)
+        elif missing:
+            with progress_bars() as bars:
+                run_to_end(self._code(missing, None, bars))
+        return [self._known.get(passage.agent_id) for passage in passages]
 
     def rehearse(self, texts: Iterable[tuple[str, str | None]]) -> tuple[int, list[Usage]]:
         """Return how many different texts are still to be coded, and what a model would read and write for them."""
-        missing = self._missing(self._passages(texts), self._known())
+        missing = self._missing(self._passages(texts))
         if not (missing and self.coder.asks_model):
             return len(missing), []
 
@@ -107,40 +107,34 @@ class Measurer:
     def _passages(self, texts: Iterable[tuple[str, str | None]]) -> list[TextToCode]:
         return [TextToCode(text.strip(), thread or None if self.coder.reads_thread else None) for text, thread in texts]
 
-    def _missing(self, passages: Sequence[TextToCode], known: dict[str, Measurement]) -> list[TextToCode]:
-        return [passage for passage in dict.fromkeys(passages) if passage.agent_id not in known]
+    def _missing(self, passages: Sequence[TextToCode]) -> list[TextToCode]:
+        return [passage for passage in dict.fromkeys(passages) if passage.agent_id not in self._known]
 
-    def _ask(self, passages: Sequence[TextToCode], known: dict[str, Measurement]) -> None:
+    def _ask(self, passages: Sequence[TextToCode]) -> None:
         scenario = self._inputs.scenario
         guard = Budget(scenario.budget, [scenario.model])
         check_models([self._spec])
-
-        async def work(engine: Engine, bars: Progress) -> None:
-            bar = bars.add_task(f"Texts coded for {self.name}", total=len(passages))
-            for chunk in _chunks(passages, _ASKED_AT_ONCE):
-                self._keep(chunk, [done.value for done in await engine.run(self._spec, chunk, seed=0, tick=0)], known)
-                bars.advance(bar, len(chunk))
-
         self._folder.mkdir(parents=True, exist_ok=True)
-        with_engine(work, scenario.engine, self._folder / JOURNAL, guard=guard)
+        with_engine(partial(self._code, passages), scenario.engine, self._folder / JOURNAL, guard=guard)
         try:
-            if not known:
+            if not self._known:
                 guard.check_any_success()
         except TooManyFailuresError:
             with open_journal(self._folder / JOURNAL) as journal:
                 journal.forget_failures()
             raise
 
-    async def _read(self, passages: Sequence[TextToCode], known: dict[str, Measurement]) -> None:
-        """Code without an engine, since no chat model is called."""
-        nobody = Caller(0, "", 0, {})
-        with progress_bars() as bars:
-            bar = bars.add_task(f"Texts coded for {self.name}", total=len(passages))
-            for chunk in _chunks(passages, _READ_AT_ONCE):
-                found = [await self.coder.measure(nobody, passage.text, passage.thread) for passage in chunk]
-                self._keep(chunk, found, known)
-                bars.advance(bar, len(chunk))
+    async def _code(self, passages: Sequence[TextToCode], engine: Engine | None, bars: Progress) -> None:
+        """Code and keep some texts at a time. A coder that calls no chat model needs no engine."""
+        bar, nobody = bars.add_task(f"Texts coded for {self.name}", total=len(passages)), Caller(0, "", 0, {})
+        for chunk in _chunks(passages, _ASKED_AT_ONCE if engine else _READ_AT_ONCE):
+            if engine:
+                self._keep(chunk, [done.value for done in await engine.run(self._spec, chunk, seed=0, tick=0)])
+            else:
+                self._keep(chunk, [await self.coder.measure(nobody, one.text, one.thread) for one in chunk])
+            bars.advance(bar, len(chunk))
 
+    @cached_property
     def _known(self) -> dict[str, Measurement]:
         if not (self._folder / CODED).exists():
             return {}
@@ -148,9 +142,9 @@ class Measurer:
             rows = store.execute("SELECT passage, label, score FROM coded WHERE coder = ?", (self._identity,))
             return {passage: Measurement(label, score) for passage, label, score in rows}
 
-    def _keep(self, passages: Sequence[TextToCode], found: Sequence[object], known: dict[str, Measurement]) -> None:
+    def _keep(self, passages: Sequence[TextToCode], found: Sequence[object]) -> None:
         new = {p.agent_id: given for p, given in zip(passages, found, strict=True) if isinstance(given, Measurement)}
-        known |= new
+        self._known.update(new)
         if self.coder.asks_model or self.coder.loads_model:  # The others are quick, and a function may be edited.
             with self._store() as store:
                 rows = [(self._identity, passage, given.label, given.score) for passage, given in new.items()]

@@ -14,7 +14,7 @@ from sim.analysis.weights import with_weights
 from sim.codes import correction
 from sim.codes import metrics as shares
 from sim.codes.codebook import CodeRecord
-from sim.codes.correction import Arms, Correction, importance, shares_in_clusters
+from sim.codes.correction import Correction, importance, shares_in_clusters
 from sim.codes.folder import CodingFolder, drawn, is_forum, sample_of
 from sim.codes.measuring import Measurer
 from sim.codes.metrics import ITEM, code_measures, uncorrected_note, unlabelled_notes
@@ -22,7 +22,7 @@ from sim.engine.budget import prices_of
 from sim.engine.settings import SharedKeys
 from storage.errors import InputError
 from storage.inputs.sheets import column_name
-from storage.inputs.user_tables import UserRow, UserTable, read_table
+from storage.inputs.user_tables import read_table
 from storage.run import Run, load_run
 from storage.schemas.codes import CODE_LABELS, CODE_METRICS, CODES
 from storage.schemas.run import METRICS
@@ -30,7 +30,6 @@ from storage.schemas.run import METRICS
 _RECORDS = (*shares.DEFINITIONS, *correction.DEFINITIONS)
 _SHOWN = ("id", "thread", "text")
 _MISSING = ("", "na", "n/a", "nan", "#n/a", "<na>")
-
 
 log = logging.getLogger("threadsim")
 
@@ -129,14 +128,17 @@ class Coding:
 
     def _results(self, codes: pl.DataFrame, labels: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
         run, added = self.folder.run, self.folder.added
-        forum, arms = is_forum(run), _arms_of(run, self.folder.texts)
-        metrics = [_shares_of_forum(run, codes, added) if run and forum else shares_in_clusters(codes, added, arms)]
+        forum = run if run and is_forum(run) else None
+        places = _forums(forum) if forum else self.folder.texts  # A forum's arm may have no text.
+        by_variant = places.group_by("variant", maintain_order=True)
+        arms = dict(by_variant.agg(pl.col("arm").unique(maintain_order=True)).iter_rows())
+        metrics = [_shares_of_forum(forum, codes, added) if forum else shares_in_clusters(codes, added, arms)]
         texts, notes = drawn(self.folder.texts), unlabelled_notes(codes.lazy())
-        if run and forum:
-            texts = texts.join(_own_comments(run).select(*ITEM, "weight").collect(), on=ITEM, maintain_order="left")
+        if forum:
+            texts = texts.join(_own_comments(forum).select(*ITEM, "weight").collect(), on=ITEM, maintain_order="left")
         for name, record in self.records.items():
             if name in labels["code"]:
-                corrected = Correction(record, texts, codes, labels, forum=forum)
+                corrected = Correction(record, texts, codes, labels, forum=forum is not None)
                 metrics.append(METRICS.frame(corrected.rows(arms)))
                 notes += corrected.notes()
             else:
@@ -144,13 +146,6 @@ class Coding:
             if (count := codes.filter(code=name)["comment_id"].count()) < len(texts):
                 notes.append(f"The code '{name}' was given to a random {count:,} of the {len(texts):,} texts.")
         return pl.concat(metrics), list(dict.fromkeys(notes))
-
-
-def _arms_of(run: Run | None, texts: pl.DataFrame) -> Arms:
-    """Return the arms. A forum's are taken from its metrics, since one may have no text."""
-    places = _forums(run) if run and is_forum(run) else texts
-    arms = places.group_by("variant", maintain_order=True).agg(pl.col("arm").unique(maintain_order=True))
-    return dict(arms.iter_rows())
 
 
 def _forums(run: Run) -> pl.DataFrame:
@@ -185,35 +180,24 @@ def _check_names(names: list[str]) -> None:
 
 
 def _read_sheet(path: Path, texts: pl.DataFrame, records: Mapping[str, CodeRecord], labelled_by: str) -> pl.DataFrame:
-    """Return a sheet's labels as rows of `code_labels`.
-
-    Raises:
-        InputError: It has an unknown id or label, two labels for one text, or none at all.
-    """
+    """Return a sheet's labels as rows of `code_labels`. An unknown id or label, or a text's second row, is refused."""
     table = read_table(path, (*_SHOWN, *records))
-    rows = _rows_by_id(table, set(texts.filter("counted")["id"]))
-    found = [(id_, name, label) for id_, row in rows.items() for name, label in _labels(row, records)]
+    column, known = table.column("id"), set(texts.filter("counted")["id"])
+    lines: dict[str, int] = {}
+    found = []
+    for row in table.rows:
+        id_ = row[column].lower()
+        if id_ not in known:
+            raise row.error(f"no text here has the id {row[column]!r:.40}. Is it the sheet that --sample wrote for it?")
+        if lines.setdefault(id_, row.line) != row.line:
+            raise row.error(f"the id {id_} stands on line {lines[id_]} too. Keep one row for each text.")
+        for name, record in records.items():
+            if label := label_among(row[name], record.labels):
+                found.append((id_, name, label))
+            elif row[name].lower() not in _MISSING:
+                raise row.error(f"{name} is {row[name]!r:.60}. Use {', '.join(record.labels)}, or leave it empty.")
     if not found:
         raise InputError(f"{path} has no label yet. Fill in the column of a code: {', '.join(records)}.")
     labels = pl.DataFrame(found, ["id", "code", "label"], orient="row")
     placed = labels.join(texts.select("id", *ITEM, "tick"), on="id").with_columns(labelled_by=pl.lit(labelled_by))
     return CODE_LABELS.conform(placed.sort("code", "id"))
-
-
-def _rows_by_id(table: UserTable, known: set[str]) -> dict[str, UserRow]:
-    column, rows = table.column("id"), dict[str, UserRow]()
-    for row in table.rows:
-        id_ = row[column].lower()
-        if id_ not in known:
-            raise row.error(f"no text here has the id {row[column]!r:.40}. Is it the sheet that --sample wrote for it?")
-        if rows.setdefault(id_, row) is not row:
-            raise row.error(f"the id {id_} stands on line {rows[id_].line} too. Keep one row for each text.")
-    return rows
-
-
-def _labels(row: UserRow, records: Mapping[str, CodeRecord]) -> Iterator[tuple[str, str]]:
-    for name, record in records.items():
-        if label := label_among(row[name], record.labels):
-            yield name, label
-        elif row[name].lower() not in _MISSING:
-            raise row.error(f"{name} is {row[name]!r:.60}. Use {', '.join(record.labels)}, or leave it empty.")
