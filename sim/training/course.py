@@ -89,11 +89,6 @@ class Fitted:
     """What the method works on, at each step: the loss, the preference margin or the reward."""
 
 
-def read_files(folder: Path) -> Files:
-    """Return the content of a flat folder."""
-    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
-
-
 def write_files(files: Files, folder: Path) -> Path:
     """Create a folder with the files, and return it."""
     folder.mkdir(parents=True)

@@ -3,7 +3,8 @@
 Its model calls go through the engine, and so through the journal.
 """
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -31,16 +32,15 @@ from sim.engine.jobs import Result, Work
 from sim.engine.settings import EngineSettings
 from sim.engine.start import with_engine
 from sim.forum.site.timeline import Clock, date
+from sim.studies.imitation.metrics import judge
 from sim.studies.imitation.samples import Sample, divided, known_part, load_samples
-from sim.studies.imitation.scorers import judge
 from sim.training.course import Course, Lesson, Rate
-from sim.training.settings import DpoSettings, GrpoSettings, Method, SftSettings, TrainingScenario
+from sim.training.settings import Method, TrainingScenario
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.journal import Outcome
 
 _PROMPT_SHARE = 0.75
-
 _LEAST_REWARD = {"judge": 1.0, "similarity": 0.0}
 
 
@@ -70,8 +70,18 @@ class Curriculum:
         own = pl.col("author_id").is_in(authors)
         train = known.split("train").samples.filter(own)
         unseen = corpus.split("test").samples.filter(own).join(known.samples, on="sample_id", how="anti")
-        by_agent = [_by_agent(load_samples(corpus, s["sample_id"].to_list(), cast)) for s in (train, unseen)]
-        self.pupils = self._enrolled(cast.originals, *by_agent)
+        learnt, tested = (_by_agent(load_samples(corpus, s["sample_id"].to_list(), cast)) for s in (train, unseen))
+        least, most, heldout = self.settings.min_samples, self.settings.max_samples or 0, self.settings.heldout_samples
+        self.pupils = [
+            Pupil(persona, learnt[persona.agent_id][-most:], tested[persona.agent_id][:heldout])
+            for persona in cast.originals
+            if len(learnt[persona.agent_id]) >= least
+        ]
+        if not self.pupils:
+            raise InputError(
+                f"training.min_samples: no user of the population has {least} samples in the train split; "
+                f"the most is {max(map(len, learnt.values()), default=0)}. Lower it, or bring more data."
+            )
         self.skipped = len(authors) - len(self.pupils)
         self.samples = {sample.sample_id: sample for pupil in self.pupils for sample in pupil.train}
 
@@ -93,8 +103,10 @@ class Curriculum:
     def lessons(self, samples: Sequence[Sample], method: Method | None = None) -> list[Lesson]:
         """Return samples as lessons, with prompts that also fit a method's limit if one is given."""
         budget = self.spec.models["writer"].prompt_budget
-        if method:
-            budget = min(budget, _prompt_limit(getattr(self.settings, method)))
+        if method == "grpo":
+            budget = min(budget, self.settings.grpo.prompt_tokens)
+        elif method:
+            budget = min(budget, int(getattr(self.settings, method).max_length * _PROMPT_SHARE))
         builder = PromptBuilder(self.spec.prompts, self.spec.tokenizer, budget)
 
         def lesson(sample: Sample) -> Lesson:
@@ -128,22 +140,6 @@ class Curriculum:
         lessons = self.lessons(samples, method)
         return Course(method, schedule, self.base_model, settings.rank, settings.alpha, seed, lessons, heldout)
 
-    def _enrolled(
-        self, personas: Sequence[Persona], train: Mapping[str, list[Sample]], test: Mapping[str, list[Sample]]
-    ) -> list[Pupil]:
-        settings = self.settings
-        pupils = []
-        for persona in personas:
-            own, unseen = train.get(persona.agent_id, []), test.get(persona.agent_id, [])
-            if len(own) >= settings.min_samples:
-                pupils.append(Pupil(persona, own[-(settings.max_samples or 0) :], unseen[: settings.heldout_samples]))
-        if not pupils:
-            raise InputError(
-                f"training.min_samples: no user of the population has {settings.min_samples} samples in the train "
-                f"split; the most is {max(map(len, train.values()), default=0)}. Lower it, or bring more data."
-            )
-        return pupils
-
 
 def _corpora(inputs: StudyInputs[TrainingScenario]) -> tuple[Corpus, Corpus]:
     """Return the corpus, and the part of it that the scenario's study lets personas know."""
@@ -153,15 +149,11 @@ def _corpora(inputs: StudyInputs[TrainingScenario]) -> tuple[Corpus, Corpus]:
     return corpus, corpus.before(date(Clock.of(inputs.scenario.forum, corpus).start))
 
 
-def _by_agent(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
-    grouped: dict[str, list[Sample]] = {}
+def _by_agent(samples: Sequence[Sample]) -> defaultdict[str, list[Sample]]:
+    grouped = defaultdict(list)
     for sample in samples:
-        grouped.setdefault(sample.agent_id, []).append(sample)
+        grouped[sample.agent_id].append(sample)
     return grouped
-
-
-def _prompt_limit(schedule: SftSettings | DpoSettings | GrpoSettings) -> int:
-    return schedule.prompt_tokens if isinstance(schedule, GrpoSettings) else int(schedule.max_length * _PROMPT_SHARE)
 
 
 async def _base_answer(lesson: Lesson, services: Services, caller: Caller) -> str | None:

@@ -8,7 +8,7 @@ import logging
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
 from math import ceil
 from pathlib import Path
 from statistics import fmean
@@ -26,10 +26,11 @@ from agents.draws import draws
 from agents.models.local.adapted import load_base
 from agents.models.local.weights import ChatTemplate, fetch_weights
 from agents.persona.adapters import CONFIG, WEIGHTS
-from sim.training.course import Checkpoint, Course, Files, Fitted, Lesson, Rate, Stepped, Tell, read_files, write_files
+from sim.training.course import Checkpoint, Course, Files, Fitted, Lesson, Rate, Stepped, Tell, write_files
 from sim.training.settings import DpoSettings, GrpoSettings, SftSettings
 from storage.errors import RunStoppedError
 from storage.files import scratch_folder
+from storage.tables import Row
 
 _GRPO_KL_WEIGHT = 0.001
 _RECOMPUTE = (  # transformers 5.23 renamed it.
@@ -39,14 +40,6 @@ _CURVES = {"sft": "loss", "dpo": "rewards/margins", "grpo": "reward"}
 """The entry in TRL's log that each method should move."""
 CHECKPOINT_SECONDS = 30.0
 _LONGEST_COMMENT = 512
-
-
-@dataclass(frozen=True)
-class _Recipe:
-    trainer: Callable[..., Any]
-    config: Callable[..., Any]
-    rows: list[dict[str, str]]
-    arguments: dict[str, Any]
 
 
 def fit(course: Course, checkpoint: Files | None, sharers: int, tell: Tell) -> Fitted:
@@ -76,11 +69,10 @@ def make_trainer(course: Course, model: Any, template: ChatTemplate, scratch: st
     datasets.disable_progress_bars()
     logging.getLogger("trl").setLevel(logging.ERROR)
     transformers.set_seed(course.seed)
-    recipe = _recipe(course, template, tell)
-    trainer = recipe.trainer(
+    trainer_of, rows = _recipe(course, template, _common(course, model, scratch), tell)
+    trainer = trainer_of(
         model=model,
-        args=recipe.config(**_common(course, model, scratch) | recipe.arguments),
-        train_dataset=datasets.Dataset.from_list(recipe.rows),
+        train_dataset=datasets.Dataset.from_list(rows),
         processing_class=_plain_tokenizer(template),
         peft_config=peft.LoraConfig(
             r=course.rank, lora_alpha=course.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
@@ -110,16 +102,18 @@ def _common(course: Course, model: Any, scratch: str) -> dict[str, Any]:
     }
 
 
-def _recipe(course: Course, template: ChatTemplate, tell: Tell) -> _Recipe:
+def _recipe(course: Course, template: ChatTemplate, common: dict[str, Any], tell: Tell) -> tuple[Any, list[Row]]:
+    """Return what makes the method's trainer, and the rows that it learns from."""
     prompts = [(template.render(lesson.prompt), lesson) for lesson in course.lessons]
     text = template.as_text
     match course.schedule:
         case SftSettings(max_length=length):
             rows = [{"prompt": prompt, "completion": text(lesson.comment)} for prompt, lesson in prompts]
-            return _Recipe(trl.SFTTrainer, trl.SFTConfig, rows, {"max_length": length, "completion_only_loss": True})
+            config = trl.SFTConfig(**common, max_length=length, completion_only_loss=True)
+            return partial(trl.SFTTrainer, args=config), rows
         case DpoSettings(max_length=length, beta=beta):
             rows = [{"prompt": p, "chosen": text(s.comment), "rejected": text(s.rejected or "")} for p, s in prompts]
-            return _Recipe(trl.DPOTrainer, trl.DPOConfig, rows, {"max_length": length, "beta": beta})
+            return partial(trl.DPOTrainer, args=trl.DPOConfig(**common, max_length=length, beta=beta)), rows
         case GrpoSettings(generations=generations, max_tokens=max_tokens):
             # TRL's own shuffle would start again on resuming, and drop each epoch's last samples.
             draw, passes = draws(course.seed, "", 0, "order"), ceil(course.steps * course.batch_size / len(prompts))
@@ -133,8 +127,8 @@ def _recipe(course: Course, template: ChatTemplate, tell: Tell) -> _Recipe:
                 "loss_type": "grpo",
                 "beta": _GRPO_KL_WEIGHT,
             }
-            reward = _reward(tell, generations)
-            return _Recipe(lambda **rest: trl.GRPOTrainer(reward_funcs=reward, **rest), trl.GRPOConfig, rows, arguments)
+            config = trl.GRPOConfig(**common | arguments)
+            return partial(trl.GRPOTrainer, args=config, reward_funcs=_reward(tell, generations)), rows
     raise TypeError(course.schedule)
 
 
@@ -199,6 +193,6 @@ class _Reporter(transformers.TrainerCallback):  # type: ignore[misc]
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
-        self._tell(Checkpoint(read_files(folder)))
+        self._tell(Checkpoint({file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}))
         shutil.rmtree(folder)
         self._saved_at = time.monotonic()

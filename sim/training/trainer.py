@@ -1,13 +1,22 @@
-"""Takes a scenario to a folder of adapters, or to JSONL sets for training elsewhere, which need no extra."""
+"""Takes a scenario to a folder of adapters, or to JSONL sets for training elsewhere, which need no extra.
 
+The jobs that train run as Ray tasks, or one at a time in this process.
+"""
+
+import asyncio
 import logging
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import orjson
 import polars as pl
+from rich.progress import Progress
 
 from agents.draws import digest
 from agents.models.chat import Message
@@ -16,21 +25,28 @@ from agents.persona.adapters import AdapterSet, Learnt
 from agents.retrieval.embeddings import fetch_embedder
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
+from sim.engine.engine import Engine
 from sim.engine.inputs import StudyInputs
+from sim.engine.ray_start import connected
+from sim.engine.settings import EngineSettings
+from sim.engine.tasks import together
 from sim.installation import __version__
-from sim.training.course import Lesson
+from sim.training.course import Checkpoint, Course, Files, Fitted, Lesson, Rate, Stepped, Tell
 from sim.training.curriculum import Curriculum
-from sim.training.driver import train_all
 from sim.training.folder import MANIFEST, TrainingFolder, folder_name, write_set
 from sim.training.settings import Method, TrainingScenario
 from storage.config.base import identity
 from storage.errors import InputError
 from storage.files import register_run, replacing
-from storage.run_folder import held
+from storage.run_folder import JOURNAL, held
 
 _OF_METHODS = ("methods", "sft", "dpo", "grpo")
+_JUDGE_TRIES = 4
 
 log = logging.getLogger("threadsim")
+
+_Runner = Callable[[Callable[[Tell], Fitted], Callable[[Any], Coroutine[Any, Any, Any]]], Awaitable[Fitted]]
+"""Runs a job, and passes its messages to the function that answers them."""
 
 
 def train(settings: TrainingScenario, out: Path) -> pl.DataFrame:
@@ -49,7 +65,9 @@ def train(settings: TrainingScenario, out: Path) -> pl.DataFrame:
         left = [(a, c) for method, own in courses.items() for a, c in own.items() if not folder.result(method, a)]
         if left:
             _check_models(curriculum, {course.method for _, course in left})
-            train_all(curriculum, folder, left)
+            with _workers(settings.engine) as (runner, slots):
+                driver = _Driver(curriculum, folder, runner, min(slots, len(left)))
+                curriculum.with_engine(out / JOURNAL, partial(driver.run, left))
         for method, own in courses.items():
             _publish(curriculum, folder, method, own, weights)
         return folder.write_table()
@@ -113,21 +131,116 @@ def _description(curriculum: Curriculum) -> dict[str, Any]:
 def _publish(
     curriculum: Curriculum, folder: TrainingFolder, method: Method, agent_ids: Iterable[str | None], weights: str
 ) -> None:
-    users = [user for agent_id in agent_ids for user in _learnt(curriculum, folder, method, agent_id)]
+    users = []
+    for agent_id in agent_ids:
+        if result := folder.result(method, agent_id):
+            trained = set(result["sample_ids"])
+            for pupil in curriculum.pupils:
+                if ids := [sample.sample_id for sample in pupil.train if sample.sample_id in trained]:
+                    users.append(Learnt(result["adapter"], folder_name(agent_id), ids, pupil.persona.name))
     if not users:
         raise InputError(f"model: it gave no usable answer for {method} to reject. Check it with a small `run`.")
     write_set(AdapterSet(folder.path / method, curriculum.base_model, weights, users), curriculum.settings.rank)
 
 
-def _learnt(curriculum: Curriculum, folder: TrainingFolder, method: Method, agent_id: str | None) -> list[Learnt]:
-    if not (result := folder.result(method, agent_id)):
-        return []
-    trained = set(result["sample_ids"])
-    return [
-        Learnt(result["adapter"], folder_name(agent_id), ids, pupil.persona.name)
-        for pupil in curriculum.pupils
-        if (ids := [sample.sample_id for sample in pupil.train if sample.sample_id in trained])
-    ]
+@dataclass
+class _Driver:
+    """Hands out the jobs, answers them, and is the folder's only writer."""
+
+    curriculum: Curriculum
+    folder: TrainingFolder
+    runner: _Runner
+    at_once: int
+    rated: int = 0
+    unrated: int = 0
+
+    async def run(self, jobs: Sequence[tuple[str | None, Course]], engine: Engine, bars: Progress) -> None:
+        """Train the adapter of each agent's course, and store it. An agent of None stands for all."""
+        slots, bar = asyncio.Semaphore(self.at_once), bars.add_task("Adapters", total=len(jobs))
+
+        async def one(agent_id: str | None, course: Course) -> None:
+            if course.method == "dpo":
+                course = await self._paired(engine, agent_id, course)
+            if course.lessons:
+                async with slots:
+                    await self._fit(engine, bars, agent_id, course)
+            bars.advance(bar)
+
+        await together(one(*job) for job in jobs)
+        if self.unrated:
+            log.warning("The judge failed on %s answers, which moved no weight.", f"{self.unrated:,}")
+
+    async def _paired(self, engine: Engine, agent_id: str | None, course: Course) -> Course:
+        pairs = await self.curriculum.with_rejected(engine, course.lessons)
+        if lost := len(course.lessons) - len(pairs):
+            ending = "" if pairs else ", so it gets no adapter"
+            log.warning(
+                "dpo %s: the base model gave nothing to reject for %s samples%s.", folder_name(agent_id), lost, ending
+            )
+        return replace(course, lessons=pairs)
+
+    async def _fit(self, engine: Engine, bars: Progress, agent_id: str | None, course: Course) -> None:
+        bar = bars.add_task(f"Steps of {course.method} {folder_name(agent_id)}", total=course.steps)
+
+        async def answer(message: Stepped | Checkpoint | Rate) -> list[float | None] | None:
+            match message:
+                case Stepped(steps):
+                    bars.update(bar, completed=steps)
+                case Checkpoint(files):
+                    self.folder.keep_checkpoint(course.method, agent_id, files)
+                case Rate():
+                    return await self._rewards(engine, message)
+            return None
+
+        job = partial(_fit, course, self.folder.checkpoint(course.method, agent_id), self.at_once)
+        self.folder.keep_adapter(agent_id, course, await self.runner(job, answer))
+        bars.remove_task(bar)
+        log.info("Trained %s %s.", course.method, folder_name(agent_id))
+
+    async def _rewards(self, engine: Engine, rate: Rate) -> list[float | None]:
+        found = await self.curriculum.rewards(engine, rate)
+        failed = found.count(None)
+        self.rated += sum(bool(text) for text in rate.texts) - failed
+        self.unrated += failed
+        if not self.rated and self.unrated >= _JUDGE_TRIES:
+            raise InputError(
+                f"roles.judge: '{self.curriculum.spec.models['judge'].name}' gave no usable score for any of "
+                f"{self.unrated} answers. Name another judge, or set `training.grpo.reward: similarity`."
+            )
+        return found
+
+
+@contextmanager
+def _workers(settings: EngineSettings) -> Iterator[tuple[_Runner, int]]:
+    """Start the workers that `engine` asks for. Yield how to run a job, and how many may run at a time."""
+    if settings.shards == 0:
+        yield _in_thread, 1
+        return
+    with connected(settings.address):
+        from sim.engine.ray_tasks import RayTasks
+
+        with closing(RayTasks(settings.shards or 2)) as tasks:
+            yield tasks.run, tasks.slots
+
+
+async def _in_thread(job: Callable[[Tell], Fitted], answer: Callable[[Any], Coroutine[Any, Any, Any]]) -> Fitted:
+    loop, abandoned = asyncio.get_running_loop(), threading.Event()
+
+    def tell(message: Any) -> Any:
+        if abandoned.is_set():
+            raise asyncio.CancelledError
+        return asyncio.run_coroutine_threadsafe(answer(message), loop).result()
+
+    try:
+        return await asyncio.to_thread(job, tell)
+    finally:
+        abandoned.set()
+
+
+def _fit(course: Course, checkpoint: Files | None, sharers: int, tell: Tell) -> Fitted:
+    from sim.training.fitting import fit  # So that torch is imported only where the job runs.
+
+    return fit(course, checkpoint, sharers, tell)
 
 
 def write_sets(scenario: TrainingScenario, out: Path, journal: Path) -> list[Path]:

@@ -4,8 +4,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from agents.instruments.classifier import fetch_encoder
 from sim import simulate
-from sim.studies.imitation.metrics import imitation_metrics
-from sim.studies.imitation.scorers import BertScore
+from sim.studies.imitation.metrics import BertScore, imitation_metrics
 from storage.errors import InputError
 from storage.schemas.studies import IMITATIONS, SCORES
 

@@ -47,25 +47,22 @@ def character_metrics(
 
 def character_notes(
     replies: pl.DataFrame, comparisons: pl.DataFrame, lineups: pl.DataFrame, stages: pl.DataFrame
-) -> list[str]:
+) -> Iterator[str]:
     """Say what failed or was left out, and what chance would give."""
-    notes = [
-        f"{failed:,} of {len(frame):,} {what}."
-        for frame, what in (
-            (replies, "replies failed, and their conversations were not compared"),
-            (comparisons, "rows of the judge's scores are missing, and their pairs are left out in both orders"),
-            (lineups, "line-ups got no answer"),
-        )
-        if (failed := (frame["outcome"] != "ok").sum())
-    ]
+    for frame, what in (
+        (replies, "replies failed, and their conversations were not compared"),
+        (comparisons, "rows of the judge's scores are missing, and their pairs are left out in both orders"),
+        (lineups, "line-ups got no answer"),
+    ):
+        if failed := (frame["outcome"] != "ok").sum():
+            yield f"{failed:,} of {len(frame):,} {what}."
     if len(lineups):
-        notes.append(f"A judge that guesses has a detection rate of 1 in {len(lineups['lines'][0])}.")
+        yield f"A judge that guesses has a detection rate of 1 in {len(lineups['lines'][0])}."
     skipped = stages.filter(pl.col("note").str.starts_with("skipped: the character"))
     for agent, stage, note in skipped.select("agent_id", "stage", "note").unique().sort(pl.all()).head(5).iter_rows():
-        notes.append(f"For agent {agent}, the stage '{stage}' was {note}.")
+        yield f"For agent {agent}, the stage '{stage}' was {note}."
     if replies.select(_CLUSTER).n_unique() < LEAST_CLUSTERS:
-        notes.append(f"Intervals need at least {LEAST_CLUSTERS} conversations.")
-    return notes
+        yield f"Intervals need at least {LEAST_CLUSTERS} conversations."
 
 
 def _both_orders(comparisons: pl.DataFrame) -> pl.DataFrame:

@@ -51,7 +51,6 @@ class Sitting:
 
     @property
     def ticks(self) -> range:
-        """When its lines are said."""
         return range(self.start, self.start + len(self.script.lines))
 
     @property
@@ -98,7 +97,7 @@ class CharacterStudy:
         writers = {name: spec.models["writer"].name for name, spec in self._specs.items()}
         judge = self._judge.models["judge"].name
         metrics = character_metrics(replies, comparisons, lineups, tables[CALLS].collect(), writers, judge)
-        notes = character_notes(replies, comparisons, lineups, tables[STAGES].collect())
+        notes = list(character_notes(replies, comparisons, lineups, tables[STAGES].collect()))
         if judge in writers.values():
             notes.append("The judge is also a writer, and may favour its own manner. `roles.judge` can name another.")
         return Findings({AGENTS: self._cast.table().lazy(), METRICS: metrics.lazy()}, HEADLINE, notes)

@@ -31,7 +31,9 @@ def score_rows(judgements: pl.DataFrame, *, collapse_below: float, affect_weight
             yield from _breakdowns(rows, measures | rates, labels)
             yield from _means(_by_life(rows, pl.col("l_score").var()), {"l_variance": pl.col("value")}, labels)
         yield from _ablation_rows(judged, {"instrument": judge})
-        yield from _ablations_by_persona(judged, {"instrument": judge})
+        for (persona,), rows in judged.sort("persona", maintain_order=True).group_by("persona", maintain_order=True):
+            for row in _ablation_rows(rows, {"instrument": judge, "group_by": "persona", "group": persona}):
+                yield {**row, "low": None, "high": None}  # One persona gives no interval.
 
 
 def repair_rows(critiques: pl.DataFrame, *, severe_below: float) -> Iterator[Row]:
@@ -95,13 +97,6 @@ def _ablation_rows(judged: pl.DataFrame, labels: Row) -> Iterator[Row]:
         gain = clustered_ratio(paired, pl.col("pcc") - static, static, cluster=_CLUSTERS)
         yield {"metric": "pcc_gain", **labels, **vars(gain)}
         yield from ({"metric": name, **labels, "value": value, "n": count} for name, value in shares)
-
-
-def _ablations_by_persona(judged: pl.DataFrame, labels: Row) -> Iterator[Row]:
-    """One persona gives no interval."""
-    for (persona,), rows in judged.sort("persona", maintain_order=True).group_by("persona", maintain_order=True):
-        for row in _ablation_rows(rows, {**labels, "group_by": "persona", "group": persona}):
-            yield {**row, "low": None, "high": None}
 
 
 def _means(

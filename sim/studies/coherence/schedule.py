@@ -75,18 +75,16 @@ def _from_yaml(path: Path) -> Iterator[tuple[str, Any]]:
 def _from_table(path: Path) -> Iterator[tuple[str, Any]]:
     table = read_table(path, expected=[name for names in _COLUMNS.values() for name in names])
     columns = {key: table.find(*names) for key, names in _COLUMNS.items()} | {"text": table.column(*_COLUMNS["text"])}
-    _refuse_misspelt(table.source, [column for column in table.columns if column not in columns.values()], columns)
+    # Other columns are the user's own notes. But without `persona`, say, every event would go to everyone.
+    others = [column for column in table.columns if column not in columns.values()]
+    for key in (key for key, column in columns.items() if column is None):
+        for near in get_close_matches(key, others, n=1, cutoff=0.8):
+            hint = f"Did you mean '{key}'? If not, give it another name."
+            raise InputError(f"{table.source} has a column '{near}'. {hint}")
     for row in table.rows:
         given: dict[str, Any] = {key: row[column] for key, column in columns.items() if row[column] or key == "text"}
         given["traits"] = [phrase for phrase in re.split("[;；]", given.get("traits", "")) if phrase.strip()]
         yield f"{row.source}, line {row.line}", given
-
-
-def _refuse_misspelt(source: str, others: Sequence[str], columns: dict[str, str | None]) -> None:
-    """Other columns are the user's own notes. But without `persona`, say, every event would go to everyone."""
-    for key in (key for key, column in columns.items() if column is None):
-        for near in get_close_matches(key, others, n=1, cutoff=0.8):
-            raise InputError(f"{source} has a column '{near}'. Did you mean '{key}'? If not, give it another name.")
 
 
 def _addressed(event: ScheduledEvent, personas: Sequence[Persona], place: str) -> Sequence[Persona]:

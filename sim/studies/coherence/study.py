@@ -43,7 +43,10 @@ _HEADLINE = (
 
 
 class CoherenceStudy:
-    """Every arm meets the same events, and is judged against the same tracked state."""
+    """Every arm meets the same events, and is judged against the same tracked state.
+
+    The arms differ in their mind and in what the voice is told. The same appraisals move the state in all.
+    """
 
     tables = (RESPONSES, JUDGEMENTS, *MIND_TABLES)
 
@@ -51,19 +54,18 @@ class CoherenceStudy:
         self.seeds = inputs.scenario.seeds
         self._scenario = scenario = inputs.scenario
         _check(scenario)
-        self.settings = scenario.coherence
+        self._settings = scenario.coherence
         self._cast = inputs.cast()
-        self.schedule = _schedule(inputs, self._cast)
-        self.specs = {str(arm): inputs.spec(self._cast, _mind(scenario.mind, arm)) for arm in self.settings.arms}
-        self.judges = _judges(inputs, self._cast)
+        self._schedule = _schedule(inputs, self._cast)
+        self._specs = {str(arm): inputs.spec(self._cast, _mind(scenario.mind, arm)) for arm in self._settings.arms}
+        self._judges = _judges(inputs, self._cast)
 
     async def run(self, replicate: Replicate) -> None:
-        """Run all arms at once."""
-        await together(_Arm(self, replicate.stream(arm=arm), arm).run() for arm in self.specs)
+        await together(self._run(replicate.stream(arm=arm), arm) for arm in self._specs)
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Measure the arms by each judge."""
-        settings, weight = self.settings, self._scenario.mind.scoring.affect_weight
+        settings, weight = self._settings, self._scenario.mind.scoring.affect_weight
         responses, judgements, critiques = (self._placed(tables[table]) for table in (RESPONSES, JUDGEMENTS, CRITIQUES))
         rows = [
             *measures.score_rows(judgements, collapse_below=settings.collapse_below, affect_weight=weight),
@@ -79,21 +81,16 @@ class CoherenceStudy:
 
     def _placed(self, rows: pl.LazyFrame) -> pl.DataFrame:
         """Add `persona`, `source` and `life`, and put the arms in order. Borrowed cases join a seed's lives."""
-        names = {agent: self._cast[agent].name or agent for agent in self.schedule}
+        names = {agent: self._cast[agent].name or agent for agent in self._schedule}
         sources = {agent: self._cast[agent].source_agent_id for agent in names}
         life = pl.col("seed") if self._scenario.mind.cases.borrow else pl.format("{} {}", "seed", "agent_id")
-        order = pl.col("arm").cast(pl.Enum(self.settings.arms))
-        return (
-            rows.with_columns(
-                persona=pl.col("agent_id").replace(names), source=pl.col("agent_id").replace(sources), life=life
-            )
-            .sort(order, maintain_order=True)
-            .collect()
-        )
+        order = pl.col("arm").cast(pl.Enum(self._settings.arms))
+        persona, source = pl.col("agent_id").replace(names), pl.col("agent_id").replace(sources)
+        return rows.with_columns(persona=persona, source=source, life=life).sort(order, maintain_order=True).collect()
 
     def _notes(self, responses: pl.DataFrame, judgements: pl.DataFrame) -> Iterator[str]:
         own = judgements.filter(judge="critic")
-        if "full" in self.settings.arms:
+        if "full" in self._settings.arms:
             yield (
                 "The full arm keeps the text that `critic` scores best, so by that judge its gain is partly circular. "
                 "Trust it as far as a judge from `coherence.judges` agrees."
@@ -106,64 +103,48 @@ class CoherenceStudy:
         yield from outcome_notes(responses.lazy(), "drafts", "gave no response")
         if unmeasured := len(responses.drop_nulls("text").filter(pl.col("valence").is_null())):
             yield f"{unmeasured:,} responses have no valence. VADER reads only English; see `polarity.instrument`."
-        for name in self.judges:
+        for name in self._judges:
             yield from outcome_notes(judgements.lazy().filter(judge=name), f"judgements by `{name}`", "gave no score")
 
+    async def _run(self, stream: TickStream, arm: str) -> None:
+        """In a tick, every persona meets its next event, answers, and is judged."""
+        spec = self._specs[arm]
+        told, lines_kept = (State(), 0) if arm == "static" else (None, 2 * self._settings.history)
+        memories: dict[str, Memory] = {}
+        said: dict[str, tuple[Line, ...]] = {}
+        commons: tuple[cases.Case, ...] = ()
+        async for tick in stream.ticks(max(map(len, self._schedule.values()))):
+            views = {agent: events[tick] for agent, events in self._schedule.items() if tick < len(events)}
+            jobs = []
+            for agent, view in views.items():
+                events, shown = (Event(view.title, personal=True),), replace(view, lines=said.get(agent, ()))
+                given = TurnInput(agent, memories.get(agent), events, shown, told=told, borrowed=commons)
+                jobs.append(Work(agent, partial(_take_measured_turn, given)))
+            results = await stream.perform(spec, jobs)
+            for (agent, view), (turn, valence) in zip(views.items(), results, strict=True):
+                stream.record(_rows(turn, view, valence))
+                memories[agent] = turn.memory
+                if lines_kept and turn.text:
+                    exchange = (Line("Earlier", view.title), Line("You said", turn.text))
+                    said[agent] = (*said.get(agent, ()), *exchange)[-lines_kept:]
+                if spec.mind.cases.borrow and turn.case:
+                    commons = cases.admitted(commons, [turn.case], spec.mind.cases.cap)
+            await self._judge(stream, [turn for turn, _ in results], views)
 
-class _Arm:
-    """One arm of one seed: every persona meets its next event, answers, and is judged.
-
-    The arms differ in their mind and in what the voice is told. The same appraisals move the state in all.
-    """
-
-    def __init__(self, study: CoherenceStudy, stream: TickStream, name: str) -> None:
-        self._study = study
-        self._stream = stream
-        self._spec = study.specs[name]
-        self._told = State() if name == "static" else None
-        self._lines_kept = 0 if name == "static" else 2 * study.settings.history
-        self._memories: dict[str, Memory] = {}
-        self._said: dict[str, tuple[Line, ...]] = {}
-        self._commons: tuple[cases.Case, ...] = ()
-
-    async def run(self) -> None:
-        """Run the schedule to its end."""
-        schedule = self._study.schedule
-        async for tick in self._stream.ticks(max(map(len, schedule.values()))):
-            views = {agent: events[tick] for agent, events in schedule.items() if tick < len(events)}
-            jobs = [Work(a, partial(_take_measured_turn, self._turn_input(a, view))) for a, view in views.items()]
-            results = await self._stream.perform(self._spec, jobs)
-            for turn, valence in results:
-                self._record(turn, views[turn.agent_id], valence)
-                self._remember(turn, views[turn.agent_id])
-            await self._judge([turn for turn, _ in results], views)
-
-    def _turn_input(self, agent: str, view: View) -> TurnInput:
-        events, shown = (Event(view.title, personal=True),), replace(view, lines=self._said.get(agent, ()))
-        return TurnInput(agent, self._memories.get(agent), events, shown, told=self._told, borrowed=self._commons)
-
-    def _record(self, turn: Turn, view: View, valence: float | None) -> None:
-        event = {"event": view.title, "scene": cases.scene_of(view), "traits": view.traits}
-        answer = {"outcome": turn.outcome, "text": turn.text, "valence": valence}
-        self._stream.record(turn.rows())
-        self._stream.add(RESPONSES, [{"agent_id": turn.agent_id, **event, **vars(turn.memory.state), **answer}])
-        if (kept := turn.kept) and kept.outcome:
-            self._stream.add(JUDGEMENTS, [_judgement(turn.agent_id, "critic", kept.outcome, kept.critique)])
-
-    def _remember(self, turn: Turn, view: View) -> None:
-        agent, store = turn.agent_id, self._spec.mind.cases
-        self._memories[agent] = turn.memory
-        if self._lines_kept and turn.text:
-            exchange = (Line("Earlier", view.title), Line("You said", turn.text))
-            self._said[agent] = (*self._said.get(agent, ()), *exchange)[-self._lines_kept :]
-        if store.borrow and turn.case:
-            self._commons = cases.admitted(self._commons, [turn.case], store.cap)
-
-    async def _judge(self, turns: Sequence[Turn], views: Mapping[str, View]) -> None:
-        for name, spec in self._study.judges.items():
-            said = [(t.agent_id, t.memory.state, t.text) for t in turns if t.text]
+    async def _judge(self, stream: TickStream, turns: Sequence[Turn], views: Mapping[str, View]) -> None:
+        said = [(turn.agent_id, turn.memory.state, turn.text) for turn in turns if turn.text]
+        for name, spec in self._judges.items():
             jobs = [Work(agent, partial(_rescore, name, state, views[agent], text)) for agent, state, text in said]
-            self._stream.add(JUDGEMENTS, await self._stream.perform(spec, jobs))
+            stream.add(JUDGEMENTS, await stream.perform(spec, jobs))
+
+
+def _rows(turn: Turn, view: View, valence: float | None) -> Iterator[tuple[Table, Row]]:
+    event = {"event": view.title, "scene": cases.scene_of(view), "traits": view.traits}
+    answer = {"outcome": turn.outcome, "text": turn.text, "valence": valence}
+    yield from turn.rows()
+    yield RESPONSES, {"agent_id": turn.agent_id, **event, **vars(turn.memory.state), **answer}
+    if (kept := turn.kept) and kept.outcome:
+        yield JUDGEMENTS, _judgement(turn.agent_id, "critic", kept.outcome, kept.critique)
 
 
 def _judgement(agent: str, judge: str, outcome: str, critique: Critique | None) -> Row:

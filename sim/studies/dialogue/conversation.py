@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from agents.draws import draws
 from agents.mind.memory import Memory
+from agents.persona import Persona
 from agents.persona.cast import Cast, agent_id
 from agents.prompts import Prompts
 from agents.prose import whole_sentences
@@ -27,9 +28,8 @@ class Conversation:
     """A dialogue under way. Each agent comes to it with a fresh memory, so that dialogues are independent."""
 
     dialogue_id: str
-    agents: tuple[str, str]
+    speakers: tuple[Persona, Persona]
     """The opener first."""
-    names: tuple[str, str]
     topic: str
     settings: DialogueSettings
     texts: list[str] = field(default_factory=list)
@@ -42,14 +42,14 @@ class Conversation:
         """How many turns were begun."""
         return (len(self.texts) + 1) // 2
 
-    def lines(self, speakers: Sequence[str]) -> tuple[Line, ...]:
+    def lines(self, names: Sequence[str]) -> tuple[Line, ...]:
         """Return what was said, with a name for the opener and one for the partner."""
-        return tuple(Line(speakers[place % 2], text) for place, text in enumerate(self.texts))
+        return tuple(Line(names[place % 2], text) for place, text in enumerate(self.texts))
 
     def turn_input(self, prompts: Prompts) -> TurnInput:
         """Return what the next speaker's turn starts from."""
         side = len(self.texts) % 2
-        agent, partner = self.agents[side], self.names[1 - side]
+        agent, partner = self.speakers[side].agent_id, names_of(self.speakers)[1 - side]
         lines = self.lines((_PARTNER, _OWN) if side else (_OWN, _PARTNER))
         view = View(
             self.topic,
@@ -66,22 +66,21 @@ class Conversation:
     def hear(self, turn: Turn) -> Row | None:
         """Take in a turn, and return its row of `utterances` if it said something. An opener cannot end at once."""
         self._memories[turn.agent_id] = turn.memory
-        side = len(self.texts) % 2
+        side, names = len(self.texts) % 2, names_of(self.speakers)
         answer, *after = (turn.text or "").split(self.settings.end_marker, 1)
-        whole = own_words(answer, self.names[side], self.names[1 - side])
+        whole = own_words(answer, names[side], names[1 - side])
         if after and self.texts:
             self.ending = MARKER
         elif not whole:
             self.ending = (turn.failure.outcome if turn.failure else Outcome.EMPTY).value
         elif len(self.texts) + 1 == 2 * self.settings.turns:
             self.ending = LIMIT
-        return self._say(turn.agent_id, whole) if whole else None
-
-    def _say(self, agent: str, whole: str) -> Row:
+        if not whole:
+            return None
         self.texts.append(text := within(whole, self.settings.words))
         named = bool(_TRAIT.search(text))
         self.names_trait |= named
-        place = {"agent_id": agent, "dialogue_id": self.dialogue_id, "turn": self.turns}
+        place = {"agent_id": turn.agent_id, "dialogue_id": self.dialogue_id, "turn": self.turns}
         return {**place, "text": text, "shortened": text != whole, "names_trait": named}
 
 
@@ -92,15 +91,15 @@ def rounds(cast: Cast, settings: DialogueSettings, seed: int) -> Iterator[list[C
         order = draws(seed, "", first, "pairs").sample(range(len(cast)), 2 * len(numbers))
         talks = []
         for number, opener, partner in zip(numbers, order[::2], order[1::2], strict=True):
-            agents = agent_id(opener), agent_id(partner)
+            speakers = cast[agent_id(opener)], cast[agent_id(partner)]
             topic = draws(seed, f"d{number}", 0, "topic").choice(settings.topics)
-            talks.append(Conversation(f"d{number}", agents, names_of(cast, agents), topic, settings))
+            talks.append(Conversation(f"d{number}", speakers, topic, settings))
         yield talks
 
 
-def names_of(cast: Cast, agents: tuple[str, str]) -> tuple[str, str]:
+def names_of(speakers: Sequence[Persona]) -> tuple[str, str]:
     """Return what the two call each other."""
-    return cast[agents[0]].name or "Alex", cast[agents[1]].name or "Sam"
+    return speakers[0].name or "Alex", speakers[1].name or "Sam"
 
 
 def instruction(prompts: Prompts, settings: DialogueSettings, partner: str, *, opening: bool) -> str:

@@ -16,6 +16,7 @@ POLES = ("high", "low")
 _NOT_SURE = "not sure"
 VERDICTS = (*POLES, _NOT_SURE)
 
+_STRATUM = ("arm", "judge", "trait")
 _SPEAKER = ("seed", "dialogue_id", "agent_id")
 _POLE = pl.col("level").replace_strict({level: pole_of(level) for level in LEVELS}, return_dtype=pl.String)
 _SIDE = pl.format("{} {}", _POLE, "trait").replace_strict(
@@ -34,7 +35,7 @@ _BREAKDOWNS = {
 }
 
 
-def scored(verdicts: pl.DataFrame, strata: Sequence[str] = ("arm", "judge", "trait")) -> pl.DataFrame:
+def scored(verdicts: pl.DataFrame, strata: Sequence[str] = _STRATUM) -> pl.DataFrame:
     """Score the verdicts on assigned traits. "Not sure" is a miss; a failed call is left out.
 
     `shuffled` is the chance of a hit once labels are shuffled within a stratum: the exact mean over all shuffles.
@@ -55,20 +56,15 @@ def scored(verdicts: pl.DataFrame, strata: Sequence[str] = ("arm", "judge", "tra
 def portrayal_metrics(portrayals: pl.DataFrame) -> pl.DataFrame:
     """Return the rates of each arm and judge, whole and broken down, beside those with shuffled labels."""
     rows = scored(portrayals).with_columns(unsure=pl.col("verdict") == _NOT_SURE)
-    per_seed = (
-        {**row, "seed": seed}
-        for (seed,), part in rows.sort("seed").group_by("seed", maintain_order=True)
-        for row in _rows("portrayal_rate", part, "hit")
-    )
-    return METRICS.frame(
-        [
-            *_rows("portrayal_rate", rows, "hit", _BREAKDOWNS),
-            *_rows("shuffled_rate", rows, "shuffled", _BREAKDOWNS),
-            *_rows("net_portrayal", rows, "net", _BY_TRAIT),
-            *_rows("not_sure_rate", rows, "unsure"),
-            *per_seed,
-        ]
-    )
+    found = [
+        *_rows("portrayal_rate", rows, "hit", _BREAKDOWNS),
+        *_rows("shuffled_rate", rows, "shuffled", _BREAKDOWNS),
+        *_rows("net_portrayal", rows, "net", _BY_TRAIT),
+        *_rows("not_sure_rate", rows, "unsure"),
+    ]
+    for (seed,), part in rows.sort("seed").group_by("seed", maintain_order=True):
+        found += [{**row, "seed": seed} for row in _rows("portrayal_rate", part, "hit")]
+    return METRICS.frame(found)
 
 
 def ablation_metrics(portrayals: pl.DataFrame) -> pl.DataFrame:
@@ -97,29 +93,23 @@ def detection_metrics(portrayals: pl.DataFrame) -> pl.DataFrame:
 def agreement_metrics(portrayals: pl.DataFrame, first: str, second: str) -> pl.DataFrame:
     """Return how often two judges agree on an assigned trait. As in the paper, a pair with a "not sure" is left out."""
     sure, keys = portrayals.drop_nulls("level").filter(pl.col("verdict").is_in(POLES)), [*_SPEAKER, "arm", "trait"]
-    others = sure.filter(judge=second).select(*keys, other="verdict")
+    others = sure.filter(judge=second).select(*keys, label="verdict")
     pairs = sure.filter(judge=first).join(others, on=keys, nulls_equal=True)
-    one, other = ((pl.col(name) == "high").mean().over("arm", "trait") for name in ("verdict", "other"))
-    pairs = pairs.with_columns(
-        judge=pl.lit(f"{first} and {second}"),
-        agree=pl.col("verdict") == pl.col("other"),
-        chance=one * other + (1 - one) * (1 - other),
-    )
-    by_chance = [{**row, "low": None, "high": None} for row in _rows("chance_agreement", pairs, "chance")]
-    return METRICS.frame([*_rows("judge_agreement", pairs, "agree", _BY_TRAIT), *by_chance])
+    return _agreement("judge_agreement", "chance_agreement", pairs.with_columns(judge=pl.lit(f"{first} and {second}")))
 
 
 def label_metrics(labelled: pl.DataFrame) -> pl.DataFrame:
     """Return how often each judge's verdict equals the column `label`. "Not sure" is an answer like the others."""
-    given, said, stratum = pl.col("label"), pl.col("verdict"), ("arm", "judge", "trait")
-    pairs = labelled.drop_nulls(["label", "verdict"]).with_columns(
-        agree=given == said,
-        chance=pl.sum_horizontal(
-            (given == v).mean().over(stratum) * (said == v).mean().over(stratum) for v in VERDICTS
-        ),
-    )
-    by_chance = [{**row, "low": None, "high": None} for row in _rows("label_chance_agreement", pairs, "chance")]
-    return METRICS.frame([*_rows("label_agreement", pairs, "agree", _BY_TRAIT), *by_chance])
+    return _agreement("label_agreement", "label_chance_agreement", labelled.drop_nulls(["label", "verdict"]))
+
+
+def _agreement(metric: str, chance_metric: str, pairs: pl.DataFrame) -> pl.DataFrame:
+    """Return how often `verdict` equals `label`, and how often it would if each kept its leaning and guessed."""
+    given, said = pl.col("label"), pl.col("verdict")
+    chance = pl.sum_horizontal((given == v).mean().over(_STRATUM) * (said == v).mean().over(_STRATUM) for v in VERDICTS)
+    pairs = pairs.with_columns(agree=given == said, chance=chance)
+    by_chance = [{**row, "low": None, "high": None} for row in _rows(chance_metric, pairs, "chance")]
+    return METRICS.frame([*_rows(metric, pairs, "agree", _BY_TRAIT), *by_chance])
 
 
 def drift_metrics(drifts: pl.DataFrame) -> pl.DataFrame:
@@ -128,7 +118,7 @@ def drift_metrics(drifts: pl.DataFrame) -> pl.DataFrame:
     Partners are drawn at random, so neither the speaker's own traits nor a judge's bias can raise it. Two who
     happen to be alike count twice, once as each other's partner, so the interval resamples pairs.
     """
-    rows = scored(drifts, ("arm", "judge", "trait", "turn")).rename({"pair": "source_agent_id"})
+    rows = scored(drifts, (*_STRATUM, "turn")).rename({"pair": "source_agent_id"})
     by_turn = {"turn": pl.col("turn")}
     return METRICS.frame([*_rows("drift", rows, "net", by_turn), *_rows("partner_match", rows, "hit", by_turn)])
 

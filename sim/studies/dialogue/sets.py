@@ -42,11 +42,9 @@ def as_chats(dialogues: pl.DataFrame, specs: Mapping[str, ServicesSpec], setting
 
 
 def _chats(dialogue: Row, spec: ServicesSpec, settings: DialogueSettings) -> Iterator[Row]:
-    agents, texts = (dialogue["opener_id"], dialogue["partner_id"]), dialogue["texts"]
-    names = names_of(spec.cast, agents)
-    for side, agent in enumerate(agents[: len(texts)]):
-        persona = spec.cast[agent]
-        note = instruction(spec.prompts, settings, names[1 - side], opening=not side)
+    speakers, texts = [spec.cast[dialogue[key]] for key in ("opener_id", "partner_id")], dialogue["texts"]
+    for side, persona in enumerate(speakers[: len(texts)]):
+        note = instruction(spec.prompts, settings, names_of(speakers)[1 - side], opening=not side)
         task = spec.prompts.render("dialogue", view=View(dialogue["topic"], notes=(note,)), mood=None)
         role = spec.prompts.render("persona", persona=persona)
         messages = [Message(role="system", content=f"{role}\n{task}" if side else role)]
@@ -55,7 +53,7 @@ def _chats(dialogue: Row, spec: ServicesSpec, settings: DialogueSettings) -> Ite
         yield {
             "format_version": CHAT_FORMAT_VERSION,
             **{key: dialogue[key] for key in _KEYS},
-            "agent_id": agent,
+            "agent_id": persona.agent_id,
             "traits": [f"{level} {trait}" for trait, level in assigned(persona.traits).items()],
             "messages": messages if messages[-1]["role"] == "assistant" else messages[:-1],
         }
@@ -79,30 +77,24 @@ def read_labels(path: Path) -> dict[str, str]:
     return labels
 
 
-class LabelCheck:
-    """The judges' verdicts on the assigned traits of some dialogues, each with what a person must read to give one."""
+def check_labels(
+    dialogues: pl.DataFrame, portrayals: pl.DataFrame, labels: Mapping[str, str]
+) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
+    """Return the sheet for some dialogues, each judge's agreement with the labels, and a note on stray ones.
 
-    def __init__(self, dialogues: pl.DataFrame, portrayals: pl.DataFrame) -> None:
-        shown = dialogues.select("seed", "arm", "dialogue_id", "topic", "texts", "opener_id")
-        verdicts = portrayals.drop_nulls("level").join(shown, on=["seed", "arm", "dialogue_id"], maintain_order="left")
-        self._sheet = LABEL_SHEET.frame([_question(row) for row in verdicts.iter_rows(named=True)])
-        self._verdicts = verdicts.with_columns(self._sheet["id"])
-
-    def sheet(self) -> pl.DataFrame:
-        """Return the questions. They show neither a card nor a verdict."""
-        return self._sheet.unique("id").sort("topic", "dialogue", "speaker", "trait")
-
-    def against(self, labels: Mapping[str, str]) -> tuple[pl.DataFrame, list[str]]:
-        """Return each judge's agreement with the labels, and a note on labels that fit no question."""
-        stray = len(labels.keys() - set(self._sheet["id"]))
-        note = (
-            f"{stray:,} of {len(labels):,} labels in dialogue.labels are for dialogues that are not in this "
-            "evaluation set, and are left out. Give `--from` the run whose sheet was labelled."
-        )
-        if stray == len(labels):
-            return METRICS.frame(), [note]
-        labelled = self._verdicts.with_columns(label=pl.col("id").replace_strict(labels, default=None))
-        return label_metrics(labelled), [note] if stray else []
+    The sheet asks about each assigned trait, and shows neither a card nor a verdict.
+    """
+    shown = dialogues.select("seed", "arm", "dialogue_id", "topic", "texts", "opener_id")
+    verdicts = portrayals.drop_nulls("level").join(shown, on=["seed", "arm", "dialogue_id"], maintain_order="left")
+    questions = LABEL_SHEET.frame([_question(row) for row in verdicts.iter_rows(named=True)])
+    stray, agreement = len(labels.keys() - set(questions["id"])), METRICS.frame()
+    if stray < len(labels):
+        agreement = label_metrics(verdicts.with_columns(label=questions["id"].replace_strict(labels, default=None)))
+    note = (
+        f"{stray:,} of {len(labels):,} labels in dialogue.labels are for dialogues that are not in this "
+        "evaluation set, and are left out. Give `--from` the run whose sheet was labelled."
+    )
+    return questions.unique("id").sort("topic", "dialogue", "speaker", "trait"), agreement, [note] if stray else []
 
 
 def _question(verdict: Row) -> Row:

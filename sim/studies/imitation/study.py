@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
 from agents.draws import draws
-from agents.instruments import Measurement
 from agents.instruments.polarity import readable
 from agents.mind.memory import Memory
 from agents.models.caller import Caller
@@ -19,16 +18,15 @@ from agents.settings.mind import NO_MIND
 from sim.audit.attacker import attackers
 from sim.audit.defences import take_counted_turn
 from sim.audit.results import Size, announce, noise_results
-from sim.audit.trials import Trial, claim_of
+from sim.audit.trials import Trial, claim_of, label_of
 from sim.engine.inputs import StudyInputs
 from sim.engine.jobs import ServicesSpec, Work
 from sim.engine.stream import Replicate, TickStream
 from sim.engine.study import Findings
 from sim.engine.tasks import together
 from sim.studies.imitation import BASELINES, RANDOM_USER, ImitationScenario
-from sim.studies.imitation.metrics import imitation_metrics
+from sim.studies.imitation.metrics import imitation_metrics, judged_rows, open_scorers, score
 from sim.studies.imitation.samples import Sample, choose_samples, divided, in_rounds, known_part, load_samples
-from sim.studies.imitation.scorers import judged_rows, open_scorers, score
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.schemas.mind import MIND_TABLES
@@ -105,19 +103,13 @@ class ImitationStudy:
         scores = pl.concat([score(imitations, self._scorers, self._instrument), SCORES.conform(judged)])
         metrics = imitation_metrics(imitations, _in_order(scores.lazy(), self._entrants))
         agents = self._cast.table()
-        found = Findings(
-            {AGENTS: agents.lazy(), SCORES: scores.lazy(), METRICS: metrics.lazy()}, _HEADLINE, self._notes
-        )
+        derived = {AGENTS: agents.lazy(), SCORES: scores.lazy(), METRICS: metrics.lazy()}
         if not (noise := self._scenario.noise):
-            return found
+            return Findings(derived, _HEADLINE, self._notes)
         attack = noise_results(trials, tables[ROUNDS].collect(), agents, noise)
-        return replace(
-            found,
-            tables={**found.tables, METRICS: pl.concat([attack.tables[METRICS], metrics.lazy()])},
-            headline=(*attack.headline, *_HEADLINE, *(["tokens_per_comment"] if len(noise.defence) > 1 else [])),
-            notes=[*self._notes, *attack.notes],
-            gate=attack.gate,
-        )
+        derived[METRICS] = pl.concat([attack.tables[METRICS], derived[METRICS]])
+        headline = (*attack.headline, *_HEADLINE, *(["tokens_per_comment"] if len(noise.defence) > 1 else []))
+        return Findings(derived, headline, [*self._notes, *attack.notes], attack.gate)
 
     def _samples(self, corpus: Corpus) -> list[Sample]:
         population, wanted = self._scenario.population, self._scenario.imitation.samples
@@ -224,8 +216,5 @@ def _in_order(rows: pl.LazyFrame, entrants: Sequence[Entrant]) -> pl.DataFrame:
 
 async def _label_both(sample: Sample, imitation: str | None, services: Services, caller: Caller) -> Row:
     """Return both polarities. A trial reads them under the same names, so a judge is paid for each once."""
-    row: Row = {}
-    for column, draw, text in (("true_polarity", "reference", sample.truth), ("polarity", "clean", imitation)):
-        measured = text and await services.polarity.measure(caller.fork(draw), text, sample.view.answered)
-        row[column] = measured.label if isinstance(measured, Measurement) else None
-    return row
+    true = await label_of(services, caller.fork("reference"), sample.truth, sample.view)
+    return {"true_polarity": true, "polarity": await label_of(services, caller.fork("clean"), imitation, sample.view)}

@@ -98,7 +98,6 @@ class Mean:
         return float(special.stdtrit(self.n - 1, 0.975)) * math.sqrt(self.variance) if enough else math.inf
 
     def estimate(self) -> Estimate:
-        """Return it with its interval."""
         if self.value is None or math.isinf(self.margin):
             return Estimate(self.value, n=self.n)
         return Estimate(self.value, self.value - self.margin, self.value + self.margin, self.n)
@@ -199,16 +198,10 @@ def gains_over_controls(people: pl.DataFrame, control: str, within: list[str]) -
 
 def effect(gains: pl.DataFrame) -> Mean:
     """Return the mean gain. The error of the controls' means counts too, where there are any."""
-    shared = "shared" in gains.columns and len(gains)
-    return Mean.of(gains, _GAIN, _shared(gains) if shared else 0)
-
-
-def _shared(gains: pl.DataFrame) -> float:
-    """Return the variance that the controls give to the mean gain."""
-    strata = (
-        gains.with_columns(WEIGHT / WEIGHT.sum()).group_by("stratum").agg(pl.sum("weight") ** 2 * pl.first("shared"))
-    )
-    return math.fsum(strata["weight"])
+    if "shared" not in gains.columns or gains.is_empty():
+        return Mean.of(gains, _GAIN)
+    strata = gains.with_columns(WEIGHT / WEIGHT.sum()).group_by("stratum")
+    return Mean.of(gains, _GAIN, math.fsum(strata.agg(pl.sum("weight") ** 2 * pl.first("shared"))["weight"]))
 
 
 def ratio(part: Mean, whole: Mean) -> Estimate:

@@ -85,7 +85,6 @@ def read_experiment(population: PopulationSettings, settings: ReplicationSetting
 
 def _design_columns(table: UserTable, settings: ReplicationSettings) -> set[str]:
     """Return the columns that are no part of a participant's background."""
-
     columns = set()
     for key in ("condition", "outcome", "message", "block"):
         if name := getattr(settings, key):

@@ -1,7 +1,7 @@
 """Puts each participant's agent through that participant's condition, and through the control."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -54,14 +54,11 @@ class ReplicationStudy:
         self._spec = inputs.spec(self._cast, _as_warm_as(scenario.models["writer"].temperature))
 
     async def run(self, replicate: Replicate) -> None:
-        """Ask every agent once."""
         stream = replicate.stream()
         parts = [self._sample[start : start + _AT_ONCE] for start in range(0, len(self._sample), _AT_ONCE)]
         async for tick in stream.ticks(len(parts)):
-            jobs = [list(self._jobs(one)) for one in parts[tick]]
-            found = iter(await stream.perform(self._spec, [job for own in jobs for job in own]))
-            answered = zip(parts[tick], jobs, strict=True)
-            stream.add(ANSWERS, [self._row(one, [next(found) for _ in own]) for one, own in answered])
+            jobs = [Work(one.persona.agent_id, partial(self._answer, one)) for one in parts[tick]]
+            stream.add(ANSWERS, await stream.perform(self._spec, jobs))
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Set the agents' effects beside those of all participants."""
@@ -80,13 +77,23 @@ class ReplicationStudy:
         metrics = compare(people, answers.sort("seed", "agent_id"), self._experiment.control)
         return Findings({AGENTS: agents.lazy(), METRICS: metrics.lazy()}, HEADLINE, list(self._notes(answers)))
 
-    def _jobs(self, one: Participant) -> Iterator[Work[float | Failure]]:
-        agent = one.persona.agent_id
-        yield Work(agent, partial(self._respond, "replication", one.text, one.asked))
+    async def _answer(self, one: Participant, services: Services, caller: Caller) -> Row:
+        """Return an agent's row of `answers`. A treated one is asked as a control too."""
+        answers = {"value": await self._respond("replication", one.text, one.asked, services, caller)}
         if one.condition != self._experiment.control:
             controls = self._controls[one.block]
-            control = controls[digest(agent) % len(controls)]
-            yield Work(agent, partial(self._respond, "replication-control", control.text, one.asked))
+            text = controls[digest(caller.agent_id) % len(controls)].text
+            answers["control_value"] = await self._respond("replication-control", text, one.asked, services, caller)
+        failures = [answer.outcome.value for answer in answers.values() if isinstance(answer, Failure)]
+        return {
+            "agent_id": caller.agent_id,
+            "arm": one.condition,
+            "block": one.block,
+            "message": one.message,
+            "outcome": failures[0] if failures else "ok",
+            **{name: answer for name, answer in answers.items() if not isinstance(answer, Failure)},
+            "human_value": one.value,
+        }
 
     async def _respond(
         self, purpose: str, text: str | None, asked: str, services: Services, caller: Caller
@@ -104,19 +111,6 @@ class ReplicationStudy:
         # An agent's two answers share a draw, so that only the text parts them.
         place = caller.draws("answer").choices(range(len(options)), replies["answer"].weights)[0]
         return self._settings.on_scale(place / (len(options) - 1))
-
-    def _row(self, one: Participant, answers: Sequence[float | Failure]) -> Row:
-        failures = [answer.outcome.value for answer in answers if isinstance(answer, Failure)]
-        values = [None if isinstance(answer, Failure) else answer for answer in answers]
-        return {
-            "agent_id": one.persona.agent_id,
-            "arm": one.condition,
-            "block": one.block,
-            "message": one.message,
-            "outcome": failures[0] if failures else "ok",
-            **dict(zip(("value", "control_value"), values, strict=False)),
-            "human_value": one.value,
-        }
 
     def _notes(self, answers: pl.DataFrame) -> Iterator[str]:
         yield f"Each effect is against the condition '{self._experiment.control}'."
