@@ -56,7 +56,7 @@ def test_a_coder_does_not_see_the_note_that_agents_see(forum, tmp_path, server):
     more = {"codes": {"sour": NEGATIVE | {"thread": True}}, "arms": {"noted": {"note": {"text": "Disputed."}}}}
     simulate(forum | more, out=tmp_path / "run")
     prompts = [prompt_of(body) for body in server.requests]
-    to_the_coder = [prompt for prompt in prompts if "The thread's title" in prompt]
+    to_the_coder = [prompt for prompt in prompts if "The thread so far" in prompt]
     assert any("Disputed." in prompt for prompt in prompts)
     assert to_the_coder and not any("Disputed." in prompt for prompt in to_the_coder)
 
