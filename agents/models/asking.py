@@ -56,6 +56,17 @@ class Question:
     between: bool = False
     """Whether the options are rising numbers, and one that lies between two of them is an answer too."""
 
+    def as_field(self) -> tuple[str, dict[str, Any]]:
+        """Return the question's wording for a server, and the JSON schema of its answer.
+
+        Numbers are not listed or quoted: a model then gives about 70 even to claims that it rejects in words.
+        """
+        if self.between:
+            return self.text, {"type": "integer", "enum": [int(option) for option in self.options]}
+        if self.options:
+            return f"{self.text} One of {orjson.dumps(self.options).decode()}.", {"type": "string", "enum": self.options}
+        return self.text, {"type": "string"}
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -223,14 +234,12 @@ async def _ask_as_json(
     overrides: dict[str, Any],
     enough: int,
 ) -> dict[str, Reply | Failure]:
-    listing = "\n".join(
-        f'"{name}": {q.text}' + (f" One of {orjson.dumps(q.options).decode()}." if q.options else "")
-        for name, q in questions.items()
-    )
+    fields = {name: question.as_field() for name, question in questions.items()}
+    listing = "\n".join(f'"{name}": {wording}' for name, (wording, _) in fields.items())
     messages = [Message(role="user", content=f"{context}\n\nAnswer as one JSON object with these keys:\n{listing}")]
     needed = 16 + sum(24 if q.options else 16 + q.max_tokens for q in questions.values())
     limits = {"max_tokens": max(needed, caller.models[role].settings.answer_budget), **overrides}
-    properties = {n: {"type": "string", **({"enum": q.options} if q.options else {})} for n, q in questions.items()}
+    properties = {name: form for name, (_, form) in fields.items()}
     schema = {"type": "object", "properties": properties, "required": list(questions), "additionalProperties": False}
     replies: dict[str, Reply] = {}
     for attempt in range(ATTEMPTS):

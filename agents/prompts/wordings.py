@@ -22,7 +22,7 @@ OTHER_WORDS = {
         "A researcher sends you an anonymous questionnaire.",
     ),
     "The claim:": ("Consider this statement:", "Some people say:"),
-    "Where do you stand,": ("How far do you agree,", "Which number comes closest to your opinion,"),
+    "Where do you stand?": ("How far do you agree?", "What is your opinion of it?"),
     "Do you {{ verb }} with it?": (
         "Would you say that you {{ verb }}?",
         "Is it right to say that you {{ verb }} with that?",
