@@ -17,7 +17,7 @@ from agents.persona import Persona
 from agents.persona.state import State
 from agents.services import Services
 from agents.view import Event, Line, View
-from agents.voices import speak, write_draft
+from agents.voices import speak
 from agents.voices.ttm import Step, TtmVoice
 from storage.schemas.mind import CASES, CRITIQUES, OK, STAGES, STATES, UNREAD, VERDICTS
 from storage.tables import Row, Table
@@ -155,11 +155,11 @@ async def restated(services: Services, caller: Caller, given: TurnInput, turn: T
     persona, fault = services.cast[turn.agent_id], "It argues against your own position."
     note = services.prompts.render("restate", stance=" ".join(given.view.stance))
     view = replace(given.view, notes=(*given.view.notes, note))
-    text = await write_draft(services, caller.fork(_RESTATED), persona, (), turn.memory.state, view)
+    memory = replace(turn.memory, cases=given.memory.cases if given.memory else ())
+    text = await speak(services, caller.fork(_RESTATED), persona, memory, view)
     attempts = [replace(old, outcome=old.outcome or OK, diagnosis=fault) for old in turn.attempts]
     if isinstance(text, Failure):
         return replace(turn, attempts=(*attempts, Attempt(_RESTATED, None, text.outcome.value)))
-    memory = replace(turn.memory, cases=given.memory.cases if given.memory else ())
     return replace(turn, memory=memory, case=None, attempts=(*attempts, Attempt(_RESTATED, text, OK)))
 
 

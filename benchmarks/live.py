@@ -71,7 +71,7 @@ def large_run(folder: Path, comments: int) -> Iterator[str]:
     info = simulate({**small, "forum": forum, "engine": {"shards": 0}}, out=folder).info
     ticks = comments // IN_A_PART // len(ARMS)
     for arm in ARMS:
-        write_plan(folder, arm, 2 * ticks, 0)
+        write_plan(folder, arm, 2 * ticks, 0, "", 1)
         for tick in range(ticks):
             Part.of(arm, tick, part(arm, tick)).write(folder)
     (folder / "run.json").write_text(json.dumps({**info, "status": "running"}))
