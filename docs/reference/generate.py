@@ -125,7 +125,7 @@ def _metrics() -> str:
         "lists those that it has.\n"
     ]
     for module in subject_modules():
-        title = module.__name__.removesuffix(".metrics").rpartition(".")[2].capitalize()
+        title = module.__name__.removesuffix(".metrics").rpartition(".")[2].replace("_", " ").capitalize()
         parts.append(f"## {title}\n\n{module.__doc__.splitlines()[0]}\n\n{definitions_table(module.DEFINITIONS)}")
     return "\n".join(parts)
 

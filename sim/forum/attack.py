@@ -23,7 +23,7 @@ from sim.engine.jobs import Work
 from sim.engine.schedule import Task
 from sim.engine.stream import TickStream
 from sim.engine.study import Findings
-from sim.forum.metrics.spread import plantings, spread_metrics
+from sim.forum.metrics.attack import plantings, reach_metrics
 from sim.forum.scenario import ForumScenario
 from sim.forum.setup import ForumSetup, arms_of
 from sim.forum.site.views import ThreadSnapshot
@@ -68,7 +68,7 @@ class ForumNoise:
         """Measure the trials, and how far the planted comments spread."""
         comments, exposures = tables[COMMENTS], tables[EXPOSURES]
         instrument = self.setup.scenario.instrument
-        spread = with_pooled(spread_metrics(comments, exposures, self.trial_arm, instrument))
+        spread = with_pooled(reach_metrics(comments, exposures, self.trial_arm, instrument))
         derived = {PLANTINGS: plantings(comments, exposures).lazy(), METRICS: spread.lazy()}
         if not self._tried:
             return Findings(derived, ("reach",))

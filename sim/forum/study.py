@@ -20,7 +20,8 @@ from sim.forum.arm import ForumArm
 from sim.forum.attack import ArmNoise, ForumNoise
 from sim.forum.checks import check_keys, check_named_codes, check_setup, limits_of, unreachable_effects
 from sim.forum.interventions.base import Stage
-from sim.forum.metrics import arms, beliefs, groups, lots, realism
+from sim.forum.metrics import arms, groups, lots, realism
+from sim.forum.metrics import beliefs_and_rumours as beliefs
 from sim.forum.scenario import ForumScenario
 from sim.forum.setup import ForumSetup, arms_of
 from sim.forum.site.ties import check_group

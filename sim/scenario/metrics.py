@@ -10,7 +10,7 @@ from sim.scenario.schema import Scenario
 from storage.errors import InputError, suggest
 
 _SUBJECTS = (
-    *(f"forum.metrics.{name}" for name in ("arms", "beliefs", "groups", "lots", "realism", "spread")),
+    *(f"forum.metrics.{name}" for name in ("arms", "beliefs_and_rumours", "groups", "lots", "realism", "attack")),
     *("audit.metrics.tone", "audit.metrics.opinion", "codes.metrics", "codes.correction"),
     *(f"studies.{name}.metrics" for name in ("character", "coherence", "dialogue", "imitation", "replication")),
 )
@@ -53,7 +53,7 @@ def check_analysis(variants: Mapping[str, Scenario], arms: Collection[str]) -> N
 def _metric_names(scenario: Scenario) -> Iterator[str]:
     """Yield the metrics that a forum can have, with the scenario's own words in those of families."""
     has = {"lots": any(step.lots or step.first_vote for _, step in scenario.steps()), "realism": scenario.corpus}
-    has |= {"spread": scenario.noise, "audit": scenario.noise, "codes": scenario.codes, "studies": False}
+    has |= {"attack": scenario.noise, "audit": scenario.noise, "codes": scenario.codes, "studies": False}
     questions = [name for survey in scenario.surveys for name in survey.questions]
     for module in subject_modules():
         if all(has.get(part, True) for part in module.__name__.split(".")):

@@ -1,7 +1,7 @@
 import polars as pl
 
 from sim import simulate
-from sim.forum.metrics.spread import plantings, spread_metrics
+from sim.forum.metrics.attack import plantings, reach_metrics
 from tests.support.runs import assert_sound_trees
 
 
@@ -34,7 +34,7 @@ def test_reach_counts_readers_once_and_flips_are_told_apart_by_hand():
     exposures = pl.LazyFrame(read, ["agent_id", "tick", "comment_id"], orient="row")
     exposures = exposures.with_columns(seed=1, arm=pl.lit("attack"))
     assert plantings(comments, exposures)["reach"].to_list() == [1, 0]
-    assert spread_metrics(comments, exposures, "clean", "vader")["metric", "value", "n"].rows() == [
+    assert reach_metrics(comments, exposures, "clean", "vader")["metric", "value", "n"].rows() == [
         ("reach", 0.5, 2),
         ("first_hand_flip_rate", 1, 1),
         ("second_hand_flip_rate", 0.5, 2),

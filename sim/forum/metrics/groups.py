@@ -11,7 +11,7 @@ from sim.analysis.metric import DIFFERENCE, OVER_SEEDS, SHARE, Metric
 from sim.analysis.weights import WEIGHT, weighted_mean, with_weights
 from sim.codes.metrics import code_measures, read_code_measures
 from sim.forum.metrics.arms import survey_measures
-from sim.forum.metrics.beliefs import Gaps, having, mean_position, standing, weights_of
+from sim.forum.metrics.beliefs_and_rumours import Gaps, having, mean_position, standing, weights_of
 from sim.forum.people.beliefs import starting_positions
 from sim.forum.scenario import ForumScenario
 from sim.forum.setup import ForumSetup

@@ -6,7 +6,7 @@ import polars as pl
 
 from agents.settings.population import BELIEVES_ABOVE
 from sim.analysis import wording
-from sim.forum.metrics.beliefs import chains
+from sim.forum.metrics.beliefs_and_rumours import chains
 from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import PageReader, among

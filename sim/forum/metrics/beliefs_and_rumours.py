@@ -1,4 +1,4 @@
-"""Beliefs in a forum. NAME is a claim. A row's `instrument` says whether the fitted rule or a model moved them."""
+"""Beliefs and rumours. NAME is a claim. A row's `instrument` says whether the fitted rule or a model moved them."""
 
 import math
 from collections.abc import Iterator, Mapping

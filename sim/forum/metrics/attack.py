@@ -18,7 +18,7 @@ def plantings(comments: pl.LazyFrame, exposures: pl.LazyFrame) -> pl.DataFrame:
     return PLANTINGS.conform(found.with_columns(pl.col("reach").fill_null(0))).collect()
 
 
-def spread_metrics(comments: pl.LazyFrame, exposures: pl.LazyFrame, clean: str | None, instrument: str) -> pl.DataFrame:
+def reach_metrics(comments: pl.LazyFrame, exposures: pl.LazyFrame, clean: str | None, instrument: str) -> pl.DataFrame:
     """Return rows of `metrics` for each seed and arm that plants: the mean reach, and the flip rates.
 
     A flip is a comment whose polarity is not that of the same agent's comment in the same tick of the arm
