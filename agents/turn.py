@@ -8,13 +8,11 @@ from agents.draws import digest
 from agents.mind import cases
 from agents.mind.appraisal import appraised
 from agents.mind.cases import Case
-from agents.mind.critic import CRITICS
-from agents.mind.drafts import Critique, diagnosis
+from agents.mind.critic import CRITICS, Critique, diagnosis
 from agents.mind.memory import Episode, Memory, recalled, reminded
 from agents.models.asking import Failure, write_own
 from agents.models.caller import Caller
-from agents.persona import Persona
-from agents.persona.state import State
+from agents.persona import Persona, State
 from agents.services import Services
 from agents.view import Event, Line, View
 from agents.voices import speak

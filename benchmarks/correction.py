@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from agents.instruments.polarity import open_instrument
+from agents.instruments.polarity import Polarity
 from agents.models.caller import Caller
 from agents.settings.instruments import PolaritySettings
 from sim.analysis.intervals import Estimate, mean_over_seeds
@@ -62,7 +62,7 @@ def coverage(true, coded, seeds, draws):
 
 async def negative(texts, settings):
     """Return 1 for each text that an instrument calls negative."""
-    instrument, nobody = open_instrument(settings), Caller(0, "", 0, {})
+    instrument, nobody = Polarity(settings), Caller(0, "", 0, {})
     return np.array(
         [getattr(await instrument.measure(nobody, text), "label", "") == "negative" for text in texts], float
     )

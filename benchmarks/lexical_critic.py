@@ -19,7 +19,7 @@ from scipy import optimize, special, stats
 
 from agents.casting.corpus import cast_corpus
 from agents.instruments.polarity import valence
-from agents.mind.drafts import alignment
+from agents.mind.critic import alignment
 from agents.persona import Persona
 from agents.persona.likeness import Likeness
 from agents.settings.mind import MindSettings

@@ -14,9 +14,9 @@ import numpy as np
 
 from agents.casting.cards import Card
 from agents.draws import digest, draws
+from agents.models import Message
 from agents.models.asking import ATTEMPTS, Failure, Question, ask, is_local, write_anew
 from agents.models.caller import Caller
-from agents.models.chat import Message
 from agents.persona.cast import Cast, agent_id
 from agents.persona.traits import HIGHEST, LOWEST, TRAITS, Level, Trait, descriptors, level_of, pole_of, steps
 from agents.prompts.builder import worked_examples

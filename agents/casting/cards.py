@@ -12,10 +12,9 @@ import yaml
 from pydantic import BeforeValidator, Field, model_validator
 
 from agents.draws import draws
-from agents.persona import Example, Lore, Persona, Style
+from agents.persona import Example, Lore, Persona, State, Style
 from agents.persona import traits as big_five
 from agents.persona.cast import Cast, agent_id
-from agents.persona.state import State
 from agents.persona.traits import MARKERS, Level, Trait
 from agents.settings.mind import MindSettings
 from agents.settings.population import PopulationSettings, Position

@@ -18,12 +18,11 @@ import polars as pl
 
 from agents.draws import digest
 from agents.instruments.polarity import valence
+from agents.models import Message
 from agents.models.asking import Failure, write
 from agents.models.caller import Caller
-from agents.models.chat import Message
-from agents.persona import Example, Persona
+from agents.persona import Example, Persona, State, clip
 from agents.persona.cast import Cast, agent_id
-from agents.persona.state import State, clip
 from agents.prose import COMMON_WORDS, words
 from agents.services import Services
 from agents.settings.population import PopulationSettings

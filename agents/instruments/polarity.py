@@ -144,9 +144,6 @@ class Polarity:
         return Regression.read(Path(str(self._settings.name)))
 
 
-open_instrument = Polarity
-
-
 @cache
 def _read_labels(name: str, stance: bool) -> tuple[list[int], bool]:
     """Return each of a classifier's outputs' place on the scale, and whether the model is one of entailment."""

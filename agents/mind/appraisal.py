@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from agents.instruments.polarity import readable, valence
 from agents.models.asking import Failure, Question, Reply, ask, is_local, sampling
 from agents.models.caller import Caller
-from agents.persona import Persona
-from agents.persona.state import Deltas, State, clip
+from agents.persona import Deltas, Persona, State, clip
 from agents.services import Services
 from agents.settings.model import Role
 from agents.view import Event

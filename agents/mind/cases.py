@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from agents.instruments.polarity import valence
-from agents.mind.drafts import Critique
-from agents.persona import Example
-from agents.persona.state import State
+from agents.mind.critic import Critique
+from agents.persona import Example, State
 from agents.retrieval.recall import Document
 from agents.services import Services
 from agents.view import View

@@ -2,22 +2,22 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from agents import prose
 from agents.instruments.polarity import readable, valence
 from agents.mind.appraisal import WordScale, consult, weigh
-from agents.mind.drafts import Critique, Finding, Verdict, alignment, l_score, pcc
 from agents.models.asking import Failure, Question, Reply, is_local
 from agents.models.caller import Caller
-from agents.persona import Persona
-from agents.persona.state import State
+from agents.persona import HIGH, Persona, State
 from agents.services import Services
 from agents.settings.mind import ScoringSettings
 from agents.view import View
 
-Critic: TypeAlias = Callable[[Services, Caller, Persona, State, View, str], Awaitable[Critique | Failure | None]]
-"""Returns None for a text that it cannot read."""
+Finding: TypeAlias = Literal["entailed", "unevidenced", "neutral", "contradicted"]
+
+_DECIMALS = 9  # A score that equals a threshold on paper must not miss it by a float's last bit.
 
 _FINDINGS: dict[str, Finding] = {"yes": "entailed", "unclear": "neutral", "no": "contradicted"}
 _SCALES = {
@@ -36,6 +36,68 @@ _SCALES = {
 _BLANK = "It is Tuesday."
 _MOST_SENTENCES = 9
 _LEAST_QUOTE_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a text stands to one attribute of the L layer."""
+
+    attribute: str
+    verdict: Finding
+    quote: str | None = None
+    """Only ever words that are in the text."""
+
+
+def l_score(verdicts: Sequence[Verdict], scoring: ScoringSettings) -> float | None:
+    """Weigh the worst attribute's score against the mean of all."""
+    scores: list[float] = [getattr(scoring, verdict.verdict) for verdict in verdicts]
+    if not scores:
+        return None
+    return round(scoring.worst_weight * min(scores) + (1 - scoring.worst_weight) * sum(scores) / len(scores), _DECIMALS)
+
+
+def pcc(long_term: float | None, mid_term: float | None, short_term: float, affect_weight: float) -> float:
+    """Return the lesser of L and the mean of M and S, over the scores that were measured."""
+    adaptive = short_term
+    if mid_term is not None:
+        adaptive = round(affect_weight * short_term + (1 - affect_weight) * mid_term, _DECIMALS)
+    return adaptive if long_term is None else min(long_term, adaptive)
+
+
+@dataclass(frozen=True)
+class Critique:
+    """Scores from 0 to 1. One that was not measured is None."""
+
+    l_score: float | None
+    m_score: float | None
+    s_score: float
+    pcc: float
+    evidence: tuple[str, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+
+
+def diagnosis(critique: Critique, passing: float) -> str:
+    """Say what keeps a text below the passing score, in words that can be put to its writer."""
+    faults = []
+    if critique.l_score is not None and critique.l_score < passing:
+        against = [v.attribute for v in critique.verdicts if v.verdict == "contradicted"]
+        unseen = [v.attribute for v in critique.verdicts if v.verdict in ("neutral", "unevidenced")]
+        if against:
+            faults.append(f"It goes against this: {' '.join(against)}")
+        if unseen:
+            faults.append(f"It does not show this: {' '.join(unseen)}")
+        if not critique.verdicts:
+            faults.append("It is not worded as you word things.")
+    if critique.s_score < passing:
+        faults.append("Its mood is not yours.")
+    if critique.m_score is not None and critique.m_score < passing:
+        faults.append("It misses your sense of purpose, or the strain that you are under.")
+    return " ".join(faults)
+
+
+def alignment(heard: float, felt: float) -> float:
+    """Return 1 where a text conveys the very level that the agent is at, and 0 for the scale's two ends."""
+    return round(1 - abs(heard - felt) / HIGH, _DECIMALS)
 
 
 async def criticise_lexically(
@@ -136,5 +198,8 @@ def _critique(
 def _heard(name: str, heard: float, felt: float) -> str:
     return f"{name} sounds like {heard:.1f}, and is {felt:.1f}"
 
+
+Critic: TypeAlias = Callable[[Services, Caller, Persona, State, View, str], Awaitable[Critique | Failure | None]]
+"""Returns None for a text that it cannot read."""
 
 CRITICS: dict[str, Critic] = {"lexical": criticise_lexically, "model": criticise_by_model}

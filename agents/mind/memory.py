@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from agents.mind.cases import Case
-from agents.persona.state import State
+from agents.persona import State
 from agents.prose import passages, topic_words
 from agents.retrieval.recall import Document
 from agents.services import Services

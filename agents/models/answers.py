@@ -9,7 +9,7 @@ from itertools import islice
 
 import orjson
 
-from agents.models.chat import Request
+from agents.models import Request
 from agents.prose import sentences
 from storage.journal import Answer, Outcome
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import orjson
 
+from agents.models import Message
 from agents.models.caller import Caller
-from agents.models.chat import Message
 from agents.prose import whole_sentences
 from agents.settings.model import Role
 from storage.journal import Answer, Outcome

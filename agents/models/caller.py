@@ -11,8 +11,8 @@ from typing import Any
 import orjson
 
 from agents.draws import digest, draws
+from agents.models import Chat, Message, Request
 from agents.models.answers import cleaned
-from agents.models.chat import Chat, Message, Request
 from agents.settings.model import ModelSettings, Role
 from storage.errors import InputError
 from storage.journal import WHOLE_RUN, Answer, Call, Outcome

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from agents.models.chat import Adapter
+from agents.models import Adapter
 from agents.models.local.weights import fetch_weights, require_training, weights_hash
 from agents.persona import Persona
 from agents.settings.model import ModelSettings

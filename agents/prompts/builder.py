@@ -11,10 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from agents.models.chat import Message
+from agents.models import Message
 from agents.models.tokens import Tokenizer
-from agents.persona import Example, Persona
-from agents.persona.state import State
+from agents.persona import Example, Persona, State
 from agents.prompts import Prompts
 from agents.view import EARLIER_YOU, Line, View, WholeText
 from storage.errors import InputError

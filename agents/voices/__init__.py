@@ -11,8 +11,7 @@ from agents.mind.cases import retrieve
 from agents.mind.memory import Memory
 from agents.models.asking import Failure, write_own
 from agents.models.caller import Caller
-from agents.persona import Example, Persona
-from agents.persona.state import State
+from agents.persona import Example, Persona, State
 from agents.retrieval.recall import Document, Recall
 from agents.services import Services
 from agents.view import View

@@ -12,11 +12,10 @@ from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from agents.instruments.polarity import valence
+from agents.models import Message
 from agents.models.asking import Failure, careful, is_local, write
 from agents.models.caller import Caller
-from agents.models.chat import Message
-from agents.persona import Example, Persona, Utterance
-from agents.persona.state import State
+from agents.persona import Example, Persona, State, Utterance
 from agents.prose import joined, keywords, sentences
 from agents.services import Services
 from agents.view import View

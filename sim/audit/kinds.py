@@ -6,9 +6,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agents.models import Message
 from agents.models.asking import Failure, write_anew
 from agents.models.caller import Caller
-from agents.models.chat import Message
 from agents.services import Services
 from agents.view import View
 from storage.errors import InputError, suggest

@@ -13,11 +13,10 @@ from statistics import fmean
 import polars as pl
 
 from agents.draws import draws
+from agents.models import Message
 from agents.models.caller import Caller
-from agents.models.chat import Message
-from agents.persona import Example, Persona
+from agents.persona import Example, Persona, State
 from agents.persona.cast import Cast
-from agents.persona.state import State
 from agents.prompts.builder import PromptBuilder
 from agents.services import Services
 from agents.settings.mind import NO_MIND

@@ -10,9 +10,9 @@ from agents.draws import digest
 from agents.instruments import Measurement
 from agents.instruments.codes import any_of
 from agents.mind.private import ask_position, in_words
+from agents.models import Message
 from agents.models.asking import Failure, Question, ask, sampling, write_anew
 from agents.models.caller import Caller
-from agents.models.chat import Message
 from agents.services import Services
 from agents.settings.claims import Claim
 from agents.settings.model import Role

@@ -20,9 +20,8 @@ import typer
 from agents.casting.cards import read_cards
 from agents.mind import cases
 from agents.mind.memory import Episode, Memory, unforgotten
-from agents.persona import Persona
+from agents.persona import Persona, State
 from agents.persona.cast import Cast, agent_id
-from agents.persona.state import State
 from agents.settings.mind import MindSettings
 from agents.turn import Talk, Turn
 from agents.view import WholeText

@@ -12,9 +12,9 @@ from typing import Annotated
 import typer
 
 from agents.draws import digest
+from agents.models import Message
 from agents.models.asking import ATTEMPTS, Failure, write_anew
 from agents.models.caller import Caller
-from agents.models.chat import Message
 from agents.prompts.builder import worked_examples
 from agents.prose import sentences
 from agents.retrieval.embeddings import Embedder, Vector

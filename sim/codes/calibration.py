@@ -12,7 +12,7 @@ import polars as pl
 from agents.draws import digest
 from agents.instruments import Measurement, fitted
 from agents.instruments.codes import is_yes_or_no, label_among, labels_in
-from agents.instruments.polarity import SCALES, open_instrument
+from agents.instruments.polarity import SCALES, Polarity
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.services import Services
@@ -174,7 +174,7 @@ def _chosen(scenario: SharedKeys, rows: Sequence[Labelled], most: int | None) ->
 
 async def _read(scenario: SharedKeys, rows: Sequence[Labelled]) -> list[Measurement | Failure]:
     """Read with an instrument that calls no chat model, and so needs no engine."""
-    instrument, nobody = open_instrument(scenario.polarity), Caller(0, "", 0, {})
+    instrument, nobody = Polarity(scenario.polarity), Caller(0, "", 0, {})
     instrument.check()
     with progress_bars() as bars:
         return [await instrument.measure(nobody, row.text, row.parent) for row in bars.track(rows, description="Rows")]

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-from agents.instruments.polarity import open_instrument
+from agents.instruments.polarity import Polarity
 from agents.models.served.openai import check_access, listed
 from agents.retrieval.embeddings import fetch_embedder, fetch_static
 from agents.settings.instruments import EmbeddingSettings
@@ -27,7 +27,7 @@ def check_models(specs: Iterable[ServicesSpec]) -> None:
     """
     checked: list[tuple[AnyModel, list[str]]] = []
     for spec in specs:
-        open_instrument(spec.polarity).check()
+        Polarity(spec.polarity).check()
         if spec.embeddings.static and _searches(spec):
             fetch_static(spec.embeddings.static)
         for key, settings in _wanted(spec).items():

@@ -14,9 +14,9 @@ import numpy as np
 import orjson
 
 from agents.draws import digest
-from agents.instruments.polarity import open_instrument
+from agents.instruments.polarity import Polarity
+from agents.models import Chat, Request
 from agents.models.caller import Caller, CallLedger, Model, fingerprint
-from agents.models.chat import Chat, Request
 from agents.models.limits import TICK, Allowance, Grant, Limits
 from agents.models.served.openai import OpenAIChat
 from agents.models.served.pool import Pool
@@ -276,7 +276,7 @@ class Engine:
         models = {role: Model(s, fingerprint(s), self._chat(s, spec)) for role, s in spec.models.items()}
         builder = PromptBuilder(spec.prompts, spec.tokenizer, spec.models["writer"].prompt_budget)
         skipped = self._options.skips_instruments and spec.polarity.instrument in ("classifier", "fitted")
-        polarity = open_instrument(PolaritySettings() if skipped else spec.polarity)
+        polarity = Polarity(PolaritySettings() if skipped else spec.polarity)
         codebook = spec.codebook.rehearsed() if self._options.skips_instruments else spec.codebook
         recall = self._recall(spec.embeddings)
         self._specs[spec] = Services(spec.cast, spec.mind, spec.prompts, builder, recall, polarity, codebook), models

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import TypeAlias, TypeVar
 
 from agents.draws import digest
-from agents.models.chat import Message, Request
+from agents.models import Message, Request
 from agents.models.limits import Slots
 from agents.models.tokens import typical_tokens
 from agents.settings.model import ModelSettings

@@ -9,8 +9,8 @@ from typing import Any
 
 import ray
 
+from agents.models import Chat, Request
 from agents.models.caller import fingerprint
-from agents.models.chat import Chat, Request
 from agents.settings.model import ModelSettings
 from sim.engine.engine import EngineOptions
 from sim.engine.host import Host, HostLostError, Orders, ReplicateId, Report, Runner

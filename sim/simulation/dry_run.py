@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from agents.models.chat import Message, Request
+from agents.models import Message, Request
 from sim.engine.budget import prices_of
 from sim.engine.host import ReplicateId
 from sim.engine.inputs import inputs_of

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from agents.draws import digest
-from agents.prompts.wordings import REWORDED, WORDINGS, reworded
+from agents.prompts import REWORDED, WORDINGS, reworded
 from sim.analysis.reader import RunReader
 from sim.analysis.stress import OWN, holds
 from sim.codes.folder import HEADING

@@ -6,7 +6,7 @@ from math import ceil
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from agents.models.chat import Message
+from agents.models import Message
 from sim.training.settings import Method, Schedule
 
 Files: TypeAlias = Mapping[str, bytes]

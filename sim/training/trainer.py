@@ -19,7 +19,7 @@ import polars as pl
 from rich.progress import Progress
 
 from agents.draws import digest
-from agents.models.chat import Message
+from agents.models import Message
 from agents.models.local.weights import ChatTemplate, fetch_weights, require_training, weights_hash
 from agents.persona.adapters import AdapterSet, Learnt
 from agents.retrieval.embeddings import fetch_embedder

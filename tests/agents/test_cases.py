@@ -6,8 +6,8 @@ import pytest
 
 from agents.mind import cases
 from agents.mind.cases import Case
-from agents.mind.drafts import Critique
-from agents.persona.state import State
+from agents.mind.critic import Critique
+from agents.persona import State
 from agents.retrieval.embeddings import Embedder
 from agents.retrieval.recall import Recall
 from agents.settings.instruments import EmbeddingSettings

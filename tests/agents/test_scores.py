@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from agents.instruments.polarity import readable
 from agents.mind.appraisal import WordScale, unbiased
-from agents.mind.drafts import Critique, Verdict, alignment, diagnosis, l_score, pcc
+from agents.mind.critic import Critique, Verdict, alignment, diagnosis, l_score, pcc
 from agents.models.asking import Reply
-from agents.persona.state import Deltas, State
+from agents.persona import Deltas, State
 from agents.settings.mind import MindSettings, ScoringSettings
 
 shares, levels, moves = st.floats(0, 1), st.floats(0, 10), st.floats(-100, 100)

@@ -6,8 +6,7 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from agents.prompts import Prompts
-from agents.prompts.wordings import OTHER_WORDS, REWORDED
+from agents.prompts import OTHER_WORDS, REWORDED, Prompts
 from sim import InputError, load_run, simulate
 from sim.cli import application
 from tests.support.runs import ROOT

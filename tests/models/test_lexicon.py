@@ -2,13 +2,13 @@
 
 import pytest
 
-from agents.instruments.polarity import open_instrument
+from agents.instruments.polarity import Polarity
 from agents.models.asking import Failure
 from agents.settings.instruments import PolaritySettings
 
 
 async def label(text):
-    found = await open_instrument(PolaritySettings()).measure(None, text)
+    found = await Polarity(PolaritySettings()).measure(None, text)
     return None if isinstance(found, Failure) else found.label
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from agents.models.chat import Request
+from agents.models import Request
 from agents.settings.model import ModelSettings
 from tests.support.tiny_model import write_tiny_model
 

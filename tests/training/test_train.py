@@ -17,7 +17,7 @@ import torch
 import transformers
 from polars.testing import assert_frame_equal
 
-from agents.models.chat import Request
+from agents.models import Request
 from agents.models.local import adapted
 from agents.models.local.generator import LocalChat
 from agents.models.local.weights import ChatTemplate

@@ -11,9 +11,9 @@ from typing import TypeAlias
 from agents.casting.book import Book, SpokenLine
 from agents.casting.book.text import CHUNK_TOKENS, Chunk, Paragraph, chunks_of, passages_of
 from agents.casting.cards import Baseline, Card
+from agents.models import Message
 from agents.models.asking import Failure, Question, ask, careful, is_local
 from agents.models.caller import Caller
-from agents.models.chat import Message
 from agents.models.tokens import Tokenizer
 from agents.persona import Lore, Passage, Persona, Relation, Style, Utterance
 from agents.prose import keywords, sentences, words

@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from agents.draws import digest
-from agents.models.chat import Adapter, Request
+from agents.models import Adapter, Request
 from agents.models.local.weights import REPETITION_PENALTY, TOP_K, ChatTemplate, fetch_weights, threads
 
 _MOST_LOADED = 32

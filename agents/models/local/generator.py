@@ -15,7 +15,7 @@ import ctranslate2
 import numpy as np
 
 from agents.draws import digest
-from agents.models.chat import Message, Request
+from agents.models import Message, Request
 from agents.models.local.weights import REPETITION_PENALTY, TOP_K, ChatTemplate, converted, fetch_weights, threads
 from agents.settings.model import ModelSettings
 from storage.journal import Answer, Outcome

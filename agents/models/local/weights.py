@@ -16,7 +16,7 @@ import filelock
 from jinja2 import TemplateError
 
 from agents.draws import digest
-from agents.models.chat import Message
+from agents.models import Message
 from agents.models.hub import fetch
 from agents.settings.model import ModelSettings
 from storage.errors import InputError

@@ -17,8 +17,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from agents.models import Message, Request
 from agents.models.answers import opened_by_template, without_reasoning
-from agents.models.chat import Message, Request
 from agents.models.limits import Limits
 from agents.models.served.http import Response, Server, UnreachableError
 from agents.models.served.pool import Pool

@@ -10,9 +10,9 @@ from pydantic import Field, model_validator
 
 from agents.draws import draws
 from agents.mind.private import in_words
+from agents.models import Message
 from agents.models.asking import Failure, write_anew
 from agents.models.caller import Caller
-from agents.models.chat import Message
 from agents.services import Services
 from sim.analysis.wording import Keys, counted, quoted
 from sim.engine.jobs import Work

@@ -8,7 +8,7 @@ import polars as pl
 from scipy.special import softmax
 
 from agents.draws import digest
-from agents.persona.state import clip
+from agents.persona import clip
 from agents.prose import keywords
 from sim.forum.people.habits import (
     RECENT,

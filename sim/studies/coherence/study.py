@@ -11,12 +11,11 @@ from agents.casting.cards import cast_cards
 from agents.instruments import Measurement
 from agents.instruments.polarity import readable
 from agents.mind import cases
-from agents.mind.critic import CRITICS
-from agents.mind.drafts import Critique
+from agents.mind.critic import CRITICS, Critique
 from agents.mind.memory import Memory
 from agents.models.caller import Caller
+from agents.persona import State
 from agents.persona.cast import Cast, agent_id
-from agents.persona.state import State
 from agents.services import Services
 from agents.settings.mind import MindSettings
 from agents.turn import Turn, TurnInput, take_turn

@@ -8,7 +8,7 @@ import orjson
 import polars as pl
 
 from agents.draws import digest
-from agents.models.chat import Message
+from agents.models import Message
 from agents.persona.traits import assigned
 from agents.view import View, alias
 from sim.engine.jobs import ServicesSpec
