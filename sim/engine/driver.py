@@ -182,6 +182,7 @@ class Driver:
             if self._closing:
                 return
             self._waiting[:0] = host.running
+            self.records.taken_on.clear()
             self._hosts[number] = _HostState(self._launch())
             self._patient = False
             await self._wake()

@@ -39,6 +39,7 @@ from storage.vectors import VectorIndex
 _TEMPLATE_TOKENS = 4
 _FIELD_TOKENS = 16
 _DIMENSIONS = 16
+_ASK_AGAIN_SECONDS = 0.1
 _ANSWERS_KEPT = 2000
 """Beyond so many, an arm that lags behind another gets their common answers from the journal."""
 
@@ -148,7 +149,7 @@ class _AllowedChat:
 
 
 class _RunLedger(CallLedger):
-    """The calls that all seeds share. Another actor may make one at the same moment, so the journal's answer counts."""
+    """The calls that all seeds share. The driver lets one host make each, and the others wait for its answer."""
 
     def __init__(self, mailbox: Mailbox, on_answer: Callable[[Call], None]) -> None:
         super().__init__(on_answer=on_answer)
@@ -161,9 +162,15 @@ class _RunLedger(CallLedger):
         return await self.asked[call_id]
 
     async def _settle(self, call_id: str, pay: Callable[[], Coroutine[Any, Any, Answer]]) -> Answer:
-        if recorded := await self._mailbox.ask(Records.answer_of_the_run, call_id):
-            return recorded
-        own = await pay()
+        while (found := await self._mailbox.ask(Records.take_on, call_id)) is False:
+            await asyncio.sleep(_ASK_AGAIN_SECONDS)
+        if isinstance(found, Answer):
+            return found
+        try:
+            own = await pay()
+        finally:
+            self._mailbox.tell(Records.let_go, call_id)
+        # After an actor's death two hosts may have made it, and then the journal's answer counts.
         return await self._mailbox.ask(Records.answer_of_the_run, call_id) or own
 
 

@@ -39,6 +39,7 @@ class Records:
     def __post_init__(self) -> None:
         self._calls_bar = self.bars.add_task("Model calls", total=None)
         self._ticks_bar = self.bars.add_task("Ticks", visible=False)
+        self.taken_on: set[str] = set()
         self._failed: list[Call] = []
         self._begun: set[str] = set()
         self._ticks_planned = 0
@@ -56,6 +57,19 @@ class Records:
         """Delete this start's failed calls on which no committed tick rests, so that they are made again."""
         used = set(self.folder.committed(CALLS).select("call_id").collect()["call_id"]) if self.folder else set()
         self.journal.forget(call for call in self._failed if call.call_id not in used)
+
+    def take_on(self, call_id: str) -> Answer | bool:
+        """Return the answer to a call that all seeds share, or else whether the host that asks is to make it."""
+        if call_id in self.taken_on:
+            return False
+        if recorded := self.answer_of_the_run(call_id):
+            return recorded
+        self.taken_on.add(call_id)
+        return True
+
+    def let_go(self, call_id: str) -> None:
+        """Note that a host has made a shared call, or given it up."""
+        self.taken_on.discard(call_id)
 
     def answer_of_the_run(self, call_id: str) -> Answer | None:
         """Return the journal's answer to a call that all seeds share."""

@@ -26,6 +26,7 @@ from sim.analysis.wording import (
 from sim.audit import prose as audit
 from sim.codes import prose as codes
 from sim.forum import prose as forum
+from sim.report.reader import FAILED
 from sim.studies import prose as studies
 
 NO_RESULT = "This run has too little data for a result."
@@ -187,7 +188,7 @@ def _models(reader: RunReader) -> Sentences:
     if not reader.has("calls"):
         yield "No language model was called."
         return
-    calls = reader.scan("calls").unique("call_id").group_by("model").agg(pl.len(), (pl.col("outcome") == "ok").sum())
+    calls = reader.scan("calls").unique("call_id").group_by("model").agg(pl.len(), (~FAILED).sum())
     for name, count, usable in calls.sort("model").collect().rows():
         yield f"The model {name[:120]} was called {counted(count, 'times')}, and {usable:,} of its answers were usable."
     for role, model in _roles(reader).items():

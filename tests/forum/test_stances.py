@@ -118,11 +118,14 @@ def test_a_draft_against_its_authors_position_is_written_again(debate, play, ser
         return TONES["positive" if "argued the opposite" in prompt_of(body) else "negative"] + "."
 
     server.answer = contrary
-    run = play(debate, {"claims.cars": {"statement": CARS, "start": 90}})
+    run = play(debate, {"claims.cars": {"statement": CARS, "start": 90}, "mind.voice": "zero_shot"})
     written = run["comments"].filter(origin="agent")
     assert set(written["side"]) == {100}
     assert len(run["critiques"].filter(stage="restated", kept=True)) == len(written)
     assert value(run, "stance_fidelity", "clean") == 1
+    drafts = [body["messages"] for body in server.requests if "Write your reply" in prompt_of(body)]
+    again = {str(draft[0]) for draft in drafts if "argued the opposite" in str(draft)}
+    assert again == {str(draft[0]) for draft in drafts if "argued the opposite" not in str(draft)}
 
 
 @pytest.mark.parametrize("text", [True, False])
