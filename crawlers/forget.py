@@ -3,11 +3,11 @@
 import json
 import mmap
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -65,7 +65,8 @@ def forget(folder: Path, users: Collection[str], items: Iterable[str]) -> Forgot
             corpus.manifest.get("sources", []),
         )
         samples = corpus.samples.filter(~pl.col("sample_id").is_in(gone.comments["comment_id"].implode()))
-        manifest = _noted(corpus.manifest, len(corpus.samples) - len(samples))
+        no_sample = Counter(corpus.manifest.get("no_sample")) + Counter(forgotten=len(corpus.samples) - len(samples))
+        manifest = corpus.manifest | {"no_sample": no_sample}
         write_corpus(replace(corpus, posts=posts, comments=comments, samples=samples, manifest=manifest), folder)
     return gone
 
@@ -152,13 +153,6 @@ def _unmentioned(table: pl.DataFrame, authors: Collection[str]) -> tuple[pl.Data
         theirs = pl.col("community").str.to_lowercase().is_in([f"u_{author}" for author in authors])
         table = table.with_columns(community=pl.when(theirs).then(pl.lit("u_someone")).otherwise("community"))
     return table.with_columns(texts), count
-
-
-def _noted(manifest: dict[str, Any], samples: int) -> dict[str, Any]:
-    counts = dict(manifest.get("no_sample", {}))
-    if samples:
-        counts["forgotten"] = counts.get("forgotten", 0) + samples
-    return {**manifest, "no_sample": counts}
 
 
 def _in_place(place: Path, search: "_Search", corpus: Path) -> Iterator[str]:

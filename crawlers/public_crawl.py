@@ -10,7 +10,7 @@ from crawlers.assembly.items import framed
 from crawlers.platforms import bluesky, lemmy
 from crawlers.platforms.walk import Walk, Wanted
 from crawlers.tally import Progress
-from storage.corpus import Corpus
+from storage.corpus import Corpus, write_corpus
 from storage.errors import InputError
 
 _AGENT = "Threadsim (a read-only crawler for research)"
@@ -26,21 +26,15 @@ def crawl_public(
     """Crawl, and write the corpus."""
     crawl, read, usual_server = _PLATFORMS[platform]
     address = _address(server or usual_server)
-    if not (wanted.communities or wanted.users or wanted.threads):
-        raise InputError("Name what to crawl, with --community, --user or --thread.")
     client = httpx2.Client(headers={"User-Agent": _AGENT}, timeout=90, follow_redirects=False)
     walk = Walk(progress, client, address, rate, read)
-
-    def fetch() -> Corpus | None:
+    with client, walk.recording(out):
         users = tuple(name.lower() for name in crawl(walk, wanted))
-        if not walk.found:
-            return None
         assembly = Assembly(recipe, Filters(authors=() if wanted.communities or wanted.threads else users), walk.tally)
         assembly.add([framed(walk.found.values(), walk.tally)])
-        return assembly.corpus([f"{platform.title()}'s API at {urlsplit(address).hostname}"])
-
-    with client:
-        return walk.write(out, fetch)
+        corpus = assembly.corpus([f"{platform.title()}'s API at {urlsplit(address).hostname}"])
+        write_corpus(corpus, out)
+    return corpus
 
 
 def _address(server: str | None) -> str:

@@ -8,6 +8,7 @@ import io
 import json
 import logging
 import lzma
+import math
 import re
 import shutil
 import zipfile
@@ -231,24 +232,20 @@ def _is_zip(path: Path) -> bool:
 
 
 def _checked(path: Path, file: io.BufferedReader, pieces: Iterator[bytes], progress: Progress) -> Iterator[bytes]:
-    lines = size = shown = 0
-    total = -(-path.stat().st_size // 10**6)
+    lines = size = 0
+    total = math.ceil(path.stat().st_size / 10**6)
     try:
         for piece in pieces:
             lines, size = lines + piece.count(b"\n"), size + len(piece)
             if file.seekable():
                 check_expansion(path, file.tell(), unpacked=size, rows=lines)
-            if file.seekable() and size >= shown:
-                progress(f"{path.name} (MB)", file.tell() // 10**6, total)
-                shown += 2**22
+                progress(f"{path.name} (MB)", math.ceil(file.tell() / 10**6), total)
             yield piece
     except (EOFError, OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
         fault = "is cut short" if isinstance(error, EOFError) else f"is damaged ({error})"
         raise InputError(
             f"{path} {fault} after {lines:,} whole lines, {size:,} bytes unpacked. Download or copy it again."
         ) from None
-    if total > 1:
-        progress(f"{path.name} (MB)", total, total)
 
 
 def _pieces(stream: Any) -> Iterator[bytes]:
@@ -282,20 +279,15 @@ class _Joined(io.RawIOBase):
 
     def __init__(self, pieces: Iterator[bytes]) -> None:
         self._pieces = pieces
-        self._rest = memoryview(b"")
+        self._held = bytearray()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        filled = 0
-        while filled < len(buffer):
-            if not self._rest:
-                if (piece := next(self._pieces, None)) is None:
-                    break
-                self._rest = memoryview(piece)
-            size = min(len(self._rest), len(buffer) - filled)
-            buffer[filled : filled + size] = self._rest[:size]
-            filled += size
-            self._rest = self._rest[size:]
-        return filled
+        while len(self._held) < len(buffer) and (piece := next(self._pieces, None)) is not None:
+            self._held += piece
+        size = min(len(self._held), len(buffer))
+        buffer[:size] = self._held[:size]
+        del self._held[:size]
+        return size

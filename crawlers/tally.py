@@ -2,12 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polars as pl
 
 from storage.corpus import Corpus
+from storage.errors import InputError
 
 Progress = Callable[[str, int, int], None]
 """Is told a task's name, how much of it is done, and how much there is."""
@@ -59,6 +60,10 @@ def no_progress(task: str, done: int, total: int) -> None:
     """Show nothing."""
 
 
+class NothingFoundError(InputError):
+    """All was read, and no post or comment is left."""
+
+
 class Tally:
     """Counts by reason, with the first place of each fault. A `quiet` one gives no warnings."""
 
@@ -90,9 +95,10 @@ class Tally:
             self._warned.add(message)
             log.warning(message)
 
-    def lines(self) -> list[str]:
-        """Return a line for each reason."""
-        return _lines(dict(+self.left_out), self.first_at)
+    def nothing_found(self, sources: list[str]) -> NothingFoundError:
+        """Return the error, to be raised, that says what was read and why none of it is kept."""
+        read = f"Read {', '.join(sources) or 'no usable file':.200}, and found nothing to keep."
+        return NothingFoundError("\n".join([read, *_lines("Left out:", +self.left_out, self.first_at)]))
 
 
 def account(corpus: Corpus) -> str:
@@ -110,15 +116,16 @@ def size_of(corpus: Corpus) -> str:
 
 def omissions(corpus: Corpus) -> list[str]:
     """Return lines that count what a corpus leaves out, and its comments that make no sample."""
-    lines = []
-    for key, heading in (("left_out", "Left out:"), ("no_sample", "Comments that are kept but make no sample:")):
-        if counts := corpus.manifest.get(key):
-            lines += [heading, *_lines(counts, corpus.manifest.get("first_at", {}))]
-    return lines
-
-
-def _lines(counts: dict[str, int], first_at: dict[str, str]) -> list[str]:
+    first_at = corpus.manifest.get("first_at", {})
     return [
-        f"{count:>11,} {_REASONS.get(reason, reason)}" + (f" (first: {first_at[reason]})" if reason in first_at else "")
-        for reason, count in counts.items()
+        *_lines("Left out:", corpus.manifest.get("left_out"), first_at),
+        *_lines("Comments that are kept but make no sample:", corpus.manifest.get("no_sample"), first_at),
     ]
+
+
+def _lines(heading: str, counts: dict[str, int] | None, first_at: dict[str, str]) -> Iterator[str]:
+    if counts:
+        yield heading
+        for reason, count in counts.items():
+            where = f" (first: {first_at[reason]})" if reason in first_at else ""
+            yield f"{count:>11,} {_REASONS.get(reason, reason)}{where}"

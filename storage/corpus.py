@@ -64,29 +64,24 @@ class Corpus:
     def resplit(self, by: Split, *, text_posts_only: bool = False) -> Self:
         """Return the corpus with each author's samples divided anew: by `time`, or by `depth` as in the paper.
 
+        The first 60% are `train`. The samples must be in order of time, with each after its ancestors. Either way an
+        ancestor then ranks before its replies, so that no train sample's history holds a test comment of its author.
+
         With `text_posts_only`, comments under link, image and video posts are no longer samples.
         """
-        return replace(self, samples=split_samples(self.samples, self.posts, by, text_posts_only=text_posts_only))
+        samples = self.samples
+        if text_posts_only:
+            written = self.posts.filter(pl.col("is_text").fill_null(pl.col("text").is_not_null()))
+            samples = samples.join(written, on="post_id", how="semi", maintain_order="left")
+        position = pl.int_range(pl.len(), dtype=pl.Int64)
+        order = position if by == "time" else pl.col("depth") * pl.len() + position
+        early = pl.col("_order").rank("ordinal").over("author_id") - 1 < pl.len().over("author_id") * TRAIN_SHARE
+        marked = pl.when(early).then(pl.lit("train")).otherwise(pl.lit("test"))
+        return replace(self, samples=samples.with_columns(_order=order).with_columns(split=marked).drop("_order"))
 
     def split(self, name: str) -> Self:
         """Return the corpus with only the `train` or the `test` samples."""
         return replace(self, samples=self.samples.filter(pl.col("split") == name))
-
-
-def split_samples(samples: pl.DataFrame, posts: pl.DataFrame, by: Split, *, text_posts_only: bool) -> pl.DataFrame:
-    """Mark each author's earliest, or shallowest, 60% as `train` and the rest as `test`.
-
-    The samples must be in order of time, with each after its ancestors. Either way an ancestor then ranks before its
-    replies, so that no train sample's history holds a test comment of the same author.
-    """
-    if text_posts_only:
-        written = posts.filter(pl.col("is_text").fill_null(pl.col("text").is_not_null()))
-        samples = samples.join(written, on="post_id", how="semi", maintain_order="left")
-    position = pl.int_range(pl.len(), dtype=pl.Int64)
-    order = position if by == "time" else pl.col("depth") * pl.len() + position
-    early = pl.col("_order").rank("ordinal").over("author_id") - 1 < pl.len().over("author_id") * TRAIN_SHARE
-    marked = pl.when(early).then(pl.lit("train")).otherwise(pl.lit("test"))
-    return samples.with_columns(_order=order).with_columns(split=marked).drop("_order")
 
 
 def is_corpus(path: Path) -> bool:

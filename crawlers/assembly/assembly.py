@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from crawlers.assembly.items import IMPLIED
 from crawlers.assembly.privacy import Pseudonyms
 from crawlers.tally import Tally
-from storage.corpus import Corpus, Split, split_samples
+from storage.corpus import Corpus, Split
 from storage.errors import InputError
 from storage.schemas.corpus import COMMENTS, POSTS, SAMPLES
 
@@ -107,22 +107,21 @@ class Assembly:
             self._comments.append(_packed(comments))
 
     def corpus(self, sources: list[str]) -> Corpus:
+        """Return the corpus of all batches. Raise the tally's `NothingFoundError` if no item is left."""
         posts, comments = self._tables()
         if posts.is_empty() and comments.is_empty():
-            reasons = ["Left out:", *lines] if (lines := self._tally.lines()) else []
-            where = f" in {', '.join(sources):.200}" if sources else ""
-            raise InputError("\n".join([f"Found no posts or comments to keep{where}.", *reasons]))
+            raise self._tally.nothing_found(sources)
         if self._pseudonyms:
             posts, comments = self._pseudonyms.applied(posts), self._pseudonyms.applied(comments)
         depth, every, no_sample = _samples(comments, posts)
-        posts = POSTS.conform(posts)
-        comments = COMMENTS.conform(comments.rename({"id": "comment_id"}).with_columns(depth))
-        samples = split_samples(every, posts, self._recipe.split, text_posts_only=self._recipe.text_posts_only)
-        if len(samples) < len(every):
-            no_sample["not_text_post"] = len(every) - len(samples)
+        comments = comments.rename({"id": "comment_id"}).with_columns(depth)
+        whole = Corpus(POSTS.conform(posts), COMMENTS.conform(comments), every, {})
+        corpus = whole.resplit(self._recipe.split, text_posts_only=self._recipe.text_posts_only)
+        if len(corpus.samples) < len(every):
+            no_sample["not_text_post"] = len(every) - len(corpus.samples)
         if posts.is_empty():
             self._tally.warn("Found comments but no posts, so there are no samples. Import the posts' file with them.")
-        return Corpus(posts, comments, samples, self._manifest(sources, no_sample))
+        return replace(corpus, manifest=self._manifest(sources, no_sample))
 
     def _tables(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         if not self._posts:

@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,8 +15,8 @@ import httpx2
 import orjson
 
 from crawlers.assembly.items import Writing
-from crawlers.tally import Progress, Tally
-from storage.corpus import Corpus, check_destination, write_corpus
+from crawlers.tally import NothingFoundError, Progress, Tally
+from storage.corpus import check_destination
 from storage.errors import InputError, RunStoppedError
 from storage.files import check_format, crawls_dir
 
@@ -53,6 +53,10 @@ class Wanted:
     posts: int = 100
     """Of each community."""
 
+    def __post_init__(self) -> None:
+        if not (self.communities or self.users or self.threads):
+            raise InputError("Name what to crawl, with --subreddit or --community, --user or --thread.")
+
 
 @dataclass
 class Crawl:
@@ -62,8 +66,9 @@ class Crawl:
     tally: Tally = field(init=False, default_factory=Tally)
     _record: sqlite3.Connection = field(init=False)
 
-    def write(self, out: Path, fetch: Callable[[], Corpus | None]) -> Corpus:
-        """Write the corpus that `fetch` finds. The record holds real names, so it is deleted when the crawl ends."""
+    @contextmanager
+    def recording(self, out: Path) -> Iterator[None]:
+        """Keep the record while a corpus is fetched and written. It holds real names, so it goes at the crawl's end."""
         check_destination(out)
         path = crawls_dir() / f"{hashlib.sha256(bytes(out.resolve())).hexdigest()[:16]}.sqlite"
         try:
@@ -71,17 +76,15 @@ class Crawl:
                 path.touch(mode=0o600)
                 with closing(sqlite3.connect(path, isolation_level=None)) as self._record:
                     self._prepare_record(path)
-                    corpus = fetch()
-                if corpus:
-                    write_corpus(corpus, out)
+                    yield
                 path.unlink()
+        except NothingFoundError:
+            path.unlink()
+            raise
         except filelock.Timeout:
             raise InputError(f"Another crawl is writing {out}. Wait for it, or name another with --out.") from None
         except sqlite3.DatabaseError as why:
             raise RunStoppedError(f"Cannot use the crawl's record {path}: {why}. Delete it to start afresh.") from None
-        if corpus is None:
-            raise InputError("\n".join(["The crawl found nothing to keep.", *self.tally.lines()]))
-        return corpus
 
     def _prepare_record(self, path: Path) -> None:
         check_format(path, self._record.execute("PRAGMA user_version").fetchone()[0], newest=FORMAT_VERSION)

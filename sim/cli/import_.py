@@ -1,11 +1,11 @@
 """`threadsim import` makes a corpus of dumps and exports."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from crawlers.assembly.assembly import Filters, Recipe, names_in
-from crawlers.assembly.items import parse_moment
+from crawlers.assembly.items import DateOrder, parse_moment
 from crawlers.importer import import_files
 from crawlers.platforms.reddit.columns import Columns
 from crawlers.tally import account
@@ -33,9 +33,7 @@ def command(
             "text, score, subreddit and is_text.",
         ),
     ] = None,
-    dates: Annotated[
-        Literal["day-first", "month-first"] | None, typer.Option(help="How to read 01/02/2024, if no date shows it.")
-    ] = None,
+    dates: Annotated[DateOrder | None, typer.Option(help="How to read 01/02/2024, if no date shows it.")] = None,
     split: SplitBy = "time",
     text_posts_only: TextPostsOnly = False,
     keep_names: KeepNames = False,

@@ -23,7 +23,7 @@ from crawlers.platforms.reddit.items import ItemReader
 from crawlers.platforms.reddit.json_records import Record, things_in
 from crawlers.platforms.walk import LONGEST_HISTORY, RESUME, Crawl, Query, Wanted, pause
 from crawlers.tally import Progress, no_progress
-from storage.corpus import Corpus
+from storage.corpus import Corpus, write_corpus
 from storage.errors import InputError, RunStoppedError
 
 _KEPT = frozenset(
@@ -47,8 +47,7 @@ class CrawlPlan(Wanted):
     min_karma: int = 1_000
 
     def __post_init__(self) -> None:
-        if not (self.communities or self.users or self.threads):
-            raise InputError("Name what to crawl, with --subreddit, --user or --thread.")
+        super().__post_init__()
         if self.find_users and not self.communities:
             raise InputError("--find-users looks for users in subreddits. Name some with --subreddit.")
         for name in (*self.communities, *self.users):
@@ -59,7 +58,10 @@ class CrawlPlan(Wanted):
 def crawl(plan: CrawlPlan, out: Path, recipe: Recipe, progress: Progress = no_progress) -> Corpus:
     """Crawl, and write the corpus."""
     crawler = _Crawler(progress, _client(), plan)
-    return crawler.write(out, lambda: crawler.corpus(recipe))
+    with crawler.recording(out):
+        corpus = crawler.corpus(recipe)
+        write_corpus(corpus, out)
+    return corpus
 
 
 def thread_ids(given: Iterable[str]) -> tuple[str, ...]:
@@ -99,14 +101,13 @@ class _Crawler(Crawl):
     things: dict[str, Record] = field(default_factory=dict)
     """Posts and comments, by their ids with prefixes."""
 
-    def corpus(self, recipe: Recipe) -> Corpus | None:
+    def corpus(self, recipe: Recipe) -> Corpus:
         plan, users = self.plan, self._fetch_all()
         only_users = not plan.threads and (plan.find_users or not plan.communities)
-        if not self.things or (only_users and not users):
-            return None
         assembly = Assembly(recipe, Filters(authors=users if only_users else ()), self.tally)
-        reader = ItemReader("Reddit's answers", Columns(), None, self.tally)
-        assembly.add(reader.read(enumerate(self.things.values(), 1)))
+        if users or not only_users:
+            reader = ItemReader("Reddit's answers", Columns(), None, self.tally)
+            assembly.add(reader.read(enumerate(self.things.values(), 1)))
         return assembly.corpus(["Reddit's API", *(f"r/{name}" for name in plan.communities if name[:2] != "u_")])
 
     def _fetch_all(self) -> tuple[str, ...]:
@@ -233,20 +234,17 @@ class _Crawler(Crawl):
 
     def _ancestors(self) -> None:
         """Fetch what comments answer, up to their posts. New finds join the one queue, which keeps requests full."""
-        asked: set[str] = set()
-        waiting = dict.fromkeys(self._unknown_above(self.things.values(), asked))
-        while batch := list(islice(waiting, _PER_REQUEST)):
-            asked.update(batch)
+        queue, asked = self._unknown_above(self.things.values()), 0
+        while batch := list(islice(queue, asked, asked + _PER_REQUEST)):
             page = self._get(None, "/api/info/", id=",".join(batch))
             self.tally.left_out["ancestor_missing"] += sum(name not in self.things for name in batch)
-            for name in batch:
-                del waiting[name]
-            waiting |= dict.fromkeys(self._unknown_above((thing for _, thing in page.things), asked))
-            self.progress("Ancestors", len(asked), len(asked) + len(waiting))
+            queue |= self._unknown_above(thing for _, thing in page.things)
+            asked += len(batch)
+            self.progress("Ancestors", asked, len(queue))
 
-    def _unknown_above(self, things: Iterable[Record], asked: set[str]) -> Iterator[str]:
+    def _unknown_above(self, things: Iterable[Record]) -> dict[str, None]:
         names = (thing.get(key) for thing in things for key in ("parent_id", "link_id"))
-        return (name for name in names if name and name not in self.things and name not in asked)
+        return dict.fromkeys(name for name in names if name and name not in self.things)
 
 
 def _request(reddit: praw.Reddit, path: str, parameters: Query) -> ApiPage:
