@@ -14,7 +14,6 @@ from pydantic import (
     ConfigDict,
     Field,
     GetJsonSchemaHandler,
-    StringConstraints,
     ValidationInfo,
     field_validator,
 )
@@ -101,12 +100,6 @@ def _text(value: Any) -> Any:
     return str(value).strip() if isinstance(value, str | int | float) else value
 
 
-def _label(given: Any) -> Any:
-    if isinstance(given, bool):
-        raise ValueError('is read by YAML as true or false. Put it in quotes, as in "yes"')
-    return str(given) if isinstance(given, int | float) else given
-
-
 OneOrMore = BeforeValidator(_listed)
 """Lets a key that takes a list take one value as well."""
 
@@ -120,13 +113,10 @@ Count: TypeAlias = Annotated[int, Field(ge=1), BeforeValidator(_not_a_flag)]
 Whole: TypeAlias = Annotated[int, Field(ge=0), BeforeValidator(_not_a_flag)]
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_flag)]
 Positive: TypeAlias = Annotated[float, Field(gt=0), BeforeValidator(_not_a_flag)]
-
-
 Text: TypeAlias = Annotated[str, BeforeValidator(_text)]
 Texts: TypeAlias = Annotated[tuple[Text, ...], OneOrMore]
-
-
-Label: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), BeforeValidator(_label)]
+Label: TypeAlias = Text
+"""A text that names something, such as an arm or an option."""
 
 
 def identity(value: Any, key: str = "") -> dict[str, Any]:

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import BeforeValidator, TypeAdapter, ValidationError, ValidationInfo
+from pydantic import BeforeValidator, ValidationInfo
 
-from storage.config.base import InputPath
+from storage.config.base import existing
 from storage.inputs.encodings import read_text
 
 _NOT_LINES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
@@ -23,10 +23,7 @@ def _lines(path: Path) -> list[str]:
 def read_topics(given: Any, info: ValidationInfo) -> Any:
     """Return the topics of a list or of a file, once each."""
     if isinstance(given, str | Path):
-        try:
-            given = _lines(TypeAdapter(InputPath).validate_python(given, context=info.context))
-        except ValidationError as error:
-            raise ValueError(error.errors()[0]["ctx"]["error"]) from None
+        given = _lines(existing(Path(given), info))
     if not (isinstance(given, list | tuple) and all(isinstance(topic, str) and topic.strip() for topic in given)):
         raise ValueError("should be a text file, or a list of sentences. Put one that has a colon in quotes")
     return list(dict.fromkeys(" ".join(topic.split()) for topic in given))

@@ -136,8 +136,7 @@ def _could_be_choices(cell: str) -> bool:
 def parse_number(text: str, decimal_mark: str | None = None) -> float | None:
     """Read a number as people write it, such as `3,5`, `1 200`, `(4)` or `25%`. Return None if it is missing.
 
-    Raises:
-        ValueError: With the end of a sentence that says why not.
+    Any other text raises a ValueError, with the end of a sentence that says why.
     """
     plain = re.sub(r"(?<=\d)[ '’](?=\d{3})", "", unicodedata.normalize("NFKC", text).strip().replace("−", "-"))
     if plain.lower() in MISSING:
