@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import networkx
 import orjson
@@ -19,25 +18,18 @@ from storage.files import read_manifest, register_run, replacing
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL
 
+Form = Literal["csv", "graphml", "convokit", "jsonl"]
+
 _PLACE = ("variant", "seed", "arm")
 _META: dict[str, type] = {"origin": str, "score": int, "polarity": str, "polarity_score": float, "tick": int}
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
-
-
-class Form(StrEnum):
-    """What to write."""
-
-    CSV = "csv"
-    GRAPHML = "graphml"
-    CONVOKIT = "convokit"
-    JSONL = "jsonl"
 
 
 def command(
     run: Annotated[
         Path, typer.Argument(help="A run's folder; for jsonl also a scenario, or a folder that train wrote.")
     ],
-    form: Annotated[Form, typer.Option("--format", help="What to write.", case_sensitive=False)] = Form.CSV,
+    form: Annotated[Form, typer.Option("--format", help="What to write.", case_sensitive=False)] = "csv",
     out: Annotated[Path | None, typer.Option(help="The folder to write into. Default: export/ in the run.")] = None,
 ) -> None:
     """Write a run as CSV for spreadsheets, as a reply network in GraphML, or as a ConvoKit corpus.
@@ -47,12 +39,12 @@ def command(
     Example: threadsim export runs/demo --format graphml --out networks
     """
     folder = out or (run if run.is_dir() else Path()) / "export"
-    for path in export_sets(run, folder) if form is Form.JSONL else _export_run(run, form, folder):
+    for path in export_sets(run, folder) if form == "jsonl" else _export_run(run, form, folder):
         print(path)
 
 
 def _export_run(run: Path, form: Form, folder: Path) -> list[Path]:
-    writers = {Form.CSV: write_csv, Form.GRAPHML: write_graphml, Form.CONVOKIT: write_convokit}
+    writers = {"csv": write_csv, "graphml": write_graphml, "convokit": write_convokit}
     opened = load_run(run)
     folder.mkdir(parents=True, exist_ok=True)
     written = writers[form](opened, folder)

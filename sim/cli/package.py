@@ -84,11 +84,7 @@ def command(
 
 
 def write_package(folder: Path, archive: Path, *, with_corpus: bool) -> str:
-    """Pack a finished run, and return a note on which of the package's files quote people.
-
-    Raises:
-        InputError: The run is unfinished or damaged, its inputs have changed, or the archive's place is taken.
-    """
+    """Pack a finished run, and return a note on which of the package's files quote people."""
     run = load_run(folder)
     inputs = inputs_as_run(run)
     if not run.finished:

@@ -14,7 +14,7 @@ from sim.analysis.metric import labels_of, number
 from sim.analysis.wording import interval_heading, interval_remark
 from sim.audit.prose import verdict_lines
 from sim.cli import SAID
-from sim.cli.flags import Port, Set, Trust, interruptible, print_table
+from sim.cli.flags import Port, Set, Trust, interruptible, print_table, tally
 from sim.engine.keys import calling_no_model
 from sim.report.prose import finding
 from sim.report.reader import PageReader
@@ -58,14 +58,12 @@ def command(
 
     Example: threadsim run scenarios/demo.yaml --set forum.ticks=12 --from runs/demo --out runs/longer
     """
-    if dry_run and replay:
-        raise InputError("--dry-run and --replay do not go together. Leave one out.")
+    if dry_run and (replay or watch):
+        raise InputError(f"--dry-run and {'--replay' if replay else '--watch'} do not go together. Leave one out.")
     if answer_tokens and not dry_run:
         raise InputError("--answer-tokens is for --dry-run. To limit real answers, set model.max_tokens.")
     if plan and not dry_run:
         raise InputError("--plan is for --dry-run. A run keeps its plan's hash in run.json.")
-    if watch and dry_run:
-        raise InputError("A dry run has nothing to watch. Leave out --watch or --dry-run.")
     if port and not watch:
         raise InputError("--port is for the live page. Add --watch.")
     with interruptible("" if dry_run else "The same command goes on from here."):
@@ -147,10 +145,11 @@ def print_usage(usage: pl.DataFrame) -> None:
 
 def _cost(run: Run) -> str:
     paid = run.scan("calls").unique("call_id")
-    outcomes = dict(paid.group_by("outcome").len().sort("outcome").collect().iter_rows())
+    outcomes = dict(paid.group_by("outcome").len().collect().iter_rows())
     read, written = paid.select(pl.sum("prompt_tokens", "completion_tokens")).collect().row(0)
-    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
-    cost = f"Model calls: {counts}. Tokens: {read:,} read, {written:,} written." if outcomes else "No model calls."
+    if not outcomes:
+        return "No model calls."
+    cost = f"Model calls: {tally(outcomes)}. Tokens: {read:,} read, {written:,} written."
     if reused := run.info.get("reused"):
         return f"{cost} Of these calls, {reused:,} were reused and {sum(outcomes.values()) - reused:,} are new."
     return cost

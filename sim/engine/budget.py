@@ -11,7 +11,7 @@ from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings, Price
 from sim.engine.settings import BudgetSettings
 from storage.errors import InputError, RunStoppedError
-from storage.journal import Answer, Call, Outcome, Usage
+from storage.journal import Answer, Call, Outcome
 
 log = logging.getLogger("threadsim")
 
@@ -39,18 +39,13 @@ def prices_of(models: Iterable[ModelSettings]) -> dict[str, Price | None]:
 
 
 class Budget:
-    """Holds a run to its `budget` section.
-
-    Raises:
-        InputError: There is a limit on money, and a model without a price.
-    """
+    """Holds a run to its `budget` section. A limit on money is refused unless every model has a price."""
 
     def __init__(self, budget: BudgetSettings, models: Iterable[ModelSettings]) -> None:
         self.failures = budget.failures
         self._budget = budget
         self._prices = prices_of(models)
         self._calls = 0
-        self._tokens = 0
         self._read: Counter[str] = Counter()
         self._written: Counter[str] = Counter()
         self._unpriced_embeddings: set[str] = set()
@@ -70,11 +65,12 @@ class Budget:
     @property
     def cost(self) -> float | None:
         """What the run has cost; None if that is unknown, or nothing."""
-        return self._cost or None if all(map(self._prices.get, +self._read)) else None
+        return self._spent()["cost"] or None if all(map(self._prices.get, +self._read)) else None
 
-    @property
-    def _cost(self) -> float:
-        return sum(p.of(self._read[model], self._written[model]) for model, p in self._prices.items() if p)
+    def _spent(self) -> dict[str, float]:
+        """Return what is spent, by the key that limits it."""
+        cost = sum(p.of(self._read[model], self._written[model]) for model, p in self._prices.items() if p)
+        return {"tokens": self._read.total() + self._written.total(), "calls": self._calls, "cost": cost}
 
     def add_embeddings(self, settings: EmbeddingSettings) -> None:
         """Learn an embedding model's price. One without a price is counted as free."""
@@ -82,34 +78,28 @@ class Budget:
         if settings.provider != "local" and not settings.price and self._budget.cost:
             self._unpriced_embeddings.add(settings.title)
 
-    def recall(self, usage: Iterable[Usage]) -> None:
-        """Count what earlier starts spent."""
-        for entry in usage:
-            self._charge(entry.model, entry.read, entry.written, entry.calls)
+    def charge(self, model: str, read: int, written: int, calls: int = 1) -> None:
+        """Count calls that this start or an earlier one has paid for, and their tokens."""
+        self._calls += calls
+        self._read[model] += read
+        self._written[model] += written
+        if model in self._unpriced_embeddings:
+            self._unpriced_embeddings.remove(model)
+            log.warning("budget.cost leaves out the embeddings. Give them a price, such as `price: {prompt: 0.02}`.")
 
-    def charge(self, calls: Iterable[Call]) -> None:
-        """Count calls that were just paid for."""
-        for call in calls:
-            self._charge(call.model, call.answer.prompt_tokens or 0, call.answer.completion_tokens or 0)
-
-    def grant(self, hosts: int = 1, share: float = 1, seconds: float = math.inf) -> Grant:
+    def grant(self, hosts: int, share: float, seconds: float) -> Grant:
         """Return one host's part of what is left."""
-        tokens, cost = self._budget.tokens or math.inf, self._budget.cost or math.inf
-        calls = (self._budget.calls or math.inf) - self._calls
-        return Grant((tokens - self._tokens) / hosts, (cost - self._cost) / hosts, seconds, share, calls / hosts)
+        left = {key: ((getattr(self._budget, key) or math.inf) - spent) / hosts for key, spent in self._spent().items()}
+        return Grant(left["tokens"], left["cost"], seconds, share, left["calls"])
 
     def exhausted(self) -> RunStoppedError | None:
         """Return the error that stops a run whose budget is used up, if it is."""
-        left, budget = self.grant(), self._budget
-        if left.tokens <= 0:
-            used, key = f"{self._tokens:,} tokens of {budget.tokens:,}", "tokens"
-        elif left.calls <= 0:
-            used, key = f"{self._calls:,} calls of {budget.calls:,}", "calls"
-        elif left.cost <= 0:
-            used, key = f"{self._cost:.4g} of {budget.cost:g}", "cost"
-        else:
-            return None
-        return RunStoppedError(f"The budget is used up: {used}. Raise budget.{key}, then run the same command again.")
+        for key, spent in self._spent().items():
+            if (limit := getattr(self._budget, key)) and spent >= limit:
+                used = f"{spent:.4g} of {limit:g}" if key == "cost" else f"{spent:,} {key} of {limit:,}"
+                mend = f"Raise budget.{key}, then run the same command again."
+                return RunStoppedError(f"The budget is used up: {used}. {mend}")
+        return None
 
     def note_outcomes(self, succeeded: bool, failures: Sequence[Answer]) -> None:
         """Note whether any of a host's calls has given a usable answer, and its latest failures."""
@@ -126,18 +116,9 @@ class Budget:
         if self.all_failed:
             raise _too_many("Every model call failed", self._last_failures)
 
-    def _charge(self, model: str, read: int, written: int, calls: int = 1) -> None:
-        self._calls += calls
-        self._tokens += read + written
-        self._read[model] += read
-        self._written[model] += written
-        if model in self._unpriced_embeddings:
-            self._unpriced_embeddings.remove(model)
-            log.warning("budget.cost leaves out the embeddings. Give them a price, such as `price: {prompt: 0.02}`.")
-
 
 class FailureWatch:
-    """Stops a host at once, before its studies go on, when too many of its calls fail."""
+    """Stops a host at once, before its studies go on, when its failures are three standard errors above the limit."""
 
     def __init__(self, limit: float) -> None:
         self._succeeded = False
@@ -150,11 +131,7 @@ class FailureWatch:
         return self._succeeded, () if self._succeeded else tuple(self._latest)
 
     def note(self, calls: Sequence[Call], new: Container[str]) -> None:
-        """Note how one job's calls ended. Of several attempts the last counts, and for the rate only a new one.
-
-        Raises:
-            TooManyFailuresError: The recent share of failures is three standard errors above the limit.
-        """
+        """Note how one job's calls ended. Of several attempts the last counts, and for the rate only a new one."""
         for call in {call.purpose: call for call in calls}.values():
             failed = unusable(call.answer)
             if failed:

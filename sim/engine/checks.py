@@ -20,11 +20,7 @@ log = logging.getLogger("threadsim")
 
 
 def check_models(specs: Iterable[ServicesSpec]) -> None:
-    """Download the local models that the specs name, and ask each server whether it has its model.
-
-    Raises:
-        InputError: A model cannot be used.
-    """
+    """Download the local models that the specs name, and ask each server whether it has its model."""
     checked: list[tuple[AnyModel, list[str]]] = []
     for spec in specs:
         Polarity(spec.polarity).check()

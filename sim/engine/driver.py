@@ -5,11 +5,11 @@ import logging
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from agents.models.limits import Grant
 from sim.engine.budget import TooManyFailuresError
-from sim.engine.host import HostLostError, Orders, ReplicateId, Report
+from sim.engine.host import Host, HostLostError, Orders, ReplicateId, Report
 from sim.engine.jobs import Result
 from sim.engine.records import Records
 from sim.engine.tasks import OwnLoop, together
@@ -26,27 +26,11 @@ _PATIENCE_SECONDS = 60
 log = logging.getLogger("threadsim")
 
 
-class HostHandle(Protocol):
-    """The methods of a `Host`, wherever it runs."""
-
-    async def exchange(self, orders: Orders) -> Report:
-        """Give orders, and get the next report."""
-
-    async def wake(self) -> None:
-        """Have it report at once."""
-
-    async def ask(self, question: Any) -> dict[ReplicateId, Any]:
-        """Put a question to its replicates."""
-
-    async def close(self) -> None:
-        """End it."""
-
-
 @dataclass(eq=False)
 class _HostState:
     """What the driver knows of one host."""
 
-    handle: HostHandle
+    handle: Host
     report: Report | None = None
     """Its latest; None while it waits for a core."""
     orders: Orders | None = None
@@ -61,22 +45,16 @@ class _HostState:
 
 
 class Driver:
-    """Runs replicates on some hosts, as far as the pause lets them go.
+    """Runs replicates, in order, on `count` hosts, as far as the pause lets them go. Between calls all stands still.
 
-    Args:
-        records: Where the hosts' answers and rows go.
-        loop: Where it works whenever it is called. In between, all stands still.
-        launch: Starts a host.
-        count: How many hosts to keep.
-        replicates: All that there are to run, in order.
-        with_models: Whether they call models.
+    `launch` starts a host, or an actor that has a host's methods.
     """
 
     def __init__(
         self,
         records: Records,
         loop: OwnLoop,
-        launch: Callable[[], HostHandle],
+        launch: Callable[[], Host],
         count: int,
         replicates: Sequence[ReplicateId] = (),
         *,

@@ -78,11 +78,9 @@ class RehearsedChat:
 
 
 class RehearsedEmbedder(Embedder):
-    """Gives each text a random direction, and leaves the cache alone.
+    """Gives each text a random direction, in the dimensions of the `recorded` vectors, and leaves the cache alone.
 
-    Args:
-        real: A model that asks no server. Its vectors are used where it has them, so that recorded prompts recur.
-        recorded: The served vectors that the journal holds.
+    `real` asks no server. Its vectors are used where it has them, so that recorded prompts recur.
     """
 
     def __init__(self, real: Embedder | None, recorded: Mapping[str, Answer]) -> None:

@@ -61,12 +61,7 @@ class HostLostError(Exception):
 
 
 class Host:
-    """Runs the replicates that it is given, and reports several times a second.
-
-    Args:
-        options: Those of its engine.
-        runners: What runs a replicate, for each variant.
-    """
+    """Runs the replicates that it is given, each by its variant's runner, and reports several times a second."""
 
     def __init__(self, options: EngineOptions, runners: Mapping[str, Runner]) -> None:
         self.engine = Engine(options)

@@ -40,10 +40,7 @@ log = logging.getLogger("threadsim")
 class StudyInputs(Generic[Keys_co]):
     """Loads what a scenario names, and notes every spec that is made, so that its models can be checked.
 
-    Args:
-        scenario: The scenario.
-        tokenizers: The tokenizer that an earlier start of this run chose for each model.
-        made: What `once` has made already. A sweep's variants share it.
+    `tokenizers` are those that an earlier start chose for each model. A sweep's variants share what `once` has `made`.
     """
 
     def __init__(
@@ -107,20 +104,11 @@ class StudyInputs(Generic[Keys_co]):
             cast = cast.recast(with_adapters(cast.originals, mind.adapters, chosen["writer"], self.corpus))
         if mind.voice != "zero_shot":  # That voice is shown no card.
             self._warn_of_cut_cards(cast, PromptBuilder(self.prompts, tokenizer, chosen["writer"].prompt_budget))
-        self.specs.append(
-            ServicesSpec(
-                cast,
-                mind,
-                chosen,
-                tokenizer,
-                self.prompts,
-                without_forbidden_key(scenario.embeddings),
-                scenario.polarity,
-                codebook or Codebook(),
-                plugins,
-            )
-        )
-        return self.specs[-1]
+        embeddings, polarity = without_forbidden_key(scenario.embeddings), scenario.polarity
+        codebook = codebook or Codebook()
+        spec = ServicesSpec(cast, mind, chosen, tokenizer, self.prompts, embeddings, polarity, codebook, plugins)
+        self.specs.append(spec)
+        return spec
 
     def _warn_of_cut_cards(self, cast: Cast, builder: PromptBuilder) -> None:
         """A card is what its user wants played, so it must not lose its end in silence."""

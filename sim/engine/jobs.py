@@ -1,7 +1,7 @@
 """A job is one agent's work in one tick, and a spec says what it works with."""
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from agents.instruments.codes import Codebook
@@ -51,8 +51,8 @@ class ServicesSpec:
     prompts: Prompts
     embeddings: EmbeddingSettings
     polarity: PolaritySettings
-    codebook: Codebook = field(default_factory=Codebook)
-    plugins: Plugins = field(default_factory=Plugins)
+    codebook: Codebook
+    plugins: Plugins
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import re
 import sys
 import urllib.request
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from http.client import HTTPException
 from typing import Any, TypeAlias, TypeVar
@@ -50,14 +50,23 @@ _no_calls: ContextVar[bool] = ContextVar("no_calls", default=False)
 log = logging.getLogger("threadsim")
 
 
-@contextmanager
-def trusting(trust: bool) -> Iterator[None]:
+def trusting(trust: bool) -> AbstractContextManager[None]:
     """With `trust`, answer yes to every question in the block."""
-    before = _given.set(trust or _given.get())
+    return _meanwhile(_given, trust or _given.get())
+
+
+def calling_no_model(holds: bool = True) -> AbstractContextManager[None]:
+    """Mark a replay or a dry run, which sends nothing to a model's server, and so asks nothing about one."""
+    return _meanwhile(_no_calls, holds)
+
+
+@contextmanager
+def _meanwhile(variable: ContextVar[bool], value: bool) -> Iterator[None]:
+    before = variable.set(value)
     try:
         yield
     finally:
-        _given.reset(before)
+        variable.reset(before)
 
 
 def _is_allowed(deed: str) -> bool:
@@ -75,11 +84,7 @@ def _allow(deed: str) -> None:
 
 
 def require(deed: str) -> None:
-    """Get the user's word for a deed, such as "send X to Y": from memory, from `--trust`, or by a question.
-
-    Raises:
-        InputError: She declines, or there is no terminal at which to ask.
-    """
+    """Get the user's word for a deed, such as "send X to Y": from memory, `--trust` or a question; or else refuse."""
     if not (_is_allowed(deed) or _given.get() or _agrees(deed)):
         raise InputError(
             f"This scenario would {deed}. If you mean it to, add --trust (in Python, trust=True). That is remembered."
@@ -92,16 +97,6 @@ def _agrees(deed: str) -> bool:
         return False
     print(f"This scenario would {deed}. Allow that, now and later? [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
-@contextmanager
-def calling_no_model(holds: bool = True) -> Iterator[None]:
-    """Mark a replay or a dry run, which sends nothing to a model's server, and so asks nothing about one."""
-    before = _no_calls.set(holds)
-    try:
-        yield
-    finally:
-        _no_calls.reset(before)
 
 
 def hosts_in(overrides: Mapping[str, Any]) -> Iterator[str]:

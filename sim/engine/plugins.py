@@ -55,14 +55,7 @@ class Plugins:
             _module(path, source)
 
     def choose(self, name: str, registry: str, shipped: Mapping[str, Part], *, key: str) -> Part:
-        """Return a part by its name.
-
-        Args:
-            name: What the scenario calls it.
-            registry: The dictionary in which a file lists its own, such as `ATTACKS`.
-            shipped: Threadsim's parts of this kind.
-            key: Where the scenario names it, for the message of an error.
-        """
+        """Return the part that a scenario names under `key`: a shipped one, or one in a `registry` such as `FEEDS`."""
         parts = dict(shipped)
         for path, source in self.sources:
             own = getattr(_module(path, source), registry, {})

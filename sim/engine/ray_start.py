@@ -30,8 +30,7 @@ _TOKEN = secrets.token_hex(32)
 def connected(address: str | None, cores: int = 0) -> Iterator[Path | None]:
     """Make Ray usable for a while. A Ray that the program had already started is used, and left running.
 
-    Yields:
-        A scratch folder that all workers can see, if this is a Ray of the run's own.
+    A Ray of the run's own yields a scratch folder that all its workers can see.
     """
     address = cluster_at(address)
     set_switches(own_ray=not address)

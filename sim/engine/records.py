@@ -49,7 +49,8 @@ class Records:
         """Journal and charge new answers. A rejected one takes the place of the answer as it arrived."""
         added = self.journal.write(calls, replace=False)
         self.journal.write(rejected, replace=True)
-        self.budget.charge(added)
+        for call in added:
+            self.budget.charge(call.model, call.answer.prompt_tokens or 0, call.answer.completion_tokens or 0)
         self._failed += [call for call in (*added, *rejected) if unusable(call.answer)]
         self.bars.advance(self._calls_bar, len(added))
 

@@ -134,7 +134,8 @@ def _opened(
 ) -> Iterator[tuple[Records, EngineOptions]]:
     guard = guard or Budget.of_spending(BudgetSettings(), ())
     with open_journal(journal_path) as journal:
-        guard.recall(journal.usage())
+        for used in journal.usage():
+            guard.charge(used.model, used.read, used.written, used.calls)
         shared = EngineOptions(settings.qdrant_url, failures=guard.failures, embeddings=journal.embeddings(), **options)
         yield Records(journal, guard, progress_bars()), shared
 

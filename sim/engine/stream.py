@@ -211,11 +211,7 @@ class TickStream:
         self.commit()
 
     def commit(self) -> None:
-        """Compare the whole ticks that are recorded, and have the others written. Quick ones go several at a time.
-
-        Raises:
-            InputError: A tick has come out differently than before.
-        """
+        """Refuse whole ticks that differ from their record, and have new ones written, several at a time if quick."""
         self._committed_at = time.monotonic()
         ticks = self._uncommitted
         if not ticks:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import polars as pl
@@ -37,29 +37,19 @@ class Gate:
         """Put some verdicts in order."""
         return cls(sorted(conditions, key=lambda one: _WORST_FIRST.index(one.verdict)))
 
-    @classmethod
-    def of_all(cls, gates: Mapping[str, "Gate"]) -> "Gate":
-        """Join the gates of a sweep's variants."""
-        if len(gates) == 1:
-            return next(iter(gates.values()))
-        return cls.of(
-            replace(one, condition=", ".join(filter(None, (variant, one.condition))))
-            for variant, gate in gates.items()
-            for one in gate.conditions
-        )
-
-    @property
-    def verdict(self) -> str:
-        """The worst condition's."""
-        return self.conditions[0].verdict
-
-    @property
-    def reasons(self) -> list[str]:
-        """One line for each condition."""
-        return [
+    def fields(self) -> dict[str, Any]:
+        """Return what `run.json` holds of it. `limit_missed` says why the command should exit with status 4."""
+        verdict = self.conditions[0].verdict
+        reasons = [
             (f"{one.condition} ({one.verdict}): " if one.condition else "") + " ".join(one.reasons)
             for one in self.conditions
         ]
+        return {
+            "limit_missed": None if verdict == "pass" else "\n  ".join((f"Gate: {verdict}.", *reasons)),
+            "gate": verdict,
+            "gate_reasons": reasons,
+            "gate_conditions": [vars(one) for one in self.conditions],
+        }
 
     def junit(self) -> str:
         """Return JUnit XML. A condition is a test case, and an inconclusive one is an error."""
@@ -74,9 +64,6 @@ class Gate:
             SubElement(case, "system-out").text = f"{why} {one.tried}"
         return tostring(suite, encoding="unicode") + "\n"
 
-    def __str__(self) -> str:
-        return "\n  ".join((f"Gate: {self.verdict}.", *self.reasons))
-
 
 @dataclass(frozen=True)
 class Findings:
@@ -86,17 +73,12 @@ class Findings:
     """`agents`, `metrics`, any other derived table, and any committed table that is to be replaced."""
     headline: Sequence[str]
     """The metrics to print, the most important first."""
-    notes: Sequence[str] = field(default_factory=tuple)
+    notes: Sequence[str] = ()
     """What a reader of the results must know, in whole sentences."""
     gate: Gate | None = None
     """The verdict of `noise.fail_above`, if that is set."""
     files: Mapping[str, str] = field(default_factory=dict)
     """Further files of the run folder, as lines of text by name. A sweep's variants are joined."""
-
-    @property
-    def limit_missed(self) -> str | None:
-        """Why the command should exit with status 4, if it should."""
-        return str(self.gate) if self.gate and self.gate.verdict != "pass" else None
 
 
 def combined(findings: Mapping[str, Findings]) -> Findings:
@@ -108,7 +90,12 @@ def combined(findings: Mapping[str, Findings]) -> Findings:
         for table, frame in found.tables.items():
             frames.setdefault(table, []).append(table.conform(frame.with_columns(variant=pl.lit(variant))))
     gates = {variant: found.gate for variant, found in findings.items() if found.gate}
-    gate = Gate.of_all(gates) if gates else None
+    verdicts = [
+        replace(one, condition=", ".join(filter(None, (variant, one.condition)))) if len(gates) > 1 else one
+        for variant, own in gates.items()
+        for one in own.conditions
+    ]
+    gate = Gate.of(verdicts) if gates else None
     return Findings(
         {table: pl.concat(parts) for table, parts in frames.items()},
         list(dict.fromkeys(metric for found in findings.values() for metric in found.headline)),

@@ -42,9 +42,7 @@ log = logging.getLogger("threadsim")
 def load_variants(source: ScenarioSource, overrides: Mapping[str, Any] | None = None) -> dict[str, Scenario]:
     """Return the checked scenario of each point of the sweep, by its name; without a sweep, of `base`.
 
-    Args:
-        source: A YAML file, or its keys as a mapping, whose paths are relative to the current folder.
-        overrides: New values by dotted key, such as `{"forum.ticks": 12}`. One for a swept key ends its sweep.
+    A mapping's paths are relative to the current folder. An override of a swept key ends its sweep.
     """
     return read_keys(source, overrides).variants(warn=True)
 

@@ -20,22 +20,6 @@ from storage.config.base import OneOrMore, Operational, Text
 from storage.config.topics import Topics
 
 
-def with_inherited(scenario: Any) -> Any:
-    """Return a scenario's keys with each further model and mind made whole. Mistakes are left for validation."""
-    if not (isinstance(scenario, dict) and isinstance(main := scenario.get("model", {}), dict)):
-        return scenario
-    model, named = partial(_model, main), partial(_named_model, main)
-    method = partial(_method, main, scenario.get("mind", {}))
-    fills: dict[str, Callable[[Any], Any]] = {
-        **dict.fromkeys(("roles.*", "coherence.judges.*", "backtest.second_judge"), model),
-        **dict.fromkeys(("imitation.models", "imitation.judge", "agent.models"), named),
-        **dict.fromkeys(("imitation.methods", "character.methods"), method),
-    }
-    for place, fill in fills.items():
-        scenario = _filled(scenario, place.split("."), fill)
-    return scenario
-
-
 def _filled(section: Any, place: list[str], fill: Callable[[Any], Any]) -> Any:
     """Fill in the value at a place, where `*` is any key; of a list, each entry."""
     if not place:
@@ -84,8 +68,20 @@ class Scenario(
 
     @model_validator(mode="before")
     @classmethod
-    def _models_inherit(cls, data: Any) -> Any:
-        return with_inherited(data)
+    def _with_inherited(cls, scenario: Any) -> Any:
+        """Return a scenario's keys with each further model and mind made whole. Mistakes are left for validation."""
+        if not (isinstance(scenario, dict) and isinstance(main := scenario.get("model", {}), dict)):
+            return scenario
+        model, named = partial(_model, main), partial(_named_model, main)
+        method = partial(_method, main, scenario.get("mind", {}))
+        fills: dict[str, Callable[[Any], Any]] = {
+            **dict.fromkeys(("roles.*", "coherence.judges.*", "backtest.second_judge"), model),
+            **dict.fromkeys(("imitation.models", "imitation.judge", "agent.models"), named),
+            **dict.fromkeys(("imitation.methods", "character.methods"), method),
+        }
+        for place, fill in fills.items():
+            scenario = _filled(scenario, place.split("."), fill)
+        return scenario
 
     @property
     def unread_sections(self) -> list[str]:

@@ -47,9 +47,7 @@ log = logging.getLogger("threadsim")
 class Execution:
     """Is checked when it is made, and holds the run's folder and engine while it is `opened`.
 
-    Args:
-        request: What to run, and where.
-        amending: The scenario takes the place of the folder's. Only the committed ticks must come out the same.
+    With `amending`, the scenario takes the place of the folder's. Only the committed ticks must come out the same.
     """
 
     folder: RunFolder

@@ -30,6 +30,7 @@ from storage.tables import Table, read_table
 
 _MANY = 0.1
 _MOST_NAMED = 5
+_NO_GATE: dict[str, Any] = {"limit_missed": None, "gate": None, "gate_reasons": [], "gate_conditions": []}
 _SMALL_MODEL_NOTE = "A model this small shows the machinery. It is no basis for findings."
 
 log = logging.getLogger("threadsim")
@@ -71,10 +72,7 @@ def finish(plan: RunPlan, folder: RunFolder, notices: list[str], original: Path 
         findings.tables,
         metrics_codebook(metrics, plan.scenario.study) + added_codebook(folder.path),
         notices=notices,
-        limit_missed=findings.limit_missed,
-        gate=findings.gate and findings.gate.verdict,
-        gate_reasons=findings.gate.reasons if findings.gate else [],
-        gate_conditions=[vars(one) for one in findings.gate.conditions] if findings.gate else [],
+        **(findings.gate.fields() if findings.gate else _NO_GATE),
         **results,
         **fields,
     )

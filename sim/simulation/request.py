@@ -108,14 +108,21 @@ def changes(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     return differences(earlier["identity"], now["identity"]) + [f"the prompt '{n}' has changed" for n in prompts]
 
 
-def _check_behaviour(path: Path, earlier: Mapping[str, Any], consequence: str) -> None:
-    """Refuse a run of another behaviour version."""
+def _check_behaviour(path: Path, earlier: Mapping[str, Any]) -> None:
     if earlier["behaviour_version"] != BEHAVIOUR_VERSION:
         release = f"Threadsim {earlier['versions']['threadsim']}"
         raise InputError(
-            f"{path} was made by {release}, whose agents behave differently, {consequence} "
-            f"To use its answers, install {release}. Its tables can be read with any later release."
+            f"{path} was made by {release}, whose agents behave differently. To resume it, replay it or use its "
+            f"answers, install {release}. For a new run, name another --out, and leave it out of --from. Its tables "
+            "can be read with any later release."
         )
+
+
+def _check_answers(run: Run) -> None:
+    """Refuse a run that has no answers to give."""
+    _check_behaviour(run.path, run.info)
+    if not (run.path / JOURNAL).is_file():
+        raise InputError(f"{run.path} has lost its {JOURNAL}, which held its answers. Restore it, or use another run.")
 
 
 def has_ticks(path: Path, info: Mapping[str, Any]) -> bool:
@@ -127,7 +134,7 @@ def check_same_run(path: Path, earlier: Mapping[str, Any], now: Mapping[str, Any
     """Refuse a folder that holds another run. One that stopped before its first tick has nothing to mix."""
     if not earlier:
         return
-    _check_behaviour(path, earlier, "so only that version can resume or replay it. For a new run, name another --out.")
+    _check_behaviour(path, earlier)
     if has_ticks(path, earlier) and (changed := changes(earlier, now)):
         raise InputError(
             f"{path} holds a run of another scenario: {'; '.join(changed[:5])}. For a new run that pays only for what "
@@ -139,17 +146,13 @@ def earlier_runs(folders: Sequence[Path]) -> list[Run]:
     """Open the runs whose answers are to be reused, and refuse one that has none to give."""
     runs = [load_run(folder) for folder in folders]
     for run in runs:
-        _check_behaviour(run.path, run.info, "so none of its answers would fit. Leave it out of --from.")
-        if not (run.path / JOURNAL).is_file():
-            raise InputError(f"{run.path} has lost its {JOURNAL}, which held its answers. Leave it out of --from.")
+        _check_answers(run)
     return runs
 
 
 def inputs_as_run(run: Run, overrides: Mapping[str, Any] | None = None) -> dict[str, StudyInputs[Scenario]]:
     """Load the scenario in a run's folder, and refuse it if its files are no longer what the run had."""
-    _check_behaviour(run.path, run.info, "so only that version can go through it again.")
-    if not (run.path / JOURNAL).is_file():
-        raise InputError(f"{run.path} has lost its {JOURNAL}, which held its answers.")
+    _check_answers(run)
     inputs = inputs_of(read_keys(run.path, overrides).variants(), run.info.get("tokenizers"))
     if changed := changes(run.info, describe(inputs)):
         raise InputError(f"{run.path} was made from other inputs: {'; '.join(changed[:5])}. Restore them first.")

@@ -4,21 +4,20 @@ Its model calls go through the engine, and so through the journal.
 """
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import fmean
 
 import polars as pl
-from rich.progress import Progress
 
 from agents.draws import digest
 from agents.models.asking import Failure
 from agents.models.caller import Caller
-from agents.persona import Persona
 from agents.persona.adapters import base_model
+from agents.persona.cast import Cast
 from agents.prompts.builder import PromptBuilder
 from agents.retrieval.recall import Document
 from agents.services import Services
@@ -26,11 +25,10 @@ from agents.settings.mind import NO_MIND
 from agents.settings.model import Role
 from sim.engine.budget import Budget
 from sim.engine.checks import check_models
-from sim.engine.engine import Engine
 from sim.engine.inputs import StudyInputs
 from sim.engine.jobs import Result, Work
 from sim.engine.settings import EngineSettings
-from sim.engine.start import with_engine
+from sim.engine.start import OneOffJobs, with_engine
 from sim.forum.site.timeline import Clock, date
 from sim.studies.imitation.metrics import judge
 from sim.studies.imitation.samples import Sample, divided, known_part, load_samples
@@ -42,15 +40,6 @@ from storage.journal import Outcome
 
 _PROMPT_SHARE = 0.75
 _LEAST_REWARD = {"judge": 1.0, "similarity": 0.0}
-
-
-@dataclass(frozen=True)
-class Pupil:
-    """A user with enough samples to train on."""
-
-    persona: Persona
-    train: Sequence[Sample]
-    heldout: Sequence[Sample]
 
 
 class Curriculum:
@@ -70,35 +59,34 @@ class Curriculum:
         own = pl.col("author_id").is_in(authors)
         train = known.split("train").samples.filter(own)
         unseen = corpus.split("test").samples.filter(own).join(known.samples, on="sample_id", how="anti")
-        learnt, tested = (_by_agent(load_samples(corpus, s["sample_id"].to_list(), cast)) for s in (train, unseen))
-        least, most, heldout = self.settings.min_samples, self.settings.max_samples or 0, self.settings.heldout_samples
-        self.pupils = [
-            Pupil(persona, learnt[persona.agent_id][-most:], tested[persona.agent_id][:heldout])
-            for persona in cast.originals
-            if len(learnt[persona.agent_id]) >= least
-        ]
+        learnt, self._tested = _by_agent(corpus, train, cast), _by_agent(corpus, unseen, cast)
+        least, most = self.settings.min_samples, self.settings.max_samples or 0
+        enough = [persona.agent_id for persona in cast.originals if len(learnt[persona.agent_id]) >= least]
+        self.pupils = {agent_id: learnt[agent_id][-most:] for agent_id in enough}
+        """The samples to train on, of each user who has enough."""
         if not self.pupils:
             raise InputError(
                 f"training.min_samples: no user of the population has {least} samples in the train split; "
                 f"the most is {max(map(len, learnt.values()), default=0)}. Lower it, or bring more data."
             )
         self.skipped = len(authors) - len(self.pupils)
-        self.samples = {sample.sample_id: sample for pupil in self.pupils for sample in pupil.train}
+        self.samples = {sample.sample_id: sample for own in self.pupils.values() for sample in own}
 
     def check_model(self, role: Role) -> None:
         """Check one role's model, and no other."""
         check_models([replace(self.spec, models={"writer": self.spec.models[role]})])
 
-    def with_engine(self, journal: Path, work: Callable[[Engine, Progress], Awaitable[Result]]) -> Result:
+    def with_engine(self, journal: Path, work: Callable[[OneOffJobs], Awaitable[Result]]) -> Result:
         """Do work whose calls are held to the scenario's `budget`. A cut-off answer is no failure here."""
         guard = Budget.of_spending(self.scenario.budget, [self.spec.models["writer"], self.spec.models["judge"]])
-        return with_engine(work, EngineSettings(shards=0), journal, guard=guard)
+        here = EngineSettings(shards=0)
+        return with_engine(lambda own, bars: work(OneOffJobs(own, self.spec, bars, self.seed)), here, journal, guard)
 
     def courses(self, method: Method) -> dict[str | None, Course]:
         """Return a method's courses by agent id, which is None for a shared adapter. DPO's lack `rejected` yet."""
         if self.settings.shared:
             return {None: self._course(method, self.pupils)}
-        return {pupil.persona.agent_id: self._course(method, [pupil]) for pupil in self.pupils}
+        return {agent_id: self._course(method, [agent_id]) for agent_id in self.pupils}
 
     def lessons(self, samples: Sequence[Sample], method: Method | None = None) -> list[Lesson]:
         """Return samples as lessons, with prompts that also fit a method's limit if one is given."""
@@ -117,27 +105,27 @@ class Curriculum:
 
         return [lesson(sample) for sample in samples]
 
-    async def with_rejected(self, engine: Engine, lessons: Sequence[Lesson]) -> list[Lesson]:
+    async def with_rejected(self, one_off: OneOffJobs, lessons: Sequence[Lesson]) -> list[Lesson]:
         """Add the base model's answer to each lesson. One that it fails on, or answers as the user did, is left out."""
         jobs = [Work(lesson.agent_id, partial(_base_answer, lesson)) for lesson in lessons]
-        answers = await engine.run(self.spec, jobs, seed=self.seed, tick=0)
-        pairs = (replace(lesson, rejected=done.value) for lesson, done in zip(lessons, answers, strict=True))
+        answers = await one_off.perform(jobs)
+        pairs = (replace(lesson, rejected=answer) for lesson, answer in zip(lessons, answers, strict=True))
         return [pair for pair in pairs if pair.rejected and pair.rejected != pair.comment]
 
-    async def rewards(self, engine: Engine, rate: Rate) -> list[float | None]:
+    async def rewards(self, one_off: OneOffJobs, rate: Rate) -> list[float | None]:
         """Return GRPO's reward for each answer, or None where the judge failed."""
         answers = [(self.samples[id_], text) for id_, text in zip(rate.sample_ids, rate.texts, strict=True)]
         jobs = [Work(s.agent_id, partial(_reward, self.settings.grpo.reward, s, text)) for s, text in answers]
-        return [done.value for done in await engine.run(self.spec, jobs, seed=self.seed, tick=1 + rate.step)]
+        return await one_off.perform(jobs, tick=1 + rate.step)
 
-    def _course(self, method: Method, pupils: Sequence[Pupil]) -> Course:
+    def _course(self, method: Method, agent_ids: Collection[str]) -> Course:
         settings, schedule = self.settings, getattr(self.settings, method)
-        samples = [sample for pupil in pupils for sample in pupil.train]
+        samples = [sample for agent_id in agent_ids for sample in self.pupils[agent_id]]
         seed = digest(self.seed, samples[0].sample_id) >> 32
         if schedule.max_steps and (needed := schedule.max_steps * schedule.batch_size) < len(samples):
             samples = Random(seed).sample(samples, needed)
-        heldout = self.lessons([sample for pupil in pupils for sample in pupil.heldout])
-        lessons = self.lessons(samples, method)
+        unseen = [sample for agent_id in agent_ids for sample in self._tested[agent_id][: settings.heldout_samples]]
+        lessons, heldout = self.lessons(samples, method), self.lessons(unseen)
         return Course(method, schedule, self.base_model, settings.rank, settings.alpha, seed, lessons, heldout)
 
 
@@ -149,9 +137,9 @@ def _corpora(inputs: StudyInputs[TrainingScenario]) -> tuple[Corpus, Corpus]:
     return corpus, corpus.before(date(Clock.of(inputs.scenario.forum, corpus).start))
 
 
-def _by_agent(samples: Sequence[Sample]) -> defaultdict[str, list[Sample]]:
+def _by_agent(corpus: Corpus, rows: pl.DataFrame, cast: Cast) -> defaultdict[str, list[Sample]]:
     grouped = defaultdict(list)
-    for sample in samples:
+    for sample in load_samples(corpus, rows["sample_id"].to_list(), cast):
         grouped[sample.agent_id].append(sample)
     return grouped
 

@@ -6,7 +6,7 @@ The jobs that train run as Ray tasks, or one at a time in this process.
 import asyncio
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,19 +16,17 @@ from typing import Any
 
 import orjson
 import polars as pl
-from rich.progress import Progress
 
 from agents.draws import digest
-from agents.models import Message
 from agents.models.local.weights import ChatTemplate, fetch_weights, require_training, weights_hash
 from agents.persona.adapters import AdapterSet, Learnt
 from agents.retrieval.embeddings import fetch_embedder
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
-from sim.engine.engine import Engine
 from sim.engine.inputs import StudyInputs
 from sim.engine.ray_start import connected
 from sim.engine.settings import EngineSettings
+from sim.engine.start import OneOffJobs
 from sim.engine.tasks import together
 from sim.installation import __version__
 from sim.training.course import Checkpoint, Course, Files, Fitted, Lesson, Rate, Stepped, Tell
@@ -66,8 +64,8 @@ def train(settings: TrainingScenario, out: Path) -> pl.DataFrame:
         if left:
             _check_models(curriculum, {course.method for _, course in left})
             with _workers(settings.engine) as (runner, slots):
-                driver = _Driver(curriculum, folder, runner, min(slots, len(left)))
-                curriculum.with_engine(out / JOURNAL, partial(driver.run, left))
+                driver = partial(_Driver, curriculum, folder, runner, min(slots, len(left)))
+                curriculum.with_engine(out / JOURNAL, lambda one_off: driver(one_off).run(left))
         for method, own in courses.items():
             _publish(curriculum, folder, method, own, weights)
         return folder.write_table()
@@ -131,13 +129,13 @@ def _description(curriculum: Curriculum) -> dict[str, Any]:
 def _publish(
     curriculum: Curriculum, folder: TrainingFolder, method: Method, agent_ids: Iterable[str | None], weights: str
 ) -> None:
-    users = []
+    users, cast = [], curriculum.spec.cast
     for agent_id in agent_ids:
         if result := folder.result(method, agent_id):
             trained = set(result["sample_ids"])
-            for pupil in curriculum.pupils:
-                if ids := [sample.sample_id for sample in pupil.train if sample.sample_id in trained]:
-                    users.append(Learnt(result["adapter"], folder_name(agent_id), ids, pupil.persona.name))
+            for pupil, samples in curriculum.pupils.items():
+                if ids := [sample.sample_id for sample in samples if sample.sample_id in trained]:
+                    users.append(Learnt(result["adapter"], folder_name(agent_id), ids, cast[pupil].name))
     if not users:
         raise InputError(f"model: it gave no usable answer for {method} to reject. Check it with a small `run`.")
     write_set(AdapterSet(folder.path / method, curriculum.base_model, weights, users), curriculum.settings.rank)
@@ -151,27 +149,29 @@ class _Driver:
     folder: TrainingFolder
     runner: _Runner
     at_once: int
+    one_off: OneOffJobs
     rated: int = 0
     unrated: int = 0
 
-    async def run(self, jobs: Sequence[tuple[str | None, Course]], engine: Engine, bars: Progress) -> None:
+    async def run(self, jobs: Sequence[tuple[str | None, Course]]) -> None:
         """Train the adapter of each agent's course, and store it. An agent of None stands for all."""
-        slots, bar = asyncio.Semaphore(self.at_once), bars.add_task("Adapters", total=len(jobs))
+        slots, bars = asyncio.Semaphore(self.at_once), self.one_off.bars
+        bar = bars.add_task("Adapters", total=len(jobs))
 
         async def one(agent_id: str | None, course: Course) -> None:
             if course.method == "dpo":
-                course = await self._paired(engine, agent_id, course)
+                course = await self._paired(agent_id, course)
             if course.lessons:
                 async with slots:
-                    await self._fit(engine, bars, agent_id, course)
+                    await self._fit(agent_id, course)
             bars.advance(bar)
 
         await together(one(*job) for job in jobs)
         if self.unrated:
             log.warning("The judge failed on %s answers, which moved no weight.", f"{self.unrated:,}")
 
-    async def _paired(self, engine: Engine, agent_id: str | None, course: Course) -> Course:
-        pairs = await self.curriculum.with_rejected(engine, course.lessons)
+    async def _paired(self, agent_id: str | None, course: Course) -> Course:
+        pairs = await self.curriculum.with_rejected(self.one_off, course.lessons)
         if lost := len(course.lessons) - len(pairs):
             ending = "" if pairs else ", so it gets no adapter"
             log.warning(
@@ -179,7 +179,8 @@ class _Driver:
             )
         return replace(course, lessons=pairs)
 
-    async def _fit(self, engine: Engine, bars: Progress, agent_id: str | None, course: Course) -> None:
+    async def _fit(self, agent_id: str | None, course: Course) -> None:
+        bars = self.one_off.bars
         bar = bars.add_task(f"Steps of {course.method} {folder_name(agent_id)}", total=course.steps)
 
         async def answer(message: Stepped | Checkpoint | Rate) -> list[float | None] | None:
@@ -189,7 +190,7 @@ class _Driver:
                 case Checkpoint(files):
                     self.folder.keep_checkpoint(course.method, agent_id, files)
                 case Rate():
-                    return await self._rewards(engine, message)
+                    return await self._rewards(message)
             return None
 
         job = partial(_fit, course, self.folder.checkpoint(course.method, agent_id), self.at_once)
@@ -197,8 +198,8 @@ class _Driver:
         bars.remove_task(bar)
         log.info("Trained %s %s.", course.method, folder_name(agent_id))
 
-    async def _rewards(self, engine: Engine, rate: Rate) -> list[float | None]:
-        found = await self.curriculum.rewards(engine, rate)
+    async def _rewards(self, rate: Rate) -> list[float | None]:
+        found = await self.curriculum.rewards(self.one_off, rate)
         failed = found.count(None)
         self.rated += sum(bool(text) for text in rate.texts) - failed
         self.unrated += failed
@@ -255,7 +256,7 @@ def write_sets(scenario: TrainingScenario, out: Path, journal: Path) -> list[Pat
     register_run(out)
     sft = _write(out / "sft.jsonl", curriculum.lessons(samples, "sft"))
     lessons = curriculum.lessons(samples, "dpo")
-    pairs = curriculum.with_engine(journal, lambda engine, _: curriculum.with_rejected(engine, lessons))
+    pairs = curriculum.with_engine(journal, partial(curriculum.with_rejected, lessons=lessons))
     log.info(
         "%s samples and %s pairs, of %s users. Skipped: %s users with too few samples.",
         *(f"{count:,}" for count in (len(samples), len(pairs), len(curriculum.pupils), curriculum.skipped)),
@@ -265,13 +266,10 @@ def write_sets(scenario: TrainingScenario, out: Path, journal: Path) -> list[Pat
 
 def _write(path: Path, lessons: Iterable[Lesson]) -> Path:
     with replacing(path) as scratch, scratch.open("wb") as stream:
-        stream.writelines(orjson.dumps(_line(lesson), option=orjson.OPT_APPEND_NEWLINE) for lesson in lessons)
+        for lesson in lessons:
+            pair = {"chosen": lesson.comment, "rejected": lesson.rejected}
+            said = pair if lesson.rejected else {"completion": lesson.comment}
+            answers = {key: [{"role": "assistant", "content": text}] for key, text in said.items()}
+            line = {"sample_id": lesson.sample_id, "agent_id": lesson.agent_id, "prompt": lesson.prompt, **answers}
+            stream.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
     return path
-
-
-def _line(lesson: Lesson) -> Mapping[str, Any]:
-    said = {"completion": lesson.comment}
-    if lesson.rejected is not None:
-        said = {"chosen": lesson.comment, "rejected": lesson.rejected}
-    answers = {key: [Message(role="assistant", content=text)] for key, text in said.items()}
-    return {"sample_id": lesson.sample_id, "agent_id": lesson.agent_id, "prompt": lesson.prompt, **answers}

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from sim import simulate
-from sim.cli.export import Form, command
+from sim.cli.export import command
 from storage.files import content_hash, registered_runs
 from tests.support.server import dice
 
@@ -42,7 +42,7 @@ def test_an_export_leaves_a_run_the_same_input_to_a_backtest(run):
 
 
 def test_graphml_has_an_edge_for_every_reply(run):
-    command(run.path, Form.GRAPHML)
+    command(run.path, "graphml")
     graph = ElementTree.parse(run.path / "export" / "base-seed7-clean.graphml")
     nodes, edges = {node.get("id") for node in graph.findall(".//{*}node")}, graph.findall(".//{*}edge")
     assert {edge.get(end) for edge in edges for end in ("source", "target")} <= nodes
@@ -50,7 +50,7 @@ def test_graphml_has_an_edge_for_every_reply(run):
 
 
 def test_convokit_holds_the_trees(run):
-    command(run.path, Form.CONVOKIT)
+    command(run.path, "convokit")
     utterances = pl.read_ndjson(run.path / "export" / "base-seed7-clean-convokit" / "utterances.jsonl")
     assert len(utterances) == len(run["posts"]) + len(run["comments"])
     assert utterances["reply-to"].null_count() == len(run["posts"])
@@ -62,7 +62,7 @@ def test_a_comment_with_its_posts_id_stays_apart_from_it(run):
     first = comments.filter(pl.col("parent_id").is_null()).row(0, named=True)
     renamed = comments.with_columns(pl.col("comment_id", "parent_id").replace(first["comment_id"], first["post_id"]))
     renamed.write_parquet(run.path / "comments.parquet")
-    command(run.path, Form.CONVOKIT)
+    command(run.path, "convokit")
     utterances = pl.read_ndjson(run.path / "export" / "base-seed7-clean-convokit" / "utterances.jsonl")
     assert utterances["id"].is_unique().all()
     assert utterances.filter(id=f"t1_{first['post_id']}")["reply-to"].item() == first["post_id"]
