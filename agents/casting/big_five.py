@@ -6,13 +6,12 @@ Their names and lives are invented: composed from lists, or on request written b
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from random import Random
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from agents.casting.cards import Card
+from agents.casting.cards import Baseline, Card
 from agents.draws import digest, draws
 from agents.models import Message
 from agents.models.asking import ATTEMPTS, Failure, Question, ask, is_local, write_anew
@@ -162,29 +161,27 @@ def _card(scores: Scores, played: int, seed: int, row: int) -> Card:
     chosen = draw.sample(list(marked), min(played, len(marked)))
     levels = {trait: level for trait, level in marked.items() if trait in chosen}
     words = {trait: descriptors(trait, level, draw) for trait, level in levels.items()}
-    return Card.model_validate(
-        {**_compose_life(levels, draw), "big_five": levels, "descriptors": words, **_temper(levels)}
+    # Extraverts post more and feel better; neurotic people feel worse and react more. The sizes are assumptions.
+    outgoing, uneasy = steps(levels.get("extraversion")), steps(levels.get("neuroticism"))
+    return Card(
+        **_compose_life(levels, draw),
+        big_five=levels,
+        descriptors=words,
+        activity=round(1.25**outgoing, 2),
+        reactivity=round(1 + 0.15 * uneasy, 2),
+        baseline=Baseline(affect=round(5 + 0.2 * (outgoing - uneasy), 1), strain=round(5 + 0.3 * uneasy, 1)),
     )
 
 
-def _temper(levels: dict[Trait, Level]) -> dict[str, object]:
-    """Extraverts post more and feel better; neurotic people feel worse and react more. The sizes are assumptions."""
-    outgoing, uneasy = steps(levels.get("extraversion")), steps(levels.get("neuroticism"))
-    return {
-        "activity": round(1.25**outgoing, 2),
-        "reactivity": round(1 + 0.15 * uneasy, 2),
-        "baseline": {"affect": round(5 + 0.2 * (outgoing - uneasy), 1), "strain": round(5 + 0.3 * uneasy, 1)},
-    }
-
-
-def _compose_life(levels: Mapping[Trait, Level], draw: Random) -> dict[str, str | int]:
+def _compose_life(levels: Mapping[Trait, Level], draw: Random) -> dict[str, Any]:
     """Return a name, a gender, an age, and an experience that follows from the two strongest traits."""
     gender = draw.choice(list(_NAMES))
-    life: dict[str, str | int] = {"name": draw.choice(_NAMES[gender].split()), "gender": gender}
+    name = draw.choice(_NAMES[gender].split())
     job = draw.choice(_JOBS.split(", "))
     strongest = sorted(levels, key=lambda trait: (-abs(steps(levels[trait])), draw.random()))[:2]
     events = [f"you {draw.choice(_EVENTS[trait, pole_of(levels[trait])])}" for trait in strongest]
-    return life | {"age": draw.choice(_AGES), "experience": f"{', and '.join([f'You are {job}', *events])}."}
+    experience = ", and ".join([f"You are {job}", *events])
+    return {"name": name, "gender": gender, "age": draw.choice(_AGES), "experience": f"{experience}."}
 
 
 def sample_scores(count: int, seed: int) -> list[Scores]:
@@ -212,8 +209,7 @@ def read_scores(settings: PopulationSettings) -> list[Scores]:
     return [person for person in people if person]
 
 
-@dataclass(frozen=True)
-class _Column:
+class _Column(NamedTuple):
     name: str
     trait: Trait
     reverse: bool
@@ -270,26 +266,19 @@ def _refuse_short_scale(table: UserTable, columns: Sequence[_Column]) -> None:
         )
 
 
-@dataclass(frozen=True)
-class WriteCard:
-    """A job that returns a card with the model's life in place of the composed one."""
-
-    agent_id: str
-    card: Card
-
-    async def run(self, services: Services, caller: Caller) -> Card | Failure:
-        """Ask, and ask again if the answer is no card."""
-        fortune = caller.draws("fortune").choice(_FORTUNES)
-        request = services.prompts.render("role_card", personality=self.card.personality(), fortune=fortune)
-        local = is_local(caller, "writer")
-        for attempt in range(ATTEMPTS):
-            asker = caller.fork(f"again{attempt}") if attempt else caller
-            life = await (_in_one_line(services, asker, request) if local else _in_fields(asker, request))
-            if isinstance(life, Failure):
-                return life
-            if life and 0 < len(life["name"]) <= _LONGEST_NAME and int(life["age"]) in _AGES and life["experience"]:
-                return self.card.model_copy(update={**life, "age": int(life["age"])})
-        return Failure(Outcome.MALFORMED)
+async def write_life(card: Card, services: Services, caller: Caller) -> Card | Failure:
+    """Return a card with the model's life in place of the composed one. Ask again if the answer is no life."""
+    fortune = caller.draws("fortune").choice(_FORTUNES)
+    request = services.prompts.render("role_card", personality=card.personality(), fortune=fortune)
+    local = is_local(caller, "writer")
+    for attempt in range(ATTEMPTS):
+        asker = caller.fork(f"again{attempt}") if attempt else caller
+        life = await (_in_one_line(services, asker, request) if local else _in_fields(asker, request))
+        if isinstance(life, Failure):
+            return life
+        if life and 0 < len(life["name"]) <= _LONGEST_NAME and int(life["age"]) in _AGES and life["experience"]:
+            return card.model_copy(update={**life, "age": int(life["age"])})
+    return Failure(Outcome.MALFORMED)
 
 
 async def _in_fields(caller: Caller, request: str) -> dict[str, str] | Failure:

@@ -114,7 +114,7 @@ class Card(Settings):
     @model_validator(mode="after")
     def _descriptors_fit(self) -> Self:
         for trait, level in self.big_five.items():
-            contrary = MARKERS[trait, big_five.opposite(big_five.pole_of(level))]
+            contrary = MARKERS[trait, "low" if big_five.pole_of(level) == "high" else "high"]
             for word in self.descriptors.get(trait, ()):
                 if word in contrary:
                     raise ValueError(f"'{word}' contradicts {level} {trait}. Change or delete its descriptors")
@@ -175,7 +175,8 @@ def read_cards(path: Path) -> list[Card]:
     listed = read_list(path, CardFile, "cards", newest=FORMAT_VERSION, entry="one `- name: ...` for each persona")
     cards, mistakes = [], []
     for number, given in enumerate(listed, 1):
-        given = _oasis_card(given) if _is_oasis_user(given) else given
+        if isinstance(given, dict) and len(_OASIS_KEYS & given.keys()) > 1:  # One alone is likelier a card's mistake.
+            given = _oasis_card(given)
         name = f" ({given['name']})" if isinstance(given, dict) and given.get("name") else ""
         try:
             cards.append(validate(Card, given, f"{path}, card {number}{name}", path.parent))
@@ -199,23 +200,14 @@ def with_lent_parts(cast: Cast, mind: MindSettings) -> Cast:
     lent: dict[str, Any] = {}
     for part, fields in _PROFILE_PARTS.items():
         if mind.voice == "ttm" and (path := getattr(mind.ttm, part)):
-            lender = _lender(path, part)
-            if part != "personality" and getattr(lender, fields[0]) is None:
+            card, *others = read_cards(path)
+            if others:
+                raise InputError(f"mind.ttm.{part}: {path} holds {1 + len(others)} cards. Name a file with one.")
+            if part != "personality" and getattr(card, part) is None:
                 raise InputError(f"mind.ttm.{part}: {path} has no `{part}`. Make it with `threadsim cast --character`.")
+            lender = card.persona("lender")
             lent |= {field: getattr(lender, field) for field in fields}
     return cast.recast([replace(persona, **lent) for persona in cast.originals]) if lent else cast
-
-
-def _lender(path: Path, part: str) -> Persona:
-    cards = read_cards(path)
-    if len(cards) > 1:
-        raise InputError(f"mind.ttm.{part}: {path} holds {len(cards)} cards. Name a file with one.")
-    return cards[0].persona("lender")
-
-
-def _is_oasis_user(given: Any) -> bool:
-    """Tell a profile from a card, which has none of its keys. One such key alone is more likely a card's mistake."""
-    return isinstance(given, dict) and len(_OASIS_KEYS & given.keys()) > 1
 
 
 def _oasis_card(user: dict[str, Any]) -> dict[str, Any]:

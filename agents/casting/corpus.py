@@ -8,7 +8,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from statistics import fmean, median, pstdev
@@ -165,26 +165,18 @@ class Statement(NamedTuple):
     """The author's newest comment that the model was shown."""
 
 
-@dataclass(frozen=True)
-class WriteProfile:
-    """The job of one author's profile."""
-
-    agent_id: str
-
-    async def run(self, services: Services, caller: Caller) -> tuple[list[Statement], int] | Failure:
-        """Return the statements that pass the checks, and how many lines the model wrote."""
-        room = max(2 * _TOKENS_A_COMMENT, services.builder.budget - _INSTRUCTION_TOKENS)
-        shown = services.cast[self.agent_id].history[-(room // _TOKENS_A_COMMENT) :]
-        comments = services.builder.share([example.text for example in shown], room)
-        asked = Message(
-            role="user", content=services.prompts.render("profile", comments=comments, most=_MOST_STATEMENTS)
-        )
-        most = max(_MOST_STATEMENTS * _TOKENS_A_LINE, caller.models["writer"].settings.answer_budget)
-        answer = await write(caller, "writer", "profile", [asked], max_tokens=most)
-        if isinstance(answer, Failure):
-            return answer
-        lines = [line.strip(" |") for line in answer.splitlines() if line.strip()]
-        return list(dict.fromkeys(_grounded(lines, shown)))[:_MOST_STATEMENTS], len(lines)
+async def write_profile(services: Services, caller: Caller) -> tuple[list[Statement], int] | Failure:
+    """Return the statements on the caller's author that pass the checks, and how many lines the model wrote."""
+    room = max(2 * _TOKENS_A_COMMENT, services.builder.budget - _INSTRUCTION_TOKENS)
+    shown = services.cast[caller.agent_id].history[-(room // _TOKENS_A_COMMENT) :]
+    comments = services.builder.share([example.text for example in shown], room)
+    asked = Message(role="user", content=services.prompts.render("profile", comments=comments, most=_MOST_STATEMENTS))
+    most = max(_MOST_STATEMENTS * _TOKENS_A_LINE, caller.models["writer"].settings.answer_budget)
+    answer = await write(caller, "writer", "profile", [asked], max_tokens=most)
+    if isinstance(answer, Failure):
+        return answer
+    lines = [line.strip(" |") for line in answer.splitlines() if line.strip()]
+    return list(dict.fromkeys(_grounded(lines, shown)))[:_MOST_STATEMENTS], len(lines)
 
 
 def _grounded(lines: Sequence[str], shown: Sequence[Example]) -> Iterator[Statement]:

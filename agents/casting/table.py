@@ -71,24 +71,18 @@ def table_personas(settings: PopulationSettings, scales: Scales, *more: str) -> 
     """
     assert settings.table and settings.persona
     template = PersonaTemplate(settings.persona)
-    named = [
-        *template.columns,
-        *filter(None, (settings.id, settings.weight, settings.activity)),
-        *(settings.labels or ()),
-    ]
+    shown = [*template.columns, *(settings.labels or ())]
+    named = [*shown, *filter(None, (settings.id, settings.weight, settings.activity))]
     named += [*settings.where, *settings.answers, *settings.missing.keys() - {"all"}, *scales]
     table = read_table(settings.table, [*named, *more])
     for name in named:
         table.column(name)
-    declared = settings.missing_in(table.columns)
-    table = _kept(table, settings.where).emptied(
-        declared, [*template.columns, *(settings.labels or ()), *scales, *more]
-    )
+    table = _kept(table, settings.where).emptied(settings.missing_in(table.columns), [*shown, *scales, *more])
     for column in template.columns:
         if not any(row[column] for row in table.rows):
             raise InputError(f"{table.source}: the column '{column}' is empty. Take it out of population.persona.")
     answers = {table.column(column): options for column, options in settings.answers.items()}
-    _refuse_undeclared(table, settings, [*template.columns, *(settings.labels or ())], answers)
+    _refuse_undeclared(table, settings, shown, answers)
     labels = {column: _levels(table, column) for column in sorted(_labels(table, settings, template))}
     starts = {}
     for column, scale in scales.items():
@@ -211,15 +205,14 @@ def _labels(table: UserTable, settings: PopulationSettings, template: PersonaTem
     if settings.labels is not None:
         return [table.column(name) for name in settings.labels]
     played = {table.column(name) for name in template.columns}
+    barred = (table.find(settings.id or ""), table.find(settings.weight or ""))
     labels = []
     for column in table.columns:
         levels = _levels(table, column)
         count, answers = len(set(levels.values())), sum(row[column] in levels for row in table.rows)
-        if 2 <= count <= _MOST_LEVELS and (column in played or 2 * count <= answers):
+        if column not in barred and 2 <= count <= _MOST_LEVELS and (column in played or 2 * count <= answers):
             labels.append(column)
-    return [
-        column for column in labels if column not in (table.find(settings.id or ""), table.find(settings.weight or ""))
-    ]
+    return labels
 
 
 def _levels(table: UserTable, column: str) -> dict[str, str]:

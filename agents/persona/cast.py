@@ -1,7 +1,7 @@
 """A population: original personas, and any number of further agents that reuse them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -45,6 +45,7 @@ class Cast:
         self._size = max(size or 0, len(originals))
         self._seed = seed
         self._newcomers = newcomers
+        self._persona = lru_cache(maxsize=4096)(self._make)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Cast, (self.originals, self._size, self._seed, self._newcomers)
@@ -54,11 +55,6 @@ class Cast:
 
     def __getitem__(self, identifier: str) -> Persona:
         return self._persona(identifier)
-
-    @cached_property
-    def _persona(self) -> Callable[[str], Persona]:
-        """Makes a persona, and keeps the latest few thousand."""
-        return lru_cache(maxsize=4096)(self._make)
 
     def _make(self, identifier: str) -> Persona:
         number = int(identifier[1:])

@@ -61,11 +61,6 @@ def degree_of(level: str) -> str:
     return level.rpartition(" ")[0]
 
 
-def opposite(pole: str) -> str:
-    """Return the other pole."""
-    return "low" if pole == "high" else "high"
-
-
 def is_positive(trait: str, pole: str) -> bool:
     """Tell whether a pole is the socially desirable one: high, except in neuroticism."""
     return (pole == "high") != (trait == "neuroticism")

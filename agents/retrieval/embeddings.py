@@ -102,8 +102,7 @@ class StaticEmbedder(Embedder):
     """
 
     def __init__(self, name: str) -> None:
-        self.name = f"static {name}"
-        self._source = name
+        self.name = name
         self._unsent = []
         self._pieces = lru_cache(_CACHED_WORDS)(self._pieces_of)
         self._vector = lru_cache(_CACHED_TEXTS)(self._vector_of)  # A turn asks with one query several times.
@@ -133,7 +132,7 @@ class StaticEmbedder(Embedder):
         import tokenizers
         from safetensors import safe_open
 
-        folder, layer = fetch_static(self._source)
+        folder, layer = fetch_static(self.name)
         tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
         tokenizer.no_padding()
         with safe_open(folder / _WEIGHTS, "np") as weights:

@@ -145,3 +145,5 @@ class MindSettings(Settings):
 
 NO_MIND = MindSettings(voice="persona", appraiser="none", critic="none")
 """For jobs that only ask a model, and so need no state, critic or embeddings."""
+EMBEDDING_MIND = MindSettings(voice="ttm", appraiser="none", critic="none")
+"""For jobs that also embed texts."""

@@ -5,11 +5,11 @@ Bracketed actions, such as "(She laughs.)", are kept away from each rewrite, and
 
 import asyncio
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from agents.instruments.polarity import valence
 from agents.models import Message
@@ -40,7 +40,7 @@ class Step:
     """One stage of a draft."""
 
     stage: str
-    text: str | None
+    text: str
     note: str | None = None
     """Why the stage was skipped, or its text discarded."""
     sources: tuple[str, ...] = ()
@@ -103,14 +103,6 @@ def _with_brackets(old: str, new: str) -> str:
     return new
 
 
-class _Rewrite(NamedTuple):
-    """The text to go on with, and if that is still the old one, why."""
-
-    text: str
-    fault: str | None = None
-    sources: Sequence[str] = ()
-
-
 @dataclass(frozen=True)
 class TtmVoice:
     """An agent at work on one answer. `steps` gathers what each stage has made of it."""
@@ -125,34 +117,35 @@ class TtmVoice:
     async def speak(self) -> str | Failure:
         """Go through `mind.ttm.stages`. Only the first can fail: a later one that fails leaves the text as it was."""
         first, *later = self.services.mind.ttm.stages
-        text = await (self._answer_in_style() if first == "style" else self._answer_plainly(first))
-        if isinstance(text, Failure):
-            return text
+        step = await (self._answer_in_style() if first == "style" else self._answer_plainly(first))
+        if isinstance(step, Failure):
+            return step
+        self.steps.append(step)
         for stage in later:
-            text = await self._revised(stage, text)
-        return text
+            step = await self._revised(stage, step.text)
+            self.steps.append(step)
+        return step.text
 
-    async def _answer_plainly(self, stage: str) -> str | Failure:
+    async def _answer_plainly(self, stage: str) -> Step | Failure:
         """Answer from personality and background. With no draft to check, `memory` searches by what is answered."""
-        facts = await self._facts(self.view.answered, self.services.builder.budget // 6) if stage == "memory" else []
+        facts = await self._facts(self.view.answered, self.services.builder.budget // 6) if stage == "memory" else ()
         view = replace(self.view, notes=(*self.view.notes, self.services.prompts.render("ttm_draft", facts=facts)))
         text = await write_draft(self.services, self.caller, replace(self.persona, habits=()), (), self.state, view)
-        remark = _NO_MEMORY if stage == "memory" and not facts else None
-        return text if isinstance(text, Failure) else self._note(stage, text, remark, facts)
+        return text if isinstance(text, Failure) else Step(stage, text, self._lacking(stage), facts)
 
-    async def _answer_in_style(self) -> str | Failure:
+    async def _answer_in_style(self) -> Step | Failure:
         """With no text to rewrite, answer with the nearest utterances as earlier turns."""
         remark = self._lacking("style")
         nearest = [] if remark else await self._nearest([self.view.answered])
         examples = [Example("", self.view.title, said.answers, said.text) for said in reversed(nearest)]
         text = await write_draft(self.services, self.caller, self.persona, examples, self.state, self.view)
-        return text if isinstance(text, Failure) else self._note("style", text, remark, [said.text for said in nearest])
+        return text if isinstance(text, Failure) else Step("style", text, remark, tuple(said.text for said in nearest))
 
-    async def _revised(self, stage: str, text: str) -> str:
+    async def _revised(self, stage: str, text: str) -> Step:
         """Take a text through a later stage. `shorten` and `plain` undo the length and style that `memory` adds."""
         script = Script.of(text)
         if reason := self._lacking(stage) or (None if script.spoken else _ONLY_ACTIONS):
-            return self._note(stage, text, reason)
+            return Step(stage, text, reason)
         if stage == "style" and self.services.mind.ttm.mode != "simple":
             return await self._restyled_by_sentence(script)
         if stage == "style":
@@ -162,7 +155,7 @@ class TtmVoice:
         else:
             messages = self._messages(f"ttm_{stage}", text=script.speech, view=self.view)
             new = await self._rewritten(stage, script.speech, messages)
-        return self._note(stage, text if new.fault else script.with_speech(new.text), new.fault, new.sources)
+        return replace(new, text=text if new.note else script.with_speech(new.text))
 
     def _lacking(self, stage: str) -> str | None:
         """Return why the character's library is too small for a stage, if it is."""
@@ -174,15 +167,16 @@ class TtmVoice:
                 return f"skipped: the character has {has} of the {needs} utterances needed"
         return None
 
-    async def _checked(self, text: str) -> _Rewrite:
+    async def _checked(self, text: str) -> Step:
         """Turn a text into keywords, search the graph by them, and correct and enrich the text from what is found."""
         asked = self.services.builder.clip(self.view.answered, self.services.builder.budget // 8)
         prompt = partial(self._messages, "ttm_memory", asked=asked, text=text, view=self.view)
-        facts = await self._facts(f"{await self._keywords(asked, text)} {asked}", self._room(prompt(facts=())))
-        new = await self._rewritten("memory", text, prompt(facts=facts), grounds=facts)
-        return new._replace(sources=facts)
+        query = await self._keywords(asked, text)
+        self.steps.append(query)
+        facts = await self._facts(f"{query.text} {asked}", self._room(prompt(facts=())))
+        return replace(await self._rewritten("memory", text, prompt(facts=facts), grounds=facts), sources=facts)
 
-    async def _keywords(self, asked: str, text: str) -> str:
+    async def _keywords(self, asked: str, text: str) -> Step:
         messages = self._messages("ttm_keywords", asked=asked, text=text)
         # A list has no sentence to end, so one that is cut off is as good as a whole one.
         # A served model may reason first, and so gets as many tokens as for a comment.
@@ -190,30 +184,30 @@ class TtmVoice:
         answer = await self.caller.call("writer", "keywords", messages, **cap, **careful(self.caller))
         found = " ".join(answer.text.split()[:_KEYWORD_TOKENS])
         if answer.outcome in (Outcome.OK, Outcome.TRUNCATED) and found:
-            return self._note("keywords", found)
-        return self._note("keywords", text, f"failed: {answer.outcome.value}; searching by the text itself")
+            return Step("keywords", found)
+        return Step("keywords", text, f"failed: {answer.outcome.value}; searching by the text itself")
 
-    async def _facts(self, query: str, tokens: int) -> list[str]:
+    async def _facts(self, query: str, tokens: int) -> tuple[str, ...]:
         graph = self.services.library.graph(self.persona)
         found = await graph.search(self.services.recall, query, self.services.mind.ttm.facts)
         return self._excerpts(found, query, tokens)
 
-    async def _restyled_by_sentence(self, script: Script) -> str:
+    async def _restyled_by_sentence(self, script: Script) -> Step:
         parts = {f"style:{number}": sentence.strip() for number, sentence in enumerate(script.spoken, 1)}
-        done: list[_Rewrite] = []
+        done: list[Step] = []
         if self.services.mind.ttm.mode == "parallel":
             done += await asyncio.gather(*(self._restyled(purpose, part) for purpose, part in parts.items()))
         else:
             for purpose, part in parts.items():
                 done.append(await self._restyled(purpose, part, " ".join(new.text for new in done)))
-        faults = [f"sentence {number} {new.fault}" for number, new in enumerate(done, 1) if new.fault]
+        faults = [f"sentence {number} {new.note}" for number, new in enumerate(done, 1) if new.note]
         sources = dict.fromkeys(utterance for new in done for utterance in new.sources)
         text = script.with_sentences([new.text for new in done])
-        return self._note("style", text, "; ".join(faults) or None, sources)
+        return Step("style", text, "; ".join(faults) or None, tuple(sources))
 
-    async def _restyled(self, purpose: str, text: str, so_far: str = "") -> _Rewrite:
+    async def _restyled(self, purpose: str, text: str, so_far: str = "") -> Step:
         if not any(character.isalpha() for character in text):
-            return _Rewrite(text)
+            return Step(purpose, text)
         manner, builder = self.services.library.manner(self.persona), self.services.builder
         nearest = await self._nearest([text, f"{so_far} {text}"] if so_far else [text])
         words = ", ".join(word for group in zip(*manner.words.values(), strict=False) for word in group)
@@ -226,7 +220,7 @@ class TtmVoice:
         room = self._room(self._messages("ttm_style", utterances=(), **values))
         shown = self._excerpts([said.text for said in nearest], text, room)
         new = await self._rewritten(purpose, text, self._messages("ttm_style", utterances=shown, **values))
-        return new._replace(sources=shown)
+        return replace(new, sources=shown)
 
     async def _nearest(self, queries: Sequence[str]) -> list[Utterance]:
         """Take the best utterances for each query in turn."""
@@ -235,7 +229,7 @@ class TtmVoice:
         places = list(dict.fromkeys(chain.from_iterable(zip(*rankings, strict=True))))
         return [manner.utterances[place] for place in places[: self.services.mind.ttm.utterances]]
 
-    async def _rewritten(self, purpose: str, old: str, chat: list[Message], grounds: Sequence[str] = ()) -> _Rewrite:
+    async def _rewritten(self, purpose: str, old: str, chat: list[Message], grounds: Sequence[str] = ()) -> Step:
         """Ask for a new text, and discard it if it has lost the meaning of the old one.
 
         A correction may go twice as far from the old text, if it comes near one of its `grounds`.
@@ -243,21 +237,16 @@ class TtmVoice:
         written = await write(self.caller, "writer", purpose, chat, **careful(self.caller))
         least = self.services.mind.ttm.min_similarity
         if isinstance(written, Failure):
-            return _Rewrite(old, f"failed: {written.outcome.value}")
+            return Step(purpose, old, f"failed: {written.outcome.value}")
         new = Script.of(written).speech  # The model's own actions would stand beside those that are put back.
         cosines = [await self.services.recall.cosine(new, text) for text in (old, *grounds)] if new else [0.0]
         if not new or max(cosines) < least or cosines[0] < least / 2:
-            return _Rewrite(old, f'discarded, at a similarity of {cosines[0]:.2f}: "{written}"')
+            return Step(purpose, old, f'discarded, at a similarity of {cosines[0]:.2f}: "{written}"')
         if not grounds and _opposed(valence(old), valence(new)):
-            return _Rewrite(old, f'discarded, as it reverses the tone: "{written}"')
-        return _Rewrite(new)
+            return Step(purpose, old, f'discarded, as it reverses the tone: "{written}"')
+        return Step(purpose, new)
 
-    def _note(self, stage: str, text: str, remark: str | None = None, sources: Iterable[str] = ()) -> str:
-        """Record the text as a stage leaves it, and return it."""
-        self.steps.append(Step(stage, text, remark, tuple(sources)))
-        return text
-
-    def _excerpts(self, texts: Sequence[str], query: str, tokens: int) -> list[str]:
+    def _excerpts(self, texts: Sequence[str], query: str, tokens: int) -> tuple[str, ...]:
         """Fit texts into so many tokens. One that is too long starts at its sentence nearest to the query."""
         each = min(_MOST_TOKENS, max(_LEAST_TOKENS, tokens // max(1, len(texts)) - 3))
         wanted = set(keywords(query))
@@ -267,7 +256,7 @@ class TtmVoice:
             parts = sentences(text) if builder.tokenizer.count(text) > each else [text]
             shared = [len(wanted.intersection(keywords(part))) for part in parts]
             shown.append(builder.clip("".join(parts[shared.index(max(shared)) :]), each))
-        return shown
+        return tuple(shown)
 
     def _room(self, messages: Sequence[Message]) -> int:
         """Return the tokens that a prompt leaves of the budget."""

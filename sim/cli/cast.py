@@ -3,31 +3,32 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 
-from agents.casting.big_five import WriteCard, big_five_cards
+from agents.casting.big_five import big_five_cards, write_life
 from agents.casting.book import Book
 from agents.casting.book import profile as extraction
-from agents.casting.book.profile import BookSource, CharacterText, Index, ReadChunk, Source, Summarise, UserSource
+from agents.casting.book.profile import BookSource, CharacterText, Notes, Source, UserSource
 from agents.casting.book.text import read_paragraphs
 from agents.casting.cards import Card, write_cards
 from agents.casting.corpus import cast_corpus
-from agents.models.asking import Failure, Question
+from agents.models.asking import Failure
 from agents.models.tokens import Tokenizer, choose_tokenizer
-from agents.persona import Lore, Relation, Style
+from agents.persona import Lore, Style
 from agents.persona.cast import agent_id
 from agents.prose import sentences
-from agents.settings.mind import MindSettings
+from agents.settings.mind import EMBEDDING_MIND
 from agents.settings.population import PopulationSettings
 from crawlers.assembly.privacy import Pseudonyms
 from crawlers.importer import open_corpus
 from sim.cli.flags import Set, Trust, refuse_to_overwrite, scenario_of, tally
-from sim.engine.jobs import Job, Result
+from sim.engine.jobs import Result, Work
 from sim.engine.keys import calling_no_model
 from sim.engine.start import OneOffJobs, journal_of, run_one_off
 from sim.engine.tasks import together
@@ -108,10 +109,8 @@ def cast_scores(scenario: Scenario, out: Path, *, dry_run: bool = False) -> None
 
 
 def _written(scenario: Scenario, cards: Sequence[Card], journal: Path) -> list[Card]:
-    async def work(one_off: OneOffJobs) -> list[Card | Failure]:
-        return await one_off.perform([WriteCard(agent_id(number), card) for number, card in enumerate(cards)])
-
-    results = run_one_off(scenario, journal, work)
+    jobs = [Work(agent_id(number), partial(write_life, card)) for number, card in enumerate(cards)]
+    results = run_one_off(scenario, journal, lambda one_off: one_off.perform(jobs))
     failed = Counter(result.outcome.value for result in results if isinstance(result, Failure))
     if failed.total() == len(cards):
         raise InputError(f"{scenario.models['writer'].name} wrote no usable card ({tally(failed)}). Try another model.")
@@ -148,8 +147,9 @@ def cast_character(
             register_run(made)
     card = text.card({})
     if readings:
-        mind = MindSettings(voice="ttm", appraiser="none", critic="none")
-        card = run_one_off(scenario, journal_of(out), lambda one_off: _Casting(one_off, text).card(readings), mind=mind)
+        card = run_one_off(
+            scenario, journal_of(out), lambda one_off: _Casting(one_off, text).card(readings), mind=EMBEDDING_MIND
+        )
     write_cards(out, [card])
     _report(card, out, scenario)
 
@@ -200,7 +200,7 @@ def _cost(readings: Sequence[CharacterText], name: str | None, tokenizer: Tokeni
     while notes > 1 or not summaries:
         notes = -(-notes // _GROUP)
         summaries += 2 * max(1, notes)
-    summaries += 1 + asking(len(extraction.attributes_of(name)))
+    summaries += 1 + asking(len(extraction.questions_on("attributes", name)))
     return sum(each) + summaries, read + summaries * (_GROUP * extraction.NOTE_TOKENS // 2 + _QUESTION_TOKENS)
 
 
@@ -209,30 +209,28 @@ def _spread(items: Sequence[Item], most: int) -> list[Item]:
     return [items[(2 * place + 1) * len(items) // (2 * count)] for place in range(count)]
 
 
+@dataclass
 class _Casting:
     """The model's part of the work."""
 
-    def __init__(self, one_off: OneOffJobs, source: Source) -> None:
-        self._one_off = one_off
-        self._source = source
-        self._name = source.name
-        self._failures = 0
+    one_off: OneOffJobs
+    source: Source
+    failures: int = 0
 
     async def card(self, readings: Sequence[CharacterText]) -> Card:
         """Read the chunks, combine the notes, and index the result."""
-        notes = await self._counted("Chunks", [ReadChunk(f"chunk{r.chunk.at}", self._name, r) for r in readings])
-        self._failures += sum(note.failures for note in notes)
-        card = self._source.card({line: name for note in notes for line, name in note.speakers.items()})
-        style, lore = card.style or Style(), _with_relations(card.memory, [r for n in notes for r in n.relations])
-        personality = await self._merged("personality", [note.personality for note in notes])
-        life = await self._merged("background", [note.background for note in notes])
-        background = await self._asked("attributes", [life], extraction.background_questions(self._name))
-        sample = [utterance.text for utterance in _spread(style.utterances, _STYLE_SAMPLE)]
-        manner = await self._asked("style", sample, extraction.style_questions(self._name))
+        jobs = [Work(f"chunk{r.chunk.at}", partial(extraction.read_chunk, self.source.name, r)) for r in readings]
+        notes = await self._counted("Chunks", jobs)
+        self.failures += sum(note.failures for note in notes)
+        card = self.source.card({line: name for note in notes for line, name in note.speakers.items()})
+        style, lore = card.style or Style(), _with_relations(card.memory or Lore(), notes)
+        personality = await self._merged("personality", notes)
+        background = await self._asked("attributes", [await self._merged("background", notes)])
+        manner = await self._asked("style", [said.text for said in _spread(style.utterances, _STYLE_SAMPLE)])
         shelves = {"memory": (*lore.relations, *lore.passages), "utterances": style.utterances}
-        await self._counted("Indexes", [Index(name, passages) for name, passages in shelves.items()])
-        if self._failures:
-            log.warning("%s requests got no usable answer, so the profile rests on less.", self._failures)
+        await self._counted("Indexes", [Work(k, partial(extraction.embed_passages, v)) for k, v in shelves.items()])
+        if self.failures:
+            log.warning("%s requests got no usable answer, so the profile rests on less.", self.failures)
         described = {
             "innate": (*card.innate, *_listed(personality)),
             "circumstances": (*card.circumstances, *(f"Your {key}: {v.rstrip('.')}." for key, v in background.items())),
@@ -240,39 +238,38 @@ class _Casting:
         }
         return card.model_copy(update={**described, "memory": lore})
 
-    async def _merged(self, topic: str, notes: Sequence[str]) -> str:
+    async def _merged(self, topic: str, notes: Sequence[Notes]) -> str:
         """Summarise every five notes, and then those summaries, until one is left."""
-        notes, question = [note for note in notes if note], extraction.merging(self._name, topic)
-        while notes:
-            groups = [notes[start : start + _GROUP] for start in range(0, len(notes), _GROUP)]
-            answers = await together(self._asked(topic, group, question) for group in groups)
-            notes = [answer.get(topic, group[0]) for answer, group in zip(answers, groups, strict=True)]
-            if len(notes) == 1:
-                return notes[0]
+        texts = [note.answers[topic] for note in notes if topic in note.answers]
+        while texts:
+            groups = [texts[start : start + _GROUP] for start in range(0, len(texts), _GROUP)]
+            answers = await together(self._asked(topic, group) for group in groups)
+            texts = [answer.get(topic, group[0]) for answer, group in zip(answers, groups, strict=True)]
+            if len(texts) == 1:
+                return texts[0]
         return ""
 
-    async def _asked(self, about: str, texts: Sequence[str], questions: Mapping[str, Question]) -> dict[str, str]:
-        (answers,) = await self._one_off.perform([Summarise(about, self._name, [t for t in texts if t], questions)])
-        self._failures += answers is None
+    async def _asked(self, topic: str, texts: Sequence[str]) -> dict[str, str]:
+        job = Work(topic, partial(extraction.summarise, topic, self.source.name, texts))
+        (answers,) = await self.one_off.perform([job])
+        self.failures += answers is None
         return answers or {}
 
-    async def _counted(self, label: str, jobs: Sequence[Job[Result]]) -> list[Result]:
-        bar = self._one_off.bars.add_task(label, total=len(jobs))
+    async def _counted(self, label: str, jobs: Sequence[Work[Result]]) -> list[Result]:
+        bar = self.one_off.bars.add_task(label, total=len(jobs))
 
-        async def perform(job: Job[Result]) -> Result:
-            (result,) = await self._one_off.perform([job])
-            self._one_off.bars.advance(bar)
+        async def perform(job: Work[Result]) -> Result:
+            (result,) = await self.one_off.perform([job])
+            self.one_off.bars.advance(bar)
             return result
 
         return await together(map(perform, jobs))
 
 
-def _with_relations(lore: Lore | None, relations: Sequence[Relation]) -> Lore:
+def _with_relations(lore: Lore, notes: Sequence[Notes]) -> Lore:
     """Overlapping chunks state a fact twice. It is known from the first time on."""
-    first = {relation.text.lower(): relation for relation in reversed(relations)}
-    return (lore or Lore()).model_copy(
-        update={"relations": tuple(sorted(first.values(), key=lambda r: (r.at, r.text)))}
-    )
+    first = {relation.text.lower(): relation for note in reversed(notes) for relation in reversed(note.relations)}
+    return lore.model_copy(update={"relations": tuple(sorted(first.values(), key=lambda r: (r.at, r.text)))})
 
 
 def _listed(text: str) -> list[str]:

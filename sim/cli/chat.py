@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -71,7 +72,9 @@ def command(
         raise InputError(f"--tick, --arm, --seed and --variant need a run folder, and {profile} is none.")
     else:
         partner = _from_cards(profile, agent, scenario, set_ or ())
-    chat(partner)
+    with scratch_folder() as scratch:  # Nothing of a chat is kept.
+        work = partial(_converse, partner)
+        run_one_off(partner.scenario, scratch / "journal", work, cast=partner.cast, mind=partner.mind)
 
 
 @dataclass(frozen=True)
@@ -218,21 +221,10 @@ def _pick(cast: Cast, agent: str | None) -> Persona:
     raise InputError(f"--agent: {f'there is no {agent!r}' if agent else 'is missing'}. Choose from {choices}.")
 
 
-def chat(partner: Partner) -> None:
-    """Talk until the input ends. Nothing of it is kept."""
+async def _converse(partner: Partner, one_off: OneOffJobs) -> None:
+    """Talk until the input ends."""
     with suppress(ImportError):
         import readline  # noqa: F401  # Importing it gives `input` its editing keys and history.
-    with scratch_folder() as scratch:
-        run_one_off(
-            partner.scenario,
-            Path(scratch, "journal"),
-            lambda one_off: _converse(one_off, partner),
-            cast=partner.cast,
-            mind=partner.mind,
-        )
-
-
-async def _converse(one_off: OneOffJobs, partner: Partner) -> None:
     for task in one_off.bars.task_ids:
         one_off.bars.update(task, visible=False)
     one_off.bars.stop()

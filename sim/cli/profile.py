@@ -8,10 +8,11 @@ from typing import Annotated
 import polars as pl
 import typer
 
-from agents.casting.corpus import Statement, WriteProfile
+from agents.casting.corpus import Statement, write_profile
 from agents.models.asking import Failure
 from sim.cli.flags import Set, Trust, refuse_to_overwrite, scenario_of, tally
 from sim.engine.inputs import StudyInputs
+from sim.engine.jobs import Work
 from sim.engine.start import journal_of, run_one_off
 from sim.scenario.schema import Scenario
 from sim.simulation.plan import prepare
@@ -47,7 +48,7 @@ def write_profiles(scenario: Scenario, out: Path) -> None:
         raise InputError("Profiles are of a corpus's authors. Name a scenario with a `corpus`, whose agents write.")
     for made in (out, journal_of(out)):
         register_run(made)
-    jobs = [WriteProfile(agent) for agent in authors]
+    jobs = [Work(agent, write_profile) for agent in authors]
     results = run_one_off(scenario, journal_of(out), lambda one_off: one_off.perform(jobs), cast=cast)
     failed = Counter(result.outcome.value for result in results if isinstance(result, Failure))
     written = [result for result in results if not isinstance(result, Failure)]

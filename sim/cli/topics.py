@@ -4,7 +4,6 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -17,9 +16,9 @@ from agents.models.asking import ATTEMPTS, Failure, write_anew
 from agents.models.caller import Caller
 from agents.prompts.builder import worked_examples
 from agents.prose import sentences
-from agents.retrieval.embeddings import Embedder, Vector
+from agents.retrieval.embeddings import Vector
 from agents.services import Services
-from agents.settings.mind import MindSettings
+from agents.settings.mind import EMBEDDING_MIND
 from crawlers.importer import open_corpus
 from sim.cli.flags import Set, Trust, refuse_to_overwrite, scenario_of, tally
 from sim.engine.jobs import Work
@@ -66,76 +65,62 @@ def command(
     extract_topics(source, scenario_of(scenario, set_), out=out, count=count, column=column, similarity=similarity)
 
 
-@dataclass
-class _Shortlist:
-    """Topics, of which none is near an earlier one in meaning."""
-
-    similarity: float
-    kept: dict[str, Vector] = field(default_factory=dict)
-    merged: int = 0
-    failed: Counter[str] = field(default_factory=Counter)
-
-    def offer(self, topic: str, vector: Vector) -> None:
-        """Keep a topic, or merge it into the earlier one that it repeats."""
-        if topic in self.kept or any(float(vector @ other) >= self.similarity for other in self.kept.values()):
-            self.merged += 1
-        else:
-            self.kept[topic] = vector
-
-
 def extract_topics(
     source: Path, scenario: Scenario, *, out: Path, count: int, column: str | None, similarity: float
 ) -> None:
     """Read texts in a seeded order until they have given `count` distinct topics, and write those."""
     refuse_to_overwrite(out)
     texts = sorted(read_texts(source, column), key=lambda text: digest(scenario.seeds[0], text))
-    found = _Shortlist(similarity)
-
-    async def work(one_off: OneOffJobs) -> None:
-        embedder = Embedder(scenario.embeddings)
-        try:
-            await _fill(found, count, texts[: count * _TRIES_PER_TOPIC], one_off, embedder)
-        finally:
-            await embedder.close()
-
     for made in (out, journal_of(out)):
         register_run(made)
-    run_one_off(scenario, journal_of(out), work, mind=MindSettings(voice="rag"))
-    if not found.kept:
-        raise InputError(f"{scenario.model.name} gave no usable topic ({tally(found.failed)}). Try another model.")
+    work = partial(_distinct_topics, texts[: count * _TRIES_PER_TOPIC], count, similarity)
+    topics, merged, failed = run_one_off(scenario, journal_of(out), work, mind=EMBEDDING_MIND)
+    if not topics:
+        raise InputError(f"{scenario.model.name} gave no usable topic ({tally(failed)}). Try another model.")
     remark = f"# Written by {scenario.model.name} from {source.name}. One topic a line."
     with replacing(out) as scratch:
-        scratch.write_text("\n".join([remark, *found.kept, ""]), encoding="utf-8")
-    unusable = f" Texts without a usable answer: {tally(found.failed)}." if found.failed else ""
-    log.info("Wrote %s topics to %s. Near-duplicates merged: %s.%s", len(found.kept), out, found.merged, unusable)
-    if len(found.kept) < count:
+        scratch.write_text("\n".join([remark, *topics, ""]), encoding="utf-8")
+    unusable = f" Texts without a usable answer: {tally(failed)}." if failed else ""
+    log.info("Wrote %s topics to %s. Near-duplicates merged: %s.%s", len(topics), out, merged, unusable)
+    if len(topics) < count:
         log.warning("That is fewer than %s. Bring more texts, raise --similarity, or try another model.", count)
 
 
-async def _fill(found: _Shortlist, count: int, texts: Sequence[str], one_off: OneOffJobs, embedder: Embedder) -> None:
-    bar, read = one_off.bars.add_task("Topics", total=count), 0
-    while len(found.kept) < count and read < len(texts):
-        wave = texts[read : read + max(_LEAST_AT_ONCE, count - len(found.kept))]
+async def _distinct_topics(
+    texts: Sequence[str], count: int, similarity: float, one_off: OneOffJobs
+) -> tuple[list[str], int, Counter[str]]:
+    """Return topics of which none is near an earlier one in meaning, how many were, and the outcomes that gave none."""
+    kept: dict[str, Vector] = {}
+    failed: Counter[str] = Counter()
+    read = merged = 0
+    bar = one_off.bars.add_task("Topics", total=count)
+    while len(kept) < count and read < len(texts):
+        wave = texts[read : read + max(_LEAST_AT_ONCE, count - len(kept))]
         jobs = [Work(f"text{place}", partial(_topic_of, text)) for place, text in enumerate(wave, read)]
-        for topic in await one_off.perform(jobs):
-            if isinstance(topic, Failure):
-                found.failed[topic.outcome.value] += 1
-            elif len(found.kept) < count:
-                found.offer(topic, await embedder.embed(topic))
+        results = await one_off.perform(jobs)
+        failed.update(result.outcome.value for result in results if isinstance(result, Failure))
+        for topic, vector in (result for result in results if not isinstance(result, Failure)):
+            if len(kept) == count:
+                break
+            if topic in kept or any(float(vector @ other) >= similarity for other in kept.values()):
+                merged += 1
+            else:
+                kept[topic] = vector
         read += len(wave)
-        one_off.bars.update(bar, completed=len(found.kept))
+        one_off.bars.update(bar, completed=len(kept))
+    return list(kept), merged, failed
 
 
 def as_topic(answer: str) -> str | None:
     """Return an answer's first sentence; None if it tells of one person, an age or a gender, or is no topic's size."""
     first = sentences(_LABEL.sub("", answer).strip())
     topic = " ".join(first[0].split()).strip('"“”*#. ') if first else ""
-    if not len(topic.encode()) >= _SHORTEST or len(topic) > _LONGEST or _PERSONAL.search(topic):
+    if len(topic.encode()) < _SHORTEST or len(topic) > _LONGEST or _PERSONAL.search(topic):
         return None
     return topic[0].upper() + topic[1:]
 
 
-async def _topic_of(text: str, services: Services, caller: Caller) -> str | Failure:
+async def _topic_of(text: str, services: Services, caller: Caller) -> tuple[str, Vector] | Failure:
     """Ask until an answer breaks no rule. It repeats no five words in a row of the post or the examples."""
     settings, prompts = caller.models["writer"].settings, services.prompts
     post = services.builder.clip(text, settings.prompt_budget // 3)
@@ -149,7 +134,7 @@ async def _topic_of(text: str, services: Services, caller: Caller) -> str | Fail
         if isinstance(answer, Failure):
             return answer
         if topic := as_topic(answer):
-            return topic
+            return topic, await services.recall.embedder.embed(topic)
     return Failure(Outcome.MALFORMED)
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agents.casting.book.profile import Summarise, merging
+from agents.casting.book.profile import summarise
 from agents.casting.cards import read_cards, write_cards
 from agents.models.caller import Caller, Model
 from agents.models.tokens import Tokenizer
@@ -190,5 +190,5 @@ async def test_a_local_models_background_must_rest_on_the_text():
     prompts = Prompts.load({})
     services = SimpleNamespace(prompts=prompts, builder=PromptBuilder(prompts, Tokenizer(), 320))
     caller = Caller(0, "a0", 0, {"writer": Model(ModelSettings(), "", Inventing())})
-    job = Summarise("a0", "Maren", ["She works the ferry."], merging("Maren", "background"))
-    assert await job.run(services, caller) == {"background": "Maren works the ferry."}
+    answers = await summarise("background", "Maren", ["She works the ferry."], services, caller)
+    assert answers == {"background": "Maren works the ferry."}

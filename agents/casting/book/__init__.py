@@ -11,7 +11,7 @@ from agents.casting.book.names import HAN_VERBS, VERBS, Entity, Names, Sex, find
 from agents.casting.book.text import Paragraph, find_speech, is_heading
 from agents.prose import joined, sentences
 
-Basis: TypeAlias = Literal["named", "pronoun", "turn", "model"]
+Basis: TypeAlias = Literal["named", "pronoun", "turn"]
 
 _WHO = (
     r"(?:(?P<name>@\d+@)(?!['’]s)|(?P<pronoun>[Hh]e|[Ss]he|他|她)(?![a-z])"

@@ -3,12 +3,12 @@
 import asyncio
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from statistics import fmean
 from typing import TypeAlias
 
-from agents.casting.book import Book, SpokenLine
+from agents.casting.book import Book
 from agents.casting.book.text import CHUNK_TOKENS, Chunk, Paragraph, chunks_of, passages_of
 from agents.casting.cards import Baseline, Card
 from agents.models import Message
@@ -23,7 +23,7 @@ from storage.errors import InputError
 from storage.journal import Outcome
 
 _CANDIDATES, _NEIGHBOURS = 5, 6
-_QUOTED_CHARACTERS = 200
+_QUOTED = 200  # Characters of a line.
 
 NOTE_TOKENS, _RELATIONS_TOKENS = 64, 96
 _NOBODY = "someone else"
@@ -44,21 +44,13 @@ _SENSITIVE = re.compile(
 
 
 @dataclass(frozen=True)
-class UnattributedLine:
-    """A line whose speaker the text does not settle."""
-
-    line: int
-    text: str
-    candidates: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class CharacterText:
     """A chunk, and what there is to ask about it."""
 
     chunk: Chunk
     shows_character: bool = True
-    unattributed: tuple[UnattributedLine, ...] = ()
+    unattributed: Mapping[int, Question] = field(default_factory=dict)
+    """Who says each line whose speaker the text does not settle, by the line's number."""
 
 
 class BookSource:
@@ -76,24 +68,24 @@ class BookSource:
         """Return all chunks, in order."""
         book = self._book
         readings = []
-        asked = set()
+        asked: set[int] = set()
         for chunk in chunks_of(book.paragraphs, tokenizer):
             lines = {n: line for n, line in enumerate(book.lines) if line.paragraph in chunk.paragraphs}
             named = {book.names[name] for name in book.names.pattern.findall(chunk.text)}
-            present = named | {line.speaker for line in lines.values()}
-            unknown = [n for n, line in lines.items() if not line.speaker and line.may_be(self.character)]
-            unsure = [self._unattributed(n) for n in unknown if n not in asked and self.character in present]
-            asked |= {each.line for each in unsure}
-            readings.append(CharacterText(chunk, self.character in present, tuple(unsure)))
+            present = self.character in named | {line.speaker for line in lines.values()}
+            unsure = [n for n, line in lines.items() if present and not line.speaker and line.may_be(self.character)]
+            readings.append(CharacterText(chunk, present, {n: self._who_says(n) for n in unsure if n not in asked}))
+            asked.update(unsure)
         return readings
 
     def card(self, speakers: Mapping[int, str]) -> Card:
         """Return the profile without the model's descriptions, given the speakers that it named."""
         book = self._book
-        own = [
-            line for n, line in enumerate(book.lines) if line.speaker == self.character or speakers.get(n) == self.name
+        said = [
+            Utterance(text=line.text, at=line.at, answers=line.follows.text[-_QUOTED:] if line.follows else None)
+            for number, line in enumerate(book.lines)
+            if line.speaker == self.character or speakers.get(number) == self.name
         ]
-        said = [_utterance(line) for line in own]
         texts = [utterance.text for utterance in said]
         entities = {entity.name: entity.aliases for entity in book.names.entities}
         return Card(
@@ -103,12 +95,12 @@ class BookSource:
             memory=Lore(entities=entities, passages=tuple(passages_of(book.paragraphs))),
         )
 
-    def _unattributed(self, number: int) -> UnattributedLine:
+    def _who_says(self, number: int) -> Question:
         lines, line = self._book.lines, self._book.lines[number]
         near = sorted(range(max(0, number - _NEIGHBOURS), number + _NEIGHBOURS), key=lambda n: abs(n - number))
         others = (lines[n].speaker for n in near if n < len(lines))
         names = dict.fromkeys(s.name for s in (self.character, *others) if s and line.may_be(s))
-        return UnattributedLine(number, line.text[:_QUOTED_CHARACTERS], tuple(sorted(list(names)[:_CANDIDATES])))
+        return Question(f'Who says "{line.text[:_QUOTED]}"?', (*sorted(list(names)[:_CANDIDATES]), _NOBODY))
 
 
 @dataclass(frozen=True)
@@ -140,87 +132,42 @@ Source: TypeAlias = BookSource | UserSource
 
 @dataclass(frozen=True)
 class Notes:
-    """What a model made of one chunk. A text is empty where it had nothing to say."""
+    """What a model made of one chunk."""
 
-    personality: str
-    background: str
-    relations: tuple[Relation, ...]
+    answers: Mapping[str, str]
+    """On `personality` and `background`, where it had something to say."""
+    relations: Sequence[Relation]
     speakers: Mapping[int, str]
     failures: int
 
 
-@dataclass(frozen=True)
-class ReadChunk:
-    """Finds a chunk's relations; and where the character is in it, its traits, its circumstances and its lines."""
-
-    agent_id: str
-    name: str | None
-    reading: CharacterText
-
-    async def run(self, services: Services, caller: Caller) -> Notes:
-        context = services.prompts.render("ttm_chunk", name=self.name, text=self.reading.chunk.text)
-        questions = _note_questions(self.name) if self.reading.shows_character else {}
-        notes, relations, speakers = await asyncio.gather(
-            _answers(caller, "notes", context, questions, real=not self.name),
-            self._relations(services, caller, context),
-            self._speakers(caller, context),
-        )
-        failures = [notes, relations, speakers].count(None)
-        said = notes or {}
-        return Notes(said.get("personality", ""), said.get("background", ""), relations or (), speakers or {}, failures)
-
-    async def _relations(self, services: Services, caller: Caller, context: str) -> tuple[Relation, ...] | None:
-        prompt = services.prompts.render("ttm_relations", context=context)
-        most = max(_RELATIONS_TOKENS, caller.models["writer"].settings.answer_budget)
-        messages = [Message(role="user", content=prompt)]
-        answer = await caller.call("writer", "relations", messages, max_tokens=most, **careful(caller))
-        if answer.outcome not in (Outcome.OK, Outcome.TRUNCATED):
-            return None
-        lines = answer.text.splitlines()[: -1 if answer.outcome is Outcome.TRUNCATED else None]
-        found = (_relation(line, self.reading.chunk.text, self.reading.chunk.at) for line in lines)
-        return tuple(relation for relation in found if relation and (self.name or not _SENSITIVE.search(relation.text)))
-
-    async def _speakers(self, caller: Caller, context: str) -> dict[int, str] | None:
-        unsure = {f"line_{each.line}": each for each in self.reading.unattributed}
-        questions = {key: Question(f'Who says "{d.text}"?', (*d.candidates, _NOBODY)) for key, d in unsure.items()}
-        replies = await ask(caller, "writer", "speakers", context, questions) if questions else {}
-        if isinstance(replies, Failure):
-            return None
-        return {unsure[key].line: r.text for key, r in replies.items() if max(r.weights) >= _SURE and r.text != _NOBODY}
+async def read_chunk(name: str | None, reading: CharacterText, services: Services, caller: Caller) -> Notes:
+    """Find a chunk's relations; and where the character is in it, its traits, its circumstances and its lines."""
+    context = services.prompts.render("ttm_chunk", name=name, text=reading.chunk.text)
+    questions = questions_on("chunk", name) if reading.shows_character else {}
+    answers, relations, speakers = await asyncio.gather(
+        _answers(caller, "notes", context, questions, real=not name),
+        _relations(services, caller, context, reading.chunk),
+        _speakers(caller, context, reading.unattributed),
+    )
+    kept = [relation for relation in relations or () if name or not _SENSITIVE.search(relation.text)]
+    return Notes(answers or {}, kept, speakers or {}, [answers, relations, speakers].count(None))
 
 
-@dataclass(frozen=True)
-class Summarise:
-    """Answers open questions about some texts: notes on the character, or its utterances."""
-
-    agent_id: str
-    name: str | None
-    texts: Sequence[str]
-    questions: Mapping[str, Question]
-
-    async def run(self, services: Services, caller: Caller) -> dict[str, str] | None:
-        """Return the answers that say something, or None if the model gave none."""
-        if not self.texts:
-            return {}
-        text = "\n".join(f"- {services.builder.clip(text, 2 * NOTE_TOKENS)}" for text in self.texts)
-        context = services.prompts.render("ttm_chunk", name=self.name, text=text)
-        return await _answers(caller, "summary", context, self.questions, real=not self.name)
+async def summarise(
+    topic: str, name: str | None, texts: Sequence[str], services: Services, caller: Caller
+) -> dict[str, str] | None:
+    """Ask a topic's questions about some texts. Return the answers that say something; None if the model gave none."""
+    if not any(texts):
+        return {}
+    listed = "\n".join(f"- {services.builder.clip(text, 2 * NOTE_TOKENS)}" for text in texts if text)
+    context = services.prompts.render("ttm_chunk", name=name, text=listed)
+    return await _answers(caller, "summary", context, questions_on(topic, name), real=not name)
 
 
-@dataclass(frozen=True)
-class Index:
-    """Embeds passages and puts them in Qdrant. The vectors stay cached on disk, so that later starts are quick."""
-
-    agent_id: str
-    passages: Sequence[Passage]
-
-    async def run(self, services: Services, caller: Caller) -> None:
-        await TextSearch(self.passages, 0).ranked(services.recall, "")
-
-
-def _utterance(line: SpokenLine) -> Utterance:
-    heard = line.follows.text[-_QUOTED_CHARACTERS:] if line.follows else None
-    return Utterance(text=line.text, at=line.at, answers=heard)
+async def embed_passages(passages: Sequence[Passage], services: Services, caller: Caller) -> None:
+    """Put passages in Qdrant. The vectors stay cached on disk, so that later starts are quick."""
+    await TextSearch(passages, 0).ranked(services.recall, "")
 
 
 def _habits(texts: Sequence[str]) -> tuple[str, ...]:
@@ -242,39 +189,34 @@ def _not_found(book: Book, name: str) -> str:
     return f"--character: the book has nobody called '{name}'.{nearest} {speakers}"
 
 
-def attributes_of(name: str | None) -> tuple[str, ...]:
-    """Return what a background may state. A real account has no name, and little is asked about it."""
-    return (*_OF_FICTION, *_OF_ANYONE) if name else _OF_ANYONE
+def questions_on(topic: str, name: str | None) -> dict[str, Question]:
+    """Return the questions on a `chunk`, on notes (`personality`, `background`, `attributes`) or on lines (`style`).
 
-
-def merging(name: str | None, topic: str) -> dict[str, Question]:
-    """Return the question that makes one note of several, on `personality` or on `background`."""
+    A real account has no name, and little is asked about it.
+    """
     who = name or "the writer"
-    wanted = {
-        "personality": f'Combine these notes into the personality of {who}. Keep what is peculiar. Start with "You".',
-        "background": f"Combine these notes into the facts of the life of {who}.",
-    }
-    return {topic: Question(wanted[topic], max_tokens=2 * NOTE_TOKENS)}
-
-
-def background_questions(name: str | None) -> dict[str, Question]:
-    """Return a question for each attribute."""
-    who = name or "the writer"
-    asked = 'In a few words, what do the notes say of the {} of {}? Answer "unknown" if they say nothing.'
-    return {attribute: Question(asked.format(attribute, who), max_tokens=40) for attribute in attributes_of(name)}
-
-
-def style_questions(name: str | None) -> dict[str, Question]:
-    """Return the question about a sample of utterances."""
-    asked = f"These are lines by {name or 'the writer'}. Describe their tone, formality and turns of phrase"
-    return {"style": Question(f'{asked}, and not their topics. Start with "You".', max_tokens=NOTE_TOKENS)}
-
-
-def _note_questions(name: str | None) -> dict[str, Question]:
-    who, attributes = name or "the writer", ", ".join(attributes_of(name))
+    attributes = (*_OF_FICTION, *_OF_ANYONE) if name else _OF_ANYONE
     traits = f"In one sentence, what personality does {who} show here? Name faults too, and nothing true of everyone."
-    facts = f'In one sentence, what does this tell of {who} ({attributes})? Answer "unknown" if nothing.'
-    return {"personality": Question(traits, (), NOTE_TOKENS), "background": Question(facts, (), NOTE_TOKENS)}
+    facts = f'In one sentence, what does this tell of {who} ({", ".join(attributes)})? Answer "unknown" if nothing.'
+    all_traits = f'Combine these notes into the personality of {who}. Keep what is peculiar. Start with "You".'
+    all_facts = f"Combine these notes into the facts of the life of {who}."
+    one_fact = 'In a few words, what do the notes say of the {} of {}? Answer "unknown" if they say nothing.'
+    style = f"These are lines by {who}. Describe their tone, formality and turns of phrase, and not their topics."
+    return {
+        "chunk": {"personality": Question(traits, (), NOTE_TOKENS), "background": Question(facts, (), NOTE_TOKENS)},
+        "personality": {"personality": Question(all_traits, (), 2 * NOTE_TOKENS)},
+        "background": {"background": Question(all_facts, (), 2 * NOTE_TOKENS)},
+        "attributes": {attribute: Question(one_fact.format(attribute, who), (), 40) for attribute in attributes},
+        "style": {"style": Question(f'{style} Start with "You".', (), NOTE_TOKENS)},
+    }[topic]
+
+
+async def _speakers(caller: Caller, context: str, unattributed: Mapping[int, Question]) -> dict[int, str] | None:
+    questions = {f"line_{number}": question for number, question in unattributed.items()}
+    replies = await ask(caller, "writer", "speakers", context, questions) if questions else {}
+    if isinstance(replies, Failure):
+        return None
+    return {int(key.removeprefix("line_")): r.text for key, r in replies.items() if max(r.weights) >= _SURE}
 
 
 async def _answers(
@@ -297,9 +239,16 @@ def _sifted(answer: str, source: set[str] | None, *, real: bool) -> str:
     return " ".join(kept).strip()
 
 
-def _relation(line: str, chunk: str, at: float) -> Relation | None:
-    """Read `entity | link | entity`. A model that names an entity which the chunk lacks has made it up."""
-    parts = [part.strip() for part in re.sub(r"^\s*(?:[-*]|\d+[.)])\s", "", line).strip(" |.").split("|")]
-    if len(parts) != 3 or not all(parts) or not all(entity.lower() in chunk.lower() for entity in parts[::2]):
+async def _relations(services: Services, caller: Caller, context: str, chunk: Chunk) -> list[Relation] | None:
+    """Ask for lines of `entity | link | entity`. A model that names an entity which the chunk lacks has made it up."""
+    messages = [Message(role="user", content=services.prompts.render("ttm_relations", context=context))]
+    most = max(_RELATIONS_TOKENS, caller.models["writer"].settings.answer_budget)
+    answer = await caller.call("writer", "relations", messages, max_tokens=most, **careful(caller))
+    if answer.outcome not in (Outcome.OK, Outcome.TRUNCATED):
         return None
-    return Relation(text=" ".join(parts) + ".", between=(parts[0], parts[2]), at=at)
+    relations = []
+    for line in answer.text.splitlines()[: -1 if answer.outcome is Outcome.TRUNCATED else None]:
+        parts = [part.strip() for part in re.sub(r"^\s*(?:[-*]|\d+[.)])\s", "", line).strip(" |.").split("|")]
+        if len(parts) == 3 and all(parts) and all(entity.lower() in chunk.text.lower() for entity in parts[::2]):
+            relations.append(Relation(text=" ".join(parts) + ".", between=(parts[0], parts[2]), at=chunk.at))
+    return relations

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 from agents.models.tokens import Tokenizer
@@ -127,12 +127,8 @@ def find_speech(texts: Sequence[str]) -> list[Paragraph]:
     """Split paragraphs by the kind of quotation mark that encloses the most. Others are quotes within quotes."""
     style = max(_STYLES, key=lambda style: sum(len(m[1]) for text in texts for m in style.finditer(text) if m[2]))
     total = sum(map(len, texts))
-    read = 0
-    paragraphs = []
-    for text in texts:
-        read += len(text)
-        paragraphs.append(_split(text, round(read / total, 5), style))
-    return paragraphs
+    ends = accumulate(map(len, texts))
+    return [_split(text, round(end / total, 5), style) for text, end in zip(texts, ends, strict=True)]
 
 
 def _with_stop(speech: str) -> str:
