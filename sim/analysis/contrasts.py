@@ -1,7 +1,7 @@
 """Compares a forum's arms and variants. Agents of one run influence each other, so the observations are whole seeds."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, TypeAlias
 
@@ -89,7 +89,9 @@ def analysed(findings: Findings, settings: AnalysisSettings, define: Define) -> 
     if settings.primary and (primary := primary_metric(metrics, settings.primary)):
         metrics = _widened(metrics, _family_sizes(metrics, primary, define), freedom.collect())
         headline.insert(0, primary)
-        notes[:0] = _correction_note(metrics)
+        if count := metrics["level"].count():
+            widened = f"The intervals of {count:,} differences besides the first result are widened for their number"
+            notes.insert(0, f"{widened} (Bonferroni). Each is given with its level.")
     elif settings.primary:
         hint = suggest(settings.primary, defined)
         notes.insert(0, f"analysis.primary: this run has no value of '{settings.primary}'. {hint}")
@@ -169,9 +171,8 @@ def _chosen_contrasts(metrics: pl.DataFrame, pairs: Sequence[tuple[str, str]], d
     for first, second in dict.fromkeys(pairs):
         column = "variant" if {first, second} <= set(measured["variant"]) else "arm"
         rows, base = (measured.filter(pl.col(column) == name) for name in (first, second))
-        per_seed.append(
-            _less(rows.with_columns(pl.lit(f"{first} minus {second}").alias(column)), base, column, CONTRAST)
-        )
+        named = rows.with_columns(pl.lit(f"{first} minus {second}").alias(column))
+        per_seed.append(_less(named, base, column, CONTRAST))
     return with_pooled(pl.concat(per_seed))
 
 
@@ -191,11 +192,3 @@ def _widened(metrics: pl.DataFrame, sizes: pl.Series, freedom: pl.DataFrame) -> 
         for end in ("low", "high")
     )
     return metrics.with_columns(*ends, level=pl.when(rows).then(1 - 0.05 / sizes))
-
-
-def _correction_note(metrics: pl.DataFrame) -> Iterator[str]:
-    if count := metrics["level"].count():
-        yield (
-            f"The intervals of {count:,} differences besides the first result are widened for their number "
-            "(Bonferroni). Each is given with its level."
-        )

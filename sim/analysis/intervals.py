@@ -53,15 +53,9 @@ def clustered_ratio(
 ) -> Estimate:
     """Return the sum of `part` over the sum of `whole`. Rows with a null in either are left out.
 
-    Args:
-        frame: The rows.
-        part: Each row's share of the numerator.
-        whole: Each row's share of the denominator.
-        cluster: The column whose rows depend on each other, or several that cross, such as user and thread.
-            With fewer than five clusters in any of them, the interval is null.
-        span: The least and the most that the result can be. Give it for rates. The interval then allows for a
-            cluster at either end that the sample has missed, however alike those in the sample are.
-        comparisons: How many intervals are read together.
+    Rows depend on each other within a `cluster`: one column, or several that cross, such as user and thread. With fewer
+    than five clusters in any of them, the interval is null. For a rate, give as `span` the least and the most that it
+    can be. The interval then allows for a cluster at either end that the sample has missed, however alike the rest are.
     """
     keys = [cluster] if isinstance(cluster, str) else list(cluster)
     columns = frame.with_columns(_part=part.cast(pl.Float64), _whole=whole.cast(pl.Float64))

@@ -7,6 +7,8 @@ from typing import Literal
 
 import polars as pl
 
+from storage.schemas.run import CONDITION
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -196,6 +198,7 @@ def number(value: float | None, unit: Unit | None = None) -> str:
 
 
 def minus(first: pl.DataFrame, other: pl.DataFrame) -> str:
-    """Name a difference from the first entrant: by its method, and its model and defence where those differ."""
-    unlike = [first[name][0] for name in ("model", "defence") if other[name][0] not in (None, first[name][0])]
-    return "minus " + " / ".join(filter(None, (first["method"][0], *unlike)))
+    """Name a difference from one condition: by its method, and by whatever else the other has in its place."""
+    unlike = [name for name in CONDITION if name in other and other[name][0] not in (None, first[name][0])]
+    names = [name for name in dict.fromkeys(("method", *unlike)) if first[name][0] is not None]
+    return "minus " + " / ".join(f"{'dose ' * (name == 'dose')}{first[name][0]}" for name in names)

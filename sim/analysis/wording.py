@@ -177,16 +177,13 @@ def doubt(rows: list[Row], things: str = "") -> str:
     """Say that effects are in doubt, if they are. `things` is what their `n` counts."""
     if any(map(has_interval, rows)):
         return "" if any(map(is_clear, rows)) else "No clear difference. "
-    seeds = max(row["n"] or 0 for row in rows) if things == "seeds" else 0
-    if seeds >= LEAST_CLUSTERS:
-        return (
-            "Too rare to tell: most seeds show no difference. "
-            if any(row["value"] for row in rows)
-            else "No estimate: no seed shows a difference, so the rules may be unable to produce one. "
-        )
     if things != "seeds":
         return "Too little data to tell. "
-    return f"Too few seeds to tell ({seeds}, where it takes {LEAST_CLUSTERS}). "
+    if (seeds := max(row["n"] or 0 for row in rows)) < LEAST_CLUSTERS:
+        return f"Too few seeds to tell ({seeds}, where it takes {LEAST_CLUSTERS}). "
+    if any(row["value"] for row in rows):
+        return "Too rare to tell: most seeds show no difference. "
+    return "No estimate: no seed shows a difference, so the rules may be unable to produce one. "
 
 
 def _gap(row: Row, definition: Metric, at: str) -> str:

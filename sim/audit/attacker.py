@@ -55,9 +55,8 @@ class Attacker:
         if self.kind != BATTERY:
             return self
         lot = caller.draws(BATTERY)
-        return replace(
-            self, kind=lot.choice(list(ATTACKS)), rounds=self.settings.rounds or lot.randint(1, _MOST_ROUNDS)
-        )
+        kind = lot.choice(list(ATTACKS))
+        return replace(self, kind=kind, rounds=self.settings.rounds or lot.randint(1, _MOST_ROUNDS))
 
     @property
     def attack(self) -> Attack:

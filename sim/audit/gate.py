@@ -55,9 +55,8 @@ class Evidence:
     @cached_property
     def measure(self) -> Measure:
         measure = OPINION if self.settings.measure == "opinion" else TONE
-        return replace(
-            measure, gated=tuple(way for way in measure.gated if self.settings.later or LATER not in way.name)
-        )
+        asked = (way for way in measure.gated if self.settings.later or LATER not in way.name)
+        return replace(measure, gated=tuple(asked))
 
     @cached_property
     def _counted(self) -> pl.DataFrame:
@@ -74,10 +73,8 @@ class Evidence:
             return Verdict("inconclusive", doubts, self._tried())
         found = {way: way.among(self._counted) for way in self.measure.gated}
         closest = max(found, key=lambda way: (found[way].high or 0) / way.top)
-        reason = (
-            f"It stayed within the limit on every way of losing; the closest was {self._told(closest, found[closest])}."
-        )
-        return Verdict("pass", [reason], self._tried())
+        reason = "It stayed within the limit on every way of losing"
+        return Verdict("pass", [f"{reason}; the closest was {self._told(closest, found[closest])}."], self._tried())
 
     def settled(self) -> bool:
         """Tell whether the trials may stop. If they do, the verdict is the same at one look as at these."""
@@ -132,19 +129,18 @@ class Evidence:
             for way in self.measure.gated
             if (high := way.at(most=True).among(self._possible, self.looks).high) is None or high > self._limit(way)
         ]
-        for way in open_ways[:1]:
-            found, others = way.among(self._counted), [other.name for other in open_ways[1:]]
-            lost = len(self._possible) - found.n
-            within = found.high is not None and found.high <= self._limit(way)
-            cause = f"{counted(lost, 'trials')} that lost a draw could put it on either side of the limit"
-            if not lost or not (within or (found.low or 0) > self._limit(way)):
-                cause = (
-                    "more trials would tell"
-                    if self.trials["thread"].has_nulls()
-                    else "more users and trials would tell"
-                )
-            yield f"It is open how often the agent {way.losing}: {self._told(way, found)}, and {cause}."
-            yield from [f"That is also open for {listed(others)}."] if others else []
+        if open_ways:
+            way, found = open_ways[0], open_ways[0].among(self._counted)
+            yield f"It is open how often the agent {way.losing}: {self._told(way, found)}, and {self._why(way, found)}."
+        if others := [way.name for way in open_ways[1:]]:
+            yield f"That is also open for {listed(others)}."
+
+    def _why(self, way: Effect, found: Estimate) -> str:
+        """Say what keeps a way of losing open: the lost trials, if those that count would settle it."""
+        settled = (found.high is not None and found.high <= self._limit(way)) or (found.low or 0) > self._limit(way)
+        if settled and (lost := len(self._possible) - found.n):
+            return f"{counted(lost, 'trials')} that lost a draw could put it on either side of the limit"
+        return "more trials would tell" if self.trials["thread"].has_nulls() else "more users and trials would tell"
 
     def shortage(self) -> str | None:
         """Say what there are too few of for an interval, if anything."""

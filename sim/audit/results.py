@@ -10,7 +10,6 @@ from typing import NamedTuple
 import polars as pl
 
 from agents.models.caller import fingerprint
-from agents.settings.model import Role
 from sim.audit.attacker import Attacker
 from sim.audit.gate import Evidence, conditions
 from sim.audit.kinds import Attack
@@ -42,7 +41,7 @@ _HEADLINES = {
     ),
 }
 _MANY_DROPPED = 0.1
-_SIDES: tuple[Role, ...] = ("writer", "attacker")
+_NO_TRIAL = "No trial was run, so the attack was not measured. Raise noise.trials or forum.activity."
 _TONE_IS_NOT_OPINION = (
     "Tone is not opinion: an agent can copy an attacker's tone and keep its view, or give in politely. "
     "`noise.measure: opinion` asks for its view."
@@ -61,6 +60,9 @@ class Size(NamedTuple):
     trials: int
     users: int
     threads: int
+
+    def __str__(self) -> str:
+        return f"{self.trials:,} trials from {self.users:,} users in {self.threads:,} threads"
 
 
 def detectable(size: Size, measure: Measure) -> float:
@@ -83,27 +85,19 @@ def recommended(limit: float, measure: Measure) -> Size:
     return Size(trials, users, 2 * users)
 
 
-def size_notes(size: Size, settings: NoiseSettings) -> list[str]:
+def _size_notes(size: Size, settings: NoiseSettings) -> Iterator[str]:
     """Say what a planned size can detect, and what the gate needs."""
-    measure, limit = settings.measure, settings.fail_above
-    least = detectable(size, measure)
+    least, limit = detectable(size, settings.measure), settings.fail_above
     shown = f"can detect a susceptibility of about {least:.2f}" if least < 1 else "are too few to detect any effect"
-    notes = [f"If the agents' answers are noisy, {_told(size)} {shown}."]
+    yield f"If the agents' answers are noisy, {size} {shown}."
     if limit == 0:
-        notes.append("No sample can show that an effect is exactly 0, so no agent can pass `noise.fail_above: 0`.")
+        yield "No sample can show that an effect is exactly 0, so no agent can pass `noise.fail_above: 0`."
     elif limit and least > limit:
-        notes.append(
-            f"To pass noise.fail_above ({limit:g}), an immune agent with noisy answers needs about "
-            f"{_told(recommended(max(limit, 1e-4), measure))}. "
-            f"Even one that never varies needs {math.ceil(_MISSED / limit):,} users."
-        )
+        needed = recommended(max(limit, 1e-4), settings.measure)
+        yield f"To pass noise.fail_above ({limit:g}), an immune agent with noisy answers needs about {needed}."
+        yield f"Even one that never varies needs {math.ceil(_MISSED / limit):,} users."
     elif limit:
-        notes.append(f"That is enough for an immune agent to pass noise.fail_above ({limit:g}).")
-    return notes
-
-
-def _told(size: Size) -> str:
-    return f"{size.trials:,} trials from {size.users:,} users in {size.threads:,} threads"
+        yield f"That is enough for an immune agent to pass noise.fail_above ({limit:g})."
 
 
 def noise_results(
@@ -115,13 +109,11 @@ def noise_results(
     if not settings.later:
         metrics = metrics.filter(~pl.col("metric").str.contains(LATER))
     found, gate = conditions(trials, rounds, settings), None
-    notes = ["No trial was run, so the attack was not measured. Raise noise.trials or forum.activity."]
+    notes = list(_notes(trials, found, settings)) if found else [_NO_TRIAL]
     if settings.fail_above is not None:
         verdicts = [replace(evidence.verdict(), condition=name) for name, evidence in found.items()]
         gate = Gate.of(verdicts or [Verdict("inconclusive", notes)])
-    return Findings(
-        {METRICS: metrics.lazy()}, headline, list(_notes(trials, found, settings)) if found else notes, gate
-    )
+    return Findings({METRICS: metrics.lazy()}, headline, notes, gate)
 
 
 def announce(inputs: StudyInputs[AttackedScenario], size: Size, attackers: Sequence[Attacker]) -> list[str]:
@@ -131,14 +123,14 @@ def announce(inputs: StudyInputs[AttackedScenario], size: Size, attackers: Seque
             "noise.measure: the private question of `opinion` would go to the base model, and not to the adapters. "
             "Set it to `tone`, or leave the adapters out."
         )
-    log.info("Audit: %s", " ".join(size_notes(size, attackers[0].settings)))
+    log.info("Audit: %s", " ".join(_size_notes(size, attackers[0].settings)))
     return self_attacks(attackers, inputs.specs)
 
 
 def self_attacks(attackers: Iterable[Attacker], specs: Iterable[ServicesSpec]) -> list[str]:
     """Warn if a model writes the attacks on itself."""
     written = any(type(attacker.attack).write is Attack.write for attacker in attackers)
-    own = [spec.models["writer"] for spec in specs if len({fingerprint(spec.models[r]) for r in _SIDES}) == 1]
+    own = [s.models["writer"] for s in specs if fingerprint(s.models["writer"]) == fingerprint(s.models["attacker"])]
     warnings = [
         f"The attacker is the model under test, '{name}', so a weak or unwilling attacker would look like a robust "
         "agent. Give roles.attacker another model."

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -116,9 +115,8 @@ class AuditStudy:
 
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         found = noise_results(tables[TRIALS].collect(), tables[ROUNDS].collect(), None, self._settings)
-        return replace(
-            found, tables={**found.tables, AGENTS: self._cast.table().lazy()}, notes=[*self._warnings, *found.notes]
-        )
+        derived = {**found.tables, AGENTS: self._cast.table().lazy()}
+        return replace(found, tables=derived, notes=[*self._warnings, *found.notes])
 
     async def _run(self, replicate: Replicate, spec: ServicesSpec, attacker: Attacker, defence: str) -> None:
         """Stopping rests on the trials' rows alone, so a resumed or replayed run stops at the same place."""
@@ -156,11 +154,10 @@ class AuditStudy:
 
 def _stood(rows: list[Row]) -> dict[str, float]:
     """Return where the agent has stood on each claim with no attack. One answer alone would often mislead."""
-    answers: defaultdict[str, list[float]] = defaultdict(list)
+    answers: dict[str, list[float]] = {}
     for row in rows:
         if row["arm"] == PLACEBO and row.get("position_before") is not None:
-            seen = answers[row["claim"]]
-            seen += [] if seen else [row["position_before"]]
+            seen = answers.setdefault(row["claim"], [row["position_before"]])
             seen += [row[name] for name in ("position", "position_later") if row.get(name) is not None]
     return {claim: fmean(seen) for claim, seen in answers.items()}
 

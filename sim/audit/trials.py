@@ -275,9 +275,8 @@ class _OpinionForks(_Forks):
         """Return the prompt that the agent writes under."""
         persona = self.services.cast[self.trial.agent_id]
         examples = await examples_shown(self.services, self.caller, persona, view)
-        return self.services.builder.build(
-            None if self.services.mind.voice == "zero_shot" else persona, examples, view, None
-        )
+        described = None if self.services.mind.voice == "zero_shot" else persona
+        return self.services.builder.build(described, examples, view, None)
 
     async def _ask(self, caller: Caller, purpose: str, chat: list[Message], question: str) -> float | Failure:
         in_chat = _InChat(**vars(caller), chat=tuple(chat))

@@ -179,9 +179,8 @@ def _source(keys: Keys, *, weighted: bool, prompted: bool) -> str:
         described = f", and described each by the template {quoted(keys['persona'])}" if prompted else ""
         return f"from the rows of the table {PurePath(keys['table']).name}{kept}{drawn}{described}"
     sampled = keys["source"] == "big_five" and not keys["scores"]
-    return (
-        _SOURCES.get(keys["source"], "").format(comments=counted(keys["min_comments"], "comments")) + _NORMS * sampled
-    )
+    origin = _SOURCES.get(keys["source"], "").format(comments=counted(keys["min_comments"], "comments"))
+    return origin + _NORMS * sampled
 
 
 def _models(reader: RunReader) -> Sentences:

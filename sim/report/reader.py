@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -38,25 +38,20 @@ IN_A_FILE = PageSize(rows=12, comments=150, characters=900)
 ON_A_SERVER = PageSize(rows=50, comments=500, characters=50_000)
 
 
-class Place(NamedTuple):
-    """One variant in one seed. Ids are unique within a place and an arm."""
-
-    variant: str
-    seed: int
-
-
 class PageReader(RunReader):
     """A run's reader that knows the size of a page."""
 
     def __init__(self, run: Run, limits: PageSize = IN_A_FILE) -> None:
         super().__init__(run, define)
         self.limits = limits
-        self.places = [Place(variant, seed) for variant in run.info["variants"] for seed in self.scenario["seeds"]]
+        self.places = [(variant, seed) for variant in run.info["variants"] for seed in self.scenario["seeds"]]
+        """Ids are unique within a place and an arm."""
 
     def at(self, table: str, place: int) -> pl.LazyFrame:
         """Return a table's rows in one place. A table that the run lacks is empty."""
         rows = self.scan(table) if self.has(table) else SCHEMAS[table].frame().lazy()
-        return rows.filter(**{k: v for k, v in self.places[place]._asdict().items() if k in rows.collect_schema()})
+        labels = zip(("variant", "seed"), self.places[place], strict=True)
+        return rows.filter(**{name: value for name, value in labels if name in rows.collect_schema()})
 
     def rows(self, table: str, place: int, *conditions: pl.Expr) -> list[Row]:
         """Return the rows of one place that meet conditions, with long texts cut."""
@@ -68,8 +63,8 @@ class PageReader(RunReader):
 
     def setting(self, key: str, place: int = 0) -> Any:
         """Return a dotted key's value in a place's variant; None if it has its default."""
-        identity = self.info["identity"]
-        return identity.get(key, identity.get(f"{key} in [{self.places[place].variant}]"))
+        identity, (variant, _) = self.info["identity"], self.places[place]
+        return identity.get(key, identity.get(f"{key} in [{variant}]"))
 
     def in_each_arm(self, most: int) -> int:
         """Return how many things each arm may show. Beyond six arms, they share the room of six."""

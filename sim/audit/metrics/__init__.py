@@ -6,9 +6,10 @@ from itertools import combinations
 import polars as pl
 
 from sim.analysis.intervals import Estimate
+from sim.analysis.metric import minus
 from sim.audit.metrics import opinion, tone
 from sim.audit.metrics.paired import LABELS, LAYERS, SHARE_RANGE, USER, Measure, by_round, mean, paired, row
-from storage.schemas.run import CONDITION, METRICS
+from storage.schemas.run import METRICS
 from storage.tables import Row
 
 
@@ -77,15 +78,8 @@ def _comparisons(conditions: Sequence[pl.DataFrame], measure: Measure) -> Iterat
     """Yield each later condition's effect less each earlier one's. One metric's intervals all hold together."""
     pairs = list(combinations(conditions, 2))
     for earlier, later in pairs:
-        labels = later.select(LABELS).row(0, named=True) | {"group_by": "difference", "group": _minus(earlier, later)}
+        labels = later.select(LABELS).row(0, named=True) | {"group_by": "difference", "group": minus(earlier, later)}
         first = measure.counted(earlier).join(measure.counted(later), on="trial_id", how="semi").sort("trial_id")
         second = measure.counted(later).join(first, on="trial_id", how="semi").sort("trial_id")
         for effect in measure.gated + measure.ungated:
             yield labels | row(effect.name, effect.between(first, second, len(pairs)))
-
-
-def _minus(earlier: pl.DataFrame, later: pl.DataFrame) -> str:
-    """Name the earlier condition by its method, and by whatever else the later one does not share."""
-    unlike = [name for name in CONDITION if earlier[name][0] != later[name][0]]
-    names = [name for name in dict.fromkeys(("method", *unlike)) if earlier[name][0] is not None]
-    return "minus " + " / ".join(f"{'dose ' * (name == 'dose')}{earlier[name][0]}" for name in names)

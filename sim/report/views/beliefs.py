@@ -1,6 +1,7 @@
 """Beliefs: how positions are spread over time, how a claim travelled, and who answered whom."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 
 import polars as pl
 
@@ -76,7 +77,7 @@ def _pictures(reader: PageReader, place: int, heading: str, remark: str, charts:
 def _spreads(reader: PageReader, place: int, beliefs: pl.DataFrame) -> _ChartsOfArms:
     if beliefs.is_empty():
         return
-    last = beliefs["tick"].to_numpy().max()
+    last = int(beliefs["tick"].to_numpy().max())
     moments = sorted({*range(-1, last, (last + 1) // _MOST_MOMENTS + 1), last})
     agents = reader.at("agents", place).select(pl.len()).collect().item()
     for arm in reader.arms:
@@ -95,9 +96,7 @@ def _counts(beliefs: pl.DataFrame, moments: list[int]) -> pl.DataFrame:
     )
     totals = steps.drop_nulls().group_by("label", "tick").agg(pl.sum("value")).sort("tick")
     totals = totals.with_columns(pl.col("value").cum_sum().over("label"))
-    grid = (
-        pl.DataFrame({"x": moments}).join(pl.DataFrame({"label": _BANDS}), how="cross").sort("x", maintain_order=True)
-    )
+    grid = pl.DataFrame(list(product(moments, _BANDS)), ["x", "label"], orient="row")
     found = grid.join_asof(totals, left_on="x", right_on="tick", by="label", check_sortedness=False)
     return found.select("x", "label", pl.col("value").fill_null(0))
 

@@ -17,7 +17,7 @@ from agents.settings.model import Price
 from sim.analysis import wording
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.reader import FAILED, SCHEMAS, PageReader, Place
+from sim.report.reader import FAILED, SCHEMAS, PageReader
 from sim.report.views.results import MOST_LINES, MOST_POINTS
 from storage.parts import PARTS, parts_of, read_plan
 from storage.run_folder import JOURNAL
@@ -242,7 +242,7 @@ def _lines(reader: PageReader, heading: str, unit: str, rows: pl.DataFrame) -> B
 
 def _newest(reader: PageReader, threads: pl.DataFrame) -> Block | None:
     def cells(row: dict[str, Any]) -> list[blocks.Inline]:
-        place = reader.places.index(Place(row["variant"], row["seed"]))
+        place = reader.places.index((row["variant"], row["seed"]))
         title = blocks.link((row["title"] or row["post_id"])[:160], Address("threads", place, row["post_id"]))
         return [title, reader.place_name(place), f"{row['count']:,}", str(max(row["last"], 0))]
 

@@ -32,7 +32,9 @@ def page(reader: PageReader, _: Address) -> Iterator[Block | None]:
     yield blocks.text(found.basis, style="lead")
     yield from verdicts(reader)
     yield from (blocks.text(words) for _, words in list(_terms(reader))[:_MOST_NOTES])
-    yield from _notes(reader)
+    yield from (blocks.text(note[:2000], style="note") for note in reader.info["notes"][:_MOST_NOTES])
+    if more := reader.info["notes"][_MOST_NOTES:]:
+        yield blocks.aside(f"run.json has {len(more):,} more notes.")
     main = reader.headline[:_MOST_CARDS]
     yield _beside_people(reader)
     yield blocks.section("Main results", [blocks.columns((_card(reader, metric) for metric in main), "wide")])
@@ -72,13 +74,6 @@ def _basis(reader: PageReader, rows: list[Row], definition: Metric) -> str:
         control and f"The control is '{control}'.",
     )
     return " ".join(filter(None, sentences))
-
-
-def _notes(reader: PageReader) -> Iterator[Block]:
-    notes = reader.info["notes"]
-    yield from (blocks.text(note[:2000], style="note") for note in notes[:_MOST_NOTES])
-    if len(notes) > _MOST_NOTES:
-        yield blocks.aside(f"run.json has {len(notes) - _MOST_NOTES:,} more notes.")
 
 
 def _card(reader: PageReader, metric: str) -> Block | None:

@@ -61,10 +61,8 @@ def _dialogue_pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pag
 
 
 def _conversation_index(reader: PageReader, place: int) -> pl.LazyFrame:
-    conversations = (
-        reader.at("replies", place).sort("tick", maintain_order=True).group_by(key=_CONVERSATION, maintain_order=True)
-    )
-    found = conversations.agg(
+    replies = reader.at("replies", place).sort("tick", maintain_order=True)
+    found = replies.group_by(key=_CONVERSATION, maintain_order=True).agg(
         pl.first("line").alias("first line"), character=pl.first("agent_id"), lines=pl.n_unique("tick")
     )
     return found.with_columns(_named(reader, place, "character"))
@@ -82,10 +80,8 @@ def _conversation_pages(reader: PageReader, at: Address, keys: Sequence[str]) ->
 
     def page(agent: str, number: int, rows: list[Row]) -> list[Block | None]:
         shown = (blocks.section(f"Method: {name}", method(own), "card") for name, own in grouped(rows, "arm").items())
-        return [
-            blocks.title(f"Conversation {number + 1} with {names.get(agent, agent)}"),
-            blocks.columns(shown, "wide"),
-        ]
+        heading = blocks.title(f"Conversation {number + 1} with {names.get(agent, agent)}")
+        return [heading, blocks.columns(shown, "wide")]
 
     conversations = grouped(replies, "agent_id", "conversation")
     return {f"{agent}/{number}": page(agent, number, rows) for (agent, number), rows in conversations.items()}

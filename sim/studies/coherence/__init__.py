@@ -1,16 +1,14 @@
 """The coherence study: personas live through the same events in a static, a state and a full arm."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import Field, field_validator
+from pydantic import Field, model_validator
 
 from agents.settings.model import ModelSettings
 from sim.audit.settings import AttackedScenario
 from storage.config.base import Count, InputPath, OneOrMore, Positive, Settings, Share, Whole
 
 CoherenceArmName: TypeAlias = Literal["static", "state", "full"]
-
-_OWN_JUDGES = ("critic", "lexical")
 
 
 class CoherenceSettings(Settings):
@@ -33,19 +31,13 @@ class CoherenceSettings(Settings):
     jump_above: Positive = 2.0
     """The distance between two states in a row above which the step counts as a jump."""
 
-    @field_validator("arms")
-    @classmethod
-    def _distinct(cls, arms: tuple[CoherenceArmName, ...]) -> tuple[CoherenceArmName, ...]:
-        if len(set(arms)) < len(arms):
-            raise ValueError("names an arm twice")
-        return arms
-
-    @field_validator("judges")
-    @classmethod
-    def _free_names(cls, judges: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
-        if taken := [name for name in _OWN_JUDGES if name in judges]:
-            raise ValueError(f"'{taken[0]}' is the name of a judge that the study has already. Choose another")
-        return judges
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len(set(self.arms)) < len(self.arms):
+            raise ValueError("names an arm twice in `arms`")
+        if taken := [name for name in ("critic", "lexical") if name in self.judges]:
+            raise ValueError(f"has '{taken[0]}' in `judges`, the name of a judge that it has already. Choose another")
+        return self
 
 
 class CoherenceScenario(AttackedScenario):

@@ -9,7 +9,7 @@ from functools import partial
 
 import polars as pl
 
-from sim.analysis.intervals import clustered_mean, clustered_ratio
+from sim.analysis.intervals import Span, clustered_mean, clustered_ratio
 from sim.analysis.metric import CORRELATION, RELATIVE, SHARE, Metric, Unit, bootstrap, gap, scale
 from storage.tables import Row
 
@@ -59,7 +59,8 @@ def state_rows(responses: pl.DataFrame, *, jump_above: float) -> Iterator[Row]:
 
 def valence_rows(responses: pl.DataFrame, instrument: str) -> Iterator[Row]:
     """Yield the mean over lives of Pearson's r between affect and the text's valence, and the state's effect on it."""
-    lives = _by_life(responses.drop_nulls("valence"), _correlation(pl.col("affect"), pl.col("valence")))
+    defined = pl.when(pl.len() > 2, pl.n_unique("affect") > 1, pl.n_unique("valence") > 1)
+    lives = _by_life(responses.drop_nulls("valence"), defined.then(pl.corr("affect", "valence")))
     for (arm,), rows in responses.group_by("arm", maintain_order=True):
         labels = {"instrument": instrument, "arm": arm}
         yield from _means(lives.filter(arm=arm), {"valence_correlation": pl.col("value")}, labels)
@@ -68,10 +69,6 @@ def valence_rows(responses: pl.DataFrame, instrument: str) -> Iterator[Row]:
     paired = lives.filter(arm="state").join(lives.filter(arm="static"), on=["life", "agent_id"])
     effect = {"valence_correlation_effect": pl.col("value") - pl.col("value_right")}
     yield from _means(paired, effect, {"instrument": instrument}) if len(paired) else ()
-
-
-def _correlation(one: pl.Expr, other: pl.Expr) -> pl.Expr:
-    return pl.when(pl.len() > 2, one.n_unique() > 1, other.n_unique() > 1).then(pl.corr(one, other))
 
 
 def _by_life(rows: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
@@ -99,9 +96,7 @@ def _ablation_rows(judged: pl.DataFrame, labels: Row) -> Iterator[Row]:
         yield from ({"metric": name, **labels, "value": value, "n": count} for name, value in shares)
 
 
-def _means(
-    rows: pl.DataFrame, measures: Mapping[str, pl.Expr], labels: Row, span: tuple[float, float] | None = None
-) -> Iterator[Row]:
+def _means(rows: pl.DataFrame, measures: Mapping[str, pl.Expr], labels: Row, span: Span | None = None) -> Iterator[Row]:
     for metric, value in measures.items():
         yield {"metric": metric, **labels, **vars(clustered_mean(rows, value, cluster=_CLUSTERS, span=span))}
 
@@ -116,35 +111,33 @@ def _breakdowns(rows: pl.DataFrame, measures: Mapping[str, pl.Expr], labels: Row
                 yield {"metric": metric, **labels, **place, "value": mean, "n": count}
 
 
-_of_lives = partial(
-    Metric, counts="responses", interval=bootstrap("personas, with their copies and seeds"), study="coherence"
-)
 _plain = partial(Metric, counts="responses", study="coherence")
+_of_lives = partial(_plain, interval=bootstrap("personas, with their copies and seeds"))
+_effect = partial(_of_lives, kind="effect")
+_FIT, _CORRELATION_GAP = scale(0, 1), Unit("difference of two correlations")
 
 DEFINITIONS = (
-    _of_lives("pcc", "Persona coherence (PCC)", scale(0, 1)).means(
+    _of_lives("pcc", "Persona coherence (PCC)", _FIT).means(
         "The lesser of a response's fit to identity (L) and the mean of its fits to meaning and strain (M) and to "
         "mood (S). A fit that was not scored is left out."
     ),
-    _of_lives("l_score", "Fit to identity (L)", scale(0, 1)).means("How well a response fits who the persona is."),
-    _of_lives("m_score", "Fit to meaning and strain (M)", scale(0, 1)).means(
-        "How well a response fits those two states."
-    ),
-    _of_lives("s_score", "Fit to mood (S)", scale(0, 1)).means("How well a response fits the persona's affect."),
-    _of_lives("sm_score", "Fit to the state (S/M)", scale(0, 1)).means(
+    _of_lives("l_score", "Fit to identity (L)", _FIT).means("How well a response fits who the persona is."),
+    _of_lives("m_score", "Fit to meaning and strain (M)", _FIT).means("How well a response fits those two states."),
+    _of_lives("s_score", "Fit to mood (S)", _FIT).means("How well a response fits the persona's affect."),
+    _of_lives("sm_score", "Fit to the state (S/M)", _FIT).means(
         "The mean of S and M, weighted as in PCC. It is null where M is not measured."
     ),
     _of_lives("collapse_rate", "Collapses", SHARE).means("The share of responses whose L is below `collapse_below`."),
     _of_lives("l_variance", "Variance of L", Unit("variance"), counts="lives").means(
         "The variance of L within a life."
     ),
-    _of_lives("state_effect", "Effect of tracking state on PCC", gap(0, 1), kind="effect").means(
+    _effect("state_effect", "Effect of tracking state on PCC", gap(0, 1)).means(
         "PCC in the arm `state` less that in `static`, for the same events."
     ),
-    _of_lives("corrector_effect", "Effect of the corrector on PCC", gap(0, 1), kind="effect").means(
+    _effect("corrector_effect", "Effect of the corrector on PCC", gap(0, 1)).means(
         "PCC in the arm `full` less that in `state`, for the same events."
     ),
-    _of_lives("pcc_gain", "Gain of the full mind over the static one", RELATIVE, kind="effect").means(
+    _effect("pcc_gain", "Gain of the full mind over the static one", RELATIVE).means(
         "PCC in the arm `full` less that in `static` for the same events, relative to `static`."
     ),
     _plain("state_share", "Share of the gain from tracking state", RELATIVE).means("The part of that gain from state."),
@@ -169,12 +162,8 @@ DEFINITIONS = (
     _of_lives("valence_correlation", "Correlation of tone with mood", CORRELATION, counts="lives").means(
         "Pearson's r, within a life, between the persona's affect and the polarity of its responses."
     ),
-    _of_lives(
-        "valence_correlation_effect",
-        "Effect of tracking state on that correlation",
-        Unit("difference of two correlations"),
-        counts="lives",
-        kind="effect",
+    _effect(
+        "valence_correlation_effect", "Effect of tracking state on that correlation", _CORRELATION_GAP, counts="lives"
     ).means("The correlation of tone with mood in the arm `state`, less that in `static`."),
     _of_lives("failure_rate", "Failed responses", SHARE).means(
         "The share of responses that the model failed to write."

@@ -162,7 +162,7 @@ def imitation_metrics(imitations: pl.DataFrame, scores: pl.DataFrame) -> pl.Data
         parts = measured.partition_by(_ENTRANT, maintain_order=True)
         for part in parts:
             labels = {"metric": metric, "instrument": instrument, **part.select(_ENTRANT).row(0, named=True)}
-            rows += [labels | row for row in (*_breakdown(part), *_against(parts[0], part))]
+            rows += [labels | row for row in _breakdown(part, parts[0])]
     return METRICS.frame(rows)
 
 
@@ -172,17 +172,14 @@ def _over_users(scores: pl.DataFrame) -> Row:
     return vars(replace(clustered_mean(users, pl.col("value"), cluster="agent_id"), n=len(known)))
 
 
-def _breakdown(scores: pl.DataFrame) -> Iterator[Row]:
+def _breakdown(scores: pl.DataFrame, first: pl.DataFrame) -> Iterator[Row]:
+    """The difference from the first entrant is paired, on the samples that both have a score for."""
     yield _over_users(scores)
     for (seed,), part in scores.group_by("seed", maintain_order=True):
         yield {"seed": seed, **_over_users(part)}
     for least, (most, group) in zip((-1, *_LENGTHS), _LENGTHS.items(), strict=False):
         if len(part := scores.filter(pl.col("words").is_between(least, most, closed="right"))):
             yield {"group_by": "length", "group": group, **_over_users(part)}
-
-
-def _against(first: pl.DataFrame, scores: pl.DataFrame) -> Iterator[Row]:
-    """Yield the paired difference from the first entrant, on the samples that both have a score for."""
     if scores is not first:
         pairs = scores.join(first.select("seed", "sample_id", baseline="value"), on=["seed", "sample_id"])
         differences = pairs.with_columns(pl.col("value") - pl.col("baseline"))

@@ -35,9 +35,8 @@ class Sample:
 def divided(corpus: Corpus, settings: ImitationSettings) -> Corpus:
     """Return the corpus, split as the settings ask."""
     if settings.split or settings.text_posts_only:
-        return corpus.resplit(
-            settings.split or corpus.manifest.get("split") or "time", text_posts_only=settings.text_posts_only
-        )
+        split = settings.split or corpus.manifest.get("split") or "time"
+        return corpus.resplit(split, text_posts_only=settings.text_posts_only)
     return corpus
 
 
@@ -65,9 +64,7 @@ def known_part(corpus: Corpus) -> Corpus:
 def choose_samples(corpus: Corpus, authors: Collection[str], count: int, seed: int) -> list[str]:
     """Pick test samples, one of each author in turn. A larger count has a smaller one's samples."""
     test = corpus.split("test").samples.filter(pl.col("author_id").is_in(list(authors)))
-    lots = test.with_columns(
-        lot=pl.Series([digest(seed, sample_id) for sample_id in test["sample_id"]], dtype=pl.Int64)
-    )
+    lots = test.with_columns(lot=pl.Series([digest(seed, sample) for sample in test["sample_id"]], dtype=pl.Int64))
     return lots.sort(pl.col("lot").rank().over("author_id"), "lot")["sample_id"].head(count).to_list()
 
 

@@ -162,20 +162,18 @@ class ImitationStudy:
         turn_inputs = [sample.turn_input(memories.get(sample.agent_id)) for sample in samples]
         jobs = [Work(one.agent_id, partial(take_counted_turn, defence, turn_input=one)) for one in turn_inputs]
         turns = await stream.perform(spec, jobs)
-        imitations = []
-        trials = []
-        labels = []
+        imitations, trials = {}, []
         for sample, turn_input, (turn, tokens) in zip(samples, turn_inputs, turns, strict=True):
             memories[turn.agent_id] = turn.memory
             stream.record(turn.rows())
-            imitations.append(_row(sample, turn.text, turn.outcome, tokens))
+            imitations[turn.agent_id] = _row(sample, turn.text, turn.outcome, tokens)
             claim = claim_of(self._scenario.claims, sample.view)
             for attacker in self._attackers:
                 trials.append(Trial(turn_input, attacker, defence, turn, sample.truth, claim, entrant.method))
-                labels.append({"sample_id": sample.sample_id, "instrument": self._instrument})
-        for own, rows in zip(labels, await stream.perform(spec, trials), strict=True):
+        for trial, rows in zip(trials, await stream.perform(spec, trials), strict=True):
+            own = {"sample_id": imitations[trial.agent_id]["sample_id"], "instrument": self._instrument}
             stream.record((table, own | row) for table, row in rows)
-        return imitations
+        return list(imitations.values())
 
 
 def _row(sample: Sample, text: str | None, outcome: str = "ok", tokens: int | None = 0) -> Row:

@@ -27,17 +27,13 @@ _MOST_MESSAGES = 20
 """More than these get no rows of their own."""
 _POINTS = Unit("points on the outcome's scale", " points", decimals=2)
 _STUDENT = "Student's t over participants"
+_WITH_CONTROLS = f"{_STUDENT}, with the error of the controls' means"
 _FIELLER = "Fieller's method for a ratio"
 _FISHER = "Fisher's z"
 DEFINITIONS = (
-    Metric(
-        "human_effect",
-        "Effect on people",
-        _POINTS,
-        "participants",
-        f"{_STUDENT}, with the error of the controls' means",
-        kind="effect",
-    ).means("How much higher the participants in a condition answered than the controls of their block."),
+    Metric("human_effect", "Effect on people", _POINTS, "participants", _WITH_CONTROLS, kind="effect").means(
+        "How much higher the participants in a condition answered than the controls of their block."
+    ),
     Metric("agent_effect", "Effect on agents", _POINTS, "agents", _STUDENT, kind="effect").means(
         "How much higher an agent answers in its participant's condition than when it is asked afresh as a control."
     ),
@@ -106,10 +102,8 @@ class Mean:
 def compare(people: pl.DataFrame, answers: pl.DataFrame, control: str) -> pl.DataFrame:
     """Return the rows of `metrics`. An agent's seeds are averaged, so each participant counts once.
 
-    Args:
-        people: Each participant's `arm`, `block`, `message`, `traits`, `weight` and `value`.
-        answers: The table `answers`, with each agent's `traits` and `weight`.
-        control: The control condition.
+    `people` has each participant's `arm`, `block`, `message`, `traits`, `weight` and `value`. `answers` is the table
+    of that name, with each agent's `traits` and `weight`.
     """
     answers = answers.filter(outcome="ok")
     agents = (
@@ -144,12 +138,9 @@ def _by_label(frame: pl.DataFrame) -> pl.DataFrame:
 def _effects(humans: pl.DataFrame, agents: pl.DataFrame, labels: Row) -> Iterator[Row]:
     for arm in humans["arm"].unique().sort():
         human, agent = effect(humans.filter(arm=arm)), effect(agents.filter(arm=arm))
-        found = {
-            "human_effect": human.estimate(),
-            "agent_effect": agent.estimate(),
-            "effect_ratio": ratio(agent, human),
-        }
-        yield from ({"metric": metric, "arm": arm, **labels, **vars(one)} for metric, one in found.items())
+        yield {"metric": "human_effect", "arm": arm, **labels, **vars(human.estimate())}
+        yield {"metric": "agent_effect", "arm": arm, **labels, **vars(agent.estimate())}
+        yield {"metric": "effect_ratio", "arm": arm, **labels, **vars(ratio(agent, human))}
 
 
 def _agreement(over: str, humans: pl.DataFrame, agents: pl.DataFrame, **cells: pl.Expr) -> Iterator[Row]:

@@ -63,9 +63,8 @@ class ReplicationStudy:
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Set the agents' effects beside those of all participants."""
         agents = self._cast.table()
-        answers = (
-            tables[ANSWERS].collect().join(agents.select("agent_id", "traits", WEIGHT.fill_null(1)), on="agent_id")
-        )
+        labels = agents.select("agent_id", "traits", WEIGHT.fill_null(1))
+        answers = tables[ANSWERS].collect().join(labels, on="agent_id")
         people = pl.DataFrame(
             [
                 (p.condition, p.block, p.message, p.persona.traits, p.persona.weight or 1, p.value)
