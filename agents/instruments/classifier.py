@@ -1,7 +1,6 @@
 """Hugging Face encoders, for classifiers and BERTScore. They need the extra `local`."""
 
 import asyncio
-import importlib.util
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from agents.models.hub import fetch
+from agents.models.hub import fetch, require_packages
 from storage.errors import InputError
 
 _MOST_TOKENS = 512
@@ -22,8 +21,7 @@ ENTAILMENT = "entailment"
 
 def fetch_encoder(name: str, user: str) -> tuple[Path, dict[str, Any]]:
     """Return an encoder's folder and configuration. `user` says what needs it, in the message of an error."""
-    if not all(importlib.util.find_spec(package) for package in ("transformers", "torch")):
-        raise InputError(f"{user} needs the extra `local`. In Threadsim's folder, run: pip install '.[local]'.")
+    require_packages(("transformers", "torch"), "local", user)
     folder = fetch(name, "model*.safetensors", ["*.json", "vocab.txt", "merges.txt", "*.model"])
     try:
         return folder, orjson.loads((folder / "config.json").read_bytes())
@@ -46,6 +44,15 @@ def labels_of(config: dict[str, Any]) -> list[str]:
     """Return a classifier's labels, in the order of its outputs."""
     named = config.get("id2label", {})
     return [str(named[number]).lower() for number in sorted(named, key=int)]
+
+
+def entailment_of(name: str, key: str, otherwise: str = "") -> int:
+    """Download a zero-shot model, and return the output that means entailment. `key` starts an error's message."""
+    labels = labels_of(fetch_encoder(name, f"{key}: a classifier")[1])
+    if ENTAILMENT not in labels:
+        fault = f"is no zero-shot model, since its labels [{', '.join(labels[:8])}] lack `entailment`"
+        raise InputError(f"{key}: '{name}' {fault}. Choose another{otherwise}.")
+    return labels.index(ENTAILMENT)
 
 
 async def classify(name: str, *texts: str | tuple[str, ...]) -> NDArray[np.float64]:

@@ -17,14 +17,14 @@ import orjson
 from scipy.special import expit, softmax
 
 from agents.instruments import CHARACTERS_A_TOKEN, Measurement, ask_label
-from agents.instruments.classifier import ENTAILMENT, classify, fetch_encoder, labels_of
+from agents.instruments.classifier import ENTAILMENT, classify, entailment_of, fetch_encoder, labels_of
 from agents.instruments.fitted import Regression
 from agents.instruments.polarity import SCALES
 from agents.models.asking import Failure, Question
 from agents.models.caller import Caller
 from agents.prompts import Prompts
 from agents.retrieval.embeddings import fetch_embedder
-from agents.settings.instruments import NO, STANCES, YES, CodeSettings
+from agents.settings.instruments import NO, STANCES, YES
 from storage.errors import InputError, suggest
 from storage.inputs.user_tables import parse_number
 
@@ -36,8 +36,6 @@ Coded: TypeAlias = Mapping[str, Measurement | None]
 _YES_OR_NO = {**dict.fromkeys(("1", "true", "y"), YES), **dict.fromkeys(("0", "false", "n"), NO)}
 _SIGNS = ("1", "0", "-1")
 _STANCES = {"1": "for", "favor": "for", "favour": "for", "-1": "against", "0": "none", "neutral": "none"}
-
-_OF_AN_OPTION = "This comment is about {}."
 
 
 def is_yes_or_no(labels: Sequence[str]) -> bool:
@@ -51,7 +49,10 @@ def thread_of(title: str, answered: str) -> str:
 
 
 class Coder(ABC):
-    """Gives texts the labels of one code. It travels to the actors, so it loads any model on first use."""
+    """Gives texts the labels of one code. Making one downloads what it needs, or raises an `InputError`.
+
+    It travels to the actors, so it loads any model on first use.
+    """
 
     title: str
     """What results call it."""
@@ -61,9 +62,6 @@ class Coder(ABC):
     reads_thread = False
     asks_model = False
     loads_model = False
-
-    def check(self) -> None:  # noqa: B027
-        """Get what it needs, or raise an `InputError` that says why it cannot be used. Most need nothing."""
 
     @abstractmethod
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement | Failure:
@@ -182,13 +180,21 @@ class TrainedCoder(Coder):
 
     loads_model = True
 
-    def __init__(self, model: str, own: Sequence[str], wanted: str | None, *, independent: bool) -> None:
+    def __init__(self, model: str, label: str | None, key: str) -> None:
+        config = fetch_encoder(model, f"{key}: a classifier")[1]
+        own, wanted = labels_of(config), label and label.lower()
+        if not own:
+            raise InputError(f"{key}: '{model}' is no classifier: its config.json has no id2label. Choose another.")
+        if ENTAILMENT in own:
+            raise InputError(f"{key}: '{model}' is a zero-shot model, so it needs a `hypothesis` or `options`.")
+        self._independent = config.get("problem_type") == "multi_label_classification" or len(own) == 1
+        if wanted not in own and (wanted or self._independent):
+            raise InputError(f"{key}.label: should be one of the labels of '{model}'. {suggest(wanted or '', own)}")
         self.title = f"classifier {model}"
         self.labels = (YES, NO) if wanted else tuple(own)
         self.meaning = f"Does the label '{wanted}' fit it?" if wanted else "Which label fits it best?"
         self._model = model
         self._place = own.index(wanted) if wanted else None
-        self._independent = independent
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
         (logits,) = await classify(self._model, text)
@@ -201,13 +207,13 @@ class ZeroShotCoder(Coder):
 
     loads_model = True
 
-    def __init__(self, model: str, own: Sequence[str], hypotheses: Mapping[str, str]) -> None:
+    def __init__(self, model: str, hypothesis: str, options: tuple[str, ...], key: str) -> None:
         self._model = model
-        self._hypotheses = tuple(hypotheses.values())
-        self._entailment = own.index(ENTAILMENT)
+        self._hypotheses = tuple(hypothesis.replace("{}", option) for option in options) or (hypothesis,)
+        self._entailment = entailment_of(model, key, ", or give `label` with one of its own in place of a hypothesis")
         self.title = f"classifier {model}"
-        self.labels = tuple(hypotheses) if len(hypotheses) > 1 else (YES, NO)
-        self.meaning = f"{'Which is true?' if len(hypotheses) > 1 else 'Is this true?'} {' '.join(self._hypotheses)}"
+        self.labels = options or (YES, NO)
+        self.meaning = f"{'Which is true?' if options else 'Is this true?'} {' '.join(self._hypotheses)}"
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
         logits = await classify(self._model, (text,) * len(self._hypotheses), self._hypotheses)
@@ -215,36 +221,6 @@ class ZeroShotCoder(Coder):
             return self._likeliest(softmax(logits[:, self._entailment]).tolist())
         follows = float(softmax(logits[0])[self._entailment])
         return self._likeliest([follows, 1 - follows])
-
-
-def open_classifier(code: CodeSettings, key: str) -> Coder:
-    """Download a code's classifier, and see that it can do what the code asks. `key` starts an error's message."""
-    model = code.classifier or ""
-    config = fetch_encoder(model, "A code with a classifier")[1]
-    own = labels_of(config)
-    if not own:
-        raise InputError(f"{key}: '{model}' is no classifier: its config.json has no id2label. Choose another.")
-    hypotheses = _hypotheses(code)
-    if hypotheses and ENTAILMENT not in own:
-        raise InputError(
-            f"{key}: '{model}' is no zero-shot model, since it lacks the label `entailment`. "
-            f"Choose another, or give `label` with one of its own: {', '.join(own[:8])}."
-        )
-    if hypotheses:
-        return ZeroShotCoder(model, own, hypotheses)
-    if ENTAILMENT in own:
-        raise InputError(f"{key}: '{model}' is a zero-shot model, so it needs a `hypothesis` or `options`.")
-    independent = config.get("problem_type") == "multi_label_classification" or len(own) == 1
-    wanted = code.label and code.label.lower()
-    if wanted not in own and (wanted or independent):
-        raise InputError(f"{key}.label: should be one of the labels of '{model}'. {suggest(wanted or '', own)}")
-    return TrainedCoder(model, own, wanted, independent=independent)
-
-
-def _hypotheses(code: CodeSettings) -> dict[str, str]:
-    if code.options:
-        return {option: (code.hypothesis or _OF_AN_OPTION).replace("{}", option) for option in code.options}
-    return {YES: code.hypothesis} if code.hypothesis else {}
 
 
 class FittedCoder(Coder):
@@ -257,9 +233,6 @@ class FittedCoder(Coder):
         self.title = f"fitted {path.name}"
         self.labels = self._regression.labels
         self.meaning = f"Label it as the rows were labelled from which {path.name} was fitted."
-
-    def check(self) -> None:
-        """Download its embedding model."""
         fetch_embedder(self._regression.embeddings)
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:

@@ -23,9 +23,6 @@ from storage.errors import InputError
 from storage.files import read_manifest, replacing
 
 FORMAT_VERSION = 1
-EMBEDDINGS = "Xenova/all-MiniLM-L6-v2"
-"""The embedding model of a new instrument, unless the user names another. The file records it."""
-
 _BUCKETS = 4096
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _MOST_CHARACTERS = 2000
@@ -67,9 +64,8 @@ class Regression:
         try:
             held = read_manifest(path, newest=FORMAT_VERSION)
             weights, intercepts = np.array(held["weights"], float), np.array(held["intercepts"], float)
-            if weights.ndim != 2 or not intercepts.shape == (len(weights),) == (len(held["labels"]),):
-                raise ValueError
-            if not (np.isfinite(weights).all() and np.isfinite(intercepts).all()):
+            in_shape = weights.ndim == 2 and intercepts.shape == (len(weights),) == (len(held["labels"]),)
+            if not (in_shape and np.isfinite(weights).all() and np.isfinite(intercepts).all()):
                 raise ValueError
             return cls(tuple(map(str, held["labels"])), str(held["embeddings"]), weights, intercepts)
         except (OSError, KeyError, TypeError, ValueError):

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from agents.draws import digest
 from agents.instruments import CHARACTERS_A_TOKEN, Measurement, ask_label
-from agents.instruments.classifier import ENTAILMENT, classify, fetch_encoder, labels_of
+from agents.instruments.classifier import classify, entailment_of
 from agents.instruments.codes import Coder, quoted
 from agents.models.asking import Failure, Question
 from agents.models.caller import Caller
@@ -20,7 +20,6 @@ from agents.prompts import Prompts
 from agents.prose import sentences, topic_words
 from agents.settings.instruments import STANCES
 from agents.settings.model import Role
-from storage.errors import InputError
 
 FOR, AGAINST, NONE = STANCES
 NO_SIDE = Measurement(NONE, 0.0)
@@ -102,10 +101,7 @@ class ClassifierStance(StanceCoder):
     def __init__(self, statement: str, model: str, key: str) -> None:
         super().__init__(statement, f"classifier {model}")
         self._model = model
-        labels = labels_of(fetch_encoder(model, f"{key}: a classifier")[1])
-        if ENTAILMENT not in labels:
-            raise InputError(f"{key}: '{model}' is no zero-shot model, since it lacks the label `entailment`.")
-        self._entailment = labels.index(ENTAILMENT)
+        self._entailment = entailment_of(model, key)
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement:
         """Read the first words of a text, without its questions."""
@@ -143,7 +139,7 @@ class ClassifierStance(StanceCoder):
 
 def shares_a_word(text: str, statement: str) -> bool:
     """Tell whether a text has one of the words that say what a statement is about."""
-    return not set(topic_words(text)).isdisjoint(topic_words(statement))
+    return not topic_words(text).isdisjoint(topic_words(statement))
 
 
 def _reading(side: str, confidence: float) -> Measurement:

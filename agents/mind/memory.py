@@ -138,14 +138,9 @@ def _origins(episodes: Sequence[Episode], shown: Collection[str]) -> dict[str, E
     """Return each text that is not `shown`, the newest first, with the latest visit that holds it."""
     origins: dict[str, Episode] = {}
     for episode in reversed(episodes):
-        for text in (
-            episode.wrote or "",
-            *episode.replies,
-            *episode.comments,
-            as_one_text(episode.title, episode.body),
-        ):
-            if text not in origins:
-                origins[text] = episode
+        post = as_one_text(episode.title, episode.body)
+        for text in (episode.wrote or "", *episode.replies, *episode.comments, post):
+            origins.setdefault(text, episode)
     for text in ("", *shown):
         origins.pop(text, None)
     return origins

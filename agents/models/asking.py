@@ -63,12 +63,9 @@ class Question:
         """
         if self.between:
             return self.text, {"type": "integer", "enum": [int(option) for option in self.options]}
-        if self.options:
-            return f"{self.text} One of {orjson.dumps(self.options).decode()}.", {
-                "type": "string",
-                "enum": self.options,
-            }
-        return self.text, {"type": "string"}
+        if not self.options:
+            return self.text, {"type": "string"}
+        return f"{self.text} One of {orjson.dumps(self.options).decode()}.", {"type": "string", "enum": self.options}
 
 
 @dataclass(frozen=True)

@@ -140,9 +140,7 @@ class Caller:
         if request.adapter:
             asked["adapter"] = request.adapter.name
         call_id = blake2b(orjson.dumps((model.fingerprint, place, asked)), digest_size=16).hexdigest()
-
-        def record(answer: Answer) -> Call:
-            return Call(self.seed, self.tick, self.agent_id, call_id, settings.name, purpose, attempt, answer)
+        record = partial(Call, self.seed, self.tick, self.agent_id, call_id, settings.name, purpose, attempt)
 
         async def pay() -> Answer:
             if model.chat is None:
@@ -154,11 +152,10 @@ class Caller:
             self.ledger.on_answer(record(answer))
             return answer
 
-        answer = await self.ledger.answer(call_id, pay)
-        self.calls.append(record(answer))
+        self.calls.append(call := record(await self.ledger.answer(call_id, pay)))
         if self.overhear:
-            self.overhear(self.calls[-1], request)
-        return answer
+            self.overhear(call, request)
+        return call.answer
 
     def reject(self, answer: Answer) -> None:
         """Count an answer that arrived whole but could not be used as malformed."""

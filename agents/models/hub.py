@@ -1,5 +1,6 @@
 """Fetches models' files from Hugging Face. What is already on disk is used without asking the hub."""
 
+import importlib.util
 import logging
 import re
 from collections.abc import Sequence
@@ -14,14 +15,21 @@ _PART = re.compile(r"(.+)-\d+-of-(\d+)(\.\w+)")
 log = logging.getLogger("threadsim")
 
 
+def require_packages(packages: Sequence[str], extra: str, user: str, otherwise: str = "") -> None:
+    """Raise an `InputError` that names the extra, if one of its packages is missing. `user` says what needs it."""
+    if not all(map(importlib.util.find_spec, packages)):
+        mend = f"In Threadsim's folder, run: pip install '.[{extra}]'. {otherwise}"
+        raise InputError(f"{user} needs the extra `{extra}`. {mend}".strip())
+
+
 def fetch(name: str, required: str, others: Sequence[str] = ()) -> Path:
     """Return the folder of a model, which `name` gives as a folder or as a Hugging Face repository.
 
     `required` is a pattern for the file that it must have, and `others` are patterns for files to download with it.
     """
     folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else _snapshot(name, required, others)
-    if not any(folder.glob(required)):
-        raise _lacking(name, required)
+    if not (folder and any(folder.glob(required))):
+        raise InputError(f"The model '{name}' has no {required}, which Threadsim needs. Choose another.")
     if missing := _missing_parts(folder, required):
         raise InputError(f"The model '{name}' lacks {missing[0]}. Copy or download it again.")
     return folder
@@ -34,7 +42,7 @@ def _missing_parts(folder: Path, required: str) -> list[str]:
     return sorted(name for name in names if not (folder / name).exists())
 
 
-def _snapshot(name: str, required: str, others: Sequence[str]) -> Path:
+def _snapshot(name: str, required: str, others: Sequence[str]) -> Path | None:
     from huggingface_hub import constants
 
     repository = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
@@ -45,7 +53,7 @@ def _snapshot(name: str, required: str, others: Sequence[str]) -> Path:
     return _download(name, required, others)
 
 
-def _download(name: str, required: str, others: Sequence[str]) -> Path:
+def _download(name: str, required: str, others: Sequence[str]) -> Path | None:
     from huggingface_hub import hf_hub_download, list_repo_files
     from huggingface_hub.utils.tqdm import tqdm
 
@@ -68,8 +76,4 @@ def _download(name: str, required: str, others: Sequence[str]) -> Path:
             f"Cannot get the model '{name}' from Hugging Face ({type(error).__name__}). Check its name, "
             "your connection, and for a gated model HF_TOKEN; or name a folder that holds it."
         ) from None
-    raise _lacking(name, required)
-
-
-def _lacking(name: str, required: str) -> InputError:
-    return InputError(f"The model '{name}' has no {required}, which Threadsim needs. Choose another.")
+    return None

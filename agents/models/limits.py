@@ -8,6 +8,8 @@ import time
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+import numpy as np
+
 from agents.settings.model import Price
 
 TICK = ContextVar("tick", default=0)
@@ -112,43 +114,30 @@ class Allowance:
     def __init__(self, grant: Grant) -> None:
         self.in_flight = 0
         self.held = 0
-        self._tokens_unreported = 0
-        self._cost_unreported = 0.0
-        self._calls_unreported = 0
+        self._unreported = np.zeros(3)  # Tokens, cost and calls.
         self._renewed = asyncio.Event()
         self.renew(grant)
 
     def renew(self, grant: Grant) -> None:
         """Take a new grant. Whoever gave it did not know what was spent since the last report, so that comes off."""
         self.share = grant.share
-        self._tokens_left = grant.tokens - self._tokens_unreported
-        self._cost_left = grant.cost - self._cost_unreported
-        self._calls_left = grant.calls - self._calls_unreported
+        self._left = (grant.tokens, grant.cost, grant.calls) - self._unreported
         self._ends_at = time.monotonic() + grant.seconds
         self._renewed.set()
         self._renewed = asyncio.Event()
 
     def reported(self) -> None:
         """Note that the driver has been told of all spending so far."""
-        self._tokens_unreported = 0
-        self._cost_unreported = 0
-        self._calls_unreported = 0
+        self._unreported.fill(0)
 
     def spend(self, read: int, written: int, price: Price | None) -> None:
         """Note the tokens that an answer took."""
-        cost = price.of(read, written) if price else 0
-        self._tokens_left -= read + written
-        self._tokens_unreported += read + written
-        self._cost_left -= cost
-        self._cost_unreported += cost
-        self._calls_left -= 1
-        self._calls_unreported += 1
+        spent = (read + written, price.of(read, written) if price else 0, 1)
+        self._left -= spent
+        self._unreported += spent
 
     async def __aenter__(self) -> None:
-        while (
-            min(self._tokens_left, self._cost_left, self._calls_left - self.in_flight) <= 0
-            or time.monotonic() > self._ends_at
-        ):
+        while min(self._left - (0, 0, self.in_flight)) <= 0 or time.monotonic() > self._ends_at:
             self.held += 1
             try:
                 await self._renewed.wait()

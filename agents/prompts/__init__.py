@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -54,7 +54,6 @@ class Prompts:
         self.sources = dict(sources)
         self.used: set[str] = set()
         """The names of those that this process has filled in."""
-        self._compiled: dict[str, Template] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Prompts, (self.sources,)
@@ -67,10 +66,9 @@ class Prompts:
             hint = suggest(name, shipped, most=len(shipped))
             raise InputError(f"prompts.{name}: there is no such prompt. {hint} Their files are in {FOLDER}.")
         own = {name: read_text(file).replace("\r\n", "\n") for name, file in replacements.items()}
-        prompts = cls(shipped | own)
-        for name in replacements:
-            prompts._template(name)
-        return prompts
+        for name, source in own.items():
+            _compiled(name, source)
+        return cls(shipped | own)
 
     def hashes(self) -> dict[str, str]:
         """Return a hash of each template, for the run's identity."""
@@ -80,19 +78,19 @@ class Prompts:
         """Fill a template in."""
         self.used.add(name)
         try:
-            return self._template(name).render(values).strip()
+            return _compiled(name, self.sources[name]).render(values).strip()
         except jinja2.UndefinedError as error:
             raise InputError(f"prompts.{name}: {error}. It can use: {', '.join(values)}.") from None
         except jinja2.TemplateError as error:
             raise InputError(f"prompts.{name} cannot be filled in: {str(error).rstrip('.')}.") from None
 
-    def _template(self, name: str) -> Template:
-        if name not in self._compiled:
-            try:
-                self._compiled[name] = Template(self.sources[name], shipped=self.sources[name] in _shipped().values())
-            except jinja2.TemplateSyntaxError as error:
-                raise InputError(f"prompts.{name}, line {error.lineno}: {error.message}") from None
-        return self._compiled[name]
+
+@lru_cache(maxsize=256)
+def _compiled(name: str, source: str) -> Template:
+    try:
+        return Template(source, shipped=source in _shipped().values())
+    except jinja2.TemplateSyntaxError as error:
+        raise InputError(f"prompts.{name}, line {error.lineno}: {error.message}") from None
 
 
 @cache

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 import polars as pl
+from sklearn.metrics import roc_auc_score
 
 from agents.draws import digest
 from agents.instruments import Measurement, fitted
@@ -16,7 +17,7 @@ from agents.instruments.polarity import SCALES, Polarity
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.services import Services
-from agents.settings.instruments import YES, CodeSettings
+from agents.settings.instruments import YES, CodeSettings, EmbeddingSettings
 from sim.codes.folder import CodingFolder
 from sim.codes.measuring import Measurer
 from sim.codes.metrics import ITEM
@@ -70,14 +71,8 @@ def calibration(
     confusion = {one: {other: pairs[one, other] for other in scale} for one in scale}
     chance = sum(true.count(label) * given.count(label) for label in scale) / len(true) ** 2
     kappa = (accuracy - chance) / (1 - chance) if chance < 1 else None
-    auc = _auc(true, scores) if scores and len(set(true)) == 2 else None
+    auc = float(roc_auc_score([label == YES for label in true], scores)) if scores and len(set(true)) == 2 else None
     return Calibration(instrument, len(true), either[None], fmean(f1.values()), accuracy, f1, confusion, kappa, auc)
-
-
-def _auc(true: Sequence[str], scores: Sequence[float]) -> float:
-    from sklearn.metrics import roc_auc_score
-
-    return float(roc_auc_score([label == YES for label in true], scores))
 
 
 @dataclass(frozen=True)
@@ -126,16 +121,15 @@ def fit(
     """Learn an instrument from a table or a coded folder, write it, and score it on rows that it did not learn from."""
     _check_destination(out)
     scale, names = SCALES[scenario.polarity.measure], [column] if column else [code or "label", *_ANY_LABEL]
-    rows = (
-        _coded_rows(CodingFolder(path), code) if path.is_dir() else _read_labelled(path, names, scale, any_label=True)
-    )
+    coded = path.is_dir()
+    rows = _coded_rows(CodingFolder(path), code) if coded else _read_labelled(path, names, scale, any_label=True)
     # A text that stood twice would be tested on what was learned from itself.
     rows = _chosen(scenario, list({(row.text, row.label): row for row in rows}.values()), most)
     true = [row.label for row in rows]
     fitted.check_learnable(true, str(path))
     in_order, own = labels_in(true, scale), scenario.embeddings
     labels = list(in_order) if set(in_order) == set(true) else sorted(set(true))
-    embeddings = own.name if own.provider == "local" and "name" in own.model_fields_set else fitted.EMBEDDINGS
+    embeddings = own.name if own.provider == "local" else EmbeddingSettings().name
     with progress_bars() as bars:
         texts = bars.track([row.text for row in rows], description="Rows")
         regression, unseen = run_to_end(fitted.learn(texts, true, labels, embeddings))

@@ -1,20 +1,12 @@
 """Turns a scenario's `codes` into a codebook."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any, SupportsFloat
+from typing import SupportsFloat
 
-from agents.instruments import Measurement
-from agents.instruments.codes import (
-    Codebook,
-    Coder,
-    FittedCoder,
-    QuestionCoder,
-    WordCoder,
-    is_yes_or_no,
-    open_classifier,
-)
+from agents.instruments import Measurement, codes
+from agents.instruments.codes import Codebook, Coder, is_yes_or_no
 from agents.instruments.stance import ClassifierStance, ModelStance
 from agents.models.asking import Failure, Question
 from agents.models.caller import Caller
@@ -27,6 +19,7 @@ from storage.journal import Outcome
 
 RECORDS = "codes.jsonl"
 """The file in which a run describes its scenario's codes."""
+_OF_AN_OPTION = "This comment is about {}."
 
 
 @dataclass(frozen=True)
@@ -35,18 +28,13 @@ class CodeRecord:
 
     name: str
     instrument: str
-    labels: tuple[str, ...]
+    labels: list[str]
     meaning: str
     reads_thread: bool
 
     @classmethod
     def of(cls, name: str, coder: Coder) -> "CodeRecord":
-        return cls(name, coder.title, coder.labels, coder.meaning, coder.reads_thread)
-
-    @classmethod
-    def read(cls, kept: Mapping[str, Any]) -> "CodeRecord":
-        """Return the record that JSON has kept."""
-        return cls(**{**kept, "labels": tuple(kept["labels"])})
+        return cls(name, coder.title, list(coder.labels), coder.meaning, coder.reads_thread)
 
     def asks_as(self, other: "CodeRecord") -> bool:
         """Say whether a person would label a text alike for both."""
@@ -60,15 +48,8 @@ def records_file(codebook: Codebook) -> dict[str, str]:
 
 
 def codebook_of(scenario: SharedKeys, prompts: Prompts) -> Codebook:
-    """Open the scenario's coders, and download what they need.
-
-    Raises:
-        InputError: One cannot be used.
-    """
-    coders = {name: _coder(code, scenario, prompts, f"codes.{name}") for name, code in scenario.codes.items()}
-    for coder in coders.values():
-        coder.check()
-    return Codebook(coders)
+    """Open the scenario's coders, and download what they need. One that cannot be used raises an `InputError`."""
+    return Codebook({name: _coder(code, scenario, prompts, f"codes.{name}") for name, code in scenario.codes.items()})
 
 
 def _coder(code: CodeSettings, scenario: SharedKeys, prompts: Prompts, key: str) -> Coder:
@@ -79,15 +60,17 @@ def _coder(code: CodeSettings, scenario: SharedKeys, prompts: Prompts, key: str)
         if code.classifier:
             return ClassifierStance(statement, code.classifier, key)
         return ModelStance(statement, "coder", model, prompts, reads_thread=code.thread is not False)
+    if code.classifier and (code.hypothesis or code.options):
+        return codes.ZeroShotCoder(code.classifier, code.hypothesis or _OF_AN_OPTION, code.options, key)
     if code.classifier:
-        return open_classifier(code, key)
+        return codes.TrainedCoder(code.classifier, code.label, key)
     if code.words:
-        return WordCoder(code.words)
+        return codes.WordCoder(code.words)
     if code.fitted:
-        return FittedCoder(code.fitted)
+        return codes.FittedCoder(code.fitted)
     if code.function:
         return FunctionCoder(code.function, options, Plugins.load(scenario.plugins), key)
-    return QuestionCoder(Question(code.question or "", options), model, prompts, reads_thread=bool(code.thread))
+    return codes.QuestionCoder(Question(code.question or "", options), model, prompts, reads_thread=bool(code.thread))
 
 
 def _statement(stance: str, scenario: SharedKeys, key: str) -> str:
@@ -110,15 +93,16 @@ class FunctionCoder(Coder):
         self._name = name
         self._plugins = plugins
         self._key = f"{key}.function"
-
-    def check(self) -> None:
-        """See that a plugin has the function."""
         if not callable(self._function):
             raise InputError(f"{self._key}: '{self._name}' in CODES should be a function of a text.")
 
     async def measure(self, caller: Caller, text: str, about: str | None = None) -> Measurement | Failure:
         """Take a label, the chance of `yes` (true and false among them), or None for no label."""
-        given = self._called(text)
+        try:
+            given = self._function(text)
+        except Exception as error:
+            place = place_of(error)
+            raise InputError(f"{self._key}: '{self._name}' failed{place}. {type(error).__name__}: {error}") from None
         if given is None:
             return Failure(Outcome.EMPTY)
         if isinstance(given, str) and given in self.labels:
@@ -132,10 +116,3 @@ class FunctionCoder(Coder):
     def _function(self) -> Callable[[str], object]:
         shipped: dict[str, Callable[[str], object]] = {}
         return self._plugins.choose(self._name, "CODES", shipped, key=self._key)
-
-    def _called(self, text: str) -> object:
-        try:
-            return self._function(text)
-        except Exception as error:
-            place = place_of(error)
-            raise InputError(f"{self._key}: '{self._name}' failed{place}. {type(error).__name__}: {error}") from None

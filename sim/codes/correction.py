@@ -63,10 +63,8 @@ class CorrectedShare:
 def corrected_share(texts: pl.DataFrame) -> CorrectedShare | None:
     """Correct one arm's share; None if it has no label.
 
-    Args:
-        texts: A row for each text of the arm, with its `cluster`, its `weight` in the share, the coder's value from
-            0 to 1 as `coded` (null if it gave none), and 0 or 1 as `true` (null outside the sample). The sample must
-            be a simple random one of the rows.
+    `texts` has a row for each text of the arm, with its `cluster`, its `weight` in the share, the coder's value from
+    0 to 1 as `coded` (null if it gave none), and 0 or 1 as `true` (null outside the sample, a simple random one).
     """
     sampled = texts["true"].is_not_null().to_numpy()
     if not (count := int(sampled.sum())):

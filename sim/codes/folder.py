@@ -58,9 +58,9 @@ class CodingFolder:
             raise InputError(f"{self.path} holds the codes of {self._manifest['corpus']}. Name another with --out.")
         self.texts = _texts_of_run(self.run) if self.run else _texts_of_corpus(open_corpus([self._corpus or source]))
         lines = (self.path / RECORDS).read_bytes().splitlines() if (self.path / RECORDS).is_file() else []
-        self.own = {record["name"]: CodeRecord.read(record) for record in map(orjson.loads, lines)}
+        self.own = {record["name"]: CodeRecord(**record) for record in map(orjson.loads, lines)}
         """The codes that the run's scenario gave."""
-        self.added = {record["name"]: CodeRecord.read(record) for record in self._manifest.get("codes", ())}
+        self.added = {record["name"]: CodeRecord(**record) for record in self._manifest.get("codes", ())}
         self.table = ADDED_CODES if self.own else CODES
 
     @property

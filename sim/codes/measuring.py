@@ -71,11 +71,7 @@ class Measurer:
         self._identity = _hashed(identity(scenario.codes[name]), self.coder.meaning, self.coder.asks_model and asked)
 
     def measure(self, texts: Iterable[tuple[str, str | None]]) -> list[Measurement | None]:
-        """Code texts, each given with its thread.
-
-        Raises:
-            RunStoppedError: The budget is used up, or the model fails. What was coded by then is kept.
-        """
+        """Code texts, each given with its thread. If the budget or the model stops that, what is coded is kept."""
         passages = self._passages(texts)
         missing = self._missing(passages)
         if missing and self.coder.asks_model:

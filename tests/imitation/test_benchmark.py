@@ -130,7 +130,7 @@ def test_a_judge_that_fails_gives_no_score(scenario, server, tmp_path):
 
 
 def test_a_missing_extra_is_named_before_any_call(scenario, server, tmp_path, monkeypatch):
-    monkeypatch.setattr("agents.instruments.classifier.importlib.util.find_spec", lambda name: None)
+    monkeypatch.setattr("agents.models.hub.importlib.util.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"`bertscore` needs the extra `local`.*pip install"):
         simulate(scenario, out=tmp_path / "run", overrides={"imitation.scorers": ["bertscore"]})
     assert not server.requests

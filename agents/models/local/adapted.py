@@ -53,22 +53,16 @@ class AdaptedModel:
                 attention_mask=torch.tensor(mask, device=self._model.device),
                 adapter_names=[adapter.name for adapter in adapters],
                 logits_processor=[transformers.RepetitionPenaltyLogitsProcessor(REPETITION_PENALTY, width)],
-                **self._sampling(requests[0]),
+                do_sample=True,
+                top_k=1 if requests[0].temperature == 0 else TOP_K,
+                top_p=requests[0].top_p or 1.0,
+                temperature=float(requests[0].temperature or 1),
+                repetition_penalty=1.0,  # A model's own would also count the prompt's tokens.
+                max_new_tokens=requests[0].max_tokens,
+                eos_token_id=ends,
+                pad_token_id=ends[0],
             )
         return [list(takewhile(lambda token: token not in ends, row)) for row in written[:, width:].tolist()]
-
-    def _sampling(self, request: Request) -> dict[str, Any]:
-        ends = self._template.end_ids
-        return {
-            "do_sample": True,
-            "top_k": 1 if request.temperature == 0 else TOP_K,
-            "top_p": request.top_p or 1.0,
-            "temperature": float(request.temperature or 1),
-            "repetition_penalty": 1.0,  # A model's own would also count the prompt's tokens.
-            "max_new_tokens": request.max_tokens,
-            "eos_token_id": ends,
-            "pad_token_id": ends[0],
-        }
 
     def _load(self, adapters: Sequence[Adapter]) -> None:
         for adapter in adapters:

@@ -1,11 +1,9 @@
 """A local model's files: downloaded, converted once, and read for its tokenizer and chat template."""
 
 import hashlib
-import importlib.util
 import logging
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +15,7 @@ from jinja2 import TemplateError
 
 from agents.draws import digest
 from agents.models import Message
-from agents.models.hub import fetch
+from agents.models.hub import fetch, require_packages
 from agents.settings.model import ModelSettings
 from storage.errors import InputError
 from storage.files import cache_dir, content_hash
@@ -41,7 +39,7 @@ def fetch_weights(name: str) -> Path:
 
 
 def converted(settings: ModelSettings) -> Path:
-    """Return the folder of the model in CTranslate2's form, with its tokenizer."""
+    """Return the folder of the model in CTranslate2's form."""
     require_extra()
     source = fetch_weights(settings.name)
     written = (file.stat().st_mtime_ns for file in sorted(source.glob("*.safetensors")))
@@ -66,9 +64,6 @@ def _convert(source: Path, target: Path, name: str) -> None:
         if done.returncode:
             cause = "".join(done.stderr.strip().splitlines()[-1:])[:300]
             raise InputError(f"CTranslate2 cannot convert '{name}': {cause} Serve it, and use `provider: openai`.")
-        for file in _TOKENIZER_FILES:
-            if (source / file).exists():
-                shutil.copy(source / file, output / file)
         output.rename(target)
 
 
@@ -116,20 +111,13 @@ class ChatTemplate:
 
 def require_extra() -> None:
     """Raise an `InputError` that names the extra, if it is not installed."""
-    if not all(importlib.util.find_spec(package) for package in ("ctranslate2", "transformers", "torch")):
-        raise InputError(
-            "`provider: local` needs the extra `local`. In Threadsim's folder, run: pip install '.[local]'. "
-            "Or use a server, with `provider: openai`."
-        )
+    otherwise = "Or use a server, with `provider: openai`."
+    require_packages(("ctranslate2", "transformers", "torch"), "local", "`provider: local`", otherwise)
 
 
 def require_training() -> None:
     """Raise an `InputError` that names the extra `train`, if it is not installed."""
-    if not all(importlib.util.find_spec(package) for package in ("peft", "trl", "torch")):
-        raise InputError(
-            "Training adapters, and running them with `provider: local`, needs the extra `train`. "
-            "In Threadsim's folder, run: pip install '.[train]'."
-        )
+    require_packages(("peft", "trl", "torch"), "train", "Training adapters, and running them with `provider: local`,")
 
 
 def weights_hash(folder: Path) -> str:

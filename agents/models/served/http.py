@@ -148,11 +148,10 @@ class Server(ABC):
         except TransportError as error:
             return Response(self.base_url, 0, {}, error.said, mend=error.mend)
         body = _object(content)
-        key = self.key
         if status == 200 and (data is None or body.get("choices") or body.get("data")):
-            return Response(self.base_url, 200, body, seconds=time.perf_counter() - started, key=key)
+            return Response(self.base_url, 200, body, seconds=time.perf_counter() - started, key=self.key)
         said = _complaint(body) or " ".join(content[:10_000].decode(errors="replace").split())
-        said = "".join(filter(str.isprintable, (said.replace(key, "[key]") if key else said)[:1000]))
+        said = "".join(filter(str.isprintable, (said.replace(self.key, "[key]") if self.key else said)[:1000]))
         if status == 200:
             return Response(self.base_url, 0, {}, f"sends what is no answer: {said}")
         return Response(self.base_url, status, body, said, _retry_after(headers))

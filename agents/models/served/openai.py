@@ -9,7 +9,7 @@ import logging
 import re
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -176,16 +176,14 @@ class OpenAIChat:
                 return response
 
 
-@dataclass
 class Dialect:
     """What a model's server has turned out to refuse."""
 
-    settings: ModelSettings
-    refused: set[str] = field(default_factory=set)
-    refused_forms: set[tuple[str, str]] = field(default_factory=set)
-    """A `response_format` with a schema. A server may take one schema and refuse another, so each is tried."""
-
-    def __post_init__(self) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings = settings
+        self.refused: set[str] = set()
+        self.refused_forms: set[tuple[str, str]] = set()
+        """A `response_format` with a schema. A server may take one schema and refuse another, so each is tried."""
         if any(urlsplit(url).hostname == "api.anthropic.com" for url in self.settings.base_url):
             self.refused |= {"seed", "json_schema"}  # It ignores both, and never complains.
 
@@ -281,10 +279,8 @@ def _text(content: Any) -> str:
 
 
 def _reasoned(usage: Any) -> bool:
-    hidden = tokens_used(usage)[1] > _count(usage, "completion_tokens")
-    return hidden or (
-        isinstance(usage, dict) and _count(usage.get("completion_tokens_details"), "reasoning_tokens") > 0
-    )
+    details = usage.get("completion_tokens_details") if isinstance(usage, dict) else None
+    return _count(details, "reasoning_tokens") > 0 or tokens_used(usage)[1] > _count(usage, "completion_tokens")
 
 
 def _count(usage: Any, name: str) -> int:
@@ -314,10 +310,7 @@ async def check_access(section: str, settings: ModelSettings | EmbeddingSettings
     """Return what a server says of its models, by name.
 
     Its list costs nothing, but many providers refuse it to a valid key, or leave valid names out. So where
-    it lacks the model, one tiny request decides.
-
-    Raises:
-        InputError: It does not answer, or refuses the key or the name. The message names the scenario's section.
+    it lacks the model, one tiny request decides. A refusal is an `InputError` that names the scenario's `section`.
     """
     try:
         pool = Pool([base_url], settings.api_key_env, Limits(1), settings.client)
