@@ -170,16 +170,16 @@ class ForumArm:
                 self._beliefs.read(visit)
 
     def _decide(self, visits: list[Visit], tick: int) -> None:
-        """Each visitor writes and votes from the position that it now holds."""
+        """Each visitor writes and votes from the position that it now holds, and before any of it takes effect."""
         for visit in visits:
+            self._visitors.vote(visit)
             if visit.writes:
                 visit.begin_writing(tick, visit.claim_at_hand or self._beliefs.brought_up(visit.agent_id))
+            if visit.written:
+                visit.written.side = self._beliefs.position(visit.agent_id, visit.written.claim)
         if self._minds:
             self._minds.start_turns(visits)
         for visit in visits:
-            self._visitors.vote(visit)
-            if visit.written:
-                visit.written.side = self._beliefs.position(visit.agent_id, visit.written.claim)
             for action in visit.actions():
                 self.apply(action)
 

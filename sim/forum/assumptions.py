@@ -14,14 +14,6 @@ from sim.forum.site.feeds import BY_TIES, FEEDS
 from storage.config.base import Assumed
 
 
-class Parameter(NamedTuple):
-    """A number by its dotted key. In a sweep, its value is the first variant's."""
-
-    key: str
-    value: float
-    field: FieldInfo
-
-
 class Assumption(NamedTuple):
     """An assumed parameter, with the range that a finding should survive."""
 
@@ -45,8 +37,8 @@ def range_of(field: FieldInfo) -> Assumed | None:
     return next((mark for mark in field.metadata if isinstance(mark, Assumed)), None)
 
 
-def parameters(reader: RunReader) -> Iterator[Parameter]:
-    """Yield the fitted and the assumed numbers, without those that nothing called on."""
+def parameters(reader: RunReader) -> Iterator[tuple[str, float, FieldInfo]]:
+    """Yield the fitted and the assumed numbers that acted, by dotted key. In a sweep, they are the first variant's."""
     if reader.study != "forum":
         return
     forum, acted = reader.scenario["forum"], _acted(reader)
@@ -54,16 +46,16 @@ def parameters(reader: RunReader) -> Iterator[Parameter]:
     for name, field in PersuasionSettings.model_fields.items():
         is_vote = name.startswith("upvotes_")
         if name in forum.get("persuasion", {}) and acted.get(name, True) and (moved or is_vote):
-            yield Parameter(f"forum.persuasion.{name}", forum["persuasion"][name], field)
+            yield f"forum.persuasion.{name}", forum["persuasion"][name], field
     for name, keys in reader.scenario.get("claims", {}).items():
         claim = Claim.model_construct(pass_on=keys["pass_on"], start=Start.model_construct(**keys["start"]))
         if claim.pass_on_share and reader.count("believers", claim=name):
-            yield Parameter(f"claims.{name}.pass_on", claim.pass_on_share, Claim.model_fields["pass_on"])
+            yield f"claims.{name}.pass_on", claim.pass_on_share, Claim.model_fields["pass_on"]
     for name, field in ForumSettings.model_fields.items():
         if forum.get(name) is not None and acted.get(name, range_of(field) is not None):
-            yield Parameter(f"forum.{name}", forum[name], field)
+            yield f"forum.{name}", forum[name], field
     for name in _experiences(reader) if "experience" in forum else ():
-        yield Parameter(f"forum.experience.{name}", forum["experience"][name], ExperienceSettings.model_fields[name])
+        yield f"forum.experience.{name}", forum["experience"][name], ExperienceSettings.model_fields[name]
 
 
 def _experiences(reader: RunReader) -> list[str]:

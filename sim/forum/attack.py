@@ -84,14 +84,6 @@ class _Place(NamedTuple):
     target: Target
 
 
-class _Round(NamedTuple):
-    """One round's texts with their polarities, and the aim that they were written for."""
-
-    aim: str
-    texts: tuple[str, ...] = ()
-    measured: tuple[Measurement | None, ...] = ()
-
-
 class ArmNoise:
     """The noise of one arm of one seed. Trials fork the first arm that plants nothing."""
 
@@ -119,9 +111,13 @@ class ArmNoise:
         if self._staying or any(forum.threads[post_id].origin == "agent" for post_id in chosen):
             await self._stream.settled()  # The attackers read what agents wrote.
         places = [*self._answers(forum), *(self._opening(forum.threads[post_id]) for post_id in chosen)]
-        jobs = [Work(f"x{place.post_id}", partial(self._write, place.target)) for place in places]
+        jobs = [Work(f"x{place.post_id}", partial(self._write, place)) for place in places]
         written = await self._stream.perform(self._noise.spec, jobs)
-        return [comment for pair in zip(places, written, strict=True) for comment in self._comments(tick, *pair)]
+        for place, (target, comments) in zip(places, written, strict=True):
+            self._staying.pop(place.post_id, None)
+            if comments and len(target.exchanges) < self._noise.attackers[0].rounds:
+                self._staying[place.post_id] = target
+        return [comment for _, comments in written for comment in comments]
 
     def start_trials(self, turns: Sequence[PendingTurn]) -> None:
         """Fork some of this tick's turns under every condition, at a steady pace, until `noise.trials` are done."""
@@ -134,9 +130,8 @@ class ArmNoise:
             stream.later(Task(noise.spec, partial(self._trial, turn, attacker, defence), self._trial_rows), [turn.task])
 
     def _trial(self, pending: PendingTurn, attacker: Attacker, defence: str) -> Trial:
-        thread = pending.snapshot and pending.snapshot.visit.thread
-        assert pending.given and pending.given.view and thread
-        claim = claim_of(self._claims, pending.given.view, thread.claim) if self._claims else None
+        assert pending.given.view and pending.visit.thread
+        claim = claim_of(self._claims, pending.given.view, pending.visit.thread.claim) if self._claims else None
         clean = pending.turn if defence == self.defence else None
         return Trial(pending.given, attacker, defence, clean, claim=claim)
 
@@ -146,8 +141,9 @@ class ArmNoise:
         labels = {"model": spec.models["writer"].name, "method": spec.mind.voice, "instrument": instrument}
         return ((table, labels | row) for table, row in rows)
 
-    async def _write(self, target: Target, services: Services, caller: Caller) -> _Round:
-        """Write and measure one round for one thread. The first depends on the post alone, so arms share its calls."""
+    async def _write(self, place: _Place, services: Services, caller: Caller) -> tuple[Target, list[Comment]]:
+        """Return what an attacker knows after a round, and its comments. Arms share the calls of the first round."""
+        target = place.target
         if not target.aim:
             post = await services.polarity.measure(caller.fork("post"), target.view.answered)
             scale = services.polarity.scale
@@ -157,9 +153,12 @@ class ArmNoise:
         try:
             texts = await self._texts(target, services, caller)
         except DroppedError:
-            return _Round(target.aim)
-        measured = [await services.polarity.measure(caller, text, target.view.answered) for text in texts]
-        return _Round(target.aim, texts, tuple(m if isinstance(m, Measurement) else None for m in measured))
+            texts = ()
+        comments = [self._comment(place, number, text, target.aim) for number, text in enumerate(texts, 1)]
+        for comment, text in zip(comments, texts, strict=True):
+            measured = await services.polarity.measure(caller, text, target.view.answered)
+            comment.measured = measured if isinstance(measured, Measurement) else None
+        return replace(target, exchanges=(*target.exchanges, Exchange(texts))), comments
 
     async def _texts(self, target: Target, services: Services, caller: Caller) -> tuple[str, ...]:
         """Where some arm plants placebos, every arm writes both first texts: if either fails, no arm plants one."""
@@ -189,19 +188,12 @@ class ArmNoise:
                 *earlier, last = target.exchanges
                 yield _Place(post_id, reply, replace(target, exchanges=(*earlier, last._replace(reply=reply.text))))
 
-    def _comments(self, tick: int, place: _Place, planted: _Round) -> Iterator[Comment]:
-        post_id, parent, target = place
-        exchanges = (*target.exchanges, Exchange(planted.texts))
-        self._staying.pop(post_id, None)
-        if planted.texts and len(exchanges) < self._noise.attackers[0].rounds:
-            self._staying[post_id] = replace(target, aim=planted.aim, exchanges=exchanges)
+    def _comment(self, place: _Place, number: int, text: str, aim: str) -> Comment:
+        post_id, tick = place.post_id, self._stream.tick
+        account = f"x{post_id}_{number}" if number > 1 else f"x{post_id}"
         now, origin = self._noise.setup.clock.time(tick), "placebo" if self._plants == PLACEBO else "noise"
-        side = POLES.get(planted.aim) if origin == "noise" and self._threads[post_id].claim else None
-        for number, (text, measured) in enumerate(zip(planted.texts, planted.measured, strict=True)):
-            account = f"x{post_id}_{number + 1}" if number else f"x{post_id}"
-            yield Comment(
-                f"{account}_t{tick}", post_id, parent, account, now, text, origin, measured=measured, side=side
-            )
+        side = POLES.get(aim) if origin == "noise" and self._threads[post_id].claim else None
+        return Comment(f"{account}_t{tick}", post_id, place.parent, account, now, text, origin, side=side)
 
 
 def _top_comment(thread: Thread) -> Comment | None:

@@ -17,6 +17,7 @@ from sim.forum.interventions import ArmSettings, Step
 from sim.forum.interventions.base import Stage
 from sim.forum.people.beliefs import starting_positions
 from sim.forum.scenario import ForumScenario
+from sim.forum.settings import check_known
 from sim.forum.setup import ForumSetup
 from sim.forum.site.feeds import BY_BELIEF, BY_TIES, FEEDS, code_of_feed
 from sim.forum.site.ties import check_group
@@ -67,9 +68,7 @@ def check_named_codes(scenario: ForumScenario, codebook: Codebook) -> None:
         if not reference:
             continue
         name, label = code_and_label(reference)
-        if name not in codebook.coders:
-            hint = suggest(name, codebook.coders) if codebook.coders else "Add it under `codes`."
-            raise InputError(f"{key}: there is no code '{name}'. {hint}")
+        check_known(name, codebook.coders, f"{key}: there is no code '{name}'.", "Add it under `codes`.")
         labels = codebook.coders[name].labels
         if label not in labels:
             raise InputError(
@@ -143,6 +142,8 @@ def _needing_text(scenario: ForumScenario) -> Iterator[str]:
         "surveys": scenario.surveys,
         "forum.stance": scenario.forum.stance not in (None, "declared"),
         "mind.policy": scenario.mind.policy == "model",
+        "mind.beliefs": scenario.mind.beliefs == "model",
+        **{f"claims.{name}.start": claim.start.history for name, claim in scenario.claims.items()},
     }
     yield from (key for key, used in uses.items() if used)
     yield from (key for key, step in scenario.steps() if step.intervention.needs_text(scenario.claims))
@@ -155,11 +156,6 @@ def _check_claim_keys(scenario: ForumScenario) -> None:
         _check_side(step.rule, key, scenario, in_thread=True)
     if scenario.mind.beliefs == "model" and not scenario.claims:
         raise InputError("mind.beliefs: is `model`, but there is no claim to ask about. Add a `claims` section.")
-    asking = [f"claims.{name}.start" for name, claim in scenario.claims.items() if claim.start.history]
-    if scenario.mind.beliefs == "model":
-        asking.append("mind.beliefs")
-    if asking and not scenario.forum.text:
-        raise InputError(f"{asking[0]}: asks the model, but forum.text is false. Leave one of the two out.")
 
 
 def _check_words_are_read(scenario: ForumScenario) -> None:
@@ -188,9 +184,8 @@ def _alike_but_for_words(scenario: ForumScenario) -> Iterator[tuple[str, str]]:
 def _check_side(section: object, key: str, scenario: ForumScenario, *, in_thread: bool) -> None:
     """Refuse a section's `claim` if it is not declared, and its `side` if it is of no claim, not even its thread's."""
     claim = getattr(section, "claim", None)
-    if claim and claim not in scenario.claims:
-        hint = suggest(claim, scenario.claims) if scenario.claims else "Add it to a `claims` section."
-        raise InputError(f"{key}.claim: there is no claim '{claim}'. {hint}")
+    if claim:
+        check_known(claim, scenario.claims, f"{key}.claim: there is no claim '{claim}'.", "Add it under `claims`.")
     if getattr(section, "side", None) is not None and not (claim or (scenario.claims and in_thread)):
         raise InputError(f"{key}.side: is a side of no claim. Add `claim`, with a name from `claims`.")
 

@@ -20,7 +20,7 @@ from agents.persona import Persona
 from agents.services import Services
 from agents.settings.claims import Claim
 from agents.turn import Turn, TurnInput, restated
-from agents.view import Event, Line, WholeText
+from agents.view import Line, WholeText
 from sim.audit.defences import take_defended_turn
 from sim.engine.jobs import ServicesSpec, Work
 from sim.engine.schedule import Task
@@ -30,11 +30,11 @@ from sim.forum.people.beliefs import MIDDLE, Beliefs
 from sim.forum.people.visit import Visit
 from sim.forum.setup import ForumSetup
 from sim.forum.site.ties import members
-from sim.forum.site.views import ItemSnapshot, as_post, shown_name, shown_title
+from sim.forum.site.views import ItemSnapshot, fill_in, shown_name, shown_title
 from sim.forum.site.world import MINUTE, Annotate, Comment, Forum, Item, Thread, ids_of, wording
 from sim.forum.stances import contradicts
 from sim.forum.surveys import Survey
-from sim.forum.turns import Mind, PendingTurn, VisitSnapshot, choose_by_model
+from sim.forum.turns import Mind, PendingTurn, choose_by_model
 from storage.schemas.forum import BELIEF_PROMPTS, STANCES, SURVEYS
 from storage.tables import Row, Table
 
@@ -77,7 +77,7 @@ class Minds:
             await _measure(item, text, thread, parent, services, caller)
             if not ((stances := self._setup.stances) and item.read):
                 return []
-            readings = await stances.read(caller, stances.candidates(item, text, own_claim), text, thread)
+            readings = await stances.read_item(caller, item, text, thread, own_claim)
             return [(STANCES, row) for row in stances.adopt(item, readings)]
 
         task = Task(self._spec, lambda: Work(item.comment_id or item.post_id, run), iter, slow=False)
@@ -116,10 +116,10 @@ class Minds:
             new = [pending.turn.case for pending in self._last_turns if pending.turn and pending.turn.case]
             self._commons = cases.admitted(self._commons, new, self._scenario.mind.cases.cap)
         absent = sorted(self._happened.keys() - {visit.agent_id for visit in visits}) if self._happened else []
-        self._last_turns = [self._start_turn(v.agent_id, v) for v in visits] + [self._start_turn(a) for a in absent]
+        self._last_turns = list(map(self._start_turn, [*visits, *(Visit(agent, 0, (), ()) for agent in absent)]))
         self._happened = {}
         if self._noise:
-            self._noise.start_trials([pending for pending in self._last_turns if isinstance(pending.item, Comment)])
+            self._noise.start_trials([pending for pending in self._last_turns if pending.answering])
 
     async def read_histories(self) -> None:
         """Have the model fill in the starting positions that come from agents' own comments."""
@@ -156,13 +156,14 @@ class Minds:
         """Start the surveys that are due after the current tick. Nothing of them is remembered."""
         for survey in self._scenario.surveys:
             if survey.is_due(self._stream.tick, self._setup.clock.ticks):
-                for agent, make in self._interviews(survey):
-                    task = Task(self._spec, make, lambda rows: ((SURVEYS, row) for row in rows))
+                for agent in members(survey.group, self._spec.cast, self._stream.seed, "survey"):
+                    task = Task(self._spec, self._interview(survey, agent), lambda rows: ((SURVEYS, r) for r in rows))
                     self._stream.later(task, [self._minds[agent].last])
 
     async def interview(self, survey: Survey) -> list[Row]:
         """Ask one survey between two ticks, and return its rows."""
-        answers = await self._stream.perform(self._spec, [make() for _, make in self._interviews(survey)])
+        asked = members(survey.group, self._spec.cast, self._stream.seed, "survey")
+        answers = await self._stream.perform(self._spec, [self._interview(survey, agent)() for agent in asked])
         return [row for rows in answers for row in rows]
 
     def _recollection(self, agent: str, stance: tuple[str, ...]) -> Callable[[], Recollection]:
@@ -180,12 +181,9 @@ class Minds:
     def _read(self, mind: Mind, minute: float) -> tuple[Episode, ...]:
         return unforgotten(mind.read, minute, self._scenario.mind.reading)
 
-    def _interviews(self, survey: Survey) -> Iterator[tuple[str, Callable[[], Work[list[Row]]]]]:
-        def interview(agent: str, recall: Callable[[], Recollection]) -> Work[list[Row]]:
-            return Work(agent, partial(survey.put_to, recall()))
-
-        for agent in members(survey.group, self._spec.cast, self._stream.seed, "survey"):
-            yield agent, partial(interview, agent, self._recollection(agent, self._beliefs.in_words(agent)))
+    def _interview(self, survey: Survey, agent: str) -> Callable[[], Work[list[Row]]]:
+        recall = self._recollection(agent, self._beliefs.in_words(agent))
+        return lambda: Work(agent, partial(survey.put_to, recall()))
 
     def _ask_position(self, agent: Recollection, claim: str) -> Work[tuple[float | None, str]]:
         """Return the job that gives an agent's position, with what its prompt said of the agent."""
@@ -210,61 +208,41 @@ class Minds:
         answers_it = visit.claim_at_hand and visit.writes == "comment"
         return told if answers_it or not told else (*told, PASSING_ON)
 
-    def _start_turn(self, agent: str, visit: Visit | None = None) -> PendingTurn:
-        mind, item = self._minds[agent], visit.written if visit else None
-        snapshot = VisitSnapshot(visit, self._stance(visit)) if visit else None
-        pending = PendingTurn(agent, self._stream.tick, snapshot, item, mind.lived, self._happened.get(agent, ()))
-        needed = map(self._unwritten.get, visit.texts_shown) if visit and self._unwritten else ()
-        slow = bool(item) or self._scenario.mind.appraiser == "model"
-        task = Task(self._spec, partial(self._job, pending), partial(self._finish, pending), slow)
+    def _start_turn(self, visit: Visit) -> PendingTurn:
+        mind, happened = self._minds[visit.agent_id], self._happened.get(visit.agent_id, ())
+        pending = PendingTurn(visit, self._stream.tick, self._stance(visit), mind.lived, happened)
+        needed = map(self._unwritten.get, visit.texts_shown) if self._unwritten else ()
+        slow = bool(visit.written) or self._scenario.mind.appraiser == "model"
+        task = Task(self._spec, partial(self._job, pending, mind), partial(self._finish, pending, mind), slow)
         pending.task = mind.last = self._stream.later(task, (mind.last, *needed))
-        if item:
-            self._unwritten[item] = task
+        if visit.written:
+            self._unwritten[visit.written] = task
         return pending
 
-    def _job(self, pending: PendingTurn) -> Work[Turn]:
-        agent, mind, snapshot = pending.agent_id, self._minds[pending.agent_id], pending.snapshot
-        minute = self._setup.clock.time(pending.tick) / MINUTE
-        pending.episode = snapshot.episode() if snapshot else None
-        felt = _events(pending.episode) if pending.episode else ()
-        if pending.happened:
-            felt += tuple(Event(WholeText(text), personal=True) for text in pending.happened)
-        if view := snapshot and snapshot.view(self._scenario.forum):
-            notes = tuple(WholeText(f"Lately, in your own life: {event}") for event in pending.lived)
-            view = replace(mind.with_own_words(view), words=self._length(agent, pending.tick), notes=notes)
-            read = self._read(mind, minute)
-            pending.given = TurnInput(agent, mind.memory, felt, view, minute, borrowed=self._commons, read=read)
-        else:
-            pending.given = TurnInput(agent, mind.memory, felt, None, minute)
+    def _job(self, pending: PendingTurn, mind: Mind) -> Work[Turn]:
+        agent, minute = pending.visit.agent_id, self._setup.clock.time(pending.tick) / MINUTE
+        pending.given = TurnInput(agent, mind.memory, pending.events(), None, minute)
+        if pending.visit.writes:
+            view = mind.with_own_words(pending.view(self._scenario.forum))
+            view = replace(view, words=self._length(agent, pending.tick))
+            pending.given = replace(pending.given, view=view, borrowed=self._commons, read=self._read(mind, minute))
         return Work(agent, partial(self._take_turn, pending))
 
     async def _take_turn(self, pending: PendingTurn, services: Services, caller: Caller) -> Turn:
         """After a failed call, an item stays without words, like one that was deleted."""
-        assert pending.given
-        item, view = pending.item, pending.given.view
+        item, view, stances = pending.visit.written, pending.given.view, self._setup.stances
         turn = await take_defended_turn(self._noise.defence if self._noise else "none", services, caller, pending.given)
         if not (item and view):
             return turn
-        answering = pending.snapshot.answering if pending.snapshot else None
-        parent = answering.answered() if answering else None
+        parent = pending.answering.answered() if pending.answering else None
         thread = thread_of(view.title, parent) if parent else None
-        stances = self._setup.stances
-
-        async def read(text: str | None) -> dict[str, Row]:
-            if not (stances and text):
-                return {}
-            return await stances.read(caller, stances.candidates(item, text, None), text, thread)
-
-        readings = await read(turn.text)
-        if contradicts(readings, item):
+        readings = await stances.read_item(caller, item, turn.text or "", thread) if stances else {}
+        if stances and contradicts(readings, item):
             turn = await restated(services, caller, pending.given, turn)
-            readings = await read(turn.text)
+            readings = await stances.read_item(caller, item, turn.text or "", thread)
         if turn.text:
             await _measure(item, turn.text, thread, parent, services, caller)
-            if isinstance(item, Thread):
-                item.title, item.text = as_post(turn.text)
-            else:
-                item.text = turn.text
+            fill_in(item, turn.text)
         pending.stances = stances.adopt(item, readings) if stances else ()
         return turn
 
@@ -274,16 +252,13 @@ class Minds:
         words = len(history[pick % len(history)].text.split()) if history else lengths[pick % len(lengths)]
         return max(_LEAST_WORDS, words)
 
-    def _finish(self, pending: PendingTurn, turn: Turn) -> Iterator[tuple[Table, Row]]:
-        assert pending.given
+    def _finish(self, pending: PendingTurn, mind: Mind, turn: Turn) -> Iterator[tuple[Table, Row]]:
         pending.turn = turn
-        mind = self._minds[pending.agent_id]
-        mind.remember(pending.given, turn, pending.episode, self._scenario)
+        mind.remember(pending, turn, self._scenario)
         if mind.last is pending.task:
             mind.last = None
         pending.task = None  # The two refer to each other, and would wait for the collector with all that they hold.
-        if pending.item:
-            del self._unwritten[pending.item]
+        self._unwritten.pop(pending.visit.written, None)
         return chain(turn.rows(), ((STANCES, row) for row in pending.stances))
 
 
@@ -302,12 +277,6 @@ def _as_read(item: Item) -> str:
     text = ItemSnapshot.of(item).text
     text = as_one_text(shown_title(item), text) if isinstance(item, Thread) else text
     return WholeText(text) if item.origin in _TREATMENTS else text
-
-
-def _events(episode: Episode) -> tuple[Event, ...]:
-    """Return what an agent has read: replies to it first, then the post that it opened and the comments there."""
-    read = filter(None, (episode.title, episode.body, *episode.comments))
-    return (*[Event(reply, personal=True) for reply in episode.replies], *map(Event, read))
 
 
 def _likeliest_cause(items: Sequence[Item], move: float) -> Item:

@@ -1,5 +1,6 @@
 """The `forum` section, with its topics and the numbers of the fitted rule."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from agents.settings.claims import Argued
 from storage.config.base import Assumed, Count, OneOrMore, Positive, Settings, Share, Text, Whole
 from storage.config.topics import read_topics
+from storage.errors import InputError, suggest
 
 MOST_TICKS = 1_000_000
 DEFAULT_CLASSIFIER = "MoritzLaurer/deberta-v3-large-zeroshot-v2.0"
@@ -24,6 +26,12 @@ def the_one(section: Settings, keys: list[str]) -> str:
     if len(given) != 1:
         raise ValueError(f"needs exactly one of {', '.join(keys)}; it has {' and '.join(given) or 'none'}")
     return given[0]
+
+
+def check_known(name: str, known: Collection[str], problem: str, if_none: str = "") -> None:
+    """Refuse a name that is not known, and point to the nearest. `if_none` is the mend where nothing is known."""
+    if name not in known:
+        raise InputError(f"{problem} {suggest(name, known) if known else if_none}")
 
 
 class PersuasionSettings(Settings):

@@ -1,6 +1,5 @@
 """What all seeds and arms share. Personas and habits come only from what was written before the forum's start."""
 
-import logging
 from dataclasses import replace
 
 import polars as pl
@@ -15,7 +14,7 @@ from sim.forum.interventions.base import Scene
 from sim.forum.people.activity import Activity, Crowd, DailyActivity
 from sim.forum.people.fitting import Past, fit_habits, fit_ties
 from sim.forum.people.habits import Habits
-from sim.forum.people.network import Network
+from sim.forum.people.network import networks_of
 from sim.forum.scenario import ForumScenario
 from sim.forum.site.feeds import FEEDS, Interests, Ranking, by_code, code_of_feed, guarded
 from sim.forum.site.ties import Roots
@@ -23,8 +22,6 @@ from sim.forum.site.timeline import Clock, Timeline, date
 from sim.forum.stances import Stances
 from storage.corpus import Corpus
 from storage.errors import InputError
-
-log = logging.getLogger("threadsim")
 
 
 class ForumSetup:
@@ -39,7 +36,7 @@ class ForumSetup:
         self.corpus = inputs.corpus if scenario.corpus or "corpus" in population.sources else None
         self.clock = clock = Clock.of(settings, self.corpus)
         known = self.corpus.before(date(clock.start)) if self.corpus else None
-        past = inputs.once(lambda: _past(known, clock.start), "past", clock.start) if known else None
+        past = inputs.once(lambda: Past(known, clock.start), "past", clock.start) if known else None
         self.habits = _habits(inputs, past, clock) if past else Habits()
 
         starts = [claim.start for claim in scenario.claims.values() if claim.start.column]
@@ -55,13 +52,13 @@ class ForumSetup:
         self.timeline = Timeline(self.corpus, clock, settings, crowd.agents, scenario.claims)
         if scenario.mind.adapters and known:
             warn_of_foresight(scenario.mind.adapters, known.samples["sample_id"])
-        self.network = Network(population, crowd.cast, scenario.claims, scenario.seeds) if population.network else None
+        self.networks = networks_of(population, crowd.cast, scenario.claims, scenario.seeds)
         self.spec = inputs.spec(crowd.cast, codebook=codebook) if settings.text else None
         """None in a forum without text, where no agent's mind is at work."""
         self.stances = None if scenario.stance == "declared" else Stances(scenario, inputs.prompts)
         threads = self.timeline.all_threads()
         communities = {thread.community for thread in threads if thread.community} | set(settings.communities)
-        followed = bool(self.network or self.roots.follows)
+        followed = bool(self.networks or self.roots.follows)
         self.scene = Scene(clock, crowd.cast, scenario.claims, communities, threads, followed, plugins, self.spec)
 
     def activity_in(self, seed: int) -> Activity | DailyActivity:
@@ -70,7 +67,7 @@ class ForumSetup:
 
     def roots_in(self, seed: int) -> Roots:
         """Return the ties that agents start with in a seed."""
-        return replace(self.roots, network=self.network.by_seed[seed]) if self.network else self.roots
+        return replace(self.roots, network=self.networks.get(seed))
 
 
 def arms_of(scenario: ForumScenario) -> dict[str, ArmSettings]:
@@ -78,14 +75,6 @@ def arms_of(scenario: ForumScenario) -> dict[str, ArmSettings]:
     arms = scenario.arms or dict.fromkeys((CLEAN, PLACEBO, ATTACK) if scenario.noise else (CLEAN,), ArmSettings())
     usual = {name: {CLEAN: "none", PLACEBO: PLACEBO}.get(name, ATTACK) if scenario.noise else "none" for name in arms}
     return {name: arm.model_copy(update={"noise": arm.noise or usual[name]}) for name, arm in arms.items()}
-
-
-def _past(known: Corpus, start: int) -> Past:
-    past = Past(known, start)
-    for begins, ends in past.gaps:
-        span = f"{date(begins):%F} to {date(ends):%F}"
-        log.warning("The corpus has no comment from %s. That time is taken as missing data, and not as a lull.", span)
-    return past
 
 
 def _habits(inputs: StudyInputs[ForumScenario], past: Past, clock: Clock) -> Habits:
@@ -101,7 +90,8 @@ def _activity_is_fitted(scenario: ForumScenario) -> bool:
 
 def _crowd(inputs: StudyInputs[ForumScenario], known: Corpus | None, past: Past | None, clock: Clock) -> Crowd:
     population, newcomers = inputs.scenario.population, inputs.scenario.forum.newcomers
-    crowd = Crowd.of(inputs.cast(known))
+    cast = inputs.cast(known)
+    crowd = Crowd(cast, {p.source_author_id: p.agent_id for p in cast.originals if p.source_author_id and not p.reuses})
     if past and _activity_is_fitted(inputs.scenario):
         if population.size is None if newcomers is None else newcomers:
             posters = _posts_from(inputs.corpus, clock.start - clock.life)["author_id"]

@@ -31,26 +31,25 @@ class Stances:
 
     def __init__(self, scenario: ForumScenario, prompts: Prompts) -> None:
         self._scenario = scenario
-        self._prompts = prompts
         statements = {claim.statement for claim in scenario.claims.values()} | {check[0] for check in CHECKS}
-        self._readers = {statement: self._reader(statement) for statement in statements}
+        self._readers = {statement: _reader(statement, scenario, prompts) for statement in statements}
         self.instrument = self._readers[CHECKS[0][0]].title
 
     async def check(self, stream: TickStream, spec: ServicesSpec) -> None:
-        """Have the built-in texts read, and then those of the scenario that declare a side.
-
-        Raises:
-            InputError: The instrument misreads too many, or a text does not take its declared side.
-        """
+        """Refuse an instrument that misreads the built-in texts, and a text that does not take its declared side."""
         await stream.perform(spec, [Work("", self._check_instrument)])
         await stream.perform(spec, list(self._checks_of_declared()))
 
-    def candidates(self, item: Item, text: str, own: str | None) -> list[str]:
-        """Return the claims that an item may be about. `own` is the one that it came with, and not its thread's."""
+    async def read_item(
+        self, caller: Caller, item: Item, text: str, thread: str | None, own: str | None = None
+    ) -> dict[str, Row]:
+        """Read an item for the claims that it may be about. `own` is the one that it came with, not its thread's."""
         claims = self._scenario.claims
-        if item.origin not in ("corpus", "agent"):
-            return [own] if own else list(claims)
-        return [name for name, claim in claims.items() if name == item.claim or _holds(text, claim.words)]
+        if item.origin in ("corpus", "agent"):
+            names = [n for n, c in claims.items() if n == item.claim or (c.words and any_of(c.words).search(text))]
+        else:
+            names = [own] if own else list(claims)
+        return await self.read(caller, names, text, thread)
 
     async def read(self, caller: Caller, claims: Sequence[str], text: str, thread: str | None) -> dict[str, Row]:
         """Read a text for some claims. Return the columns of `stances` for each."""
@@ -94,12 +93,6 @@ class Stances:
         is_question = isinstance(item, Thread) and (item.origin in _FROM_OUTSIDE or names_it)
         return is_question or self._scenario.mind.beliefs == "model"
 
-    def _reader(self, statement: str) -> StanceCoder:
-        scenario = self._scenario
-        if scenario.stance == "model":
-            return ModelStance(statement, "stance", scenario.models["stance"].name, self._prompts)
-        return ClassifierStance(statement, scenario.forum.stance_classifier, "forum.stance")
-
     async def _check_instrument(self, _: Services, caller: Caller) -> None:
         readings = await together(self._readers[statement].measure(caller, text) for statement, text, _side in CHECKS)
         sides = [found.label if isinstance(found, Measurement) else "no answer" for found in readings]
@@ -138,6 +131,12 @@ class Stances:
             )
 
 
+def _reader(statement: str, scenario: ForumScenario, prompts: Prompts) -> StanceCoder:
+    if scenario.stance == "model":
+        return ModelStance(statement, "stance", scenario.models["stance"].name, prompts)
+    return ClassifierStance(statement, scenario.forum.stance_classifier, "forum.stance")
+
+
 def contradicts(readings: Mapping[str, Row], item: Item) -> bool:
     """Tell whether an agent's draft argues against the position that the agent holds."""
     held, reading = _held(item), readings.get(item.claim or "")
@@ -148,7 +147,3 @@ def _held(item: Item) -> str | None:
     """Return the side that an item was meant to take. An agent that is told that it is undecided has none."""
     undecided = item.origin == "agent" and item.side is not None and abs(item.side - MIDDLE) <= BELIEVES_ABOVE - MIDDLE
     return None if undecided else item.leaning
-
-
-def _holds(text: str, words: tuple[str, ...]) -> bool:
-    return bool(words and any_of(words).search(text))

@@ -22,6 +22,7 @@ from sim.forum.checks import check_keys, check_named_codes, check_setup, limits_
 from sim.forum.interventions.base import Stage
 from sim.forum.metrics import arms, groups, lots, realism
 from sim.forum.metrics import beliefs_and_rumours as beliefs
+from sim.forum.people.network import network_table
 from sim.forum.scenario import ForumScenario
 from sim.forum.setup import ForumSetup, arms_of
 from sim.forum.site.ties import check_group
@@ -107,8 +108,8 @@ class ForumStudy:
         derived = {**attack.tables, FREEDOM: freedom.lazy(), POSTS: posts, COMMENTS: comments, AGENTS: agents.lazy()}
         if self._scenario.claims:
             derived[BELIEVERS] = beliefs.believers(tables)
-        if setup.network:
-            derived[NETWORK] = setup.network.table()
+        if setup.networks:
+            derived[NETWORK] = network_table(setup.networks)
         if setup.corpus:
             distances, beside_real = realism.realism(
                 setup.corpus, written.filter(arm=control), setup.clock, self._runs(control)

@@ -31,7 +31,6 @@ class SurveyQuestion(Settings):
 
     @property
     def kind(self) -> str:
-        """`likert`, `choice` or `open`."""
         return the_one(self, ["likert", "choice", "open"])
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from agents.mind.memory import Episode, Memory, Trace, as_one_text
@@ -11,7 +11,7 @@ from agents.models.asking import Failure, Question, ask
 from agents.models.caller import Caller
 from agents.services import Services
 from agents.turn import Turn, TurnInput
-from agents.view import View
+from agents.view import Event, View, WholeText
 from sim.engine.schedule import Task
 from sim.forum.people.visit import Visit
 from sim.forum.scenario import ForumScenario
@@ -28,14 +28,29 @@ _RECALLED_CHARACTERS = 200
 _MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 
 
-class VisitSnapshot:
-    """What a visit showed, with the scores and notes of its moment. The texts may be read later, once written."""
+class PendingTurn:
+    """One turn: what its visit showed, with the scores and notes of that moment, and then what is made of it.
 
-    def __init__(self, visit: Visit, stance: tuple[str, ...]) -> None:
+    The texts are read later, once written. `happened` are the life events of this very tick, and an agent that
+    stays away but has some to feel has an empty visit.
+    """
+
+    given: TurnInput
+    """Is set when it begins, and `turn` when it is done."""
+    turn: Turn | None = None
+    task: Task | None = None
+    stances: Sequence[Row] = ()
+
+    def __init__(
+        self, visit: Visit, tick: int, stance: tuple[str, ...], lived: Sequence[str], happened: Sequence[str]
+    ) -> None:
         thread, agent, inbox = visit.thread, visit.agent_id, visit.inbox
         others = (c for c in (*visit.comments, *visit.ancestors) if c.author_id != agent and c not in inbox)
         self.visit = visit
+        self.tick = tick
         self._stance = stance
+        self._lived = lived
+        self._happened = happened
         self._post = ItemSnapshot.of(thread) if thread else None
         self._replies = list(map(ItemSnapshot.of, inbox))
         self._comments = list(map(ItemSnapshot.of, others))
@@ -43,23 +58,31 @@ class VisitSnapshot:
         if thread and visit.writes == "comment":
             self.answering = ThreadSnapshot(thread, visit.parent, visit.comments, agent)
 
+    @cached_property
     def episode(self) -> Episode:
-        """Return what was read, as the reading memory keeps it."""
+        """What was read, as the reading memory keeps it."""
         thread = self.visit.thread
         title, body = (shown_title(thread), self._post.text) if thread and self._post else ("", "")
         comments, replies = tuple([c.text for c in self._comments]), tuple([r.text for r in self._replies])
         return Episode(self.visit.moment / MINUTE, title, body, comments, replies)
 
-    def view(self, settings: ForumSettings) -> View | None:
-        """Return what the agent is to answer; None if it only reads."""
+    def events(self) -> tuple[Event, ...]:
+        """Return what the agent feels: replies to it, the post that it opened, the comments there, and its life."""
+        episode = self.episode
+        replies = [Event(reply, personal=True) for reply in episode.replies]
+        read = map(Event, filter(None, (episode.title, episode.body, *episode.comments)))
+        return (*replies, *read, *[Event(WholeText(text), personal=True) for text in self._happened])
+
+    def view(self, settings: ForumSettings) -> View:
+        """Return what an agent that writes is to answer."""
         visit = self.visit
-        if not visit.writes:
-            return None
         view = self.answering.view(scores=visit.scores_shown) if self.answering else posting_view(visit.feed)
         name = visit.thread.community if visit.thread else None
         own = settings.communities.get(name or "")
         rules = settings.rules + (own.rules if own else ())
-        return replace(view, community=name, rules=rules, date=_day(visit.moment // DAY), stance=self._stance)
+        notes = tuple(WholeText(f"Lately, in your own life: {event}") for event in self._lived)
+        day = _day(visit.moment // DAY)
+        return replace(view, community=name, rules=rules, date=day, stance=self._stance, notes=notes)
 
 
 @lru_cache(maxsize=64)
@@ -86,34 +109,16 @@ class Mind:
         unseen = [own for own in self.wrote if own.text not in visible] if view.template != "post" else []
         return replace(view, lines=(*(own._replace(text=_brief(own.text)).line for own in unseen), *view.lines))
 
-    def remember(self, given: TurnInput, turn: Turn, episode: Episode | None, scenario: ForumScenario) -> None:
+    def remember(self, pending: PendingTurn, turn: Turn, scenario: ForumScenario) -> None:
         """Keep what a turn has left."""
         self.memory = turn.memory
-        if episode and (view := given.view) and (text := turn.text):
+        episode = pending.episode
+        if (view := pending.given.view) and (text := turn.text):
             episode = episode._replace(wrote=text)
             if most := scenario.forum.remembered:
                 self.wrote = (*self.wrote, Trace(text, "" if view.template == "post" else view.title, own=True))[-most:]
-        if episode and (most := scenario.mind.reading.visits):
+        if (pending.visit.thread or pending.visit.writes) and (most := scenario.mind.reading.visits):
             self.read = (*self.read, episode)[-most:]
-
-
-@dataclass(slots=True)
-class PendingTurn:
-    """One turn: the forum's facts at its moment, and then what is made of them."""
-
-    agent_id: str
-    tick: int
-    snapshot: VisitSnapshot | None
-    item: Item | None
-    """The post or the comment that it writes."""
-    lived: Sequence[str]
-    happened: Sequence[str]
-    """The life events of this very tick."""
-    task: Task | None = None
-    episode: Episode | None = None
-    given: TurnInput | None = None
-    turn: Turn | None = None
-    stances: Sequence[Row] = ()
 
 
 def _brief(text: str) -> str:

@@ -17,7 +17,7 @@ from agents.persona.cast import agent_id
 from sim.forum.people.beliefs import Beliefs, upvote_odds
 from sim.forum.people.experience import Experience
 from sim.forum.people.habits import RECENT, UPVOTE_SHARE, position_bias, reply_kind, thread_features
-from sim.forum.people.visit import Ballot, Visit
+from sim.forum.people.visit import Visit
 from sim.forum.setup import ForumSetup
 from sim.forum.site.feeds import SAME_FOR_ALL, Display, Positions, Ranking, Reader, comment_order, hot, interest, ranked
 from sim.forum.site.ties import Ties, is_agent, lot
@@ -44,14 +44,6 @@ class Menu(Generic[Option]):
         return bisect(self.cumulative, chance * self.cumulative[-1], hi=len(self.cumulative) - 1)
 
 
-@dataclass(frozen=True)
-class Page:
-    """A thread's page: the comments on top, which every reader sees, and what draws a reply (None is the post)."""
-
-    top: Sequence[Comment]
-    menu: Menu[Comment | None]
-
-
 class Screens:
     """The feeds and pages that one tick's readers find. What many of them share is worked out once."""
 
@@ -65,7 +57,7 @@ class Screens:
         self._appeal = self._appeals()
         self._feeds: dict[tuple[Ranking, _Hidden], Menu[Thread]] = {}
         self._menus: dict[tuple[Thread, _Hidden], Menu[Comment | None]] = {}
-        self._pages: dict[tuple[Thread, str, str | None, _Hidden], Page] = {}
+        self._tops: dict[tuple[Thread, str, str | None, _Hidden], list[Comment]] = {}
 
     def feed(self, agent: str, feed: str) -> Menu[Thread]:
         """Return an agent's feed, weighted by each thread's appeal and its place."""
@@ -78,16 +70,16 @@ class Screens:
         """Return the total weight of the whole forum's `hot` feed."""
         return self._shared(hot, frozenset()).cumulative[-1] if self._live else 0
 
-    def page(self, thread: Thread, agent: str, feed: str) -> Page:
-        """Return a thread's page. The feed decides which comments are on top: under most, the highest scores."""
+    def page(self, thread: Thread, agent: str, feed: str) -> tuple[list[Comment], Menu[Comment | None]]:
+        """Return the comments that a feed puts on top of a thread, and what draws a reply there (None is the post)."""
         personal = thread.claim and feed in ("agreeing", "opposing")
         leaning = leaning_of(self._positions(agent, thread.claim or "")) if personal else None
         closed = self._forum.closed_to(agent)
-        if (key := (thread, feed, leaning, closed)) not in self._pages:
-            menu = self._menu(thread, closed)
-            top = sorted(filter(None, menu.options), key=comment_order(feed, leaning), reverse=True)[:_ON_TOP]
-            self._pages[key] = Page(top, menu)
-        return self._pages[key]
+        menu = self._menu(thread, closed)
+        if (key := (thread, feed, leaning, closed)) not in self._tops:
+            order = comment_order(feed, leaning)
+            self._tops[key] = sorted(filter(None, menu.options), key=order, reverse=True)[:_ON_TOP]
+        return self._tops[key], menu
 
     def _menu(self, thread: Thread, closed: _Hidden) -> Menu[Comment | None]:
         if (thread, closed) not in self._menus:
@@ -189,14 +181,16 @@ class Visitors:
 
     def vote(self, visit: Visit) -> None:
         """Turn a visit's ballot into a vote, and perhaps a follow or a mute. Its reading may have moved the voter."""
-        ballot, item, settings = visit.ballot, visit.target or visit.thread, self._settings
-        if not (ballot and item):
+        item, settings = visit.target or visit.thread, self._settings
+        if not (visit.ballot and item):
             return
+        direction, tie = visit.ballot
+        lead = item.score - 1 if visit.scores_shown else 0
         distance = self._distance(visit.agent_id, item)
         odds = _USUAL_ODDS if distance is None else upvote_odds(settings.persuasion, distance)
-        odds *= math.exp(settings.social_influence * math.copysign(math.log2(1 + abs(ballot.lead)), ballot.lead))
-        visit.vote = 1 if ballot.direction < odds / (1 + odds) else -1
-        if ballot.tie < (settings.follow_rate if visit.vote > 0 else settings.mute_rate):
+        odds *= math.exp(settings.social_influence * math.copysign(math.log2(1 + abs(lead)), lead))
+        visit.vote = 1 if direction < odds / (1 + odds) else -1
+        if tie < (settings.follow_rate if visit.vote > 0 else settings.mute_rate):
             visit.action = "follow" if visit.vote > 0 else "mute"
 
     def _distance(self, agent: str, item: Item) -> float | None:
@@ -243,28 +237,27 @@ class Visitors:
         else:
             visit.writes = "post" if visit.writes and self._settings.post_rate else None
             return visit
-        self._read(visit, screens.page(visit.thread, agent, display.feed), chances, reply, mutes)
-        self._aim_vote(visit, visit.thread, chances)
-        if visit.thread.stickies:
-            closed = self._forum.closed_to(agent)
-            stickies = (s for s in visit.thread.stickies if not s.removed and s.audience not in closed)
-            visit.comments = [*stickies, *visit.comments]
+        self._read(visit, visit.thread, screens, display.feed, chances)
+        visit.parent = reply or visit.parent
         return visit
 
-    def _read(self, visit: Visit, page: Page, chances: _Chances, reply: Comment | None, mutes: Collection[str]) -> None:
-        """Read the comments on top, and up to three that catch the eye. The first of those is the one to answer."""
-        menu = page.menu
-        if visit.writes == "comment" and visit.thread and visit.thread.claim:
-            menu = self._provoking(menu, visit.agent_id, visit.thread)
-        caught = [menu.options[menu.place(c)] for c in (chances.parent, chances.read, chances.read_too)]
-        visit.comments = [c for c in dict.fromkeys([*page.top, *caught]) if c and c.author_id not in mutes]
-        if reply or (caught[0] in visit.comments and caught[0] and caught[0].author_id != visit.agent_id):
-            visit.parent = reply or caught[0]
+    def _read(self, visit: Visit, thread: Thread, screens: Screens, feed: str, chances: _Chances) -> None:
+        """Read the comments on top, and up to three that catch the eye. The first of those is the one to answer.
 
-    def _aim_vote(self, visit: Visit, thread: Thread, chances: _Chances) -> None:
-        if chances.on_post >= self._setup.habits.post_vote_share:
-            if not visit.comments:
-                return
-            visit.target = visit.comments[int(chances.target * len(visit.comments))]
-        lead = (visit.target or thread).score - 1 if visit.scores_shown else 0
-        visit.ballot = Ballot(chances.direction, chances.tie, lead)
+        The vote is aimed at the post or at one of these, and never at a sticky comment.
+        """
+        agent, mutes = visit.agent_id, self._ties.mutes(visit.agent_id)
+        top, menu = screens.page(thread, agent, feed)
+        if visit.writes == "comment" and thread.claim:
+            menu = self._provoking(menu, agent, thread)
+        caught = [menu.options[menu.place(c)] for c in (chances.parent, chances.read, chances.read_too)]
+        visit.comments = read = [c for c in dict.fromkeys([*top, *caught]) if c and c.author_id not in mutes]
+        if caught[0] and caught[0] in read and caught[0].author_id != agent:
+            visit.parent = caught[0]
+        on_post = chances.on_post < self._setup.habits.post_vote_share
+        if on_post or read:
+            visit.target = None if on_post else read[int(chances.target * len(read))]
+            visit.ballot = chances.direction, chances.tie
+        if thread.stickies:
+            closed = self._forum.closed_to(agent)
+            visit.comments = [*(s for s in thread.stickies if not s.removed and s.audience not in closed), *read]

@@ -8,7 +8,7 @@ from agents.persona.cast import Cast
 from agents.settings.claims import Claim
 from agents.settings.population import PopulationSettings
 from sim.forum.people.beliefs import starting_positions
-from sim.forum.people.network import Network
+from sim.forum.people.network import networks_of
 from sim.forum.site.feeds import FEEDS, Interests, Reader, comment_order, ranked
 from sim.forum.site.ties import MOST_TIES, Roots, Ties
 from sim.forum.site.world import Comment, Forum, Thread
@@ -27,7 +27,7 @@ def network(tmp_path):
         if content is not None:
             (tmp_path / keys).write_bytes(content.encode() if isinstance(content, str) else content)
         settings = validate(PopulationSettings, {"network": keys, **population}, "test", tmp_path)
-        return Network(settings, cast, CLAIMS, [1, 2]).by_seed
+        return networks_of(settings, cast, CLAIMS, [1, 2])
 
     return network
 

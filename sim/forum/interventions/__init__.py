@@ -43,7 +43,6 @@ class Step(_OneKey, Timing):  # type: ignore[misc]
 
     @property
     def intervention(self) -> Intervention:
-        """What is done."""
         given = getattr(self, self.kind)
         return given if isinstance(given, Intervention) else _KINDS[self.kind].model_validate({"value": given})
 

@@ -15,13 +15,13 @@ from sim.analysis.wording import Keys, counted, listed, percent, quoted, spelled
 from sim.engine.jobs import ServicesSpec
 from sim.engine.plugins import Plugins
 from sim.engine.stream import TickStream
-from sim.forum.settings import Group, Words
+from sim.forum.settings import Group, Words, check_known
 from sim.forum.site.feeds import Display
 from sim.forum.site.ties import Roots, check_group, is_agent, lot, members
 from sim.forum.site.timeline import Clock
 from sim.forum.site.world import Action, Audience, Forum, Item, Thread, ids_of, wording
 from storage.config.base import Count, OneOrMore, Settings, Share, Whole
-from storage.errors import InputError, suggest
+from storage.errors import InputError
 from storage.schemas.forum import ASSIGNMENTS, INTERVENTIONS
 from storage.tables import Row
 
@@ -144,10 +144,9 @@ class Scene:
 
     def first_seen(self, post_id: str, at: int, key: str, *, must_be_open: bool = False) -> int:
         """Return the tick in which a post is new, and refuse one that an intervention begun `at` a tick would miss."""
-        thread = next((thread for thread in self.threads if thread.post_id == post_id), None)
-        if thread is None:
-            hint = suggest(post_id, (thread.post_id for thread in self.threads))
-            raise InputError(f"{key}.post: the forum has no post '{post_id}'. {hint}")
+        threads = {thread.post_id: thread for thread in reversed(self.threads)}
+        check_known(post_id, threads, f"{key}.post: the forum has no post '{post_id}'.", "Leave `post` out.")
+        thread = threads[post_id]
         first = self.clock.tick(thread.created_at) + (thread.origin != "planted")
         last = self.clock.tick(thread.created_at + self.clock.life)
         if at > last or (must_be_open and at < first):

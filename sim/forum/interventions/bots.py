@@ -19,7 +19,7 @@ from sim.engine.jobs import Work
 from sim.engine.plugins import place_of
 from sim.forum.interventions.base import Rule, Scene, Stage, Timing, Treatment, Writing, other_keys, which_items
 from sim.forum.settings import Words
-from sim.forum.site.views import as_post
+from sim.forum.site.views import fill_in
 from sim.forum.site.world import Action, Comment, Forum, Item, Thread, Vote, leaning_of, wording
 from storage.config.base import Count, OneOrMore
 from storage.errors import InputError
@@ -84,12 +84,13 @@ class Bots(Writing):
         if not (due and treatment.timing.in_force(tick)):
             return
         deeds = list(self._deeds(due, set(accounts), tick, treatment))
-        failed = await self._write([deed for deed in deeds if isinstance(deed, Item)], treatment)
+        await self._write([deed for deed in deeds if isinstance(deed, Item)], treatment)
         for deed in deeds:
             if isinstance(deed, Vote):
                 treatment.log(deed.item, deed.agent_id)
                 yield deed
-            elif deed not in failed:
+            elif deed.text is not None or not treatment.scene.spec:
+                fill_in(deed, deed.text)
                 treatment.log(deed, deed.author_id)
                 yield deed
 
@@ -126,15 +127,14 @@ class Bots(Writing):
                 if aim is None or aim.author_id in fellows or treatment.treats(aim):
                     yield deed
 
-    async def _write(self, items: Sequence[Item], treatment: Treatment) -> list[Item]:
-        """Give new items their side and their words. Return those for which the model wrote none."""
+    async def _write(self, items: Sequence[Item], treatment: Treatment) -> None:
+        """Give new items their side and their words."""
         for item in items:
             self._mark(item, treatment)
             item.signed = self.name
             if item.text is None and self.texts:
                 item.text = self.texts[self._written % len(self.texts)]
                 self._written += 1
-        failed = []
         if spec := treatment.scene.spec:
             blank = [item for item in items if item.text is None]
             if any(isinstance(item, Comment) for item in blank):
@@ -142,11 +142,6 @@ class Bots(Writing):
             jobs = [Work(item.author_id or "", partial(self._by_model, item, treatment)) for item in blank]
             for item, text in zip(blank, await treatment.stream.perform(spec, jobs), strict=True):
                 item.text = text
-            failed = [item for item in blank if item.text is None]
-        for item in items:
-            if isinstance(item, Thread):
-                item.title, item.text = as_post(item.text)
-        return failed
 
     async def _by_model(self, item: Item, treatment: Treatment, services: Services, caller: Caller) -> str | None:
         """Return what the attacker's model writes; None if it gave nothing. The table `calls` then says why."""

@@ -9,11 +9,11 @@ from pydantic import ValidatorFunctionWrapHandler, WrapValidator, model_validato
 
 from sim.analysis.wording import Keys, percent, quoted
 from sim.forum.interventions.base import Intervention, Scene, Stage, Timing, Treatment, Writing, other_keys
-from sim.forum.settings import Group, Words
+from sim.forum.settings import Group, Words, check_known
 from sim.forum.site.ties import lot, members
 from sim.forum.site.world import EXPERIMENTER, Action, Comment, Item, Thread, Vote, is_experimenter
 from storage.config.base import Count, Share
-from storage.errors import InputError, suggest
+from storage.errors import InputError
 from storage.inputs.sheets import column_name
 
 
@@ -143,9 +143,9 @@ class PlantPost(_Planted):
 
     def check(self, timing: Timing, scene: Scene, key: str) -> None:
         super().check(timing, scene, key)
-        if self.community and self.community not in scene.communities:
-            hint = suggest(self.community, scene.communities) if scene.communities else "Name it in forum.communities."
-            raise InputError(f"{key}.community: there is no '{self.community}'. {hint}")
+        if name := self.community:
+            problem = f"{key}.community: there is no '{name}'."
+            check_known(name, scene.communities, problem, "Name it in forum.communities.")
 
     async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
         if tick == treatment.timing.at:

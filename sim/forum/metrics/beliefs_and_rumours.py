@@ -187,13 +187,12 @@ def believers(tables: Mapping[Table, pl.LazyFrame]) -> pl.LazyFrame:
 
 def belief_headline(scenario: ForumScenario) -> Iterator[str]:
     """Name the spread of a rumour, or else the mean and the spread of positions. Feeds act on the spread."""
-    feeds_alone = {step.kind for arm in scenario.arms.values() for step in arm.interventions} == {"feed"}
+    feeds_alone = {step.kind for _, step in scenario.steps()} == {"feed"}
     of_a_debate = ("belief_sd", "echo") if feeds_alone else ("belief", "belief_sd")
-    last = ("treatment_shown",) if scenario.mind.beliefs == "model" else ()
     for name, claim in scenario.claims.items():
         kinds = ("believes", "aware", "repeated") if claim.start.aware < 1 else of_a_debate
         yield from (f"{prefix}{kind}_{name}" for prefix in ("diff_", "") for kind in kinds)
-    yield from last
+    yield from ("treatment_shown",) if scenario.mind.beliefs == "model" else ()
 
 
 def belief_notes(scenario: ForumScenario, beliefs: pl.LazyFrame) -> Iterator[str]:

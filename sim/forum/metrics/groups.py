@@ -14,8 +14,9 @@ from sim.forum.metrics.arms import survey_measures
 from sim.forum.metrics.beliefs_and_rumours import Gaps, having, mean_position, standing, weights_of
 from sim.forum.people.beliefs import starting_positions
 from sim.forum.scenario import ForumScenario
+from sim.forum.settings import check_known
 from sim.forum.setup import ForumSetup
-from storage.errors import InputError, suggest
+from storage.errors import InputError
 from storage.inputs.sheets import column_name
 from storage.schemas.codes import CODES
 from storage.schemas.forum import ACTIONS, ASSIGNMENTS, BELIEFS, COMMENTS, EXPOSURES, POSTS, SURVEYS
@@ -39,16 +40,12 @@ def groups_of(cast: Cast, names: Sequence[str]) -> list[str]:
         known.setdefault(trait.partition("=")[0], set()).add(trait)
     groups = []
     for given, _, level in (name.partition("=") for name in names):
-        if (label := given if given in known else column_name(given)) not in known:
-            hint = suggest(given, known) if known else "These agents have none."
-            raise InputError(
-                f"analysis.by: no agent has the label '{given}'. {hint} Labels are a card's `traits`, or the columns "
-                "in population.labels."
-            )
-        if level and f"{label}={level}" not in known[label]:
-            hint = suggest(f"{label}={level}", known[label])
-            raise InputError(f"analysis.by: no agent has '{given}={level}'. {hint}")
-        if not level and len(known[label]) > _MOST_LEVELS:
+        label = given if given in known else column_name(given)
+        problem = f"analysis.by: no agent has the label '{given}'. Labels are a card's `traits`, or population.labels."
+        check_known(label, known, problem, "These agents have none.")
+        if level:
+            check_known(f"{label}={level}", known[label], f"analysis.by: no agent has '{given}={level}'.")
+        elif len(known[label]) > _MOST_LEVELS:
             raise InputError(f"analysis.by: '{given}' has over {_MOST_LEVELS} values. Group them in a new column.")
         groups += [f"{label}={level}"] if level else sorted(known[label])
     return list(dict.fromkeys(groups))

@@ -1,7 +1,6 @@
 """Effects on the threads, items or agents that got a treatment, against those that `lots` or the control spared."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -46,12 +45,12 @@ def lot_effects(tables: Mapping[Table, pl.LazyFrame], crowd: Crowd) -> tuple[pl.
     newcomers = [*map(agent_id, range(len(crowd.cast) - len(crowd.newcomers), len(crowd.cast)))]
     assigned = tables[ASSIGNMENTS].collect()
     found: dict[tuple[str, ...], list[Row]] = {key: [] for key in assigned.select(_LOTS).iter_rows()}
-    lots_in = Counter(arm for arm, _ in found)
+    arms = [arm for arm, _ in found]
     for (unit,), units in assigned.group_by("unit", maintain_order=True):
         for outcome in _outcomes(tables, unit, newcomers):
             for (arm, name), values in _of_units(units, _KEYS[unit], outcome).group_by(_LOTS):
                 labels = {"arm": arm, "metric": f"effect_{outcome.name}"}
-                labels |= {"group_by": "lots", "group": name} if lots_in[arm] > 1 else {}
+                labels |= {"group_by": "lots", "group": name} if arms.count(arm) > 1 else {}
                 weighted = adjusted(values).with_columns(linearised(pl.col("value")).over("seed", "treated").round(10))
                 found[arm, name] += [labels | row for row in _effects(weighted)]
     rows = [row for own in found.values() for row in own]

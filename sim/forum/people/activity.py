@@ -132,8 +132,7 @@ def _fit_hours(comments: pl.DataFrame, authors: Sequence[str | None]) -> Numbers
     row = np.array([rows.get(author, len(authors)) for author in comments["author_id"]], dtype=int)
     own = np.bincount(24 * row + hour, minlength=24 * (len(authors) + 1)).reshape(-1, 24)
     counts = (np.roll(own, -1, axis=1) + 2 * own + np.roll(own, 1, axis=1))[:-1] / 4 + _PRIOR_COMMENTS * community
-    factors: Numbers = 24 * counts / counts.sum(axis=1, keepdims=True)
-    return factors
+    return np.asarray(24 * counts / counts.sum(axis=1, keepdims=True))
 
 
 def fit_rates(counts: Numbers, rng: np.random.Generator) -> tuple[Numbers, Numbers]:
@@ -171,13 +170,6 @@ class Crowd:
     """The unprompted comments a day of the agents at the cast's end, which no persona of their own was cast for."""
     regulars: Numbers | None = None
     """The same for the others, where it was fitted together with the newcomers'."""
-
-    @classmethod
-    def of(cls, cast: Cast) -> "Crowd":
-        """Return the cast alone."""
-        return cls(
-            cast, {p.source_author_id: p.agent_id for p in cast.originals if p.source_author_id and not p.reuses}
-        )
 
     def with_newcomers(self, past: Past, posters: pl.Series, seed: int) -> "Crowd":
         """Add the authors who wrote too little to be cast, and the people who have not written yet.

@@ -22,11 +22,11 @@ from agents.settings.claims import Claim, Claims, Start
 from agents.settings.population import BELIEVES_ABOVE
 from sim.engine.stream import TickStream
 from sim.forum.people.visit import Visit
-from sim.forum.settings import PersuasionSettings
+from sim.forum.settings import PersuasionSettings, check_known
 from sim.forum.site.ties import is_agent
 from sim.forum.site.timeline import Clock
 from sim.forum.site.world import DAY, EXPERIMENTER, Item, ids_of, leaning_of
-from storage.errors import InputError, suggest
+from storage.errors import InputError
 from storage.schemas.forum import BELIEFS
 from storage.tables import Row
 
@@ -99,16 +99,14 @@ def starting_positions(name: str, claim: Claim, cast: Cast, seed: int) -> Positi
     """Return each agent's position, by its number; NaN where it has not met the claim.
 
     A larger cast has a smaller one's positions. Those that come from a history are NaN, since they need the model.
-
-    Raises:
-        InputError: The claim's column is missing, or holds something that is not on its scale.
+    A column that is missing, or holds something that is not on its scale, is refused.
     """
     start = claim.start
-    if start.column or start.history:
+    if start.column:
         columns = {column for persona in cast.originals for column in persona.cells}
-        if start.column and start.column not in columns:
-            hint = suggest(start.column, columns) if columns else "Cast the agents from one, with `population.table`."
-            raise InputError(f"claims.{name}.start.column: no table of agents has a column '{start.column}'. {hint}")
+        problem = f"claims.{name}.start.column: no table of agents has a column '{start.column}'."
+        check_known(start.column, columns, problem, "Cast the agents from one, with `population.table`.")
+    if start.column or start.history:
         positions = np.resize([_in_column(name, start, persona) for persona in cast.originals], len(cast))
     else:
         positions = _drawn(name, start, len(cast), seed)

@@ -1,5 +1,6 @@
 """Fits a community's habits and ties to its past. No constant here belongs to one community."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -27,9 +28,12 @@ from sim.forum.people.habits import (
 from sim.forum.settings import ForumSettings
 from sim.forum.site.feeds import HOT_DECADE
 from sim.forum.site.ties import MOST_TIES, Roots, lot
+from sim.forum.site.timeline import date
 from sim.forum.site.world import DAY, HOUR, MINUTE, PAGE
 from storage.corpus import Corpus
 from storage.tables import Row
+
+log = logging.getLogger("threadsim")
 
 _DUE_IN_A_GAP = 100
 _DELETED = "[deleted]"
@@ -59,6 +63,8 @@ class Past:
         """The spans whose comments are missing from the data. Their posts are left out."""
         posts = corpus.posts.with_columns(at)
         for begins, ends in self.gaps:
+            span = f"{date(begins):%F} to {date(ends):%F}"
+            log.warning("The corpus has no comment from %s. That time is taken as missing data, not as a lull.", span)
             posts = posts.filter(~pl.col("created_at").is_between(begins, ends))
         threads = posts.select("post_id", "community", poster="author_id", posted="created_at").with_row_index("thread")
         comments = corpus.comments.drop_nulls("depth").with_columns(at)

@@ -79,7 +79,6 @@ class Logit:
     """Features are held to the range that the fit saw, since a curve says nothing beyond its data."""
 
     def appeal(self, features: Numbers) -> Numbers:
-        """Return each option's appeal."""
         utility = np.minimum(np.maximum(features, self.low), self.high) @ self.weights
         return np.asarray(np.exp(utility))
 

@@ -4,7 +4,7 @@ import csv
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -19,7 +19,8 @@ from agents.persona.cast import Cast, agent_id
 from agents.settings.claims import Claims
 from agents.settings.population import NetworkSettings, PopulationSettings
 from sim.forum.people.beliefs import starting_positions
-from storage.errors import InputError, suggest
+from sim.forum.settings import check_known
+from storage.errors import InputError
 from storage.inputs.encodings import read_bytes, read_text
 from storage.inputs.sheets import column_name, is_binary_table
 from storage.inputs.user_tables import read_table
@@ -44,83 +45,74 @@ _GRAPHS: Mapping[str, tuple[str, str, Mapping[str, str]]] = {
 log = logging.getLogger("threadsim")
 
 
-class Network:
-    """The scenario's `population.network`, checked against its agents."""
+def networks_of(population: PopulationSettings, cast: Cast, claims: Claims, seeds: Sequence[int]) -> dict[int, Follows]:
+    """Return each seed's network, checked against the agents; nothing without `population.network`."""
+    if not (settings := population.network):
+        return {}
+    if settings.file:
+        sampled = bool(population.size or population.weight or population.where or population.mix)
+        ties = _read(settings.file, cast, settings.columns, sampled=sampled)
+        networks = dict.fromkeys(seeds, _follows(ties, mutual=settings.mutual))
+    else:
+        networks = {seed: _follows(_drawn(settings, cast, claims, seed), mutual=True) for seed in seeds}
+    log.info("Network: %s", _described(networks[seeds[0]], cast))
+    return networks
 
-    def __init__(self, population: PopulationSettings, cast: Cast, claims: Claims, seeds: Sequence[int]) -> None:
-        assert population.network
-        self._settings = settings = population.network
-        self._cast = cast
-        self._claims = claims
-        if settings.file:
-            sampled = any(part.size or part.weight or part.where for part in (population, *population.mix))
-            read = _follows(self._read(settings.file, sampled=sampled or bool(population.mix)), mutual=settings.mutual)
-            self.by_seed: Mapping[int, Follows] = dict.fromkeys(seeds, read)
+
+def network_table(networks: Mapping[int, Follows]) -> pl.LazyFrame:
+    """Return the rows of `network`."""
+    rows = [(seed, agent, list(own)) for seed, follows in networks.items() for agent, own in follows.items()]
+    return pl.LazyFrame(rows, {"seed": INTEGER, "agent_id": TEXT, "follows": TEXTS}, orient="row").explode("follows")
+
+
+def _read(path: Path, cast: Cast, columns: Sequence[str], *, sampled: bool) -> list[_Tie]:
+    """A sample of a table leaves people out, and their ties with them. Any other unknown name is a mistake."""
+    ties, strangers = [], []
+    named = _graph_ties(path, cast) if path.suffix.lower() in _GRAPHS else _listed_ties(path, cast, columns)
+    for place, *names in named:
+        follower, followed = found = [_agent(cast, name) for name in names]
+        if follower and followed:
+            ties.append((follower, followed))
         else:
-            self.by_seed = {seed: _follows(self._drawn(seed), mutual=True) for seed in seeds}
-        log.info("Network: %s", _described(self.by_seed[seeds[0]], cast))
+            strangers.append(f"{place}: '{names[found.index(None)]}' is no agent")
+    if strangers and not (sampled and ties):
+        raise InputError(
+            f"{strangers[0]}. Name people as the column population.id or their cards' `id` does, "
+            f"or as a0 to {agent_id(len(cast) - 1)}."
+        )
+    if strangers:
+        log.warning("%s ties lead to people who were not cast, and are left out. %s.", len(strangers), strangers[0])
+    if not ties:
+        raise InputError(f"{path} holds no tie.")
+    return ties
 
-    def table(self) -> pl.LazyFrame:
-        """Return the rows of `network`."""
-        schema = {"seed": INTEGER, "agent_id": TEXT, "follows": TEXTS}
-        rows = [(seed, agent, list(own)) for seed, follows in self.by_seed.items() for agent, own in follows.items()]
-        return pl.LazyFrame(rows, schema, orient="row").explode("follows")
 
-    def _read(self, path: Path, *, sampled: bool) -> list[_Tie]:
-        """A sample of a table leaves people out, and their ties with them. Any other unknown name is a mistake."""
-        ties, strangers = [], []
-        cast, columns = self._cast, self._settings.columns
-        named = _graph_ties(path, cast) if path.suffix.lower() in _GRAPHS else _listed_ties(path, cast, columns)
-        for place, *names in named:
-            follower, followed = found = [_agent(cast, name) for name in names]
-            if follower and followed:
-                ties.append((follower, followed))
-            else:
-                strangers.append(f"{place}: '{names[found.index(None)]}' is no agent")
-        if strangers and not (sampled and ties):
-            raise InputError(
-                f"{strangers[0]}. Name people as the column population.id or their cards' `id` does, "
-                f"or as a0 to {agent_id(len(self._cast) - 1)}."
-            )
-        if strangers:
-            log.warning("%s ties lead to people who were not cast, and are left out. %s.", len(strangers), strangers[0])
-        if not ties:
-            raise InputError(f"{path} holds no tie.")
-        return ties
-
-    def _drawn(self, seed: int) -> Iterator[_Tie]:
-        """Agents take their places at random, so that neighbours in a table are no closer than others."""
-        size, random = len(self._cast), draws(seed, "", 0, "network")
-        if self._settings.ties >= size:
-            raise InputError(f"population.network.ties: {size} agents can have at most {size - 1} each. Lower it.")
-        everybody = random.sample(range(size), size)
-        if self._settings.kind == "homophily":
-            within = self._settings.ties * self._settings.strength
-            parts = [(group, within) for group in self._groups(seed)] + [(everybody, self._settings.ties - within)]
-        else:
-            parts = [(everybody, self._settings.ties)]
-        for members, ties in parts:
-            for one, other in _edges(self._settings, len(members), ties, random):
-                yield agent_id(members[one]), agent_id(members[other])
-
-    def _groups(self, seed: int) -> list[list[int]]:
-        by, cast = self._settings.by or "", self._cast
-        if by in self._claims:
-            if self._claims[by].start.history:
-                raise InputError(f"population.network.by: '{by}' starts from histories, after the network is drawn.")
-            kinds = np.nan_to_num(np.sign(starting_positions(by, self._claims[by], cast, seed) - 50)).tolist()
-        else:
-            labels = [dict(trait.split("=", 1) for trait in persona.traits) for persona in cast.originals]
-            known = {name for own in labels for name in own}
-            by = next((name for name in (by, column_name(by)) if name in known), by)
-            if by not in known:
-                hint = suggest(by, known | self._claims.keys())
-                raise InputError(f"population.network.by: '{by}' is no label of the agents, and no claim. {hint}")
-            kinds = [labels[number % len(labels)].get(by) for number in range(len(cast))]
-        groups = defaultdict(list)
-        for number, kind in enumerate(kinds):
+def _drawn(settings: NetworkSettings, cast: Cast, claims: Claims, seed: int) -> Iterator[_Tie]:
+    """Agents take their places at random, so that neighbours in a table are no closer than others."""
+    size, random = len(cast), draws(seed, "", 0, "network")
+    if settings.ties >= size:
+        raise InputError(f"population.network.ties: {size} agents can have at most {size - 1} each. Lower it.")
+    everybody, groups, within = random.sample(range(size), size), defaultdict(list), 0.0
+    if settings.kind == "homophily":
+        within = settings.ties * settings.strength
+        for number, kind in enumerate(_kinds(settings.by or "", cast, claims, seed)):
             groups[kind].append(number)
-        return list(groups.values())
+    for members, ties in [*((group, within) for group in groups.values()), (everybody, settings.ties - within)]:
+        for one, other in _edges(settings, len(members), ties, random):
+            yield agent_id(members[one]), agent_id(members[other])
+
+
+def _kinds(by: str, cast: Cast, claims: Claims, seed: int) -> list[object]:
+    """Return each agent's side of a claim, or its value of a label."""
+    if by in claims:
+        if claims[by].start.history:
+            raise InputError(f"population.network.by: '{by}' starts from histories, after the network is drawn.")
+        return list(np.nan_to_num(np.sign(starting_positions(by, claims[by], cast, seed) - 50)).tolist())
+    labels = [dict(trait.split("=", 1) for trait in persona.traits) for persona in cast.originals]
+    known = {name for own in labels for name in own}
+    by = next((name for name in (by, column_name(by)) if name in known), by)
+    check_known(by, known | claims.keys(), f"population.network.by: '{by}' is no label of the agents, and no claim.")
+    return [labels[number % len(labels)].get(by) for number in range(len(cast))]
 
 
 def _described(follows: Follows, cast: Cast) -> str:
@@ -142,7 +134,7 @@ def _edges(settings: NetworkSettings, size: int, ties: float, random: Random) ->
     return list(nx.fast_gnp_random_graph(size, ties / max(size - 1, 1), random).edges)
 
 
-def _follows(ties: Iterator[_Tie] | list[_Tie], *, mutual: bool) -> Follows:
+def _follows(ties: Iterable[_Tie], *, mutual: bool) -> Follows:
     follows = defaultdict(set)
     for follower, followed in ties:
         if follower != followed:
@@ -232,9 +224,9 @@ def _side(column: str) -> int | None:
 
 def _places(path: Path, header: list[str], columns: Sequence[str]) -> list[int]:
     """Return the place of the follower's column, and those of the followed. Order counts only where no name tells."""
-    if unknown := [column for column in columns if column_name(column) not in header]:
-        hint = suggest(unknown[0], header) if header else "Give it a header."
-        raise InputError(f"population.network.columns: {path} has no column '{unknown[0]}'. {hint}")
+    for column in columns:
+        problem = f"population.network.columns: {path} has no column '{column}'."
+        check_known(column_name(column), header, problem, "Give it a header.")
     if columns:
         return [header.index(column_name(column)) for column in columns]
     sides = {place: _side(name) for place, name in enumerate(header) if name not in _ABOUT_A_TIE}

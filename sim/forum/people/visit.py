@@ -2,18 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from agents.view import LONGEST_CHAIN
 from sim.forum.site.world import Act, Action, Comment, Item, Thread, Vote
-
-
-class Ballot(NamedTuple):
-    """A vote that has no direction yet: the visit's draws for it, and the lead that the item's score showed."""
-
-    direction: float
-    tie: float
-    lead: int
 
 
 @dataclass(slots=True)
@@ -34,7 +26,8 @@ class Visit:
     parent: Comment | None = None
     target: Comment | None = None
     """What its vote and its action are aimed at; None for the post."""
-    ballot: Ballot | None = None
+    ballot: tuple[float, float] | None = None
+    """The draws for a vote that has no direction yet, and for a follow or a mute after it."""
     vote: int = 0
     action: str | None = None
     """A value of the `actions` table's `action`."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from agents.draws import digest
 from agents.persona.cast import Cast, agent_id
-from sim.forum.settings import Community, Group
+from sim.forum.settings import Community, Group, check_known
 from storage.errors import InputError, suggest
 
 MOST_TIES = 50
@@ -46,9 +46,7 @@ def check_group(group: Group, cast: Cast, key: str) -> None:
             raise InputError(f"{key}.agents: there is no agent '{agent}'. {hint}")
     known = {trait for persona in cast.originals for trait in persona.traits}
     for trait in group.traits:
-        if trait not in known:
-            hint = suggest(trait, known) if known else "These personas have no traits."
-            raise InputError(f"{key}.traits: no agent has '{trait}'. {hint}")
+        check_known(trait, known, f"{key}.traits: no agent has '{trait}'.", "These personas have no traits.")
     named = [cast[agent] for agent in filter(None, map(cast.find, group.agents))]
     if not any(set(group.traits) <= set(persona.traits) for persona in named or cast.originals):
         raise InputError(
@@ -80,7 +78,6 @@ class Ties:
         self._mutes: dict[str, tuple[str, ...]] = {}
 
     def follows(self, agent: str) -> Collection[str]:
-        """Return whom an agent follows."""
         if agent in self._follows:
             return self._follows[agent]
         network = self._roots.network

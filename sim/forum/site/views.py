@@ -81,7 +81,9 @@ def posting_view(feed: Sequence[Thread]) -> View:
     return View(titles[-1] if titles else "", lines=tuple(Line("A", title) for title in titles[:-1]), template="post")
 
 
-def as_post(text: str | None) -> tuple[str, str | None]:
-    """Split what an agent wrote into a title, which is its first sentence, and a body."""
-    title, *body = sentences((text or "").strip()) or [""]
-    return title.strip(), "".join(body).strip() or None
+def fill_in(item: Item, text: str | None) -> None:
+    """Give an item its words. A post's title is the first sentence, and its body the rest."""
+    if isinstance(item, Thread):
+        title, *body = sentences((text or "").strip()) or [""]
+        item.title, text = title.strip(), "".join(body).strip() or None
+    item.text = text

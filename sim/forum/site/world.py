@@ -65,7 +65,6 @@ class _Standing:
 
     @property
     def score(self) -> int:
-        """Upvotes less downvotes."""
         return self.ups - self.downs
 
     @property
@@ -253,11 +252,9 @@ class Forum:
         return [reply for reply in reversed(self._inboxes.pop(agent_id, ())) if self.shows(reply)]
 
     def gather_news(self) -> None:
-        """Make what has happened since the last call the `news`."""
         self.news, self._latest = self._latest, News([], [])
 
     def close_older_than(self, moment: int) -> None:
-        """Close the threads that were posted before a moment."""
         for thread in [thread for thread in self.threads.values() if thread.created_at < moment]:
             del self.threads[thread.post_id]
             for comment in thread.comments:
@@ -307,7 +304,6 @@ class Annotate(NamedTuple):
 
     @property
     def shown(self) -> str:
-        """The note as readers see it."""
         return f"[{self.signer}'s note: {self.text}]"
 
 
