@@ -4,7 +4,7 @@ population:
   table: data/people/messages_readers.parquet
   id: person
   where: {condition: [human, control]}
-  size: 240
+  size: 160
   labels: [party, ideology]
   persona: >-
     You are an adult in the United States.
