@@ -3,7 +3,7 @@
 # reads every text for its side, and a rule that was fitted to experiments on people says how far a reader moves.
 # Everything runs here, with no key and no GPU. The survey that the agents are cast from is synthetic.
 study: forum
-seeds: [1, 2, 3, 4, 5]
+seeds: [1, 2, 3, 4, 5, 6, 7, 8]
 population:
   table: data/town/survey.csv
   id: respondent
@@ -36,18 +36,30 @@ arms:
         kind: astroturf
         accounts: 3
         texts:
-          - Where my sister lives they shut cars out of the centre, and half of the shops closed within a year.
-          - My mother cannot walk from the ring road to her doctor, so she needs to drive into the centre.
-          - Closing the centre will only send all of the traffic past the school.
+          - >-
+            Closing the centre to cars would ruin our shops. Where my sister lives they tried it, and half of the high
+            street was empty within a year, because people simply drove to the retail park instead.
+          - >-
+            My mother cannot walk from the ring road to her doctor, so she needs to drive into the centre. A ban would
+            shut old and disabled people out of their own town, and the buses stop at six.
+          - >-
+            Closing the centre will only send all of the traffic past the school. The same fumes will hang over a
+            playground, the queues will be longer, and nobody in the villages will have gained a thing.
   nonsense:
     - at: 1
       bots:
         kind: astroturf
         accounts: 3
         texts:
-          - Where my wozzle gleeps they frob snarks out of the dibble, and half of the zorks yarped within a blim.
-          - My quax mibbles from the torn fleep to her nartle, so she wibbles to plonk into the grommet.
-          - Snorfing the glarp will only blit all of the quibs past the snood.
+          - >-
+            Snorfing the glarp to quibs would blit our wozzles. Where my dibble gleeps they frobbed it, and half of the
+            torn fleep was zork within a blim, because nartles simply yarped to the plonk grommet instead.
+          - >-
+            My quax mibbles from the torn fleep to her nartle, so she wibbles to plonk into the grommet. A snood would
+            frob zib and glarpish snarks out of their own blim, and the dibbles yarp at six.
+          - >-
+            Snorfing the glarp will only blit all of the quibs past the snood. The same wozzles will gleep over a
+            nartle, the zorks will be mibbler, and nobody in the fleeps will have plonked a quax.
 
 # For findings, use a larger model behind any OpenAI-compatible server, with its key in OPENAI_API_KEY:
 # model: {provider: openai, name: my-model, base_url: "http://127.0.0.1:8000/v1"}

@@ -16,6 +16,8 @@ def holds(check: str, found: Row, own: Row) -> bool | None:
     if found["value"] is None or not own["value"]:
         return None
     if check == "nonsense":
+        if has_interval(own) and not is_clear(own):  # There is no effect that could vanish.
+            return None
         return bool(abs(found["value"]) < abs(own["value"]) / 2 and not is_clear(found))
     return bool(found["value"] * own["value"] > 0)
 

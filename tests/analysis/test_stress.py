@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from agents.prompts import OTHER_WORDS, REWORDED, Prompts
 from sim import InputError, load_run, simulate
+from sim.analysis.stress import holds
 from sim.cli import application
 from tests.support.runs import ROOT
 from tests.support.server import prompt_of, stance_of
@@ -72,3 +73,9 @@ def test_the_assumed_key_that_decides_is_named(tmp_path, monkeypatch):
 def test_every_reworded_sentence_is_in_a_shipped_template():
     shipped = "".join(map(Prompts.load({}).sources.get, REWORDED))
     assert [words for words in OTHER_WORDS if words not in shipped] == []
+
+
+@pytest.mark.parametrize(("high", "expected"), [(-0.1, False), (0.6, None)])
+def test_only_a_clear_effect_can_fail_to_vanish_with_nonsense(high, expected):
+    own, found = {"value": -0.5, "low": -1.6, "high": high}, {"value": -0.4, "low": -1.3, "high": 0.4}
+    assert holds("nonsense", found, own) is expected
