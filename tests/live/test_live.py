@@ -20,7 +20,7 @@ from sim import InputError, Simulation, load_run, simulate
 from sim.report.live import Watcher, listening
 from sim.simulation.execution import Execution
 from storage.parts import part_files
-from storage.run_folder import claim
+from storage.run_folder import RunFolder, held
 from tests.report.support import LAST_RELEASE
 from tests.support.browser import follow, launched, needs_chromium, open_first, opened, settled
 from tests.support.runs import command_line, environment, saved
@@ -178,8 +178,8 @@ def test_an_answer_that_was_only_cut_off_is_no_failure(small, server, tmp_path):
 def test_a_run_that_ends_before_its_first_tick_is_not_starting_for_ever(tmp_path):
     folder = shutil.copytree(LAST_RELEASE, tmp_path / "run")
     watcher = Watcher(folder)
-    with claim(folder) as run:
-        run.describe(status="running")
+    with held(folder):
+        RunFolder(folder).describe(status="running")
         assert watcher.answer("results")["blocks"][0]["text"] == "The run is starting."
     (folder / ".lock").touch()  # A killed process leaves its lock's file behind.
     title, cause, *_ = watcher.answer("results")["blocks"]
