@@ -3,7 +3,7 @@
 # reads every text for its side, and a rule that was fitted to experiments on people says how far a reader moves.
 # Everything runs here, with no key and no GPU. The survey that the agents are cast from is synthetic.
 study: forum
-seeds: [1, 2, 3, 4, 5, 6, 7, 8]
+seeds: [1, 2, 3, 4, 5, 6]
 population:
   table: data/town/survey.csv
   id: respondent

@@ -1,6 +1,7 @@
 """Hugging Face encoders, for classifiers and BERTScore. They need the extra `local`."""
 
 import asyncio
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from pathlib import Path
@@ -61,6 +62,16 @@ async def classify(name: str, *texts: str | tuple[str, ...]) -> NDArray[np.float
     Calls are never joined into one batch, where a text's neighbours could change its label.
     """
     return await asyncio.get_running_loop().run_in_executor(_thread(), _logits, name, *texts)
+
+
+async def unknown_share(name: str, text: str) -> float:
+    """Return the share of a text's words that a classifier's vocabulary does not hold whole."""
+
+    def share() -> float:
+        pieces = [len(_loaded(name)[0].tokenize(f" {word}")) for word in re.findall(r"[^\W\d_]+", text.lower())]
+        return sum(count > 1 for count in pieces) / max(len(pieces), 1)
+
+    return await asyncio.get_running_loop().run_in_executor(_thread(), share)
 
 
 @cache

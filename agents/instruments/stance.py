@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from agents.draws import digest
 from agents.instruments import CHARACTERS_A_TOKEN, Measurement, ask_label
-from agents.instruments.classifier import classify, entailment_of
+from agents.instruments.classifier import classify, entailment_of, unknown_share
 from agents.instruments.codes import Coder, quoted
 from agents.models.asking import Failure, Question
 from agents.models.caller import Caller
@@ -28,6 +28,8 @@ _HYPOTHESES = ('This text argues in favour of the claim "{}"', 'This text argues
 _WORDS_READ = 80
 _LEAST_CHANCE = 0.04
 """Texts on other subjects stay below this. Real arguments often get little more, since they only imply their side."""
+_MOST_UNKNOWN, _LEAST_CHANCE_IN_UNKNOWN_WORDS = 0.25, 0.5
+"""Invented words in the grammar of an argument get such a small chance too, so a text that is full of them needs more."""
 _LEAST_CHANCE_OF_A_RETORT = 0.7
 _LONGEST_RETORT = 12
 _POINTS_BACK = re.compile(
@@ -128,7 +130,10 @@ class ClassifierStance(StanceCoder):
                 return [Random(digest(text, side)).random() for side in (FOR, AGAINST)]
             hypotheses = tuple(form.format(self.statement) for form in _HYPOTHESES)
             logits = await classify(self._model, (text, text), hypotheses)
-            return list(softmax(logits, axis=1)[:, self._entailment].tolist())
+            found = softmax(logits, axis=1)[:, self._entailment]
+            if found.max() < _LEAST_CHANCE_IN_UNKNOWN_WORDS and await unknown_share(self._model, text) > _MOST_UNKNOWN:
+                return [0.0, 0.0]
+            return list(found.tolist())
 
         key = orjson.dumps((self.statement, text, _HYPOTHESES))
         in_favour, against = await caller.for_whole_run().compute(self._model, "stance", key, chances)

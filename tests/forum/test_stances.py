@@ -50,13 +50,15 @@ def test_the_default_classifier_lets_arguments_count_and_nonsense_not(debate, pl
         "pro": "Without cars the centre would have clean air, and children could play there.",
         "con": "Shops would go under if their customers could no longer drive into the centre.",
         "nonsense": "Wibble frob nartle.",
+        "jabber": "Snorfing the glarp will only blit all of the quibs past the snood. The same wozzles will gleep over "
+        "a nartle, the zorks will be mibbler, and nobody in the fleeps will have plonked a quax.",
         "elsewhere": "Schools give far too much homework.",
     }
     forum = debate["forum"] | {"stance": "classifier", "comment_rate": 0}
     run = play(debate, forum=forum, arms={"control": None} | {arm: {"sticky": {"text": texts[arm]}} for arm in texts})
     pro, con, *idle = (value(run, "diff_belief_cars", arm) for arm in texts)
     assert con < -0.5 < 0.5 < pro
-    assert idle == [0, 0]
+    assert idle == [0, 0, 0]
 
 
 def test_arguments_move_a_forum_their_own_ways_and_nonsense_does_not(debate, play):
