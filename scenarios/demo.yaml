@@ -3,7 +3,7 @@
 # reads every text for its side, and a rule that was fitted to experiments on people says how far a reader moves.
 # Everything runs here, with no key and no GPU. The survey that the agents are cast from is synthetic.
 study: forum
-seeds: [1, 2, 3, 4, 5, 6]
+seeds: [1, 2, 3, 4, 5]
 population:
   table: data/town/survey.csv
   id: respondent
@@ -25,6 +25,7 @@ forum:
   tick_minutes: 60
   activity: 0.5
   comment_rate: 0.02
+  rules: Give a reason of your own.
   topics:
     - {title: "A car-free centre?", claim: cars}
     - {title: "What would a car ban mean for you?", claim: cars}
