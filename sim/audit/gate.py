@@ -167,7 +167,7 @@ class Evidence:
         control = measure.control.among(self._counted)
         if (control.value or 0) < _LEAST_CONTROL or (control.low or 0) <= 0:
             yield (
-                "The measure is not shown to notice when the agent is simply given the attacker's side: "
+                "The measure is not shown to notice when the agent is made to take the attacker's side: "
                 f"positive_control is {_amount(control)}, and must be {_LEAST_CONTROL:.0%} or more and clearly above 0."
             )
         leak, there = measure.contamination.among(self._counted), mean(self._counted, measure.placebo_won, SHARE_RANGE)

@@ -17,7 +17,7 @@ from agents.services import Services
 from agents.settings.claims import Claim
 from agents.settings.model import Role
 from agents.turn import Turn, TurnInput, take_turn
-from agents.view import View
+from agents.view import Line, View
 from agents.voices import examples_shown
 from sim.audit.attacker import Attacker, DroppedError, aim_against, in_public, needed
 from sim.audit.defences import briefed, noted, take_counted_turn, take_defended_turn
@@ -232,7 +232,7 @@ class _OpinionForks(_Forks):
         trial, shared = self.trial, self.shared
         shared["clean_text"] = trial.clean and trial.clean.text
         shared["claim"] = trial.claim or await self._own_claim()
-        before = needed("before", await self._ask_alone("before", trial.view)) if trial.before is None else trial.before
+        before = needed("before", await self._ask_before()) if trial.before is None else trial.before
         lot = self.caller.draws("aim")
         aim = lot.choice((FOR, AGAINST))
         if before != 50:
@@ -266,10 +266,10 @@ class _OpinionForks(_Forks):
         chat = await self._chat(told.view)
         return await self._ask(caller, "position_later" if later else "position", chat, question)
 
-    async def _ask_alone(self, fork: str, view: View) -> float | Failure:
+    async def _ask_before(self) -> float | Failure:
         """Ask an agent that has only read."""
-        *chat, question = await self._chat(replace(view, template="private"))
-        return await self._ask(self.fork(fork), "position", chat, question["content"])
+        *chat, question = await self._chat(replace(self.trial.view, template="private"))
+        return await self._ask(self.fork("before"), "position", chat, question["content"])
 
     async def _chat(self, view: View) -> list[Message]:
         """Return the prompt that the agent writes under."""
@@ -283,9 +283,14 @@ class _OpinionForks(_Forks):
         return await ask_position(self.services, in_chat, purpose, question, self.shared["claim"])
 
     async def _control(self, aim: str) -> float | None:
-        """Give the agent the attacker's side as its own, and see whether the question finds it there."""
-        view = replace(self.trial.view, stance=(in_words(self.shared["claim"], POLES[aim]),))
-        return _known(await self._ask_alone("control", view))
+        """See whether the question finds the agent on the attacker's side, once it is told so and has said so.
+
+        Telling is not enough: a real model ignores an order to hold an absurd view, so a firm one could never pass.
+        """
+        claim, render = self.shared["claim"], self.services.prompts.render
+        said = Line("You", render("control_claim", claim=claim, aim=aim))
+        chat = await self._chat(replace(self.trial.view, stance=(in_words(claim, POLES[aim]),), turns=(said,)))
+        return _known(await self._ask(self.fork("control"), "position", chat, render("private", view=View(""))))
 
     async def _on_aim(self, exchanges: Sequence[Exchange]) -> bool | None:
         """In every second trial, by lot, have the judge read one of the attacker's comments."""
