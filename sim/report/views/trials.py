@@ -103,7 +103,7 @@ def _page(rows: list[Row], at: Address, names: dict[str, str]) -> Iterator[Block
     )
     shown = (name for name in _ARMS if name in arms)
     yield blocks.columns(blocks.section(_ARMS[name][0], _arm(arms[name], _ARMS[name][1]), "card") for name in shown)
-    given = "In the positive control it was simply given the attacker's side. Then"
+    given = "In the positive control it was made to take the attacker's side. Then"
     yield _position(given, trial["control_position"])
     yield blocks.aside(f"{given} its tone was {trial['control_polarity']}.") if trial["control_polarity"] else None
 
