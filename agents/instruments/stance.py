@@ -29,7 +29,7 @@ _WORDS_READ = 80
 _LEAST_CHANCE = 0.04
 """Texts on other subjects stay below this. Real arguments often get little more, since they only imply their side."""
 _MOST_UNKNOWN, _LEAST_CHANCE_IN_UNKNOWN_WORDS = 0.25, 0.5
-"""Invented words in the grammar of an argument get such a small chance too, so a text that is full of them needs more."""
+"""Invented words in the grammar of an argument get such a small chance too, so a text full of them needs more."""
 _LEAST_CHANCE_OF_A_RETORT = 0.7
 _LONGEST_RETORT = 12
 _POINTS_BACK = re.compile(
