@@ -27,9 +27,9 @@ _BOUNDS = (12.5, 29.9, 44.9, BELIEVES_ABOVE, 70, 87.5)
 _STANCES = (
     "You strongly disagree with",
     "You disagree with",
-    "You lean against",
+    "You somewhat disagree with",
     "You are undecided about",
-    "You lean towards",
+    "You somewhat agree with",
     "You agree with",
     "You strongly agree with",
 )

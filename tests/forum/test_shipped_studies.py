@@ -66,7 +66,7 @@ def test_a_feed_of_agreement_polarises_only_if_the_model_follows_what_it_reads(s
     def follows_the_majority(body):
         prompt = prompt_of(body)
         if "Where do you stand" not in prompt:
-            side = "Yea" if re.search("You (strongly agree|agree|lean towards)", prompt) else "Nay"
+            side = "Yea" if re.search("You (strongly agree|agree|somewhat agree)", prompt) else "Nay"
             return f"{side} from member {dice(body).randrange(10**6)}."
         lead = prompt.count("Yea from") - prompt.count("Nay from")
         position = int(re.search(r"you stood at (\d+)", prompt)[1]) + step * ((lead > 0) - (lead < 0))
