@@ -19,7 +19,7 @@ model:
   name: HuggingFaceTB/SmolLM2-360M-Instruct
   temperature: 0.8
   max_tokens: 64
-  prompt_tokens: 200
+  prompt_tokens: 260
 forum:
   ticks: 4
   tick_minutes: 60
