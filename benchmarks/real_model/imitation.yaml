@@ -4,5 +4,5 @@ corpus: data/localllama
 population: {size: 64, min_comments: 20}
 mind: {appraiser: none, critic: none}
 imitation:
-  samples: 64
+  samples: 48
   methods: [zero_shot, few_shot, same_user, random_user]
