@@ -1,6 +1,10 @@
+from pathlib import Path
+
 import pytest
 
+from sim import RunStoppedError
 from sim.engine.inputs import inputs_of
+from sim.engine.ray_start import connected, set_switches
 from sim.scenario.loading import load_variants
 from sim.simulation.plan import RunPlan
 from tests.support.runs import SMALL_MODEL
@@ -25,3 +29,17 @@ def test_ray_starts_unasked_only_where_it_can_help(scenario, overrides, actors, 
     del scenario["engine"]
     plan = RunPlan(inputs_of(load_variants(scenario, overrides)))
     assert plan.workload.actors(plan.scenario.engine, replay=False) == actors
+
+
+def test_a_ray_that_times_out_stops_the_run_and_leaves_no_folder(monkeypatch):
+    set_switches(own_ray=True)
+    homes = []
+
+    def time_out(*_, _temp_dir, **__):
+        homes.append(Path(_temp_dir))
+        raise Exception("The current node timed out during startup.")
+
+    monkeypatch.setattr("ray.init", time_out)
+    with pytest.raises(RunStoppedError, match=r"(?s)timed out.*engine\.shards=0"), connected(None):
+        pass
+    assert not homes[0].exists()
