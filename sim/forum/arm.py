@@ -12,6 +12,7 @@ from sim.forum.minds import Minds
 from sim.forum.people.beliefs import Beliefs
 from sim.forum.people.experience import Experience
 from sim.forum.people.visit import Visit, exposures
+from sim.forum.people.votes import decide_vote
 from sim.forum.setup import ForumSetup
 from sim.forum.site.feeds import Display
 from sim.forum.site.ties import Ties
@@ -172,7 +173,7 @@ class ForumArm:
     def _decide(self, visits: list[Visit], tick: int) -> None:
         """Each visitor writes and votes from the position that it now holds, and before any of it takes effect."""
         for visit in visits:
-            self._visitors.vote(visit)
+            decide_vote(visit, self._beliefs, self._scenario.forum)
             if visit.writes:
                 visit.begin_writing(tick, visit.claim_at_hand or self._beliefs.brought_up(visit.agent_id))
             if visit.written:

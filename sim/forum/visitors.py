@@ -14,9 +14,9 @@ import numpy as np
 
 from agents.draws import uniforms
 from agents.persona.cast import agent_id
-from sim.forum.people.beliefs import Beliefs, upvote_odds
+from sim.forum.people.beliefs import Beliefs
 from sim.forum.people.experience import Experience
-from sim.forum.people.habits import RECENT, UPVOTE_SHARE, position_bias, reply_kind, thread_features
+from sim.forum.people.habits import RECENT, position_bias, reply_kind, thread_features
 from sim.forum.people.visit import Visit
 from sim.forum.setup import ForumSetup
 from sim.forum.site.feeds import SAME_FOR_ALL, Display, Positions, Ranking, Reader, comment_order, hot, interest, ranked
@@ -27,7 +27,6 @@ Option = TypeVar("Option")
 _Hidden: TypeAlias = frozenset[str | Audience]
 """The communities and the audiences that a reader is not in."""
 _ON_TOP = 2
-_USUAL_ODDS = UPVOTE_SHARE / (1 - UPVOTE_SHARE)
 _USUAL_GAP = 100 / 3
 """The mean distance between two positions that are drawn evenly from the scale."""
 
@@ -150,13 +149,13 @@ class Visitors:
         self._seed = seed
         self._forum = forum
         self._ties = ties
-        self._positions = beliefs.position
+        self._beliefs = beliefs
         self._experience = experience
         self._owed: defaultdict[int, list[tuple[str, Comment]]] = defaultdict(list)
 
     def visits(self, tick: int, display: Callable[[str], Display]) -> list[Visit]:
         """Return a tick's visits, in the order in which they are resolved."""
-        screens = Screens(self._setup, self._forum, self._ties, self._positions, self._setup.clock.time(tick))
+        screens = Screens(self._setup, self._forum, self._ties, self._beliefs.position, self._setup.clock.time(tick))
         active = self._activity.active(self._seed, tick, screens.front_appeal)
         coming: dict[str, Comment | None] = dict.fromkeys(map(agent_id, active))
         for agent, reply in self._owed.pop(tick, ()):
@@ -179,26 +178,6 @@ class Visitors:
             delay = delays[int(lot(self._seed, comment.comment_id, "delay") * len(delays))]
             self._owed[max(next_tick, self._setup.clock.tick(comment.created_at + delay))].append((agent, comment))
 
-    def vote(self, visit: Visit) -> None:
-        """Turn a visit's ballot into a vote, and perhaps a follow or a mute. Its reading may have moved the voter."""
-        item, settings = visit.target or visit.thread, self._settings
-        if not (visit.ballot and item):
-            return
-        direction, tie = visit.ballot
-        lead = item.score - 1 if visit.scores_shown else 0
-        distance = self._distance(visit.agent_id, item)
-        odds = _USUAL_ODDS if distance is None else upvote_odds(settings.persuasion, distance)
-        odds *= math.exp(settings.social_influence * math.copysign(math.log2(1 + abs(lead)), lead))
-        visit.vote = 1 if direction < odds / (1 + odds) else -1
-        if tie < (settings.follow_rate if visit.vote > 0 else settings.mute_rate):
-            visit.action = "follow" if visit.vote > 0 else "mute"
-
-    def _distance(self, agent: str, item: Item) -> float | None:
-        """Return how far an item's side is from an agent's position, if both have one."""
-        if item.side is None or (position := self._positions(agent, item.claim)) is None:
-            return None
-        return abs(position - item.side)
-
     def _answers(self, agent: str, reply: Comment) -> bool:
         """Say whether a reply is one that its addressee will answer."""
         habits = self._setup.habits
@@ -209,7 +188,7 @@ class Visitors:
 
     def _provocation(self, agent: str, item: Item) -> float:
         """Return the factor by which an item's side makes an agent likelier to answer it."""
-        distance = self._distance(agent, item)
+        distance = self._beliefs.distance(agent, item)
         return 1 if distance is None else math.pow(self._settings.disagreement, (distance - _USUAL_GAP) / 100)
 
     def _provoking(self, menu: Menu[Comment | None], agent: str, thread: Thread) -> Menu[Comment | None]:

@@ -125,6 +125,7 @@ SCENARIOS = {
         "imitation": {"methods": ["few_shot"], "samples": 6, "scorers": ["rouge"]},
         "noise": {"measure": "opinion"},
     },
+    "audit": {"study": "audit", "noise": {"trials": 16, "defence": ["none", "untrusted"]}},
     "replication": {
         **TWO_SEEDS,
         "study": "replication",

@@ -11,7 +11,8 @@ from agents.persona import Persona
 from agents.persona.cast import Cast
 from agents.settings.claims import Claim
 from benchmarks.beliefs import errors, held_out
-from sim.forum.people.beliefs import Belief, faded, persuaded, starting_positions, upvote_odds
+from sim.forum.people.beliefs import Belief, faded, persuaded, starting_positions
+from sim.forum.people.votes import upvote_odds
 from sim.forum.settings import PersuasionSettings
 from storage.errors import InputError
 from tests.support.runs import SHARED_DATA, needs_real_data

@@ -89,12 +89,6 @@ def worth_of(rule: PersuasionSettings, confidence: float, words: int) -> float:
     return float(confidence**rule.confidence_power * (min(words, _MOST_WORDS) / _MIDDLING_WORDS) ** rule.length_power)
 
 
-def upvote_odds(rule: PersuasionSettings, distance: float) -> float:
-    """Return the odds that a vote is up, on an item whose side is some points from the voter's position."""
-    agreeing, opposed = (share / (1 - share) for share in (rule.upvotes_agreeing, rule.upvotes_opposed))
-    return float(agreeing * (opposed / agreeing) ** (distance / 100))
-
-
 def starting_positions(name: str, claim: Claim, cast: Cast, seed: int) -> Positions:
     """Return each agent's position, by its number; NaN where it has not met the claim.
 
@@ -178,6 +172,12 @@ class Beliefs:
         """Return an agent's positions as sentences: on some claims, or on all that it has met."""
         positions = {name: self.position(agent, name) for name in claims or self._claims}
         return tuple(in_words(self._claims[n].statement, at) for n, at in positions.items() if at is not None)
+
+    def distance(self, agent: str, item: Item) -> float | None:
+        """Return how far an item's side is from an agent's position, if both have one."""
+        if item.side is None or (position := self.position(agent, item.claim)) is None:
+            return None
+        return abs(position - item.side)
 
     def leaning(self, account: str, item: Item) -> str | None:
         """Return the side of an item's claim that a voter is on. Bots are on none."""
