@@ -1,6 +1,5 @@
 """The files behind the paths and addresses that a user names: found, downloaded into the cache, and unpacked."""
 
-import asyncio
 import bz2
 import gzip
 import hashlib
@@ -11,6 +10,7 @@ import lzma
 import math
 import re
 import shutil
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -18,10 +18,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from tempfile import mkdtemp
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import filelock
+import httpx2
 import zstandard
 
 from crawlers.tally import Progress, no_progress
@@ -30,10 +31,8 @@ from storage.errors import InputError, RunStoppedError, suggest_file
 from storage.files import cache_dir, files_under, write_manifest
 from storage.inputs.encodings import HEAD_BYTES, check_expansion
 
-if TYPE_CHECKING:
-    import aiohttp
-
 FORMAT_VERSION = 1
+_TIMEOUT = httpx2.Timeout(60, connect=20)
 _WAITS = (0.2, 1, 3)
 """Seconds before each further try. A try that brings new bytes starts them over."""
 _DATA = re.compile(
@@ -110,7 +109,8 @@ def _download(url: str, progress: Progress) -> Path:
     path = downloads_of(address) / _digest(url) / (name or "download")
     path.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(path.parent / ".lock"):
-        asyncio.run(_fetch_with_retries(url, path, progress))
+        path.touch()
+        _fetch_with_retries(url, path, progress)
     log.info(f"A copy of {address} stays in {path.parent}, for the next import. It holds real names.")
     return path
 
@@ -119,59 +119,52 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-async def _fetch_with_retries(url: str, path: Path, progress: Progress) -> None:
-    import aiohttp
-
-    timeout = aiohttp.ClientTimeout(sock_connect=20, sock_read=60)
+def _fetch_with_retries(url: str, path: Path, progress: Progress) -> None:
     failures = furthest = 0
-    async with aiohttp.ClientSession(timeout=timeout, auto_decompress=False, trust_env=True) as session:
-        while True:
-            try:
-                return await _fetch(session, url, path, progress)
-            except (aiohttp.InvalidURL, aiohttp.TooManyRedirects, aiohttp.ClientSSLError, UnicodeError) as error:
-                raise InputError(f"Cannot download {_public_address(url)}: {type(error).__name__}.") from None
-            except (aiohttp.ClientError, TimeoutError, ConnectionError) as error:
-                failures = 0 if _size(path) > furthest else failures + 1
-                furthest = max(furthest, _size(path))
-                if failures >= len(_WAITS):
-                    cause = error if type(error) is ConnectionError else type(error).__name__
-                    raise RunStoppedError(
-                        f"The download of {_public_address(url)} stopped after {_size(path):,} bytes ({cause}). "
-                        "Check the address and the connection. The same command goes on from there."
-                    ) from None
-                await asyncio.sleep(_WAITS[failures])
+    while True:
+        try:
+            return _fetch(url, path, progress)
+        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.TooManyRedirects, UnicodeError) as error:
+            raise InputError(f"Cannot download {_public_address(url)}: {type(error).__name__}.") from None
+        except (httpx2.TransportError, ConnectionError) as error:
+            size = path.stat().st_size
+            failures = 0 if size > furthest else failures + 1
+            furthest = max(furthest, size)
+            if failures >= len(_WAITS):
+                raise RunStoppedError(
+                    f"The download of {_public_address(url)} stopped after {size:,} bytes ({error}). "
+                    "Check the address and the connection. The same command goes on from there."
+                ) from None
+            time.sleep(_WAITS[failures])
 
 
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
-
-
-async def _fetch(session: "aiohttp.ClientSession", url: str, path: Path, progress: Progress) -> None:
+def _fetch(url: str, path: Path, progress: Progress) -> None:
     state, version = path.parent / ".download.json", None
     with suppress(OSError, ValueError, KeyError):
         version = json.loads(state.read_bytes())["version"]
     # The last byte is asked for again, so that a whole copy is confirmed in the same way as a part is continued.
-    start = max(_size(path) - 1, 0) if version else 0
+    start = max(path.stat().st_size - 1, 0) if version else 0
     resume = {"Range": f"bytes={start}-", "If-Range": version or ""} if start else {}
-    async with session.get(url, headers={"Accept-Encoding": "identity", **resume}) as response:
+    headers = {"Accept-Encoding": "identity", **resume}
+    with httpx2.stream("GET", url, headers=headers, timeout=_TIMEOUT, follow_redirects=True) as response:
         # A weak tag does not promise the same bytes, so it cannot serve to resume.
-        tag = response.headers.get("ETag", "W/")
+        tag, status = response.headers.get("ETag", "W/"), response.status_code
         served = response.headers.get("Last-Modified") if tag.startswith("W/") else tag
         continued = response.headers.get("Content-Range", "").startswith(f"bytes {start}-") and served == version
-        if resume and (response.status == 416 or (response.status == 206 and not continued)):
+        if resume and (status == 416 or (status == 206 and not continued)):
             state.unlink()
-            return await _fetch(session, url, path, progress)
-        status = f"the server answers {response.status} {response.reason}"
-        if response.status in (408, 429) or response.status >= 500:
-            raise ConnectionError(status)
-        if response.status not in (200, 206):
-            raise InputError(f"Cannot download {_public_address(url)}: {status}. Check the address.")
-        start = start if response.status == 206 else 0
+            return _fetch(url, path, progress)
+        said = f"the server answers {status} {response.reason_phrase}"
+        if status in (408, 429) or status >= 500:
+            raise ConnectionError(said)
+        if status not in (200, 206):
+            raise InputError(f"Cannot download {_public_address(url)}: {said}. Check the address.")
+        start = start if status == 206 else 0
         with path.open("ab") as file:
             file.truncate(start)
             write_manifest(state, {"format_version": FORMAT_VERSION, "version": served})
-            total = start + (response.content_length or 0)
-            async for chunk in response.content.iter_any():
+            total = start + int(response.headers.get("Content-Length", 0))
+            for chunk in response.iter_raw():
                 start += file.write(chunk)
                 progress(f"Download of {path.name} (MB)", start // 10**6, max(start, total) // 10**6)
     return None
