@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 from crawlers.assembly.items import Writing, item_id
-from crawlers.platforms.walk import LONGEST_HISTORY, Answer, Query, Walk, Wanted
+from crawlers.platforms.walk import LONGEST_HISTORY, Answer, Query, Walk
 from crawlers.tally import Tally
 from storage.errors import InputError
 
@@ -24,34 +23,63 @@ _LAST_PAGE = 100
 _IN_VERSION_3 = {"hot": "Hot", "new": "New", "top": "TopAll", "old": "Old", "all": "All"}
 
 
-@dataclass(frozen=True)
-class _Api:
-    """One version of the API. Lemmy 1.0 still answers to version 3, but there gives only a list's first page."""
+class LemmyCrawl(Walk):
+    """A crawl of one server. Lemmy 1.0 still answers to version 3, but there gives only a list's first page."""
 
-    walk: Walk
-    version: int
+    platform = "Lemmy"
+    _version = 3
 
-    def fetch(self, subject: str, path: str, number: int | str) -> None:
+    def fetch(self) -> list[str]:
+        threads = [_post_number(given, self.server) for given in self.threads]
+        with suppress(InputError):
+            self._version = 4 if self.get(None, "/api/v4/site") else 3
+        sort, oldest, everywhere = (_IN_VERSION_3[w] if self._version == 3 else w for w in (self.sort, "old", "all"))
+        for number in threads:
+            self._item("thread", "post", number)
+        for name in map(_name, self.each("Communities", self.communities)):
+            order = {"sort": sort, "time_range_seconds": "0"}  # A server may else list recent posts only.
+            views = self._listed("community", "post/list", self.posts, community_name=name, **order)
+            threads += [view["post"]["id"] for view in views]
+        for number in self.each("Threads", threads):
+            # With `max_depth`, Lemmy would send the same 300 comments for each page. Oldest first keeps pages stable.
+            self._listed("thread", "comment/list", None, post_id=number, type_=everywhere, sort=oldest)
+        return [name for user in self.each("Users", self.users) for name in self._history(_name(user))]
+
+    def _history(self, user: str) -> set[str]:
+        """Fetch a user's newest items and what those answer, and return the user's full name if there are any."""
+        if self._version == 3:
+            views = self._listed("user", "user", LONGEST_HISTORY, username=user, sort="New")
+        else:
+            views = self._listed("user", "person/content", LONGEST_HISTORY, username=user)
+        comments = [view for view in views if "comment" in view]
+        for number in dict.fromkeys(view["post"]["id"] for view in comments):
+            self._item("ancestor", "post", number)
+        for view in comments:
+            for number in _ancestors(view["comment"]):
+                if _comment_id(number, view["post"]) not in self.found:
+                    self._item("ancestor", "comment", number)
+        return {_full_name(view["creator"]) for view in views}
+
+    def _item(self, subject: str, path: str, number: int | str) -> None:
         """Keep one post or comment."""
-        self.walk.keep(self.walk.get(subject, f"/api/v{self.version}/{path}", id=number))
+        self.keep(writings(self.get(subject, f"/api/v{self._version}/{path}", id=number), self.tally))
 
-    def listed(self, subject: str, path: str, most: int | None, **query: str | int) -> list[Answer]:
-        """Keep and return the first items of a list. The rest of their last page is not kept."""
-        views = list(islice(self._views(subject, f"/api/v{self.version}/{path}", query), most))
-        self.walk.keep({"items": views})
-        return views
-
-    def _views(self, subject: str, path: str, query: Query) -> Iterator[Answer]:
-        """A page may be short before the end, since hidden items are taken out of it."""
-        place: Query = {"page": 1} if self.version == 3 else {}
+    def _listed(self, subject: str, path: str, most: int | None, **query: str | int) -> list[Answer]:
+        """Keep and return a list's first items. A page may be short before the end, as hidden items are taken out."""
+        views: list[Answer] = []
+        place: Query = {"page": 1} if self._version == 3 else {}
         for page in range(1, _LAST_PAGE + 1):
-            answer = self.walk.get(subject, path, **query, **place, limit=_PER_PAGE)
-            views = [view for name in ("posts", "comments", "items") for view in answer.get(name, ())]
-            yield from views
-            if not (views if self.version == 3 else answer.get("next_page")):
-                return
-            place = {"page": page + 1} if self.version == 3 else {"page_cursor": answer["next_page"]}
-        self.walk.tally.left_out["list_cut"] += 1
+            answer = self.get(subject, f"/api/v{self._version}/{path}", **query, **place, limit=_PER_PAGE)
+            new = [view for name in ("posts", "comments", "items") for view in answer.get(name, ())]
+            views += new
+            goes_on = new if self._version == 3 else answer.get("next_page")
+            if not goes_on or (most and len(views) >= most):
+                break
+            place = {"page": page + 1} if self._version == 3 else {"page_cursor": answer["next_page"]}
+        else:
+            self.tally.left_out["list_cut"] += 1
+        self.keep(writings(views[:most], self.tally))
+        return views[:most]
 
 
 def writings(value: Any, tally: Tally) -> Iterator[Writing]:
@@ -68,23 +96,6 @@ def writings(value: Any, tally: Tally) -> Iterator[Writing]:
     elif isinstance(value, list):
         for member in value:
             yield from writings(member, tally)
-
-
-def crawl(walk: Walk, wanted: Wanted) -> list[str]:
-    """Fetch all that is wanted, and return the users whose histories were had."""
-    threads = [_post_number(given, walk.server) for given in wanted.threads]
-    api = _Api(walk, 4 if walk.serves("/api/v4/site") else 3)
-    sort, oldest, everywhere = (_IN_VERSION_3[w] if api.version == 3 else w for w in (wanted.sort, "old", "all"))
-    for number in threads:
-        api.fetch("thread", "post", number)
-    for name in map(_name, walk.each("Communities", wanted.communities)):
-        order = {"sort": sort, "time_range_seconds": "0"}  # A server may else list recent posts only.
-        views = api.listed("community", "post/list", wanted.posts, community_name=name, **order)
-        threads += [view["post"]["id"] for view in views]
-    for number in walk.each("Threads", threads):
-        # With `max_depth`, Lemmy would send the same 300 comments for each page. Oldest first keeps the pages stable.
-        api.listed("thread", "comment/list", None, post_id=number, type_=everywhere, sort=oldest)
-    return [name for user in walk.each("Users", wanted.users) for name in _history(api, _name(user))]
 
 
 def _comment_id(number: object, post: dict[str, Any]) -> str:
@@ -136,22 +147,6 @@ def _marked(text: str | None) -> str | None:
     """Write each mention and link to a profile in the form that pseudonyms replace."""
     linked = text and _LINKED.sub(lambda link: f"@{link['name']}@{link['home'] or link['site']}", text)
     return linked and _NAMED.sub(r"u/@\1", linked)
-
-
-def _history(api: _Api, user: str) -> set[str]:
-    """Fetch a user's newest items and what those answer, and return the user's full name if there are any."""
-    if api.version == 3:
-        views = api.listed("user", "user", LONGEST_HISTORY, username=user, sort="New")
-    else:
-        views = api.listed("user", "person/content", LONGEST_HISTORY, username=user)
-    comments = [view for view in views if "comment" in view]
-    for number in dict.fromkeys(view["post"]["id"] for view in comments):
-        api.fetch("ancestor", "post", number)
-    for view in comments:
-        for number in _ancestors(view["comment"]):
-            if _comment_id(number, view["post"]) not in api.walk.found:
-                api.fetch("ancestor", "comment", number)
-    return {_full_name(view["creator"]) for view in views}
 
 
 def _name(given: str) -> str:

@@ -4,19 +4,22 @@ import hashlib
 import logging
 import sqlite3
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
+from urllib.parse import urlsplit
 
 import filelock
 import httpx2
 import orjson
 
-from crawlers.assembly.items import Writing
-from crawlers.tally import NothingFoundError, Progress, Tally
-from storage.corpus import check_destination
+from crawlers.assembly.assembly import Assembly, Filters, Recipe
+from crawlers.assembly.items import Writing, framed
+from crawlers.tally import NothingFoundError, Progress, Tally, no_progress
+from storage.corpus import Corpus, check_destination, write_corpus
 from storage.errors import InputError, RunStoppedError
 from storage.files import check_format, crawls_dir
 
@@ -26,6 +29,7 @@ Answer = dict[str, Any]
 Query = dict[str, str | int]
 FORMAT_VERSION = 1
 RESUME = "The same command goes on from here."
+_AGENT = {"User-Agent": "Threadsim (a read-only crawler for research)"}
 _LONGEST_WAIT = 900
 _A_DATE = 10**9
 """A reset beyond this is a moment, in seconds since 1970, and not a span."""
@@ -42,9 +46,9 @@ class UnavailableError(RunStoppedError):
     """The server wants a sign-in for an address, or keeps failing on it."""
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """What to fetch."""
+@dataclass
+class Crawl(ABC):
+    """What to fetch from a platform. The server is asked only for what the record of its answers lacks."""
 
     communities: Sequence[str] = ()
     users: Sequence[str] = ()
@@ -52,23 +56,20 @@ class Wanted:
     sort: str = "hot"
     posts: int = 100
     """Of each community."""
+    progress: Progress = no_progress
+    tally: Tally = field(init=False, default_factory=Tally)
+    _record: sqlite3.Connection = field(init=False)
 
     def __post_init__(self) -> None:
         if not (self.communities or self.users or self.threads):
             raise InputError("Name what to crawl, with --subreddit or --community, --user or --thread.")
 
+    @abstractmethod
+    def corpus(self, recipe: Recipe) -> Corpus:
+        """Fetch all that is wanted."""
 
-@dataclass
-class Crawl:
-    """One crawl of any platform. The server is asked only for what the record of its answers lacks."""
-
-    progress: Progress
-    tally: Tally = field(init=False, default_factory=Tally)
-    _record: sqlite3.Connection = field(init=False)
-
-    @contextmanager
-    def recording(self, out: Path) -> Iterator[None]:
-        """Keep the record while a corpus is fetched and written. It holds real names, so it goes at the crawl's end."""
+    def write(self, out: Path, recipe: Recipe) -> Corpus:
+        """Crawl, and write the corpus. The record holds real names, so it goes at the crawl's end."""
         check_destination(out)
         path = crawls_dir() / f"{hashlib.sha256(bytes(out.resolve())).hexdigest()[:16]}.sqlite"
         try:
@@ -76,7 +77,8 @@ class Crawl:
                 path.touch(mode=0o600)
                 with closing(sqlite3.connect(path, isolation_level=None)) as self._record:
                     self._prepare_record(path)
-                    yield
+                    corpus = self.corpus(recipe)
+                write_corpus(corpus, out)
                 path.unlink()
         except NothingFoundError:
             path.unlink()
@@ -85,6 +87,7 @@ class Crawl:
             raise InputError(f"Another crawl is writing {out}. Wait for it, or name another with --out.") from None
         except sqlite3.DatabaseError as why:
             raise RunStoppedError(f"Cannot use the crawl's record {path}: {why}. Delete it to start afresh.") from None
+        return corpus
 
     def _prepare_record(self, path: Path) -> None:
         check_format(path, self._record.execute("PRAGMA user_version").fetchone()[0], newest=FORMAT_VERSION)
@@ -129,33 +132,40 @@ def pause(server: str, headers: Mapping[str, str], attempt: int) -> None:
 class Walk(Crawl):
     """A crawl of a JSON API that needs no sign-in. It sends GET requests alone, and follows no redirect."""
 
-    client: httpx2.Client
-    server: str
-    rate: float
+    platform: ClassVar[str]
+    server: str = ""
+    rate: float = 2
     """The most requests a second."""
-    read: Callable[[Any, Tally], Iterator[Writing]]
-    """Finds the platform's posts and comments in a JSON value."""
     found: dict[str, Writing] = field(default_factory=dict)
     _next: float = 0
 
-    def get(self, subject: str, path: str, **parameters: str | int) -> Answer:
-        """Return an answer, which is empty for a refusal. The first parameter names the subject."""
+    @abstractmethod
+    def fetch(self) -> list[str]:
+        """Keep all that is wanted, and return the users whose histories were had."""
+
+    def corpus(self, recipe: Recipe) -> Corpus:
+        parts = urlsplit(self.server if "://" in self.server else f"https://{self.server}")
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+            raise InputError("--server must be a server's name or its http(s) address, with no user name or password.")
+        self.server = f"{parts.scheme}://{parts.netloc}"
+        with httpx2.Client(headers=_AGENT, timeout=90, follow_redirects=False) as self._client:
+            users = tuple(name.lower() for name in self.fetch())
+        assembly = Assembly(recipe, Filters(authors=() if self.communities or self.threads else users), self.tally)
+        assembly.add([framed(self.found.values(), self.tally)])
+        return assembly.corpus([f"{self.platform}'s API at {parts.hostname}"])
+
+    def get(self, subject: str | None, path: str, **parameters: str | int) -> Answer:
+        """Return an answer, which is empty for a refusal. That counts against the subject, the first parameter."""
         answer: Answer = self.answer(self.server + path, parameters, self._get_with_retries)
         if "error" not in answer:
             return answer
-        self.refused(subject, next(iter(parameters.values())), f"The server says: {answer['error']!s:.100}.")
+        if subject:
+            self.refused(subject, next(iter(parameters.values())), f"The server says: {answer['error']!s:.100}.")
         return {}
 
-    def serves(self, path: str) -> bool:
-        """Tell whether the server's API has an address."""
-        try:
-            return "error" not in self.answer(self.server + path, {}, self._get_with_retries)
-        except InputError:
-            return False
-
-    def keep(self, value: Answer) -> None:
-        """Keep the posts and comments in an answer, or in a part of one."""
-        for writing in self.read(value, self.tally):
+    def keep(self, writings: Iterable[Writing]) -> None:
+        """Keep posts and comments, each in its fullest form."""
+        for writing in writings:
             if writing.author_id or writing.id not in self.found:
                 self.found[writing.id] = writing
 
@@ -186,7 +196,7 @@ class Walk(Crawl):
 
     def _fetch(self, url: str, parameters: Query) -> tuple[int, Mapping[str, str], Answer]:
         try:
-            response, answer = self.client.get(url, params=parameters), None
+            response, answer = self._client.get(url, params=parameters), None
         except httpx2.HTTPError as error:
             raise RunStoppedError(f"Got no answer from {self.server} ({type(error).__name__}). {RESUME}") from None
         with suppress(ValueError):

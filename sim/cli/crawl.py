@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import typer
 
 from crawlers.assembly.assembly import Recipe, names_in
-from crawlers.platforms.reddit.crawl import CrawlPlan, crawl, thread_ids
-from crawlers.platforms.walk import Wanted
-from crawlers.public_crawl import crawl_public
+from crawlers.platforms import bluesky, lemmy
+from crawlers.platforms.reddit.crawl import RedditCrawl, thread_ids
+from crawlers.platforms.walk import Crawl
 from crawlers.tally import account
 from sim.cli.flags import CorpusOut, KeepNames, SplitBy, TextPostsOnly, listed, showing_progress
 from storage.errors import InputError
@@ -61,18 +61,20 @@ def command(
     Example: threadsim crawl --subreddit science,technology --find-users 80 --out data/idrole
     """
     with showing_progress("The same command goes on from here.") as progress:
-        recipe = Recipe(split, text_posts_only, keep_names)
         if (server and platform == "reddit") or (find_users and platform != "reddit"):
             raise InputError("--server is for --platform lemmy or bluesky, and --find-users for Reddit alone.")
+        if platform == "lemmy" and not server:
+            raise InputError("Lemmy has many servers. Name the one to ask, as in --server lemmy.example.org.")
         if platform == "reddit":
             subjects = names_in(listed(subreddit)), names_in(listed(user)), thread_ids(listed(thread))
-            plan = CrawlPlan(*subjects, sort=sort, posts=posts, more=more, find_users=find_users, min_karma=min_karma)
-            corpus = crawl(plan, out, recipe, progress)
+            crawl: Crawl = RedditCrawl(*subjects, sort, posts, progress, more, find_users, min_karma)
         else:
-            wanted = Wanted(_parts(subreddit), _parts(user), _parts(thread), sort, posts)
-            corpus = crawl_public(platform, server, rate, wanted, out, recipe, progress)
+            walk = lemmy.LemmyCrawl if platform == "lemmy" else bluesky.BlueskyCrawl
+            subjects = _parts(subreddit), _parts(user), _parts(thread)
+            crawl = walk(*subjects, sort, posts, progress, server or bluesky.SERVER, rate)
+        corpus = crawl.write(out, Recipe(split, text_posts_only, keep_names))
     print(f"Wrote {out}: {account(corpus)}")
 
 
-def _parts(values: list[str] | None) -> list[str]:
-    return [part for value in listed(values) for part in value.replace(",", " ").split()]
+def _parts(values: list[str] | None) -> tuple[str, ...]:
+    return tuple(" ".join(listed(values)).replace(",", " ").split())

@@ -12,7 +12,7 @@ import pytest
 import sim
 from crawlers.assembly.assembly import Filters, Recipe
 from crawlers.importer import import_files
-from crawlers.platforms.reddit.crawl import CrawlPlan, crawl, page_of, thread_ids
+from crawlers.platforms.reddit.crawl import RedditCrawl, page_of, thread_ids
 from storage.corpus import read_corpus
 from storage.errors import InputError, RunStoppedError
 from storage.files import crawls_dir
@@ -84,8 +84,8 @@ def test_users_ancestors_come_a_hundred_at_a_time_and_never_twice(serve, tmp_pat
     reddit = serve(*dump_rows(posts=150, authors=8), page=50)
     reddit.accounts |= {"banned": {"is_suspended": True}, "quiet": {"comment_karma": 1}}
     reddit.private.add("/user/user2/comments")
-    corpus = crawl(
-        CrawlPlan(users=("user0", "user1", "user2", "banned", "gone", "quiet")), tmp_path / "corpus", Recipe()
+    corpus = RedditCrawl(users=("user0", "user1", "user2", "banned", "gone", "quiet")).write(
+        tmp_path / "corpus", Recipe()
     )
 
     assert_same_corpus(corpus, same_rows(reddit, tmp_path, filters=Filters(authors=("user0", "user1"))))
@@ -105,7 +105,7 @@ def test_the_imitation_games_procedure(serve, tmp_path):
     reddit = serve([post(author="[deleted]")], rows, width=9)
     reddit.accounts["poor"] = {"comment_karma": 3}
     reddit.private.add("/user/hidden/comments")
-    corpus = crawl(CrawlPlan(communities=("plots",), find_users=2), tmp_path / "corpus", Recipe(keep_names=True))
+    corpus = RedditCrawl(communities=("plots",), find_users=2).write(tmp_path / "corpus", Recipe(keep_names=True))
     assert corpus.samples.select("author_id", "history").rows() == [("top", ["c3"])]
     assert [path.split("/")[2] for _, path, _ in reddit.requests if path.endswith("about")] == ["hidden", "poor", "top"]
 
@@ -113,14 +113,14 @@ def test_the_imitation_games_procedure(serve, tmp_path):
 @pytest.mark.parametrize(("budget", "comments", "stubs"), [(0, 2, 1), (2, 202, 1), (32, 250, None)])
 def test_stubs_are_expanded_within_the_budget(serve, tmp_path, budget, comments, stubs):
     reddit = serve([post()], [comment(f"c{n}") for n in range(250)])
-    corpus = crawl(CrawlPlan(threads=("p1",), more=budget), tmp_path / "corpus", Recipe())
+    corpus = RedditCrawl(threads=("p1",), more=budget).write(tmp_path / "corpus", Recipe())
     assert (len(corpus.comments), corpus.manifest["left_out"].get("more_stub")) == (comments, stubs)
     assert len(reddit.requests) == 1 + min(budget, 3)
 
 
 def test_an_ancestor_that_is_gone_is_counted(serve, tmp_path):
     serve([post()], [comment("c1", "t1_gone")])
-    manifest = crawl(CrawlPlan(users=("bob",)), tmp_path / "corpus", Recipe()).manifest
+    manifest = RedditCrawl(users=("bob",)).write(tmp_path / "corpus", Recipe()).manifest
     assert (manifest["left_out"], manifest["no_sample"]) == ({"ancestor_missing": 1}, {"parent_missing": 1})
 
 
@@ -130,7 +130,7 @@ def test_it_waits_as_long_as_reddit_says(serve, tmp_path, monkeypatch):
     replies = {1: (429, {"Retry-After": "7"}, b""), 2: (200, spent, json.dumps(reddit.thread("p1")).encode())}
     reddit.before = replies.get
     monkeypatch.setattr(time, "sleep", waits.append)
-    crawl(CrawlPlan(threads=("p1", "p2")), tmp_path / "corpus", Recipe())
+    RedditCrawl(threads=("p1", "p2")).write(tmp_path / "corpus", Recipe())
     assert waits == [7, pytest.approx(300, abs=30)]
 
 
@@ -140,23 +140,23 @@ def test_an_outage_stops_the_crawl_and_is_not_taken_for_an_answer(serve, tmp_pat
     reddit.before = lambda number: reply if number > 1 else None
     monkeypatch.setattr(time, "sleep", lambda _: None)
     with pytest.raises(RunStoppedError, match="goes on from here"):
-        crawl(CrawlPlan(threads=("p1", "p2")), tmp_path / "corpus", Recipe())
+        RedditCrawl(threads=("p1", "p2")).write(tmp_path / "corpus", Recipe())
     reddit.before = lambda _: None
-    assert len(crawl(CrawlPlan(threads=("p1", "p2")), tmp_path / "corpus", Recipe()).posts) == 2
+    assert len(RedditCrawl(threads=("p1", "p2")).write(tmp_path / "corpus", Recipe()).posts) == 2
     assert Counter(path for _, path, _ in reddit.requests)["/comments/p1"] == 1
 
 
 def test_credentials_come_from_the_environment_too(serve, tmp_path, monkeypatch):
     serve([post()], [])
-    ini, plan = tmp_path / "praw.ini", CrawlPlan(threads=("p1",))
+    ini = tmp_path / "praw.ini"
     ini.write_text(ini.read_text().replace(f"client_secret={SECRET}", ""))
     with pytest.raises(InputError, match="Set praw_client_id"):
-        crawl(plan, tmp_path / "corpus", Recipe())
+        RedditCrawl(threads=("p1",)).write(tmp_path / "corpus", Recipe())
     monkeypatch.setenv("praw_client_secret", "wrong")
     with pytest.raises(InputError, match="refuses the credentials"):
-        crawl(plan, tmp_path / "corpus", Recipe())
+        RedditCrawl(threads=("p1",)).write(tmp_path / "corpus", Recipe())
     monkeypatch.setenv("praw_client_secret", SECRET)
-    assert len(crawl(plan, tmp_path / "corpus", Recipe()).posts) == 1
+    assert len(RedditCrawl(threads=("p1",)).write(tmp_path / "corpus", Recipe()).posts) == 1
 
 
 def test_what_cannot_be_a_name_is_refused():
@@ -164,7 +164,7 @@ def test_what_cannot_be_a_name_is_refused():
     with pytest.raises(InputError, match="names no thread"):
         thread_ids(["https://www.reddit.com/r/a/s/Short"])
     with pytest.raises(InputError, match="cannot be the name"):
-        CrawlPlan(users=("../a",))
+        RedditCrawl(users=("../a",))
 
 
 @needs_real_data
@@ -178,9 +178,9 @@ def test_recorded_bodies_parse_through_praw(serve, tmp_path):
             content.count(f'"kind": "{kind}"'.encode()) for kind in ("t1", "t3", "more")
         ]
         if kinds["t1"] or kinds["t3"]:
-            corpus = crawl(CrawlPlan(threads=("any",), more=0), tmp_path / "corpus", Recipe())
+            corpus = RedditCrawl(threads=("any",), more=0).write(tmp_path / "corpus", Recipe())
             assert (len(corpus.posts), len(corpus.comments)) == (kinds["t3"], kinds["t1"])
             assert_same_corpus(corpus, import_files([folder / entry["file"]]))
         else:
             with pytest.raises(InputError, match="found nothing" if entry["status"] == 200 else "1 (private|unknown)"):
-                crawl(CrawlPlan(threads=("any",)), tmp_path / "corpus", Recipe())
+                RedditCrawl(threads=("any",)).write(tmp_path / "corpus", Recipe())

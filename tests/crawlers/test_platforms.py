@@ -8,9 +8,8 @@ import sim
 from crawlers.assembly.assembly import Recipe
 from crawlers.forget import forget
 from crawlers.importer import import_files
-from crawlers.platforms.walk import Wanted
-from crawlers.public_crawl import crawl_public
-from crawlers.tally import no_progress
+from crawlers.platforms.bluesky import BlueskyCrawl
+from crawlers.platforms.lemmy import LemmyCrawl
 from storage.corpus import read_corpus
 from storage.errors import InputError, RunStoppedError
 from storage.files import crawls_dir
@@ -38,8 +37,8 @@ def site(request):
 
 
 def crawled(site, out, **wanted):
-    wanted = Wanted(**wanted or {"communities": [COMMUNITY[site.name]]})
-    return crawl_public(site.name, site.url, 1000, wanted, out, Recipe(), no_progress)
+    crawl = LemmyCrawl if site.name == "lemmy" else BlueskyCrawl
+    return crawl(server=site.url, rate=1000, **wanted or {"communities": [COMMUNITY[site.name]]}).write(out, Recipe())
 
 
 def link(site, number):

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, zip_longest
-from pathlib import Path
 from typing import Any
 
 import praw
@@ -21,9 +20,8 @@ from crawlers.assembly.assembly import Assembly, Filters, Recipe
 from crawlers.platforms.reddit.columns import Columns
 from crawlers.platforms.reddit.items import ItemReader
 from crawlers.platforms.reddit.json_records import Record, things_in
-from crawlers.platforms.walk import LONGEST_HISTORY, RESUME, Crawl, Query, Wanted, pause
-from crawlers.tally import Progress, no_progress
-from storage.corpus import Corpus, write_corpus
+from crawlers.platforms.walk import LONGEST_HISTORY, RESUME, Crawl, Query, pause
+from storage.corpus import Corpus
 from storage.errors import InputError, RunStoppedError
 
 _KEPT = frozenset(
@@ -34,34 +32,6 @@ _REFUSALS = {301: "missing", 302: "missing", 400: "missing", 404: "missing", 403
 _TRIES_AFTER_429 = 8
 _PER_REQUEST = 100
 _NOT_PEOPLE = {"[deleted]", "automoderator"}
-
-
-@dataclass(frozen=True)
-class CrawlPlan(Wanted):
-    """What to fetch from Reddit, whose communities are subreddits. Names are in lower case."""
-
-    more: int = 32
-    """Requests that each thread may spend on its `more` stubs."""
-    find_users: int = 0
-    """If above 0, the subreddits are scanned for this many active users, whose histories are fetched instead."""
-    min_karma: int = 1_000
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.find_users and not self.communities:
-            raise InputError("--find-users looks for users in subreddits. Name some with --subreddit.")
-        for name in (*self.communities, *self.users):
-            if not re.fullmatch(r"[a-z0-9_-][a-z0-9_.-]{0,39}", name):
-                raise InputError(f"'{name}' cannot be the name of a subreddit or a user.")
-
-
-def crawl(plan: CrawlPlan, out: Path, recipe: Recipe, progress: Progress = no_progress) -> Corpus:
-    """Crawl, and write the corpus."""
-    crawler = _Crawler(progress, _client(), plan)
-    with crawler.recording(out):
-        corpus = crawler.corpus(recipe)
-        write_corpus(corpus, out)
-    return corpus
 
 
 def thread_ids(given: Iterable[str]) -> tuple[str, ...]:
@@ -95,37 +65,45 @@ def page_of(body: Any) -> ApiPage:
 
 
 @dataclass
-class _Crawler(Crawl):
-    reddit: praw.Reddit
-    plan: CrawlPlan
+class RedditCrawl(Crawl):
+    """A crawl whose communities are subreddits. Names are in lower case."""
+
+    more: int = 32
+    """Requests that each thread may spend on its `more` stubs."""
+    find_users: int = 0
+    """If above 0, the subreddits are scanned for this many active users, whose histories are fetched instead."""
+    min_karma: int = 1_000
     things: dict[str, Record] = field(default_factory=dict)
     """Posts and comments, by their ids with prefixes."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.find_users and not self.communities:
+            raise InputError("--find-users looks for users in subreddits. Name some with --subreddit.")
+        for name in (*self.communities, *self.users):
+            if not re.fullmatch(r"[a-z0-9_-][a-z0-9_.-]{0,39}", name):
+                raise InputError(f"'{name}' cannot be the name of a subreddit or a user.")
+        self._reddit = _client()
+
     def corpus(self, recipe: Recipe) -> Corpus:
-        plan, users = self.plan, self._fetch_all()
-        only_users = not plan.threads and (plan.find_users or not plan.communities)
-        assembly = Assembly(recipe, Filters(authors=users if only_users else ()), self.tally)
+        listed = [self._posts_of(name) for name in self.each("Subreddits", self.communities)]
+        posts = [post for row in zip_longest(*listed) for post in row if post]
+        users = [name for name in self.each("Users", self.users) if self._is_open(name) and self._history(name)]
+        if self.find_users:
+            users += self._find_users(posts)
+        for post_id in self.each("Threads", [*self.threads, *([] if self.find_users else posts)]):
+            self._expand(post_id, _stubs(self._thread(post_id)))
+        self._ancestors()
+        only_users = not self.threads and (self.find_users or not self.communities)
+        assembly = Assembly(recipe, Filters(authors=tuple(users) if only_users else ()), self.tally)
         if users or not only_users:
             reader = ItemReader("Reddit's answers", Columns(), None, self.tally)
             assembly.add(reader.read(enumerate(self.things.values(), 1)))
-        return assembly.corpus(["Reddit's API", *(f"r/{name}" for name in plan.communities if name[:2] != "u_")])
-
-    def _fetch_all(self) -> tuple[str, ...]:
-        """Fetch all that the plan names, and return the users whose histories were had."""
-        plan = self.plan
-        listed = [self._posts_of(name) for name in self.each("Subreddits", plan.communities)]
-        posts = [post for row in zip_longest(*listed) for post in row if post]
-        users = [name for name in self.each("Users", plan.users) if self._is_open(name) and self._history(name)]
-        if plan.find_users:
-            users += self._find_users(posts)
-        for post_id in self.each("Threads", [*plan.threads, *([] if plan.find_users else posts)]):
-            self._expand(post_id, _stubs(self._thread(post_id)))
-        self._ancestors()
-        return tuple(users)
+        return assembly.corpus(["Reddit's API", *(f"r/{name}" for name in self.communities if name[:2] != "u_")])
 
     def _get(self, subject: str | None, path: str, **parameters: str | int) -> ApiPage:
         """Keep a page's posts and comments. A refusal is counted against the subject."""
-        page = ApiPage(**self.answer(path, parameters, partial(_request, self.reddit)))
+        page = ApiPage(**self.answer(path, parameters, partial(_request, self._reddit)))
         if page.refusal and subject:
             self.tally.left_out[f"{subject}_{page.refusal}"] += 1
         self.things |= {f"{kind}_{thing['id']}": thing for kind, thing in page.things if kind in ("t1", "t3")}
@@ -148,7 +126,7 @@ class _Crawler(Crawl):
 
     def _posts_of(self, subreddit: str) -> list[str]:
         """Pinned posts come on top of the number asked for, so a listing can be longer than that."""
-        posts = self._listing("subreddit", f"/r/{subreddit}/{self.plan.sort}", self.plan.posts, t="all")
+        posts = self._listing("subreddit", f"/r/{subreddit}/{self.sort}", self.posts, t="all")
         if posts is None:
             self.tally.warn(f"r/{subreddit} is private, banned or unknown.")
         return [post["id"] for post in posts or ()]
@@ -159,7 +137,7 @@ class _Crawler(Crawl):
     def _expand(self, post_id: str, found: list[Record]) -> None:
         """Spend the thread's budget. Small stubs share a request, which PRAW's `replace_more` does not let them."""
         stubs, asked = deque(found), set()
-        for _ in range(self.plan.more):
+        for _ in range(self.more):
             if not stubs:
                 break
             if not stubs[0].get("children"):  # "Continue this thread", below the deepest level that one answer holds.
@@ -210,9 +188,9 @@ class _Crawler(Crawl):
 
     def _find_users(self, posts: list[str]) -> list[str]:
         """As in the paper, the scan ends at the number of active users, and the private ones are dropped after it."""
-        wanted, active = self.plan.find_users, list[str]()
+        wanted, active = self.find_users, list[str]()
         for name in self._candidates(posts):
-            active += [name] if self._is_open(name, self.plan.min_karma) else []
+            active += [name] if self._is_open(name, self.min_karma) else []
             self.progress("Active users found", len(active), wanted)
             if len(active) == wanted:
                 break
@@ -222,7 +200,7 @@ class _Crawler(Crawl):
 
     def _candidates(self, posts: list[str]) -> Iterator[str]:
         """Yield, once each, who wrote the posts and their first two levels of comments."""
-        seen = {*_NOT_PEOPLE, *self.plan.users}
+        seen = {*_NOT_PEOPLE, *self.users}
         for post_id in posts:
             things = [thing for kind, thing in self._thread(post_id).things if kind != "more"]
             top = {f"t1_{thing['id']}" for thing in things if thing.get("parent_id") == f"t3_{post_id}"}
