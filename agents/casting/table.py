@@ -24,8 +24,7 @@ from agents.prose import sentences
 from agents.sandbox import Template
 from agents.settings.population import PopulationSettings
 from storage.errors import InputError, suggest
-from storage.inputs.columns import Value, like_no_answer
-from storage.inputs.user_tables import UserRow, UserTable, parse_number, read_table
+from storage.inputs.user_tables import UserRow, UserTable, Value, like_no_answer, read_table
 
 _GAP = "\0"
 _GLUE = "\1"
@@ -153,7 +152,7 @@ class _Cell(str):
 
     def __float__(self) -> float:
         try:
-            return _number(self._value._replace(code=self._value.code.removesuffix("%")))
+            return self._value._replace(code=self._value.code.removesuffix("%")).number()
         except ValueError as error:
             raise ValueError(f"a cell {error}") from None
 
@@ -254,7 +253,7 @@ def on_scale(
         row = first_rows[value]
         mend = f'If it means no answer, add to `population`: `missing: {{{column}: ["{value.text}"]}}`.'
         try:
-            found[value] = number = _number(value)
+            found[value] = number = value.number()
         except ValueError as error:
             raise row.error(f"{column} {error} {mend} If it is an answer, list them in order in {keys[1]}.") from None
         if not low <= number <= high or (value in suspects and value.text != value.code):
@@ -262,7 +261,7 @@ def on_scale(
             raise row.error(f"{off}. {mend} Or else mend {keys[0]}.")
     for value, number in found.items():
         backwards = "disagree" in value.text.lower() and not worded and abs(number - ends[1]) < abs(number - ends[0])
-        if by_code and value.text != value.code and (backwards or number != _number(value)):
+        if by_code and value.text != value.code and (backwards or number != value.number()):
             raise InputError(
                 f"{table.source} codes '{value.text}' as {value.code}, against the order of the scale. "
                 f"In {keys[0]}, give the code of the lowest answer and then that of the highest, such as [5, 1]."
@@ -274,12 +273,6 @@ def on_scale(
             f"{high:g}. State the lowest and the highest possible answer in {keys[0]}, such as [1, 7]."
         )
     return [found.get(row.value(column)) for row in table.rows]
-
-
-def _number(value: Value) -> float:
-    if (number := parse_number(value.code, value.decimal_mark)) is None:
-        raise ValueError(f"should be a number, not {value.text!r}.")
-    return number
 
 
 def _talk(row: UserRow, column: str) -> float | None:

@@ -27,8 +27,7 @@ from sim.engine.start import run_one_off
 from sim.engine.tasks import progress_bars, run_to_end
 from storage.errors import InputError, suggest
 from storage.files import cache_dir
-from storage.inputs.columns import NO_ANSWER
-from storage.inputs.user_tables import UserRow, read_table
+from storage.inputs.user_tables import NO_ANSWER, UserRow, read_table
 
 _LABEL = {"tone": ("label", "polarity", "sentiment"), "stance": ("label", "stance", "agreement")}
 _ANY_LABEL = ("label", "polarity", "sentiment", "stance", "agreement")

@@ -81,6 +81,10 @@ def test_nobody_is_off_their_weight_by_a_whole_agent(weights, size, seed):
         ("{% if q %}Yes.{% endif %}", ["2.0", "0.0"], ["Yes.", ""]),
         ("{% if q and q | int < 3 %}Low.{% endif %}", ["0", "5", "NA"], ["Low.", "", ""]),
         ("{% if q == 2 or q == false %}Yes.{% endif %}", ["2", "3", "0"], ["Yes.", "", "Yes."]),
+        ("{{ q }}", ["5.4E+01", "５４", "5.40e1", "54.0", "NA"], ["54", "54", "54", "54", ""]),
+        ("{{ q }}", ["1E+03", "1,25E-01", "－２，５", "3,50"], ["1000", "0,125", "-2,5", "3,50"]),
+        ("{{ q }}", ["01234", "０１２３４", "4E2", "10²", "３番"], ["01234", "01234", "4E2", "10²", "３番"]),
+        ("{{ q | float }}", ["1,125E+00", "2"], ["1.125", "2.0"]),
         ("{{ q | float }}", ["0,5", "1,125", "25%"], ["0.5", "1.125", "25.0"]),
         (
             "Hi. In {{ town }} you vote {{ q | lower }}.",
@@ -117,6 +121,12 @@ def test_untidy_cells_make_no_further_groups(cast):
     people = cast(TABLE, "respondent,age,party_id\n1.0,31.0,Green\n2.0,,GREEN.\n3.0,31.0,Green\n4.0,58.0,Blue\n")
     assert people[people.find("1")].attributes == ("You are 31.", "You vote Green.")
     assert [person.traits[-1] for person in people.originals] == [*["party_id=Green"] * 3, "party_id=Blue"]
+
+
+def test_numbers_in_another_notation_give_the_people_of_the_clean_file(cast):
+    typed = SURVEY.replace("31", "3.1E+01").replace("58", "５８").replace("org,1", "org,１")
+    keys = {**TABLE, "where": {"done": 1}}
+    assert cast(keys, typed, claims=TAX).originals == cast(keys, claims=TAX).originals
 
 
 def test_rows_can_be_kept_and_sampled(cast):

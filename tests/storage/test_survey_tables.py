@@ -8,8 +8,7 @@ import xlsxwriter
 from agents.casting.big_five import read_scores
 from agents.settings.population import PopulationSettings
 from storage.errors import InputError
-from storage.inputs.columns import Value, like_no_answer
-from storage.inputs.user_tables import read_table
+from storage.inputs.user_tables import Value, like_no_answer, read_table
 
 QUALTRICS = [
     "StartDate,ResponseId,Q1,Q2",
