@@ -5,9 +5,9 @@ Their names and lives are invented: composed from lists, or on request written b
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from random import Random
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -193,32 +193,32 @@ def sample_scores(count: int, seed: int) -> list[Scores]:
 
 def read_scores(settings: PopulationSettings) -> list[Scores]:
     """Read one person from each row, on the scale from 1 to 7. Missing scores are left out, and counted in the log."""
-    path, scale = settings.scores, settings.scale
-    assert path
+    assert settings.scores
     usual = (*TRAITS, *(f"personality_{trait}" for trait in TRAITS), "stability", *"ocean")
-    table = read_table(path, (*usual, *settings.columns.values()))
+    table = read_table(settings.scores, (*usual, *settings.columns.values()))
     columns = _columns(table, {name: table.column(column) for name, column in settings.columns.items()})
-    table = table.emptied(settings.missing_in(table.columns), [column.name for column in columns])
-    people = [_person(row, columns, scale or (LOWEST, HIGHEST)) for row in table.rows]
-    if not any(people):
-        raise InputError(f"{path} holds no score: every cell of {', '.join(c.name for c in columns)} is missing.")
-    if not scale:
-        _refuse_short_scale(table, columns)
+    names = [name for name, _ in columns.values()]
+    table = table.emptied(settings.missing_in(table.columns), names)
+    people = [_person(row, columns, settings.scale or (LOWEST, HIGHEST)) for row in table.rows]
+    given = [score for row in table.rows for name in names if (score := row.number(name)) is not None]
+    if not given:
+        raise InputError(f"{table.source} holds no score: every cell of {', '.join(names)} is missing.")
+    # Scores from 1 to 5 fit the default scale, and would be cast as a population of misanthropes.
+    if not settings.scale and len(given) >= _ENOUGH_TO_TELL_THE_SCALE and max(given) <= 5:
+        raise InputError(
+            f"{table.source} has no score above 5, so its scale may not be 1 to 7. "
+            "State it, with `population.scale: [1, 5]` or `--scale 1 5`."
+        )
     if {} in people:
-        log.warning("%s: rows without any score cast no one: %s.", path, f"{people.count({}):,}")
+        log.warning("%s: rows without any score cast no one: %s.", table.source, f"{people.count({}):,}")
     return [person for person in people if person]
 
 
-class _Column(NamedTuple):
-    name: str
-    trait: Trait
-    reverse: bool
-
-
-def _columns(table: UserTable, given: Mapping[str, str]) -> list[_Column]:
-    found = {trait: _Column(given[trait], trait, False) for trait in TRAITS if trait in given}
+def _columns(table: UserTable, given: Mapping[str, str]) -> dict[Trait, tuple[str, bool]]:
+    """Return each trait's column, and whether its scores are reversed."""
+    found = {trait: (given[trait], False) for trait in TRAITS if trait in given}
     if "stability" in given:
-        found["neuroticism"] = _Column(given["stability"], "neuroticism", True)
+        found["neuroticism"] = (given["stability"], True)
     for trait, reverse, long, short in _SPELLINGS:
         names = [name for name in table.columns if re.search(long, name)] or [
             name for name in table.columns if re.fullmatch(short, _FRILL.sub("", name).strip("_"))
@@ -229,7 +229,7 @@ def _columns(table: UserTable, given: Mapping[str, str]) -> list[_Column]:
                 f"Name the one with the whole score in population.columns, or with --column {trait}=NAME."
             )
         if names:
-            found.setdefault(trait, _Column(names[0], trait, reverse))
+            found.setdefault(trait, (names[0], reverse))
     if not found:
         raise InputError(
             f"{table.source} has no column of Big Five scores. It has: {', '.join(table.columns[:12])}. "
@@ -237,43 +237,31 @@ def _columns(table: UserTable, given: Mapping[str, str]) -> list[_Column]:
         )
     if absent := [trait for trait in TRAITS if trait not in found]:
         log.warning("%s has no column for %s, so no persona plays that.", table.source, " or ".join(absent))
-    return list(found.values())
+    return found
 
 
-def _person(row: UserRow, columns: Sequence[_Column], scale: tuple[float, float]) -> Scores:
+def _person(row: UserRow, columns: Mapping[Trait, tuple[str, bool]], scale: tuple[float, float]) -> Scores:
     low, high = scale
     scores = {}
-    for column in columns:
-        if (given := row.number(column.name)) is None:
+    for trait, (column, reverse) in columns.items():
+        if (given := row.number(column)) is None:
             continue
         if not low <= given <= high:
             raise row.error(
-                f"{column.name} is {row[column.name]}, off the scale from {low:g} to {high:g}. Mend the row, list the "
+                f"{column} is {row[column]}, off the scale from {low:g} to {high:g}. Mend the row, list the "
                 "code in population.missing, or state the table's scale with population.scale or --scale."
             )
         share = (given - low) / (high - low)
-        scores[column.trait] = LOWEST + (HIGHEST - LOWEST) * (1 - share if column.reverse else share)
+        scores[trait] = LOWEST + (HIGHEST - LOWEST) * (1 - share if reverse else share)
     return scores
-
-
-def _refuse_short_scale(table: UserTable, columns: Sequence[_Column]) -> None:
-    """Scores from 1 to 5 fit the default scale, and would be cast as a population of misanthropes."""
-    given = [score for row in table.rows for c in columns if (score := row.number(c.name)) is not None]
-    if len(given) >= _ENOUGH_TO_TELL_THE_SCALE and max(given) <= 5:
-        raise InputError(
-            f"{table.source} has no score above 5, so its scale may not be 1 to 7. "
-            "State it, with `population.scale: [1, 5]` or `--scale 1 5`."
-        )
 
 
 async def write_life(card: Card, services: Services, caller: Caller) -> Card | Failure:
     """Return a card with the model's life in place of the composed one. Ask again if the answer is no life."""
     fortune = caller.draws("fortune").choice(_FORTUNES)
     request = services.prompts.render("role_card", personality=card.personality(), fortune=fortune)
-    local = is_local(caller, "writer")
     for attempt in range(ATTEMPTS):
-        asker = caller.fork(f"again{attempt}") if attempt else caller
-        life = await (_in_one_line(services, asker, request) if local else _in_fields(asker, request))
+        life = await _life(services, caller.fork(f"again{attempt}") if attempt else caller, request)
         if isinstance(life, Failure):
             return life
         if life and 0 < len(life["name"]) <= _LONGEST_NAME and int(life["age"]) in _AGES and life["experience"]:
@@ -281,13 +269,11 @@ async def write_life(card: Card, services: Services, caller: Caller) -> Card | F
     return Failure(Outcome.MALFORMED)
 
 
-async def _in_fields(caller: Caller, request: str) -> dict[str, str] | Failure:
-    replies = await ask(caller, "writer", "card", request, _QUESTIONS)
-    return replies if isinstance(replies, Failure) else {name: reply.text for name, reply in replies.items()}
-
-
-async def _in_one_line(services: Services, caller: Caller, request: str) -> dict[str, str] | Failure:
-    """Asked one at a time, a small model's four answers would know nothing of each other."""
+async def _life(services: Services, caller: Caller, request: str) -> dict[str, str] | Failure:
+    """A local model writes one line. Asked one at a time, its four answers would know nothing of each other."""
+    if not is_local(caller, "writer"):
+        replies = await ask(caller, "writer", "card", request, _QUESTIONS)
+        return replies if isinstance(replies, Failure) else {name: reply.text for name, reply in replies.items()}
     examples = worked_examples(
         services.prompts,
         "role_card_examples",

@@ -21,7 +21,6 @@ from agents.settings.instruments import YES, CodeSettings, EmbeddingSettings
 from sim.codes.folder import CodingFolder
 from sim.codes.measuring import Measurer
 from sim.codes.metrics import ITEM
-from sim.engine.jobs import Work
 from sim.engine.settings import SharedKeys
 from sim.engine.start import run_one_off
 from sim.engine.tasks import progress_bars, run_to_end
@@ -76,18 +75,18 @@ def calibration(
 
 @dataclass(frozen=True)
 class Labelled:
-    """A text, what it answers, and its known label."""
+    """A text, what it answers and its known label, and the job of reading its polarity."""
 
     text: str
     parent: str
     label: str
 
     @property
-    def name(self) -> str:
+    def agent_id(self) -> str:
         """A name that stays the same when other rows change, so that the journal still serves."""
         return f"r{digest(self.text, self.parent):x}"
 
-    async def read_polarity(self, services: Services, caller: Caller) -> Measurement | Failure:
+    async def run(self, services: Services, caller: Caller) -> Measurement | Failure:
         return await services.polarity.measure(caller, self.text, self.parent)
 
 
@@ -96,15 +95,19 @@ def calibrate(
 ) -> Calibration:
     """Score the polarity instrument, or a code, on a table or on a seeded choice of `most` of its rows."""
     settings = scenario.polarity
+    if not code and settings.instrument == "fitted":  # As a code it may have any labels.
+        code = "label"
+        scenario = scenario.model_copy(update={"codes": {code: CodeSettings(fitted=Path(str(settings.name)))}})
     if code:
         return _calibrate_code(scenario, code, path, most, column)
-    if settings.instrument == "fitted":  # As a code it may have any labels.
-        as_code = scenario.model_copy(update={"codes": {"label": CodeSettings(fitted=Path(str(settings.name)))}})
-        return _calibrate_code(as_code, "label", path, most, column)
     scale, names = SCALES[settings.measure], [column] if column else _LABEL[settings.measure]
     rows = _chosen(scenario, _read_labelled(path, names, scale, needs_parent=settings.measure == "stance"), most)
-    measurements = _judged(scenario, rows) if settings.instrument == "judge" else run_to_end(_read(scenario, rows))
-    given = [measured.label if isinstance(measured, Measurement) else None for measured in measurements]
+    if settings.instrument == "judge":
+        alone = scenario.model_copy(update={"model": scenario.models["polarity"], "roles": {}})
+        found = run_one_off(alone, cache_dir() / "calibrate.journal", lambda one_off: one_off.perform(rows))
+    else:
+        found = run_to_end(_read(scenario, rows))
+    given = [measured.label if isinstance(measured, Measurement) else None for measured in found]
     return calibration(scenario.instrument, scale, [row.label for row in rows], given)
 
 
@@ -118,7 +121,13 @@ def fit(
     column: str | None = None,
 ) -> Calibration:
     """Learn an instrument from a table or a coded folder, write it, and score it on rows that it did not learn from."""
-    _check_destination(out)
+    if not out.parent.is_dir():
+        raise InputError(f"--fit: there is no folder {out.parent} to write {out.name} into.")
+    try:
+        if out.exists():
+            fitted.Regression.read(out)
+    except InputError:
+        raise InputError(f"--fit names the file to write, and {out} holds something else. Name a new one.") from None
     scale, names = SCALES[scenario.polarity.measure], [column] if column else [code or "label", *_ANY_LABEL]
     coded = path.is_dir()
     rows = _coded_rows(CodingFolder(path), code) if coded else _read_labelled(path, names, scale, any_label=True)
@@ -138,16 +147,6 @@ def fit(
     return found
 
 
-def _check_destination(out: Path) -> None:
-    if not out.parent.is_dir():
-        raise InputError(f"--fit: there is no folder {out.parent} to write {out.name} into.")
-    try:
-        if out.exists():
-            fitted.Regression.read(out)
-    except InputError:
-        raise InputError(f"--fit names the file to write, and {out} holds something else. Name a new one.") from None
-
-
 def _calibrate_code(scenario: SharedKeys, code: str, path: Path, most: int | None, column: str | None) -> Calibration:
     if code not in scenario.codes:
         hint = suggest(code, scenario.codes) if scenario.codes else "Name the file of your codes with --scenario."
@@ -162,7 +161,7 @@ def _calibrate_code(scenario: SharedKeys, code: str, path: Path, most: int | Non
 
 
 def _chosen(scenario: SharedKeys, rows: Sequence[Labelled], most: int | None) -> list[Labelled]:
-    return sorted(rows, key=lambda row: digest(scenario.seeds[0], row.name))[:most]
+    return sorted(rows, key=lambda row: digest(scenario.seeds[0], row.agent_id))[:most]
 
 
 async def _read(scenario: SharedKeys, rows: Sequence[Labelled]) -> list[Measurement | Failure]:
@@ -171,12 +170,6 @@ async def _read(scenario: SharedKeys, rows: Sequence[Labelled]) -> list[Measurem
     instrument.check()
     with progress_bars() as bars:
         return [await instrument.measure(nobody, row.text, row.parent) for row in bars.track(rows, description="Rows")]
-
-
-def _judged(scenario: SharedKeys, rows: Sequence[Labelled]) -> list[Measurement | Failure]:
-    alone = scenario.model_copy(update={"model": scenario.models["polarity"], "roles": {}})
-    jobs = [Work(row.name, row.read_polarity) for row in rows]
-    return run_one_off(alone, cache_dir() / "calibrate.journal", lambda one_off: one_off.perform(jobs))
 
 
 def _read_labelled(

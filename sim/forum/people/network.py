@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from random import Random
 from typing import TypeAlias
 from xml.etree.ElementTree import ParseError
 
@@ -89,6 +88,8 @@ def _read(path: Path, cast: Cast, columns: Sequence[str], *, sampled: bool) -> l
 
 def _drawn(settings: NetworkSettings, cast: Cast, claims: Claims, seed: int) -> Iterator[_Tie]:
     """Agents take their places at random, so that neighbours in a table are no closer than others."""
+    import networkx as nx
+
     size, random = len(cast), draws(seed, "", 0, "network")
     if settings.ties >= size:
         raise InputError(f"population.network.ties: {size} agents can have at most {size - 1} each. Lower it.")
@@ -98,7 +99,13 @@ def _drawn(settings: NetworkSettings, cast: Cast, claims: Claims, seed: int) -> 
         for number, kind in enumerate(_kinds(settings.by or "", cast, claims, seed)):
             groups[kind].append(number)
     for members, ties in [*((group, within) for group in groups.values()), (everybody, settings.ties - within)]:
-        for one, other in _edges(settings, len(members), ties, random):
+        if settings.kind == "small_world":
+            graph = nx.watts_strogatz_graph(size, settings.ties, settings.rewire, random)
+        elif settings.kind == "preferential":
+            graph = nx.barabasi_albert_graph(size, settings.ties // 2, random)
+        else:
+            graph = nx.fast_gnp_random_graph(len(members), ties / max(len(members) - 1, 1), random)
+        for one, other in graph.edges:
             yield agent_id(members[one]), agent_id(members[other])
 
 
@@ -124,16 +131,6 @@ def _described(follows: Follows, cast: Cast) -> str:
     return f"{len(ties):,} ties from one agent to another. {ways}. Following nobody: {len(cast) - len(follows):,}."
 
 
-def _edges(settings: NetworkSettings, size: int, ties: float, random: Random) -> list[tuple[int, int]]:
-    import networkx as nx
-
-    if settings.kind == "small_world":
-        return list(nx.watts_strogatz_graph(size, settings.ties, settings.rewire, random).edges)
-    if settings.kind == "preferential":
-        return list(nx.barabasi_albert_graph(size, settings.ties // 2, random).edges)
-    return list(nx.fast_gnp_random_graph(size, ties / max(size - 1, 1), random).edges)
-
-
 def _follows(ties: Iterable[_Tie], *, mutual: bool) -> Follows:
     follows = defaultdict(set)
     for follower, followed in ties:
@@ -141,11 +138,8 @@ def _follows(ties: Iterable[_Tie], *, mutual: bool) -> Follows:
             follows[follower].add(followed)
             if mutual:
                 follows[followed].add(follower)
-    return {agent: tuple(sorted(follows[agent], key=_number)) for agent in sorted(follows, key=_number)}
-
-
-def _number(agent: str) -> int:
-    return int(agent[1:])
+    in_order = partial(sorted, key=lambda agent: int(agent[1:]))
+    return {agent: tuple(in_order(follows[agent])) for agent in in_order(follows)}
 
 
 def _graph_ties(path: Path, cast: Cast) -> Iterator[_Named]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from agents.casting.table import PersonaTemplate, on_scale, table_personas
 from agents.draws import digest
@@ -56,11 +57,10 @@ class Experiment:
 
 def read_experiment(population: PopulationSettings, settings: ReplicationSettings) -> Experiment:
     """Read the tables, and refuse what would spoil the comparison."""
-    if population.source != "table":
+    if not (population.table and population.persona):
         raise InputError("population.table: is missing. A replication needs a table with a row for each participant.")
     table, personas = table_personas(population, {}, settings.outcome)
-    design = _design_columns(table, settings)
-    _check_blind(table, population, settings)
+    design = _design_columns(table, PersonaTemplate(population.persona).columns, settings)
     spellings = {row[settings.condition].lower(): row[settings.condition] for row in reversed(table.rows)}
     if (control := spellings.get(settings.control.lower())) is None:
         hint = suggest(settings.control, spellings.values())
@@ -74,37 +74,31 @@ def read_experiment(population: PopulationSettings, settings: ReplicationSetting
                 raise row.error(f"{column} is empty. Fill it in, or leave the row out with population.where.")
         condition, block = spellings[row[settings.condition].lower()], row[settings.block] or None
         traits = tuple(trait for trait in persona.traits if trait.partition("=")[0] not in design)
-        read = materials.read_by(row, needed=condition != control)
-        participants.append(
-            Participant(replace(persona, traits=traits), condition, block, *read, materials.asked_of(row), value)
-        )
+        read = materials.of(row, treated=condition != control)
+        participants.append(Participant(replace(persona, traits=traits), condition, block, *read, value))
     experiment = Experiment(participants, control, sum(persona.weight != 0 for persona in personas) - len(participants))
     _check_comparable(experiment, table.source)
     return experiment
 
 
-def _design_columns(table: UserTable, settings: ReplicationSettings) -> set[str]:
-    """Return the columns that are no part of a participant's background."""
-    columns = set()
+def _design_columns(table: UserTable, told: Sequence[str], settings: ReplicationSettings) -> set[str]:
+    """Return the columns that are no part of a participant's background.
+
+    Refuse a persona that is `told` the outcome or the condition, or a copy of either under another name.
+    """
+    columns = {}
     for key in ("condition", "outcome", "message", "block"):
         if name := getattr(settings, key):
             try:
-                columns.add(table.column(name))
+                columns[key] = table.column(name)
             except InputError as error:
                 raise InputError(f"replication.{key}: {error}") from None
-    return columns
-
-
-def _check_blind(table: UserTable, population: PopulationSettings, settings: ReplicationSettings) -> None:
-    """Refuse a persona that holds the outcome or the condition, or a copy of either under another name."""
-    assert population.persona
-    for key in ("outcome", "condition"):
-        hidden = table.column(getattr(settings, key))
-        for column in PersonaTemplate(population.persona).columns:
-            if all(row[column] == row[hidden] for row in table.rows):
-                raise InputError(
-                    f"population.persona: '{column}' holds the {key}, which no agent may be told. Leave it out."
-                )
+    for key, column in product(("outcome", "condition"), told):
+        if all(row[column] == row[columns[key]] for row in table.rows):
+            raise InputError(
+                f"population.persona: '{column}' holds the {key}, which no agent may be told. Leave it out."
+            )
+    return set(columns.values())
 
 
 def _outcomes(table: UserTable, settings: ReplicationSettings) -> list[float | None]:
@@ -136,7 +130,7 @@ class _Materials:
     """The texts and the questions, from the scenario or from its table of messages."""
 
     def __init__(self, settings: ReplicationSettings) -> None:
-        self._settings = settings
+        self._block = settings.block
         self._key = settings.message or settings.condition
         self._kind = "question" if settings.options else "statement"
         self._asked = settings.question or settings.statement
@@ -144,35 +138,29 @@ class _Materials:
         self._texts = {name.lower(): (name, text) for name, text in settings.texts.items()}
         self._source = str(settings.messages or "replication.texts")
         if settings.messages:
-            table = read_table(settings.messages, (self._key, "text"))
-            self._read_texts(table.rows, table.column(self._key, "message"), table.column("text"))
-            if not self._asked and table.find(self._kind):
-                self._read_questions(table.rows, settings.block and table.column(settings.block))
+            self._read(read_table(settings.messages, (self._key, "text")))
         elif not settings.texts:
             raise InputError("replication.texts: is missing. Give each condition's text, or a table as `messages`.")
         if not (self._asked or self._asked_by_block):
             raise InputError(f"replication.{self._kind}: is missing. Write what the participants were asked about.")
 
-    def read_by(self, participant: UserRow, *, needed: bool) -> tuple[str | None, str | None]:
-        """Return the name and the text of what a participant read. A control may have read nothing."""
-        name = participant[self._key]
-        if needed and name.lower() not in self._texts:
+    def of(self, participant: UserRow, *, treated: bool) -> tuple[str | None, str | None, str]:
+        """Return the name and the text of what a participant read, and the question. A control needs no text."""
+        name, block = participant[self._key], participant[self._block]
+        if treated and name.lower() not in self._texts:
             hint = suggest(name, [known for known, _ in self._texts.values()])
             raise participant.error(f"{self._source} has no text for the {self._key} '{name}'. {hint}")
-        return self._texts.get(name.lower(), (None, None))
+        if not (asked := self._asked or self._asked_by_block.get(block)):
+            hint = suggest(block, self._asked_by_block)
+            raise participant.error(f"{self._source} has no {self._kind} for '{block}'. {hint}")
+        return *self._texts.get(name.lower(), (None, None)), asked
 
-    def asked_of(self, participant: UserRow) -> str:
-        """Return a participant's statement or question."""
-        block = participant[self._settings.block]
-        if asked := self._asked or self._asked_by_block.get(block):
-            return asked
-        raise participant.error(
-            f"{self._source} has no {self._kind} for '{block}'. {suggest(block, self._asked_by_block)}"
-        )
-
-    def _read_texts(self, rows: Sequence[UserRow], key: str, text: str) -> None:
+    def _read(self, table: UserTable) -> None:
+        key, text = table.column(self._key, "message"), table.column("text")
+        question = None if self._asked else table.find(self._kind)
+        block = question and self._block and table.column(self._block)
         lines: dict[str, int] = {}
-        for row in rows:
+        for row in table.rows:
             if (first := lines.setdefault(row[key].lower(), row.line)) != row.line:
                 raise row.error(
                     f"the {key} '{row[key]}' is also in line {first}. Where a condition has several texts, name the "
@@ -180,10 +168,7 @@ class _Materials:
                 )
             if row[text]:
                 self._texts[row[key].lower()] = (row[key], row[text])
-
-    def _read_questions(self, rows: Sequence[UserRow], block: str | None) -> None:
-        for row in rows:
-            if (asked := row[self._kind]) and self._asked_by_block.setdefault(row[block], asked) != asked:
+            if (asked := row[question]) and self._asked_by_block.setdefault(row[block], asked) != asked:
                 raise row.error(
                     f"its {self._kind} differs from that of an earlier row. Name the column on which it depends, "
                     "such as the issue, in replication.block."
