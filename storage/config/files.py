@@ -18,6 +18,11 @@ _ODD_SPACE = "[\xa0\u2007\u202f\u3000]"
 _ODD_LAYOUT = re.compile(rf"^[ -]*(?:[\w.]+: *)?{_ODD_SPACE}", re.MULTILINE)
 _RETYPE = "a no-break space, as text pasted from a web page or Word has. Type a plain space in its place."
 _DATE = "should be a date as year-month-day, such as 2024-03-14 or 2024-03-14 18:00"
+_WANTED = {
+    "model_type": "should be a section of keys and values",
+    "int_parsing": "should be a whole number, written like 1000",
+    "float_parsing": "should be a number, written like 0.25 or 1000",
+}
 MOST_LEVELS = 50
 _LONGEST_LIST = 20_000
 _FREE_VALUES, _MOST_TIMES = 20_000, 100
@@ -90,34 +95,41 @@ def _read_json(path: Path) -> Any:
 
 
 def _explained(schema: type[BaseModel], problem: ErrorDetails) -> str:
+    """Return the key, and what is wrong with it."""
     place = [part for part in problem["loc"] if part != "[key]"]
-    key, given = ".".join(map(str, place)), problem["input"]
-    prefix = f"{key}: " if key else ""
-    if mistake := _typing_mistake(problem):
-        return prefix + mistake
-    if problem["type"] == "extra_forbidden":
-        if _SECRET.search(str(place[-1])):
-            return f"{prefix}keys do not go in files. Put it in the environment, and name the variable in api_key_env."
-        return f"{prefix}there is no such key. {suggest(str(place[-1]), _keys_at(schema, place[:-1]))}"
-    if problem["type"] == "literal_error":
-        valid = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
-        return f"{prefix}{given!r} is not a choice. {suggest(str(given), valid)}"
-    if problem["type"] == "value_error":
-        end = "" if problem["msg"].endswith("?") else "."
-        return f"{prefix}{str(problem['ctx']['error']).removesuffix('.')}{end}"
-    if problem["type"] == "string_pattern_mismatch" and key.endswith("_env"):
-        return f"{prefix}should be the name of an environment variable, such as OPENAI_API_KEY, and not the key itself."
-    if problem["type"] == "missing":
-        return f"{prefix}is missing."
-    wanted = "should be a section of keys and values" if problem["type"] == "model_type" else problem["msg"]
-    return f"{prefix}{wanted.removeprefix('Input ')}, not {given!r:.60}."
+    mistake = _wrong_key(schema, place) if problem["type"] == "extra_forbidden" else _wrong_value(problem)
+    return f"{'.'.join(map(str, place))}: {mistake}" if place else mistake
 
 
-def _keys_at(schema: type[BaseModel], place: Sequence[str | int]) -> list[str]:
-    for part in place:
+def _wrong_key(schema: type[BaseModel], place: Sequence[str | int]) -> str:
+    if re.search(_ODD_SPACE, key := str(place[-1])):
+        return f"has {_RETYPE}"
+    if _SECRET.search(key):
+        return "keys do not go in files. Put it in the environment, and name the variable in api_key_env."
+    for part in place[:-1]:
         if field := schema.model_fields.get(str(part)):
             schema = next(_sections(field.annotation), schema)
-    return [field.alias or name for name, field in schema.model_fields.items()]
+    known = [field.alias or name for name, field in schema.model_fields.items()]
+    return f"there is no such key. {suggest(key, known)}"
+
+
+def _wrong_value(problem: ErrorDetails) -> str:
+    kind, given = problem["type"], problem["input"]
+    typed = given if isinstance(given, str) else ""
+    if re.match(rf"(-|[\w.]+:|[\d.]*){_ODD_SPACE}", typed) and not kind.startswith("date"):
+        return f"has {_RETYPE}"
+    if kind == "literal_error":
+        valid = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
+        return f"{given!r} is not a choice. {suggest(str(given), valid)}"
+    if kind == "value_error":
+        end = "" if problem["msg"].endswith("?") else "."
+        return f"{str(problem['ctx']['error']).removesuffix('.')}{end}"
+    if kind == "string_pattern_mismatch" and str(problem["loc"][-1]).endswith("_env"):
+        return "should be the name of an environment variable, such as OPENAI_API_KEY, and not the key itself."
+    if kind == "missing":
+        return "is missing."
+    wanted = _DATE if kind.startswith("date") else problem["msg"].removeprefix("Input ")
+    return f"{_WANTED.get(kind, wanted)}, not {given!r:.60}."
 
 
 def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -139,23 +151,6 @@ def _syntax_hint(error: yaml.MarkedYAMLError) -> str:
     if odd := _ODD_LAYOUT.search(text):
         return f" Line {len(text[: odd.end()].splitlines())} has {_RETYPE}"
     return ""
-
-
-def _typing_mistake(problem: ErrorDetails) -> str | None:
-    """Return all that there is to say of a key or a value that was refused for how it is typed."""
-    kind, given = problem["type"], problem["input"]
-    if kind == "extra_forbidden":
-        return f"has {_RETYPE}" if re.search(_ODD_SPACE, str(problem["loc"][-1])) else None
-    if kind.startswith("date"):
-        return f"{_DATE}, not {given!r:.60}."
-    if not isinstance(given, str):
-        return None
-    if re.match(rf"(-|[\w.]+:|[\d.]*){_ODD_SPACE}", given):
-        return f"has {_RETYPE}"
-    if kind in ("int_parsing", "float_parsing") and re.fullmatch(r"[\d,. %]+", given):
-        example = "1000" if kind == "int_parsing" else "0.25 or 1000"
-        return f"should be a {'whole ' * (kind == 'int_parsing')}number, written like {example}, not {given!r:.60}."
-    return None
 
 
 def _quoting_hint(problem: ErrorDetails) -> str:
@@ -185,25 +180,28 @@ class _Loader(yaml.SafeLoader):
         super().__init__(stream)
         self._level = 0
         self._written = 0
-        self._expanded = 0
-        self._measures: dict[int, tuple[int, int]] = {}
-        """The size and the height of each node that is complete."""
+        self._measures: dict[yaml.Node, tuple[int, int]] = {}
+        """The size and the height of each node that is complete, with its aliases written out."""
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
-        if isinstance(event, yaml.AliasEvent):
-            return self._repeated(super().compose_node(parent, index), event)
         if isinstance(event, yaml.ScalarEvent) and index == _LONGEST_LIST:
             _refuse(f"a list has more than {_LONGEST_LIST:,} numbers or texts, which is the limit", event)
-        self._check_levels(self._level + 1, event)
-        self._level, before = self._level + 1, self._expanded
+        self._level += 1
+        _check_levels(self._level, event)
         node = super().compose_node(parent, index)
         self._level -= 1
         own = 1 + len(getattr(event, "value", "")) // _CHARACTERS_PER_VALUE
         self._written += own
-        self._expanded += own
-        height = 1 + max((self._measures[id(child)][1] for child in _children(node)), default=0)
-        self._measures[id(node)] = (self._expanded - before, height)
+        if not isinstance(event, yaml.AliasEvent):
+            inner = [self._measures[child] for child in _children(node)]
+            self._measures[node] = own + sum(size for size, _ in inner), 1 + max((h for _, h in inner), default=0)
+        elif node not in self._measures:
+            _refuse(f"the anchor '{event.anchor}' holds itself", event)
+        size, height = self._measures[node]
+        _check_levels(self._level + height, event)
+        if size > _FREE_VALUES + _MOST_TIMES * self._written:
+            _refuse(f"its aliases make it more than {_MOST_TIMES} times as long. Use fewer of them", event)
         return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -218,22 +216,12 @@ class _Loader(yaml.SafeLoader):
     def fetch_flow_collection_start(self, token: Any) -> None:
         """The scanner reads far ahead through opening brackets, in time that grows with their square."""
         super().fetch_flow_collection_start(token)
-        self._check_levels(self.flow_level, self.tokens[-1])
+        _check_levels(self.flow_level, self.tokens[-1])
 
-    def _repeated(self, node: yaml.Node, alias: yaml.AliasEvent) -> yaml.Node:
-        if id(node) not in self._measures:
-            _refuse(f"the anchor '{alias.anchor}' holds itself", alias)
-        size, height = self._measures[id(node)]
-        self._check_levels(self._level + height, alias)
-        self._written += 1
-        self._expanded += size
-        if self._expanded > _FREE_VALUES + _MOST_TIMES * self._written:
-            _refuse(f"its aliases make it more than {_MOST_TIMES} times as long. Use fewer of them", alias)
-        return node
 
-    def _check_levels(self, levels: int, event: Any) -> None:
-        if levels > MOST_LEVELS:
-            _refuse(f"it is nested more than {MOST_LEVELS} levels deep", event)
+def _check_levels(levels: int, event: Any) -> None:
+    if levels > MOST_LEVELS:
+        _refuse(f"it is nested more than {MOST_LEVELS} levels deep", event)
 
 
 def _children(node: yaml.Node) -> list[yaml.Node]:
