@@ -118,17 +118,15 @@ def check_format(path: Path, version: int, *, newest: int) -> None:
         )
 
 
-def register_run(folder: Path) -> None:
-    """Note a run folder, or any file or folder made from users' text. Failing to is no reason to stop the work."""
-    place = folder.resolve()
+def register_run(*made: Path) -> None:
+    """Note run folders, or any files or folders made from users' text. Failing to is no reason to stop the work."""
     try:
         path = config_dir() / _RUN_LIST
-        with filelock.FileLock(path.with_suffix(".lock"), timeout=10):
-            if place not in registered_runs():
-                with path.open("a", encoding="utf-8") as stream:
-                    print(json.dumps({"format_version": _RUN_LIST_VERSION, "path": str(place)}), file=stream)
+        with filelock.FileLock(path.with_suffix(".lock"), timeout=10), path.open("a", encoding="utf-8") as stream:
+            for place in sorted({place.resolve() for place in made}.difference(registered_runs())):
+                print(json.dumps({"format_version": _RUN_LIST_VERSION, "path": str(place)}), file=stream)
     except (OSError, InputError) as error:
-        log.warning(f"`forget` will not know of {folder}, because the list of runs cannot be written: {error}")
+        log.warning(f"`forget` will not know of {made[0]}, because the list of runs cannot be written: {error}")
 
 
 def registered_runs() -> list[Path]:

@@ -190,6 +190,7 @@ def write_cards(path: Path, cards: Sequence[Card]) -> None:
     """Write a file of cards, all or nothing. Keys at their default are left out."""
     listed = [card.model_dump(mode="json", exclude_defaults=True) for card in cards]
     data = {"format_version": FORMAT_VERSION, "cards": listed}
+    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
         text = yaml.safe_dump(data, allow_unicode=True, sort_keys=False, default_flow_style=None, width=200)
         scratch.write_text(text, encoding="utf-8")

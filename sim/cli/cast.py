@@ -82,7 +82,7 @@ def command(
             raise InputError("--character needs a book or a corpus, as in `cast novel.txt --character NAME`.")
         with calling_no_model(dry_run):
             settings = scenario_of(scenario, set_)
-        cast_character(source, character or "", settings, out=out, chunks=chunks, until=until, dry_run=dry_run)
+        cast_character(source_of(source, character or "", settings, until), settings, out, chunks, dry_run=dry_run)
     elif chunks is not None or until != 1:
         raise InputError("--chunks and --until are for a book. Name its character with --character.")
     else:
@@ -101,7 +101,6 @@ def cast_scores(scenario: Scenario, out: Path, *, dry_run: bool = False) -> None
     if dry_run:
         log.info("Would write %s cards, with %s.", f"{len(cards):,}", "a call each" if by_model else "no model call")
         return
-    out.parent.mkdir(parents=True, exist_ok=True)
     write_cards(out, _written(scenario, cards, journal_of(out)) if by_model else cards)
     log.info("Wrote %s cards to %s. Use them with `population: {cards: %s}`.", f"{len(cards):,}", out, out)
     if not by_model:
@@ -119,61 +118,44 @@ def _written(scenario: Scenario, cards: Sequence[Card], journal: Path) -> list[C
     return [result if isinstance(result, Card) else card for card, result in zip(cards, results, strict=True)]
 
 
-def cast_character(
-    source: Path,
-    character: str,
-    scenario: Scenario,
-    *,
-    out: Path | None,
-    chunks: int | None,
-    until: float = 1,
-    dry_run: bool = False,
-) -> None:
-    """Write a character's profile from the first share, `until`, of a book or a corpus.
-
-    The model reads at most `chunks` chunks: all if that is None, and with 0 no model is used.
-    """
-    is_book = source.is_file() and source.suffix.lower() in _BOOKS
-    text, label = _from_book(source, character, until) if is_book else _from_corpus(source, character, scenario, until)
+def cast_character(source: Source, scenario: Scenario, out: Path | None, chunks: int | None, *, dry_run: bool) -> None:
+    """Write a character's profile. The model reads at most `chunks` chunks: all if that is None, and with 0 none."""
+    label = source.name if isinstance(source, BookSource) else str(source.persona.source_author_id)
     out = out or Path(re.sub(r"\W+", "-", label.lower()).strip("-") + ".yaml")
     if not dry_run:
         refuse_to_overwrite(out)
-    readings = _plan(text, scenario, chunks) if chunks != 0 else []
+    readings = _plan(source, scenario, chunks) if chunks != 0 else []
     if dry_run:
         return
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if not is_book:
-        for made in (out, journal_of(out)):
-            register_run(made)
-    card = text.card({})
+    if isinstance(source, UserSource):
+        register_run(out, journal_of(out))
+    card = source.card({})
     if readings:
         card = run_one_off(
-            scenario, journal_of(out), lambda one_off: _Casting(one_off, text).card(readings), mind=EMBEDDING_MIND
+            scenario, journal_of(out), lambda one_off: _Casting(one_off, source).card(readings), mind=EMBEDDING_MIND
         )
     write_cards(out, [card])
     _report(card, out, scenario)
 
 
-def _from_book(path: Path, character: str, until: float) -> tuple[Source, str]:
-    book = Book.of(read_paragraphs(path), until)
-    source = BookSource(book, character)
-    log.info("The book has %s lines; the text shows who says %s.", f"{len(book.lines):,}", f"{book.speakers.total():,}")
-    if source.character.aliases:
-        log.info("%s is also called: %s.", source.name, ", ".join(source.character.aliases))
-    return source, source.name
-
-
-def _from_corpus(path: Path, author: str, scenario: Scenario, until: float) -> tuple[Source, str]:
+def source_of(path: Path, name: str, scenario: Scenario, until: float) -> Source:
+    """Return a book's character or a corpus's author, as the first share of the text, `until`, shows them."""
+    if path.is_file() and path.suffix.lower() in _BOOKS:
+        book = Book.of(read_paragraphs(path), until)
+        source = BookSource(book, name)
+        log.info(f"The book has {len(book.lines):,} lines; the text shows who says {book.speakers.total():,}.")
+        if source.character.aliases:
+            log.info("%s is also called: %s.", source.name, ", ".join(source.character.aliases))
+        return source
     train = known_part(open_corpus([path]).without_mentions())
     everyone = cast_corpus(train, PopulationSettings(min_comments=1, history=scenario.population.history))
     users = {persona.source_author_id: persona for persona in everyone.originals}
-    persona = users.get(author) or users.get(Pseudonyms().of(author.removeprefix("/").removeprefix("u/")))
+    persona = users.get(name) or users.get(Pseudonyms().of(name.removeprefix("/").removeprefix("u/")))
     if persona is None:
         most = sorted(everyone.originals, key=lambda persona: -persona.activity)[:5]
         listed = ", ".join(str(persona.source_author_id) for persona in most)
-        raise InputError(f"--character: {path} has no train comment by '{author}'. Its most active authors: {listed}.")
-    history = persona.history[: int(len(persona.history) * until)]
-    return UserSource(replace(persona, history=history)), str(persona.source_author_id)
+        raise InputError(f"--character: {path} has no train comment by '{name}'. Its most active authors: {listed}.")
+    return UserSource(replace(persona, history=persona.history[: int(len(persona.history) * until)]))
 
 
 def _plan(source: Source, scenario: Scenario, most: int | None) -> list[CharacterText]:
@@ -223,7 +205,10 @@ class _Casting:
         notes = await self._counted("Chunks", jobs)
         self.failures += sum(note.failures for note in notes)
         card = self.source.card({line: name for note in notes for line, name in note.speakers.items()})
-        style, lore = card.style or Style(), _with_relations(card.memory or Lore(), notes)
+        # Overlapping chunks state a fact twice. It is known from the first time on.
+        first = {relation.text.lower(): relation for note in notes[::-1] for relation in note.relations[::-1]}
+        relations = tuple(sorted(first.values(), key=lambda relation: (relation.at, relation.text)))
+        style, lore = card.style or Style(), (card.memory or Lore()).model_copy(update={"relations": relations})
         personality = await self._merged("personality", notes)
         background = await self._asked("attributes", [await self._merged("background", notes)])
         manner = await self._asked("style", [said.text for said in _spread(style.utterances, _STYLE_SAMPLE)])
@@ -264,12 +249,6 @@ class _Casting:
             return result
 
         return await together(map(perform, jobs))
-
-
-def _with_relations(lore: Lore, notes: Sequence[Notes]) -> Lore:
-    """Overlapping chunks state a fact twice. It is known from the first time on."""
-    first = {relation.text.lower(): relation for note in reversed(notes) for relation in reversed(note.relations)}
-    return lore.model_copy(update={"relations": tuple(sorted(first.values(), key=lambda r: (r.at, r.text)))})
 
 
 def _listed(text: str) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import networkx
 import orjson
@@ -39,18 +39,16 @@ def command(
     Example: threadsim export runs/demo --format graphml --out networks
     """
     folder = out or (run if run.is_dir() else Path()) / "export"
-    for path in export_sets(run, folder) if form == "jsonl" else _export_run(run, form, folder):
+    for path in export_sets(run, folder) if form == "jsonl" else _export_run(load_run(run), form, folder):
         print(path)
 
 
-def _export_run(run: Path, form: Form, folder: Path) -> list[Path]:
-    writers = {"csv": write_csv, "graphml": write_graphml, "convokit": write_convokit}
-    opened = load_run(run)
+def _export_run(run: Run, form: Form, folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
-    written = writers[form](opened, folder)
-    for path in written:
-        if not path.is_relative_to(run):  # `forget` searches the run already.
-            register_run(path)
+    write = _write_graphml if form == "graphml" else _write_convokit
+    written = write_csv(run, folder) if form == "csv" else [write(items, folder, name) for name, items in _forums(run)]
+    if outside := [path for path in written if not path.is_relative_to(run.path)]:  # `forget` searches the run already.
+        register_run(*outside)
     return written
 
 
@@ -63,56 +61,48 @@ def export_sets(source: Path, folder: Path) -> list[Path]:
     return write_sets(training_scenario(scenario), folder, folder / f".{JOURNAL}")
 
 
-def write_graphml(run: Run, folder: Path) -> list[Path]:
+def _write_graphml(items: pl.DataFrame, folder: Path, name: str) -> Path:
     """Write who answered whom. An edge's weight is the number of replies."""
-    paths = []
-    for name, items in _forums(run):
-        items = items.drop_nulls("author_id")
-        nodes = items.group_by(id="author_id", maintain_order=True).agg(
-            origin=pl.last("origin"), items=pl.len(), mean_polarity=pl.mean("polarity_score")
-        )
-        replies = items.join(items.select(answers="id", target="author_id"), on="answers", maintain_order="left")
-        edges = replies.group_by("target", source="author_id", maintain_order=True).agg(weight=pl.len())
-        paths.append(folder / f"{name}.graphml")
-        graph = networkx.DiGraph()
-        graph.add_nodes_from((n.pop("id"), {k: v for k, v in n.items() if v is not None}) for n in nodes.to_dicts())
-        graph.add_weighted_edges_from(edges["source", "target", "weight"].iter_rows())
-        networkx.write_graphml_xml(graph, paths[-1], named_key_ids=True)
-    return paths
+    items = items.drop_nulls("author_id")
+    nodes = items.group_by(id="author_id", maintain_order=True).agg(
+        origin=pl.last("origin"), items=pl.len(), mean_polarity=pl.mean("polarity_score")
+    )
+    replies = items.join(items.select(answers="id", target="author_id"), on="answers", maintain_order="left")
+    edges = replies.group_by("target", source="author_id", maintain_order=True).agg(weight=pl.len())
+    graph, path = networkx.DiGraph(), folder / f"{name}.graphml"
+    graph.add_nodes_from((n.pop("id"), {k: v for k, v in n.items() if v is not None}) for n in nodes.to_dicts())
+    graph.add_weighted_edges_from(edges["source", "target", "weight"].iter_rows())
+    networkx.write_graphml_xml(graph, path, named_key_ids=True)
+    return path
 
 
-def write_convokit(run: Run, folder: Path) -> list[Path]:
-    """Write folders that `convokit.Corpus(filename=...)` opens."""
-    paths = []
-    for name, items in _forums(run):
-        paths.append(folder / f"{name}-convokit")
-        paths[-1].mkdir(exist_ok=True)
-        utterances = items.select(
-            "id",
-            pl.col("answers").alias("reply-to"),
-            conversation_id="post_id",
-            text=pl.col("text").fill_null(""),
-            speaker=pl.col("author_id").fill_null("[deleted]"),
-            timestamp=pl.col("created_at").dt.epoch("s"),
-            meta=pl.struct(*_META),
-        )
-        utterances.write_ndjson(paths[-1] / "utterances.jsonl")
-        for file, content in _convokit_files(items, utterances).items():
-            (paths[-1] / f"{file}.json").write_bytes(orjson.dumps(content))
-    return paths
-
-
-def _convokit_files(items: pl.DataFrame, utterances: pl.DataFrame) -> dict[str, Any]:
+def _write_convokit(items: pl.DataFrame, folder: Path, name: str) -> Path:
+    """Write a folder that `convokit.Corpus(filename=...)` opens."""
+    path = folder / f"{name}-convokit"
+    path.mkdir(exist_ok=True)
+    utterances = items.select(
+        "id",
+        pl.col("answers").alias("reply-to"),
+        conversation_id="post_id",
+        text=pl.col("text").fill_null(""),
+        speaker=pl.col("author_id").fill_null("[deleted]"),
+        timestamp=pl.col("created_at").dt.epoch("s"),
+        meta=pl.struct(*_META),
+    )
+    utterances.write_ndjson(path / "utterances.jsonl")
     posts = items.filter(pl.col("answers").is_null()).select("id", "title", "community")
     of_posts: dict[str, type] = {"title": str, "subreddit": str}
     kinds = {"utterances": _META, "speakers": {}, "conversations": of_posts, "overall": {}}
-    index = {f"{part}-index": {name: [str(kind)] for name, kind in meta.items()} for part, meta in kinds.items()}
-    return {
+    index = {f"{part}-index": {key: [str(kind)] for key, kind in meta.items()} for part, meta in kinds.items()}
+    files = {
         "conversations": {i: {"meta": {"title": t, "subreddit": c}, "vectors": []} for i, t, c in posts.iter_rows()},
         "speakers": {speaker: {"meta": {}, "vectors": []} for speaker in utterances["speaker"]},
         "index": {**index, "version": 1, "vectors": []},
         "corpus": {},
     }
+    for file, content in files.items():
+        (path / f"{file}.json").write_bytes(orjson.dumps(content))
+    return path
 
 
 def _forums(run: Run) -> Iterator[tuple[str, pl.DataFrame]]:

@@ -14,7 +14,6 @@ from sim.cli.flags import Set, Trust, refuse_to_overwrite, scenario_of, tally
 from sim.engine.inputs import StudyInputs
 from sim.engine.jobs import Work
 from sim.engine.start import journal_of, run_one_off
-from sim.scenario.schema import Scenario
 from sim.simulation.plan import prepare
 from storage.errors import InputError
 from storage.files import register_run, replacing
@@ -34,27 +33,22 @@ def command(
 
     Example: threadsim profile forum.yaml --out profiles.csv
     """
-    write_profiles(scenario_of(scenario, [*(set_ or ()), "population.profiles=null"]), out)
-
-
-def write_profiles(scenario: Scenario, out: Path) -> None:
-    """Ask the scenario's model about each author, from just the comments that the scenario's personas know."""
+    settings = scenario_of(scenario, [*(set_ or ()), "population.profiles=null"])
     refuse_to_overwrite(out)
-    inputs = StudyInputs(scenario)
+    inputs = StudyInputs(settings)
     prepare(inputs)
     cast = inputs.specs[0].cast if inputs.specs else None
     authors = [p.agent_id for p in cast.originals if p.source == "corpus" and p.history] if cast else []
     if not authors:
         raise InputError("Profiles are of a corpus's authors. Name a scenario with a `corpus`, whose agents write.")
-    for made in (out, journal_of(out)):
-        register_run(made)
+    register_run(out, journal_of(out))
     jobs = [Work(agent, write_profile) for agent in authors]
-    results = run_one_off(scenario, journal_of(out), lambda one_off: one_off.perform(jobs), cast=cast)
+    results = run_one_off(settings, journal_of(out), lambda one_off: one_off.perform(jobs), cast=cast)
     failed = Counter(result.outcome.value for result in results if isinstance(result, Failure))
     written = [result for result in results if not isinstance(result, Failure)]
     statements = [statement for kept, _ in written for statement in kept]
     if not statements:
-        raise InputError(f"{scenario.model.name} wrote no statement with a real quotation. Try a larger model.")
+        raise InputError(f"{settings.model.name} wrote no statement with a real quotation. Try a larger model.")
     with replacing(out) as draft:
         pl.DataFrame(statements, schema=Statement._fields, orient="row").write_csv(draft, include_bom=True)
     log.info(

@@ -23,7 +23,6 @@ from crawlers.importer import open_corpus
 from sim.cli.flags import Set, Trust, refuse_to_overwrite, scenario_of, tally
 from sim.engine.jobs import Work
 from sim.engine.start import OneOffJobs, journal_of, run_one_off
-from sim.scenario.schema import Scenario
 from storage.errors import InputError
 from storage.files import register_run, replacing
 from storage.inputs.user_tables import read_table
@@ -62,22 +61,15 @@ def command(
 
     Example: threadsim topics posts.csv --count 20 --out topics.txt
     """
-    extract_topics(source, scenario_of(scenario, set_), out=out, count=count, column=column, similarity=similarity)
-
-
-def extract_topics(
-    source: Path, scenario: Scenario, *, out: Path, count: int, column: str | None, similarity: float
-) -> None:
-    """Read texts in a seeded order until they have given `count` distinct topics, and write those."""
+    settings = scenario_of(scenario, set_)
     refuse_to_overwrite(out)
-    texts = sorted(read_texts(source, column), key=lambda text: digest(scenario.seeds[0], text))
-    for made in (out, journal_of(out)):
-        register_run(made)
+    texts = sorted(read_texts(source, column), key=lambda text: digest(settings.seeds[0], text))
+    register_run(out, journal_of(out))
     work = partial(_distinct_topics, texts[: count * _TRIES_PER_TOPIC], count, similarity)
-    topics, merged, failed = run_one_off(scenario, journal_of(out), work, mind=EMBEDDING_MIND)
+    topics, merged, failed = run_one_off(settings, journal_of(out), work, mind=EMBEDDING_MIND)
     if not topics:
-        raise InputError(f"{scenario.model.name} gave no usable topic ({tally(failed)}). Try another model.")
-    remark = f"# Written by {scenario.model.name} from {source.name}. One topic a line."
+        raise InputError(f"{settings.model.name} gave no usable topic ({tally(failed)}). Try another model.")
+    remark = f"# Written by {settings.model.name} from {source.name}. One topic a line."
     with replacing(out) as scratch:
         scratch.write_text("\n".join([remark, *topics, ""]), encoding="utf-8")
     unusable = f" Texts without a usable answer: {tally(failed)}." if failed else ""

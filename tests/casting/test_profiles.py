@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 
 from sim import simulate
-from sim.cli.profile import write_profiles
-from sim.scenario.loading import load_scenario
+from sim.cli.profile import command
 from storage.errors import InputError
+from tests.support.runs import saved
 from tests.support.server import prompt_of
 
 
@@ -22,7 +22,7 @@ def biographer(body):
 
 def test_a_profile_holds_what_was_said_and_nothing_of_the_future(scenario, server, tmp_path, caplog):
     server.answer, out = biographer, tmp_path / "profiles.csv"
-    write_profiles(load_scenario(scenario), out)
+    command(saved(scenario, tmp_path), out)
     written = pl.read_csv(out)
     assert len(written) == len(server.requests) > 0
     assert written["statement"].str.starts_with("You think that").all()
@@ -42,5 +42,5 @@ def test_a_profile_holds_what_was_said_and_nothing_of_the_future(scenario, serve
 
 def test_a_model_that_quotes_nothing_writes_no_file(scenario, tmp_path):
     with pytest.raises(InputError, match="Try a larger model"):
-        write_profiles(load_scenario(scenario), tmp_path / "profiles.csv")
+        command(saved(scenario, tmp_path), tmp_path / "profiles.csv")
     assert not (tmp_path / "profiles.csv").exists()

@@ -3,8 +3,7 @@ import re
 
 import pytest
 
-from sim.cli.flags import scenario_of
-from sim.cli.topics import as_topic, extract_topics, read_texts
+from sim.cli.topics import as_topic, command, read_texts
 from sim.scenario.loading import load_scenario
 from storage.errors import InputError
 
@@ -32,8 +31,8 @@ def test_near_duplicates_are_merged_and_personal_answers_left_out(server, tmp_pa
     caplog.set_level("INFO", "threadsim")
     server.answer = lambda body: ANSWERS[re.search(r"Post: (\w+)", body["messages"][-1]["content"])[1]]
     (tmp_path / "posts.csv").write_text("\n".join(["id,text", *(f"1,{word} again" for word in ANSWERS)]))
-    scenario = scenario_of(None, [f"model={json.dumps(server.model)}", f"embeddings={json.dumps(server.embeddings)}"])
-    extract_topics(tmp_path / "posts.csv", scenario, out=tmp_path / "t.txt", count=5, column=None, similarity=0.8)
+    models = [f"model={json.dumps(server.model)}", f"embeddings={json.dumps(server.embeddings)}"]
+    command(tmp_path / "posts.csv", tmp_path / "t.txt", count=5, set_=models)
     rent, exams = sorted(topics_of(tmp_path / "t.txt"))
     assert (rent.split()[-1], exams) == ("rent", "Lying awake before exams")
     assert "merged: 1" in caplog.text

@@ -16,7 +16,7 @@ from agents.settings.model import ModelSettings
 from crawlers.importer import open_corpus
 from sim import simulate
 from sim.cli import chat as partners
-from sim.cli.cast import cast_character
+from sim.cli.cast import cast_character, source_of
 from sim.cli.chat import command as chat
 from sim.scenario.schema import Scenario
 from storage.config.files import validate
@@ -59,9 +59,9 @@ def notices(caplog, monkeypatch):
 def cast(server, models, tmp_path):
     server.answer = reading
 
-    def run(source=STORY, name="Maren Holt", chunks=None, **options):
-        out = tmp_path / "profile.yaml"
-        cast_character(source, name, validate(Scenario, models, "test", tmp_path), out=out, chunks=chunks, **options)
+    def run(source=STORY, name="Maren Holt", chunks=None, until=1, dry_run=False):
+        out, scenario = tmp_path / "profile.yaml", validate(Scenario, models, "test", tmp_path)
+        cast_character(source_of(source, name, scenario, until), scenario, out, chunks, dry_run=dry_run)
         return read_cards(out)[0] if out.exists() else None
 
     return run
