@@ -112,28 +112,22 @@ def _as_stored(user: str, corpus: Corpus) -> str:
 
 
 def _item(given: str, corpus: Corpus) -> tuple[str, str]:
-    """Return an item's column and its id."""
-    name = given.strip()
+    """Return an item's column and its id. That of a Lemmy or Bluesky item starts with the key in its link."""
+    name, tables = given.strip(), {"t3_": corpus.posts["post_id"], "t1_": corpus.comments["comment_id"]}
     if address := re.search(r"/comments/(\w+)(?:/[^/]*/(\w+))?", name):
         name = f"t1_{address[2]}" if address[2] else f"t3_{address[1]}"
     elif address := re.search(r"/(post|comment)/([\w.~:-]+)/?(?:[?#].*)?$", name):
-        name = _linked(f"c{address[2]}" if address[1] == "comment" else address[2], corpus)
-    tables = {"t3_": corpus.posts["post_id"], "t1_": corpus.comments["comment_id"]}
+        key = f"c{address[2]}" if address[1] == "comment" else address[2]
+        linked = [one for ids in tables.values() for one in ids.filter(ids.str.starts_with(f"{key}-"))]
+        if len(linked) > 1:
+            raise InputError(f"That address fits {' and '.join(linked)}, which come from different places. Give an id.")
+        name = linked[0] if linked else key
     found = [(ids.name, bare) for prefix, ids in tables.items() if (bare := name.removeprefix(prefix)) in ids]
     if not found:
         raise InputError(f"The corpus has no post or comment '{given}', so nothing was changed.")
     if len(found) > 1:
         raise InputError(f"A post and a comment both have the id '{name}'. Write t3_{name} or t1_{name}.")
     return found[0]
-
-
-def _linked(key: str, corpus: Corpus) -> str:
-    """Return the id of the Lemmy or Bluesky item that has this key in its link."""
-    ids = pl.concat([corpus.posts["post_id"], corpus.comments["comment_id"]])
-    found = ids.filter(ids.str.starts_with(f"{key}-")).to_list()
-    if len(found) > 1:
-        raise InputError(f"That address fits {' and '.join(found)}, which come from different places. Give one id.")
-    return found[0] if found else key
 
 
 def _blanked(table: pl.DataFrame, gone: pl.Expr) -> pl.DataFrame:
@@ -158,7 +152,9 @@ def _unmentioned(table: pl.DataFrame, authors: Collection[str]) -> tuple[pl.Data
 def _in_place(place: Path, search: "_Search", corpus: Path) -> Iterator[str]:
     files = files_under(place)
     holding = [file for file in files if search.finds_in(file)]
-    description = _description(place)
+    description = ""
+    with suppress(OSError, ValueError):
+        description = json.dumps(json.loads((place / MANIFEST).read_bytes()))
     used = json.dumps(str(corpus)) in description
     if holding:
         names = ", ".join(sorted({file.name for file in holding}))
@@ -175,12 +171,6 @@ def _in_place(place: Path, search: "_Search", corpus: Path) -> Iterator[str]:
         yield f"{place}: a package of a run, which cannot be searched. Make it again if the run is listed here."
     if any(file.suffix in _WEIGHTS for file in files):
         yield f"{place}: trained weights, which cannot be searched. Train again if they learned from this corpus."
-
-
-def _description(place: Path) -> str:
-    with suppress(OSError, ValueError):
-        return json.dumps(json.loads((place / MANIFEST).read_bytes()))
-    return ""
 
 
 class _Search:

@@ -2,15 +2,16 @@
 
 import io
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from crawlers.assembly.assembly import Assembly, Filters, Recipe
+from crawlers.assembly.assembly import Filters, Recipe, assemble
 from crawlers.assembly.items import DateOrder, Writing, framed
 from crawlers.platforms import bluesky, lemmy
 from crawlers.platforms.reddit.columns import REDDITS_OWN, Columns
@@ -52,18 +53,14 @@ def import_files(
     filters = filters or Filters()
     columns = columns or Columns()
     tally = Tally()
-    assembly = Assembly(recipe or Recipe(), filters, tally)
-    reader = _FileReader(columns, dates, filters, tally, progress)
     with scratch_folder() as scratch:
         sources = find_sources(places, scratch, progress)
-        batches = reader.read(sources)
+        batches = _FileReader(columns, dates, filters, tally, progress).read(sources)
         if filters.authors:
-            first_pass = _FileReader(columns, dates, filters, Tally(quiet=True), progress)
-            theirs = pl.col("post_id").is_in(_threads_of_authors(first_pass, sources, filters, tally)).fill_null(True)
+            first_pass = _FileReader(columns, dates, filters, Tally(quiet=True), progress).read(sources)
+            theirs = pl.col("post_id").is_in(_threads_of_authors(first_pass, filters, tally)).fill_null(True)
             batches = (tally.keep(items, theirs, "other_author") for items in batches)
-        assembly.add(batches)
-    _check_columns(reader)
-    corpus = assembly.corpus(list(dict.fromkeys(reader.labels_read)) or [str(p) for p in places if isinstance(p, Path)])
+        corpus = assemble(batches, recipe or Recipe(), filters, tally)
     _warn_of_missing_comments(corpus, tally)
     return corpus
 
@@ -78,7 +75,6 @@ class _FileReader:
     tally: Tally
     progress: Progress
     columns_seen: set[str] = field(default_factory=set)
-    labels_read: list[str] = field(default_factory=list)
     _logged: set[str] = field(default_factory=set)
 
     def read(self, sources: Iterable[SourceFile]) -> Iterator[pl.DataFrame]:
@@ -87,11 +83,14 @@ class _FileReader:
             try:
                 with unpacked(source.path, self.progress) as stream:
                     yield from (self.filters.apply(items, self.tally) for items in self._file(source.path, stream))
-                self.labels_read.append(source.label)
+                self.tally.sources.append(source.label)
             except NotRedditDataError as error:
                 if source.named:
                     raise
                 self.tally.warn(f"Passed over: {error}")
+        for name in chain(*self.columns.chosen.values()):
+            if name and self.columns_seen and name not in self.columns_seen:
+                raise InputError(f"--columns names '{name}', which no file has. {suggest(name, self.columns_seen)}")
 
     def _file(self, path: Path, stream: io.BufferedReader) -> Iterator[pl.DataFrame]:
         head = stream.peek(HEAD_BYTES)
@@ -156,16 +155,13 @@ class _FileReader:
         self.columns_seen |= reader.columns_seen
         if not reader.columns_seen and self.tally.left_out["other_subreddit"] == before:
             self.tally.warn(f"{name} holds no posts or comments. {_FORMS}")
+        # Say which column was taken for what, once for all files that are alike. A dump's names need no saying.
         for kind, taken in reader.columns_used.items():
-            self._log_columns(name, kind, taken)
-
-    def _log_columns(self, name: str, kind: str, taken: Mapping[str, str]) -> None:
-        """Say which column was taken for what, once for all files that are alike. A dump's names need no saying."""
-        pairs = {key: column for key, column in taken.items() if key != "retrieved"}
-        said = f"{kind} take {', '.join(f'{key}={column}' for key, column in pairs.items())}."
-        if not (said in self._logged or self.tally.quiet or REDDITS_OWN.issuperset(pairs.values())):
-            self._logged.add(said)
-            log.info(f"{name}: {said}")
+            pairs = {key: column for key, column in taken.items() if key != "retrieved"}
+            said = f"{kind} take {', '.join(f'{key}={column}' for key, column in pairs.items())}."
+            if not (said in self._logged or self.tally.quiet or REDDITS_OWN.issuperset(pairs.values())):
+                self._logged.add(said)
+                log.info(f"{name}: {said}")
 
 
 def _warn_of_missing_comments(corpus: Corpus, tally: Tally) -> None:
@@ -180,22 +176,16 @@ def _warn_of_missing_comments(corpus: Corpus, tally: Tally) -> None:
         tally.warn(f"Found posts but no comments, so there are no samples. Import the comments' file too. {mend}")
 
 
-def _threads_of_authors(first_pass: _FileReader, sources: list[SourceFile], filters: Filters, tally: Tally) -> pl.Expr:
+def _threads_of_authors(first_pass: Iterable[pl.DataFrame], filters: Filters, tally: Tally) -> pl.Expr:
     """Read the files once just for this, since a dump gives a comment's ancestors before the comment."""
     threads, seen = set[str](), set[str]()
-    for items in first_pass.read(sources):
+    for items in first_pass:
         theirs = items.filter(filters.by_authors())
         threads.update(theirs["post_id"].drop_nulls())
         seen.update(theirs["author_id"].str.to_lowercase())
     if unseen := [name for name in filters.authors if name not in seen]:
         tally.warn(f"Found nothing by {', '.join(unseen):.200}.")
     return pl.lit(pl.Series(sorted(threads), dtype=pl.String).implode())
-
-
-def _check_columns(reader: _FileReader) -> None:
-    for name in (name for names in reader.columns.chosen.values() for name in names):
-        if name and reader.columns_seen and name not in reader.columns_seen:
-            raise InputError(f"--columns names '{name}', which no file has. {suggest(name, reader.columns_seen)}")
 
 
 def _is_convokit(path: Path, head: bytes) -> bool:

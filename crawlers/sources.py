@@ -13,7 +13,7 @@ import shutil
 import time
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -72,6 +72,8 @@ def find_sources(places: Collection[str | Path], scratch: Path, progress: Progre
         label = _public_address(str(place)) if is_url(place) else path.name
         for source in _in_folder(path, scratch) if path.is_dir() else _in_file(SourceFile(path, label, True), scratch):
             found.setdefault(source.path.resolve(), source)
+    if not found:
+        raise InputError(f"{', '.join(_public_address(str(place)) for place in places)} holds no file to import.")
     return list(found.values())
 
 
@@ -193,18 +195,16 @@ def _data_files(files: Collection[PurePath]) -> Iterator[PurePath]:
             yield file
 
 
-def _in_file(source: SourceFile, scratch: Path) -> Iterator[SourceFile]:
+def _in_file(source: SourceFile, scratch: Path) -> Iterable[SourceFile]:
     path = source.path
     if not (path.is_file() and _is_zip(path)):
-        yield source
-        return
+        return [source]
     try:
         with zipfile.ZipFile(path) as archive:
             members = {PurePath(member.filename): member for member in archive.infolist()}
             check_expansion(path, path.stat().st_size, unpacked=sum(m.file_size for m in members.values()))
             if PurePath("[Content_Types].xml") in members or PurePath("content.xml") in members:
-                yield source
-                return
+                return [source]
             folder = Path(mkdtemp(dir=scratch), path.name)
             wanted = set(_data_files(members))
             wanted.update(member for member in members if member.name in ("conversations.json", "statistics.csv"))
@@ -215,8 +215,7 @@ def _in_file(source: SourceFile, scratch: Path) -> Iterator[SourceFile]:
         raise InputError(
             f"Cannot unpack {path} ({error}). Is it damaged or cut short, at {path.stat().st_size:,} bytes?"
         ) from None
-    if wanted:
-        yield from _in_folder(folder, scratch, source.label)
+    return _in_folder(folder, scratch, source.label) if wanted else ()
 
 
 def _is_zip(path: Path) -> bool:

@@ -65,9 +65,10 @@ class NothingFoundError(InputError):
 
 
 class Tally:
-    """Counts by reason, with the first place of each fault. A `quiet` one gives no warnings."""
+    """What was read, and what was left out by reason, with the first place of each fault. A `quiet` one logs none."""
 
     def __init__(self, *, quiet: bool = False) -> None:
+        self.sources: list[str] = []
         self.left_out: Counter[str] = Counter()
         self.first_at: dict[str, str] = {}
         self._warned: set[str] = set()
@@ -95,9 +96,9 @@ class Tally:
             self._warned.add(message)
             log.warning(message)
 
-    def nothing_found(self, sources: list[str]) -> NothingFoundError:
+    def nothing_found(self) -> NothingFoundError:
         """Return the error, to be raised, that says what was read and why none of it is kept."""
-        read = f"Read {', '.join(sources) or 'no usable file':.200}, and found nothing to keep."
+        read = f"Read {', '.join(self.sources) or 'no usable file':.200}, and found nothing to keep."
         return NothingFoundError("\n".join([read, *_lines("Left out:", +self.left_out, self.first_at)]))
 
 

@@ -106,17 +106,14 @@ def with_adapters(personas: tuple[Persona, ...], path: Path, model: ModelSetting
         )
     if missing:
         log.warning("%s has no adapter for %s of the %s personas.", path, f"{missing:,}", f"{len(personas):,}")
-    return [_adapted(persona, adapters, users.get(persona.source_author_id)) for persona in personas]
+    own = ((persona, users.get(persona.source_author_id)) for persona in personas)
+    return [replace(p, adapter=adapters.adapter(user), name=user.told or p.name) if user else p for p, user in own]
 
 
 def base_model(model: ModelSettings) -> str:
     """Return the repository or folder of a model's weights. Behind a server's own name, `tokenizer` tells it."""
     named = model.provider != "local" and ("/" in model.tokenizer or Path(model.tokenizer).is_dir())
     return model.tokenizer if named else model.name
-
-
-def _adapted(persona: Persona, adapters: AdapterSet, user: Learnt | None) -> Persona:
-    return replace(persona, adapter=adapters.adapter(user), name=user.told or persona.name) if user else persona
 
 
 def _check_base(adapters: AdapterSet, model: ModelSettings) -> None:

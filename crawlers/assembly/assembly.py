@@ -3,9 +3,8 @@
 import io
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -88,110 +87,99 @@ def names_in(given: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(re.sub(r"^(?:.*?/)??(?:r|u|user)/([^/]+).*", r"\1", part) for part in parts))
 
 
-class Assembly:
-    """Gathers batches of items. The corpus does not depend on their order."""
+def assemble(batches: Iterable[pl.DataFrame], recipe: Recipe, filters: Filters, tally: Tally) -> Corpus:
+    """Return the corpus of some items, whatever their order. Raise `NothingFoundError` if no item is left."""
+    pseudonyms = None if recipe.keep_names else Pseudonyms()
+    posts, comments = _tables(batches, filters, tally)
+    if posts.is_empty() and comments.is_empty():
+        raise tally.nothing_found()
+    if posts.is_empty():
+        tally.warn("Found comments but no posts, so there are no samples. Import the posts' file with them.")
+    if pseudonyms:
+        posts, comments = pseudonyms.applied(posts), pseudonyms.applied(comments)
+    depth, every, no_sample = _samples(comments, posts)
+    comments = comments.rename({"id": "comment_id"}).with_columns(depth)
+    manifest = {
+        "sources": list(dict.fromkeys(tally.sources)),
+        "filters": filters.described(),
+        "split": recipe.split,
+        "text_posts_only": recipe.text_posts_only,
+        "pseudonym_key": pseudonyms and pseudonyms.fingerprint,
+        "left_out": dict(sorted((+tally.left_out).items())),
+        "first_at": tally.first_at,
+        "no_sample": no_sample,
+    }
+    whole = Corpus(POSTS.conform(posts), COMMENTS.conform(comments), every, manifest)
+    corpus = whole.resplit(recipe.split, text_posts_only=recipe.text_posts_only)
+    if len(corpus.samples) < len(every):
+        corpus.manifest["no_sample"]["not_text_post"] = len(every) - len(corpus.samples)
+    return corpus
 
-    def __init__(self, recipe: Recipe, filters: Filters, tally: Tally) -> None:
-        self._recipe = recipe
-        self._filters = filters
-        self._tally = tally
-        self._pseudonyms = None if recipe.keep_names else Pseudonyms()
-        self._posts: list[bytes] = []
-        self._comments: list[bytes] = []
 
-    def add(self, batches: Iterable[pl.DataFrame]) -> None:
-        """Take batches. They are kept packed, as a filtered frame holds on to the texts of all its former rows."""
-        for items in filter(len, batches):
-            comments = items.filter(~pl.col("is_post")).select(*_COMMENT, placed=pl.col("community").is_not_null())
-            self._posts.append(_packed(items.filter("is_post").select(_POST)))
-            self._comments.append(_packed(comments))
-
-    def corpus(self, sources: list[str]) -> Corpus:
-        """Return the corpus of all batches. Raise the tally's `NothingFoundError` if no item is left."""
-        posts, comments = self._tables()
-        if posts.is_empty() and comments.is_empty():
-            raise self._tally.nothing_found(sources)
-        if self._pseudonyms:
-            posts, comments = self._pseudonyms.applied(posts), self._pseudonyms.applied(comments)
-        depth, every, no_sample = _samples(comments, posts)
-        comments = comments.rename({"id": "comment_id"}).with_columns(depth)
-        whole = Corpus(POSTS.conform(posts), COMMENTS.conform(comments), every, {})
-        corpus = whole.resplit(self._recipe.split, text_posts_only=self._recipe.text_posts_only)
-        if len(corpus.samples) < len(every):
-            no_sample["not_text_post"] = len(every) - len(corpus.samples)
-        if posts.is_empty():
-            self._tally.warn("Found comments but no posts, so there are no samples. Import the posts' file with them.")
-        return replace(corpus, manifest=self._manifest(sources, no_sample))
-
-    def _tables(self) -> tuple[pl.DataFrame, pl.DataFrame]:
-        if not self._posts:
-            return pl.DataFrame(), pl.DataFrame()
-        posts = _one_spelling(self._unique(self._with_implied_posts(_unpacked(self._posts))))
-        comments = self._with_post_ids(self._unique(_unpacked(self._comments)), posts).with_columns(wanted=True)
-        if self._filters.subreddits:
-            known = pl.col("placed") | pl.col("post_id").is_in(posts["id"].implode())
-            comments = self._tally.keep(comments, known, "other_subreddit")
-        if self._filters.authors:
-            posts, comments = self._of_authors(posts, comments)
-        return posts.sort("created_at", "id"), comments.sort("created_at", "id")
-
-    def _with_implied_posts(self, posts: pl.DataFrame) -> pl.DataFrame:
-        """Keep an implied post only where no file has the post itself, and then at its first comment's time."""
-        is_implied = pl.col("retrieved").eq_missing(IMPLIED)
-        given = posts.filter(~is_implied)
-        implied = posts.filter(is_implied).join(given, on="id", how="anti").sort("created_at", "title", "score")
-        implied = implied.unique("id", keep="first")
-        if len(implied):
-            self._tally.warn(
-                f"Posts that stand beside their comments without a time of their own: {len(implied):,}. "
-                "Each takes the time of its first comment, so delays of replies to it are too short."
-            )
-        return pl.concat([given, implied])
-
-    def _unique(self, items: pl.DataFrame) -> pl.DataFrame:
-        """Of an item's copies, keep the one retrieved last, and else the fullest."""
-        twice = items["id"].is_duplicated()
-        if twice.any():
-            ranks = [pl.col("retrieved"), pl.col("text", "author_id").is_not_null(), pl.col("score")]
-            rest = [name for name in items.columns if name not in ("retrieved", "score")]
-            copies = items.filter(twice).sort(*ranks, *rest, descending=True, nulls_last=True)
-            copies = self._tally.keep(copies, pl.struct("id", "post_id").is_first_distinct(), "duplicate")
-            copies = self._tally.keep(copies, pl.col("id").is_first_distinct(), "id_clash")
-            items = pl.concat([items.filter(~twice), copies])
-        return items.drop("retrieved")
-
-    def _with_post_ids(self, comments: pl.DataFrame, posts: pl.DataFrame) -> pl.DataFrame:
-        """Give comments that name only their parent the post at the top of their chain."""
-        if not comments["post_id"].has_nulls():
-            return comments
-        top = pl.col("post_id").is_null() & pl.col("parent_id").is_in(posts["id"].implode()).fill_null(False)
-        comments = comments.with_columns(
-            post_id=pl.when(top).then("parent_id").otherwise("post_id"), parent_id=pl.when(~top).then("parent_id")
-        )
-        comments = comments.with_columns(
-            pl.col("post_id").fill_null(comments["post_id"].gather(_ReplyChains.of(comments).top))
-        )
-        return self._tally.keep(comments, pl.col("post_id").is_not_null(), "no_post_id")
-
-    def _of_authors(self, posts: pl.DataFrame, comments: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        theirs = self._filters.by_authors()
-        comments = comments.with_columns(wanted=theirs)
+def _tables(batches: Iterable[pl.DataFrame], filters: Filters, tally: Tally) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Batches are kept packed, as a filtered frame holds on to the texts of all its former rows."""
+    packed_posts, packed_comments = [], []
+    for items in filter(len, batches):
+        comments = items.filter(~pl.col("is_post")).select(*_COMMENT, placed=pl.col("community").is_not_null())
+        packed_posts.append(_packed(items.filter("is_post").select(_POST)))
+        packed_comments.append(_packed(comments))
+    if not packed_posts:
+        raise tally.nothing_found()
+    posts = _unique(_with_implied_posts(_unpacked(packed_posts), tally), tally)
+    # Reddit ignores letter case in a subreddit's name. The commonest spelling stands for all.
+    posts = posts.with_columns(pl.col("community").mode().min().over(pl.col("community").str.to_lowercase()))
+    comments = _with_post_ids(_unique(_unpacked(packed_comments), tally), posts, tally).with_columns(wanted=True)
+    if filters.subreddits:
+        known = pl.col("placed") | pl.col("post_id").is_in(posts["id"].implode())
+        comments = tally.keep(comments, known, "other_subreddit")
+    if filters.authors:
+        comments = comments.with_columns(wanted=filters.by_authors())
         needed = _ReplyChains.of(comments).with_ancestors(comments["wanted"].to_numpy())
-        comments = self._tally.keep(comments, pl.lit(pl.Series(needed)), "other_author")
+        comments = tally.keep(comments, pl.lit(pl.Series(needed)), "other_author")
         answered = pl.col("id").is_in(comments["post_id"].implode())
-        return self._tally.keep(posts, theirs | answered, "other_author"), comments
+        posts = tally.keep(posts, filters.by_authors() | answered, "other_author")
+    return posts.sort("created_at", "id"), comments.sort("created_at", "id")
 
-    def _manifest(self, sources: list[str], no_sample: dict[str, int]) -> dict[str, Any]:
-        return {
-            "sources": sources,
-            "filters": self._filters.described(),
-            "split": self._recipe.split,
-            "text_posts_only": self._recipe.text_posts_only,
-            "pseudonym_key": self._pseudonyms and self._pseudonyms.fingerprint,
-            "left_out": dict(sorted((+self._tally.left_out).items())),
-            "first_at": self._tally.first_at,
-            "no_sample": no_sample,
-        }
+
+def _with_implied_posts(posts: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+    """Keep an implied post only where no file has the post itself, and then at its first comment's time."""
+    is_implied = pl.col("retrieved").eq_missing(IMPLIED)
+    given = posts.filter(~is_implied)
+    implied = posts.filter(is_implied).join(given, on="id", how="anti").sort("created_at", "title", "score")
+    implied = implied.unique("id", keep="first")
+    if len(implied):
+        tally.warn(
+            f"Posts that stand beside their comments without a time of their own: {len(implied):,}. "
+            "Each takes the time of its first comment, so delays of replies to it are too short."
+        )
+    return pl.concat([given, implied])
+
+
+def _unique(items: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+    """Of an item's copies, keep the one retrieved last, and else the fullest."""
+    twice = items["id"].is_duplicated()
+    if twice.any():
+        ranks = [pl.col("retrieved"), pl.col("text", "author_id").is_not_null(), pl.col("score")]
+        rest = [name for name in items.columns if name not in ("retrieved", "score")]
+        copies = items.filter(twice).sort(*ranks, *rest, descending=True, nulls_last=True)
+        copies = tally.keep(copies, pl.struct("id", "post_id").is_first_distinct(), "duplicate")
+        copies = tally.keep(copies, pl.col("id").is_first_distinct(), "id_clash")
+        items = pl.concat([items.filter(~twice), copies])
+    return items.drop("retrieved")
+
+
+def _with_post_ids(comments: pl.DataFrame, posts: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+    """Give comments that name only their parent the post at the top of their chain."""
+    if not comments["post_id"].has_nulls():
+        return comments
+    top = pl.col("post_id").is_null() & pl.col("parent_id").is_in(posts["id"].implode()).fill_null(False)
+    comments = comments.with_columns(
+        post_id=pl.when(top).then("parent_id").otherwise("post_id"), parent_id=pl.when(~top).then("parent_id")
+    )
+    comments = comments.with_columns(
+        pl.col("post_id").fill_null(comments["post_id"].gather(_ReplyChains.of(comments).top))
+    )
+    return tally.keep(comments, pl.col("post_id").is_not_null(), "no_post_id")
 
 
 @dataclass(frozen=True)
@@ -291,9 +279,3 @@ def _packed(frame: pl.DataFrame) -> bytes:
 def _unpacked(batches: list[bytes]) -> pl.DataFrame:
     """Empties the list as it goes, so that no batch is held twice."""
     return pl.concat([pl.read_ipc(batches.pop()) for _ in range(len(batches))])
-
-
-def _one_spelling(posts: pl.DataFrame) -> pl.DataFrame:
-    """Reddit ignores letter case in a subreddit's name. The commonest spelling stands for all."""
-    name = pl.col("community")
-    return posts.with_columns(name.mode().min().over(name.str.to_lowercase()))

@@ -183,24 +183,15 @@ def _whole(cell: str) -> str | None:
     return str(int(number)) if number is not None and number.is_integer() else None
 
 
-def proven_order(times: pl.Series) -> DateOrder | None:
-    """Return the order that dates such as 31/01/2024 or 01.02.2024 prove."""
-    dates = _numeric_dates(times)
-    days_first, days_second = (dates["first"] > 12).sum(), (dates["second"] > 12).sum()
-    if days_second > days_first:
-        return "month-first"
-    return "day-first" if days_first or (dates["mark"] == ".").any() else None
-
-
-def ambiguous_date(times: pl.Series) -> str | None:
-    """Return a date that changes when its day and its month change places."""
-    return next(iter(_numeric_dates(times).filter(pl.col("first") != pl.col("second"))["date"]), None)
-
-
-def _numeric_dates(times: pl.Series) -> pl.DataFrame:
+def date_order(times: pl.Series) -> tuple[DateOrder | None, str | None]:
+    """Return the order that dates such as 31/01/2024 or 01.02.2024 prove, and a date that depends on it."""
     dates = times.filter(times.str.contains(_NUMERIC_DATE))
-    first, mark, second = (dates.str.extract(_NUMERIC_DATE, group) for group in (1, 2, 3))
-    return pl.DataFrame({"date": dates, "first": first.cast(pl.Int8), "mark": mark, "second": second.cast(pl.Int8)})
+    first, second = (dates.str.extract(_NUMERIC_DATE, group).cast(pl.Int8) for group in (1, 3))
+    ambiguous = next(iter(dates.filter(first != second)), None)
+    if (second > 12).sum() > (first > 12).sum():
+        return "month-first", ambiguous
+    dotted = (dates.str.extract(_NUMERIC_DATE, 2) == ".").any()
+    return "day-first" if dotted or (first > 12).any() else None, ambiguous
 
 
 def parse_times(times: pl.Series, order: DateOrder | None) -> pl.Series:

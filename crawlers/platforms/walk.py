@@ -16,7 +16,7 @@ import filelock
 import httpx2
 import orjson
 
-from crawlers.assembly.assembly import Assembly, Filters, Recipe
+from crawlers.assembly.assembly import Filters, Recipe, assemble
 from crawlers.assembly.items import Writing, framed
 from crawlers.tally import NothingFoundError, Progress, Tally, no_progress
 from storage.corpus import Corpus, check_destination, write_corpus
@@ -150,9 +150,9 @@ class Walk(Crawl):
         self.server = f"{parts.scheme}://{parts.netloc}"
         with httpx2.Client(headers=_AGENT, timeout=90, follow_redirects=False) as self._client:
             users = tuple(name.lower() for name in self.fetch())
-        assembly = Assembly(recipe, Filters(authors=() if self.communities or self.threads else users), self.tally)
-        assembly.add([framed(self.found.values(), self.tally)])
-        return assembly.corpus([f"{self.platform}'s API at {parts.hostname}"])
+        self.tally.sources = [f"{self.platform}'s API at {parts.hostname}"]
+        filters = Filters(authors=() if self.communities or self.threads else users)
+        return assemble([framed(self.found.values(), self.tally)], recipe, filters, self.tally)
 
     def get(self, subject: str | None, path: str, **parameters: str | int) -> Answer:
         """Return an answer, which is empty for a refusal. That counts against the subject, the first parameter."""

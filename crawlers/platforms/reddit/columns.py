@@ -121,7 +121,7 @@ class Columns:
 
     def reads(self, name: str) -> bool:
         """Tell whether a column may hold a field. No other column is read."""
-        return name in self.known or self._usual(name) in self.known or field_of(name) is not None
+        return bool(self._usual(name) or field_of(name))
 
     def names(self, kind: str, key: str) -> list[str]:
         """Return the names of a field of a `post` or a `comment`, best first."""
@@ -148,7 +148,7 @@ class Columns:
         names = self.names(kind, key)
         usual = {column: self._usual(column) for column in rows.columns}
         named = [column for name in dict.fromkeys(names) for column in usual if usual[column] == name]
-        worded = [] if "" in self.chosen.get(key, ()) else self._worded(kind, key, rows.columns)
+        worded = [] if "" in self.chosen.get(key, ()) else [name for name in usual if self._worded(kind, key, name)]
         filled = [name for name in named + worded if rows[name].count()]
         if filled and (filled[0] in self.chosen.get(key, ()) or filled == named[:1]):
             return filled[0]
@@ -157,15 +157,12 @@ class Columns:
         fitting = (name for name in filled if name in REDDITS_OWN or _could_be(key, rows[name]))
         return next(chain(fitting, (name for name in filled if name in named), named), None)
 
-    def _worded(self, kind: str, key: str, present: list[str]) -> list[str]:
-        unusual = (name for name in present if self._usual(name) not in self.known)
-        return [
-            name for name in unusual if field_of(name) == key and (key in _SHARED or _owner_of(name) in (None, kind))
-        ]
+    def _worded(self, kind: str, key: str, name: str) -> bool:
+        return not self._usual(name) and field_of(name) == key and (key in _SHARED or _owner_of(name) in (None, kind))
 
-    def _usual(self, name: str) -> str:
-        """Return the known name that differs only in where its words part, as `parent_id` does from `parentid`."""
-        return name if name in self.known else self._unparted.get(name.replace("_", ""), name)
+    def _usual(self, name: str) -> str | None:
+        """Return the known name that differs at most in where its words part, as `parent_id` does from `parentid`."""
+        return name if name in self.known else self._unparted.get(name.replace("_", ""))
 
     @cached_property
     def _unparted(self) -> dict[str, str]:
@@ -191,7 +188,7 @@ def _could_be(key: str, column: pl.Series) -> bool:
     """Tell whether most of a column's first values are such as a field has."""
     cells = column.drop_nulls().head(_JUDGED_VALUES)
     if key == "created_at":
-        fitting = values.parse_times(cells, values.proven_order(cells)).count()
+        fitting = values.parse_times(cells, values.date_order(cells)[0]).count()
     elif key == "score":
         fitting = values.scores(cells).count()
     else:

@@ -16,7 +16,7 @@ from typing import Any
 import praw
 import prawcore
 
-from crawlers.assembly.assembly import Assembly, Filters, Recipe
+from crawlers.assembly.assembly import Filters, Recipe, assemble
 from crawlers.platforms.reddit.columns import Columns
 from crawlers.platforms.reddit.items import ItemReader
 from crawlers.platforms.reddit.json_records import Record, things_in
@@ -95,11 +95,10 @@ class RedditCrawl(Crawl):
             self._expand(post_id, _stubs(self._thread(post_id)))
         self._ancestors()
         only_users = not self.threads and (self.find_users or not self.communities)
-        assembly = Assembly(recipe, Filters(authors=tuple(users) if only_users else ()), self.tally)
-        if users or not only_users:
-            reader = ItemReader("Reddit's answers", Columns(), None, self.tally)
-            assembly.add(reader.read(enumerate(self.things.values(), 1)))
-        return assembly.corpus(["Reddit's API", *(f"r/{name}" for name in self.communities if name[:2] != "u_")])
+        self.tally.sources = ["Reddit's API", *(f"r/{name}" for name in self.communities if name[:2] != "u_")]
+        things = self.things.values() if users or not only_users else ()
+        items = ItemReader("Reddit's answers", Columns(), None, self.tally).read(enumerate(things, 1))
+        return assemble(items, recipe, Filters(authors=tuple(users) if only_users else ()), self.tally)
 
     def _get(self, subject: str | None, path: str, **parameters: str | int) -> ApiPage:
         """Keep a page's posts and comments. A refusal is counted against the subject."""

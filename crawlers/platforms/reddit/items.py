@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import polars as pl
 
 from crawlers.assembly import items as values
-from crawlers.assembly.items import IMPLIED, ITEMS, DateOrder, ambiguous_date, parse_times, proven_order
+from crawlers.assembly.items import IMPLIED, ITEMS, DateOrder, date_order, parse_times
 from crawlers.platforms.reddit.columns import Columns, cell, comment_in, kind_of_row, post_in
 from crawlers.platforms.reddit.json_records import Numbered, in_frames
 from crawlers.tally import Tally
@@ -77,8 +77,9 @@ class ItemReader:
                 self._check(layout, names)
             self.columns_used = layout.columns_used() | self.columns_used
             waiting.append(layout.fields())
-            self._order = self._order or proven_order(waiting[-1]["created_at"])
-            ambiguous = None if self._order else ambiguous or ambiguous_date(waiting[-1]["created_at"])
+            order, doubtful = date_order(waiting[-1]["created_at"])
+            self._order = self._order or order
+            ambiguous = None if self._order else ambiguous or doubtful
             if not ambiguous:
                 yield from map(self._cleaned, waiting)
                 waiting = []

@@ -28,7 +28,6 @@ _MAX_NESTING = 1024
 """orjson's own limit. Reddit's thread JSON takes five levels for each level of replies."""
 Numbered = tuple[int, Record]
 """A record, after its line's number."""
-_BLOCK_LENGTH = 2**18
 _PREAMBLE = re.compile(r"(?:[\s\0\ufeff]|(?:```|//|#)[^\r\n]*[\r\n])*+")
 _WRAPPER = re.compile(rb'\[|\{\s*"(kind|data|json|posts|submissions|comments)"')
 BATCH_ROWS = 20_000
@@ -43,17 +42,19 @@ def is_json(head: str, name: str) -> bool:
 def read_records(
     stream: io.BufferedReader, name: str, tally: Tally, unwanted: Callable[[bytes], bool] | None = None
 ) -> Iterator[Numbered]:
-    """Yield a file's posts and comments. Those of a document are numbered in order.
+    """Yield a file's posts and comments, and count its `more` stubs. Those of a document are numbered in order.
 
     `unwanted` tells the lines of other subreddits, which are then not parsed.
     """
     for line, value in read_values(stream, name, tally, unwanted):
-        if line is None:
-            yield from enumerate(_records_in(value, tally), 1)
-        elif _is_plain(value):
+        if line and _is_plain(value):
             yield line, value
-        else:
-            yield from ((line, record) for record in _records_in(value, tally))
+            continue
+        for number, (kind, record) in enumerate(things_in(value), 1):
+            if kind == "more":
+                tally.left_out["more_stub"] += 1
+            elif kind in ("t1", "t3", None):
+                yield line or number, record
 
 
 def read_values(
@@ -67,7 +68,8 @@ def read_values(
         return
     if "\n" not in start.rstrip() and start.count("\r") > 1:
         text.reconfigure(newline="\r")
-    for number, line in enumerate(_in_utf8(text.readline, MAX_RECORD_BYTES + 1), 1):
+    lines = iter(partial(text.readline, MAX_RECORD_BYTES + 1), "")
+    for number, line in enumerate(map(str.encode, lines), 1):  # orjson and the filter of subreddits work on UTF-8.
         if len(line) > MAX_RECORD_BYTES:
             raise InputError(f"{name}, line {number} is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB.")
         if unwanted and unwanted(line):
@@ -88,14 +90,12 @@ def read_values(
 
 def parse_document(text: TextIO, name: str) -> Any:
     """Parse a whole JSON document."""
-    content = bytearray()
-    for block in _in_utf8(text.read, _BLOCK_LENGTH):
-        content += block
-        if len(content) > MOST_BYTES:
-            raise InputError(
-                f"{name} is one JSON document of more than {MOST_BYTES >> 20} MiB, the limit. "
-                "Save it with one record a line, which has none: jq -c '.[]' does that for an array."
-            )
+    content = text.read(MOST_BYTES + 1).encode()
+    if len(content) > MOST_BYTES:
+        raise InputError(
+            f"{name} is one JSON document of more than {MOST_BYTES >> 20} MiB, the limit. "
+            "Save it with one record a line, which has none: jq -c '.[]' does that for an array."
+        )
     try:
         return orjson.loads(content)
     except orjson.JSONDecodeError as error:
@@ -178,11 +178,6 @@ def _place_below(record: Record) -> Record:
     return {"link_id": record.get("link_id"), "parent_id": record.get("id") or record.get("comment_id")}
 
 
-def _in_utf8(read: Callable[[int], str], most: int) -> Iterator[bytes]:
-    """orjson and the filter of subreddits work on UTF-8."""
-    return map(str.encode, iter(partial(read, most), ""))
-
-
 def _is_document(head: bytes) -> bool:
     """A document is spread over its lines, or is one line too long to see the end of."""
     lines = head.splitlines()[:20]
@@ -203,15 +198,6 @@ def _leniently(line: bytes) -> Any:
 def _refuse_if_too_deep(error: orjson.JSONDecodeError, place: str) -> None:
     if "depth" in error.msg or "recursion" in error.msg:
         raise InputError(f"{place} is nested more than {_MAX_NESTING:,} levels deep, which is the limit.") from None
-
-
-def _records_in(value: Any, tally: Tally) -> Iterator[Record]:
-    """Yield the posts and comments of a JSON value, and count its `more` stubs."""
-    for kind, record in things_in(value):
-        if kind == "more":
-            tally.left_out["more_stub"] += 1
-        elif kind in ("t1", "t3", None):
-            yield record
 
 
 def in_frames(records: Iterable[Numbered], reads: Callable[[str], bool]) -> Iterator[tuple[list[str], pl.DataFrame]]:
