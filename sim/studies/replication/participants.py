@@ -153,7 +153,8 @@ class _Materials:
         if not (asked := self._asked or self._asked_by_block.get(block)):
             hint = suggest(block, self._asked_by_block)
             raise participant.error(f"{self._source} has no {self._kind} for '{block}'. {hint}")
-        return *self._texts.get(name.lower(), (None, None)), asked
+        message, text = self._texts.get(name.lower(), (None, None))
+        return message, text, asked
 
     def _read(self, table: UserTable) -> None:
         key, text = table.column(self._key, "message"), table.column("text")
