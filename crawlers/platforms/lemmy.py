@@ -86,10 +86,8 @@ def writings(value: Any, tally: Tally) -> Iterator[Writing]:
     """Yield the posts and comments of a JSON value. A comment brings its post along, without the post's author."""
     if isinstance(value, dict) and isinstance(value.get("post"), dict) and "creator" in value:
         if "comment" in value:
-            yield _post({"post": value["post"], "community": value.get("community")})
-            yield _comment(value)
-        else:
-            yield _post(value)
+            yield _writing({"post": value["post"], "community": value.get("community")})
+        yield _writing(value)
     elif isinstance(value, dict):
         # A post's answer also lists the same link's posts elsewhere, which nobody asked for.
         yield from writings([inner for key, inner in value.items() if key != "cross_posts"], tally)
@@ -102,10 +100,6 @@ def _comment_id(number: object, post: dict[str, Any]) -> str:
     return item_id(f"c{number}", post["ap_id"])
 
 
-def _post_id(post: dict[str, Any]) -> str:
-    return item_id(post["id"], post["ap_id"])
-
-
 def _ancestors(comment: dict[str, Any]) -> list[str]:
     """Return the numbers of the comments above one, top first. Its path starts with 0, and ends with its own."""
     return str(comment["path"]).split(".")[1:-1]
@@ -116,29 +110,22 @@ def _full_name(actor: dict[str, Any]) -> str:
     return f"{actor['name']}@{urlsplit(actor.get('actor_id') or actor['ap_id']).hostname}"
 
 
-def _post(view: Answer) -> Writing:
-    post = view["post"]
-    words = {"title": _marked(post["name"]), "text": _marked(post.get("body"))}
-    return _writing(_post_id(post), post, view, is_text=not post.get("url"), **words)
-
-
-def _comment(view: Answer) -> Writing:
-    comment, post = view["comment"], view["post"]
-    parent = _comment_id(above[-1], post) if (above := _ancestors(comment)) else None
-    return _writing(_comment_id(comment["id"], post), comment, view, parent_id=parent, text=_marked(comment["content"]))
-
-
-def _writing(name: str, item: Answer, view: Answer, **own: Any) -> Writing:
-    creator, community = view.get("creator"), view.get("community")
-    writing = Writing(
-        name,
-        _post_id(view["post"]),
-        item.get("published") or item.get("published_at"),
-        community=_full_name(community) if community else None,
-        author_id=_full_name(creator) if creator and not creator.get("deleted") else None,
-        score=view.get("counts", item).get("score"),
-        **own,
-    )
+def _writing(view: Answer) -> Writing:
+    post: Answer = view["post"]
+    item: Answer = view.get("comment", post)
+    creator, community, thread = view.get("creator"), view.get("community"), item_id(post["id"], post["ap_id"])
+    writing = Writing(thread, thread, item.get("published") or item.get("published_at"))
+    writing.community = _full_name(community) if community else None
+    writing.author_id = _full_name(creator) if creator and not creator.get("deleted") else None
+    writing.score = view.get("counts", item).get("score")
+    if item is post:
+        writing.title = _marked(post["name"])
+        writing.text = _marked(post.get("body"))
+        writing.is_text = not post.get("url")
+    else:
+        writing.id = _comment_id(item["id"], post)
+        writing.parent_id = _comment_id(above[-1], post) if (above := _ancestors(item)) else None
+        writing.text = _marked(item["content"])
     # Some versions still send the words of what was deleted.
     return writing.withdrawn() if item.get("deleted") or item.get("removed") else writing
 
