@@ -11,8 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from crawlers.assembly.items import changed_where
-from crawlers.assembly.privacy import MAY_MENTION, MENTION, PSEUDONYM, Pseudonyms, mentioned
+from crawlers.assembly.privacy import MENTION, PSEUDONYM, Pseudonyms, with_mentions
 from crawlers.sources import downloads_of, is_url
 from storage.corpus import Corpus, changing, write_corpus
 from storage.errors import InputError
@@ -138,10 +137,7 @@ def _blanked(table: pl.DataFrame, gone: pl.Expr) -> pl.DataFrame:
 
 
 def _unmentioned(table: pl.DataFrame, authors: Collection[str]) -> tuple[pl.DataFrame, int]:
-    def cleared(text: str) -> str:
-        return MENTION.sub(lambda mention: _DELETED if mentioned(mention).lower() in authors else mention[0], text)
-
-    texts = [changed_where(table[name], MAY_MENTION, cleared) for name in ("title", "text") if name in table]
+    texts = with_mentions(table, lambda name: _DELETED if name.lower() in authors else None)
     count = sum(int((text != table[text.name]).sum()) for text in texts)
     if "community" in table:
         theirs = pl.col("community").str.to_lowercase().is_in([f"u_{author}" for author in authors])

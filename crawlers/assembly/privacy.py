@@ -4,6 +4,8 @@ import hmac
 import os
 import re
 import secrets
+from collections.abc import Callable
+from functools import partial
 
 import filelock
 import polars as pl
@@ -21,7 +23,6 @@ MENTION = re.compile(
 
 Other platforms' mentions are imported as `u/@name`, and their names may hold dots and a server.
 """
-MAY_MENTION = r"[uU]\\?/|/user/"
 
 
 class Pseudonyms:
@@ -41,23 +42,24 @@ class Pseudonyms:
             return name
         return "p_" + hmac.digest(self._key, name.lower().encode(), "sha256")[:8].hex()
 
-    def within(self, text: str) -> str:
-        """Replace the mentions in a text."""
-        return MENTION.sub(lambda mention: f"u/{self.of(mentioned(mention))}", text)
-
     def applied(self, items: pl.DataFrame) -> pl.DataFrame:
         """Replace the names in posts or comments: of authors, in mentions, and of users' own subreddits."""
         names = items["author_id"].drop_nulls().unique()
         pseudonyms = pl.Series([self.of(name) for name in names], dtype=pl.String)
-        changed = [changed_where(items[name], MAY_MENTION, self.within) for name in ("title", "text") if name in items]
+        changed = with_mentions(items, lambda name: f"u/{self.of(name)}")
         if "community" in items:
             changed.append(changed_where(items["community"], "^u[_/]", lambda name: f"u_{self.of(name[2:])}"))
         return items.with_columns(pl.col("author_id").replace(names, pseudonyms), *changed)
 
 
-def mentioned(mention: re.Match[str]) -> str:
-    """Return the name in a match of `MENTION`."""
-    return mention[1].replace("\\", "").removeprefix("@")
+def with_mentions(items: pl.DataFrame, reword: Callable[[str], str | None]) -> list[pl.Series]:
+    """Return the titles and texts, with each mention as `reword` writes its name. With None, it stays."""
+
+    def reworded(mention: re.Match[str]) -> str:
+        return reword(mention[1].replace("\\", "").removeprefix("@")) or mention[0]
+
+    texts = (items[name] for name in ("title", "text") if name in items)
+    return [changed_where(column, r"[uU]\\?/|/user/", partial(MENTION.sub, reworded)) for column in texts]
 
 
 def _stored_key() -> str:
