@@ -23,7 +23,7 @@ from storage.corpus import Corpus, is_corpus, read_corpus
 from storage.errors import InputError, suggest
 from storage.files import scratch_folder
 from storage.inputs.encodings import HEAD_BYTES, as_text, open_text
-from storage.inputs.sheets import Sheet, is_binary_table, read_sheets
+from storage.inputs.sheets import Sheet, binary_kind, read_sheets
 from storage.inputs.user_tables import read_table
 
 _OTHERS = {lemmy.SIGN: lemmy.writings, bluesky.SIGN: bluesky.writings}
@@ -100,7 +100,7 @@ class _FileReader:
             raise NotRedditDataError(f"{path} is a web page. {_FORMS}")
         if head[257:262] == b"ustar":
             raise NotRedditDataError(f"{path} is a tar archive. Unpack it, and import the folder.")
-        if is_binary_table(head) or not is_json(start := as_text(head), path.name):
+        if binary_kind(head) or not is_json(start := as_text(head), path.name):
             yield from self._sheets(path, stream)
         elif read := next((read for sign, read in _OTHERS.items() if sign.search(start.encode())), None):
             values = (value for _, value in read_values(stream, str(path), self.tally))

@@ -24,16 +24,16 @@ MAX_RECORD_BYTES = 16 * 2**20
 """The most that one line or cell may hold. Reddit's longest texts are a hundredth of it."""
 _HEADER_WITHIN_ROWS = 50
 _OPEN_QUOTE = "a quote opens and never closes. Is the file cut short?"
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET = b"PAR1"
-_LABELLED = {
+_BINARY = {
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1",
     "read_sav": rb"\$FL[23]",
     "read_por": rb"(?s).{456,470}SPSSPORT",
     "read_dta": rb"<stata_dta>|[f-s][\0-\x02]\x01\0",
     "read_sas7bdat": rb"\0{12}\xc2\xea\x81\x60",
     "read_xport": rb"HEADER RECORD\*{7}LIB",
 }
-"""pyreadstat's readers of SPSS, Stata and SAS, each with the start of its files."""
+"""How each kind of table starts that is no text. Those of SPSS, Stata and SAS go by their readers in pyreadstat."""
 _DIALECTS = ((",", True), (";", True), ("\t", True), ("\t", False), ("|", True))
 """Each delimiter, and whether quotes enclose cells. Scripts often write TSV without."""
 Wanted = Callable[[str], bool]
@@ -65,20 +65,18 @@ def read_sheets(
     Only the cells of `wanted` columns are kept.
     """
     known = {column_name(name) for name in expected}
-    head = stream.peek(HEAD_BYTES)
-    if head.startswith(_PARQUET):
-        yield _parquet(path, wanted)
-    elif readers := [reader for reader, start in _LABELLED.items() if re.match(start, head)]:
-        yield _labelled(path, readers[0])
-    elif head.startswith(_WORKBOOKS):
+    kind = binary_kind(stream.peek(HEAD_BYTES))
+    if kind is None:
+        yield _below_header(str(path), _delimited(str(path), stream, known), known, wanted)
+    elif kind == "workbook":
         yield from (_below_header(name, rows, known, wanted) for name, rows in _workbook(path))
     else:
-        yield _below_header(str(path), _delimited(str(path), stream, known), known, wanted)
+        yield _parquet(path, wanted) if kind == "parquet" else _labelled(path, kind)
 
 
-def is_binary_table(head: bytes) -> bool:
+def binary_kind(head: bytes) -> str | None:
     """Tell a table that is no text by its first bytes."""
-    return head.startswith((*_WORKBOOKS, _PARQUET)) or any(re.match(start, head) for start in _LABELLED.values())
+    return next((kind for kind, start in _BINARY.items() if re.match(start, head)), None)
 
 
 def column_name(header: str) -> str:

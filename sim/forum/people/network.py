@@ -21,7 +21,7 @@ from sim.forum.people.beliefs import starting_positions
 from sim.forum.settings import check_known
 from storage.errors import InputError
 from storage.inputs.encodings import read_bytes, read_text
-from storage.inputs.sheets import column_name, is_binary_table
+from storage.inputs.sheets import binary_kind, column_name
 from storage.inputs.user_tables import read_table
 from storage.tables import INTEGER, TEXT, TEXTS
 
@@ -187,7 +187,7 @@ def _listed_ties(path: Path, cast: Cast, columns: Sequence[str]) -> Iterator[_Na
 
 def _rows(path: Path, cast: Cast, columns: Sequence[str]) -> tuple[dict[int, list[str]], bool]:
     """Return each line's cells, and whether a comment calls the ties undirected, as those of SNAP and KONECT do."""
-    if is_binary_table(read_bytes(path)):
+    if binary_kind(read_bytes(path)):
         table = read_table(path, (*columns, *_FOLLOWER, *_FOLLOWED))
         # A sheet without a header has its first tie in that place.
         spelled = {column_name(persona.source_id or ""): persona.source_id for persona in cast.originals}
