@@ -33,8 +33,8 @@ _FIXED = ("study", "budget", "engine", "sweep", "variants")
 _MOST_BYTES = 2**20
 _LONGEST_PATH = 1000
 _MOST_VARIANTS = 1000
-_MOST_REPEATS = 20_000
-_TOO_MANY = f"seeds times arms times variants are more than {_MOST_REPEATS:,}. Split them over several runs."
+MOST_REPEATS = 20_000
+_TOO_MANY = f"seeds times arms times variants are more than {MOST_REPEATS:,}. Split them over several runs."
 
 log = logging.getLogger("threadsim")
 
@@ -86,7 +86,7 @@ class ScenarioKeys:
         variants, repeats = {}, 0
         for variant, point in _grid(data.get("sweep", {}), name).items():
             variants[variant] = validate(Scenario, overridden(data, point), name, self.folder)
-            if (repeats := repeats + variants[variant].repeats) > _MOST_REPEATS:
+            if (repeats := repeats + variants[variant].repeats) > MOST_REPEATS:
                 raise InputError(f"{name}: {_TOO_MANY}")
         if names := next(iter(variants.values())).variants:
             if not len(set(names)) == len(names) == len(variants):
@@ -188,7 +188,7 @@ def _swept_keys(sweep: Any, name: str) -> dict[str, list[Any]]:
             raise InputError(f"{name}: sweep.{key}: cannot be swept. Make a run for each value.")
         if not (isinstance(values, list | tuple) and values):
             raise InputError(f"{name}: sweep.{key}: should be a list of values, not {values!r:.60}.")
-        if len(values) > _MOST_REPEATS:
+        if len(values) > MOST_REPEATS:
             raise InputError(f"{name}: sweep.{key}: {_TOO_MANY}")
         if any(value in values[:place] for place, value in enumerate(values)):
             raise InputError(f"{name}: sweep.{key}: names a value twice.")

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from sim import simulate
 from sim.analysis.intervals import mean_over_seeds
-from sim.analysis.power import plan_power, seeds_for
+from sim.analysis.power import seeds_for
 from sim.analysis.wording import interval
 from sim.cli import application
 from sim.forum.metrics.lots import adjusted, welch
@@ -188,16 +188,30 @@ def test_a_large_pilot_gives_the_textbooks_number():
     assert seeds_for([-1, 1] * 5000, 0.5, 0.8) == 34
 
 
+def power_of(pilot, *flags):
+    return (
+        CliRunner().invoke(application(), ["power", str(pilot.path), *map(str, flags)], catch_exceptions=False).output
+    )
+
+
 def test_power_names_seeds_and_a_command_that_adds_them(pilot):
-    need = plan_power(pilot, None, None, 0.8, DEFINE).needs[0]
-    printed = CliRunner().invoke(application(), ["power", str(pilot.path), "--effect", str(need.spread)]).output
+    gaps = rows(pilot, "contrast_believes_library")[1].to_numpy()
+    printed = power_of(pilot, "--effect", gaps.std())
     assert "label minus prebunk" in printed
     command = shlex.split(printed.splitlines()[-1])
     assert command[:5] == ["threadsim", "run", str(pilot.path), "--from", str(pilot.path)]
-    assert (
-        len(json.loads(command[-1].removeprefix("seeds=")))
-        == plan_power(pilot, None, need.spread, 0.8, DEFINE).needs[0].seeds
-    )
-    assert plan_power(pilot, "belief_library", None, 0.8, DEFINE).comparisons > 1
+    assert len(json.loads(command[-1].removeprefix("seeds="))) == seeds_for(gaps, gaps.std(), 0.8)
+    assert "its interval is corrected for" in power_of(pilot, "--metric", "belief_library")
     with pytest.raises(InputError, match="Did you mean"):
-        plan_power(pilot, "diff_belief_libary", None, 0.8, DEFINE)
+        power_of(pilot, "--metric", "diff_belief_libary")
+
+
+def test_power_advises_no_more_seeds_than_a_scenario_may_have(pilot):
+    gaps, most = rows(pilot, "contrast_believes_library")[1].to_numpy(), 20_000 // len(pilot.info["scenario"]["arms"])
+    small, smaller = gaps.std() / 10, gaps.std() / 22
+    assert seeds_for(gaps, small, 0.8) <= most < seeds_for(gaps, smaller, 0.8)
+    assert "out of reach" not in power_of(pilot, "--effect", small)
+    printed = power_of(pilot, "--effect", smaller)
+    assert f"over {most:,} seeds is out of reach" in printed and "more than the pilot's" not in printed
+    with pytest.raises(InputError, match="more than 20,000"):
+        simulate(RUMOUR, out=pilot.path.with_name("larger"), overrides={"seeds": list(range(most + 1))})
