@@ -36,6 +36,7 @@ from sim.simulation.request import (
 )
 from storage.errors import InputError, RunStoppedError, ThreadsimError
 from storage.files import replacing
+from storage.parts import write_plan
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, RunFolder, held
 from storage.schemas.run import CALLS
@@ -91,12 +92,13 @@ class Execution:
         with held(self.request.path):
             self.folder = RunFolder(self.request.path)
             self._check_same_run(self.folder.manifest)
-            self.folder.recover()
             self._notices: list[str] = self.folder.manifest.get("notices", [])
             # A finished run that is gone through again stays as it is until the new tables are whole.
             if not self.folder.finished:
                 self.folder.begin(self.plan.tables, stopped_because=None, **self._fields())
+                write_plan(self.request.path, "", 0, 0, "", 1)  # Of no stream: the live page looks for its process.
                 self._write_scenario()
+            self.folder.recover()
             with self._noting_the_end(), self._engine:
                 borrow(self._lenders, self.request.path / JOURNAL)
                 self.driver = self._engine.enter_context(

@@ -1,6 +1,7 @@
 """`threadsim watch` and `run --watch`, as processes on loopback."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -184,6 +185,22 @@ def test_a_run_that_ends_before_its_first_tick_is_not_starting_for_ever(tmp_path
     (folder / ".lock").touch()  # A killed process leaves its lock's file behind.
     title, cause, *_ = watcher.answer("results")["blocks"]
     assert title["text"].startswith("The run has stopped") and "was killed" in cause["parts"][0]
+
+
+def test_a_killed_run_is_going_on_as_soon_as_it_is_resumed(small, tmp_path, monkeypatch):
+    folder, seen = tmp_path / "run", []
+    with Simulation(small, out=folder) as simulation:
+        simulation.step(2)
+    with subprocess.Popen(["true"]) as ended:
+        RunFolder(folder).describe(status="running")
+    for plan in folder.glob("parts/**/plan.json"):
+        plan.write_text(json.dumps(json.loads(plan.read_text()) | {"pid": ended.pid}))
+    for file in folder.rglob("*"):
+        os.utime(file, (0, 0))
+    assert "was killed" in Watcher(folder).answer("results")["blocks"][2]["parts"][0]
+    monkeypatch.setattr("sim.simulation.execution.borrow", lambda *_: seen.append(Watcher(folder).answer("results")))
+    Simulation(small, out=folder).close()
+    assert seen[0]["blocks"][0]["text"] == "The run is going on: 4 of 32 ticks are done, over all seeds and arms."
 
 
 def test_a_seed_that_begins_late_takes_no_curve_back(small, tmp_path):

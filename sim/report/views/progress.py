@@ -41,6 +41,8 @@ class RunProgress:
         self.parts = [part for parts in streams.values() for part in parts]
         self.plans = {name: plan for name in streams if (plan := read_plan(folder, name))}
         """Release 0.1 wrote none."""
+        starts = filter(None, (read_plan(folder, ""), *self.plans.values()))  # A start's own plan comes first.
+        self._newest = max(starts, key=lambda plan: plan.began, default=None)
         self._last_part = {name: parts[-1] for name, parts in streams.items() if parts}
         self._done = Counter({name: int(part.name) + 1 for name, part in self._last_part.items()})
         self.done = self._done.total()
@@ -52,8 +54,8 @@ class RunProgress:
     @property
     def abandoned(self) -> bool:
         """Whether the run's process is gone. Trying its lock could bar a start, so a plan is asked if there is one."""
-        if self.plans:
-            return not max(self.plans.values(), key=lambda plan: plan.began).alive
+        if self._newest:
+            return not self._newest.alive
         try:
             with (self._folder / ".lock").open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -62,13 +64,13 @@ class RunProgress:
         return True
 
     def seconds_quiet(self) -> float:
-        """Return how long it is since a stream began, a tick was committed or a model's answer was stored."""
+        """Return how long it is since the run or a stream began, a tick was committed or an answer was stored."""
         written = (file.stat().st_mtime for file in (*self._folder.glob(f"{JOURNAL}*"), *self._last_part.values()))
-        return time.time() - max([0, *written, *(plan.began for plan in self.plans.values())])
+        return time.time() - max([self._newest.began if self._newest else 0, *written])
 
     def seconds_left(self) -> float | None:
         """Estimate the time left from the pace since the latest start; None before that has committed a tick."""
-        moved = {name: plan for name, plan in self.plans.items() if self._done[name] > plan.committed}
+        moved = {name: plan for name, plan in self.plans.items() if plan.alive and self._done[name] > plan.committed}
         if not moved:
             return None
         gained = sum(self._done[name] - plan.committed for name, plan in moved.items())
