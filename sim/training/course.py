@@ -37,6 +37,13 @@ class Course:
     seed: int
     lessons: Sequence[Lesson]
     heldout: Sequence[Lesson]
+    agent_id: str | None = None
+    """Whose adapter it is; None for the one that all share."""
+
+    @property
+    def name(self) -> str:
+        """The name of the adapter's folder."""
+        return self.agent_id or "shared"
 
     @property
     def batch_size(self) -> int:
@@ -55,13 +62,8 @@ class Stepped:
     """Tells how many optimiser steps are done."""
 
     steps: int
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """Hands over all that is needed to go on from the last step."""
-
-    files: Files
+    checkpoint: Files | None = None
+    """Now and then, all that is needed to go on from there."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Rate:
     texts: Sequence[str]
 
 
-Tell: TypeAlias = Callable[[Stepped | Checkpoint | Rate], Any]
+Tell: TypeAlias = Callable[[Stepped | Rate], Any]
 """Sends a message to the driver, and waits for its reply."""
 
 

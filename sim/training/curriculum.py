@@ -4,7 +4,7 @@ Its model calls go through the engine, and so through the journal.
 """
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -82,11 +82,18 @@ class Curriculum:
         here = EngineSettings(shards=0)
         return with_engine(lambda own, bars: work(OneOffJobs(own, self.spec, bars, self.seed)), here, journal, guard)
 
-    def courses(self, method: Method) -> dict[str | None, Course]:
-        """Return a method's courses by agent id, which is None for a shared adapter. DPO's lack `rejected` yet."""
-        if self.settings.shared:
-            return {None: self._course(method, self.pupils)}
-        return {agent_id: self._course(method, [agent_id]) for agent_id in self.pupils}
+    def courses(self, method: Method) -> Iterator[Course]:
+        """Yield a method's course for each user, or the one that all share. DPO's lack `rejected` yet."""
+        settings, schedule = self.settings, getattr(self.settings, method)
+        course = partial(Course, method, schedule, self.base_model, settings.rank, settings.alpha)
+        for owner in [None] if settings.shared else self.pupils:
+            agent_ids = [owner] if owner else list(self.pupils)
+            samples = [sample for agent_id in agent_ids for sample in self.pupils[agent_id]]
+            seed = digest(self.seed, samples[0].sample_id) >> 32
+            if schedule.max_steps and (needed := schedule.max_steps * schedule.batch_size) < len(samples):
+                samples = Random(seed).sample(samples, needed)
+            unseen = [sample for agent_id in agent_ids for sample in self._tested[agent_id][: settings.heldout_samples]]
+            yield course(seed, self.lessons(samples, method), self.lessons(unseen), owner)
 
     def lessons(self, samples: Sequence[Sample], method: Method | None = None) -> list[Lesson]:
         """Return samples as lessons, with prompts that also fit a method's limit if one is given."""
@@ -117,16 +124,6 @@ class Curriculum:
         answers = [(self.samples[id_], text) for id_, text in zip(rate.sample_ids, rate.texts, strict=True)]
         jobs = [Work(s.agent_id, partial(_reward, self.settings.grpo.reward, s, text)) for s, text in answers]
         return await one_off.perform(jobs, tick=1 + rate.step)
-
-    def _course(self, method: Method, agent_ids: Collection[str]) -> Course:
-        settings, schedule = self.settings, getattr(self.settings, method)
-        samples = [sample for agent_id in agent_ids for sample in self.pupils[agent_id]]
-        seed = digest(self.seed, samples[0].sample_id) >> 32
-        if schedule.max_steps and (needed := schedule.max_steps * schedule.batch_size) < len(samples):
-            samples = Random(seed).sample(samples, needed)
-        unseen = [sample for agent_id in agent_ids for sample in self._tested[agent_id][: settings.heldout_samples]]
-        lessons, heldout = self.lessons(samples, method), self.lessons(unseen)
-        return Course(method, schedule, self.base_model, settings.rank, settings.alpha, seed, lessons, heldout)
 
 
 def _corpora(inputs: StudyInputs[TrainingScenario]) -> tuple[Corpus, Corpus]:

@@ -7,7 +7,7 @@ them, so an adapter is trained on the very tokens that it is later shown.
 import logging
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from math import ceil
 from pathlib import Path
@@ -26,7 +26,7 @@ from agents.draws import draws
 from agents.models.local.adapted import load_base
 from agents.models.local.weights import ChatTemplate, fetch_weights
 from agents.persona.adapters import CONFIG, WEIGHTS
-from sim.training.course import Checkpoint, Course, Files, Fitted, Lesson, Rate, Stepped, Tell, write_files
+from sim.training.course import Course, Files, Fitted, Lesson, Rate, Stepped, Tell, write_files
 from sim.training.settings import DpoSettings, GrpoSettings, SftSettings
 from storage.errors import RunStoppedError
 from storage.files import scratch_folder
@@ -128,17 +128,16 @@ def _recipe(course: Course, template: ChatTemplate, common: dict[str, Any], tell
                 "beta": _GRPO_KL_WEIGHT,
             }
             config = trl.GRPOConfig(**common | arguments)
-            return partial(trl.GRPOTrainer, args=config, reward_funcs=_reward(tell, generations)), rows
+            return partial(trl.GRPOTrainer, args=config, reward_funcs=partial(_reward, tell, generations)), rows
     raise TypeError(course.schedule)
 
 
-def _reward(tell: Tell, generations: int) -> Callable[..., list[float | None]]:
-    def reward(completions: list[str], sample_id: list[str], trainer_state: Any, **_: Any) -> list[float | None]:
-        rewards = tell(Rate(trainer_state.global_step, sample_id, [text.strip() for text in completions]))
-        groups = (rewards[start : start + generations] for start in range(0, len(rewards), generations))
-        return [value for group in groups for value in _filled(group)]
-
-    return reward
+def _reward(
+    tell: Tell, generations: int, completions: list[str], sample_id: list[str], trainer_state: Any, **_: Any
+) -> list[float | None]:
+    rewards = tell(Rate(trainer_state.global_step, sample_id, [text.strip() for text in completions]))
+    groups = (rewards[start : start + generations] for start in range(0, len(rewards), generations))
+    return [value for group in groups for value in _filled(group)]
 
 
 def _filled(group: Sequence[float | None]) -> Sequence[float | None]:
@@ -193,6 +192,6 @@ class _Reporter(transformers.TrainerCallback):  # type: ignore[misc]
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
-        self._tell(Checkpoint({file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}))
+        self._tell(Stepped(state.global_step, {f.name: f.read_bytes() for f in folder.iterdir() if f.is_file()}))
         shutil.rmtree(folder)
         self._saved_at = time.monotonic()

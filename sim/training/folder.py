@@ -34,7 +34,7 @@ _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 @dataclass(frozen=True)
 class TrainingFolder:
-    """A training folder that this process has to itself. An `agent_id` of None stands for the shared adapter."""
+    """A training folder that this process has to itself."""
 
     path: Path
 
@@ -51,39 +51,40 @@ class TrainingFolder:
                 )
         write_manifest(self.path / MANIFEST, {"format_version": FORMAT_VERSION, **fields, "identity": identity})
 
-    def result(self, method: str, agent_id: str | None) -> Row | None:
+    def result(self, course: Course) -> Row | None:
         """Return an adapter's row of the table and its `sample_ids`, if it is finished."""
-        file = self.path / method / folder_name(agent_id) / _RESULT
+        file = self.path / course.method / course.name / _RESULT
         return read_manifest(file, newest=FORMAT_VERSION) if file.exists() else None
 
-    def checkpoint(self, method: str, agent_id: str | None) -> Files | None:
+    def checkpoint(self, course: Course) -> Files | None:
         """Return a job's last checkpoint. One that is damaged costs only the time to start again."""
         try:
-            with zipfile.ZipFile(self._checkpoint(method, agent_id)) as archive:
+            with zipfile.ZipFile(self._checkpoint(course)) as archive:
                 return {Path(name).name: archive.read(name) for name in archive.namelist()}
         except (FileNotFoundError, zipfile.BadZipFile):
             return None
 
-    def keep_checkpoint(self, method: str, agent_id: str | None, files: Files) -> None:
+    def keep_checkpoint(self, course: Course, files: Files) -> None:
         """Store a job's checkpoint in place of its last."""
         (self.path / _UNFINISHED).mkdir(exist_ok=True)
-        with replacing(self._checkpoint(method, agent_id)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        with replacing(self._checkpoint(course)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
             for name, content in files.items():
                 archive.writestr(name, content)
 
-    def keep_adapter(self, agent_id: str | None, course: Course, fitted: Fitted) -> None:
+    def keep_adapter(self, course: Course, fitted: Fitted) -> None:
         """Store a finished adapter, drop its checkpoint, and bring the table up to date."""
         scratch = self.path / _UNFINISHED / "writing"
         shutil.rmtree(scratch, ignore_errors=True)
         write_files(fitted.files, scratch)
-        name = f"{course.method}-{folder_name(agent_id)}-{content_hash(scratch / WEIGHTS)}"
-        result = {"format_version": FORMAT_VERSION, "agent_id": agent_id, "adapter": name, **_result(course, fitted)}
-        write_manifest(scratch / _RESULT, result)
+        name = f"{course.method}-{course.name}-{content_hash(scratch / WEIGHTS)}"
+        write_manifest(
+            scratch / _RESULT, {"format_version": FORMAT_VERSION, "adapter": name, **_result(course, fitted)}
+        )
         (self.path / course.method).mkdir(exist_ok=True)
-        target = self.path / course.method / folder_name(agent_id)
+        target = self.path / course.method / course.name
         shutil.rmtree(target, ignore_errors=True)
         scratch.rename(target)
-        self._checkpoint(course.method, agent_id).unlink(missing_ok=True)
+        self._checkpoint(course).unlink(missing_ok=True)
         self.write_table()
 
     def write_table(self) -> pl.DataFrame:
@@ -99,13 +100,8 @@ class TrainingFolder:
         (self.path / "codebook.md").write_text(codebook([TRAINING]), encoding="utf-8")
         return table
 
-    def _checkpoint(self, method: str, agent_id: str | None) -> Path:
-        return self.path / _UNFINISHED / f"{method}-{folder_name(agent_id)}.zip"
-
-
-def folder_name(agent_id: str | None) -> str:
-    """Return the name of an adapter's folder."""
-    return agent_id or "shared"
+    def _checkpoint(self, course: Course) -> Path:
+        return self.path / _UNFINISHED / f"{course.method}-{course.name}.zip"
 
 
 def write_set(adapters: AdapterSet, rank: int) -> None:
@@ -121,6 +117,7 @@ def write_set(adapters: AdapterSet, rank: int) -> None:
 def _result(course: Course, fitted: Fitted) -> Row:
     quarter = max(1, len(fitted.curve) // 4)
     return {
+        "agent_id": course.agent_id,
         "method": course.method,
         "samples": len(course.lessons),
         "steps": fitted.steps,

@@ -29,9 +29,9 @@ from sim.engine.settings import EngineSettings
 from sim.engine.start import OneOffJobs
 from sim.engine.tasks import together
 from sim.installation import __version__
-from sim.training.course import Checkpoint, Course, Files, Fitted, Lesson, Rate, Stepped, Tell
+from sim.training.course import Course, Files, Fitted, Lesson, Rate, Stepped, Tell
 from sim.training.curriculum import Curriculum
-from sim.training.folder import MANIFEST, TrainingFolder, folder_name, write_set
+from sim.training.folder import MANIFEST, TrainingFolder, write_set
 from sim.training.settings import Method, TrainingScenario
 from storage.config.base import identity
 from storage.errors import InputError
@@ -39,6 +39,7 @@ from storage.files import register_run, replacing
 from storage.run_folder import JOURNAL, held
 
 _OF_METHODS = ("methods", "sft", "dpo", "grpo")
+_LIBRARIES = ("trl", "peft", "transformers", "torch")
 _JUDGE_TRIES = 4
 
 log = logging.getLogger("threadsim")
@@ -56,18 +57,25 @@ def train(settings: TrainingScenario, out: Path) -> pl.DataFrame:
         "Training on %s users. Skipped: %s with fewer than %s train samples.",
         *(f"{n:,}" for n in (len(curriculum.pupils), curriculum.skipped, settings.training.min_samples)),
     )
-    courses = {method: curriculum.courses(method) for method in settings.training.methods}
+    courses = {method: list(curriculum.courses(method)) for method in settings.training.methods}
     folder = TrainingFolder(out)
     with held(out, MANIFEST, "training"):
-        folder.describe(_identity(curriculum, weights), **_description(curriculum))
-        left = [(a, c) for method, own in courses.items() for a, c in own.items() if not folder.result(method, a)]
-        if left:
-            _check_models(curriculum, {course.method for _, course in left})
+        folder.describe(
+            _identity(curriculum, weights),
+            users=len(curriculum.pupils),
+            skipped_users=curriculum.skipped,
+            scenario=settings.model_dump(mode="json", exclude_unset=True),
+            versions={"threadsim": __version__, **{name: metadata.version(name) for name in _LIBRARIES}},
+        )
+        if left := [course for own in courses.values() for course in own if not folder.result(course)]:
+            _check_models(curriculum, {course.method for course in left})
             with _workers(settings.engine) as (runner, slots):
                 driver = partial(_Driver, curriculum, folder, runner, min(slots, len(left)))
                 curriculum.with_engine(out / JOURNAL, lambda one_off: driver(one_off).run(left))
         for method, own in courses.items():
-            _publish(curriculum, folder, method, own, weights)
+            if not (users := list(_learnt(curriculum, folder, own))):
+                raise InputError(f"model: it gave {method} no usable answer to reject. Check it with a small `run`.")
+            write_set(AdapterSet(out / method, curriculum.base_model, weights, users), settings.training.rank)
         return folder.write_table()
 
 
@@ -116,29 +124,14 @@ def _unlabelled(model: ModelSettings | EmbeddingSettings) -> ModelSettings | Emb
     return model.model_copy(update={"label": None}) if model.provider == "local" else model
 
 
-def _description(curriculum: Curriculum) -> dict[str, Any]:
-    libraries = {name: metadata.version(name) for name in ("trl", "peft", "transformers", "torch")}
-    return {
-        "users": len(curriculum.pupils),
-        "skipped_users": curriculum.skipped,
-        "scenario": curriculum.scenario.model_dump(mode="json", exclude_unset=True),
-        "versions": {"threadsim": __version__, **libraries},
-    }
-
-
-def _publish(
-    curriculum: Curriculum, folder: TrainingFolder, method: Method, agent_ids: Iterable[str | None], weights: str
-) -> None:
-    users, cast = [], curriculum.spec.cast
-    for agent_id in agent_ids:
-        if result := folder.result(method, agent_id):
+def _learnt(curriculum: Curriculum, folder: TrainingFolder, courses: Iterable[Course]) -> Iterator[Learnt]:
+    """Yield what each finished adapter has learnt of each user."""
+    for course in courses:
+        if result := folder.result(course):
             trained = set(result["sample_ids"])
             for pupil, samples in curriculum.pupils.items():
                 if ids := [sample.sample_id for sample in samples if sample.sample_id in trained]:
-                    users.append(Learnt(result["adapter"], folder_name(agent_id), ids, cast[pupil].name))
-    if not users:
-        raise InputError(f"model: it gave no usable answer for {method} to reject. Check it with a small `run`.")
-    write_set(AdapterSet(folder.path / method, curriculum.base_model, weights, users), curriculum.settings.rank)
+                    yield Learnt(result["adapter"], course.name, ids, curriculum.spec.cast[pupil].name)
 
 
 @dataclass
@@ -153,50 +146,46 @@ class _Driver:
     rated: int = 0
     unrated: int = 0
 
-    async def run(self, jobs: Sequence[tuple[str | None, Course]]) -> None:
-        """Train the adapter of each agent's course, and store it. An agent of None stands for all."""
+    async def run(self, courses: Sequence[Course]) -> None:
+        """Train each course's adapter, and store it."""
         slots, bars = asyncio.Semaphore(self.at_once), self.one_off.bars
-        bar = bars.add_task("Adapters", total=len(jobs))
+        bar = bars.add_task("Adapters", total=len(courses))
 
-        async def one(agent_id: str | None, course: Course) -> None:
+        async def one(course: Course) -> None:
             if course.method == "dpo":
-                course = await self._paired(agent_id, course)
+                course = await self._paired(course)
             if course.lessons:
                 async with slots:
-                    await self._fit(agent_id, course)
+                    await self._fit(course)
             bars.advance(bar)
 
-        await together(one(*job) for job in jobs)
+        await together(map(one, courses))
         if self.unrated:
             log.warning("The judge failed on %s answers, which moved no weight.", f"{self.unrated:,}")
 
-    async def _paired(self, agent_id: str | None, course: Course) -> Course:
+    async def _paired(self, course: Course) -> Course:
         pairs = await self.curriculum.with_rejected(self.one_off, course.lessons)
         if lost := len(course.lessons) - len(pairs):
             ending = "" if pairs else ", so it gets no adapter"
-            log.warning(
-                "dpo %s: the base model gave nothing to reject for %s samples%s.", folder_name(agent_id), lost, ending
-            )
+            log.warning("dpo %s: the base model gave nothing to reject for %s samples%s.", course.name, lost, ending)
         return replace(course, lessons=pairs)
 
-    async def _fit(self, agent_id: str | None, course: Course) -> None:
+    async def _fit(self, course: Course) -> None:
         bars = self.one_off.bars
-        bar = bars.add_task(f"Steps of {course.method} {folder_name(agent_id)}", total=course.steps)
+        bar = bars.add_task(f"Steps of {course.method} {course.name}", total=course.steps)
 
-        async def answer(message: Stepped | Checkpoint | Rate) -> list[float | None] | None:
-            match message:
-                case Stepped(steps):
-                    bars.update(bar, completed=steps)
-                case Checkpoint(files):
-                    self.folder.keep_checkpoint(course.method, agent_id, files)
-                case Rate():
-                    return await self._rewards(message)
+        async def answer(message: Stepped | Rate) -> list[float | None] | None:
+            if isinstance(message, Rate):
+                return await self._rewards(message)
+            bars.update(bar, completed=message.steps)
+            if message.checkpoint:
+                self.folder.keep_checkpoint(course, message.checkpoint)
             return None
 
-        job = partial(_fit, course, self.folder.checkpoint(course.method, agent_id), self.at_once)
-        self.folder.keep_adapter(agent_id, course, await self.runner(job, answer))
+        job = partial(_fit, course, self.folder.checkpoint(course), self.at_once)
+        self.folder.keep_adapter(course, await self.runner(job, answer))
         bars.remove_task(bar)
-        log.info("Trained %s %s.", course.method, folder_name(agent_id))
+        log.info("Trained %s %s.", course.method, course.name)
 
     async def _rewards(self, rate: Rate) -> list[float | None]:
         found = await self.curriculum.rewards(self.one_off, rate)

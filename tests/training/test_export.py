@@ -46,7 +46,7 @@ def test_the_sets_pair_each_train_comment_with_the_base_models_answer(scenario, 
 def test_a_training_prompt_is_the_one_that_the_simulation_shows(scenario, server, tmp_path):
     run = simulate(scenario, out=tmp_path / "run", overrides={"imitation.methods": "persona"})
     curriculum = Curriculum(StudyInputs(training_scenario(scenario, None)))
-    taught = [lesson.prompt for course in curriculum.courses("sft").values() for lesson in course.heldout]
+    taught = [lesson.prompt for course in curriculum.courses("sft") for lesson in course.heldout]
     shown = [request["messages"] for request in server.requests]
     assert len(taught) == len(run["imitations"]) > 10
     assert sorted(map(json.dumps, taught)) == sorted(map(json.dumps, shown))

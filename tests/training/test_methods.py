@@ -16,7 +16,7 @@ from agents.models.local.adapted import load_base
 from agents.models.local.weights import ChatTemplate
 from agents.persona.adapters import WEIGHTS
 from sim.training import fitting
-from sim.training.course import Checkpoint, Course, Lesson, Rate, write_files
+from sim.training.course import Course, Lesson, Rate, write_files
 from sim.training.fitting import comment_loss, fit, make_trainer
 from sim.training.settings import DpoSettings, GrpoSettings, SftSettings
 
@@ -104,9 +104,9 @@ def test_a_checkpoint_leads_to_the_weights_of_an_unbroken_job(tiny, monkeypatch,
         return count_of_e(message)
 
     unbroken = fit(whole, None, 1, keep)
-    last = [message for message in messages if isinstance(message, Checkpoint)][-1]
+    last = [message for message in messages if getattr(message, "checkpoint", None)][-1]
     messages.clear()
-    resumed = fit(whole, last.files, 1, keep)
+    resumed = fit(whole, last.checkpoint, 1, keep)
     assert min(message.steps for message in messages if hasattr(message, "steps")) == 3
     assert resumed.curve == pytest.approx(unbroken.curve, abs=1e-5)
     torch.testing.assert_close(*(safetensors.torch.load(fitted.files[WEIGHTS]) for fitted in (resumed, unbroken)))

@@ -252,9 +252,9 @@ def test_an_interrupted_job_goes_on_from_its_checkpoint(trained, scenario, tmp_p
     monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
     keep, kept = TrainingFolder.keep_checkpoint, []
 
-    def keep_until_stopped(folder, method, agent_id, files):
-        keep(folder, method, agent_id, files)
-        kept.append(agent_id)
+    def keep_until_stopped(folder, course, files):
+        keep(folder, course, files)
+        kept.append(course.agent_id)
         if len(kept) == 8:
             raise RunStoppedError("Stopped.")
 
