@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import polars as pl
 import typer
@@ -26,7 +26,7 @@ from agents.persona.cast import Cast, agent_id
 from agents.settings.mind import MindSettings
 from agents.turn import Talk, Turn
 from agents.view import WholeText
-from sim.cli.flags import Set, Trust, scenario_of
+from sim.cli.flags import Set, Trust, printable, scenario_of
 from sim.engine.inputs import StudyInputs
 from sim.engine.start import OneOffJobs, run_one_off
 from sim.scenario.loading import load_variants, parse_assignments
@@ -42,7 +42,6 @@ _ITEM = ["post_id", "comment_id"]
 Choice = TypeVar("Choice", str, int)
 log = logging.getLogger("threadsim")
 _HELP = "Type /state, /stages or /quit."
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def command(
@@ -67,14 +66,14 @@ def command(
     if profile.is_dir():
         if scenario:
             raise InputError("--scenario: a run has its own. Change its keys with --set.")
-        partner = from_run(profile, agent, Moment(variant, seed, arm, tick), set_ or ())
+        partner = from_run(profile, agent, set_ or (), variant=variant, seed=seed, arm=arm, tick=tick)
     elif (tick, arm, seed, variant) != (None,) * 4:
         raise InputError(f"--tick, --arm, --seed and --variant need a run folder, and {profile} is none.")
     else:
         partner = _from_cards(profile, agent, scenario, set_ or ())
     with scratch_folder() as scratch:  # Nothing of a chat is kept.
         work = partial(_converse, partner)
-        run_one_off(partner.scenario, scratch / "journal", work, cast=partner.cast, mind=partner.mind)
+        run_one_off(partner.scenario, scratch / "journal", work, cast=partner.cast, mind=partner.scenario.mind)
 
 
 @dataclass(frozen=True)
@@ -82,21 +81,8 @@ class Partner:
     """An agent, and all that it needs to take turns."""
 
     scenario: Scenario
-    mind: MindSettings
     cast: Cast
-    persona: Persona
-    memory: Memory
-    read: tuple[Episode, ...] = ()
-
-
-@dataclass(frozen=True)
-class Moment:
-    """A place in a run. What is None has its default."""
-
-    variant: str | None = None
-    seed: int | None = None
-    arm: str | None = None
-    tick: int | None = None
+    talk: Talk
 
 
 def _from_cards(path: Path, agent: str | None, scenario_file: Path | None, assignments: Iterable[str]) -> Partner:
@@ -105,29 +91,30 @@ def _from_cards(path: Path, agent: str | None, scenario_file: Path | None, assig
         raise InputError(f"{path} is no profile. Make one first: threadsim cast {path} --character NAME")
     cast = Cast([card.persona(agent_id(number)) for number, card in enumerate(read_cards(path))])
     persona, scenario = _pick(cast, agent), scenario_of(scenario_file, assignments)
-    mind = scenario.mind
-    if "voice" not in mind.model_fields_set:
-        mind = mind.model_copy(update={"voice": "ttm" if persona.style or persona.lore else "persona"})
-    return Partner(scenario, mind, cast, persona, Memory(persona.baseline))
+    if "voice" not in scenario.mind.model_fields_set:
+        mind = scenario.mind.model_copy(update={"voice": "ttm" if persona.style or persona.lore else "persona"})
+        scenario = scenario.model_copy(update={"mind": mind})
+    return Partner(scenario, cast, Talk(persona.agent_id, memory=Memory(persona.baseline)))
 
 
-def from_run(path: Path, agent: str | None, moment: Moment, assignments: Iterable[str]) -> Partner:
-    """Return a run's agent, with its state, cases and reading memory as they were after the tick."""
+def from_run(path: Path, agent: str | None, assignments: Iterable[str] = (), **moment: Any) -> Partner:
+    """Return a run's agent, with its state, cases and reading memory, at some `variant`, `seed`, `arm` and `tick`."""
     run = load_run(path)
     variants = load_variants(run.info["scenario"], {"engine.shards": 0, **parse_assignments(assignments)})
-    variant = _chosen("variant", moment.variant, list(variants))
+    variant = _chosen("variant", moment.get("variant"), list(variants))
     scenario = variants[variant]
     _warn_of_changed_files(run, scenario)
     inputs = StudyInputs(scenario, run.info.get("tokenizers"))
     prepare(inputs)
     if "states" not in run.tables:
         raise InputError(f"No agent has taken a turn in {path}.")
-    states, seed = run.scan("states").filter(variant=variant), _chosen("seed", moment.seed, scenario.seeds)
+    states, seed = run.scan("states").filter(variant=variant), _chosen("seed", moment.get("seed"), scenario.seeds)
     arms = states.select(pl.col("arm").drop_nulls().unique().sort()).collect()["arm"].to_list()
     control = next(iter(scenario.arms), "clean")
-    arm = _chosen("arm", moment.arm, sorted(arms, key=lambda name: name != control)) if arms or moment.arm else None
+    arm, tick = moment.get("arm"), moment.get("tick")
+    arm = _chosen("arm", arm, sorted(arms, key=lambda name: name != control)) if arms or arm else None
     last = states.select(pl.max("tick")).collect().item()
-    tick = last if moment.tick is None else moment.tick
+    tick = last if tick is None else tick
     if tick > last:
         raise InputError(f"--tick: the last turn of {path} was in tick {last}.")
     scenario = _with_method(scenario, arm)
@@ -138,7 +125,7 @@ def from_run(path: Path, agent: str | None, moment: Moment, assignments: Iterabl
     place.append(pl.col("variant") == variant)
     memory = _memory(run, [*place, pl.col("agent_id") == persona.agent_id], persona, scenario.mind)
     read = _reading(run, place, persona.agent_id, tick, scenario)
-    return Partner(scenario, scenario.mind, cast, persona, memory, read)
+    return Partner(scenario, cast, Talk(persona.agent_id, memory=memory, read=read))
 
 
 def _warn_of_changed_files(run: Run, scenario: Scenario) -> None:
@@ -228,17 +215,18 @@ async def _converse(partner: Partner, one_off: OneOffJobs) -> None:
     for task in one_off.bars.task_ids:
         one_off.bars.update(task, visible=False)
     one_off.bars.stop()
-    talk = Talk(partner.persona.agent_id, memory=partner.memory, read=partner.read)
+    talk = partner.talk
     turn = None
     ticks = itertools.count()
     name = one_off.spec.cast[talk.agent_id].name or talk.agent_id
     noticed: set[str] = set()
-    log.info("Talking with %s, in the voice %s. %s", name, partner.mind.voice, _HELP)
+    log.info("Talking with %s, in the voice %s. %s", name, one_off.spec.mind.voice, _HELP)
     while (line := _read()) not in (None, "/quit"):
         if line == "/state":
-            _show(_state(talk.memory or partner.memory))
+            assert talk.memory
+            print(_state(talk.memory), flush=True)
         elif line == "/stages":
-            _show(_stages(turn) if turn and turn.text else "There is no answer to show.")
+            print(printable(_stages(turn)) if turn and turn.text else "There is no answer to show.", flush=True)
         elif line and re.fullmatch(r"/\w+", line):
             log.info(_HELP)
         elif line:
@@ -264,7 +252,7 @@ def _answer(name: str, turn: Turn, noticed: set[str]) -> None:
     if turn.failure:
         log.warning("The model gave no answer (%s). Say something else, or try again.", turn.failure.outcome.value)
         return
-    _show(f"{name}: {turn.text}")
+    print(printable(f"{name}: {turn.text}"), flush=True)
     for step in turn.stages:
         if step.note and step.note.startswith("skipped") and step.note not in noticed:
             noticed.add(step.note)
@@ -286,8 +274,3 @@ def _stages(turn: Turn) -> str:
         score = "" if attempt.pcc is None else f" (PCC {attempt.pcc:.2f})"
         lines.append(f"[{'said' if attempt is turn.kept else attempt.stage}] {attempt.text}{score}")
     return "\n".join(lines)
-
-
-def _show(text: str) -> None:
-    """A model's text must not steer the terminal."""
-    print(_CONTROL.sub("", text), flush=True)

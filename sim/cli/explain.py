@@ -1,16 +1,13 @@
 """`threadsim explain` prints the prompts and answers behind a comment."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sim.cli.flags import Trust, interruptible
+from sim.cli.flags import Trust, interruptible, printable
 from sim.simulation.dry_run import explain, find_item
 from storage.run import load_run
-
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def command(
@@ -32,10 +29,5 @@ def command(
     for number, exchange in enumerate(exchanges, 1):
         print(f"\n=== Call {number} of {len(exchanges)}: {exchange.purpose}, to {exchange.model}")
         for message in exchange.messages:
-            print(f"--- {message['role']}\n{_shown(message['content'])}")
-        print(f"--- answer ({exchange.outcome})\n{_shown(exchange.answer)}")
-
-
-def _shown(text: str) -> str:
-    """Spell control characters out, since a terminal would obey them."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+            print(f"--- {message['role']}\n{printable(message['content'])}")
+        print(f"--- answer ({exchange.outcome})\n{printable(exchange.answer)}")

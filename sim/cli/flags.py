@@ -3,6 +3,7 @@
 The commands that make a corpus need no scenario, so what scenarios need is imported on use.
 """
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -105,6 +106,11 @@ def print_table(columns: Iterable[str | Column], rows: Iterable[Iterable[object]
     for row in rows:
         table.add_row(*(Text("" if cell is None else str(cell)) for cell in row))
     Console(markup=False, highlight=False).print(table)
+
+
+def printable(text: str) -> str:
+    """Spell out the control characters in a model's text, since a terminal would obey them."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def refuse_to_overwrite(out: Path) -> None:

@@ -13,7 +13,7 @@ from agents.prompts.builder import PromptBuilder
 from agents.settings.mind import ReadingSettings
 from agents.view import Line, View, WholeText, joined_uncut
 from sim import simulate
-from sim.cli.chat import Moment, from_run
+from sim.cli.chat import from_run
 from tests.support.server import prompt_of
 
 CLAIM = "The council will close the library in March."
@@ -46,8 +46,8 @@ def test_a_claim_in_a_posts_body_is_in_the_survey_thirty_ticks_later(scenario, s
     assert len(set(read["agent_id"])) >= 10
     assert set(believers["arm", "agent_id"].rows()) == set(read["arm", "agent_id"].rows())
     for arm in ("control", "rumour"):
-        partner = from_run(tmp_path / "run", read["agent_id"][0], Moment(arm=arm), ())
-        assert any(episode.body == BODY for episode in partner.read) == (arm == "rumour")
+        partner = from_run(tmp_path / "run", read["agent_id"][0], arm=arm)
+        assert any(episode.body == BODY for episode in partner.talk.read) == (arm == "rumour")
 
 
 def test_prompts_show_only_what_was_exposed(scenario, server, tmp_path):

@@ -160,13 +160,15 @@ def test_an_agent_of_a_run_is_as_it_was_at_a_tick(scenario, server, tmp_path, mo
     cases = run["cases"].filter(variant=variant)
     agent = cases["agent_id"].mode().sort()[0]
     for row in run["states"].filter(variant=variant, agent_id=agent).iter_rows(named=True):
-        partner = partners.from_run(run.path, agent, partners.Moment(variant, tick=row["tick"]), ())
-        assert partner.memory.state.affect == row["affect"]
-        assert len(partner.memory.cases) == (cases.filter(agent_id=agent)["tick"] <= row["tick"]).sum()
-        assert partner.mind.examples == 2
+        partner = partners.from_run(run.path, agent, variant=variant, tick=row["tick"])
+        assert partner.talk.memory.state.affect == row["affect"]
+        assert len(partner.talk.memory.cases) == (cases.filter(agent_id=agent)["tick"] <= row["tick"]).sum()
+        assert partner.scenario.mind.examples == 2
     monkeypatch.setattr("sys.stdin", io.StringIO("/state\nHow are the slugs?\n"))
     chat(run.path, agent=agent, tick=-1)
-    assert re.match(rf"affect {partner.persona.baseline.affect:.1f}.*Cases: 0.\n{agent}: \w", capsys.readouterr().out)
+    assert re.match(
+        rf"affect {partner.cast[agent].baseline.affect:.1f}.*Cases: 0.\n{agent}: \w", capsys.readouterr().out
+    )
     for flags, message in (({"tick": 99}, "was in tick 5"), ({"arm": "attack"}, "clean"), ({"seed": 1}, "no '1'")):
         with pytest.raises(InputError, match=message):
             chat(run.path, agent=agent, **flags)
@@ -178,8 +180,8 @@ def test_an_agent_of_an_imitation_has_its_arms_voice_and_model(scenario, tmp_pat
     imitation = {"methods": ["few_shot", "persona"], "models": [{"temperature": 0.1}], "samples": 4}
     run = simulate({**scenario, "study": "imitation", "imitation": imitation}, out=tmp_path / "run")
     for voice in imitation["methods"]:
-        partner = partners.from_run(run.path, "a0", partners.Moment(arm=f"{voice} / {name}"), ())
-        assert (partner.mind.voice, partner.scenario.model.temperature) == (voice, 0.1)
+        partner = partners.from_run(run.path, "a0", arm=f"{voice} / {name}")
+        assert (partner.scenario.mind.voice, partner.scenario.model.temperature) == (voice, 0.1)
 
 
 async def test_a_local_models_background_must_rest_on_the_text():
