@@ -1,12 +1,13 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 from sim import load_run, simulate
-from sim.cli.code import coding_of, write_sample
+from sim.cli.code import Coding
 from sim.codes.folder import CodingFolder
 from storage.errors import InputError, RunStoppedError
 from storage.files import content_hash
@@ -18,7 +19,8 @@ RELEASED = ROOT / "tests" / "release" / "version_1"
 
 
 def code(folder, file=None, labels=None, by="people", rows=None):
-    return coding_of(CodingFolder(folder), file, {}, rows).carry_out(labels, by)
+    metrics, notes = Coding(CodingFolder(folder), file, {}, rows).carry_out(labels, by)
+    return SimpleNamespace(metrics=metrics, notes=notes)
 
 
 def value(results, metric, arm=None):
@@ -28,7 +30,7 @@ def value(results, metric, arm=None):
 def filled_sheet(run, size):
     """Label a sample truly: only `hate` is negative."""
     folder, path = CodingFolder(run.path), run.path / "sample.csv"
-    write_sample(coding_of(folder, None, {}, None), size, path)
+    Coding(folder, None, {}, None).write_sample(size, path)
     return pl.read_csv(path).with_columns(
         sour=pl.col("text").str.contains("hate").replace_strict({True: "yes", False: "no"})
     )
@@ -145,7 +147,7 @@ def test_a_run_and_a_corpus_of_the_last_release_are_coded(tmp_path, codes_file):
     assert content_hash(corpus) == before
 
     folder = CodingFolder(tmp_path / "corpus-codes")
-    write_sample(coding_of(folder, None, {}, None), 20, tmp_path / "sheet.csv")
+    Coding(folder, None, {}, None).write_sample(20, tmp_path / "sheet.csv")
     pl.read_csv(tmp_path / "sheet.csv").with_columns(glad=pl.lit("no")).write_csv(tmp_path / "sheet.csv")
     assert value(code(folder.path, labels=tmp_path / "sheet.csv"), "corrected_code_glad")["value"] == 0
     assert value(code(corpus, file, rows=12), "code_glad")["n"] == 12

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from sim import simulate
-from sim.cli.code import coding_of
+from sim.cli.code import Coding
 from sim.codes.calibration import calibrate, fit
 from sim.codes.folder import CodingFolder
 from sim.scenario.loading import load_scenario
@@ -65,7 +65,7 @@ def test_the_scores_of_a_fit_are_of_rows_that_it_did_not_learn_from(tmp_path):
 
 
 def test_a_models_codes_are_copied(finished, codes_file, tmp_path, caplog):
-    coding_of(CodingFolder(finished.path), codes_file(), {}, rows=60).carry_out()
+    Coding(CodingFolder(finished.path), codes_file(), {}, rows=60).carry_out()
     assert fit(PLAIN, finished.path, tmp_path / "sour.json").auc > 0.8
     assert "model-labelled" in caplog.text
     rows = [("I hate this and it is terrible", "TRUE"), ("The table stands in the room", "false")]
