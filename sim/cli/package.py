@@ -6,6 +6,7 @@ import shutil
 import sys
 import zipfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +19,7 @@ from sim.engine.inputs import StudyInputs, inputs_of
 from sim.engine.plugins import Plugins
 from sim.report.prose import appendix, methods
 from sim.report.reader import PageReader
-from sim.scenario.loading import ScenarioKeys, as_yaml, read_keys, with_paths
+from sim.scenario.loading import ScenarioKeys, as_yaml, read_keys, texts_in, with_paths
 from sim.scenario.schema import Scenario
 from sim.simulation.request import borrow, describe, inputs_as_run, template_of
 from storage.corpus import Corpus, is_corpus, write_corpus
@@ -125,7 +126,7 @@ class PackedInputs:
     with_corpus: bool
     corpora: dict[str, tuple[tuple[Path, ...], Corpus]] = field(default_factory=dict)
     """By its place in the package, each corpus with the files that it came from."""
-    _places: dict[Path, str] = field(default_factory=dict)
+    places: dict[Path, str] = field(default_factory=dict)
 
     def write(
         self, keys: ScenarioKeys, inputs: Mapping[str, StudyInputs[Scenario]], templates: Collection[str]
@@ -139,43 +140,33 @@ class PackedInputs:
         if "corpus" in data.get("sweep", {}):
             data["sweep"]["corpus"] = [*map(_as_one, data["sweep"]["corpus"])]
         first = next(iter(inputs.values()))
-        shipped = sorted(set(templates) - first.scenario.prompts.keys())
-        data["prompts"] = {name: self._template(name, first) for name in shipped} | (data.get("prompts") or {})
+        shipped = {name: f"templates/{name}.j2" for name in sorted(set(templates) - first.scenario.prompts.keys())}
+        for name, place in shipped.items():
+            (self.folder / place).parent.mkdir(exist_ok=True)
+            (self.folder / place).write_text(first.prompts.sources[name], encoding="utf-8")
+        data["prompts"] = shipped | (data.get("prompts") or {})
         data.pop("engine", None)
         (self.folder / SCENARIO).write_text(as_yaml(data), encoding="utf-8")
 
-    def renamed(self, value: Any) -> Any:
-        """Return plain values with each input's place in the package, where they had its path."""
-        if isinstance(value, dict):
-            return {key: self.renamed(own) for key, own in value.items()}
-        if isinstance(value, list):
-            return [*map(self.renamed, value)]
-        return self._places.get(Path(value), value) if isinstance(value, str) else value
-
     def _add_corpus(self, inputs: StudyInputs[Scenario]) -> None:
         paths = inputs.scenario.corpus
-        if paths[0] in self._places:
+        if paths[0] in self.places:
             return
         place = f"corpus-{len(self.corpora) + 1}" if self.corpora else "corpus"
         self.corpora[place] = (paths, inputs.corpus)
-        self._places |= dict.fromkeys(paths, place)
+        self.places |= dict.fromkeys(paths, place)
         if self.with_corpus and len(paths) == 1 and is_corpus(paths[0]):
             _copy(paths[0], self.folder / place)
         elif self.with_corpus:  # A dump holds account names, and its pseudonyms depend on this machine's key.
             write_corpus(inputs.corpus, self.folder / place)
 
     def _place_of(self, key: str, file: Path) -> str:
-        if file not in self._places:
+        if file not in self.places:
             folder = Path("inputs", re.sub(r"[^\w.-]", "_", key))
-            self._places[file] = (folder / file.name).as_posix()
+            self.places[file] = (folder / file.name).as_posix()
             for source in [file, *_imported_by(file)] if "plugins" in key.split(".") else [file]:
                 _copy(source, self.folder / folder / source.relative_to(file.parent))
-        return self._places[file]
-
-    def _template(self, name: str, inputs: StudyInputs[Scenario]) -> str:
-        (file := self.folder / "templates" / f"{name}.j2").parent.mkdir(exist_ok=True)
-        file.write_text(inputs.prompts.sources[name], encoding="utf-8")
-        return f"templates/{file.name}"
+        return self.places[file]
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -252,7 +243,9 @@ def _copy_run(run: Run, packed: PackedInputs) -> None:
         if file.suffix in (".parquet", ".jsonl") or file.name in _OF_THE_RUN:
             _copy(file, target / file.name)
     borrow([run], target / JOURNAL)
-    info = dict(run.info)
+    info = deepcopy(dict(run.info))
     if packed.with_corpus:
         info["identity"] = describe(inputs_of(read_keys(packed.folder / SCENARIO).variants()))["identity"]
-    write_manifest(target / MANIFEST, packed.renamed(info))
+    for section, slot, _ in texts_in(info):
+        section[slot] = packed.places.get(Path(section[slot]), section[slot])
+    write_manifest(target / MANIFEST, info)

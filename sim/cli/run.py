@@ -22,7 +22,7 @@ from sim.scenario.loading import as_yaml, parse_assignments
 from sim.scenario.metrics import define
 from sim.simulation.dry_run import estimate, totals
 from sim.simulation.execution import simulate
-from sim.simulation.request import RunRequest
+from sim.simulation.request import folder_of
 from storage.errors import InputError
 from storage.run import Run
 
@@ -71,7 +71,7 @@ def command(
         if dry_run:
             _rehearse(scenario, overrides, answer_tokens or _ANSWER_TOKENS, reuse or [], plan)
             return
-        with _watched(scenario, out, overrides, port) if watch else nullcontext():
+        with _watched(folder_of(scenario, out), port) if watch else nullcontext():
             run = simulate(scenario, out=out, overrides=overrides, replay=replay, reuse=reuse or [])
             print_summary(run)
     raise typer.Exit(4 if run.info.get("limit_missed") else 0)
@@ -90,11 +90,10 @@ def _rehearse(scenario: Path, overrides: dict[str, Any], tokens: int, reuse: lis
 
 
 @contextmanager
-def _watched(scenario: Path, out: Path | None, overrides: dict[str, Any], port: int) -> Iterator[None]:
+def _watched(folder: Path, port: int) -> Iterator[None]:
     """Serve the live page during the run. At a terminal it stays up afterwards; a script is not kept waiting."""
     from sim.report.live import invitation, listening, serving_beside
 
-    folder = RunRequest.of(scenario, out, overrides).path
     listener = listening(folder, port)
     print(invitation(listener), flush=True)
     with serving_beside(folder, listener) as server:

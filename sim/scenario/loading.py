@@ -88,21 +88,18 @@ class ScenarioKeys:
             variants[variant] = validate(Scenario, overridden(data, point), name, self.folder)
             if (repeats := repeats + variants[variant].repeats) > MOST_REPEATS:
                 raise InputError(f"{name}: {_TOO_MANY}")
-        if names := next(iter(variants.values())).variants:
+        first = next(iter(variants.values()))
+        if names := first.variants:
             if not len(set(names)) == len(names) == len(variants):
                 raise InputError(f"{name}: variants: needs {len(variants)} different names, one for each combination.")
             variants = dict(zip(names, variants.values(), strict=True))
         if warn:
-            self._warn(next(iter(variants.values())))
+            if type(seed := data.get("seeds")) is int and seed > 1:
+                log.warning(f"{name}: `seeds: {seed}` is the one seed {seed}. For several, list them: [1, 2, 3].")
+            for section in first.unread_sections:
+                log.warning(f"{name}: `{section}` has no effect in `study: {first.study}`. Is that the study you mean?")
             check_keys(variants.values(), self.typed_hosts)
         return _with_servers_apart(variants)
-
-    def _warn(self, scenario: Scenario) -> None:
-        name, study = self.name, scenario.study
-        if type(seed := self.data.get("seeds")) is int and seed > 1:
-            log.warning(f"{name}: `seeds: {seed}` is the one seed {seed}. For several repeats, list them: [1, 2, 3].")
-        for section in scenario.unread_sections:
-            log.warning(f"{name}: `{section}` has no effect in `study: {study}`. Is that the study you mean?")
 
 
 def load_scenario(source: ScenarioSource, overrides: Mapping[str, Any] | None = None) -> Scenario:
@@ -258,7 +255,7 @@ def with_paths(keys: ScenarioKeys, rewrite: Callable[[str, Path], str]) -> dict[
     plain = replace(keys, data=to_jsonable_python(keys.data, fallback=_from_a_notebook))
     meant = [scenario.model_dump(exclude={"sweep"}) for scenario in plain.variants().values()]
     files: list[tuple[Any, Any, str, Path]] = []
-    for section, slot, key in _texts(plain.data, ""):
+    for section, slot, key in texts_in(plain.data):
         given = section[slot]
         with suppress(InputError, OSError, ValueError, RuntimeError):
             section[slot] = str(file := (keys.folder / Path(given).expanduser()).resolve())
@@ -284,10 +281,10 @@ def as_yaml(data: Mapping[str, Any]) -> str:
     return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=120)
 
 
-def _texts(section: Any, key: str) -> Iterator[tuple[Any, Any, str]]:
-    """Yield the place of each text that is short enough for a path, with its dotted key."""
+def texts_in(section: Any, key: str = "") -> Iterator[tuple[Any, Any, str]]:
+    """Yield the section, the slot and the dotted key of each text among plain values that is as short as a path."""
     for slot, value in section.items() if isinstance(section, dict) else enumerate(section):
         if isinstance(value, dict | list):
-            yield from _texts(value, f"{key}{slot}.")
+            yield from texts_in(value, f"{key}{slot}.")
         elif isinstance(value, str) and 0 < len(value) < _LONGEST_PATH:
             yield section, slot, f"{key}{slot}"

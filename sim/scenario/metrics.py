@@ -1,11 +1,11 @@
 """The metrics of all studies together, and the check that a scenario's `analysis` names only what its run will have."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
 
-from sim.analysis.metric import DIFFERENCE, Metric, codebook_section, record_of
+from sim.analysis.metric import DIFFERENCE, Metric, record_of
 from sim.scenario.schema import Scenario
 from storage.errors import InputError, suggest
 
@@ -26,11 +26,6 @@ def subject_modules() -> list[ModuleType]:
 def define(metric: str, study: str | None = None) -> Metric:
     """Return the record of any study's metric."""
     return record_of(metric, (record for module in subject_modules() for record in module.DEFINITIONS), study)
-
-
-def metrics_codebook(metrics: Iterable[str], study: str) -> str:
-    """Return the codebook's section on the metrics of a run."""
-    return codebook_section(define(name, study) for name in metrics)
 
 
 def check_analysis(variants: Mapping[str, Scenario], arms: Collection[str]) -> None:

@@ -119,7 +119,18 @@ def explain(
     wanted = set(own.collect()["call_id"])
     if not wanted:
         raise InputError(f"No model wrote '{item_id}': its origin is `{item['origin']}`.")
-    return _overheard(run, item["variant"], item["seed"], item["tick"], wanted)
+    # The journal holds only the prompts' hashes, so the run is replayed up to the tick.
+    workload = RunPlan(inputs_as_run(run), only=item["variant"]).workload
+    workload = replace(workload, replicates=[ReplicateId(item["variant"], item["seed"])])
+    heard: dict[str, ExplainedCall] = {}
+
+    def overhear(call: Call, request: Request) -> None:
+        if call.call_id in wanted:
+            outcome, text = call.answer.outcome.value, call.answer.text
+            heard[call.call_id] = ExplainedCall(call.purpose, call.model, request.messages, outcome, text)
+
+    with _gone_through(workload, [run], item["tick"] + 1, overhear=overhear):
+        return list(heard.values())
 
 
 def find_item(run: Run, item_id: str, **place: str | int | None) -> dict[str, Any]:
@@ -132,22 +143,6 @@ def find_item(run: Run, item_id: str, **place: str | int | None) -> dict[str, An
     written = run.scan("comments").filter(origin="agent").select("comment_id").head(1000).collect()["comment_id"]
     hint = suggest(item_id, set(written), most=3) if len(written) and not given else ""
     raise InputError(f"There is no comment or post '{item_id}' in {run.path}{where}. {hint}".strip())
-
-
-def _overheard(run: Run, variant: str, seed: int, tick: int, wanted: set[str]) -> list[ExplainedCall]:
-    """The journal holds only the prompts' hashes, so the run is replayed up to the tick."""
-    workload = replace(RunPlan(inputs_as_run(run), only=variant).workload, replicates=[ReplicateId(variant, seed)])
-    heard: dict[str, ExplainedCall] = {}
-
-    def overhear(call: Call, request: Request) -> None:
-        if call.call_id in wanted:
-            answer = call.answer
-            heard[call.call_id] = ExplainedCall(
-                call.purpose, call.model, request.messages, answer.outcome.value, answer.text
-            )
-
-    with _gone_through(workload, [run], tick + 1, overhear=overhear):
-        return list(heard.values())
 
 
 @contextmanager

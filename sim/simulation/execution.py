@@ -2,31 +2,41 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
+import polars as pl
+from polars.testing import assert_frame_equal
+
+from agents.models.answers import markup_in
 from agents.models.served.http import UnreachableError
+from sim.analysis.contrasts import analysed, with_unplanned
+from sim.analysis.metric import codebook_section
+from sim.codes.folder import TABLES, added_codebook, with_added_codes
 from sim.engine.budget import Budget, TooManyFailuresError
 from sim.engine.checks import check_models
 from sim.engine.driver import Driver
-from sim.engine.host import ReplicateId
 from sim.engine.inputs import inputs_of
 from sim.engine.keys import calling_no_model, trusting, variables_for
 from sim.engine.start import open_journal, running
+from sim.engine.study import Findings, combined
 from sim.engine.tasks import sigterm_interrupts
-from sim.scenario.loading import ScenarioSource, as_yaml, with_paths
-from sim.simulation.finishing import finish, reported
+from sim.scenario.loading import ScenarioKeys, ScenarioSource, as_yaml, read_keys, with_paths
+from sim.scenario.metrics import define
 from sim.simulation.plan import RunPlan
 from sim.simulation.request import (
     Folder,
-    RunRequest,
     borrow,
     changes,
     check_same_run,
     describe,
     earlier_runs,
+    folder_of,
     frozen_plan,
     has_ticks,
     original_of,
@@ -36,12 +46,19 @@ from sim.simulation.request import (
 )
 from storage.errors import InputError, RunStoppedError, ThreadsimError
 from storage.files import replacing
-from storage.parts import write_plan
+from storage.journal import Journal
+from storage.parts import UNREPEATABLE, write_plan
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, RunFolder, held
-from storage.schemas.run import CALLS
+from storage.schemas.forum import SURVEYS
+from storage.schemas.run import CALLS, METRICS, STRESS
+from storage.tables import Table, read_table
 
 _SHORTEST_KEY = 8
+_MANY = 0.1
+_MOST_NAMED = 5
+_NO_GATE: dict[str, Any] = {"limit_missed": None, "gate": None, "gate_reasons": [], "gate_conditions": []}
+
 log = logging.getLogger("threadsim")
 
 
@@ -54,21 +71,25 @@ class Execution:
     folder: RunFolder
     driver: Driver
 
-    def __init__(self, request: RunRequest, *, amending: bool = False) -> None:
-        self.request = request
+    def __init__(
+        self, keys: ScenarioKeys, path: Path, lenders: Sequence[Run], *, replay: bool = False, amending: bool = False
+    ) -> None:
+        self.keys = keys
+        self._path = path
+        self._lenders = lenders
+        self._replay = replay
         self._amending = amending
-        variants = request.keys.variants(warn=not amending)
-        self._earlier = load_run(request.path).info if (request.path / MANIFEST).exists() else {}
-        if request.replay and not request.reuse and not (request.path / JOURNAL).exists():
-            raise InputError(f"Cannot replay: {request.path} holds no journal. Name a run's folder with --out.")
-        if any(folder.resolve() == request.path.resolve() for folder in request.reuse):
-            raise InputError(f"{request.path} cannot take answers from itself. Name a new folder with --out.")
-        self._lenders = earlier_runs(request.reuse)
+        variants = keys.variants(warn=not amending)
+        self._earlier = load_run(path).info if (path / MANIFEST).exists() else {}
+        if replay and not lenders and not (path / JOURNAL).exists():
+            raise InputError(f"Cannot replay: {path} holds no journal. Name a run's folder with --out.")
+        if any(run.path.resolve() == path.resolve() for run in lenders):
+            raise InputError(f"{path} cannot take answers from itself. Name a new folder with --out.")
         self._inputs = inputs_of(variants, tokenizers_of(self._lenders) | self._earlier.get("tokenizers", {}))
         self._templates = {template_of(key) for key in self._earlier.get("templates", ())}
         self._description = describe(self._inputs)
         self._check_same_run(self._earlier)
-        original = original_of(request, self._description) if request.replay else None
+        original = original_of(lenders or [load_run(path)], self._description) if replay else None
         self._original = original.path if original else None
         self._frozen = self._plan_on_record(original.info if original else self._earlier)
         self._engine = ExitStack()
@@ -89,50 +110,81 @@ class Execution:
         scenario, workload = self.plan.scenario, self.plan.workload
         self._budget = Budget(scenario.budget, workload.models)
         self._check_models()
-        with held(self.request.path):
-            self.folder = RunFolder(self.request.path)
+        with held(self._path):
+            self.folder = RunFolder(self._path)
             self._check_same_run(self.folder.manifest)
             self._notices: list[str] = self.folder.manifest.get("notices", [])
             # A finished run that is gone through again stays as it is until the new tables are whole.
             if not self.folder.finished:
                 self.folder.begin(self.plan.tables, stopped_because=None, **self._fields())
-                write_plan(self.request.path, "", 0, 0, "", 1)  # Of no stream: the live page looks for its process.
+                write_plan(self._path, "", 0, 0, "", 1)  # Of no stream: the live page looks for its process.
                 self._write_scenario()
             self.folder.recover()
             with self._noting_the_end(), self._engine:
-                borrow(self._lenders, self.request.path / JOURNAL)
-                self.driver = self._engine.enter_context(
-                    running(workload, scenario.engine, self.folder, self._budget, replay=self.request.replay)
-                )
+                borrow(self._lenders, self._path / JOURNAL)
+                engine = running(workload, scenario.engine, self.folder, self._budget, replay=self._replay)
+                self.driver = self._engine.enter_context(engine)
                 self.driver.records.notices = self._notices
                 self.driver.records.on_templates = self._note_templates
                 yield self
 
-    def advance(self, before: float = math.inf) -> None:
-        """Run all ticks before one, and commit them."""
-        self.driver.advance(before)
-
-    def ask(self, question: object) -> dict[ReplicateId, Any]:
-        """Put a question to every replicate, between two ticks."""
-        answers = self.driver.ask(question)
-        return {key: answers[key] for variant in self.plan.studies for key in sorted(answers) if key.variant == variant}
-
     def finish(self) -> Run:
         """Run the ticks that are left, stop the engine, and write the tables and the report."""
-        self.advance()
+        self.driver.advance(math.inf)
         self._engine.close()
         if not self.folder.finished:
             self._budget.check_any_success()
-        reused = settle(self.request.path / JOURNAL, self.folder.committed(CALLS))
-        fields = {"cost": self._budget.cost, "reused": reused, **self._fields()}
-        finish(self.plan, self.folder, self._notices, self._original, **fields)
-        if self._original != self.request.path:
+        reused = settle(self._path / JOURNAL, self.folder.committed(CALLS))
+        findings = self._findings()
+        if self._original:
+            self._compare_with(self._original, findings.tables)
+        if self._original != self._path:  # Else all stays, with whatever other commands have added since.
+            self._write(findings, cost=self._budget.cost, reused=reused, **self._fields())
             self._write_scenario()
-        return reported(self.request.path)
+        return reported(self._path)
+
+    def _findings(self) -> Findings:
+        """Have each variant's study conclude from its committed rows."""
+        found, scenario = {}, self.plan.scenario
+        for variant, study in self.plan.studies.items():
+            rows = {table: self.folder.committed(table).filter(variant=variant) for table in (*study.tables, CALLS)}
+            own = study.conclude(rows)
+            found[variant] = replace(own, tables={**rows, **own.tables})
+        if scenario.study != "forum":
+            return combined(found)
+        findings = analysed(combined(found), scenario.analysis, partial(define, study="forum"))
+        return with_unplanned(findings, self._frozen, scenario.analysis)
+
+    def _compare_with(self, original: Path, tables: Mapping[Table, pl.LazyFrame]) -> None:
+        """Hold a replay's tables to its original's. In the original's own folder, those that are lost are restored."""
+        in_place = original == self.folder.path
+        lost = [table for table in tables if in_place and _stored_table(original, table.name) is None]
+        try:
+            _check_same_tables({table.name: table.conform(frame) for table, frame in tables.items()}, original)
+        finally:
+            if lost:
+                self.folder.write_tables({table: tables[table] for table in lost})
+                log.warning("Written again from the journal: %s.", ", ".join(table.name for table in lost))
+
+    def _write(self, findings: Findings, **fields: Any) -> None:
+        path, scenario, tables = self.folder.path, self.plan.scenario, findings.tables
+        for name, text in findings.files.items():
+            with replacing(path / name) as scratch:
+                scratch.write_text(text, encoding="utf-8")
+        with open_journal(path / JOURNAL) as journal:
+            notes = [*findings.notes, *self._notices, *_answer_warnings(tables, journal)]
+        if any("SmolLM" in model.name for model in self.plan.workload.models):
+            notes.append("A model this small shows the machinery. It is no basis for findings.")
+        results = {"tables": [table.name for table in tables], "headline": list(findings.headline), "notes": notes}
+        fields |= with_added_codes(path, scenario.codes, **results)
+        fields |= findings.gate.fields() if findings.gate else _NO_GATE
+        metrics = tables[METRICS].select(pl.col("metric").unique(maintain_order=True)).collect()["metric"]
+        appendix = codebook_section(define(name, scenario.study) for name in metrics) + added_codebook(path)
+        self.folder.finish(tables, appendix, notices=self._notices, **fields)
 
     def _plan_on_record(self, earlier: dict[str, Any]) -> dict[str, Any]:
         """Return the plan of the first start. One that stopped before its first tick has shown nothing."""
-        if "plan" in earlier and has_ticks(self.request.path, earlier):
+        if "plan" in earlier and has_ticks(self._path, earlier):
             amended = self._amending and changes(earlier, self._description)
             return {**earlier["plan"], "amended": True} if amended else dict(earlier["plan"])
         plan = frozen_plan(self._description, self._lenders)
@@ -140,11 +192,11 @@ class Execution:
 
     def _check_same_run(self, earlier: dict[str, Any]) -> None:
         if not self._amending:
-            check_same_run(self.request.path, earlier, self._description)
+            check_same_run(self._path, earlier, self._description)
 
     def _check_models(self) -> None:
         try:
-            check_models([] if self.request.replay else self.plan.workload.specs)
+            check_models([] if self._replay else self.plan.workload.specs)
         except UnreachableError as error:
             if self._earlier:  # The address has worked before, so this is an outage that goes on.
                 raise RunStoppedError(str(error)) from None
@@ -163,8 +215,8 @@ class Execution:
                 self.folder.describe(**self._fields())
 
     def _write_scenario(self) -> None:
-        with replacing(self.request.path / SCENARIO) as scratch:
-            scratch.write_text(as_yaml(with_paths(self.request.keys, lambda _, file: str(file))), encoding="utf-8")
+        with replacing(self._path / SCENARIO) as scratch:
+            scratch.write_text(as_yaml(with_paths(self.keys, lambda _, file: str(file))), encoding="utf-8")
 
     @contextmanager
     def _noting_the_end(self) -> Iterator[None]:
@@ -177,8 +229,10 @@ class Execution:
         except Exception as error:
             cause = self._without_keys(error)
             all_failed = isinstance(error, TooManyFailuresError) and self._budget.all_failed
-            if all_failed and not (self.request.replay or self.folder.finished):
-                self._start_over()
+            if all_failed and not (self._replay or self.folder.finished):
+                self.folder.drop_parts()  # They hold nothing but failures, and the next start is to ask again.
+                with open_journal(self._path / JOURNAL) as journal:
+                    journal.forget_failures()
             raise
         finally:
             with suppress(OSError, ThreadsimError):  # A full disk may be why it stopped.
@@ -195,12 +249,6 @@ class Execution:
         for name, secret in variables_for(self.plan.workload.models).items():
             words = words.replace(secret.strip(), f"[{name}]") if len(secret.strip()) >= _SHORTEST_KEY else words
         return words
-
-    def _start_over(self) -> None:
-        """Drop ticks that hold nothing but failures, so that the next start asks again."""
-        self.folder.drop_parts()
-        with open_journal(self.request.path / JOURNAL) as journal:
-            journal.forget_failures()
 
 
 def simulate(
@@ -226,11 +274,93 @@ def simulate(
         InputError: The scenario cannot be run, or `out` holds a run of another.
         RunStoppedError: The run stopped early. The same call resumes it.
     """
-    request = RunRequest.of(scenario, out, overrides, replay=replay, reuse=reuse)
+    path, keys = folder_of(scenario, out), read_keys(scenario, overrides)
     with trusting(trust), calling_no_model(replay):
-        execution = Execution(request)
+        execution = Execution(keys, path, earlier_runs(reuse), replay=replay)
         if execution.done_already and not replay:
             log.info("This run is finished already.")
-            return load_run(request.path) if (request.path / "report.html").exists() else reported(request.path)
+            return load_run(path) if (path / "report.html").exists() else reported(path)
         with sigterm_interrupts(), execution.opened():
             return execution.finish()
+
+
+def reported(path: Path) -> Run:
+    """Write a finished run's report, and return the run."""
+    from sim.report import write_report
+
+    write_report(run := load_run(path))
+    return run
+
+
+def _check_same_tables(made: Mapping[str, pl.LazyFrame], original: Path) -> None:
+    """Refuse a replay unless it has made every table of its original, and each is there and the same."""
+    listed = load_run(original).info["tables"]
+    added = [table.name for table in (*TABLES, STRESS) if table.name in listed and table.name not in made]
+    names = dict.fromkeys(name for name in [*made, *listed] if name not in added)
+    agree = {name: _agrees(made.get(name), _stored_table(original, name)) for name in names}
+    faults = []
+    if differing := [name for name, same in agree.items() if same is False]:
+        faults.append(
+            f"These tables of the replay differ from those in {original}: {', '.join(differing)}. They were edited, "
+            "or an input differs, or they are computed differently now. None of them was overwritten."
+        )
+    if lost := [name for name, same in agree.items() if same is None]:
+        faults.append(f"These tables of {original} are missing or damaged, and were not compared: {', '.join(lost)}.")
+    if faults:
+        raise InputError(" ".join(faults))
+    log.info("The replay's tables agree with those in %s.", original)
+    if added:
+        log.warning("A replay does not make the tables that later commands added: %s.", ", ".join(added))
+
+
+def _stored_table(folder: Path, table: str) -> pl.DataFrame | None:
+    """Return a run's table; None if it is missing or damaged."""
+    try:
+        return read_table(folder / f"{table}.parquet")
+    except InputError:
+        return None
+
+
+def _agrees(made: pl.LazyFrame | None, stored: pl.DataFrame | None) -> bool | None:
+    if stored is None:
+        return None
+    try:
+        assert_frame_equal(_comparable(stored), _comparable(pl.DataFrame() if made is None else made.collect()))
+    except AssertionError:
+        return False
+    return True
+
+
+def _comparable(frame: pl.DataFrame) -> pl.DataFrame:
+    """Leave out timings, and pseudonyms, which depend on the key of whoever imported the corpus."""
+    return frame.drop(UNREPEATABLE, strict=False).with_columns(pl.col(pl.String).str.replace(r"^p_[0-9a-f]{16}$", "p"))
+
+
+def _answer_warnings(tables: Mapping[Table, pl.LazyFrame], journal: Journal) -> Iterator[str]:
+    """Yield warnings about the model's answers, which the run's figures would not show."""
+    if tags := Counter(filter(None, map(markup_in, journal.texts_with("<[◁")))):
+        yield (
+            f"Markup that may be a model's reasoning, such as {tags.most_common(1)[0][0]}, is left in "
+            f"{tags.total():,} of the answers. Read some, and turn reasoning off or have the server parse it."
+        )
+    if lost := _often(_last_attempts(tables[CALLS]), pl.col("outcome").is_in(["ok", "truncated"]).not_()):
+        yield f"Many calls gave no usable answer: {lost}. The results leave them out. See `outcome` in `calls`."
+    if SURVEYS in tables and (lost := _often(tables[SURVEYS].with_columns(what="question"), pl.col("outcome") != "ok")):
+        yield f"Many survey answers could not be used: {lost}. The results leave them out. See `outcome` in `surveys`."
+
+
+def _last_attempts(calls: pl.LazyFrame) -> pl.LazyFrame:
+    place = ("variant", "seed", "arm", "tick", "agent_id", "purpose")
+    last = calls.select(*place, "attempt", "outcome").filter(pl.col("attempt") == pl.col("attempt").max().over(place))
+    # A purpose stands after the names of its forks, and before that of its question.
+    return last.with_columns(what=pl.col("purpose").str.extract(r"([^/:]*)[^/]*$"))
+
+
+def _often(rows: pl.LazyFrame, failed: pl.Expr) -> str:
+    """Describe each `what` of which more than a tenth failed."""
+    counts = rows.group_by("what").agg(
+        lost=failed.sum(), count=pl.len(), how=pl.col("outcome").filter(failed).mode().min()
+    )
+    many = counts.filter(pl.col("lost") > _MANY * pl.col("count")).sort("lost", "what", descending=[True, False])
+    found = many.head(_MOST_NAMED).collect().rows()
+    return "; ".join(f"{lost:,} of {count:,} for '{what}', mostly {how}" for what, lost, count, how in found)

@@ -1,9 +1,8 @@
-"""What a user asks for, how `run.json` describes that, and which earlier runs it may resume, replay or reuse."""
+"""Where a scenario runs, how `run.json` describes it, and which earlier runs it may resume, replay or reuse."""
 
 import platform
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from hashlib import sha256
 from importlib import metadata
 from os import PathLike
@@ -16,7 +15,7 @@ import polars as pl
 from sim.engine.inputs import StudyInputs, inputs_of
 from sim.engine.start import open_journal
 from sim.installation import __version__
-from sim.scenario.loading import BASE_VARIANT, ScenarioKeys, ScenarioSource, read_keys
+from sim.scenario.loading import BASE_VARIANT, ScenarioSource, read_keys
 from sim.scenario.schema import Scenario
 from storage.config.base import differences, identity
 from storage.errors import InputError
@@ -31,34 +30,14 @@ BEHAVIOUR_VERSION = 3
 Folder: TypeAlias = str | PathLike[str]
 
 
-@dataclass(frozen=True)
-class RunRequest:
-    """A scenario, the folder that it is to run in, and where its answers may come from."""
-
-    keys: ScenarioKeys
-    path: Path
-    replay: bool = False
-    reuse: tuple[Path, ...] = ()
-
-    @classmethod
-    def of(
-        cls,
-        scenario: ScenarioSource,
-        out: Folder | None,
-        overrides: Mapping[str, Any] | None,
-        *,
-        replay: bool = False,
-        reuse: Folder | Sequence[Folder] = (),
-    ) -> "RunRequest":
-        """Read the arguments of `simulate`."""
-        given = Path("run") if isinstance(scenario, Mapping) else Path(scenario)
-        own = given.parent if given.name == SCENARIO else given
-        is_run = not isinstance(scenario, Mapping) and (own / MANIFEST).is_file()
-        if is_run and not (own / SCENARIO).is_file():
-            raise InputError(f"{own} holds no {SCENARIO}. Name the scenario's file, and this folder with --out.")
-        path = Path(out or (own if is_run else Path("runs", given.stem)))
-        lenders = [reuse] if isinstance(reuse, str | PathLike) else reuse
-        return cls(read_keys(scenario, overrides), path, replay, tuple(Path(own).absolute() for own in lenders))
+def folder_of(scenario: ScenarioSource, out: Folder | None) -> Path:
+    """Return the folder that a scenario is to run in."""
+    given = Path("run") if isinstance(scenario, Mapping) else Path(scenario)
+    own = given.parent if given.name == SCENARIO else given
+    is_run = not isinstance(scenario, Mapping) and (own / MANIFEST).is_file()
+    if is_run and not (own / SCENARIO).is_file():
+        raise InputError(f"{own} holds no {SCENARIO}. Name the scenario's file, and this folder with --out.")
+    return Path(out or (own if is_run else Path("runs", given.stem)))
 
 
 def describe(inputs_by_variant: Mapping[str, StudyInputs[Scenario]]) -> dict[str, Any]:
@@ -118,13 +97,6 @@ def _check_behaviour(path: Path, earlier: Mapping[str, Any]) -> None:
         )
 
 
-def _check_answers(run: Run) -> None:
-    """Refuse a run that has no answers to give."""
-    _check_behaviour(run.path, run.info)
-    if not (run.path / JOURNAL).is_file():
-        raise InputError(f"{run.path} has lost its {JOURNAL}, which held its answers. Restore it, or use another run.")
-
-
 def has_ticks(path: Path, info: Mapping[str, Any]) -> bool:
     """Tell whether a run has come past its first tick."""
     return info["status"] == "finished" or bool(part_files(path, DIGESTS))
@@ -142,18 +114,20 @@ def check_same_run(path: Path, earlier: Mapping[str, Any], now: Mapping[str, Any
         )
 
 
-def earlier_runs(folders: Sequence[Path]) -> list[Run]:
+def earlier_runs(folders: Folder | Sequence[Folder]) -> list[Run]:
     """Open the runs whose answers are to be reused, and refuse one that has none to give."""
-    runs = [load_run(folder) for folder in folders]
+    runs = [load_run(folder) for folder in ([folders] if isinstance(folders, str | PathLike) else folders)]
     for run in runs:
-        _check_answers(run)
+        _check_behaviour(run.path, run.info)
+        if not (run.path / JOURNAL).is_file():
+            raise InputError(f"{run.path} has lost its {JOURNAL}, with its answers. Restore it, or use another run.")
     return runs
 
 
 def inputs_as_run(run: Run, overrides: Mapping[str, Any] | None = None) -> dict[str, StudyInputs[Scenario]]:
     """Load the scenario in a run's folder, and refuse it if its files are no longer what the run had."""
-    _check_answers(run)
-    inputs = inputs_of(read_keys(run.path, overrides).variants(), run.info.get("tokenizers"))
+    tokenizers = tokenizers_of(earlier_runs(run.path))
+    inputs = inputs_of(read_keys(run.path, overrides).variants(), tokenizers)
     if changed := changes(run.info, describe(inputs)):
         raise InputError(f"{run.path} was made from other inputs: {'; '.join(changed[:5])}. Restore them first.")
     return inputs
@@ -187,9 +161,8 @@ def settle(journal_path: Path, calls: pl.LazyFrame) -> int:
         return len(borrowed) - len(unused)
 
 
-def original_of(request: RunRequest, now: Mapping[str, Any]) -> Run:
+def original_of(runs: Sequence[Run], now: Mapping[str, Any]) -> Run:
     """Return the finished run that a replay must equal, and refuse a replay that would have none."""
-    runs = earlier_runs(request.reuse) or [load_run(request.path)]
     if not (finished := [run for run in runs if run.finished]):
         raise InputError(f"Cannot replay: {runs[0].path} is not finished, so it has no tables to compare. Resume it.")
     for run in finished:

@@ -14,9 +14,9 @@ from sim.forum.interventions import Step
 from sim.forum.setup import arms_of
 from sim.forum.study import ForumStudy
 from sim.forum.surveys import Survey
-from sim.scenario.loading import ScenarioSource, arm_in_full
+from sim.scenario.loading import ScenarioSource, arm_in_full, read_keys
 from sim.simulation.execution import Execution
-from sim.simulation.request import Folder, RunRequest
+from sim.simulation.request import Folder, earlier_runs, folder_of
 from storage.config.files import validate
 from storage.errors import InputError, suggest
 from storage.run import Run, load_run
@@ -39,14 +39,14 @@ class Simulation:
         reuse: Folder | Sequence[Folder] = (),
         trust: bool = False,
     ) -> None:
-        self._request = RunRequest.of(scenario, out, overrides, reuse=reuse)
-        self._request = replace(self._request, path=self._request.path.resolve())
+        self._path = folder_of(scenario, out).resolve()
+        self._keys = read_keys(scenario, overrides)
         self._tick = 0
         self._stack = ExitStack()
         self._execution: Execution | None = None
         weakref.finalize(self, self._stack.close)
         with trusting(trust):
-            self._open(Execution(self._request))
+            self._open(Execution(self._keys, self._path, earlier_runs(reuse)))
 
     def __enter__(self) -> Self:
         return self
@@ -55,7 +55,7 @@ class Simulation:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Simulation in {self._request.path}, before tick {self._tick}>"
+        return f"<Simulation in {self._path}, before tick {self._tick}>"
 
     @property
     def tick(self) -> int:
@@ -70,7 +70,7 @@ class Simulation:
     @property
     def run(self) -> Run:
         """The tables of the ticks that are done. Scores and metrics come with `finish`."""
-        return load_run(self._request.path)
+        return load_run(self._path)
 
     def step(self, ticks: int = 1) -> None:
         """Run some more ticks of every arm and seed, or as many as are left."""
@@ -84,11 +84,11 @@ class Simulation:
 
         It is written into the folder's scenario. The ticks so far are gone through again, which makes no call.
         """
-        execution, before = self._running(), self._request
+        execution = self._running()
         self._forums(execution, "intervene")
         if execution.driver.over:
             raise InputError("intervene: no tick is left. For a longer run, raise forum.ticks and reuse this one.")
-        names, keys = list(arms_of(execution.plan.scenario)), before.keys
+        names, keys = list(arms_of(execution.plan.scenario)), self._keys
         if arm not in names:
             raise InputError(f"intervene: there is no arm '{arm}'. {suggest(str(arm), names)}")
         added = {"at": self._tick, **intervention} if isinstance(intervention, Mapping) else intervention
@@ -97,12 +97,12 @@ class Simulation:
         arms = {str(name): own for name, own in (keys.data.get("arms") or dict.fromkeys(names)).items()}
         own = arm_in_full(arms[arm])
         arms[arm] = {**own, "interventions": [*own.get("interventions", ()), added]}  # Last, as its place is its id.
-        amended = Execution(replace(before, keys=replace(keys, data={**keys.data, "arms": arms})), amending=True)
+        amended = Execution(replace(keys, data={**keys.data, "arms": arms}), self._path, (), amending=True)
         amended.plan  # noqa: B018  Bad input is refused while nothing has changed.
         try:
             self._open(amended)
         except InputError:
-            self._open(Execution(before, amending=True))
+            self._open(Execution(keys, self._path, (), amending=True))
             raise
 
     def ask(self, agents: str | Sequence[str], question: str | Mapping[str, Any]) -> pl.DataFrame:
@@ -120,13 +120,14 @@ class Simulation:
         ids = [agents] if isinstance(agents, str) else list(agents)
         if not ids:
             raise InputError("ask: needs at least one agent, such as 'a3'.")
-        survey = validate(Survey, {"group": {"agents": ids}, "questions": {"asked": asked}}, "ask", self._request.path)
+        survey = validate(Survey, {"group": {"agents": ids}, "questions": {"asked": asked}}, "ask", self._path)
         forums = self._forums(execution, "ask")
         for forum in forums.values():
             forum.check_askable(survey)
         with self._closing_on_error():
-            answers = execution.ask(survey)
-        return SURVEYS.frame([key._asdict() | row for key, rows in answers.items() for row in rows])
+            answers = execution.driver.ask(survey)
+        in_order = (key for variant in forums for key in sorted(answers) if key.variant == variant)
+        return SURVEYS.frame([key._asdict() | row for key in in_order for row in answers[key]])
 
     def finish(self) -> Run:
         """Run the ticks that are left, write the tables and the report, and close."""
@@ -145,18 +146,18 @@ class Simulation:
         self._stack.close()
 
     def _running(self) -> Execution:
-        return self._execution or self._open(Execution(self._request))
+        return self._execution or self._open(Execution(self._keys, self._path, ()))  # The journal has what was reused.
 
     def _open(self, execution: Execution) -> Execution:
         self.close()
         self._execution = self._stack.enter_context(execution.opened())
-        self._request = replace(execution.request, reuse=())  # The journal has their answers now.
+        self._keys = execution.keys
         self._advance(execution, execution.folder.recorded_ticks)
         return execution
 
     def _advance(self, execution: Execution, before: int) -> None:
         with self._closing_on_error():
-            execution.advance(before)
+            execution.driver.advance(before)
         self._tick = execution.driver.records.furthest if execution.driver.over else before
 
     @contextmanager

@@ -58,7 +58,7 @@ def test_the_assumed_key_that_decides_is_named(tmp_path, monkeypatch):
     def two(reader):
         return [one for one in assumed_keys(reader) if one.key.endswith(("label_effect", "prebunk_effect"))]
 
-    monkeypatch.setattr("sim.simulation.stress.assumed_keys", two)
+    monkeypatch.setattr("sim.cli.stress.assumed_keys", two)
     run = simulate(RUMOUR, out=tmp_path / "run", overrides=SMALL | {"analysis.primary": "belief_library"})
     printed = stress(run, "--check=assumed", "--check=nonsense")
     assert re.findall(r"persuasion\.(\w+)` moves it most", printed) == ["label_effect", "prebunk_effect"]

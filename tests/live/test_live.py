@@ -21,7 +21,7 @@ from sim import InputError, Simulation, load_run, simulate
 from sim.report.live import Watcher, listening
 from sim.simulation.execution import Execution
 from storage.parts import part_files
-from storage.run_folder import RunFolder, held
+from storage.run_folder import RunFolder
 from tests.report.support import LAST_RELEASE
 from tests.support.browser import follow, launched, needs_chromium, open_first, opened, settled
 from tests.support.runs import command_line, environment, saved
@@ -157,7 +157,7 @@ def test_a_run_says_when_nothing_moves_and_why_it_stopped_without_its_key(small,
         with monkeypatch.context() as later:
             later.setattr("sim.report.views.progress.time.time", lambda now=time.time: now() + 180)
             assert "may be stuck: for about 3 minutes" in watcher.answer("results")["blocks"][0]["text"]
-    monkeypatch.setattr(Execution, "advance", Mock(side_effect=InputError("The plugin refused sk-of-this-test.")))
+    monkeypatch.setattr(Execution, "finish", Mock(side_effect=InputError("The plugin refused sk-of-this-test.")))
     with pytest.raises(InputError):
         simulate(small, out=tmp_path / "run")
     title, _, cause, mend, *_ = watcher.answer("results")["blocks"]
@@ -179,10 +179,10 @@ def test_an_answer_that_was_only_cut_off_is_no_failure(small, server, tmp_path):
 def test_a_run_that_ends_before_its_first_tick_is_not_starting_for_ever(tmp_path):
     folder = shutil.copytree(LAST_RELEASE, tmp_path / "run")
     watcher = Watcher(folder)
-    with held(folder):
-        RunFolder(folder).describe(status="running")
-        assert watcher.answer("results")["blocks"][0]["text"] == "The run is starting."
-    (folder / ".lock").touch()  # A killed process leaves its lock's file behind.
+    RunFolder(folder).describe(status="running")
+    assert watcher.answer("results")["blocks"][0]["text"] == "The run is starting."
+    for file in folder.iterdir():
+        os.utime(file, (0, 0))
     title, cause, *_ = watcher.answer("results")["blocks"]
     assert title["text"].startswith("The run has stopped") and "was killed" in cause["parts"][0]
 

@@ -5,9 +5,9 @@ from scipy import stats
 
 from sim import load_run
 from sim.analysis.contrasts import FREEDOM, AnalysisSettings, analysed
-from sim.analysis.metric import SHARE, SHARE_GAP
+from sim.analysis.metric import SHARE, SHARE_GAP, codebook_section
 from sim.engine.study import Findings
-from sim.scenario.metrics import define, metrics_codebook, subject_modules
+from sim.scenario.metrics import define, subject_modules
 from storage.schemas.run import METRICS
 from tests.support.runs import ROOT
 
@@ -39,7 +39,7 @@ def test_two_studies_may_share_a_name():
 
 
 def test_an_option_cannot_break_the_codebooks_table():
-    *_, header, _, row = metrics_codebook(["survey_a=b|c\nd"], "forum").splitlines()
+    *_, header, _, row = codebook_section([define("survey_a=b|c\nd", "forum")]).splitlines()
     assert row.replace("\\|", "").count("|") == header.count("|")
 
 

@@ -3,7 +3,6 @@
 Progress comes from the names and times of the committed parts. Each is read once, so a refresh costs only what is new.
 """
 
-import fcntl
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,8 +18,9 @@ from sim.report import blocks
 from sim.report.blocks import Address, Block
 from sim.report.reader import FAILED, SCHEMAS, PageReader
 from sim.report.views.results import MOST_LINES, MOST_POINTS
+from sim.scenario.loading import texts_in
 from storage.parts import PARTS, parts_of, read_plan
-from storage.run_folder import JOURNAL
+from storage.run_folder import JOURNAL, MANIFEST
 
 _PARTS_AT_ONCE = 32
 _LINE = ("variant", "arm")
@@ -53,20 +53,13 @@ class RunProgress:
 
     @property
     def abandoned(self) -> bool:
-        """Whether the run's process is gone. Trying its lock could bar a start, so a plan is asked if there is one."""
-        if self._newest:
-            return not self._newest.alive
-        try:
-            with (self._folder / ".lock").open("rb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, FileNotFoundError)
-        return True
+        """Whether the run's process is gone. Without a plan, the run has only just begun, or is of release 0.1."""
+        return not self._newest.alive if self._newest else self.seconds_quiet() > _QUIET_SECONDS
 
     def seconds_quiet(self) -> float:
         """Return how long it is since the run or a stream began, a tick was committed or an answer was stored."""
-        written = (file.stat().st_mtime for file in (*self._folder.glob(f"{JOURNAL}*"), *self._last_part.values()))
-        return time.time() - max([self._newest.began if self._newest else 0, *written])
+        files = (self._folder / MANIFEST, *self._folder.glob(f"{JOURNAL}*"), *self._last_part.values())
+        return time.time() - max(self._newest.began if self._newest else 0, *(file.stat().st_mtime for file in files))
 
     def seconds_left(self) -> float | None:
         """Estimate the time left from the pace since the latest start; None before that has committed a tick."""
@@ -132,13 +125,12 @@ class RunningCount:
         self.read.update(parts)
 
     def _newly_paid(self, calls: pl.LazyFrame) -> pl.LazyFrame:
-        """Arms share answers that were paid for once. The hashes of those counted are kept sorted."""
+        """Arms share answers that were paid for once. The hashes of those counted are kept."""
         wanted = calls.select("model", "outcome", "prompt_tokens", "completion_tokens", id=pl.col("call_id").hash())
-        new = wanted.unique("id").sort("id").collect()
-        if len(self._paid):
-            nearest = self._paid.search_sorted(new["id"]).clip(upper_bound=len(self._paid) - 1)
-            new = new.filter(self._paid.gather(nearest) != new["id"])
-        self._paid = self._paid.to_frame("id").merge_sorted(new.select("id"), "id")["id"]
+        found = wanted.unique("id").collect()
+        again = self._paid.filter(self._paid.is_in(found["id"].implode()))  # So that only the few new ones are indexed.
+        new = found.filter(~pl.col("id").is_in(again.implode()))
+        self._paid.extend(new["id"])
         return new.lazy()
 
 
@@ -192,20 +184,13 @@ def _spending(reader: PageReader, calls: pl.DataFrame) -> Iterator[Block]:
     yield blocks.figure(f"{failed['count'].sum():,}", f"failed: {causes}" if causes else "failed")
     yield blocks.figure(f"{calls['prompt_tokens'].sum():,}", "tokens read")
     yield blocks.figure(f"{calls['completion_tokens'].sum():,}", "tokens written")
-    prices = dict(_prices(reader.scenario))
+    models = (section for section, key, _ in texts_in(reader.scenario) if key == "name" and section.get("price"))
+    prices = {model["name"]: Price(**model["price"]) for model in models}
     tokens = calls.select("model", "prompt_tokens", "completion_tokens").rows()
     priced = [prices[model].of(read, written) for model, read, written in tokens if model in prices]
     if priced:
         unpriced = "" if len(priced) == len(calls) else ", without the models that have none"
         yield blocks.figure(f"{sum(priced):,.2f}", f"cost at the scenario's prices{unpriced}")
-
-
-def _prices(section: Any) -> Iterator[tuple[str, Price]]:
-    """Yield the price of each model that the scenario names, wherever it does."""
-    if isinstance(section, Mapping) and section.get("price") and "name" in section:
-        yield section["name"], Price(**section["price"])
-    for inner in section.values() if isinstance(section, Mapping) else section if isinstance(section, list) else ():
-        yield from _prices(inner)
 
 
 def _curves(reader: PageReader, tally: RunningCount) -> Iterator[Block | None]:
