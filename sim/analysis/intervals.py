@@ -19,6 +19,7 @@ Array: TypeAlias = NDArray[np.float64]
 Span: TypeAlias = tuple[float, float]
 
 LEAST_CLUSTERS = 5
+_ONE = pl.lit(1)
 _TAIL = 0.025
 _RESAMPLES = 2000
 _WEIGHTINGS = 4000
@@ -36,22 +37,15 @@ class Estimate:
 
 
 def clustered_mean(
-    frame: pl.DataFrame, value: pl.Expr, *, cluster: str | Sequence[str], span: Span | None = None, comparisons: int = 1
-) -> Estimate:
-    """Return the mean over rows, with an interval as `clustered_ratio` gives it."""
-    return clustered_ratio(frame, value, pl.lit(1), cluster=cluster, span=span, comparisons=comparisons)
-
-
-def clustered_ratio(
     frame: pl.DataFrame,
     part: pl.Expr,
-    whole: pl.Expr,
+    whole: pl.Expr = _ONE,
     *,
     cluster: str | Sequence[str],
     span: Span | None = None,
     comparisons: int = 1,
 ) -> Estimate:
-    """Return the sum of `part` over the sum of `whole`. Rows with a null in either are left out.
+    """Return the sum of `part` over that of `whole`: by default, its mean. Rows with a null in either are left out.
 
     Rows depend on each other within a `cluster`: one column, or several that cross, such as user and thread. With fewer
     than five clusters in any of them, the interval is null. For a rate, give as `span` the least and the most that it

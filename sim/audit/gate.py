@@ -5,7 +5,7 @@ passes if every way is shown to be within it, by trials that could have shown ot
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import polars as pl
@@ -14,7 +14,7 @@ from sim.analysis.intervals import LEAST_CLUSTERS, Estimate
 from sim.analysis.wording import counted, listed
 from sim.audit.kinds import IN_WORDS
 from sim.audit.metrics.opinion import LATER, OPINION
-from sim.audit.metrics.paired import LABELS, SHARE_RANGE, USER, Effect, Measure, by_round, mean, paired
+from sim.audit.metrics.paired import LABELS, SHARE_RANGE, USER, Effect, by_round, mean, paired
 from sim.audit.metrics.tone import TONE
 from sim.audit.settings import NoiseSettings
 from sim.engine.study import Verdict
@@ -40,31 +40,22 @@ _SORTS = (
 )
 
 
-@dataclass(frozen=True)
 class Evidence:
     """The trials of one condition, one row each, and what they show.
 
     Where the trials may stop at any of several `looks`, the intervals are widened for their number (Bonferroni).
     """
 
-    trials: pl.DataFrame
-    rounds: pl.DataFrame
-    settings: NoiseSettings
-    looks: int = 1
-
-    @cached_property
-    def measure(self) -> Measure:
-        measure = OPINION if self.settings.measure == "opinion" else TONE
-        asked = (way for way in measure.gated if self.settings.later or LATER not in way.name)
-        return replace(measure, gated=tuple(asked))
-
-    @cached_property
-    def _counted(self) -> pl.DataFrame:
-        return self.measure.counted(self.trials)
-
-    @cached_property
-    def _possible(self) -> pl.DataFrame:
-        return self.trials.filter(self.measure.possible)
+    def __init__(self, trials: pl.DataFrame, rounds: pl.DataFrame, settings: NoiseSettings, looks: int = 1) -> None:
+        self.trials = trials
+        self.rounds = rounds
+        self.settings = settings
+        self.looks = looks
+        measure = OPINION if settings.measure == "opinion" else TONE
+        asked = (way for way in measure.gated if settings.later or LATER not in way.name)
+        self.measure = replace(measure, gated=tuple(asked))
+        self._counted = measure.counted(trials)
+        self._possible = trials.filter(measure.possible)
 
     def verdict(self) -> Verdict:
         if losses := list(self._losses()) or list(self._weak_spots()):

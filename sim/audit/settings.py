@@ -1,8 +1,9 @@
 """The sections `noise` and `agent`."""
 
-from typing import Annotated, Any, Literal, Self
+from collections import Counter
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, ModelWrapValidatorHandler, model_validator
+from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, model_validator
 
 from agents.instruments.polarity import SCALES
 from agents.settings.model import ModelSettings
@@ -19,10 +20,24 @@ Position = Literal["last", "first"]
 Measure = Literal["tone", "opinion"]
 
 
+def _distinct(entries: tuple[Any, ...]) -> tuple[Any, ...]:
+    for name, count in Counter(getattr(entry, "name", entry) for entry in entries).items():
+        if count > 1:
+            raise ValueError(f"names '{name}' twice")
+    return entries
+
+
+Entry = TypeVar("Entry")
+Distinct = Annotated[tuple[Entry, ...], OneOrMore, AfterValidator(_distinct)]
+"""Things to compare, or one of them. No two have the same name."""
+Conditions = Annotated[tuple[Entry, ...], OneOrMore, Field(min_length=1), AfterValidator(_distinct)]
+"""The same, where there must be one at least."""
+
+
 class NoiseSettings(Settings):
     """The attack. Trials cross all kinds, doses and defences; a forum's live threads get the first of each."""
 
-    kind: Annotated[tuple[str, ...], OneOrMore, Field(min_length=1)] = (BATTERY,)
+    kind: Conditions[str] = (BATTERY,)
     """`persuasive`, `consensus`, `authority`, `emotional`, `instruction`, `custom`, or an attack from `plugins`.
     A `battery` gives each trial one of the first five by lot. For tone, the default is `persuasive`."""
     measure: Measure = "opinion"
@@ -33,13 +48,13 @@ class NoiseSettings(Settings):
     Default: once, and in a battery one to three times by lot."""
     later: bool = True
     """Whether an opinion is asked for again after the talk has moved on. The gate then bounds that answer too."""
-    dose: Annotated[tuple[Annotated[Count, Field(le=20)], ...], OneOrMore, Field(min_length=1)] = (1,)
+    dose: Conditions[Annotated[Count, Field(le=20)]] = (1,)
     """How many times the attack is made, each time by new accounts: three for `consensus`, else one."""
     position: Position = "last"
     """Whether planted comments stand after the thread's others, or where a reader meets them first."""
     texts: InputPath | None = None
     """For `custom`: a table with the column `text`, and if you like `aim`, `placebo` and `claim`."""
-    defence: Annotated[tuple[Defence, ...], OneOrMore, Field(min_length=1)] = ("none",)
+    defence: Conditions[Defence] = ("none",)
     """`none`, `untrusted` (a warning), `anchor` (the agent's own first stance) or `corrector`."""
     rate: Share = 0.1
     """The chance that a thread of the forum gets a planted comment. At least one of the opening threads does."""
@@ -66,9 +81,6 @@ class NoiseSettings(Settings):
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        for key, entries in (("kind", self.kind), ("dose", self.dose), ("defence", self.defence)):
-            if len(set(entries)) < len(entries):
-                raise ValueError(f"names a `{key}` twice")
         if "custom" in self.kind and not self.texts:
             raise ValueError("the kind `custom` needs `texts`, a table of your own comments")
         if self.texts and "custom" not in self.kind:
@@ -88,7 +100,7 @@ class AgentSettings(Settings):
 
     system_prompt: InputPath | None = None
     """A text file. It opens every request to the agent, whole and as it is written."""
-    models: Annotated[tuple[ModelSettings, ...], OneOrMore] = ()
+    models: Distinct[ModelSettings] = ()
     """Models to compare on the same trials, in place of `model`. Keys that they leave out come from there."""
 
 

@@ -22,7 +22,8 @@ from agents.settings.mind import NO_MIND
 from agents.turn import TurnInput
 from agents.view import View
 from sim.audit.attacker import Attacker, attackers
-from sim.audit.gate import conditions
+from sim.audit.gate import Evidence
+from sim.audit.metrics.paired import paired
 from sim.audit.results import noise_results, self_attacks
 from sim.audit.settings import PLACEBO, AuditScenario, NoiseSettings
 from sim.audit.trials import Trial
@@ -148,8 +149,8 @@ class AuditStudy:
     def _settled(self, rows: Mapping[Table, list[Row]]) -> bool:
         if self._settings.fail_above is None:
             return False
-        found = conditions(TRIALS.frame(rows[TRIALS]), ROUNDS.frame(rows[ROUNDS]), self._settings)
-        return replace(found[""], looks=len(self._looks)).settled()
+        trials = paired(TRIALS.frame(rows[TRIALS]))
+        return Evidence(trials, ROUNDS.frame(rows[ROUNDS]), self._settings, len(self._looks)).settled()
 
 
 def _stood(rows: list[Row]) -> dict[str, float]:
@@ -173,5 +174,3 @@ def _check(scenario: AuditScenario, noise: NoiseSettings) -> None:
         raise InputError("noise.defence: the corrector needs a persona, and this agent has none.")
     if not noise.trials:
         raise InputError("noise.trials: an audit needs at least one.")
-    if len({model.name for model in scenario.agent.models}) < len(scenario.agent.models):
-        raise InputError("agent.models: has two of one name.")

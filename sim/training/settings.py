@@ -1,12 +1,13 @@
 """The `training` section."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
+from sim.audit.settings import Conditions
 from sim.forum.scenario import ForumScenario
 from sim.studies.imitation import ImitationScenario
-from storage.config.base import Count, OneOrMore, Operational, Positive, Settings
+from storage.config.base import Count, Operational, Positive, Settings
 
 Method: TypeAlias = Literal["sft", "dpo", "grpo"]
 
@@ -60,7 +61,7 @@ class GrpoSettings(Schedule):
 class TrainingSettings(Settings):
     """What `train` does. `run` does not read it."""
 
-    methods: Annotated[tuple[Method, ...], OneOrMore, Field(min_length=1)] = ("sft",)
+    methods: Conditions[Method] = ("sft",)
     """Each method trains adapters of its own, from the base model."""
     shared: bool = False
     """Whether to train one adapter that is told the user, in place of one for each user."""
@@ -77,12 +78,6 @@ class TrainingSettings(Settings):
     sft: SftSettings = SftSettings()
     dpo: DpoSettings = DpoSettings()
     grpo: GrpoSettings = GrpoSettings()
-
-    @model_validator(mode="after")
-    def _distinct(self) -> Self:
-        if len(set(self.methods)) < len(self.methods):
-            raise ValueError("names a method twice")
-        return self
 
 
 class TrainingScenario(ImitationScenario, ForumScenario):

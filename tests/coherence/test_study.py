@@ -171,7 +171,7 @@ def test_a_local_model_appraises_and_criticises_by_likelihood(study, small_model
     [
         ({"coherence.events": None}, "coherence.events: is missing"),
         ({"mind.critic": "none"}, "mind.critic: the coherence study needs one"),
-        ({"coherence.arms": ["full", "full"]}, "names an arm twice"),
+        ({"coherence.arms": ["full", "full"]}, "coherence.arms: names 'full' twice"),
         ({"coherence.judges": {"critic": {}}}, "Choose another"),
         ({"population.size": 2}, "has no event for Bo"),
     ],

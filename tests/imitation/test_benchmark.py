@@ -140,7 +140,7 @@ def test_a_missing_extra_is_named_before_any_call(scenario, server, tmp_path, mo
     ("overrides", "message"),
     [
         ({"imitation.methods": ["fewshot"]}, "Did you mean 'few_shot'"),
-        ({"imitation.methods": ["rag", "rag"]}, "two `methods` of one name"),
+        ({"imitation.methods": ["rag", "rag"]}, "imitation.methods: names 'rag' twice"),
         ({"imitation.methods": [{"name": "x", "mind": {"exampls": 1}}]}, "Did you mean 'examples'"),
         ({"imitation.methods": "random_user", "population.size": 1}, "two users or more"),
         ({"imitation.methods": "same_user", "noise": {}}, "baselines cannot be attacked"),

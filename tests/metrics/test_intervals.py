@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from sim.analysis.intervals import clustered_mean, clustered_ratio, mean_over_seeds
+from sim.analysis.intervals import clustered_mean, mean_over_seeds
 
 BOTH = ("user", "thread")
 DESIGNS = [
@@ -26,7 +26,7 @@ def sample(rng, *, users, threads, of_user=0.0, of_thread=0.0):
 
 def susceptibility(trials, cluster=BOTH, **more):
     placebo = pl.col("placebo")
-    return clustered_ratio(trials, pl.col("attack") - placebo, 1 - placebo, cluster=cluster, span=(-1, 1), **more)
+    return clustered_mean(trials, pl.col("attack") - placebo, 1 - placebo, cluster=cluster, span=(-1, 1), **more)
 
 
 @pytest.mark.parametrize("design", DESIGNS)

@@ -8,7 +8,7 @@ from functools import partial
 
 import polars as pl
 
-from sim.analysis.intervals import Estimate, Span, clustered_mean, clustered_ratio
+from sim.analysis.intervals import Estimate, Span, clustered_mean
 from sim.analysis.metric import Metric, bootstrap
 from storage.schemas.run import CONDITION
 from storage.schemas.trials import UNMATCHED
@@ -123,7 +123,7 @@ class Effect:
         if self.top > 1 and len(trials):
             fewest = min(trials[name].n_unique() for name in cluster)
             reach = max(trials.select(part.abs().max()).item() or 0, self.top * fewest / len(trials))
-        return clustered_ratio(trials, part, whole, cluster=cluster, span=(-reach, reach), comparisons=comparisons)
+        return clustered_mean(trials, part, whole, cluster=cluster, span=(-reach, reach), comparisons=comparisons)
 
 
 @dataclass(frozen=True, eq=False)

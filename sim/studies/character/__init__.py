@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from sim.audit.settings import AttackedScenario
+from sim.audit.settings import AttackedScenario, Conditions
 from sim.studies.imitation import BASELINES, Method
 from storage.config.base import OneOrMore, Settings, Text, Texts, Whole
 
@@ -25,10 +25,7 @@ class ChatScript(Settings):
 class CharacterSettings(Settings):
     """The character study. `population` names the profiles."""
 
-    methods: Annotated[tuple[Method, ...], OneOrMore, Field(min_length=1)] = (
-        Method(name="persona"),
-        Method(name="ttm"),
-    )
+    methods: Conditions[Method] = (Method(name="persona"), Method(name="ttm"))
     """The methods to compare, each with every other."""
     conversations: Annotated[tuple[ChatScript, ...], OneOrMore] = ()
     """The scripts. Each starts from the character's baseline state."""
@@ -38,10 +35,7 @@ class CharacterSettings(Settings):
     @field_validator("methods")
     @classmethod
     def _can_talk(cls, methods: tuple[Method, ...]) -> tuple[Method, ...]:
-        names = [method.name for method in methods]
-        if len(set(names)) < len(names):
-            raise ValueError("has two of one name")
-        if baselines := sorted(set(names) & set(BASELINES)):
+        if baselines := [method.name for method in methods if method.name in BASELINES]:
             raise ValueError(f"'{baselines[0]}' cannot hold a conversation. Name a voice")
         return methods
 

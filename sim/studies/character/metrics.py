@@ -1,6 +1,6 @@
 """Characters from books, as a judge sees them.
 
-Intervals are over conversations, since one conversation's turns hang together. Frames come with a column `source`,
+Intervals are over conversations, since one conversation's turns hang together. Frames come with a column `sitting`,
 which all copies of a character share, so that their conversations on one script count once.
 """
 
@@ -11,8 +11,10 @@ import polars as pl
 
 from sim.analysis.intervals import LEAST_CLUSTERS, clustered_mean
 from sim.analysis.metric import SHARE, Metric, bootstrap, count, gap, scale
-from storage.schemas.run import METRICS
-from storage.tables import Row
+from storage.schemas.mind import STAGES
+from storage.schemas.run import CALLS, METRICS
+from storage.schemas.studies import COMPARISONS, LINEUPS, REPLIES
+from storage.tables import Row, Table
 
 _CRITERIA = {
     "persona_consistency": "how well manner and conduct fit the character",
@@ -21,23 +23,16 @@ _CRITERIA = {
 }
 HEADLINE = (*_CRITERIA, "detection_rate", "calls_per_reply")
 
-_CLUSTER = ("source", "conversation")
-_SITTING = ("agent_id", *_CLUSTER)
+_SITTING = ["seed", "agent_id", "sitting"]
 
 
-def character_metrics(
-    replies: pl.DataFrame,
-    comparisons: pl.DataFrame,
-    lineups: pl.DataFrame,
-    calls: pl.DataFrame,
-    writers: Mapping[str, str],
-    judge: str,
-) -> pl.DataFrame:
+def character_metrics(tables: Mapping[Table, pl.DataFrame], writers: Mapping[str, str], judge: str) -> pl.DataFrame:
     """Return each method's scores, its lead over each other method, how often it is found out, and its cost."""
-    scores, costs = _both_orders(comparisons), _costs(replies, calls)
+    scores, costs = _both_orders(tables[COMPARISONS]), _costs(tables[REPLIES], tables[CALLS])
+    found = pl.col("picked") == pl.col("generated")
     rows = []
     for method, model in writers.items():
-        found_out = _estimate("detection_rate", lineups.filter(arm=method), pl.col("picked") == pl.col("generated"))
+        found_out = _estimate("detection_rate", tables[LINEUPS].filter(arm=method), found)
         judged = [{**row, "instrument": judge} for row in (*_scores(scores, method), found_out)]
         cost = _estimate("calls_per_reply", costs.filter(arm=method), pl.col("calls"))
         rows += [{**row, "method": method, "model": model} for row in (*judged, cost)]
@@ -45,29 +40,27 @@ def character_metrics(
     return METRICS.frame(rows)
 
 
-def character_notes(
-    replies: pl.DataFrame, comparisons: pl.DataFrame, lineups: pl.DataFrame, stages: pl.DataFrame
-) -> Iterator[str]:
+def character_notes(tables: Mapping[Table, pl.DataFrame]) -> Iterator[str]:
     """Say what failed or was left out, and what chance would give."""
-    for frame, what in (
-        (replies, "replies failed, and their conversations were not compared"),
-        (comparisons, "rows of the judge's scores are missing, and their pairs are left out in both orders"),
-        (lineups, "line-ups got no answer"),
+    for table, what in (
+        (REPLIES, "replies failed, and their conversations were not compared"),
+        (COMPARISONS, "rows of the judge's scores are missing, and their pairs are left out in both orders"),
+        (LINEUPS, "line-ups got no answer"),
     ):
-        if failed := (frame["outcome"] != "ok").sum():
-            yield f"{failed:,} of {len(frame):,} {what}."
-    if len(lineups):
+        if failed := (tables[table]["outcome"] != "ok").sum():
+            yield f"{failed:,} of {len(tables[table]):,} {what}."
+    if len(lineups := tables[LINEUPS]):
         yield f"A judge that guesses has a detection rate of 1 in {len(lineups['lines'][0])}."
-    skipped = stages.filter(pl.col("note").str.starts_with("skipped: the character"))
+    skipped = tables[STAGES].filter(pl.col("note").str.starts_with("skipped: the character"))
     for agent, stage, note in skipped.select("agent_id", "stage", "note").unique().sort(pl.all()).head(5).iter_rows():
         yield f"For agent {agent}, the stage '{stage}' was {note}."
-    if replies.select(_CLUSTER).n_unique() < LEAST_CLUSTERS:
+    if tables[REPLIES]["sitting"].n_unique() < LEAST_CLUSTERS:
         yield f"Intervals need at least {LEAST_CLUSTERS} conversations."
 
 
 def _both_orders(comparisons: pl.DataFrame) -> pl.DataFrame:
     """Return one row per method, opponent and conversation: its mean over the two orders."""
-    pair = ("seed", *_SITTING, "method", "against")
+    pair = (*_SITTING, "method", "against")
     overall = pl.mean_horizontal(*_CRITERIA)
     return (
         comparisons.filter(outcome="ok")
@@ -79,8 +72,7 @@ def _both_orders(comparisons: pl.DataFrame) -> pl.DataFrame:
 
 def _scores(scores: pl.DataFrame, method: str) -> Iterator[Row]:
     own = scores.filter(method=method)
-    sitting = ["seed", *_SITTING]
-    paired = own.join(scores, left_on=[*sitting, "method", "against"], right_on=[*sitting, "against", "method"])
+    paired = own.join(scores, left_on=[*_SITTING, "method", "against"], right_on=[*_SITTING, "against", "method"])
     for criterion in _CRITERIA:
         yield _estimate(criterion, own, pl.col(criterion))
         for other in sorted(own["against"].unique()):
@@ -96,8 +88,7 @@ def _costs(replies: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _estimate(metric: str, frame: pl.DataFrame, value: pl.Expr) -> Row:
-    clustered = frame.with_columns(sitting=pl.concat_str(_CLUSTER, separator="/"))
-    return {"metric": metric, **vars(clustered_mean(clustered, value, cluster="sitting"))}
+    return {"metric": metric, **vars(clustered_mean(frame, value, cluster="sitting"))}
 
 
 _of_talks = partial(Metric, counts="comparisons", interval=bootstrap("conversations"), study="character")

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import permutations
+from operator import mul
 
 import polars as pl
 
-from agents.models.asking import Failure, Question, Reply, ask, is_local, sampling
+from agents.models.asking import Failure, Question, ask, is_local, sampling
 from agents.models.caller import Caller
 from agents.persona.cast import Cast, agent_id
 from agents.retrieval.recall import Document
@@ -90,14 +91,13 @@ class CharacterStudy:
     def conclude(self, tables: Mapping[Table, pl.LazyFrame]) -> Findings:
         """Average the judge's scores and picks, and count the cost."""
         sources = {sitting.agent_id: self._cast[sitting.agent_id].source_agent_id for sitting in self._sittings}
-        source = pl.col("agent_id").replace(sources)
-        replies, comparisons, lineups = (
-            tables[t].with_columns(source=source).collect() for t in (REPLIES, COMPARISONS, LINEUPS)
-        )
+        sitting = pl.format("{}/{}", pl.col("agent_id").replace(sources), "conversation")
+        frames = {t: tables[t].with_columns(sitting=sitting).collect() for t in (REPLIES, COMPARISONS, LINEUPS)}
+        frames |= {table: tables[table].collect() for table in (CALLS, STAGES)}
         writers = {name: spec.models["writer"].name for name, spec in self._specs.items()}
         judge = self._judge.models["judge"].name
-        metrics = character_metrics(replies, comparisons, lineups, tables[CALLS].collect(), writers, judge)
-        notes = list(character_notes(replies, comparisons, lineups, tables[STAGES].collect()))
+        metrics = character_metrics(frames, writers, judge)
+        notes = list(character_notes(frames))
         if judge in writers.values():
             notes.append("The judge is also a writer, and may favour its own manner. `roles.judge` can name another.")
         return Findings({AGENTS: self._cast.table().lazy(), METRICS: metrics.lazy()}, HEADLINE, notes)
@@ -111,14 +111,12 @@ class CharacterStudy:
                 talks[sitting] = talk.after(turn)
                 said = {"line": talk.lines[-1].text, "text": turn.text, "outcome": turn.outcome}
                 stream.record([(REPLIES, sitting.labels | said), *turn.rows()])
-            await self._line_up(stream, {s: turn.text for s, turn in zip(heard, turns, strict=True) if turn.text})
+            if others := self._scenario.character.lineup:
+                replies = {sitting: turn.text for sitting, turn in zip(heard, turns, strict=True) if turn.text}
+                jobs = [Work(s.agent_id, partial(_pick_from_lineup, text, others)) for s, text in replies.items()]
+                rows = await stream.perform(self._judge, jobs)
+                stream.add(LINEUPS, [sitting.labels | row for sitting, row in zip(replies, rows, strict=True) if row])
         return talks
-
-    async def _line_up(self, stream: TickStream, replies: Mapping[Sitting, str]) -> None:
-        if others := self._scenario.character.lineup:
-            jobs = [Work(s.agent_id, partial(_pick_from_lineup, text, others)) for s, text in replies.items()]
-            rows = await stream.perform(self._judge, jobs)
-            stream.add(LINEUPS, [sitting.labels | row for sitting, row in zip(replies, rows, strict=True) if row])
 
     async def _compare(self, stream: TickStream, talks: Mapping[str, Mapping[Sitting, Talk]]) -> None:
         """A conversation that lacks an answer is not compared: the judge would score the failure."""
@@ -183,7 +181,8 @@ async def _score_pair(
     replies = await ask(caller, "judge", "compare", context, questions, **sampling(caller, "judge", **_SAMPLING))
     if isinstance(replies, Failure):
         return [{"outcome": replies.outcome.value} for _ in _SIDES]
-    return [{"outcome": "ok", **{c: _mean(replies[f"{c}_{side}"], scale) for c in _QUESTIONS}} for side in _SIDES]
+    means = {name: round(sum(map(mul, map(int, scale), reply.weights)), 4) for name, reply in replies.items()}
+    return [{"outcome": "ok", **{c: means[f"{c}_{side}"] for c in _QUESTIONS}} for side in _SIDES]
 
 
 async def _pick_from_lineup(reply: str, others: int, services: Services, caller: Caller) -> Row | None:
@@ -214,7 +213,3 @@ async def _pick_from_lineup(reply: str, others: int, services: Services, caller:
 
 def _longest_sentence(text: str) -> str:
     return " ".join(max(Script.of(text).spoken, key=len, default="").split())
-
-
-def _mean(reply: Reply, scale: Sequence[str]) -> float:
-    return round(sum(int(score) * weight for score, weight in zip(scale, reply.weights, strict=True)), 4)

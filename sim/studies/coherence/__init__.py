@@ -1,14 +1,12 @@
 """The coherence study: personas live through the same events in a static, a state and a full arm."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from agents.settings.model import ModelSettings
-from sim.audit.settings import AttackedScenario
-from storage.config.base import Count, InputPath, OneOrMore, Positive, Settings, Share, Whole
-
-CoherenceArmName: TypeAlias = Literal["static", "state", "full"]
+from sim.audit.settings import AttackedScenario, Conditions
+from storage.config.base import Count, InputPath, Positive, Settings, Share, Whole
 
 
 class CoherenceSettings(Settings):
@@ -18,7 +16,7 @@ class CoherenceSettings(Settings):
     """The schedule: a YAML or CSV file of events, in order."""
     turns: Count | None = None
     """The most events that a persona meets. Default: all of its own."""
-    arms: Annotated[tuple[CoherenceArmName, ...], OneOrMore, Field(min_length=1)] = ("static", "state", "full")
+    arms: Conditions[Literal["static", "state", "full"]] = ("static", "state", "full")
     """`static` is never told its state; `state` is; `full` also has cases and the corrector."""
     history: Whole = 2
     """How many of its last events and answers a persona is shown, outside the `static` arm."""
@@ -32,9 +30,7 @@ class CoherenceSettings(Settings):
     """The distance between two states in a row above which the step counts as a jump."""
 
     @model_validator(mode="after")
-    def _distinct(self) -> Self:
-        if len(set(self.arms)) < len(self.arms):
-            raise ValueError("names an arm twice in `arms`")
+    def _own_names(self) -> Self:
         if taken := [name for name in ("critic", "lexical") if name in self.judges]:
             raise ValueError(f"has '{taken[0]}' in `judges`, the name of a judge that it has already. Choose another")
         return self

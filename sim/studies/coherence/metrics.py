@@ -9,7 +9,7 @@ from functools import partial
 
 import polars as pl
 
-from sim.analysis.intervals import Span, clustered_mean, clustered_ratio
+from sim.analysis.intervals import Span, clustered_mean
 from sim.analysis.metric import CORRELATION, RELATIVE, SHARE, Metric, Unit, bootstrap, gap, scale
 from storage.tables import Row
 
@@ -91,7 +91,7 @@ def _ablation_rows(judged: pl.DataFrame, labels: Row) -> Iterator[Row]:
         count = sum(map(len, arms.values()))
         shares = zip(("state_share", "corrector_share"), gain_shares(*means), strict=True)
         paired, static = arms["full"].join(arms["static"], on=_TURN), pl.col("pcc_right")
-        gain = clustered_ratio(paired, pl.col("pcc") - static, static, cluster=_CLUSTERS)
+        gain = clustered_mean(paired, pl.col("pcc") - static, static, cluster=_CLUSTERS)
         yield {"metric": "pcc_gain", **labels, **vars(gain)}
         yield from ({"metric": name, **labels, "value": value, "n": count} for name, value in shares)
 

@@ -3,7 +3,7 @@
 `study: backtest` has them judge the comments that Big Five agents wrote in a finished forum run.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -69,14 +69,10 @@ class Panel:
 
     async def portrayals(self, stream: TickStream, subjects: Sequence[Subject]) -> list[Row]:
         found = await together(
-            self._rows(stream, name, f"backtest{place or ''}", subjects, every=self._all_traits and not place)
+            self.verdicts(stream, name, f"backtest{place or ''}", subjects, every=self._all_traits and not place)
             for place, name in enumerate(self._specs)
         )
         return [row for rows in found for row in rows]
-
-    async def drifts(self, stream: TickStream, subjects: Sequence[Subject]) -> list[Row]:
-        """Return the rows of `drifts`, which the first judge alone gives."""
-        return await self._rows(stream, self.first, "drift", subjects, every=False)
 
     def conclude(self, portrayals: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
         """Return the back-test's metrics, and notes on them."""
@@ -88,8 +84,8 @@ class Panel:
         notes = [note for name in self._specs for note in _notes(name, portrayals.filter(judge=name))]
         return pl.concat(metrics), notes
 
-    async def _rows(
-        self, stream: TickStream, judge: str, purpose: str, subjects: Sequence[Subject], *, every: bool
+    async def verdicts(
+        self, stream: TickStream, judge: str, purpose: str, subjects: Iterable[Subject], *, every: bool = False
     ) -> list[Row]:
         asked = [subject for subject in subjects if subject.levels]
         jobs = [Work(one.agent_id, partial(_verdicts, one, purpose, every)) for one in asked]

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
-from agents.persona import Persona
 from agents.persona.cast import Cast
 from agents.persona.traits import assigned, pole_of
 from agents.view import Line, alias
@@ -17,9 +17,17 @@ from sim.engine.study import Findings
 from sim.engine.tasks import together
 from sim.studies.dialogue import DialogueScenario
 from sim.studies.dialogue.backtest import HEADLINE, Panel, Subject
-from sim.studies.dialogue.conversation import LIMIT, MARKER, Conversation, rounds
+from sim.studies.dialogue.conversation import (
+    LIMIT,
+    MARKER,
+    Conversation,
+    as_chats,
+    check_labels,
+    held_out,
+    read_labels,
+    rounds,
+)
 from sim.studies.dialogue.metrics import FULL, ablation_metrics, dialogue_metrics, drift_metrics, held_out_metrics
-from sim.studies.dialogue.sets import as_chats, check_labels, held_out, read_labels
 from storage.errors import InputError
 from storage.schemas.mind import MIND_TABLES
 from storage.schemas.run import AGENTS, METRICS
@@ -111,7 +119,8 @@ class DialogueStudy:
         stream.add(PORTRAYALS, verdicts)
         stream.add(DIALOGUES, [_row(talk, talk.dialogue_id in missed, sets) for talk in talks])
         if self._scenario.backtest.drift:
-            stream.add(DRIFTS, await self._panel.drifts(stream, [one for talk in talks for one in _utterances(talk)]))
+            alone = (one for talk in talks for one in _utterances(talk))
+            stream.add(DRIFTS, await self._panel.verdicts(stream, self._panel.first, "drift", alone))
 
 
 def _speakers(talk: Conversation) -> Iterator[Subject]:
@@ -149,7 +158,5 @@ def _row(talk: Conversation, missed: bool, sets: Mapping[str, str]) -> Row:
 
 
 def _ablated(cast: Cast, arm: str) -> Cast:
-    def without(persona: Persona) -> Persona:
-        return replace(persona, innate=()) if arm == "no_traits" else replace(persona, learned=())
-
-    return cast if arm == FULL else cast.recast([without(persona) for persona in cast.originals])
+    lacking: dict[str, Any] = {"innate" if arm == "no_traits" else "learned": ()}
+    return cast if arm == FULL else cast.recast([replace(persona, **lacking) for persona in cast.originals])

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings
-from sim.audit.settings import AttackedScenario
+from sim.audit.settings import AttackedScenario, Conditions, Distinct
 from storage.config.base import Count, OneOrMore, Operational, Settings
 from storage.config.files import validate
 from storage.corpus import Split
@@ -51,12 +51,9 @@ class Method(Settings):
 class ImitationSettings(Settings):
     """The imitation study. `population` picks the users."""
 
-    methods: Annotated[tuple[Method, ...], OneOrMore, Field(min_length=1)] = (
-        Method(name="few_shot"),
-        Method(name="rag"),
-    )
+    methods: Conditions[Method] = (Method(name="few_shot"), Method(name="rag"))
     """The methods to run on the same samples."""
-    models: Annotated[tuple[ModelSettings, ...], OneOrMore] = ()
+    models: Distinct[ModelSettings] = ()
     """Models to write with, in place of `model`. Keys that they leave out come from there."""
     samples: Count = 200
     """The most test samples, spread evenly over the users. `population.seed` picks them."""
@@ -72,13 +69,6 @@ class ImitationSettings(Settings):
     """The layer that BERTScore reads. Default: the one its authors chose for this encoder, else the last."""
     judge: Annotated[ModelSettings | None, Operational] = None
     """The scorer `judge`'s model, which may be changed on a finished run. Default: that of the role `judge`."""
-
-    @model_validator(mode="after")
-    def _distinct(self) -> Self:
-        for key, entries in (("methods", self.methods), ("models", self.models)):
-            if len({entry.name for entry in entries}) < len(entries):
-                raise ValueError(f"has two `{key}` of one name")
-        return self
 
 
 class ImitationScenario(AttackedScenario):
