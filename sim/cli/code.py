@@ -160,7 +160,7 @@ class Coding:
             whole = metrics.filter(pl.col("seed").is_null(), pl.col("group_by").is_null())
             whole = whole.sort(pl.Series([importance(records[name]) for name in whole["metric"]]), maintain_order=True)
             tables = {folder.table: added, CODE_LABELS: labels, CODE_METRICS: metrics}
-            folder.write(tables, records.values(), whole["metric"].unique(maintain_order=True).to_list(), notes)
+            folder.write(tables, records.values(), headline=list(dict.fromkeys(whole["metric"])), notes=notes)
             if folder.run:
                 write_report(load_run(folder.path))
         return whole, notes

@@ -20,11 +20,11 @@ from sim.analysis.wording import axis, counted
 from sim.cli import SAID
 from sim.cli.flags import Set, Trust, interruptible, print_table
 from sim.cli.run import print_usage
-from sim.codes.folder import HEADING
+from sim.codes.folder import write_codebook
 from sim.forum.assumptions import assumed_keys
 from sim.forum.interventions import Step
 from sim.report.reader import PageReader
-from sim.report.views.stress import HEADER, cells
+from sim.report.views.results import CHECK_HEADER, check_cells
 from sim.scenario.loading import parse_assignments
 from sim.scenario.metrics import define
 from sim.simulation.dry_run import estimate, totals
@@ -32,7 +32,6 @@ from sim.simulation.execution import reported, simulate
 from sim.simulation.request import inputs_as_run, template_of
 from storage.config.files import parse_yaml
 from storage.errors import InputError, suggest
-from storage.files import replacing
 from storage.run import Run, load_run
 from storage.run_folder import JOURNAL, RunFolder, held
 from storage.schemas.run import STRESS
@@ -83,7 +82,8 @@ def command(
     for name, rows in comparisons(reader).items():
         definition = reader.define(rows[0]["metric"])
         print(f"\n{definition.title}, for '{name}' ({axis(definition.unit)}):")
-        print_table((Column(heading, overflow="fold") for heading in HEADER), (cells(row, definition) for row in rows))
+        columns = (Column(heading, overflow="fold") for heading in CHECK_HEADER)
+        print_table(columns, (check_cells(row, definition) for row in rows))
     print(*left_out(reader), f"The table `stress` and report.html: {reader.run.path}", "", sep="\n")
     print("Exploratory. " * reader.exploratory + verdict(reader))
 
@@ -154,7 +154,7 @@ class Stress:
 
     def _record(self, rows: list[Row]) -> None:
         with held(self._run.path):
-            folder, page = RunFolder(self._run.path), self._run.path / "codebook.md"
+            folder = RunFolder(self._run.path)
             tables = folder.manifest["tables"]
             earlier = load_run(folder.path)[STRESS.name] if STRESS.name in tables else STRESS.frame()
             table = pl.concat([earlier, STRESS.frame(rows)])
@@ -162,9 +162,7 @@ class Stress:
             order = pl.col("check").cast(pl.Enum([OWN, *CHECKS]))
             folder.write_tables({STRESS: table.sort(order, maintain_order=True).lazy()})
             if STRESS.name not in tables:
-                before, *added = (page.read_text("utf-8") if page.is_file() else "").partition(HEADING)
-                with replacing(page) as scratch:
-                    scratch.write_text("".join([before, codebook([STRESS]).partition("\n")[2], *added]), "utf-8")
+                write_codebook(folder.path, own=codebook([STRESS]).partition("\n")[2])
                 folder.describe(tables=[*tables, STRESS.name])
 
     def _assumed(self) -> Iterator[Check]:

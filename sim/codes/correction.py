@@ -45,19 +45,28 @@ class CorrectedShare:
     shifts: Mapping[Hashable, float]
     """How far each cluster moves the estimate. They add up to 0."""
 
-    def estimate(self) -> Estimate:
-        """Return the share with its interval."""
-        return _estimate(self, self.labels, 0.0)
-
     def minus(self, control: "CorrectedShare") -> Estimate:
         """Return the difference from another arm. A cluster that both have, such as a seed, is a pair."""
         shifts = defaultdict[Hashable, float](float, self.shifts)
         for cluster, shift in control.shifts.items():
             shifts[cluster] -= shift
-        both = CorrectedShare(
-            self.value - control.value, self.labels + control.labels, self.variance + control.variance, shifts
-        )
-        return _estimate(both, min(self.labels, control.labels), -1.0)
+        labels, variance = self.labels + control.labels, self.variance + control.variance
+        both = CorrectedShare(self.value - control.value, labels, variance, shifts)
+        return both.estimate(min(self.labels, control.labels), lowest=-1.0)
+
+    def estimate(self, fewest_labels: int | None = None, lowest: float = 0.0) -> Estimate:
+        """Return it with its interval. What the clusters' spread has beyond the sample's variance is their own."""
+        value = float(np.clip(round(self.value, 10), lowest, 1))
+        too_few = (fewest_labels or self.labels) < LEAST_LABELS if self.variance else len(self.shifts) < LEAST_CLUSTERS
+        if too_few:  # Where every text has a label, only the clusters are left to be unsure of.
+            return Estimate(value, n=self.labels)
+        count, variance, freedom = len(self.shifts), self.variance, float(max(1, self.labels - 2))
+        spread = sum(shift**2 for shift in self.shifts.values()) * count / (count - 1) if count >= LEAST_CLUSTERS else 0
+        if spread > variance:  # Satterthwaite's degrees of freedom, for a sum of two variances.
+            variance, freedom = spread, spread**2 / ((spread - variance) ** 2 / (count - 1) + variance**2 / freedom)
+        margin = special.stdtrit(freedom, 0.975) * np.sqrt(variance)
+        low, high = np.clip([value - margin, value + margin], lowest, 1).round(10)
+        return Estimate(value, float(low), float(high), self.labels)
 
 
 def corrected_share(texts: pl.DataFrame) -> CorrectedShare | None:
@@ -90,21 +99,6 @@ def _trust(coded: np.ndarray, sampled: np.ndarray, true: np.ndarray) -> float:
     if np.ptp(coded[sampled]) < _ROUNDING:
         return 0.0
     return float(np.clip(centred @ true / (centred @ centred), 0, 1 / np.ptp(coded)))
-
-
-def _estimate(share: CorrectedShare, fewest_labels: int, lowest: float) -> Estimate:
-    """The spread of the clusters holds the sample's variance too, so what exceeds that is the clusters' own."""
-    value = float(np.clip(round(share.value, 10), lowest, 1))
-    too_few = fewest_labels < LEAST_LABELS if share.variance else len(share.shifts) < LEAST_CLUSTERS
-    if too_few:  # Where every text has a label, only the clusters are left to be unsure of.
-        return Estimate(value, n=share.labels)
-    count, variance, freedom = len(share.shifts), share.variance, float(max(1, share.labels - 2))
-    spread = sum(shift**2 for shift in share.shifts.values()) * count / (count - 1) if count >= LEAST_CLUSTERS else 0
-    if spread > variance:  # Satterthwaite's degrees of freedom, for a sum of two variances.
-        variance, freedom = spread, spread**2 / ((spread - variance) ** 2 / (count - 1) + variance**2 / freedom)
-    margin = special.stdtrit(freedom, 0.975) * np.sqrt(variance)
-    low, high = np.clip([value - margin, value + margin], lowest, 1).round(10)
-    return Estimate(value, float(low), float(high), share.labels)
 
 
 def shares_in_clusters(codes: pl.DataFrame, records: Mapping[str, CodeRecord], arms: Arms) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """The texts of a run or a corpus in one form, and the folder in which `threadsim code` keeps what it adds to them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from hashlib import blake2b
@@ -84,20 +84,14 @@ class CodingFolder:
         """Return the rows of every code."""
         return pl.concat([self.read(CODES), self.read(ADDED_CODES)])
 
-    def write(
-        self,
-        tables: Mapping[Table, pl.DataFrame],
-        records: Iterable[Metric],
-        headline: Sequence[str],
-        notes: Sequence[str],
-    ) -> None:
-        """Write the added tables and their part of the codebook, and name them in the run's `run.json`."""
+    def write(self, tables: Mapping[Table, pl.DataFrame], records: Iterable[Metric], **results: list[str]) -> None:
+        """Write the added tables and their part of the codebook, and add the `headline` and `notes` to `run.json`."""
         for table, frame in tables.items():
             with replacing(self.path / f"{table.name}.parquet") as scratch:
                 table.conform(frame).write_parquet(scratch)
-        self._explain(tables, records)
+        write_codebook(self.path, added=HEADING + codebook(tables).partition("\n")[2] + codebook_section(records))
         earlier = dict(self._manifest)
-        self._write_manifest(headline=list(headline), notes=list(notes))
+        self._write_manifest(**results)
         if self.run:
             folder = RunFolder(self.path)
             kept = {
@@ -105,13 +99,6 @@ class CodingFolder:
                 for field in ("tables", "headline", "notes")
             }
             folder.describe(**with_added_codes(self.path, self.own, **kept))
-
-    def _explain(self, tables: Iterable[Table], records: Iterable[Metric]) -> None:
-        page = self.path / "codebook.md"
-        before = page.read_text("utf-8").partition(HEADING)[0] if page.is_file() else ""
-        added = codebook(tables).partition("\n")[2] + codebook_section(records)
-        with replacing(page) as scratch:
-            scratch.write_text(before + HEADING + added, encoding="utf-8")
 
     def _write_manifest(self, **fields: object) -> None:
         source = {"corpus": str(self._corpus)} if self._corpus else {}
@@ -138,10 +125,18 @@ def with_added_codes(folder: Path, own_codes: Iterable[str], **fields: list[str]
     return {name: list(dict.fromkeys(values)) for name, values in joined.items()}
 
 
-def added_codebook(folder: Path) -> str:
-    """Return the part of a folder's codebook that explains the added tables."""
+def codebook_parts(folder: Path) -> tuple[str, str]:
+    """Return the part of a folder's codebook that explains its own tables, and that on those of its coding."""
     page = folder / "codebook.md"
-    return "".join(page.read_text("utf-8").partition(HEADING)[1:]) if page.is_file() else ""
+    own, heading, added = (page.read_text("utf-8") if page.is_file() else "").partition(HEADING)
+    return own, heading + added
+
+
+def write_codebook(folder: Path, own: str = "", added: str = "") -> None:
+    """Append to the first of those parts, or replace the second."""
+    before, coding = codebook_parts(folder)
+    with replacing(folder / "codebook.md") as scratch:
+        scratch.write_text(before + own + (added or coding), encoding="utf-8")
 
 
 def _texts_of_run(run: Run) -> pl.DataFrame:

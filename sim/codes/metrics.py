@@ -40,14 +40,6 @@ def code_measures(
     return pl.concat(found)
 
 
-def read_code_measures(
-    codes: pl.LazyFrame, exposures: pl.LazyFrame, labels: Mapping[str, Sequence[str]], runs: pl.DataFrame, ticks: int
-) -> pl.DataFrame:
-    """Return the same shares among the items that agents read. A title that was scrolled past is not read."""
-    shares = code_measures(codes, exposures.filter(pl.col("via") != "feed"), labels, runs, ticks)
-    return shares.with_columns(metric=READ + pl.col("metric"))
-
-
 def _shares(coded: pl.DataFrame, grid: pl.DataFrame, metric: str, label: str) -> pl.DataFrame:
     keys = [key for key in (*RUN, "group") if key in grid.columns]
     found = coded.group_by(keys).agg(value=weighted_mean(pl.col("label") == label).round(10), n=pl.count("label"))

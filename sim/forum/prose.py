@@ -137,11 +137,12 @@ def caveat(reader: RunReader) -> Sentences:
     if reader.has("stress"):
         return
     fixed = [one for one in assumed_keys(reader) if one.value and one.key not in reader.scenario["sweep"]]
-    if named := listed(f"`{_short(one.key)}` ({one.value:g})" for one in fixed):
+    if named := listed(f"`{short_key(one.key)}` ({one.value:g})" for one in fixed):
         yield f"The size rests on what was assumed for {named}, which `threadsim stress` varies."
 
 
-def _short(key: str) -> str:
+def short_key(key: str) -> str:
+    """Name a key of the scenario without the sections that go without saying."""
     return re.sub(r"^(forum\.(persuasion\.)?|claims\.)", "", key)
 
 
@@ -266,7 +267,7 @@ def _parameters(reader: RunReader) -> Sentences:
     """Give each parameter its meaning and its source, which are the two sentences of its entry in the reference."""
     for key, value, field in parameters(reader):
         meaning, _, source = " ".join((field.description or "").split()).partition(". ")
-        named = f"`{_short(key)}` ({within_sentence(meaning).rstrip('.')})"
+        named = f"`{short_key(key)}` ({within_sentence(meaning).rstrip('.')})"
         source = f", {within_sentence(source).rstrip('.')}" if source and value == field.default else ""
         if range_of(field):
             yield f"We assumed {named} to be {value:g}{source}."

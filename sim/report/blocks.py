@@ -1,9 +1,11 @@
 """Addresses, and the parts of a page as plain values. web/blocks.js draws each, and treats all text as text."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 from urllib.parse import parse_qsl, urlencode
+
+import polars as pl
 
 from storage.errors import InputError
 
@@ -96,6 +98,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Inline]], numbers: Iter
     cells, numeric = [list(row) for row in rows], set(numbers)
     block = {"type": "table", "header": list(header), "rows": cells, "numbers": [name in numeric for name in header]}
     return block if cells else None
+
+
+def frame(rows: pl.DataFrame, number: Callable[[Any], str] = "{:,}".format, missing: str = "") -> Block | None:
+    """A frame as a table. `number` writes the cells of its numeric columns."""
+    writers = {column.name: number if column.dtype.is_numeric() else str for column in rows}
+    cells = ([missing if one is None else writers[name](one) for name, one in row.items()] for row in rows.to_dicts())
+    return table(rows.columns, cells, (name for name in writers if writers[name] is number))
 
 
 def quote(byline: Iterable[Inline], words: str | None, style: str = "", context: str | None = None) -> Block:

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from sim.report import blocks
 from sim.report.blocks import HOME, Address, Block
 from sim.report.reader import CODE_TABLES, PageReader, among
-from sim.report.views import beliefs, listing, results, stress
+from sim.report.views import beliefs, listing, results
 from sim.report.views.agents import AGENTS
 from sim.report.views.talks import CONVERSATIONS, DIALOGUES
 from sim.report.views.threads import THREADS
@@ -46,7 +46,7 @@ VIEWS = {
     "time": View("Over time", lambda reader: "tick" in reader.pooled["group_by"], results.over_time, 1_100_000),
     "beliefs": View("Beliefs", lambda reader: reader.has("beliefs"), beliefs.page, 1_400_000, by_place=True),
     "codes": View("Codes", lambda reader: any(map(reader.has, CODE_TABLES)), results.codes_page, by_place=True),
-    "stress": View("Stress", lambda reader: reader.has("stress"), stress.page),
+    "stress": View("Stress", lambda reader: reader.has("stress"), results.stress_page),
     **{name: View(name.capitalize(), one.exists, one.page, one.room, by_place=True) for name, one in _LISTINGS.items()},
     "tables": View("Tables", lambda reader: bool(reader.tables), listing.table_page, 400_000),
     "methods": View("Methods", lambda reader: reader.run.finished, results.methods_page),

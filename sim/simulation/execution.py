@@ -17,7 +17,7 @@ from agents.models.answers import markup_in
 from agents.models.served.http import UnreachableError
 from sim.analysis.contrasts import analysed, with_unplanned
 from sim.analysis.metric import codebook_section
-from sim.codes.folder import TABLES, added_codebook, with_added_codes
+from sim.codes.folder import TABLES, codebook_parts, with_added_codes
 from sim.engine.budget import Budget, TooManyFailuresError
 from sim.engine.checks import check_models
 from sim.engine.driver import Driver
@@ -179,7 +179,7 @@ class Execution:
         fields |= with_added_codes(path, scenario.codes, **results)
         fields |= findings.gate.fields() if findings.gate else _NO_GATE
         metrics = tables[METRICS].select(pl.col("metric").unique(maintain_order=True)).collect()["metric"]
-        appendix = codebook_section(define(name, scenario.study) for name in metrics) + added_codebook(path)
+        appendix = codebook_section(define(name, scenario.study) for name in metrics) + codebook_parts(path)[1]
         self.folder.finish(tables, appendix, notices=self._notices, **fields)
 
     def _plan_on_record(self, earlier: dict[str, Any]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class _Windowed:
         self.posts = tables[POSTS]
         self.comments = tables[COMMENTS].with_columns(window)
         self.own = self.comments.filter(origin="agent")
+        self.replies = replies(self.posts, self.comments)
         self.states = tables[STATES].with_columns(window)
         self.readings = tables[EXPOSURES].with_columns(window)
         """A row for each item that was read in a tick, with its readers as `len`, and the sum of their `weight`."""
@@ -112,9 +113,8 @@ def _attention_gini(forum: _Windowed) -> pl.LazyFrame:
 @_measure("degree_assortativity", "Assortativity by activity", CORRELATION, "replies")
 def _degree_assortativity(forum: _Windowed) -> pl.LazyFrame:
     """Whether busy agents answer busy agents: the correlation, over replies, of the replies the two gave and got."""
-    replies = _replies(forum)
-    ends = pl.concat(replies.select(*RUN, author_id=end) for end in ("author_id", "addressee"))
-    return _correlated(replies, ends.group_by(*RUN, "author_id").agg(trait=pl.len().cast(pl.Float64)))
+    ends = pl.concat(forum.replies.select(*RUN, author_id=end) for end in ("author_id", "addressee"))
+    return _correlated(forum, ends.group_by(*RUN, "author_id").agg(trait=pl.len().cast(pl.Float64)))
 
 
 @_measure("planted_exposure", "Exposure to planted comments", SHARE, "readings")
@@ -145,7 +145,7 @@ def _polarisation(forum: _Windowed) -> pl.LazyFrame:
 def _assortativity(forum: _Windowed) -> pl.LazyFrame:
     """Whether agents answer those of like tone: the correlation, over replies, of the two agents' mean polarity."""
     leanings = forum.own.group_by(*RUN, "author_id").agg(trait=pl.mean("polarity_score").round(10))
-    return _correlated(_replies(forum), leanings)
+    return _correlated(forum, leanings)
 
 
 @_measure("affect", "Mood (affect)", scale(0, 10), "turns", "text")
@@ -164,19 +164,20 @@ def _mean(rows: pl.LazyFrame, column: str) -> pl.LazyFrame:
     return rows.group_by(_KEYS).agg(value=weighted_mean(pl.col(column)), n=pl.count(column))
 
 
-def _replies(forum: _Windowed) -> pl.LazyFrame:
-    """Return a row for each reply of one agent to another's comment or post."""
-    comments = forum.own.select(*RUN, item="comment_id", addressee="author_id")
-    posts = forum.posts.filter(origin="agent").select(*RUN, item="/" + pl.col("post_id"), addressee="author_id")
-    replies = forum.own.select(*_KEYS, "author_id", item=pl.coalesce("parent_id", "/" + pl.col("post_id")))
-    addressed = replies.join(pl.concat([comments, posts]), on=[*RUN, "item"])
+def replies(posts: pl.LazyFrame, comments: pl.LazyFrame) -> pl.LazyFrame:
+    """Return the comments in which one agent answers another's comment or post, with that `addressee`."""
+    own, started = comments.filter(origin="agent"), posts.filter(origin="agent")
+    post = "/" + pl.col("post_id")
+    items = [own.select(*RUN, item="comment_id", addressee="author_id")]
+    items.append(started.select(*RUN, item=post, addressee="author_id"))
+    addressed = own.with_columns(item=pl.coalesce("parent_id", post)).join(pl.concat(items), on=[*RUN, "item"])
     return addressed.filter(pl.col("author_id") != pl.col("addressee"))
 
 
-def _correlated(replies: pl.LazyFrame, traits: pl.LazyFrame) -> pl.LazyFrame:
+def _correlated(forum: _Windowed, traits: pl.LazyFrame) -> pl.LazyFrame:
     # One join at a time: Polars's planner may else pair the two ends first, which pairs every agent with every other.
     known = traits.drop_nulls("trait").collect()
-    ends = replies.collect().join(known, on=[*RUN, "author_id"])
+    ends = forum.replies.select(*_KEYS, "author_id", "addressee").collect().join(known, on=[*RUN, "author_id"])
     ends = ends.join(known.rename({"author_id": "addressee", "trait": "other"}), on=[*RUN, "addressee"])
     varied = (pl.col("trait").n_unique() > 1) & (pl.col("other").n_unique() > 1)
     return ends.lazy().group_by(_KEYS).agg(value=pl.when(varied).then(pl.corr("trait", "other")), n=pl.len())

@@ -9,7 +9,7 @@ from agents.persona.cast import Cast
 from sim.analysis.contrasts import ROUNDED, RUN
 from sim.analysis.metric import DIFFERENCE, OVER_SEEDS, SHARE, Metric
 from sim.analysis.weights import WEIGHT, weighted_mean, with_weights
-from sim.codes.metrics import code_measures, read_code_measures
+from sim.codes.metrics import READ, code_measures
 from sim.forum.metrics.arms import survey_measures
 from sim.forum.metrics.beliefs_and_rumours import Gaps, having, mean_position, standing, weights_of
 from sim.forum.people.beliefs import starting_positions
@@ -90,7 +90,9 @@ def asked_measures(
     found = [survey_measures(tables[SURVEYS], options)]
     if labels := {name: coder.labels for name, coder in setup.codebook.coders.items()}:
         found.append(code_measures(tables[CODES], tables[COMMENTS].filter(origin="agent"), labels, runs, ticks))
-        found.append(read_code_measures(tables[CODES], tables[EXPOSURES], labels, runs, ticks))
+        read = tables[EXPOSURES].filter(pl.col("via") != "feed")  # A title that was scrolled past is not read.
+        shares = code_measures(tables[CODES], read, labels, runs, ticks)
+        found.append(shares.with_columns(metric=READ + pl.col("metric")))
     return pl.concat(found)
 
 

@@ -16,6 +16,7 @@ from sim.analysis.contrasts import FREEDOM, RUN
 from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
 from sim.analysis.metric import OVER_LOTS, OVER_SEEDS, POSITION_GAP, RELATIVE, SHARE_GAP, Metric, Unit, count, gap
 from sim.analysis.weights import linearised
+from sim.codes.metrics import code_metrics
 from sim.forum.people.activity import Crowd
 from sim.forum.site.world import EXPERIMENTER
 from storage.schemas.codes import CODES
@@ -63,26 +64,19 @@ def _outcomes(tables: Mapping[Table, pl.LazyFrame], unit: str, newcomers: Sequen
     own = tables[COMMENTS].filter(origin="agent").drop("text").with_columns(agent_id="author_id", written="comment_id")
     own = (own.with_columns(comment_id="parent_id") if unit == "item" else own).collect().lazy()
     codes = tables.get(CODES, CODES.frame().lazy()).select(*RUN, "code", "label", written="comment_id").collect()
+    given = codes.group_by("code").agg(pl.col("label").drop_nulls().unique().sort())
     writers = {"newcomer_": own.filter(pl.col("agent_id").is_in(newcomers))} if newcomers else {}
     for whose, comments in {**writers, "": own}.items():
-        for name, code, label in _coded_outcomes(codes):
+        for code, labels in given.sort("code").rows():
             coded = comments.join(codes.lazy().filter(code=code), on=[*RUN, "written"])
-            yield _Outcome(f"{whose}code_{name}", coded.with_columns(value=pl.col("label") == label))
+            for name, label in code_metrics(code, (YES, NO) if set(labels) <= {YES, NO} else labels).items():
+                yield _Outcome(whose + name, coded.with_columns(value=pl.col("label") == label))
         yield _Outcome(f"{whose}comments", comments.with_columns(value=1), summed=True)
         yield _Outcome(f"{whose}polarity", comments.with_columns(value="polarity_score"))
     if unit != "agent":
         yield _Outcome("votes", tables[VOTES].filter(pl.col("agent_id").str.starts_with("a")), summed=True)
         read = tables[EXPOSURES].filter(pl.col("via") == "opened" if unit == "thread" else pl.col("via") != "feed")
         yield _Outcome("readings", read.with_columns(value=1), summed=True)
-
-
-def _coded_outcomes(codes: pl.DataFrame) -> Iterator[tuple[str, str, str]]:
-    """Yield each metric's name, with the code and the label that it counts."""
-    for code, labels in codes.group_by("code").agg(pl.col("label").drop_nulls().unique().sort()).sort("code").rows():
-        if set(labels) <= {YES, NO}:
-            yield code, code, YES
-        else:
-            yield from ((f"{code}={label}", code, label) for label in labels)
 
 
 def _inner_outcomes(tables: Mapping[Table, pl.LazyFrame]) -> Iterator[_Outcome]:

@@ -83,16 +83,13 @@ class _Agents:
         dialogues = reader.rows("dialogues", at.place, among("dialogue_id", {row["dialogue_id"] for row in wrote}))
         self._topics = {row["dialogue_id"]: row["topic"] for row in dialogues}
         self._corrections = grouped(_corrections(reader, at, own), "agent_id")
+        self.known = {*self._personas, *self._states, *self._wrote, *self._read}
 
     def _course(self, table: str, own: pl.Expr, *lines: str) -> list[Row]:
         """Return an agent's rows in order of time. A long line is thinned evenly, and keeps its last point."""
         turn, turns = (n.over("agent_id", *lines) for n in (pl.int_range(pl.len()), pl.len()))
         rows = self._reader.at(table, self._at.place).filter(own).sort("tick", maintain_order=True)
         return rows.filter((turns - 1 - turn) % (turns // _MOST_POINTS + 1) == 0).collect().to_dicts()
-
-    def knows(self, agent: str) -> bool:
-        """Say whether any table names an agent."""
-        return any(agent in rows for rows in (self._personas, self._states, self._wrote, self._read))
 
     def page(self, agent: str) -> list[Block | None]:
         at, size = replace(self._at, key=agent), self._reader.limits.rows
@@ -177,7 +174,7 @@ class _Agents:
 
 def _pages(reader: PageReader, at: Address, keys: Sequence[str]) -> Pages:
     agents = _Agents(reader, at, keys)
-    return {key: agents.page(key) for key in keys if agents.knows(key)}
+    return {key: agents.page(key) for key in keys if key in agents.known}
 
 
 def _writings(reader: PageReader, place: int) -> pl.LazyFrame:

@@ -7,6 +7,7 @@ import polars as pl
 
 from agents.settings.population import BELIEVES_ABOVE
 from sim.analysis import wording
+from sim.forum.metrics.arms import replies
 from sim.forum.metrics.beliefs_and_rumours import chains
 from sim.report import blocks
 from sim.report.blocks import Address, Block
@@ -172,11 +173,13 @@ class _ReplyNetwork:
 
     def __init__(self, reader: PageReader, place: int) -> None:
         self._arms = reader.arms
-        pairs = _pairs(reader, place)
-        ends = pl.concat(pairs.select(agent=end, replies="replies") for end in ("one", "other"))
+        answered, sides = replies(reader.at("posts", place), reader.at("comments", place)), ("author_id", "addressee")
+        pairs = answered.group_by("arm", one=pl.min_horizontal(sides), other=pl.max_horizontal(sides))
+        counts = pairs.len("replies").collect()
+        ends = pl.concat(counts.select(agent=end, replies="replies") for end in ("one", "other"))
         degrees = ends.group_by("agent").agg(pl.sum("replies")).sort("replies", "agent", descending=True)
         busiest = degrees["agent"].head(_MOST_AGENTS)
-        among_them = pairs.filter(among("one", busiest), among("other", busiest))
+        among_them = counts.filter(among("one", busiest), among("other", busiest))
         self._pairs = among_them.sort("replies", "one", "other", "arm", descending=True)
         self._spots = _laid_out(self._pairs)
         self._names = reader.names(place, self._spots)
@@ -192,24 +195,6 @@ class _ReplyNetwork:
                 for agent, (x, y) in self._spots.items()
             ]
             yield arm, blocks.chart("graph", "", points, links=links, order=[*_BANDS, _UNAWARE])
-
-
-def _pairs(reader: PageReader, place: int) -> pl.DataFrame:
-    """Return how often each two agents answered each other's comments and posts."""
-    own, started = (reader.at(name, place).filter(origin="agent") for name in ("comments", "posts"))
-    items = pl.concat(
-        rows.select(item=_item(key), addressee="author_id")
-        for rows, key in ((own, pl.col("comment_id")), (started, "/" + pl.col("post_id")))
-    )
-    replies = own.select("arm", "author_id", item=_item(pl.coalesce("parent_id", "/" + pl.col("post_id"))))
-    ends = ("author_id", "addressee")
-    edges = replies.join(items, on="item").filter(pl.col("author_id") != pl.col("addressee"))
-    return edges.group_by("arm", one=pl.min_horizontal(ends), other=pl.max_horizontal(ends)).len("replies").collect()
-
-
-def _item(key: pl.Expr) -> pl.Expr:
-    """Name an item within its arm by a number, which takes less memory in a join."""
-    return pl.concat_str("arm", key, separator=" ").hash()
 
 
 def _laid_out(pairs: pl.DataFrame) -> Spots:

@@ -67,20 +67,15 @@ class Listing:
     ) -> Iterator[Block | None]:
         """Yield a list of items, out of a total."""
         header = [name for name in items.columns if name not in ("key", WANTED) and items[name].count()]
-        rows: Iterator[list[blocks.Inline]] = (
-            [blocks.link(name or key, replace(at, key=key, start=0, find="")), *map(_cell, others)]
-            for key, name, *others in clipped(items.lazy().select("key", *header), 160).collect().iter_rows()
-        )
+        table = blocks.frame(clipped(items.lazy().select(header), 160).collect())
+        for key, row in zip(items["key"], table["rows"] if table else (), strict=True):
+            row[0] = blocks.link(row[0] or key, replace(at, key=key, start=0, find=""))
         yield blocks.title(wording.capital(self.name))
         yield blocks.columns([reader.place_picker(at), search], "controls")
         which = wording.part_of(at.start, len(items), total, self.name)
         sample = "A sample: " if search is None and len(items) < total else ""
         yield blocks.aside(f"{sample}{which} of {reader.place_name(at.place)}, {self.order}.")
-        yield blocks.table(header, rows, (name for name in header if items[name].dtype.is_numeric()))
-
-
-def _cell(value: object) -> str:
-    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+        yield table
 
 
 def table_page(reader: PageReader, at: Address) -> Iterator[Block | None]:
@@ -98,15 +93,10 @@ def table_page(reader: PageReader, at: Address) -> Iterator[Block | None]:
     yield blocks.title("Tables")
     yield blocks.picker("Table", options, Address(at.view, key=at.key))
     yield blocks.aside(f"{name}: {which}. codebook.md explains the columns.")
-    cells = (map(_stored_cell, row) for row in frame.select(header).iter_rows())
-    yield blocks.table(header, map(list, cells), (name for name in header if frame[name].dtype.is_numeric()))
+    yield blocks.frame(frame.select(header), lambda number: str(round(number, 3)))
     yield blocks.pager(at, reader.limits.rows, total)
 
 
 def table_addresses(reader: PageReader) -> list[Address]:
     """Return where each table begins. The first is the view's own address."""
     return [Address("tables", key=name if place else "") for place, name in enumerate(reader.tables)]
-
-
-def _stored_cell(value: object) -> str:
-    return "" if value is None else str(round(value, 3) if isinstance(value, float) else value)

@@ -1,4 +1,4 @@
-"""The pages of results: the finding, the estimates, the measures over time, the codes' shares, and the methods."""
+"""The pages of results: the finding, the estimates, measures over time, codes' shares, methods and stress checks."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -9,6 +9,8 @@ from agents.settings.population import BELIEVES_ABOVE
 from sim.analysis import wording
 from sim.analysis.metric import Metric
 from sim.analysis.reader import clipped, grouped
+from sim.analysis.stress import comparisons, left_out, verdict
+from sim.forum.prose import short_key
 from sim.forum.surveys import AGREEMENT
 from sim.report import blocks
 from sim.report.blocks import Address, Block
@@ -23,6 +25,9 @@ _MOST_SETTINGS, _CHARTS_IN_VIEW, _EXAMPLES = 400, 6, 3
 _CODE_AND_LABEL = ("code", "label")
 _OF_SHARES = "The coder's errors bias a share, until a labelled sample corrects it. Lines are 95% intervals."
 _BESIDE_PEOPLE = {"people": "human_effect", "agents": "agent_effect"}
+CHECK_HEADER = ("check", "setting", "value", "95% interval", "holds")
+_MOST_COMPARISONS = 6
+_OF_CHECKS = "Lines are 95% intervals. A check holds if the effect keeps its sign, or with nonsense if it goes."
 
 
 def page(reader: PageReader, _: Address) -> Iterator[Block | None]:
@@ -79,7 +84,7 @@ def _basis(reader: PageReader, rows: list[Row], definition: Metric) -> str:
 def _card(reader: PageReader, metric: str) -> Block | None:
     definition, rows = reader.define(metric), reader.estimates(metric)
     some = rows[:MOST_INTERVALS]
-    picture = side_by_side(reader, definition.title, {"": some}, definition)
+    picture = _side_by_side(reader, definition.title, {"": some}, definition)
     picture = picture and picture | {"heading": ""}
     if len(rows) == 1:
         body = [_lone(rows[0], definition), picture if wording.has_interval(rows[0]) else None]
@@ -123,7 +128,7 @@ def _beside_people(reader: PageReader) -> Block | None:
     def picture(group_by: str | None) -> Block | None:
         series = {who: reader.estimates(metric, group_by) for who, metric in _BESIDE_PEOPLE.items()}
         heading = "The effect on people and on agents" + (f", by {group_by}" if group_by else "")
-        return side_by_side(reader, heading, series, reader.define("human_effect"), "Lines are 95% intervals.")
+        return _side_by_side(reader, heading, series, reader.define("human_effect"), "Lines are 95% intervals.")
 
     groupings = reader.pooled.filter(metric="human_effect")["group_by"].unique(maintain_order=True)
     return blocks.section("Agents beside people", [blocks.columns(map(picture, groupings), "wide")])
@@ -153,18 +158,12 @@ def _realism(reader: PageReader) -> Block | None:
     table = reader.scan("realism").head(_MOST_ROWS).collect()
     labels = ["measure", *(name for name in ("variant", "arm") if table[name].n_unique() > 1), "basis"]
     numbers = {"ks": "distance", "floor": "floor", "simulated": "simulated mean", "real": "real mean"}
-    rows = (
-        [
-            *(row[name].replace("_", " ") if name == "measure" else row[name] for name in labels),
-            *("undefined" if row[name] is None else f"{row[name]:,.2f}" for name in numbers),
-        ]
-        for row in table.iter_rows(named=True)
-    )
+    shown = table.select(*labels, *numbers).with_columns(pl.col("measure").str.replace_all("_", " ")).rename(numbers)
     meaning = blocks.aside(
         "The distance is Kolmogorov-Smirnov's, from the real threads: 0 is the same distribution. Two real spans "
         "differ too, which is the floor. The basis says whether a measure is fitted, emerges, or comes from the model."
     )
-    inner = [meaning, blocks.table([*labels, *numbers.values()], rows, numbers.values())]
+    inner = [meaning, blocks.frame(shown, "{:,.2f}".format, "undefined")]
     return blocks.section("Beside the real threads", inner, "folded")
 
 
@@ -188,7 +187,7 @@ def _point(row: Row, definition: Metric) -> Row:
     return {"label": row["label"], **shown}
 
 
-def side_by_side(
+def _side_by_side(
     reader: PageReader, heading: str, series: dict[str, list[Row]], definition: Metric, caption: str = ""
 ) -> Block | None:
     """Return a chart of metrics of one unit, in which rows of one label stand together. A cut takes whole groups."""
@@ -261,7 +260,7 @@ def _code_shares(reader: PageReader, code: str) -> Iterator[Block | None]:
     for metric in named:
         definition = reader.define(metric)
         series = {"as coded": reader.estimates(metric), "corrected": reader.estimates(f"corrected_{metric}")}
-        yield side_by_side(reader, definition.title.removesuffix(", uncorrected"), series, definition, _OF_SHARES)
+        yield _side_by_side(reader, definition.title.removesuffix(", uncorrected"), series, definition, _OF_SHARES)
         if line := course(reader, metric, "tick"):
             yield line | {"title": f"{definition.title}, over time"}
 
@@ -312,9 +311,31 @@ def _cost(reader: PageReader) -> Iterator[Block | None]:
         return
     purpose = pl.col("purpose").str.split("/").list.last().str.split(":").list.first()
     paid = reader.scan("calls").filter(pl.col("call_id").hash().is_first_distinct()).group_by("model", purpose)
-    totals = paid.agg(pl.len(), FAILED.sum(), pl.sum("prompt_tokens"), pl.sum("completion_tokens"))
-    rows = clipped(totals.sort("model", "purpose"), 120).collect().rows()
-    numbers = ["calls", "failed", "tokens read", "tokens written"]
-    yield blocks.table(["model", "purpose", *numbers], ([*r[:2], *(f"{n:,}" for n in r[2:])] for r in rows), numbers)
+    tokens = pl.sum("prompt_tokens").alias("tokens read"), pl.sum("completion_tokens").alias("tokens written")
+    totals = paid.agg(pl.len().alias("calls"), FAILED.sum().alias("failed"), *tokens)
+    yield blocks.frame(clipped(totals.sort("model", "purpose"), 120).collect())
     if cost := reader.info.get("cost"):
         yield blocks.text(f"At the scenario's prices, these calls cost {cost:,.2f}.")
+
+
+def stress_page(reader: PageReader, _: Address) -> Iterator[Block | None]:
+    """Yield the verdict, every check's estimate in one chart, and their numbers."""
+    found = dict(list(comparisons(reader).items())[:_MOST_COMPARISONS])
+    definition = reader.define(next(iter(found.values()))[0]["metric"])
+    series = {name: [row | {"label": short_key(row["setting"])} for row in rows] for name, rows in found.items()}
+    for rows in series.values():  # A long chart is cut off, and the assumed keys are the many.
+        rows.sort(key=lambda row: row["check"] == "assumed")
+    yield blocks.title("Stress")
+    yield blocks.text("Exploratory. " * reader.exploratory + verdict(reader), style="lead")
+    yield from (blocks.text(reason, style="note") for reason in left_out(reader))
+    yield _side_by_side(reader, definition.title, series, definition, _OF_CHECKS)
+    for name, rows in found.items():
+        table = blocks.table(CHECK_HEADER, (check_cells(row, definition) for row in rows), CHECK_HEADER[2:4])
+        yield blocks.section(name, [table])
+
+
+def check_cells(row: Row, definition: Metric) -> list[str]:
+    """Write one estimate under `CHECK_HEADER`."""
+    value = wording.cell(row["value"], definition.unit, signed=True)
+    held = "" if row["holds"] is None else "yes" if row["holds"] else "no"
+    return [row["check"], short_key(row["setting"]), value, wording.span(row, definition.unit), held]
