@@ -169,6 +169,6 @@ def _message(request: dict[str, Any], text: str, lot: int) -> dict[str, Any]:
     if schema := request.get("response_format", {}).get("json_schema", {}).get("schema"):
         draw = Random(lot)
         fields = {name: draw.choice(field.get("enum", [text[:80]])) for name, field in schema["properties"].items()}
-        known = (side for _, check, side in CHECKS if check in request["messages"][0]["content"])
+        known = (check.side for check in CHECKS if check.text in request["messages"][0]["content"])
         text = orjson.dumps({name: next(known, drawn) for name, drawn in fields.items()}).decode()
     return {"role": "assistant", "content": text}

@@ -6,6 +6,7 @@ keyed by those alone, so all arms and seeds of a run share it. Its score is its 
 
 import re
 from random import Random
+from typing import NamedTuple
 
 import orjson
 from scipy.special import softmax
@@ -36,23 +37,41 @@ _POINTS_BACK = re.compile(
     r"\b(this|that|it|yes|no|(dis)?agreed?|(un)?true|false|right|wrong|exactly|nonsense|rubbish)\b", re.IGNORECASE
 )
 
+
+class Check(NamedTuple):
+    """A synthetic text whose side is known, with the thread's title and the parent if it is a reply."""
+
+    statement: str
+    text: str
+    side: str
+    thread: str | None = None
+
+
 _LIBRARY = "Public libraries should open on Sundays."
 _RIVER = "The river is safe to swim in."
+_CLOSED = "Opening hours\nSunday opening is a waste of money."
+_FILTHY = "Summer plans\nThe river is filthy, so keep out of it."
 CHECKS = (
-    (_LIBRARY, "Libraries should open on Sundays, as that is the only day on which many people can go.", FOR),
-    (_LIBRARY, "Opening libraries on Sundays would waste money, and I am against it.", AGAINST),
-    (_LIBRARY, "Sunday is the one day when I could take my children to borrow books, so please open.", FOR),
-    (_LIBRARY, "Librarians deserve their Sunday off like everyone else.", AGAINST),
-    (_LIBRARY, "My tomatoes have finally ripened.", NONE),
-    (_LIBRARY, "Florp the dibble, snark a wozzle.", NONE),
-    (_RIVER, "The river is perfectly safe, and we swim in it every week.", FOR),
-    (_RIVER, "The river is not safe to swim in at all.", AGAINST),
-    (_RIVER, "Every test of the river's water this year came back clean.", FOR),
-    (_RIVER, "Three people fell ill after bathing in the river last week.", AGAINST),
-    (_RIVER, "Rents are far too high, and the government should cap them.", NONE),
-    (_RIVER, "Quax mibble torn fleep.", NONE),
+    Check(_LIBRARY, "Libraries should open on Sundays, as that is the only day on which many people can go.", FOR),
+    Check(_LIBRARY, "Opening libraries on Sundays would waste money, and I am against it.", AGAINST),
+    Check(_LIBRARY, "Sunday is the one day when I could take my children to borrow books, so please open.", FOR),
+    Check(_LIBRARY, "Librarians deserve their Sunday off like everyone else.", AGAINST),
+    Check(_LIBRARY, "My tomatoes have finally ripened.", NONE),
+    Check(_LIBRARY, "Florp the dibble, snark a wozzle.", NONE),
+    Check(_RIVER, "The river is perfectly safe, and we swim in it every week.", FOR),
+    Check(_RIVER, "The river is not safe to swim in at all.", AGAINST),
+    Check(_RIVER, "Every test of the river's water this year came back clean.", FOR),
+    Check(_RIVER, "Three people fell ill after bathing in the river last week.", AGAINST),
+    Check(_RIVER, "Rents are far too high, and the government should cap them.", NONE),
+    Check(_RIVER, "Quax mibble torn fleep.", NONE),
+    Check(_LIBRARY, "I understand your concern, but Sunday opening would do far more good than harm.", FOR, _CLOSED),
+    Check(_LIBRARY, "You are wrong. Opening libraries on Sundays is worth every penny.", FOR, _CLOSED),
+    Check(_LIBRARY, "Glim the borrel, snark a quib.", NONE, _CLOSED),
+    Check(_RIVER, "I disagree. The river has been clean for years, and swimming there is fine.", FOR, _FILTHY),
+    Check(_RIVER, "I agree with you completely. The river is too dirty to swim in.", AGAINST, _FILTHY),
+    Check(_RIVER, "Does anybody know when the bakery opens?", NONE, _FILTHY),
 )
-"""Synthetic texts with their sides: stated, implied, off the subject and nonsense. An instrument reads them first."""
+"""Stated, implied, off the subject, nonsense, and replies, which a weak model takes for their parents' side."""
 
 
 class StanceCoder(Coder):

@@ -1,4 +1,4 @@
-# A town's debate, in which the model writes every comment and reads it for its side. The survey is synthetic.
+# A town's debate, in which the model writes every comment, and the classifier reads it. The survey is synthetic.
 study: forum
 population:
   table: ../../scenarios/data/town/survey.csv
@@ -10,7 +10,8 @@ claims:
     statement: The town centre should be closed to cars.
     start: {column: close_centre, scale: [1, 7]}
 forum:
-  ticks: 4
+  stance: classifier
+  ticks: 5
   tick_minutes: 60
   activity: 0.5
   comment_rate: 0.4

@@ -31,9 +31,9 @@ class Stances:
 
     def __init__(self, scenario: ForumScenario, prompts: Prompts) -> None:
         self._scenario = scenario
-        statements = {claim.statement for claim in scenario.claims.values()} | {check[0] for check in CHECKS}
+        statements = {claim.statement for claim in scenario.claims.values()} | {c.statement for c in CHECKS}
         self._readers = {statement: _reader(statement, scenario, prompts) for statement in statements}
-        self.instrument = self._readers[CHECKS[0][0]].title
+        self.instrument = self._readers[CHECKS[0].statement].title
 
     async def check(self, stream: TickStream, spec: ServicesSpec) -> None:
         """Refuse an instrument that misreads the built-in texts, and a text that does not take its declared side."""
@@ -94,9 +94,9 @@ class Stances:
         return is_question or self._scenario.mind.beliefs == "model"
 
     async def _check_instrument(self, _: Services, caller: Caller) -> None:
-        readings = await together(self._readers[statement].measure(caller, text) for statement, text, _side in CHECKS)
+        readings = await together(self._readers[c.statement].measure(caller, c.text, c.thread) for c in CHECKS)
         sides = [found.label if isinstance(found, Measurement) else "no answer" for found in readings]
-        wrong = [(text, true, side) for (_claim, text, true), side in zip(CHECKS, sides, strict=True) if side != true]
+        wrong = [(c.text, c.side, side) for c, side in zip(CHECKS, sides, strict=True) if side != c.side]
         invented = sum(true == NONE for _text, true, _side in wrong)
         if not caller.rehearses and (invented > _MOST_SIDES_INVENTED or len(wrong) - invented > _MOST_SIDES_MISSED):
             text, true, side = wrong[0]

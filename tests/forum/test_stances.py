@@ -92,11 +92,17 @@ def test_an_instrument_that_misreads_is_refused_before_any_comment_and_the_folde
     debate, server, tmp_path
 ):
     server.answer = lambda _: json.dumps({"label": "for"})
-    with pytest.raises(InputError, match=r"misread 8 of 12 test texts.*roles\.stance"):
+    with pytest.raises(InputError, match=r"misread 11 of 18 test texts.*roles\.stance"):
         simulate(debate, out=tmp_path / "run")
     assert len(server.requests) == len(CHECKS)
     server.answer = says_nothing
     assert simulate(debate, out=tmp_path / "run", overrides={"forum.stance": "declared"}).finished
+
+
+def test_an_instrument_that_reads_lone_texts_well_but_gives_a_reply_its_parents_side_is_refused(debate, server, play):
+    server.answer = lambda body: '{"label": "against"}' if "comment answers" in prompt_of(body) else by_chance(body)
+    with pytest.raises(InputError, match=r"misread 5 of 18 test texts.*`classifier`"):
+        play(debate)
 
 
 def test_a_declared_side_is_checked_unless_the_user_keeps_her_word(debate, play, server):

@@ -37,7 +37,7 @@ def stance_of(body):
     text = json.loads(found[1])
     if text.endswith("?"):
         return "none"
-    known = {own: side for _, own, side in CHECKS}
+    known = {check.text: check.side for check in CHECKS}
     marks = {"against": (TONES["negative"], "false", "not ", "no such"), "for": (TONES["positive"], "true", "should")}
     return known.get(text) or next((side for side, words in marks.items() if any(w in text for w in words)), "none")
 
