@@ -3,8 +3,10 @@
 import asyncio
 import os
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import ray
@@ -13,7 +15,7 @@ from agents.models import Chat, Request
 from agents.models.caller import fingerprint
 from agents.settings.model import ModelSettings
 from sim.engine.engine import EngineOptions
-from sim.engine.host import Host, HostLostError, Orders, ReplicateId, Report, Runner
+from sim.engine.host import Host, HostLostError, Runner
 from sim.engine.jobs import ServicesSpec
 from sim.engine.keys import variables_for
 from sim.engine.plugins import Plugins
@@ -75,19 +77,13 @@ class _RemoteChat:
 
 @dataclass
 class _RemoteHost:
+    """Has a host's methods, and passes their calls to an actor."""
+
     actor: Any
     answered: bool = False
 
-    async def exchange(self, orders: Orders) -> Report:
-        report: Report = await self._call("exchange", orders)
-        self.answered = True
-        return report
-
-    async def wake(self) -> None:
-        await self._call("wake")
-
-    async def ask(self, question: Any) -> dict[ReplicateId, Any]:
-        return dict(await self._call("ask", question))
+    def __getattr__(self, method: str) -> Callable[..., Awaitable[Any]]:
+        return partial(self._call, method)
 
     async def close(self) -> None:
         try:
@@ -96,33 +92,30 @@ class _RemoteHost:
             ray.kill(self.actor)
 
     async def _call(self, method: str, *arguments: Any) -> Any:
-        return pickle.loads(await _result(self.actor.call.remote(method, pickle.dumps(arguments))))
+        answer = await _result(self.actor.call.remote(method, pickle.dumps(arguments)))
+        self.answered = True
+        return pickle.loads(answer)
 
 
-class RayHosts:
-    """Starts hosts on the Ray that this process is connected to. Each asks for a core, so a cluster can grow."""
-
-    def __init__(
-        self, options: EngineOptions, runners: Mapping[str, Runner], plugins: Plugins, specs: Sequence[ServicesSpec]
-    ) -> None:
-        self.cores = max(1, int(ray.cluster_resources().get("CPU", 0)))
-        models = [model for spec in specs for model in spec.models.values()]
-        local = {fingerprint(model): model for model in models if model.provider == "local" and not options.replay}
-        self._models = {name: _RemoteChat(_start_model(model)) for name, model in local.items()}
-        variables = variables_for([*models, *(spec.embeddings for spec in specs)])
-        given = (replace(options, local_chats=self._models), plugins, ray.cloudpickle.dumps(runners), variables)
-        # As objects, the keys stay out of the actors' descriptions, which Ray keeps and shows.
-        self._arguments = [ray.put(argument) for argument in given]
-
-    def launch(self) -> _RemoteHost:
-        """Start a host."""
-        actor = ray.remote(HostActor).options(num_cpus=1, scheduling_strategy="SPREAD")
-        return _RemoteHost(actor.remote(*self._arguments))
-
-    def close(self) -> None:
-        """End the local models."""
-        for model in self._models.values():
-            ray.kill(model.actor)
+@contextmanager
+def ray_hosts(
+    options: EngineOptions, runners: Mapping[str, Runner], plugins: Plugins, specs: Sequence[ServicesSpec]
+) -> Iterator[tuple[Callable[[], Any], int]]:
+    """Yield what starts a host on the connected Ray, and its cores. Each host asks for one, so a cluster can grow."""
+    cores = max(1, int(ray.cluster_resources().get("CPU", 0)))
+    models = [model for spec in specs for model in spec.models.values()]
+    local = {fingerprint(model): model for model in models if model.provider == "local" and not options.replay}
+    chats = {name: _RemoteChat(_start_model(model)) for name, model in local.items()}
+    variables = variables_for([*models, *(spec.embeddings for spec in specs)])
+    given = (replace(options, local_chats=chats), plugins, ray.cloudpickle.dumps(runners), variables)
+    # As objects, the keys stay out of the actors' descriptions, which Ray keeps and shows.
+    arguments = [ray.put(argument) for argument in given]
+    actor = ray.remote(HostActor).options(num_cpus=1, scheduling_strategy="SPREAD")
+    try:
+        yield lambda: _RemoteHost(actor.remote(*arguments)), cores
+    finally:
+        for chat in chats.values():
+            ray.kill(chat.actor)
 
 
 def _start_model(settings: ModelSettings) -> Any:

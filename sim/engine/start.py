@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -94,22 +95,19 @@ def running(
     workload: Workload, settings: EngineSettings, folder: RunFolder, guard: Budget | None = None, **options: Any
 ) -> Iterator[Driver]:
     """Start what a run needs, and in the end stop all that was started. The options are `EngineOptions`."""
-    with ExitStack() as stack:
-        records, shared = stack.enter_context(_opened(settings, folder.path / JOURNAL, guard, options))
+    with _opened(settings, folder.path / JOURNAL, guard, options) as (records, loop, shared), ExitStack() as stack:
         records.folder = folder
         shared = replace(shared, folder=folder.path)
-        loop = stack.enter_context(closing(OwnLoop()))
         count = workload.actors(settings, replay=shared.replay)
         if count:
             scratch = stack.enter_context(connected(settings.address, count))
-            from sim.engine.ray_actors import RayHosts
+            from sim.engine.ray_actors import ray_hosts
 
-            hosts = RayHosts(replace(shared, scratch=scratch), workload.runners, workload.plugins, workload.specs)
-            stack.callback(hosts.close)
-            launch: Callable[[], Any] = hosts.launch
-            count = count if settings.shards else min(count, hosts.cores)
+            hosts = ray_hosts(replace(shared, scratch=scratch), workload.runners, workload.plugins, workload.specs)
+            launch, cores = stack.enter_context(hosts)
+            count = count if settings.shards else min(count, cores)
         else:
-            launch = lambda: Host(shared, workload.runners)  # noqa: E731
+            launch = partial(Host, shared, workload.runners)
         driver = Driver(records, loop, launch, count or 1, workload.replicates, with_models=bool(workload.specs))
         yield stack.enter_context(closing(driver))
 
@@ -122,7 +120,7 @@ def with_engine(
     **options: Any,
 ) -> Result:
     """Do some work that is no run, in this process and under a progress display."""
-    with _opened(settings, journal_path, guard, options) as (records, shared), closing(OwnLoop()) as loop, records.bars:
+    with _opened(settings, journal_path, guard, options) as (records, loop, shared), records.bars:
         host = Host(shared, {})
         with closing(Driver(records, loop, lambda: host, 1)) as driver:
             return driver.wait_for(work(host.engine, records.bars))
@@ -131,13 +129,13 @@ def with_engine(
 @contextmanager
 def _opened(
     settings: EngineSettings, journal_path: Path, guard: Budget | None, options: Mapping[str, Any]
-) -> Iterator[tuple[Records, EngineOptions]]:
+) -> Iterator[tuple[Records, OwnLoop, EngineOptions]]:
     guard = guard or Budget.of_spending(BudgetSettings(), ())
-    with open_journal(journal_path) as journal:
+    with open_journal(journal_path) as journal, closing(OwnLoop()) as loop:
         for used in journal.usage():
             guard.charge(used.model, used.read, used.written, used.calls)
         shared = EngineOptions(settings.qdrant_url, failures=guard.failures, embeddings=journal.embeddings(), **options)
-        yield Records(journal, guard, progress_bars()), shared
+        yield Records(journal, guard, progress_bars()), loop, shared
 
 
 @dataclass(frozen=True)
