@@ -1,10 +1,8 @@
 // Draws each type of block. blocks.py makes them.
 import { cascade } from "report/cascade.js";
 import { chart } from "report/chart.js";
-import { button, choice, element, labelled } from "report/dom.js";
-import { byline, inline, remark, said } from "report/inline.js";
-import { go } from "report/route.js";
-import { holds } from "report/source.js";
+import { button, byline, choice, element, inline, labelled, remark, said } from "report/dom.js";
+import { go, holds } from "report/route.js";
 import { thread } from "report/thread.js";
 
 const LONG_CELL = 60;

@@ -1,7 +1,6 @@
 // How a claim spread in one arm: a tree, and the chain from a source to the believer whom the reader picks.
 import { chart } from "report/chart.js";
-import { choice, element, labelled } from "report/dom.js";
-import { inline } from "report/inline.js";
+import { choice, element, inline, labelled } from "report/dom.js";
 import { recalled, remember } from "report/route.js";
 
 /** Give each point a row below its parent's, and return the lines between them. */

@@ -1,8 +1,7 @@
 // Shows the page at the address, and while a run goes on keeps it up to date.
 import { draw } from "report/blocks.js";
 import { element } from "report/dom.js";
-import { address } from "report/route.js";
-import { ask, askAtTheEnd } from "report/source.js";
+import { address, ask, askAtTheEnd } from "report/route.js";
 
 const REFRESH_MS = 2000;
 const LOST = "This page's server has ended or is out of reach. The page follows once its command is started again. " +

@@ -1,6 +1,5 @@
 // A thread in two arms side by side, as it stood after any tick.
-import { choice, element, labelled } from "report/dom.js";
-import { byline, inline, said } from "report/inline.js";
+import { byline, choice, element, inline, labelled, said } from "report/dom.js";
 import { recalled, remember } from "report/route.js";
 
 const DEEPEST = 7;
