@@ -32,21 +32,6 @@ def command(
     folder = out or Path("adapters", scenario.stem)
     with interruptible("The same command goes on from here."):
         table = train(training_scenario(scenario, parse_assignments(set_ or ())), folder)
-    _print_training(table, folder)
-
-
-def training_scenario(source: Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Scenario:
-    """Load a scenario that may already name the adapters which are yet to be trained."""
-    scenario = load_scenario(source, {**(overrides or {}), "mind.adapters": None, "imitation.methods": "persona"})
-    if scenario.population.source != "corpus":
-        raise InputError("population.source: adapters learn from real comments, so it must be `corpus`.")
-    if scenario.sweep:
-        logging.getLogger("threadsim").info("Training uses only the first point of the sweep.")
-    return scenario
-
-
-def _print_training(table: pl.DataFrame, folder: Path) -> None:
-    """Print each method's means over its adapters, and how a scenario names them."""
     before, after = pl.col("heldout_loss_before"), pl.col("heldout_loss_after")
     methods = table.group_by("method", maintain_order=True).agg(
         pl.len(), pl.col("steps").sum(), pl.col("^(heldout_loss|objective)_.*$").mean(), fell=(after < before).sum()
@@ -60,6 +45,16 @@ def _print_training(table: pl.DataFrame, folder: Path) -> None:
     print(f"Each adapter's row is in {folder / 'training.parquet'}.")
     for method in methods["method"]:
         print(f"A scenario names the {method} adapters with  mind: {{adapters: {(folder / method).resolve()}}}")
+
+
+def training_scenario(source: Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Scenario:
+    """Load a scenario that may already name the adapters which are yet to be trained."""
+    scenario = load_scenario(source, {**(overrides or {}), "mind.adapters": None, "imitation.methods": "persona"})
+    if scenario.population.source != "corpus":
+        raise InputError("population.source: adapters learn from real comments, so it must be `corpus`.")
+    if scenario.sweep:
+        logging.getLogger("threadsim").info("Training uses only the first point of the sweep.")
+    return scenario
 
 
 def _change(before: float | None, after: float | None) -> str:

@@ -1,24 +1,29 @@
 """Who is trained on what: each user's samples, behind the prompts that the simulation would show.
 
-Its model calls go through the engine, and so through the journal.
+Its model calls go through the engine, and so through the journal. The records here are what passes between the driver
+and a job that trains one adapter, which needs no disk of the driver's.
 """
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 from pathlib import Path
 from random import Random
 from statistics import fmean
+from typing import Any, TypeAlias
 
 import polars as pl
 
 from agents.draws import digest
+from agents.models import Message
 from agents.models.asking import Failure
 from agents.models.caller import Caller
 from agents.persona.adapters import base_model
 from agents.persona.cast import Cast
 from agents.prompts.builder import PromptBuilder
+from agents.retrieval.embeddings import fetch_embedder
 from agents.retrieval.recall import Document
 from agents.services import Services
 from agents.settings.mind import NO_MIND
@@ -32,14 +37,101 @@ from sim.engine.start import OneOffJobs, with_engine
 from sim.forum.site.timeline import Clock, date
 from sim.studies.imitation.metrics import judge
 from sim.studies.imitation.samples import Sample, divided, known_part, load_samples
-from sim.training.course import Course, Lesson, Rate
-from sim.training.settings import Method, TrainingScenario
+from sim.training.settings import Method, Schedule, TrainingScenario
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.journal import Outcome
 
+Files: TypeAlias = Mapping[str, bytes]
+"""The content of a flat folder, by file name."""
 _PROMPT_SHARE = 0.75
 _LEAST_REWARD = {"judge": 1.0, "similarity": 0.0}
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A sample: the prompt that the simulation would show, and what the user wrote."""
+
+    sample_id: str
+    agent_id: str
+    prompt: list[Message]
+    comment: str
+    rejected: str | None = None
+    """For DPO: what the base model wrote."""
+
+
+@dataclass(frozen=True)
+class Course:
+    """All that shapes one adapter."""
+
+    method: Method
+    schedule: Schedule
+    base_model: str
+    rank: int
+    alpha: int
+    seed: int
+    lessons: Sequence[Lesson]
+    heldout: Sequence[Lesson]
+    agent_id: str | None = None
+    """Whose adapter it is; None for the one that all share."""
+
+    @property
+    def name(self) -> str:
+        """The name of the adapter's folder."""
+        return self.agent_id or "shared"
+
+    @property
+    def batch_size(self) -> int:
+        """The samples of one optimiser step."""
+        return min(self.schedule.batch_size, len(self.lessons))
+
+    @property
+    def steps(self) -> int:
+        """The number of optimiser steps."""
+        whole = self.schedule.epochs * ceil(len(self.lessons) / self.batch_size)
+        return min(whole, self.schedule.max_steps or whole)
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """Tells how many optimiser steps are done."""
+
+    steps: int
+    checkpoint: Files | None = None
+    """Now and then, all that is needed to go on from there."""
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Asks for the reward of answers. The reply has a number for each, or None where it could not be had."""
+
+    step: int
+    sample_ids: Sequence[str]
+    texts: Sequence[str]
+
+
+Tell: TypeAlias = Callable[[Stepped | Rate], Any]
+"""Sends a message to the driver, and waits for its reply."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A trained adapter."""
+
+    files: Files
+    steps: int
+    heldout_loss_before: float | None
+    heldout_loss_after: float | None
+    curve: Sequence[float]
+    """What the method works on, at each step: the loss, the preference margin or the reward."""
+
+
+def write_files(files: Files, folder: Path) -> Path:
+    """Create a folder with the files, and return it."""
+    folder.mkdir(parents=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return folder
 
 
 class Curriculum:
@@ -72,9 +164,13 @@ class Curriculum:
         self.skipped = len(authors) - len(self.pupils)
         self.samples = {sample.sample_id: sample for own in self.pupils.values() for sample in own}
 
-    def check_model(self, role: Role) -> None:
-        """Check one role's model, and no other."""
-        check_models([replace(self.spec, models={"writer": self.spec.models[role]})])
+    def check_models(self, methods: Collection[Method]) -> None:
+        """Check only the models that some methods will call, so that SFT needs no server to be up."""
+        spec, reward = self.spec, self.settings.grpo.reward if "grpo" in methods else None
+        called: dict[Role, bool] = {"writer": "dpo" in methods, "judge": reward == "judge"}
+        check_models([replace(spec, models={"writer": spec.models[role]}) for role in called if called[role]])
+        if reward == "similarity" and spec.embeddings.provider == "local":
+            fetch_embedder(spec.embeddings.name)
 
     def with_engine(self, journal: Path, work: Callable[[OneOffJobs], Awaitable[Result]]) -> Result:
         """Do work whose calls are held to the scenario's `budget`. A cut-off answer is no failure here."""

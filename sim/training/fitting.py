@@ -26,7 +26,7 @@ from agents.draws import draws
 from agents.models.local.adapted import load_base
 from agents.models.local.weights import ChatTemplate, fetch_weights
 from agents.persona.adapters import CONFIG, WEIGHTS
-from sim.training.course import Course, Files, Fitted, Lesson, Rate, Stepped, Tell, write_files
+from sim.training.curriculum import Course, Files, Fitted, Lesson, Rate, Stepped, Tell, write_files
 from sim.training.settings import DpoSettings, GrpoSettings, SftSettings
 from storage.errors import RunStoppedError
 from storage.files import scratch_folder

@@ -16,7 +16,7 @@ from typing import Any, get_args
 import polars as pl
 
 from agents.persona.adapters import WEIGHTS, AdapterSet
-from sim.training.course import Course, Files, Fitted, write_files
+from sim.training.curriculum import Course, Files, Fitted, write_files
 from sim.training.settings import Method
 from storage.config.base import differences
 from storage.errors import InputError

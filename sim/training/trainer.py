@@ -20,7 +20,6 @@ import polars as pl
 from agents.draws import digest
 from agents.models.local.weights import ChatTemplate, fetch_weights, require_training, weights_hash
 from agents.persona.adapters import AdapterSet, Learnt
-from agents.retrieval.embeddings import fetch_embedder
 from agents.settings.instruments import EmbeddingSettings
 from agents.settings.model import ModelSettings
 from sim.engine.inputs import StudyInputs
@@ -29,10 +28,9 @@ from sim.engine.settings import EngineSettings
 from sim.engine.start import OneOffJobs
 from sim.engine.tasks import together
 from sim.installation import __version__
-from sim.training.course import Course, Files, Fitted, Lesson, Rate, Stepped, Tell
-from sim.training.curriculum import Curriculum
+from sim.training.curriculum import Course, Curriculum, Files, Fitted, Lesson, Rate, Stepped, Tell
 from sim.training.folder import MANIFEST, TrainingFolder, write_set
-from sim.training.settings import Method, TrainingScenario
+from sim.training.settings import TrainingScenario
 from storage.config.base import identity
 from storage.errors import InputError
 from storage.files import register_run, replacing
@@ -68,7 +66,7 @@ def train(settings: TrainingScenario, out: Path) -> pl.DataFrame:
             versions={"threadsim": __version__, **{name: metadata.version(name) for name in _LIBRARIES}},
         )
         if left := [course for own in courses.values() for course in own if not folder.result(course)]:
-            _check_models(curriculum, {course.method for course in left})
+            curriculum.check_models({course.method for course in left})
             with _workers(settings.engine) as (runner, slots):
                 driver = partial(_Driver, curriculum, folder, runner, min(slots, len(left)))
                 curriculum.with_engine(out / JOURNAL, lambda one_off: driver(one_off).run(left))
@@ -91,17 +89,6 @@ def _base_weights(curriculum: Curriculum) -> str:
     if not ChatTemplate(folder).end:
         raise InputError(f"The model '{curriculum.base_model}' has no token that ends an answer. Choose another.")
     return weights_hash(folder)
-
-
-def _check_models(curriculum: Curriculum, methods: set[Method]) -> None:
-    """Check only the models that will be called, so that SFT needs no server to be up."""
-    spec, reward = curriculum.spec, curriculum.settings.grpo.reward if "grpo" in methods else None
-    if "dpo" in methods:
-        curriculum.check_model("writer")
-    if reward == "judge":
-        curriculum.check_model("judge")
-    if reward == "similarity" and spec.embeddings.provider == "local":
-        fetch_embedder(spec.embeddings.name)
 
 
 def _identity(curriculum: Curriculum, weights: str) -> dict[str, dict[str, Any]]:
@@ -239,7 +226,7 @@ def write_sets(scenario: TrainingScenario, out: Path, journal: Path) -> list[Pat
     The base model is asked for each rejected answer that the journal lacks.
     """
     curriculum = Curriculum(StudyInputs(scenario))
-    curriculum.check_model("writer")
+    curriculum.check_models(["dpo"])
     samples = list(curriculum.samples.values())
     out.mkdir(parents=True, exist_ok=True)
     register_run(out)

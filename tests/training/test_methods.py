@@ -16,7 +16,7 @@ from agents.models.local.adapted import load_base
 from agents.models.local.weights import ChatTemplate
 from agents.persona.adapters import WEIGHTS
 from sim.training import fitting
-from sim.training.course import Course, Lesson, Rate, write_files
+from sim.training.curriculum import Course, Lesson, Rate, write_files
 from sim.training.fitting import comment_loss, fit, make_trainer
 from sim.training.settings import DpoSettings, GrpoSettings, SftSettings
 
