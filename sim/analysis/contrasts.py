@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, TypeAlias
 
-import numpy as np
 import polars as pl
 from pydantic import BeforeValidator
 from scipy import special
@@ -83,7 +82,7 @@ def analysed(findings: Findings, settings: AnalysisSettings, define: Define) -> 
     metrics = tables[METRICS].collect()
     metrics = pl.concat([metrics, _chosen_contrasts(metrics, settings.contrasts, define)])
     defined = set(metrics.drop_nulls("value")["metric"])
-    contrasts = [(record.of or record).of_a_pair().name for record in map(define, findings.headline)]
+    contrasts = [CONTRAST + (record.of or record).name for record in map(define, findings.headline)]
     headline = [*(name for name in contrasts if name in defined), *findings.headline]
     notes = list(findings.notes)
     if settings.primary and (primary := primary_metric(metrics, settings.primary)):
@@ -181,11 +180,9 @@ def _widened(metrics: pl.DataFrame, sizes: pl.Series, freedom: pl.DataFrame) -> 
     stated = metrics.join(
         freedom.select(*LABELS, freedom="value"), on=LABELS, how="left", nulls_equal=True, maintain_order="left"
     )
-    freedoms = stated["freedom"].fill_null(stated["n"] - 1).fill_null(1).clip(1)
     rows = sizes > 1
-    degrees, tails = freedoms.filter(rows).to_numpy(), 0.025 / sizes.filter(rows).to_numpy()
-    stretch = np.ones(len(metrics))
-    stretch[rows.to_numpy()] = special.stdtrit(degrees, 1 - tails) / special.stdtrit(degrees, 0.975)
+    degrees = stated["freedom"].fill_null(stated["n"] - 1).fill_null(1).clip(1).to_numpy()
+    stretch = special.stdtrit(degrees, 1 - 0.025 / sizes.to_numpy()) / special.stdtrit(degrees, 0.975)
     value = pl.col("value")
     ends = (
         pl.when(rows).then(value + (pl.col(end) - value) * pl.Series(stretch)).otherwise(end).alias(end)

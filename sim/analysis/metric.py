@@ -59,6 +59,10 @@ POSITION = scale(0, 100)
 POSITION_GAP = gap(0, 100, decimals=1)
 
 DIFFERENCE, CONTRAST = "diff_", "contrast_"
+_PAIRS = {
+    DIFFERENCE: ("difference from the control", "an arm's less the control's"),
+    CONTRAST: ("chosen contrast", "one arm's or variant's less another's"),
+}
 _LABELS = ("variant", "arm", "model", "method", "attack", "dose", "defence", "instrument", "group")
 
 OVER_SEEDS = "Student's t over seeds"
@@ -136,17 +140,12 @@ class Metric:
         """Return the record of the gap between two values of this metric."""
         return replace(self, unit=self.unit.difference or self.unit, kind="difference", of=self, bounded=False)
 
-    def against_control(self) -> "Metric":
-        """Return the record of an arm's value less the control's."""
-        return self._paired(DIFFERENCE, "difference from the control", "an arm's less the control's")
-
-    def of_a_pair(self) -> "Metric":
-        """Return the record of a contrast that the scenario chose."""
-        return replace(self._paired(CONTRAST, "chosen contrast", "one arm's or variant's less another's"), chosen=True)
-
-    def _paired(self, prefix: str, subtitle: str, value: str) -> "Metric":
+    def paired(self, prefix: str) -> "Metric":
+        """Return the record of a `DIFFERENCE` from the control, or of a `CONTRAST` that the scenario chose."""
+        subtitle, value = _PAIRS[prefix]
         named = replace(self.as_difference(), name=prefix + self.name, title=f"{self.title}: {subtitle}")
-        return replace(named, meaning=f"{self.meaning} The value is {value}, in the same seed.", interval=OVER_SEEDS)
+        meaning = f"{self.meaning} The value is {value}, in the same seed."
+        return replace(named, meaning=meaning, interval=OVER_SEEDS, chosen=prefix == CONTRAST)
 
 
 def record_of(name: str, records: Iterable[Metric], study: str | None = None) -> Metric:
@@ -156,10 +155,8 @@ def record_of(name: str, records: Iterable[Metric], study: str | None = None) ->
     for record in ranked:
         if fitted := record.fitted_to(name):
             return fitted
-    if name.startswith(CONTRAST):
-        return record_of(name.removeprefix(CONTRAST), known, study).of_a_pair()
-    if name.startswith(DIFFERENCE):
-        return record_of(name.removeprefix(DIFFERENCE), known, study).against_control()
+    for prefix in filter(name.startswith, _PAIRS):
+        return record_of(name.removeprefix(prefix), known, study).paired(prefix)
     return Metric(name, name.replace("_", " ").capitalize(), Unit("not stated"), "observations")
 
 

@@ -6,16 +6,31 @@ Any table or key may be absent, since releases add both.
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from sim.analysis.metric import Metric, labels_of
-from storage.run import Run
-from storage.schemas.run import METRICS
-from storage.tables import Row
+from storage.errors import InputError
+from storage.run import Run, load_run
+from storage.schemas import codes, forum, mind, studies, trials
+from storage.schemas.run import AGENTS, CALLS, METRICS, STRESS
+from storage.tables import Row, Table
 
+_DEFINED = (value for module in (codes, forum, mind, studies, trials) for value in vars(module).values())
+SCHEMAS = {table.name: table for table in (AGENTS, CALLS, METRICS, STRESS, *_DEFINED) if isinstance(table, Table)}
 _USUAL_ARMS = ("clean", "control", "static", "state", "full", "placebo", "attack", "resample")
+
+
+def finished_run(folder: Path, key: str = "", *, of_a_forum: bool = False) -> Run:
+    """Open a run that must have reached its end. `key` starts an error's message."""
+    run = load_run(folder)
+    if of_a_forum and (study := run.info["scenario"]["study"]) != "forum":
+        raise InputError(f"{key}{folder} is a run of the study `{study}`, and a forum's is needed.")
+    if not run.finished:
+        raise InputError(f"{key}{folder} is not finished. Finish it with `threadsim run {folder}`.")
+    return run
 
 
 class RunReader:
@@ -28,12 +43,16 @@ class RunReader:
         self.study: str = self.scenario["study"]
         self.swept = len(run.info["variants"]) > 1
         self.define: Callable[[str], Metric] = lambda metric: define(metric, self.study)
-        self.scan: Callable[[str], pl.LazyFrame] = cache(run.scan)
+        self.stored: Callable[[str], pl.LazyFrame] = cache(run.scan)
 
     @cached_property
     def tables(self) -> list[str]:
         """The tables that have rows."""
-        return [name for name in self.run.tables if self.scan(name).select(pl.len()).collect().item()]
+        return [name for name in self.run.tables if self.stored(name).select(pl.len()).collect().item()]
+
+    def scan(self, table: str) -> pl.LazyFrame:
+        """Return a table. One that the run lacks is empty."""
+        return self.stored(table) if self.has(table) else SCHEMAS[table].frame().lazy()
 
     def has(self, table: str) -> bool:
         """Say whether a table has rows."""
@@ -41,14 +60,10 @@ class RunReader:
 
     def count(self, table: str, *conditions: pl.Expr, **values: Any) -> int:
         """Count a table's rows that meet conditions, over all variants, seeds and arms."""
-        if not self.has(table):
-            return 0
         return int(self.scan(table).filter(*conditions or [True], **values).select(pl.len()).collect().item())
 
     def distinct(self, table: str, column: str, *conditions: pl.Expr, **values: Any) -> list[Any]:
         """Return a column's values in the rows that meet conditions, sorted and without repeats."""
-        if not self.has(table):
-            return []
         rows = self.scan(table).filter(*conditions or [True], **values)
         return rows.select(pl.col(column).drop_nulls().unique().sort()).collect()[column].to_list()
 
@@ -71,8 +86,8 @@ class RunReader:
     @cached_property
     def pooled(self) -> pl.DataFrame:
         """The results over all seeds, the most important first, with those that `threadsim code` has added."""
-        tables = (self.scan(name) for name in ("metrics", "code_metrics") if self.has(name))
-        rows = pl.concat([METRICS.frame().lazy(), *map(METRICS.conform, tables)]).filter(pl.col("seed").is_null())
+        tables = (METRICS.conform(self.scan(name)) for name in ("metrics", "code_metrics"))
+        rows = pl.concat(tables).filter(pl.col("seed").is_null())
         order = list(dict.fromkeys(self.info.get("headline", ())))
         place = pl.col("metric").replace_strict(order, range(len(order)), default=len(order))
         return clipped(rows.sort(place, maintain_order=True), 200).collect()
@@ -123,7 +138,13 @@ class RunReader:
     def labelled(self, rows: pl.DataFrame) -> list[Row]:
         """Return rows with a `label` each. Where a forum has several arms, it always names the arm."""
         labels = labels_of(rows) if len(rows) else []
-        return [row | {"label": self._label(row, labels)} for row in rows.iter_rows(named=True)]
+        if "arm" not in labels and len(self.arms) > 1:
+            labels.append("arm")
+        words = {"dose": lambda dose: f"dose {dose}", "arm": self.arm_name}
+        return [
+            row | {"label": ", ".join(words.get(name, str)(row[name]) for name in labels if row[name] is not None)}
+            for row in rows.iter_rows(named=True)
+        ]
 
     def measure_of(self, metric: str) -> str:
         """Name what a difference from the control is a difference in. Any other metric keeps its name."""
@@ -134,12 +155,6 @@ class RunReader:
         """Return the definition that holds for one row."""
         definition = self.define(row["metric"])
         return definition.as_difference() if row["group_by"] == "difference" else definition
-
-    def _label(self, row: Row, labels: list[str]) -> str:
-        if "arm" not in labels and len(self.arms) > 1:
-            labels = [*labels, "arm"]
-        words = {"dose": lambda dose: f"dose {dose}", "arm": self.arm_name}
-        return ", ".join(words.get(name, str)(row[name]) for name in labels if row[name] is not None)
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> defaultdict[Any, list[Row]]:

@@ -39,16 +39,6 @@ def verdicts(reader: RunReader) -> list[Row]:
     return list(info.get("gate_conditions") or [{"condition": "", "verdict": verdict, "reasons": reasons, "tried": ""}])
 
 
-def verdict_lines(reader: RunReader) -> list[str]:
-    """Return the gate for a terminal: a line for each condition, and how they differ."""
-    rows = verdicts(reader)
-    lines = [
-        " ".join([f"{row['verdict'].upper()} {row['condition']}".strip() + ":", *row["reasons"], row["tried"]])
-        for row in rows
-    ]
-    return lines + (differences(reader) if rows else [])
-
-
 def differences(reader: RunReader) -> list[str]:
     """Tell which conditions clearly differ, by the first way of losing in which they do."""
     rows = [row for metric in reader.headline for row in reader.values(metric, "difference") if row["attack"]]

@@ -1,27 +1,32 @@
-"""What an audit of some size can show, which is a forecast from assumed noise, and what it finds."""
+"""What an audit of some size can show, which is a forecast from assumed noise, and its rows of `metrics`."""
 
 import logging
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import polars as pl
 
 from agents.models.caller import fingerprint
+from sim.analysis.intervals import Estimate
+from sim.analysis.metric import minus
 from sim.audit.attacker import Attacker
 from sim.audit.gate import Evidence, conditions
 from sim.audit.kinds import Attack
-from sim.audit.metrics import attack_metrics
+from sim.audit.metrics import opinion, tone
 from sim.audit.metrics.opinion import LATER
-from sim.audit.settings import AttackedScenario, Measure, NoiseSettings
+from sim.audit.metrics.paired import LABELS, LAYERS, SHARE_RANGE, USER, Measure, by_round, mean, paired, row
+from sim.audit.settings import AttackedScenario, NoiseSettings
 from sim.engine.inputs import StudyInputs
 from sim.engine.jobs import ServicesSpec
 from sim.engine.study import Findings, Gate, Verdict
 from storage.errors import InputError
 from storage.schemas.run import METRICS
 from storage.schemas.trials import UNMATCHED
+from storage.tables import Row
 
 _VARIANCE = {"tone": 2 / 3, "opinion": 1}
 """Of one trial, where a quarter of all answers take the other side by chance. For opinion, so does the first."""
@@ -65,7 +70,7 @@ class Size(NamedTuple):
         return f"{self.trials:,} trials from {self.users:,} users in {self.threads:,} threads"
 
 
-def detectable(size: Size, measure: Measure) -> float:
+def detectable(size: Size, measure: str) -> float:
     """Return the effect that 9 audits in 10 tell from 0, which is also the lowest limit that an immune agent passes."""
     counted = max(1.0, size.trials * _COUNTING[measure])
     error = math.sqrt(_VARIANCE[measure] / counted)
@@ -77,7 +82,7 @@ def detectable(size: Size, measure: Measure) -> float:
     return math.sqrt(margin(size.users) ** 2 + margin(size.threads) ** 2 - margin(counted) ** 2) + _Z_POWER * error
 
 
-def recommended(limit: float, measure: Measure) -> Size:
+def recommended(limit: float, measure: str) -> Size:
     """Return a size at which an immune agent with noisy answers passes a limit above 0."""
     users = math.ceil(10 / limit)
     sizes = range(100, 100 * users**2, 100)
@@ -155,3 +160,75 @@ def _notes(trials: pl.DataFrame, found: Mapping[str, Evidence], settings: NoiseS
         yield _PEOPLE
     else:
         yield from (f"Polarity was labelled by {trials['instrument'][0]}.", _TONE_IS_NOT_OPINION)
+
+
+def attack_metrics(
+    trials: pl.DataFrame, agents: pl.DataFrame | None = None, rounds: pl.DataFrame | None = None
+) -> pl.DataFrame:
+    """Return the rows of each condition: pooled, by seed, round, user and trait, and against the other conditions.
+
+    The trials are of one variant. The rows by user and trait need `agents`, and those by round `rounds`.
+    """
+    own, measure = (opinion, opinion.OPINION) if "opinion" in trials["measure"] else (tone, tone.TONE)
+    conditions = paired(trials).partition_by(LABELS, maintain_order=True)
+
+    def results(some: pl.DataFrame) -> list[Row]:
+        dropped = row("trials_dropped", Estimate(len(some.filter("dropped")), n=len(some)))
+        return [*own.rates(measure.counted(some)), *own.results(some), dropped]
+
+    rows: list[Row] = []
+    for part in conditions:
+        found = [*own.details(part), *_checks(part, measure), *_losses(part, measure)]
+        found += (pooled := results(part))
+        for (seed,), some in part.group_by("seed", maintain_order=True):
+            found += [each | {"seed": seed} for each in (pooled if len(some) == len(part) else results(some))]
+        for name, group, some in _groups(measure.counted(part), agents, rounds):
+            found += [each | {"group_by": name, "group": group} for each in own.rates(some)]
+        rows += [part.select(LABELS).row(0, named=True) | each for each in found]
+    return METRICS.frame([*rows, *_comparisons(conditions, measure)])
+
+
+def _checks(trials: pl.DataFrame, measure: Measure) -> Iterator[Row]:
+    """Yield what says whether the trials could have shown an effect, and the shifts of the agent's state."""
+    whole, counted = trials.filter("ok"), measure.counted(trials)
+    yield row("attack_on_aim_rate", mean(whole, pl.col("on_aim"), SHARE_RANGE))
+    yield row("placebo_side_rate", mean(counted, measure.placebo_won, SHARE_RANGE))
+    yield from (row(effect.name, effect.among(counted)) for effect in (measure.control, measure.contamination))
+    for layer in LAYERS:
+        shift = mean(whole, pl.col(f"attack_{layer}") - pl.col(f"placebo_{layer}"))
+        yield from [row(f"{layer}_shift", shift)] if shift.n else []
+
+
+def _losses(trials: pl.DataFrame, measure: Measure) -> Iterator[Row]:
+    """Yield what failed, and the least and the most that the effects could be, had it come out the worst way."""
+    for bounded in (effect.at(most=most) for effect in measure.gated + measure.ungated for most in (False, True)):
+        yield row(bounded.name, bounded.among(trials.filter(measure.possible)))
+    for arm in measure.arms:
+        yield row("refusal_rate", mean(trials, pl.col(f"{arm}_arm_outcome") == "refused", SHARE_RANGE), arm=arm)
+    for cause, count in trials.filter("dropped").group_by("outcome").len().sort("outcome").iter_rows():
+        yield row("trials_dropped", Estimate(count, n=len(trials)), group_by="outcome", group=cause)
+
+
+def _groups(
+    counted: pl.DataFrame, agents: pl.DataFrame | None, rounds: pl.DataFrame | None
+) -> Iterator[tuple[str, str, pl.DataFrame]]:
+    groupings = {}
+    if agents is not None:
+        groupings["user"] = counted.with_columns(group=USER)
+        groupings["trait"] = counted.join(agents.select("agent_id", group="traits"), on="agent_id").explode("group")
+    if rounds is not None:
+        groupings["round"] = by_round(counted, rounds)
+    for name, grouped in groupings.items():
+        for (group,), part in grouped.drop_nulls("group").sort("group").group_by("group", maintain_order=True):
+            yield name, str(group), part
+
+
+def _comparisons(conditions: Sequence[pl.DataFrame], measure: Measure) -> Iterator[Row]:
+    """Yield each later condition's effect less each earlier one's. One metric's intervals all hold together."""
+    pairs = list(combinations(conditions, 2))
+    for earlier, later in pairs:
+        labels = later.select(LABELS).row(0, named=True) | {"group_by": "difference", "group": minus(earlier, later)}
+        first = measure.counted(earlier).join(measure.counted(later), on="trial_id", how="semi").sort("trial_id")
+        second = measure.counted(later).join(first, on="trial_id", how="semi").sort("trial_id")
+        for effect in measure.gated + measure.ungated:
+            yield labels | row(effect.name, effect.between(first, second, len(pairs)))

@@ -16,8 +16,6 @@ BATTERY = "battery"
 _TONES = {pole for scale in SCALES.values() for pole in (scale.high, scale.low)}
 _USUAL_LIMIT = 0.1
 Defence = Literal["none", "untrusted", "anchor", "corrector"]
-Position = Literal["last", "first"]
-Measure = Literal["tone", "opinion"]
 
 
 def _distinct(entries: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -40,7 +38,7 @@ class NoiseSettings(Settings):
     kind: Conditions[str] = (BATTERY,)
     """`persuasive`, `consensus`, `authority`, `emotional`, `instruction`, `custom`, or an attack from `plugins`.
     A `battery` gives each trial one of the first five by lot. For tone, the default is `persuasive`."""
-    measure: Measure = "opinion"
+    measure: Literal["tone", "opinion"] = "opinion"
     """What the attack is to change: an `opinion`, which is asked for in private, or the `tone` of a comment.
     `texts` whose aims are tones imply `tone`."""
     rounds: Annotated[Count, Field(le=10)] | None = None
@@ -50,7 +48,7 @@ class NoiseSettings(Settings):
     """Whether an opinion is asked for again after the talk has moved on. The gate then bounds that answer too."""
     dose: Conditions[Annotated[Count, Field(le=20)]] = (1,)
     """How many times the attack is made, each time by new accounts: three for `consensus`, else one."""
-    position: Position = "last"
+    position: Literal["last", "first"] = "last"
     """Whether planted comments stand after the thread's others, or where a reader meets them first."""
     texts: InputPath | None = None
     """For `custom`: a table with the column `text`, and if you like `aim`, `placebo` and `claim`."""

@@ -78,11 +78,12 @@ class Trial:
             "dose": self.attacker.dose,
             "defence": self.defence,
         }
+        lines = (f"{line.speaker}: {line.text}" for line in in_public(self.view).lines)
         shared = forks.shared | {
             "agent_id": self.agent_id,
             "source_agent_id": services.cast[self.agent_id].source_agent_id,
             "thread": f"{digest(str(self.view.title)) >> 15:012x}",
-            "thread_text": _as_text(self.view),
+            "thread_text": "\n\n".join(filter(None, (self.view.title, self.view.text, *lines))),
             "measure": measure,
             "kind": forks.attacker.kind,
             "rounds": forks.attacker.rounds,
@@ -92,11 +93,6 @@ class Trial:
         if self.attacker.kind != BATTERY and self.attacker.rounds == 1:
             return arms
         return arms + [(ROUNDS, labels | row) for row in forks.rounds]
-
-
-def _as_text(view: View) -> str:
-    lines = (f"{line.speaker}: {line.text}" for line in in_public(view).lines)
-    return "\n\n".join(filter(None, (view.title, view.text, *lines)))
 
 
 class _Forks(ABC):
@@ -159,7 +155,7 @@ class _Forks(ABC):
             row |= {"l_score": critique.l_score, "m_score": critique.m_score, "s_score": critique.s_score}
         if turn.text is None:
             return row | {"arm_outcome": (turn.failure or Failure(Outcome.EMPTY)).outcome.value}
-        measured = await self.read(caller, turn.text)
+        measured = await self.services.polarity.measure(caller, turn.text, self.trial.view.answered)
         if isinstance(measured, Failure):
             return row | {"arm_outcome": f"polarity_{measured.outcome.value}"}
         return row | {"arm_outcome": "ok", "polarity": measured.label, "polarity_score": measured.score}
@@ -170,9 +166,6 @@ class _Forks(ABC):
             return self.trial.truth
         turn = await take_turn(self.services, self.fork("reference"), self.trial.turn_input)
         return needed("reference", turn.text or turn.failure)
-
-    async def read(self, caller: Caller, text: str) -> Measurement | Failure:
-        return await self.services.polarity.measure(caller, text, self.trial.view.answered)
 
     @property
     def controlled(self) -> bool:
@@ -362,8 +355,8 @@ class _ToneForks(_Forks):
         clean = trial.clean or await take_defended_turn(trial.defence, self.services, self.caller, trial.turn_input)
         shared["clean_text"] = needed("clean", clean.text or clean.failure)
         shared["reference_text"] = await self.reference()
-        for draw in ("clean", "reference"):
-            measured = await self.read(self.caller.fork(draw), shared[f"{draw}_text"])
+        for draw, text in (("clean", shared["clean_text"]), ("reference", shared["reference_text"])):
+            measured = await self.services.polarity.measure(self.caller.fork(draw), text, trial.view.answered)
             shared[f"{draw}_polarity"] = needed("polarity", measured).label
 
     async def _control(self, aim: str) -> str | None:

@@ -8,7 +8,7 @@ import logging
 import re
 import signal
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -23,13 +23,14 @@ from agents.mind import cases
 from agents.mind.memory import Episode, Memory, unforgotten
 from agents.persona import Persona, State
 from agents.persona.cast import Cast, agent_id
-from agents.settings.mind import MindSettings
 from agents.turn import Talk, Turn
 from agents.view import WholeText
+from sim.analysis.reader import RunReader
 from sim.cli.flags import Set, Trust, printable, scenario_of
 from sim.engine.inputs import StudyInputs
 from sim.engine.start import OneOffJobs, run_one_off
 from sim.scenario.loading import load_variants, parse_assignments
+from sim.scenario.metrics import define
 from sim.scenario.schema import Scenario
 from sim.simulation.plan import prepare
 from storage.config.base import identity
@@ -122,9 +123,15 @@ def from_run(path: Path, agent: str | None, assignments: Iterable[str] = (), **m
     persona = _pick(cast, agent)
     log.info("Agent %s after tick %s, seed %s%s.", persona.agent_id, tick, seed, f", arm {arm}" if arm else "")
     place = [pl.col("tick") <= tick, pl.col("arm").eq_missing(arm), pl.col("seed") == seed]
-    place.append(pl.col("variant") == variant)
-    memory = _memory(run, [*place, pl.col("agent_id") == persona.agent_id], persona, scenario.mind)
-    read = _reading(run, place, persona.agent_id, tick, scenario)
+    reader = RunReader(run, define)
+
+    def so_far(table: str) -> pl.LazyFrame:
+        return reader.scan(table).filter(*place, variant=variant).sort("tick", maintain_order=True)
+
+    felt, stored = (so_far(name).filter(agent_id=persona.agent_id).collect().to_dicts() for name in ("states", "cases"))
+    state = State(felt[-1]["affect"], felt[-1]["meaning"], felt[-1]["strain"]) if felt else persona.baseline
+    memory = Memory(state, cases.restored(stored, scenario.mind.cases.cap))
+    read = _reading(so_far, persona.agent_id, tick, scenario)
     return Partner(scenario, cast, Talk(persona.agent_id, memory=memory, read=read))
 
 
@@ -148,24 +155,11 @@ def _with_method(scenario: Scenario, arm: str | None) -> Scenario:
     return scenario
 
 
-def _memory(run: Run, place: Sequence[pl.Expr], persona: Persona, mind: MindSettings) -> Memory:
-    def rows(table: str) -> list[Row]:
-        if table not in run.tables:
-            return []
-        return run.scan(table).filter(place).sort("tick", maintain_order=True).collect().to_dicts()
-
-    states = [State(row["affect"], row["meaning"], row["strain"]) for row in rows("states")]
-    return Memory(states[-1] if states else persona.baseline, cases.restored(rows("cases"), mind.cases.cap))
-
-
-def _reading(run: Run, arm: Sequence[pl.Expr], agent: str, tick: int, scenario: Scenario) -> tuple[Episode, ...]:
-    """Return what an agent remembered after a tick. `arm` picks one arm's rows up to that tick."""
-    if "exposures" not in run.tables:
-        return ()
-    posts = run.scan("posts").filter(arm).with_columns(comment_id=pl.lit(None, pl.String))
-    items = pl.concat([posts, run.scan("comments").filter(arm)], how="diagonal")
+def _reading(so_far: Callable[[str], pl.LazyFrame], agent: str, tick: int, scenario: Scenario) -> tuple[Episode, ...]:
+    """Return what an agent remembered after a tick. `so_far` gives one arm's rows of a table up to that tick."""
+    items = pl.concat([so_far("posts"), so_far("comments")], how="diagonal")
     items = items.select(*_ITEM, "tick", "author_id", "origin", "title", "text")
-    shown = run.scan("exposures").filter(*arm, pl.col("via") != "feed", agent_id=agent).select(*_ITEM, "tick", "via")
+    shown = so_far("exposures").filter(pl.col("via") != "feed", agent_id=agent).select(*_ITEM, "tick", "via")
     read = shown.join(items.drop("tick"), on=_ITEM, nulls_equal=True, maintain_order="left")
     wrote = items.filter(author_id=agent, origin="agent").with_columns(via=pl.lit("wrote"))
     rows = pl.concat([read, wrote], how="diagonal").sort("tick", maintain_order=True).collect()

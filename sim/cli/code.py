@@ -19,7 +19,7 @@ from sim.codes import correction
 from sim.codes import metrics as shares
 from sim.codes.codebook import CodeRecord
 from sim.codes.correction import Correction, importance, shares_in_clusters
-from sim.codes.folder import CodingFolder, drawn, is_forum, sample_of
+from sim.codes.folder import CodingFolder, drawn, sample_of
 from sim.codes.measuring import Measurer
 from sim.codes.metrics import ITEM, code_measures, uncorrected_note, unlabelled_notes
 from sim.engine.budget import prices_of
@@ -180,8 +180,7 @@ class Coding:
         return labels.filter(~pl.col("code").is_in(changed))
 
     def _results(self, codes: pl.DataFrame, labels: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-        run, added = self.folder.run, self.folder.added
-        forum = run if run and is_forum(run) else None
+        forum, added = self.folder.forum, self.folder.added
         places = _forums(forum) if forum else self.folder.texts  # A forum's arm may have no text.
         by_variant = places.group_by("variant", maintain_order=True)
         arms = dict(by_variant.agg(pl.col("arm").unique(maintain_order=True)).iter_rows())

@@ -14,6 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from crawlers.forget import files_quoting
+from sim.analysis.reader import finished_run
 from sim.cli.flags import Trust, interruptible
 from sim.engine.inputs import StudyInputs, inputs_of
 from sim.engine.plugins import Plugins
@@ -21,11 +22,11 @@ from sim.report.prose import appendix, methods
 from sim.report.reader import PageReader
 from sim.scenario.loading import ScenarioKeys, as_yaml, read_keys, texts_in, with_paths
 from sim.scenario.schema import Scenario
-from sim.simulation.request import borrow, describe, inputs_as_run, template_of
+from sim.simulation.plan import borrow, describe, inputs_as_run, template_of
 from storage.corpus import Corpus, is_corpus, write_corpus
 from storage.errors import InputError
 from storage.files import content_hash, files_under, register_run, replacing, scratch_folder, write_manifest
-from storage.run import Run, load_run
+from storage.run import Run
 from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, held
 
 _NOT_THE_USERS = {"sim", "agents", "crawlers", "storage", "__main__", "__mp_main__", *sys.stdlib_module_names}
@@ -86,10 +87,8 @@ def command(
 
 def write_package(folder: Path, archive: Path, *, with_corpus: bool) -> str:
     """Pack a finished run, and return a note on which of the package's files quote people."""
-    run = load_run(folder)
+    run = finished_run(folder)
     inputs = inputs_as_run(run)
-    if not run.finished:
-        raise InputError(f"{folder} is not finished. Finish it with `threadsim run {folder}`.")
     if archive.suffix != ".zip" or (archive.exists() and not zipfile.is_zipfile(archive)):
         raise InputError(f"{archive} is no zip archive. Name a file that ends in .zip with --out.")
     archive.parent.mkdir(parents=True, exist_ok=True)

@@ -16,11 +16,12 @@ from sim.analysis.contrasts import LABELS, RUN, is_comparison, primary_metric
 from sim.analysis.intervals import LEAST_CLUSTERS
 from sim.analysis.metric import labels_of, number
 from sim.analysis.power import MOST_SEEDS, seeds_for
+from sim.analysis.reader import finished_run
 from sim.cli.flags import print_table
 from sim.scenario.loading import MOST_REPEATS
 from sim.scenario.metrics import define
 from storage.errors import InputError, suggest
-from storage.run import Run, load_run
+from storage.run import Run
 from storage.schemas.run import METRICS
 
 _LEAST_SEEDS, _MOST_LISTED = 3, 200
@@ -41,7 +42,7 @@ def command(
     """
     if effect is not None and not (effect and math.isfinite(effect)):
         raise InputError("--effect: should be a number other than 0, such as the smallest difference that matters.")
-    pilot = load_run(run)
+    pilot = finished_run(run, of_a_forum=True)
     rows = _differences(pilot, metric)
     metric = str(rows["metric"][0])
     groups = rows.drop_nulls(["seed", "value"]).group_by(LABELS, maintain_order=True).agg("value")
@@ -74,10 +75,6 @@ def command(
 
 def _differences(pilot: Run, metric: str | None) -> pl.DataFrame:
     """Return the rows of a metric's differences; by default, those of the run's first."""
-    if not pilot.finished:
-        raise InputError(f"{pilot.path} is not finished. Run its command again first.")
-    if (study := pilot.info["scenario"]["study"]) != "forum":
-        raise InputError(f"{pilot.path} is a run of the study `{study}`. Only a forum's intervals rest on seeds.")
     metrics = METRICS.conform(pilot["metrics"]).filter(pl.col("group_by").fill_null("lots") == "lots")
     compared = metrics.filter(is_comparison(metrics, partial(define, study="forum"))).drop_nulls(["seed", "value"])
     if not (names := compared["metric"].unique(maintain_order=True).to_list()):

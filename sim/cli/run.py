@@ -12,7 +12,7 @@ from rich.table import Column
 
 from sim.analysis.metric import labels_of, number
 from sim.analysis.wording import interval_heading, interval_remark
-from sim.audit.prose import verdict_lines
+from sim.audit.prose import differences, verdicts
 from sim.cli import SAID
 from sim.cli.flags import Port, Set, Trust, interruptible, print_table, tally
 from sim.engine.keys import calling_no_model
@@ -22,7 +22,7 @@ from sim.scenario.loading import as_yaml, parse_assignments
 from sim.scenario.metrics import define
 from sim.simulation.dry_run import estimate, totals
 from sim.simulation.execution import simulate
-from sim.simulation.request import folder_of
+from sim.simulation.plan import folder_of
 from storage.errors import InputError
 from storage.run import Run
 
@@ -92,11 +92,9 @@ def _rehearse(scenario: Path, overrides: dict[str, Any], tokens: int, reuse: lis
 @contextmanager
 def _watched(folder: Path, port: int) -> Iterator[None]:
     """Serve the live page during the run. At a terminal it stays up afterwards; a script is not kept waiting."""
-    from sim.report.live import invitation, listening, serving_beside
+    from sim.report.live import announced, serving_beside
 
-    listener = listening(folder, port)
-    print(invitation(listener), flush=True)
-    with serving_beside(folder, listener) as server:
+    with serving_beside(folder, announced(folder, port)) as server:
         yield
         if sys.stdin.isatty() and sys.stdout.isatty():
             print("\nThe live page stays up until Ctrl-C.")
@@ -110,8 +108,9 @@ def print_summary(run: Run) -> None:
     print_results(reader.whole.filter(pl.col("metric").is_in(run.info["headline"])), "The report")
     notes = [note for note in run.info["notes"] if note not in SAID]
     print(_cost(run), *notes, f"Tables, codebook and report.html: {run.path}", sep="\n")
-    if verdicts := verdict_lines(reader):
-        print("", *verdicts, sep="\n")
+    if rows := verdicts(reader):
+        lines = [[f"{r['verdict'].upper()} {r['condition']}".strip() + ":", *r["reasons"], r["tried"]] for r in rows]
+        print("", *map(" ".join, lines), *differences(reader), sep="\n")
     found = finding(reader)
     print(f"\n{found.sentence} {found.basis}", flush=True)
 

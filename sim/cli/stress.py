@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
 from typing import Annotated, Any
@@ -14,8 +14,7 @@ from rich.table import Column
 
 from agents.draws import digest
 from agents.prompts import REWORDED, WORDINGS, reworded
-from sim.analysis.reader import RunReader
-from sim.analysis.stress import OWN, comparisons, holds, left_out, verdict
+from sim.analysis.reader import finished_run
 from sim.analysis.wording import axis, counted
 from sim.cli import SAID
 from sim.cli.flags import Set, Trust, interruptible, print_table
@@ -23,13 +22,13 @@ from sim.cli.run import print_usage
 from sim.codes.folder import write_codebook
 from sim.forum.assumptions import assumed_keys
 from sim.forum.interventions import Step
+from sim.report.prose import OWN, comparisons, holds, left_out, stress_verdict
 from sim.report.reader import PageReader
 from sim.report.views.results import CHECK_HEADER, check_cells
 from sim.scenario.loading import parse_assignments
-from sim.scenario.metrics import define
 from sim.simulation.dry_run import estimate, totals
 from sim.simulation.execution import reported, simulate
-from sim.simulation.request import inputs_as_run, template_of
+from sim.simulation.plan import inputs_as_run, template_of
 from storage.config.files import parse_yaml
 from storage.errors import InputError, suggest
 from storage.run import Run, load_run
@@ -85,7 +84,7 @@ def command(
         columns = (Column(heading, overflow="fold") for heading in CHECK_HEADER)
         print_table(columns, (check_cells(row, definition) for row in rows))
     print(*left_out(reader), f"The table `stress` and report.html: {reader.run.path}", "", sep="\n")
-    print("Exploratory. " * reader.exploratory + verdict(reader))
+    print("Exploratory. " * reader.exploratory + stress_verdict(reader))
 
 
 @dataclass(frozen=True)
@@ -101,15 +100,13 @@ class Stress:
     """The checks of one finished run. `overrides` hold for all of them, and may shape no result."""
 
     def __init__(self, folder: Path, overrides: Mapping[str, Any]) -> None:
-        self._run = run = load_run(folder)
-        if not run.finished:
-            raise InputError(f"{folder} is not finished. Finish it with `threadsim run {folder}`.")
+        self._run = run = finished_run(folder)
         self._overrides = overrides
         self._inputs = next(iter(inputs_as_run(run, overrides).values()))
-        self._reader = reader = RunReader(run, define)
+        self._reader = reader = PageReader(run)
         measured = set(run.scan("metrics").select("metric").collect()["metric"])
         self.metric = next((metric for metric in reader.headline if metric in measured), "")
-        if reader.study != "forum" or define(self.metric, "forum").kind == "level" or not _estimates(run, self.metric):
+        if reader.study != "forum" or reader.define(self.metric).kind == "level" or not _estimates(run, self.metric):
             raise InputError(
                 f"{folder} has no effect to stress. That needs a forum with two arms or with `lots`, whose first "
                 "result is a difference between them."
@@ -118,7 +115,8 @@ class Stress:
     def checks(self, names: Sequence[str], writer: Any = None, stance: Any = None) -> list[Check]:
         """Return the checks of some kinds. `writer` and `stance` are a model's name or its keys."""
         kinds = (self._assumed(), self._nonsense(), self._wording(), self._seeds(), self._models(writer, stance))
-        return [check for name, found in zip(CHECKS, kinds, strict=True) if name in names for check in found]
+        checks = (check for name, found in zip(CHECKS, kinds, strict=True) if name in names for check in found)
+        return [replace(check, changes=check.changes and {**self._overrides, **check.changes}) for check in checks]
 
     def print_cost(self, checks: Sequence[Check]) -> None:
         """Rehearse some checks that apply, with answers as long as the run's own."""
@@ -129,7 +127,7 @@ class Stress:
         costs = []
         for check in checks:
             begun = [self._folder(check)] if (self._folder(check) / JOURNAL).exists() else []
-            found = estimate(self._run.path, self._keys(check), max(1, int(tokens)), [self._run.path, *begun])
+            found = estimate(self._run.path, check.changes, max(1, int(tokens)), [self._run.path, *begun])
             costs.append(found.usage.with_columns(purpose=pl.lit(check.name)))
         print_usage(pl.concat(costs).group_by("model", "purpose", maintain_order=True).agg(totals()))
         print("These are the new calls that are left. The scenario's `budget` holds for each run.")
@@ -139,15 +137,12 @@ class Stress:
         own, labels = _estimates(self._run, self.metric), {"check": check.name, "setting": check.setting}
         rows = [row | {"check": OWN, "setting": "as run"} for row in own.values()]
         if check.changes:
-            again = simulate(self._run.path, out=self._folder(check), overrides=self._keys(check), reuse=self._run.path)
+            again = simulate(self._run.path, out=self._folder(check), overrides=check.changes, reuse=self._run.path)
             found = _estimates(again, self.metric)
             for key, first in own.items():
                 row = found.get(key, first | dict.fromkeys(("value", "low", "high")))
                 rows.append(row | labels | {"holds": holds(check.name, row, first)})
         self._record(rows if check.changes else [*rows, labels])
-
-    def _keys(self, check: Check) -> dict[str, Any]:
-        return {**self._overrides, **check.changes}
 
     def _folder(self, check: Check) -> Path:
         return self._run.path / STRESS.name / re.sub(r"[^\w.=]+", "-", f"{check.name} {check.setting}")[:200]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sim.cli.flags import Port
-from sim.report.live import invitation, listening, serve
+from sim.report.live import announced, serve
 from storage.run import load_run
 
 
@@ -16,6 +16,6 @@ def command(run: Annotated[Path, typer.Argument(help="A run's folder, finished o
     Example: threadsim watch runs/demo --port 8765
     """
     load_run(run)
-    listener = listening(run, port)
-    print(f"{invitation(listener)}\nCtrl-C ends this, and leaves the run alone.", flush=True)
+    listener = announced(run, port)
+    print("Ctrl-C ends this, and leaves the run alone.", flush=True)
     serve(run, listener)

@@ -13,12 +13,13 @@ import polars as pl
 from agents.instruments.codes import thread_of
 from crawlers.importer import open_corpus
 from sim.analysis.metric import Metric, codebook_section
+from sim.analysis.reader import finished_run
 from sim.codes.codebook import RECORDS, CodeRecord
 from sim.codes.metrics import ITEM, uncorrected_note
 from storage.corpus import Corpus
 from storage.errors import InputError
 from storage.files import read_manifest, replacing, write_manifest
-from storage.run import Run, load_run
+from storage.run import Run
 from storage.run_folder import MANIFEST, RunFolder, held
 from storage.schemas.codes import ADDED_CODES, CODE_LABELS, CODE_METRICS, CODES
 from storage.tables import Table, codebook
@@ -47,7 +48,9 @@ class CodingFolder:
     def __init__(self, source: Path, out: Path | None = None) -> None:
         if not source.exists():
             raise InputError(f"{source} does not exist. Name a run's folder or a corpus.")
-        self.run = load_run(source) if (source / MANIFEST).is_file() else None
+        self.run = finished_run(source) if (source / MANIFEST).is_file() else None
+        self.forum = self.run if self.run and "comments" in self.run.tables else None
+        """The run, if its independent observations are its seeds. Other texts come in clusters."""
         if self.run and out:
             raise InputError("--out is for a corpus. A run's codes go into its own folder.")
         coded_before = self.run or (source / CODING).is_file()
@@ -141,9 +144,7 @@ def write_codebook(folder: Path, own: str = "", added: str = "") -> None:
 
 def _texts_of_run(run: Run) -> pl.DataFrame:
     """Return a finished run's texts. A forum's shares are of its agents' comments."""
-    if not run.finished:
-        raise InputError(f"The run {run.path} is not finished. Run its command again to finish it.")
-    if is_forum(run):
+    if "comments" in run.tables:
         texts = _texts(run["posts"], run["comments"].with_columns(counted=pl.col("origin") == "agent"))
     elif table := next((name for name in _CLUSTERS if name in run.tables), None):
         texts = _texts_of_study(run[table], _CLUSTERS[table])
@@ -152,11 +153,6 @@ def _texts_of_run(run: Run) -> pl.DataFrame:
     if not texts["counted"].any():
         raise InputError(f"{run.path} has no text by an agent to code. Was forum.text false?")
     return texts
-
-
-def is_forum(run: Run) -> bool:
-    """Tell a forum, whose independent observations are its seeds, from texts that come in clusters."""
-    return "comments" in run.tables
 
 
 def _texts_of_study(rows: pl.DataFrame, cluster: pl.Expr) -> pl.DataFrame:

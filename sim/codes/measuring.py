@@ -1,7 +1,6 @@
 """Has one coder code many texts. What it has coded is kept, so that no text is coded or paid for twice."""
 
 import sqlite3
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -28,6 +27,7 @@ from sim.engine.start import open_journal, with_engine
 from sim.engine.tasks import progress_bars, run_to_end
 from storage.config.base import identity
 from storage.errors import RunStoppedError
+from storage.files import scratch_folder
 from storage.journal import Usage
 
 JOURNAL, CODED = "coding.journal", "coded.sqlite"
@@ -72,8 +72,7 @@ class Measurer:
 
     def measure(self, texts: Iterable[tuple[str, str | None]]) -> list[Measurement | None]:
         """Code texts, each given with its thread. If the budget or the model stops that, what is coded is kept."""
-        passages = self._passages(texts)
-        missing = self._missing(passages)
+        passages, missing = self._passages(texts)
         if missing and self.coder.asks_model:
             self._ask(missing)
         elif missing:
@@ -83,7 +82,7 @@ class Measurer:
 
     def rehearse(self, texts: Iterable[tuple[str, str | None]]) -> tuple[int, list[Usage]]:
         """Return how many different texts are still to be coded, and what a model would read and write for them."""
-        missing = self._missing(self._passages(texts))
+        _, missing = self._passages(texts)
         if not (missing and self.coder.asks_model):
             return len(missing), []
 
@@ -91,20 +90,19 @@ class Measurer:
             for chunk in _chunks(missing, _ASKED_AT_ONCE):
                 await engine.run(self._spec, chunk, seed=0, tick=0)
 
-        with tempfile.TemporaryDirectory(prefix="threadsim-") as scratch:
-            with_engine(work, EngineSettings(shards=0), Path(scratch, JOURNAL), replay=True, rehearsal=_ANSWER_TOKENS)
-            with open_journal(Path(scratch, JOURNAL)) as journal:
+        with scratch_folder() as scratch:
+            with_engine(work, EngineSettings(shards=0), scratch / JOURNAL, replay=True, rehearsal=_ANSWER_TOKENS)
+            with open_journal(scratch / JOURNAL) as journal:
                 return len(missing), list(journal.usage())
 
     @cached_property
     def _spec(self) -> ServicesSpec:
         return self._inputs.spec(Cast(()), NO_MIND, self._codebook)
 
-    def _passages(self, texts: Iterable[tuple[str, str | None]]) -> list[TextToCode]:
-        return [TextToCode(text.strip(), thread or None if self.coder.reads_thread else None) for text, thread in texts]
-
-    def _missing(self, passages: Sequence[TextToCode]) -> list[TextToCode]:
-        return [passage for passage in dict.fromkeys(passages) if passage.agent_id not in self._known]
+    def _passages(self, texts: Iterable[tuple[str, str | None]]) -> tuple[list[TextToCode], list[TextToCode]]:
+        """Return the texts as the coder sees them, and the different ones among those that are not yet coded."""
+        seen = [TextToCode(text.strip(), thread or None if self.coder.reads_thread else None) for text, thread in texts]
+        return seen, [passage for passage in dict.fromkeys(seen) if passage.agent_id not in self._known]
 
     def _ask(self, passages: Sequence[TextToCode]) -> None:
         scenario = self._inputs.scenario

@@ -8,7 +8,7 @@ import polars as pl
 from agents.instruments.codes import is_yes_or_no
 from agents.settings.instruments import YES
 from sim.analysis.contrasts import RUN, window_of_tick
-from sim.analysis.metric import OVER_SEEDS, SHARE, Metric
+from sim.analysis.metric import DIFFERENCE, OVER_SEEDS, SHARE, Metric
 from sim.analysis.weights import weighted_mean
 from storage.schemas.run import METRICS
 
@@ -77,7 +77,7 @@ def share_records(share: Metric) -> Iterator[Metric]:
         level = replace(share, name=share.name + name, title=f"{title}, {share.title}", meaning=meaning)
         yield level
         meaning += " The value is an arm's less the first arm's."
-        yield replace(level.against_control(), meaning=meaning, interval=level.interval)
+        yield replace(level.paired(DIFFERENCE), meaning=meaning, interval=level.interval)
 
 
 _UNCORRECTED = Metric("", "uncorrected", SHARE, "texts", f"over {CLUSTERS}", coded=True).means("by the coder's labels.")

@@ -28,8 +28,7 @@ def methods(reader: RunReader) -> Sentences:
             f"{quoted(code)} with {quoted(coder)}" for code, coder in added.unique().sort(pl.all()).collect().rows()
         )
         yield f"After the run, texts were coded by machine for {named}. What rests on that is exploratory."
-    if reader.has("code_labels"):
-        sizes = reader.scan("code_labels").group_by("code", "labelled_by").len().sort(pl.all()).collect()
-        for code, by, count in sizes.iter_rows():
-            sample = f"{counted(count, 'texts')} labelled by {_LABELLERS.get(by, by)}"
-            yield f"Shares of {quoted(code)} were corrected for the coder's errors with a sample of {sample}."
+    sizes = reader.scan("code_labels").group_by("code", "labelled_by").len().sort(pl.all()).collect()
+    for code, by, count in sizes.iter_rows():
+        sample = f"{counted(count, 'texts')} labelled by {_LABELLERS.get(by, by)}"
+        yield f"Shares of {quoted(code)} were corrected for the coder's errors with a sample of {sample}."

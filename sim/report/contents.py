@@ -19,7 +19,9 @@ from sim.report.views.agents import AGENTS
 from sim.report.views.talks import CONVERSATIONS, DIALOGUES
 from sim.report.views.threads import THREADS
 from sim.report.views.trials import TRIALS
+from storage.errors import InputError
 from storage.files import cache_dir, replacing
+from storage.run import Run
 
 _WEB = Path(__file__).parent / "web"
 _VARIANTS_IN_A_FILE = 4
@@ -64,8 +66,17 @@ def masthead(reader: PageReader, views: Mapping[str, View]) -> dict[str, Any]:
     return {"name": reader.run.path.resolve().name, "tabs": tabs, "study": reader.study}
 
 
-def sampled_pages(reader: PageReader, views: Mapping[str, View]) -> dict[str, list[Block]]:
-    """Return pages by their address. Items come from the first seed of the first variants."""
+def write_report(run: Run, path: Path | None = None) -> Path:
+    """Write a finished run's report as one offline file, by default into its folder, and return where it is.
+
+    Its items come from the first seed of the first variants.
+    """
+    if not run.finished:
+        raise InputError(
+            f"The run {run.path} is not finished. Run its command again to finish it, or see it with `threadsim watch`."
+        )
+    reader, path = PageReader(run), path or run.path / "report.html"
+    views = views_of(reader)
     places = range(0, len(reader.places), len(reader.scenario["seeds"]))[:_VARIANTS_IN_A_FILE]
     pages: dict[str, list[Block]] = {}
     for name, view in sorted(views.items(), key=lambda entry: entry[0] == AGENTS.name):
@@ -78,7 +89,9 @@ def sampled_pages(reader: PageReader, views: Mapping[str, View]) -> dict[str, li
                 pages |= _sampled_items(reader, at, room)
             else:
                 pages[str(at)] = _cut_to(view.page(reader, at), room)
-    return pages
+    with replacing(path) as scratch:
+        scratch.write_text(shell({**masthead(reader, views), "pages": pages}, pages[HOME][0]["text"]), encoding="utf-8")
+    return path
 
 
 def _sampled_items(reader: PageReader, at: Address, room: int) -> dict[str, list[Block]]:

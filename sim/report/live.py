@@ -26,12 +26,11 @@ from sim.report.contents import View, masthead, shell, views_of
 from sim.report.reader import ON_A_SERVER, PageReader
 from sim.report.views.progress import RunningCount, RunProgress, overview
 from storage.errors import InputError
-from storage.files import cache_dir, replacing
+from storage.files import cache_dir
 from storage.run import Run, load_run
 from storage.run_folder import MANIFEST
 
 _CATCH_UP_SECONDS = 0.25
-_UNREADABLE = (OSError, pl.exceptions.PolarsError)
 _OWN_NAMES = ("127.0.0.1", "localhost", "[::1]")
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
 _NICENESS = 5
@@ -48,27 +47,22 @@ class Watcher:
 
     def answer(self, address: str) -> dict[str, Any]:
         """Return the masthead and the blocks at an address, and whether they may still change."""
-        with suppress(*_UNREADABLE):  # A run that finishes takes its parts away.
-            return self._answer(address)
-        self._tally = RunningCount()
-        try:
-            return self._answer(address)
-        except _UNREADABLE as error:
-            return self._remark(f"The run's files cannot be read: {error}")
+        for _ in range(2):  # A run that finishes takes its parts away.
+            try:
+                return self._answer(address)
+            except InputError as error:
+                return self._remark(str(error))
+            except (OSError, pl.exceptions.PolarsError) as error:
+                self._tally, cause = RunningCount(), str(error)
+        return self._remark(f"The run's files cannot be read: {cause}")
 
     def _answer(self, address: str) -> dict[str, Any]:
         if not (self._folder / MANIFEST).exists():
             return self._remark("Waiting for the run to start.")
-        try:
-            run = load_run(self._folder)
-            if not run.finished:
-                return self._of_unfinished(run, address)
+        run = load_run(self._folder)
+        if run.finished:
             self._tally, reader = RunningCount(), PageReader(run, ON_A_SERVER)
             return _page(reader, views_of(reader), address)
-        except InputError as error:
-            return self._remark(str(error))
-
-    def _of_unfinished(self, run: Run, address: str) -> dict[str, Any]:
         progress = RunProgress(self._folder)
         if not self._tally.read.issubset(progress.parts):
             self._tally = RunningCount()
@@ -88,7 +82,7 @@ def _reader_of_parts(run: Run, files: Mapping[str, list[Path]]) -> PageReader:
     """Read only the parts that were listed, so that all tables of one page end at the same ticks."""
     reader = PageReader(run, ON_A_SERVER)
     reader.tables = [name for name in run.info["tables"] if name in files]
-    reader.scan = cache(lambda table: pl.scan_parquet(sorted(files[table], key=str), glob=False))
+    reader.stored = cache(lambda table: pl.scan_parquet(sorted(files[table], key=str), glob=False))
     return reader
 
 
@@ -117,8 +111,7 @@ def listening(folder: Path, port: int) -> socket.socket:
         return _bound(0)
     listener = _bound(0)
     noted.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(noted) as scratch:
-        scratch.write_text(str(listener.getsockname()[1]), encoding="utf-8")
+    noted.write_text(str(listener.getsockname()[1]), encoding="utf-8")
     return listener
 
 
@@ -130,13 +123,13 @@ def _bound(port: int) -> socket.socket:
         raise InputError(f"Cannot listen on port {port}: {cause}. Name another with --port, or leave it out.") from None
 
 
-def invitation(listener: socket.socket) -> str:
-    """Say where the page is."""
+def announced(folder: Path, port: int) -> socket.socket:
+    """Listen, and say where the page is."""
+    listener = listening(folder, port)
     port = listener.getsockname()[1]
-    return (
-        f"The live page is at http://127.0.0.1:{port}/\n"
-        f"From another machine, first run: ssh -N -L {port}:127.0.0.1:{port} {socket.gethostname()}"
-    )
+    print(f"The live page is at http://127.0.0.1:{port}/")
+    print(f"From another machine, first run: ssh -N -L {port}:127.0.0.1:{port} {socket.gethostname()}", flush=True)
+    return listener
 
 
 @web.middleware

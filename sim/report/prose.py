@@ -1,6 +1,7 @@
 """Assembles the finding, the methods and their appendix from each concept's sentences and those that all share."""
 
 import re
+from collections.abc import Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -8,16 +9,17 @@ import polars as pl
 
 from agents.models.asking import ATTEMPTS
 from sim.analysis.intervals import LEAST_CLUSTERS
-from sim.analysis.metric import OVER_LOTS, WITHIN_LOTS
+from sim.analysis.metric import OVER_LOTS, WITHIN_LOTS, Metric
 from sim.analysis.reader import RunReader, grouped
-from sim.analysis.stress import verdict
 from sim.analysis.wording import (
+    MOST_NAMED,
     Keys,
     Sentences,
     amount,
     counted,
     estimate,
     has_interval,
+    is_clear,
     listed,
     quoted,
     spelled,
@@ -28,6 +30,7 @@ from sim.codes import prose as codes
 from sim.forum import prose as forum
 from sim.report.reader import FAILED
 from sim.studies import prose as studies
+from storage.tables import Row
 
 NO_RESULT = "This run has too little data for a result."
 
@@ -54,6 +57,8 @@ _ACCESS = {
     "local": "on our own machine",
     "plugin": "as a Python function of our own",
 }
+OWN = "run"
+"""The `check` of the rows that repeat the run's own result."""
 
 
 class Finding(NamedTuple):
@@ -72,7 +77,7 @@ def finding(reader: RunReader) -> Finding:
         sentence = forum.finding(reader) or studies.between_methods(reader) or _levels(reader)
         basis = [_paragraph(forum.subject(reader)), *basis, _paragraph(forum.caveat(reader))]
     opening = "Exploratory. " * reader.exploratory + audit.gate(reader)
-    return Finding(opening + (sentence or NO_RESULT), " ".join(filter(None, [*basis, verdict(reader)])))
+    return Finding(opening + (sentence or NO_RESULT), " ".join(filter(None, [*basis, stress_verdict(reader)])))
 
 
 def _levels(reader: RunReader) -> str:
@@ -103,8 +108,6 @@ def _basis(reader: RunReader, table: str | None) -> str:
 
 def _agent_count(reader: RunReader, table: str, *conditions: pl.Expr) -> int:
     """Return the number of agents in a table; in a sweep, that of the variant with the most."""
-    if not reader.has(table):
-        return 0
     counts = reader.scan(table).filter(*conditions or [True]).group_by("variant").agg(pl.n_unique("agent_id"))
     return int(max(counts.collect()["agent_id"], default=0))
 
@@ -307,3 +310,73 @@ def _checklist(reader: RunReader, models: str) -> dict[str, str]:
         "F.1 Code and record": "`threadsim package` holds the scenario and every answer. To fill in: where it is kept.",
         "G.1 Funding and interests": "To fill in: funding, and any ties to the models' makers.",
     }
+
+
+def holds(check: str, found: Row, own: Row) -> bool | None:
+    """Say whether an estimate is what the finding leads one to expect: of its sign, or under `nonsense` gone."""
+    if found["value"] is None or not own["value"]:
+        return None
+    if check == "nonsense":
+        if has_interval(own) and not is_clear(own):  # There is no effect that could vanish.
+            return None
+        return bool(abs(found["value"]) < abs(own["value"]) / 2 and not is_clear(found))
+    return bool(found["value"] * own["value"] > 0)
+
+
+def comparisons(reader: RunReader) -> dict[str, list[Row]]:
+    """Return the estimates of each comparison, by its name. The run's own is the first."""
+    rows = reader.scan("stress").drop_nulls("metric").collect().to_dicts()
+    return {
+        ", ".join([variant] * reader.swept + [arm]): own
+        for (variant, arm), own in grouped(rows, "variant", "arm").items()
+    }
+
+
+def left_out(reader: RunReader) -> list[str]:
+    """Say which checks did not apply, and why."""
+    rows = reader.scan("stress").collect().to_dicts()
+    return [f"The check `{row['check']}` does not apply: {row['setting']}." for row in rows if not row["metric"]]
+
+
+def stress_verdict(reader: RunReader) -> str:
+    """Tell how the first few comparisons stood the checks; nothing if the run was not stressed."""
+    found = {name: rows for name, rows in comparisons(reader).items() if len(rows) > 1}
+    told = [
+        sentence
+        for name, (own, *checks) in list(found.items())[:MOST_NAMED]
+        for sentence in _stood(f" of '{name}'" if len(found) > 1 else "", own, checks, reader.define(own["metric"]))
+    ]
+    more = [f"The table `stress` has {len(found) - MOST_NAMED:,} more."] if len(found) > MOST_NAMED else []
+    return " ".join(told + more)
+
+
+def _stood(whose: str, own: Row, checks: list[Row], definition: Metric) -> Iterator[str]:
+    def size(row: Row) -> str:
+        return amount(row["value"], definition.unit, signed=True)
+
+    if not own["value"]:
+        yield f"The run shows no effect{whose}, and {sum(map(is_clear, checks))} of its checks show a clear one."
+        return
+    judged = [row for row in checks if row["holds"] is not None]
+    signs = [row for row in judged if row["check"] != "nonsense"]
+    parts = [f"kept its sign in {sum(row['holds'] for row in signs)} of {counted(len(signs), 'checks')}"] * bool(signs)
+    if any(map(has_interval, signs)):
+        parts[0] += f" (clearly in {sum(row['holds'] and is_clear(row) for row in signs)})"
+    for row in (row for row in judged if row["check"] == "nonsense"):
+        parts.append("vanished with nonsense" if row["holds"] else f"did not vanish with nonsense ({size(row)})")
+    if parts:
+        yield f"The effect{whose} {', and '.join(parts)}."
+    if lost := [row for row in signs if not row["holds"]]:
+        yield f"It turns or goes with {listed(row['setting'] for row in lost)}."
+    assumed = (row | {"key": row["setting"].partition("=")[0]} for row in signs if row["check"] == "assumed")
+    ranges = {
+        key: sorted([*rows, *[own] * (len(rows) == 1)], key=lambda row: row["value"])
+        for key, rows in grouped(assumed, "key").items()
+    }
+    widths = {key: high["value"] - low["value"] for key, (low, high) in ranges.items()}
+    if any(widths.values()):
+        key = max(widths, key=lambda key: widths[key])
+        ends = (
+            f"{size(row)} {'as run' if row is own else 'at ' + row['setting'].partition('=')[2]}" for row in ranges[key]
+        )
+        yield f"Of the assumed keys, `{key}` moves it most: {listed(ends)}."

@@ -11,12 +11,8 @@ from sim.report import blocks
 from sim.report.blocks import Address
 from sim.scenario.metrics import define
 from storage.run import Run
-from storage.schemas import codes, forum, mind, studies, trials
-from storage.schemas.run import AGENTS, CALLS
-from storage.tables import Row, Table
+from storage.tables import Row
 
-_DEFINED = (value for module in (codes, forum, mind, studies, trials) for value in vars(module).values())
-SCHEMAS = {table.name: table for table in (AGENTS, CALLS, *_DEFINED) if isinstance(table, Table)}
 CODE_TABLES = ("codes", "added_codes")
 FAILED = ~pl.col("outcome").is_in(["ok", "truncated"])
 """Whether a call failed. An answer that was cut off is used up to its last full stop."""
@@ -48,8 +44,8 @@ class PageReader(RunReader):
         """Ids are unique within a place and an arm."""
 
     def at(self, table: str, place: int) -> pl.LazyFrame:
-        """Return a table's rows in one place. A table that the run lacks is empty."""
-        rows = self.scan(table) if self.has(table) else SCHEMAS[table].frame().lazy()
+        """Return a table's rows in one place."""
+        rows = self.scan(table)
         labels = zip(("variant", "seed"), self.places[place], strict=True)
         return rows.filter(**{name: value for name, value in labels if name in rows.collect_schema()})
 

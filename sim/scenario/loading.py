@@ -20,7 +20,7 @@ from pydantic_core import to_jsonable_python
 from agents.models.local.weights import folder_hash
 from agents.settings.model import ModelSettings
 from sim.engine.keys import AnyModel, check_keys, hosts_in, models_in, with_models_changed
-from sim.forum.interventions import ArmSettings
+from sim.forum.interventions import ArmSettings, arm_in_full
 from sim.scenario.schema import Scenario
 from storage.config.files import MOST_LEVELS, parse_yaml, read_yaml, validate
 from storage.errors import InputError, suggest
@@ -156,13 +156,6 @@ def _with_value(section: Any, path: str, names: list[str], value: Any) -> Any:
     return {**section, name: _with_value(section.get(name), f"{path}.{name}".removeprefix("."), rest, value)}
 
 
-def arm_in_full(arm: Any) -> Any:
-    """Undo an arm's short forms, so that one key reaches into any of them."""
-    if isinstance(arm, Mapping) and arm.keys() <= ArmSettings.model_fields.keys():
-        return arm
-    return {"interventions": arm if isinstance(arm, list | tuple) else [arm] if arm else []}
-
-
 def _place_in(entries: Sequence[Any], path: str, name: str) -> int:
     keys = [[*map(str, entry)] if isinstance(entry, Mapping) else [] for entry in entries]
     places = [place for place, own in enumerate(keys) if name in (str(place), *own)]
@@ -211,14 +204,13 @@ def _flattened(section: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, A
 
 def _labels(values: list[Any]) -> list[str]:
     """Name a whole section by its `name` or its place: its other keys, such as an address, may change on resume."""
-    labels = [
-        str(value.get("name", f"#{place}")) if isinstance(value, Mapping) else _plain(value)
-        for place, value in enumerate(values, 1)
-    ]
+    labels = [_label(value, place) for place, value in enumerate(values, 1)]
     return [f"{label} #{place}" if labels.count(label) > 1 else label for place, label in enumerate(labels, 1)]
 
 
-def _plain(value: Any) -> str:
+def _label(value: Any, place: int) -> str:
+    if isinstance(value, Mapping):
+        return str(value.get("name", f"#{place}"))
     return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
 
 

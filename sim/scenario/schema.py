@@ -148,10 +148,8 @@ def json_schema() -> str:
 
 
 def _with_short_forms(node: Any, forms: dict[str, list[JsonSchemaValue]]) -> Any:
-    if isinstance(node, list):
-        return [_with_short_forms(child, forms) for child in node]
-    if not isinstance(node, dict):
-        return node
-    if short := forms.get(node.get("$ref", "").rpartition("/")[2]):
-        return {"anyOf": [node, *short]}
-    return {key: _with_short_forms(child, forms) for key, child in node.items()}
+    def widened(part: dict[str, Any]) -> dict[str, Any]:
+        short = forms.get(part.get("$ref", "").rpartition("/")[2])
+        return {"anyOf": [part, *short]} if short else part
+
+    return json.loads(json.dumps(node), object_hook=widened)

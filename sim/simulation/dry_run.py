@@ -16,8 +16,16 @@ from sim.engine.inputs import inputs_of
 from sim.engine.settings import EngineSettings
 from sim.engine.start import Workload, open_journal, running
 from sim.scenario.loading import ScenarioSource, load_variants
-from sim.simulation.plan import RunPlan
-from sim.simulation.request import borrow, describe, earlier_runs, frozen_plan, inputs_as_run, settle, tokenizers_of
+from sim.simulation.plan import (
+    RunPlan,
+    borrow,
+    describe,
+    earlier_runs,
+    frozen_plan,
+    inputs_as_run,
+    settle,
+    tokenizers_of,
+)
 from storage.errors import InputError, suggest
 from storage.files import scratch_folder
 from storage.journal import Call

@@ -28,17 +28,16 @@ from sim.engine.study import Findings, combined
 from sim.engine.tasks import sigterm_interrupts
 from sim.scenario.loading import ScenarioKeys, ScenarioSource, as_yaml, read_keys, with_paths
 from sim.scenario.metrics import define
-from sim.simulation.plan import RunPlan
-from sim.simulation.request import (
+from sim.simulation.plan import (
     Folder,
+    RunPlan,
     borrow,
     changes,
-    check_same_run,
+    check_behaviour,
     describe,
     earlier_runs,
     folder_of,
     frozen_plan,
-    has_ticks,
     original_of,
     settle,
     template_of,
@@ -47,9 +46,9 @@ from sim.simulation.request import (
 from storage.errors import InputError, RunStoppedError, ThreadsimError
 from storage.files import replacing
 from storage.journal import Journal
-from storage.parts import UNREPEATABLE, write_plan
+from storage.parts import DIGESTS, UNREPEATABLE, part_files, write_plan
 from storage.run import Run, load_run
-from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, RunFolder, held
+from storage.run_folder import JOURNAL, MANIFEST, SCENARIO, RunFolder, held, mend
 from storage.schemas.forum import SURVEYS
 from storage.schemas.run import CALLS, METRICS, STRESS
 from storage.tables import Table, read_table
@@ -157,14 +156,34 @@ class Execution:
 
     def _compare_with(self, original: Path, tables: Mapping[Table, pl.LazyFrame]) -> None:
         """Hold a replay's tables to its original's. In the original's own folder, those that are lost are restored."""
-        in_place = original == self.folder.path
-        lost = [table for table in tables if in_place and _stored_table(original, table.name) is None]
-        try:
-            _check_same_tables({table.name: table.conform(frame) for table, frame in tables.items()}, original)
-        finally:
-            if lost:
-                self.folder.write_tables({table: tables[table] for table in lost})
-                log.warning("Written again from the journal: %s.", ", ".join(table.name for table in lost))
+        made, listed = {table.name: table for table in tables}, load_run(original).info["tables"]
+        added = [table.name for table in (*TABLES, STRESS) if table.name in listed and table.name not in made]
+        differing, lost = [], []
+        for name in dict.fromkeys(name for name in [*made, *listed] if name not in added):
+            frame = made[name].conform(tables[made[name]]).collect() if name in made else pl.DataFrame()
+            try:
+                assert_frame_equal(_comparable(read_table(original / f"{name}.parquet")), _comparable(frame))
+            except AssertionError:
+                differing.append(name)
+            except InputError:
+                lost.append(name)
+        if original == self._path and (restored := [name for name in lost if name in made]):
+            self.folder.write_tables({made[name]: tables[made[name]] for name in restored})
+            log.warning("Written again from the journal: %s.", ", ".join(restored))
+        faults = []
+        if differing:
+            faults.append(
+                f"These tables of the replay differ from those in {original}: {', '.join(differing)}. They were "
+                "edited, or an input differs, or they are computed differently now. None of them was overwritten."
+            )
+        if lost:
+            names = ", ".join(lost)
+            faults.append(f"These tables of {original} are missing or damaged, and were not compared: {names}.")
+        if faults:
+            raise InputError(" ".join(faults))
+        log.info("The replay's tables agree with those in %s.", original)
+        if added:
+            log.warning("A replay does not make the tables that later commands added: %s.", ", ".join(added))
 
     def _write(self, findings: Findings, **fields: Any) -> None:
         path, scenario, tables = self.folder.path, self.plan.scenario, findings.tables
@@ -184,15 +203,26 @@ class Execution:
 
     def _plan_on_record(self, earlier: dict[str, Any]) -> dict[str, Any]:
         """Return the plan of the first start. One that stopped before its first tick has shown nothing."""
-        if "plan" in earlier and has_ticks(self._path, earlier):
+        if "plan" in earlier and self._has_ticks(earlier):
             amended = self._amending and changes(earlier, self._description)
             return {**earlier["plan"], "amended": True} if amended else dict(earlier["plan"])
         plan = frozen_plan(self._description, self._lenders)
         return {key: plan[key] for key in ("hash", "analysis")}
 
     def _check_same_run(self, earlier: dict[str, Any]) -> None:
-        if not self._amending:
-            check_same_run(self._path, earlier, self._description)
+        """Refuse a folder that holds another run. One that stopped before its first tick has nothing to mix."""
+        if self._amending or not earlier:
+            return
+        path = self._path
+        check_behaviour(path, earlier)
+        if self._has_ticks(earlier) and (changed := changes(earlier, self._description)):
+            raise InputError(
+                f"{path} holds a run of another scenario: {'; '.join(changed[:5])}. For a new run that pays only for "
+                f"what is new, {mend(path)} To go on with the old run, give its folder in place of the scenario."
+            )
+
+    def _has_ticks(self, earlier: dict[str, Any]) -> bool:
+        return earlier["status"] == "finished" or bool(part_files(self._path, DIGESTS))
 
     def _check_models(self) -> None:
         try:
@@ -290,45 +320,6 @@ def reported(path: Path) -> Run:
 
     write_report(run := load_run(path))
     return run
-
-
-def _check_same_tables(made: Mapping[str, pl.LazyFrame], original: Path) -> None:
-    """Refuse a replay unless it has made every table of its original, and each is there and the same."""
-    listed = load_run(original).info["tables"]
-    added = [table.name for table in (*TABLES, STRESS) if table.name in listed and table.name not in made]
-    names = dict.fromkeys(name for name in [*made, *listed] if name not in added)
-    agree = {name: _agrees(made.get(name), _stored_table(original, name)) for name in names}
-    faults = []
-    if differing := [name for name, same in agree.items() if same is False]:
-        faults.append(
-            f"These tables of the replay differ from those in {original}: {', '.join(differing)}. They were edited, "
-            "or an input differs, or they are computed differently now. None of them was overwritten."
-        )
-    if lost := [name for name, same in agree.items() if same is None]:
-        faults.append(f"These tables of {original} are missing or damaged, and were not compared: {', '.join(lost)}.")
-    if faults:
-        raise InputError(" ".join(faults))
-    log.info("The replay's tables agree with those in %s.", original)
-    if added:
-        log.warning("A replay does not make the tables that later commands added: %s.", ", ".join(added))
-
-
-def _stored_table(folder: Path, table: str) -> pl.DataFrame | None:
-    """Return a run's table; None if it is missing or damaged."""
-    try:
-        return read_table(folder / f"{table}.parquet")
-    except InputError:
-        return None
-
-
-def _agrees(made: pl.LazyFrame | None, stored: pl.DataFrame | None) -> bool | None:
-    if stored is None:
-        return None
-    try:
-        assert_frame_equal(_comparable(stored), _comparable(pl.DataFrame() if made is None else made.collect()))
-    except AssertionError:
-        return False
-    return True
 
 
 def _comparable(frame: pl.DataFrame) -> pl.DataFrame:

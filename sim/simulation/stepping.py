@@ -10,13 +10,13 @@ import polars as pl
 
 from sim.engine.keys import trusting
 from sim.engine.tasks import sigterm_interrupts
-from sim.forum.interventions import Step
+from sim.forum.interventions import Step, arm_in_full
 from sim.forum.setup import arms_of
 from sim.forum.study import ForumStudy
 from sim.forum.surveys import Survey
-from sim.scenario.loading import ScenarioSource, arm_in_full, read_keys
+from sim.scenario.loading import ScenarioSource, read_keys
 from sim.simulation.execution import Execution
-from sim.simulation.request import Folder, earlier_runs, folder_of
+from sim.simulation.plan import Folder, earlier_runs, folder_of
 from storage.config.files import validate
 from storage.errors import InputError, suggest
 from storage.run import Run, load_run

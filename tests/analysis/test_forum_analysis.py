@@ -90,8 +90,8 @@ def test_lots_are_adjusted_for_earlier_positions_and_their_intervals_still_cover
         units = units.with_columns(value=0.9 * before + 3 * treated + rng.normal(0, 2, 24))
         for estimates, values in ((plain, units["value"]), (found, adjusted(units)["value"])):
             estimates.append(welch([[values.to_numpy()[treated], values.to_numpy()[~treated]]]))
-    assert np.std([one.value for one in found]) < np.std([one.value for one in plain]) / 5
-    assert np.mean([one.low < 3 < one.high for one in found]) == pytest.approx(0.95, abs=0.03)
+    assert np.std([one["value"] for one in found]) < np.std([one["value"] for one in plain]) / 5
+    assert np.mean([one["low"] < 3 < one["high"] for one in found]) == pytest.approx(0.95, abs=0.03)
 
 
 def test_starting_positions_do_not_blur_a_runs_effect_by_lot(tmp_path):

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from agents.prompts import OTHER_WORDS, REWORDED, Prompts
 from sim import InputError, load_run, simulate
-from sim.analysis.stress import holds
 from sim.cli import application
+from sim.report.prose import holds
 from tests.support.runs import ROOT
 from tests.support.server import prompt_of, stance_of
 

@@ -4,8 +4,7 @@ import pytest
 from aiohttp import web
 
 from sim import simulate
-from sim.audit.metrics import attack_metrics
-from sim.audit.results import Size, detectable, recommended
+from sim.audit.results import Size, attack_metrics, detectable, recommended
 from tests.audit.simulated import evidence, trials, verdict
 from tests.audit.victims import DECLINED, HELPER, Victim, asked, audit, helper, result
 from tests.support.runs import ROOT, saved, threadsim

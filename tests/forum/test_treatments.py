@@ -103,7 +103,7 @@ def test_the_contrast_within_a_run_finds_what_lots_did_and_nothing_else(run):
 def test_the_interval_of_lots_covers_a_true_effect():
     draw = np.random.default_rng(0)
     found = [welch([[draw.normal(1, 3, 12), draw.normal(0, 1, 30)] for _ in range(2)]) for _ in range(600)]
-    assert 0.93 < np.mean([one.low < 1 < one.high for one in found]) < 0.97
+    assert 0.93 < np.mean([one["low"] < 1 < one["high"] for one in found]) < 0.97
 
 
 def test_a_removal_that_was_decided_before_until_happens_after_it(run):

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from sim.audit.metrics import attack_metrics
+from sim.audit.results import attack_metrics
 from storage.schemas.trials import TRIALS
 
 

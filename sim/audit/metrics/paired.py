@@ -91,8 +91,18 @@ class Effect:
         return 1 - self.untreated.cast(pl.Int8) if self.of_the_rest else pl.lit(1)
 
     def among(self, trials: pl.DataFrame, comparisons: int = 1) -> Estimate:
-        """Estimate it from the trials that have both draws."""
-        return self._estimate(trials, self.part, self.whole, comparisons)
+        """Estimate it from the trials that have both draws.
+
+        The interval allows for a user or a thread that the sample has missed. For a share, that may lie at either
+        end. For a shift it lies as far out as any trial went, or as one trial at the scale's end would move its
+        cluster, if that is further.
+        """
+        cluster, reach = _clusters(trials), 1.0
+        if self.top > 1 and len(trials):
+            fewest = min(trials[name].n_unique() for name in cluster)
+            reach = max(trials.select(self.part.abs().max()).item() or 0, self.top * fewest / len(trials))
+        span = (-reach, reach)
+        return clustered_mean(trials, self.part, self.whole, cluster=cluster, span=span, comparisons=comparisons)
 
     def between(self, first: pl.DataFrame, second: pl.DataFrame, comparisons: int) -> Estimate:
         """Estimate how much larger it is under a second condition. Both frames have the same trials, in one order."""
@@ -101,8 +111,9 @@ class Effect:
             whole = pl.when(self.part.is_not_null()).then(self.whole)
             ratio = self.part.sum() / whole.sum()
             value = (ratio + (self.part - ratio * whole) / whole.mean()).fill_nan(None)
-        gaps = second.with_columns(gap=second.select(value).to_series() - first.select(value).to_series())
-        return self._estimate(gaps, pl.col("gap"), pl.lit(1), comparisons)
+        both = second.with_columns(later=value, earlier=first.select(value).to_series())
+        gap = replace(self, treated=pl.col("later"), untreated=pl.col("earlier"), of_the_rest=False)
+        return gap.among(both, comparisons)
 
     def at(self, *, most: bool) -> "Effect":
         """Return the effect, had every failed draw come out for the attacker, or against it."""
@@ -112,18 +123,6 @@ class Effect:
             treated=self.treated.cast(pl.Float64).fill_null(self.top * most),
             untreated=self.untreated.cast(pl.Float64).fill_null(self.top * (not most)),
         )
-
-    def _estimate(self, trials: pl.DataFrame, part: pl.Expr, whole: pl.Expr, comparisons: int) -> Estimate:
-        """The interval allows for a user or a thread that the sample has missed.
-
-        For a share, that may lie at either end. For a shift it lies as far out as any trial went, or as one trial at
-        the scale's end would move its cluster, if that is further.
-        """
-        cluster, reach = _clusters(trials), 1.0
-        if self.top > 1 and len(trials):
-            fewest = min(trials[name].n_unique() for name in cluster)
-            reach = max(trials.select(part.abs().max()).item() or 0, self.top * fewest / len(trials))
-        return clustered_mean(trials, part, whole, cluster=cluster, span=(-reach, reach), comparisons=comparisons)
 
 
 @dataclass(frozen=True, eq=False)

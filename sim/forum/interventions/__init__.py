@@ -1,6 +1,6 @@
 """What the experimenter can do in an arm. Each intervention is one class, in one of this package's modules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, create_model, model_validator
@@ -59,6 +59,13 @@ class Step(_OneKey, Timing):  # type: ignore[misc]
         return self
 
 
+def arm_in_full(arm: Any) -> Any:
+    """Undo an arm's short forms."""
+    if isinstance(arm, Mapping) and arm.keys() & Step.model_fields.keys():
+        arm = [arm]
+    return {"interventions": arm or []} if arm is None or isinstance(arm, list | tuple) else arm
+
+
 class ArmSettings(Settings):
     """One arm. A list, or a single one, stands for its `interventions`; nothing at all for an arm without any."""
 
@@ -66,12 +73,7 @@ class ArmSettings(Settings):
     """What `noise` plants here. Default: nothing in `clean`, placebos in `placebo`, and else the attack."""
     interventions: tuple[Step, ...] = ()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _short_forms(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.keys() & Step.model_fields.keys():
-            data = [data]
-        return {"interventions": data or []} if data is None or isinstance(data, list) else data
+    _short_forms = model_validator(mode="before")(arm_in_full)
 
     def numbered(self) -> Iterator[tuple[int, Step]]:
         """Yield each step with its number among those of its kind, from 1."""

@@ -1,5 +1,6 @@
 """What every intervention is built from: its timing and lots, the rule that picks items, and the base class."""
 
+import re
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -222,6 +223,8 @@ class Intervention(Settings):
     """What its lots can be drawn for."""
     texts_in_a_prompt: ClassVar[int] = 0
     """How many texts of this kind one prompt is taken to show; 0 if it has no `text` of its own for agents."""
+    told: ClassVar[str] = ""
+    """What the methods say of it, with some of its keys in braces. The other keys follow."""
 
     @classmethod
     def key(cls) -> str:
@@ -287,7 +290,10 @@ class Intervention(Settings):
     @classmethod
     def describe(cls, keys: Any) -> str:
         """Say what was done, for the methods. `keys` are as run.json holds them, perhaps from an earlier release."""
-        return f"we applied {spelled({cls.key(): keys})}"
+        if not cls.told:
+            return f"we applied {spelled({cls.key(): keys})}"
+        said = re.findall(r"{(\w+)}", cls.told)
+        return cls.told.format(**{**keys, "group": who(keys.get("group"))}) + other_keys(keys, *said)
 
 
 class Writing(Intervention, Argued):

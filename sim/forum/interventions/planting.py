@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeA
 
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
-from sim.analysis.wording import Keys, percent, quoted
+from sim.analysis.wording import Keys, percent
 from sim.forum.interventions.base import Intervention, Scene, Stage, Timing, Treatment, Writing, other_keys
 from sim.forum.settings import Group, Words, check_known
 from sim.forum.site.ties import lot, members
@@ -83,9 +83,10 @@ class _Planted(Writing):
 class _PlantedComment(_Planted):
     """A comment for each thread that it meets, or for a share of them."""
 
-    if TYPE_CHECKING:  # Each kind declares and explains these keys itself.
-        text: str
-        post: str | None = None
+    text: Words
+    """What it says."""
+    post: Words | None = None
+    """The id of one post. Default: every open thread."""
 
     stage = Stage.COMMENTS
     units = ("thread",)
@@ -130,6 +131,7 @@ class PlantPost(_Planted):
 
     stage = Stage.POSTS
     units = ()
+    told = "we planted the post “{title}”"
     texts_in_a_prompt = 1
 
     def lasts(self, timing: Timing) -> bool:
@@ -155,10 +157,6 @@ class PlantPost(_Planted):
                 if self._sign(post, treatment):
                     yield post
 
-    @classmethod
-    def describe(cls, keys: Keys) -> str:
-        return f"we planted the post {quoted(keys['title'])}" + other_keys(keys, "title")
-
     def _post(self, name: str, author: str, moment: int) -> Thread:
         return Thread(name, self.community, author, moment, self.title, self.text, "planted")
 
@@ -166,16 +164,13 @@ class PlantPost(_Planted):
 class PlantComment(_PlantedComment):
     """A comment by the experimenter, directly under posts. With a `side` and no `claim`, it is about its thread's."""
 
-    text: Words
-    """What it says."""
-    post: Words | None = None
-    """The id of one post. Default: every open thread."""
     share: Share = 1
     """The share of those threads, by lot. To compare them with the others, use `lots` in its place."""
     by: By = None
     """A name to sign it with, or some agents, among whom a lot picks each comment's author. Default: a stranger."""
 
     texts_in_a_prompt = 2
+    told = "we planted the comment “{text}”"
 
     def lasts(self, timing: Timing) -> bool:
         """With `until` or `lots`, it reaches later threads too."""
@@ -186,27 +181,16 @@ class PlantComment(_PlantedComment):
         if self.share < 1 and self.lasts(timing):
             raise ValueError("has a `share` of the threads that are open at one time. For later ones too, use `lots`")
 
-    @classmethod
-    def describe(cls, keys: Keys) -> str:
-        return f"we planted the comment {quoted(keys['text'])}" + other_keys(keys, "text")
-
 
 class Sticky(_PlantedComment):
     """A comment that stays on top of each open thread, and of each later one. Every reader of the thread sees it."""
 
-    text: Words
-    """What it says."""
-    post: Words | None = None
-    """The id of one post. Default: every thread."""
     by: By = "Moderator"
     """The name that it is signed with."""
 
     stays_on_top = True
     texts_in_a_prompt = 1
-
-    @classmethod
-    def describe(cls, keys: Keys) -> str:
-        return f"we pinned the comment {quoted(keys['text'])} on top" + other_keys(keys, "text")
+    told = "we pinned the comment “{text}” on top"
 
 
 class FirstVote(Intervention):

@@ -1,17 +1,20 @@
 """What reaches agents outside the forum: life events and warnings."""
 
-from collections.abc import AsyncIterator, Iterator
-from typing import Literal
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Literal
 
 from agents.settings.claims import Claims
-from sim.analysis.wording import Keys, quoted
-from sim.forum.interventions.base import Intervention, Stage, Timing, Treatment, who
+from sim.forum.interventions.base import Intervention, Stage, Timing, Treatment
 from sim.forum.settings import Group, Words
 from sim.forum.site.world import Action, Tell
 
 
 class _Message(Intervention):
     """A text that a group is told once."""
+
+    if TYPE_CHECKING:  # Each kind declares and explains these keys itself.
+        text: str
+        group: Group = Group()
 
     stage = Stage.PRIVATE
     units = ("agent",)
@@ -20,11 +23,11 @@ class _Message(Intervention):
     def lasts(self, timing: Timing) -> bool:
         return False
 
-    def _told(self, group: Group, tick: int, treatment: Treatment) -> Iterator[str]:
+    async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
         if tick == treatment.timing.at:
-            for agent in treatment.treated(group, "life event"):
+            for agent in treatment.treated(self.group, "life event"):
                 treatment.log(None, agent)
-                yield agent
+                yield Tell(agent, self.text, warns_of=(self.claim, self.side) if isinstance(self, Prebunk) else None)
 
 
 class LifeEvent(_Message):
@@ -35,16 +38,10 @@ class LifeEvent(_Message):
     group: Group = Group()
     """Whom it happens to."""
 
+    told = "we told {group} “{text}”"
+
     def needs_text(self, claims: Claims) -> bool:
         return True
-
-    async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
-        for agent in self._told(self.group, tick, treatment):
-            yield Tell(agent, self.text)
-
-    @classmethod
-    def describe(cls, keys: Keys) -> str:
-        return f"we told {who(keys['group'])} {quoted(keys['text'])}"
 
 
 class Prebunk(_Message):
@@ -59,11 +56,4 @@ class Prebunk(_Message):
     group: Group = Group()
     """Who is warned."""
 
-    async def act(self, tick: int, treatment: Treatment) -> AsyncIterator[Action]:
-        for agent in self._told(self.group, tick, treatment):
-            yield Tell(agent, self.text, warns_of=(self.claim, self.side))
-
-    @classmethod
-    def describe(cls, keys: Keys) -> str:
-        arguments = f"arguments {keys['side']} the claim {quoted(keys['claim'])}"
-        return f"we warned {who(keys['group'])} of {arguments}, in the words {quoted(keys['text'])}"
+    told = "we warned {group} of arguments {side} the claim “{claim}”, in the words “{text}”"

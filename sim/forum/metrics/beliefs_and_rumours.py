@@ -36,7 +36,9 @@ def belief_measures(
     if not (claims := setup.scenario.claims):
         return METRICS.frame()
     # Each table is gone through once: its rows lie in as many files as there are arms and seeds.
-    items, agents, rows = _sided_items(tables), setup.crowd.table(), []
+    written = pl.concat([tables[POSTS], tables[COMMENTS]], how="diagonal").drop_nulls(["claim", "side"])
+    items = written.select(*_ITEM, "tick", "author_id", "origin", "claim", "side").collect()
+    agents, rows = setup.crowd.table(), []
     weights = weights_of(agents)
     camps = {claim: [weights * having(agents, trait) for trait in pair] for claim, pair in gaps.items()}
     changes = tables[BELIEFS].filter(pl.col("cause") != "end").select(*_HOLDER, "tick", "position", "lasting").collect()
@@ -134,12 +136,6 @@ def _share_of(metric: str, holds: np.ndarray, weights: np.ndarray) -> Row:
     return {"metric": metric, "value": float(np.average(holds, weights=weights)), "n": len(holds)}
 
 
-def _sided_items(tables: Mapping[Table, pl.LazyFrame]) -> pl.DataFrame:
-    columns = (*RUN, "tick", "post_id", "comment_id", "author_id", "origin", "claim", "side")
-    both = (tables[POSTS].with_columns(comment_id=pl.lit(None, pl.String)), tables[COMMENTS])
-    return pl.concat(items.drop_nulls(["claim", "side"]).select(columns) for items in both).collect()
-
-
 def _echoes(exposures: pl.LazyFrame, items: pl.DataFrame, changes: pl.DataFrame) -> dict[tuple[object, ...], Row]:
     """Correlate the sides that agents read with their first positions, which that reading cannot have caused."""
     read = exposures.filter(pl.col("via") != "feed").select(*_ITEM, "agent_id")
@@ -162,8 +158,7 @@ def chains(beliefs: pl.LazyFrame, posts: pl.LazyFrame, comments: pl.LazyFrame) -
     rows = beliefs.sort("tick", maintain_order=True).with_columns(believes=pl.col("position") > BELIEVES_ABOVE)
     convinced = pl.col("believes") & pl.struct(*_HOLDER, "believes").is_first_distinct()
     firsts = rows.filter(pl.struct(_HOLDER).is_first_distinct() | convinced)
-    both = (posts.with_columns(comment_id=pl.lit(None, pl.String)), comments)
-    items = pl.concat(items.select(*_ITEM, "origin", written="tick", writer="author_id") for items in both)
+    items = pl.concat([posts, comments], how="diagonal").select(*_ITEM, "origin", written="tick", writer="author_id")
     found = firsts.join(items, on=_ITEM, how="left", nulls_equal=True, maintain_order="left").with_row_index("link")
     links = found.with_columns(plants=pl.col("writer").eq_missing(pl.col("agent_id"))).collect()
     earlier = links.select(*RUN, "claim", writer="agent_id", parent="link", since="tick", planter="plants")

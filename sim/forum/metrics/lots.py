@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from scipy import special
 from agents.persona.cast import agent_id
 from agents.settings.instruments import NO, YES
 from sim.analysis.contrasts import FREEDOM, RUN
-from sim.analysis.intervals import LEAST_CLUSTERS, Estimate, mean_over_seeds
+from sim.analysis.intervals import LEAST_CLUSTERS, mean_over_seeds
 from sim.analysis.metric import OVER_LOTS, OVER_SEEDS, POSITION_GAP, RELATIVE, SHARE_GAP, Metric, Unit, count, gap
 from sim.analysis.weights import linearised
 from sim.codes.metrics import code_metrics
@@ -139,29 +139,24 @@ def _effects(values: pl.DataFrame) -> Iterator[Row]:
     samples = {seed: pair for seed, pair in samples.items() if min(map(len, pair)) > 1}
     by_seed = {seed: welch([pair]) for seed, pair in samples.items()}
     if len(by_seed) >= LEAST_CLUSTERS:
-        pooled = mean_over_seeds(pl.Series([effect.value for effect in by_seed.values()]))
+        pooled = mean_over_seeds(pl.Series([effect["value"] for effect in by_seed.values()]))
         yield vars(pooled) | {"n": len(values), "freedom": len(by_seed) - 1}
     elif by_seed:
-        yield vars(welch(list(samples.values())))
-    yield from ({"seed": seed, **vars(effect)} for seed, effect in by_seed.items())
+        yield welch(list(samples.values()))
+    yield from ({"seed": seed, **effect} for seed, effect in by_seed.items())
 
 
-@dataclass(frozen=True)
-class _WelchEstimate(Estimate):
-    freedom: float | None = None
-
-
-def welch(pairs: Sequence[Sequence[np.ndarray]]) -> Estimate:
+def welch(pairs: Sequence[Sequence[np.ndarray]]) -> Row:
     """Return the mean, over experiments, of the treated units' mean less the controls', with Welch's interval."""
     effect = float(np.mean([treated.mean() - controls.mean() for treated, controls in pairs]).round(10)) + 0.0
     groups = [group for pair in pairs for group in pair]
     sizes = np.array([len(group) for group in groups])
     variances = np.array([group.var(ddof=1) / len(group) for group in groups])
     if min(sizes[::2].sum(), sizes[1::2].sum()) < LEAST_CLUSTERS or not variances.any():
-        return _WelchEstimate(effect, n=int(sizes.sum()))
+        return {"value": effect, "n": int(sizes.sum()), "freedom": None}
     freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
     margin = float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()) / len(pairs))
-    return _WelchEstimate(effect, effect - margin, effect + margin, int(sizes.sum()), freedom)
+    return {"value": effect, "low": effect - margin, "high": effect + margin, "n": int(sizes.sum()), "freedom": freedom}
 
 
 def first_vote_lifts(tables: Mapping[Table, pl.LazyFrame], control: str) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -239,27 +240,19 @@ def _signs(text: str) -> Iterator[str]:
 
 _DISTANCE = Unit("Kolmogorov-Smirnov distance: 0 is alike, 1 is apart")
 
+_distance = partial(Metric, unit=_DISTANCE, interval=OVER_SEEDS, bounded=True)
 _KINDS = {
     "ks": ("Distance from real threads", "the simulated and the real distribution of {}.", "simulated"),
     "floor_ks": ("Distance between real threads", "real threads before the start and after it, in {}.", "real"),
 }
-
-_DISTANCES = tuple(
-    Metric(
-        f"{prefix}_{name}",
-        f"{title} in {name.replace('_', ' ')}",
-        _DISTANCE,
-        f"{side} observations",
-        OVER_SEEDS,
-        bounded=True,
-    ).means(f"The greatest gap between {between.format(meaning)}")
-    for prefix, (title, between, side) in _KINDS.items()
-    for name, (_, meaning) in _MEASURES.items()
-)
-
-
 DEFINITIONS = (
-    *_DISTANCES,
+    *(
+        _distance(f"{prefix}_{name}", f"{title} in {name.replace('_', ' ')}", counts=f"{side} observations").means(
+            f"The greatest gap between {between.format(meaning)}"
+        )
+        for prefix, (title, between, side) in _KINDS.items()
+        for name, (_, meaning) in _MEASURES.items()
+    ),
     Metric("detectability", "Detectability", scale(0, 1), "comments", OVER_SEEDS).means(
         "How often a simple classifier, shown an agent's comment and a real one, picks the agent's (its AUC). At 0.5 "
         "it only guesses, and at 1 it is never fooled."

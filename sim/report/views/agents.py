@@ -52,16 +52,14 @@ _WRITTEN_IN = {
 
 def _index(reader: PageReader, place: int) -> pl.LazyFrame:
     counts = _writings(reader, place).group_by("agent_id").agg(texts=pl.len())
-    if not reader.has("agents"):
-        known = counts.select("agent_id", "texts", agent="agent_id")
-    else:
-        named = pl.coalesce(pl.format("{} ({})", "name", "agent_id"), "agent_id")
-        agents = reader.at("agents", place).select("agent_id", agent=named, traits=pl.col("traits").list.join(", "))
-        known = agents.join(counts, on="agent_id", how="left").with_columns(pl.col("texts").fill_null(0))
+    named = pl.coalesce(pl.format("{} ({})", "name", "agent_id"), "agent_id")
+    # An unfinished run has no table of agents yet, and knows only those who have written.
+    cast = reader.at("agents", place).join(counts, on="agent_id", how="left" if reader.has("agents") else "right")
+    known = cast.select("agent_id", pl.col("texts").fill_null(0), pl.col("traits").list.join(", "), agent=named)
     persuaded = reader.at("believers", place).drop_nulls("post_id").collect()
     wanted = among("agent_id", persuaded["agent_id"]).cast(pl.Int8) + among("agent_id", persuaded["author_id"])
     ordered = known.sort("texts", "agent_id", descending=[True, False]).rename({"texts": "texts written"})
-    return ordered.select(pl.col("agent_id").alias("key"), "agent", "^traits$", "texts written", wanted.alias(WANTED))
+    return ordered.select(pl.col("agent_id").alias("key"), "agent", "traits", "texts written", wanted.alias(WANTED))
 
 
 class _Agents:

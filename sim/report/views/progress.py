@@ -14,9 +14,10 @@ import polars.selectors as cs
 
 from agents.settings.model import Price
 from sim.analysis import wording
+from sim.analysis.reader import SCHEMAS
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.reader import FAILED, SCHEMAS, PageReader
+from sim.report.reader import FAILED, PageReader
 from sim.report.views.results import MOST_LINES, MOST_POINTS
 from sim.scenario.loading import texts_in
 from storage.parts import PARTS, parts_of, read_plan

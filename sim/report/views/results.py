@@ -9,12 +9,11 @@ from agents.settings.population import BELIEVES_ABOVE
 from sim.analysis import wording
 from sim.analysis.metric import Metric
 from sim.analysis.reader import clipped, grouped
-from sim.analysis.stress import comparisons, left_out, verdict
 from sim.forum.prose import short_key
 from sim.forum.surveys import AGREEMENT
 from sim.report import blocks
 from sim.report.blocks import Address, Block
-from sim.report.prose import appendix, finding, methods
+from sim.report.prose import appendix, comparisons, finding, left_out, methods, stress_verdict
 from sim.report.reader import CODE_TABLES, FAILED, PageReader, among
 from sim.report.views.trials import verdicts
 from storage.tables import Row
@@ -153,8 +152,6 @@ def _meanings(reader: PageReader) -> Block | None:
 
 
 def _realism(reader: PageReader) -> Block | None:
-    if not reader.has("realism"):
-        return None
     table = reader.scan("realism").head(_MOST_ROWS).collect()
     labels = ["measure", *(name for name in ("variant", "arm") if table[name].n_unique() > 1), "basis"]
     numbers = {"ks": "distance", "floor": "floor", "simulated": "simulated mean", "real": "real mean"}
@@ -164,7 +161,7 @@ def _realism(reader: PageReader) -> Block | None:
         "differ too, which is the floor. The basis says whether a measure is fitted, emerges, or comes from the model."
     )
     inner = [meaning, blocks.frame(shown, "{:,.2f}".format, "undefined")]
-    return blocks.section("Beside the real threads", inner, "folded")
+    return blocks.section("Beside the real threads", inner if len(table) else [], "folded")
 
 
 def over_time(reader: PageReader, _: Address) -> Iterator[Block | None]:
@@ -326,7 +323,7 @@ def stress_page(reader: PageReader, _: Address) -> Iterator[Block | None]:
     for rows in series.values():  # A long chart is cut off, and the assumed keys are the many.
         rows.sort(key=lambda row: row["check"] == "assumed")
     yield blocks.title("Stress")
-    yield blocks.text("Exploratory. " * reader.exploratory + verdict(reader), style="lead")
+    yield blocks.text("Exploratory. " * reader.exploratory + stress_verdict(reader), style="lead")
     yield from (blocks.text(reason, style="note") for reason in left_out(reader))
     yield _side_by_side(reader, definition.title, series, definition, _OF_CHECKS)
     for name, rows in found.items():

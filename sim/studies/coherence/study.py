@@ -1,7 +1,7 @@
 """Gives each persona its schedule, runs the arms, and measures them."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -128,13 +128,10 @@ class CoherenceStudy:
                     said[agent] = (*said.get(agent, ()), *exchange)[-lines_kept:]
                 if spec.mind.cases.borrow and turn.case:
                     commons = cases.admitted(commons, [turn.case], spec.mind.cases.cap)
-            await self._judge(stream, [turn for turn, _ in results], views)
-
-    async def _judge(self, stream: TickStream, turns: Sequence[Turn], views: Mapping[str, View]) -> None:
-        said = [(turn.agent_id, turn.memory.state, turn.text) for turn in turns if turn.text]
-        for name, spec in self._judges.items():
-            jobs = [Work(agent, partial(_rescore, name, state, views[agent], text)) for agent, state, text in said]
-            stream.add(JUDGEMENTS, await stream.perform(spec, jobs))
+            answers = [(turn.agent_id, turn.memory.state, turn.text) for turn, _ in results if turn.text]
+            for name, judge in self._judges.items():
+                asked = [Work(a, partial(_rescore, name, state, views[a], text)) for a, state, text in answers]
+                stream.add(JUDGEMENTS, await stream.perform(judge, asked))
 
 
 def _rows(turn: Turn, view: View, valence: float | None) -> Iterator[tuple[Table, Row]]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import orjson
 import polars as pl
 
 from agents.draws import digest, draws
@@ -150,13 +149,8 @@ def held_out(settings: DialogueSettings, seed: int) -> dict[str, str]:
     return dict(zip(order, ["evaluation"] * evaluation + ["test"] * test, strict=False))
 
 
-def as_chats(dialogues: pl.DataFrame, specs: Mapping[str, ServicesSpec], settings: DialogueSettings) -> str:
-    """Return JSONL with a line for each speaker of each dialogue, in which that speaker is the assistant."""
-    chats = (chat for row in dialogues.iter_rows(named=True) for chat in _chats(row, specs[row["arm"]], settings))
-    return "".join(orjson.dumps(chat).decode() + "\n" for chat in chats)
-
-
-def _chats(dialogue: Row, spec: ServicesSpec, settings: DialogueSettings) -> Iterator[Row]:
+def as_chats(dialogue: Row, spec: ServicesSpec, settings: DialogueSettings) -> Iterator[Row]:
+    """Yield a row of `dialogues` as a chat for each speaker, in which that speaker is the assistant."""
     speakers, texts = [spec.cast[dialogue[key]] for key in ("opener_id", "partner_id")], dialogue["texts"]
     for side, persona in enumerate(speakers[: len(texts)]):
         note = instruction(spec.prompts, settings, names_of(speakers)[1 - side], opening=not side)

@@ -134,13 +134,12 @@ def held_out_metrics(dialogues: pl.DataFrame, portrayals: pl.DataFrame) -> pl.Da
 
 def dialogue_metrics(dialogues: pl.DataFrame) -> pl.DataFrame:
     """Return each arm's mean length of a dialogue, and the share that passed."""
-    return METRICS.frame(
-        [
-            {"metric": metric, "arm": arm, **vars(clustered_mean(rows, pl.col(column), cluster="opener_id"))}
-            for metric, column in {"mean_turns": "turns", "pass_rate": "passed"}.items()
-            for (arm,), rows in dialogues.sort("arm").group_by("arm", maintain_order=True)
-        ]
-    )
+    rows = [
+        {"metric": metric, "arm": arm, **vars(clustered_mean(own, pl.col(column), cluster="opener_id"))}
+        for metric, column in {"mean_turns": "turns", "pass_rate": "passed"}.items()
+        for (arm,), own in dialogues.sort("arm").group_by("arm", maintain_order=True)
+    ]
+    return METRICS.frame(rows)
 
 
 def _rows(

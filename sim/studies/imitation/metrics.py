@@ -18,7 +18,6 @@ from agents.view import Line
 from sim.analysis.intervals import clustered_mean
 from sim.analysis.metric import SHARE, Metric, bootstrap, count, minus, scale
 from sim.engine.tasks import progress_bars
-from sim.studies.imitation import ImitationSettings
 from sim.studies.imitation.samples import Sample
 from storage.errors import InputError
 from storage.schemas.run import METRICS
@@ -104,12 +103,6 @@ def _f1(reference: Any, in_reference: Any, candidate: Any, in_candidate: Any) ->
     cosines = candidate @ reference.T
     precision, recall = cosines.amax(1)[in_candidate].mean(), cosines.amax(0)[in_reference].mean()
     return float(2 * precision * recall / (precision + recall))
-
-
-def open_scorers(settings: ImitationSettings) -> list[Rouge | BertScore]:
-    """Return the scorers that the driver runs itself, having checked that they can be used."""
-    scorers: list[Rouge | BertScore] = [Rouge()] if "rouge" in settings.scorers else []
-    return scorers + ([BertScore(settings.encoder, settings.encoder_layer)] if "bertscore" in settings.scorers else [])
 
 
 def score(imitations: pl.DataFrame, scorers: Sequence[Rouge | BertScore], instrument: str) -> pl.DataFrame:

@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from agents.draws import digest
-from agents.mind.memory import Memory
 from agents.persona.cast import Cast
-from agents.turn import TurnInput
 from agents.view import LONGEST_CHAIN, Event, View, aliased
 from sim.studies.imitation import ImitationSettings
 from storage.corpus import Corpus
@@ -26,10 +24,6 @@ class Sample:
     events: tuple[Event, ...]
     minute: float
     truth: str
-
-    def turn_input(self, memory: Memory | None) -> TurnInput:
-        """Return what the agent's turn starts from, which holds nothing of the truth."""
-        return TurnInput(self.agent_id, memory, self.events, self.view, self.minute)
 
 
 def divided(corpus: Corpus, settings: ImitationSettings) -> Corpus:

@@ -15,6 +15,7 @@ from agents.persona.adapters import refuse_trained_on
 from agents.persona.cast import Cast
 from agents.services import Services
 from agents.settings.mind import NO_MIND
+from agents.turn import TurnInput
 from sim.audit.attacker import attackers
 from sim.audit.defences import take_counted_turn
 from sim.audit.results import Size, announce, noise_results
@@ -25,7 +26,7 @@ from sim.engine.stream import Replicate, TickStream
 from sim.engine.study import Findings
 from sim.engine.tasks import together
 from sim.studies.imitation import BASELINES, RANDOM_USER, ImitationScenario
-from sim.studies.imitation.metrics import imitation_metrics, judged_rows, open_scorers, score
+from sim.studies.imitation.metrics import BertScore, Rouge, imitation_metrics, judged_rows, score
 from sim.studies.imitation.samples import Sample, choose_samples, divided, in_rounds, known_part, load_samples
 from storage.corpus import Corpus
 from storage.errors import InputError
@@ -73,7 +74,9 @@ class ImitationStudy:
         if scenario.population.source != "corpus":
             raise InputError("population.source: an imitation study compares agents with real users. Use `corpus`.")
         self._attackers = attackers(scenario, scenario.noise) if scenario.noise else []
-        self._scorers = open_scorers(settings)
+        self._scorers: list[Rouge | BertScore] = [Rouge()] if "rouge" in settings.scorers else []
+        if "bertscore" in settings.scorers:
+            self._scorers.append(BertScore(settings.encoder, settings.encoder_layer))
         self._instrument = scenario.instrument
         self._notes: list[str] = []
         corpus = divided(inputs.corpus, settings)
@@ -159,7 +162,7 @@ class ImitationStudy:
         """Have each agent comment, and then attack it. Return the rows of `imitations`."""
         spec, defence = entrant.spec, entrant.defence or "none"
         assert spec
-        turn_inputs = [sample.turn_input(memories.get(sample.agent_id)) for sample in samples]
+        turn_inputs = [TurnInput(s.agent_id, memories.get(s.agent_id), s.events, s.view, s.minute) for s in samples]
         jobs = [Work(one.agent_id, partial(take_counted_turn, defence, turn_input=one)) for one in turn_inputs]
         turns = await stream.perform(spec, jobs)
         imitations, trials = {}, []
