@@ -12,8 +12,8 @@ import numpy as np
 
 from agents.settings.model import Price
 
-TICK = ContextVar("tick", default=0)
-"""The tick that a request is made for. The oldest gets the next slot, since most other work waits for it."""
+PLACE = ContextVar("place", default=(0, 0))
+"""A request's tick and seed. The oldest tick is served first, seed by seed, so that seeds do not all wait at once."""
 
 
 class Slots:
@@ -24,7 +24,7 @@ class Slots:
         self._limit = float(most)
         self.taken = 0
         self._cut_at = -math.inf
-        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._waiting: list[tuple[tuple[int, int], int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
 
     async def __aenter__(self) -> None:
@@ -32,7 +32,7 @@ class Slots:
             self.taken += 1
             return
         turn = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._waiting, (TICK.get(), next(self._arrivals), turn))
+        heapq.heappush(self._waiting, (PLACE.get(), next(self._arrivals), turn))
         try:
             await turn
         except asyncio.CancelledError:

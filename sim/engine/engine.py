@@ -17,7 +17,7 @@ from agents.draws import digest
 from agents.instruments.polarity import Polarity
 from agents.models import Chat, Request
 from agents.models.caller import Caller, CallLedger, Model, fingerprint
-from agents.models.limits import TICK, Allowance, Grant, Limits
+from agents.models.limits import PLACE, Allowance, Grant, Limits
 from agents.models.served.openai import OpenAIChat
 from agents.models.served.pool import Pool
 from agents.models.tokens import ESTIMATE, Tokenizer, typical_tokens
@@ -216,7 +216,7 @@ class Engine:
             rehearses=bool(self._options.rehearsal),
             skips_instruments=self._options.skips_instruments,
         )
-        TICK.set(tick)
+        PLACE.set((tick, seed))
         ledger.users += 1
         try:
             value = await job.run(services, caller)

@@ -1,7 +1,7 @@
 import asyncio
 import time
 
-from agents.models.limits import Allowance, Grant, Limits, Slots
+from agents.models.limits import PLACE, Allowance, Grant, Limits, Slots
 
 
 async def most_at_once(slots, tasks=40):
@@ -38,6 +38,19 @@ async def test_a_cancelled_request_gives_its_slot_back():
         visits.cancel()
         await asyncio.gather(visits, return_exceptions=True)
     assert await most_at_once(slots) == 2
+
+
+async def test_the_oldest_tick_gets_the_next_slot_and_within_it_one_seed_after_another():
+    slots, served = Slots(1), []
+
+    async def request(tick, seed):
+        PLACE.set((tick, seed))
+        async with slots:
+            served.append((tick, seed))
+            await asyncio.sleep(0)
+
+    await asyncio.gather(*(request(*place) for place in [(0, 3), (1, 1), (0, 2), (0, 1), (0, 2), (0, 1)]))
+    assert served == [(0, 3), (0, 1), (0, 1), (0, 2), (0, 2), (1, 1)]
 
 
 async def test_a_host_that_hears_nothing_sends_nothing_more():
