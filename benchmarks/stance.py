@@ -92,6 +92,9 @@ def fit_pull(folder: Path, reader) -> None:
         held_out += list(pulls(messages.filter(issue=issue), powers) / pulls(others, powers).std())
     print("confidence_power {:.2f}, length_power {:.2f}".format(*fitted(messages)))
     print(f"held out: {within_issue(messages, np.array(held_out)):.3f}")
+    shipped = PersuasionSettings()
+    as_shipped = pulls(messages, np.array([shipped.confidence_power, shipped.length_power]))
+    print(f"the default powers: {within_issue(messages, as_shipped):.3f}")
     print(f"length alone: {within_issue(messages, np.log(messages['words'].to_numpy())):.3f}")
 
 
