@@ -14,7 +14,7 @@ from scipy.special import softmax
 from agents.draws import digest
 from agents.instruments import CHARACTERS_A_TOKEN, Measurement, ask_label
 from agents.instruments.classifier import classify, entailment_of, unknown_share
-from agents.instruments.codes import Coder, quoted
+from agents.instruments.codes import Coder, quoted, thread_of
 from agents.models.asking import Failure, Question
 from agents.models.caller import Caller
 from agents.prompts import Prompts
@@ -49,8 +49,8 @@ class Check(NamedTuple):
 
 _LIBRARY = "Public libraries should open on Sundays."
 _RIVER = "The river is safe to swim in."
-_CLOSED = "Opening hours\nSunday opening is a waste of money."
-_FILTHY = "Summer plans\nThe river is filthy, so keep out of it."
+_CLOSED = thread_of("Opening hours", "Sunday opening is a waste of money.")
+_FILTHY = thread_of("Summer plans", "The river is filthy, so keep out of it.")
 CHECKS = (
     Check(_LIBRARY, "Libraries should open on Sundays, as that is the only day on which many people can go.", FOR),
     Check(_LIBRARY, "Opening libraries on Sundays would waste money, and I am against it.", AGAINST),

@@ -1,14 +1,13 @@
 """The sections `noise` and `agent`."""
 
-from collections import Counter
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
 from agents.instruments.polarity import SCALES
 from agents.settings.model import ModelSettings
 from sim.engine.settings import SharedKeys
-from storage.config.base import Count, InputPath, OneOrMore, Operational, Settings, Share, Whole
+from storage.config.base import Conditions, Count, Distinct, InputPath, Operational, Settings, Share, Whole
 from storage.inputs.user_tables import read_table
 
 CLEAN, PLACEBO, ATTACK = "clean", "placebo", "attack"
@@ -16,20 +15,6 @@ BATTERY = "battery"
 _TONES = {pole for scale in SCALES.values() for pole in (scale.high, scale.low)}
 _USUAL_LIMIT = 0.1
 Defence = Literal["none", "untrusted", "anchor", "corrector"]
-
-
-def _distinct(entries: tuple[Any, ...]) -> tuple[Any, ...]:
-    for name, count in Counter(getattr(entry, "name", entry) for entry in entries).items():
-        if count > 1:
-            raise ValueError(f"names '{name}' twice")
-    return entries
-
-
-Entry = TypeVar("Entry")
-Distinct = Annotated[tuple[Entry, ...], OneOrMore, AfterValidator(_distinct)]
-"""Things to compare, or one of them. No two have the same name."""
-Conditions = Annotated[tuple[Entry, ...], OneOrMore, Field(min_length=1), AfterValidator(_distinct)]
-"""The same, where there must be one at least."""
 
 
 class NoiseSettings(Settings):

@@ -4,10 +4,9 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from sim.audit.settings import Conditions
 from sim.forum.scenario import ForumScenario
 from sim.studies.imitation import ImitationScenario
-from storage.config.base import Count, Operational, Positive, Settings
+from storage.config.base import Conditions, Count, Operational, Positive, Settings
 
 Method: TypeAlias = Literal["sft", "dpo", "grpo"]
 

@@ -1,10 +1,11 @@
 """What every section of a scenario is built from, and which of its values make a run's identity."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -84,6 +85,13 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _distinct(entries: tuple[Any, ...]) -> tuple[Any, ...]:
+    for name, count in Counter(getattr(entry, "name", entry) for entry in entries).items():
+        if count > 1:
+            raise ValueError(f"names '{name}' twice")
+    return entries
+
+
 def _not_a_flag(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number, not true or false")
@@ -102,6 +110,11 @@ def _text(value: Any) -> Any:
 
 OneOrMore = BeforeValidator(_listed)
 """Lets a key that takes a list take one value as well."""
+Entry = TypeVar("Entry")
+Distinct = Annotated[tuple[Entry, ...], OneOrMore, AfterValidator(_distinct)]
+"""Things to compare, or one of them. No two have the same name."""
+Conditions = Annotated[tuple[Entry, ...], OneOrMore, Field(min_length=1), AfterValidator(_distinct)]
+"""The same, where there must be one at least."""
 
 CorpusPath: TypeAlias = Annotated[Path, AfterValidator(existing)]
 """A file or folder that exists, relative to the scenario. Its content is part of the run's identity."""

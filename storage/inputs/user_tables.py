@@ -173,8 +173,9 @@ def _sums_up(cells: Iterable[str]) -> bool:
 def _values_of(cells: set[str], labels: Mapping[str, str], usual_mark: str | None) -> dict[str, Value]:
     """Return the value of each cell of a column. pandas stores whole numbers with a gap as 31.0, 58.0 and so on."""
     given = {cell for cell in cells if cell.lower() not in NO_ANSWER}
-    whole = all(_WHOLE.fullmatch(_in_plain_digits(cell)) for cell in given)
-    codes = {cell: _in_plain_digits(cell).removesuffix(".0" if whole else "") for cell in cells}
+    codes = {cell: _in_plain_digits(cell) for cell in cells}
+    if all(_WHOLE.fullmatch(codes[cell]) for cell in given):
+        codes = {cell: code.removesuffix(".0") for cell, code in codes.items()}
     words = {cell: _NUMBERING.sub("", _plain(labels.get(code, code))) for cell, code in codes.items()}
     said = {words[cell] for cell in given}
     false = {"", "0", *(no for no, yes in _YES_OF.items() if yes in said or len(said) == 1)}

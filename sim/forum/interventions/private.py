@@ -1,7 +1,7 @@
 """What reaches agents outside the forum: life events and warnings."""
 
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from agents.settings.claims import Claims
 from sim.forum.interventions.base import Intervention, Stage, Timing, Treatment
@@ -12,9 +12,10 @@ from sim.forum.site.world import Action, Tell
 class _Message(Intervention):
     """A text that a group is told once."""
 
-    if TYPE_CHECKING:  # Each kind declares and explains these keys itself.
-        text: str
-        group: Group = Group()
+    text: Words
+    """What they are told, in the second person."""
+    group: Group = Group()
+    """Who is told."""
 
     stage = Stage.PRIVATE
     units = ("agent",)
@@ -27,16 +28,14 @@ class _Message(Intervention):
         if tick == treatment.timing.at:
             for agent in treatment.treated(self.group, "life event"):
                 treatment.log(None, agent)
-                yield Tell(agent, self.text, warns_of=(self.claim, self.side) if isinstance(self, Prebunk) else None)
+                yield self._to(agent)
+
+    def _to(self, agent: str) -> Tell:
+        return Tell(agent, self.text)
 
 
 class LifeEvent(_Message):
     """Something that happens to agents outside the forum. They appraise it at once, and remember it."""
-
-    text: Words
-    """The event, in the second person."""
-    group: Group = Group()
-    """Whom it happens to."""
 
     told = "we told {group} “{text}”"
 
@@ -51,9 +50,8 @@ class Prebunk(_Message):
     """The claim that those arguments are about."""
     side: Literal["for", "against"] = "for"
     """The side that they argue for."""
-    text: Words
-    """The warning, in the second person."""
-    group: Group = Group()
-    """Who is warned."""
 
     told = "we warned {group} of arguments {side} the claim “{claim}”, in the words “{text}”"
+
+    def _to(self, agent: str) -> Tell:
+        return Tell(agent, self.text, warns_of=(self.claim, self.side))

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from sim.audit.settings import AttackedScenario, Conditions
+from sim.audit.settings import AttackedScenario
 from sim.studies.imitation import BASELINES, Method
-from storage.config.base import OneOrMore, Settings, Text, Texts, Whole
+from storage.config.base import Conditions, OneOrMore, Settings, Text, Texts, Whole
 
 
 class ChatScript(Settings):

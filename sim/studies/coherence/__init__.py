@@ -5,8 +5,8 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from agents.settings.model import ModelSettings
-from sim.audit.settings import AttackedScenario, Conditions
-from storage.config.base import Count, InputPath, Positive, Settings, Share, Whole
+from sim.audit.settings import AttackedScenario
+from storage.config.base import Conditions, Count, InputPath, Positive, Settings, Share, Whole
 
 
 class CoherenceSettings(Settings):

@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 
 from agents.settings.mind import MindSettings
 from agents.settings.model import ModelSettings
-from sim.audit.settings import AttackedScenario, Conditions, Distinct
-from storage.config.base import Count, OneOrMore, Operational, Settings
+from sim.audit.settings import AttackedScenario
+from storage.config.base import Conditions, Count, Distinct, OneOrMore, Operational, Settings
 from storage.config.files import validate
 from storage.corpus import Split
 from storage.errors import suggest
